@@ -12,6 +12,9 @@ from node_agent.rule import Job
 Timing = Literal["paced", "free", "real"]
 Source = Literal["synthetic", "table", "sensor"]
 
+# AWS IoT takes 128 KiB, which is the lowest limit among the usual brokers.
+DEFAULT_MAX_MESSAGE = 128_000
+
 
 class ReducerSpec(NamedTuple):
     """A built-in reducer by its name; or a user's by its class name and the hash of its file."""
@@ -100,13 +103,18 @@ class Advice(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """What all nodes of a run have in common. `dataset` is the hash of a table of readings."""
+    """What all nodes of a run have in common.
+
+    `dataset` is the hash of the table of readings, or of the live sensor's code. No MQTT packet is
+    to be longer than `max_message` bytes.
+    """
 
     timing: Timing
     reducer: ReducerSpec
     source: Source
     dataset: str
     patience: float
+    max_message: int = DEFAULT_MAX_MESSAGE
 
 
 class Place(NamedTuple):

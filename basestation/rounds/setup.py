@@ -41,12 +41,15 @@ class Setup:
         run, sensor = self.scenario.run, self.scenario.readings.sensor
         source: Source = "table" if self.table else "sensor" if sensor else "synthetic"
         dataset = _digest([self.table.labels, self.table.by_node]) if self.table else ""
-        return Terms(run.timing, self.reducer, source, dataset, run.patience)
+        max_message = round(run.max_message_kb * 1000)
+        return Terms(run.timing, self.reducer, source, dataset, run.patience, max_message)
 
     @cached_property
     def fingerprint(self) -> str:
         """Equal for setups whose rounds belong in one log."""
-        model, terms = self.model, self.terms._replace(patience=0)
+        model, terms = self.model, self.terms
+        # Stored logs are known by this hash, so what goes into it cannot change.
+        dataset = terms.dataset if self.table else ""
         return _digest(
             [
                 astuple(model.network),
@@ -55,7 +58,7 @@ class Setup:
                 model.jitter,
                 model.seed,
                 self.roles,
-                terms,
+                (terms.timing, terms.reducer, terms.source, dataset, 0),
             ]
         )
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from basestation.scenario import values as v
 from basestation.scenario.faults import Fault
 from basestation.scenario.network import MAX_NODES
-from node_agent.messages import Timing
+from node_agent.messages import DEFAULT_MAX_MESSAGE, Timing
 from node_agent.reducers import catalog
 from node_agent.rule import MAX_UNITS
 
@@ -146,6 +146,9 @@ class RunKeys:
     patience: float = key(5.0, v.number(0.05, 1e5), "Seconds of silence until a node is left out.")
     timeout: float | None = key(
         None, v.auto_or(v.number(0.05, 1e7)), "Seconds until a round fails.  [default: auto]"
+    )
+    max_message_kb: float = key(
+        DEFAULT_MAX_MESSAGE / 1000, v.number(2, 16_000), "Longer messages are sent in parts."
     )
     log_mb: float = key(64.0, v.number(0.001, 1e6), "Size at which logs rotate.")
     broker: str | None = key(
