@@ -17,6 +17,7 @@ class Topics:
         self.everyone = f"{self.prefix}/all/{BASE}"
         self.results = f"{self.prefix}/results"
         self.status = f"{self.prefix}/status"
+        self.watch = f"{self.prefix}/watch"
 
     def to(self, recipient: str, sender: str) -> str:
         return f"{self.prefix}/to/{recipient}/{sender}"
