@@ -69,6 +69,10 @@ class Source:
         assert self._sensor is not None
         return await self._sensor.read(read)
 
+    def spooled(self) -> tuple[int, int, float] | None:
+        """The series, round and age in seconds of the sensor's last readings, after `prepare`."""
+        return self._sensor.spool.latest() if self._sensor else None
+
     def _load_share(self, wanted: str) -> None:
         path, fix = (
             self._files.readings,
@@ -89,15 +93,18 @@ class Sensor:
     """Calls the user's function once a round, on a thread that cannot hold the agent up."""
 
     def __init__(self, node: str, reference: str, kept: Spool) -> None:
-        self._node, self._function, self._spool = node, usercode.load(reference), kept
+        self._node, self._function, self.spool = node, usercode.load(reference), kept
         self._call: Future[list[Any]] | None = None
         self._call_for = (0, 0)
 
     async def read(self, read: Read) -> list[Any]:
         key = read.series, read.round
-        if self._call is None or self._call.done():
-            if (replayed := self._spool.replay(*key)) is not None:
-                return replayed
+        idle = self._call is None or self._call.done()
+        if (replayed := self.spool.replay(*key)) is not None:
+            return replayed
+        if read.replay_only:
+            raise WorkFailed("it had not read its sensor when the basestation stopped")
+        if self._call is None or idle:
             self._call, self._call_for = Future(), key
             self._call.set_running_or_notify_cancel()
             threading.Thread(target=self._sense, args=(self._call, read), daemon=True).start()
@@ -116,7 +123,7 @@ class Sensor:
             readings = _as_readings(self._function(self._node))
             check_readings(read.terms.reducer, readings)
             doing = "writing its spool"
-            self._spool.keep(read.series, read.round, readings)
+            self.spool.keep(read.series, read.round, readings)
             call.set_result(readings)
         except BaseException as error:
             call.set_exception(WorkFailed(f"{doing} gave {usercode.describe(error)}"))

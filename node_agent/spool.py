@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,14 @@ class Spool:
                 if not (isinstance(record, list) and len(record) == 3):
                     break
                 self._last, self._size = record, records.tell()
+        # A record has no time of its own, but the last one is the file's last write.
+        self._kept_at = time.monotonic() - max(0.0, time.time() - path.stat().st_mtime)
+
+    def latest(self) -> tuple[int, int, float] | None:
+        """The last record's series and round, and its age in seconds."""
+        if (last := self._last) is None:
+            return None
+        return last[0], last[1], max(0.0, time.monotonic() - self._kept_at)
 
     def replay(self, series: int, round_number: int) -> list[Any] | None:
         return self._last[2] if self._last and self._last[:2] == [series, round_number] else None
@@ -51,4 +60,5 @@ class Spool:
             file.write(packed)
             file.flush()
             os.fsync(file.fileno())
+        self._kept_at = time.monotonic()
         self._last, self._size = record, self._size + len(packed)

@@ -13,12 +13,16 @@ class Prepare(NamedTuple):
 
 
 class Read(NamedTuple):
-    """Give the node's readings for a round: the same ones however often it is asked."""
+    """Give the node's readings for a round: the same ones however often it is asked.
+
+    With `replay_only`, a live sensor is not called: the readings come from the spool or not at all.
+    """
 
     terms: Terms
     duty: Duty
     series: int
     round: int
+    replay_only: bool = False
 
 
 class Fold(NamedTuple):
