@@ -44,13 +44,16 @@ def basestation(scenario: Scenario, out: Path | None, as_json: bool, wait: float
 
     Start each agent with `python -m node_agent`. The same command resumes the same log.
     """
+    from basestation.rounds.folder import service_logs
     from basestation.rounds.printing import Printer
     from basestation.rounds.service import serve
-    from basestation.rounds.setup import prepare
+    from basestation.rounds.setup import prepare, resuming
+    from node_agent.topics import Topics
 
     printer = Printer(as_json)
     with contextlib.suppress(KeyboardInterrupt), only_json(as_json):
-        serve(prepare(scenario), out, [printer], wait)
+        logs = service_logs(out, Topics(scenario.run.name).name)
+        serve(resuming(prepare(scenario, service=True), logs), out, [printer], wait)
     return printer.exit_status
 
 

@@ -103,6 +103,20 @@ def open_folder(out: Path | str | None, setup: Setup, kind: str) -> Iterator[Run
         os.close(lock)
 
 
+def service_logs(out: Path | str | None, name: str) -> set[str]:
+    """The fingerprints of the logs that a basestation of that name could resume."""
+    folders = [Path(out)] if out else Path("runs").glob(f"{name}-{'?' * 8}")
+    states = map(_read_state, folders)
+    return {state["fingerprint"] for state in states if state.get("kind") == "basestation"}
+
+
+def _read_state(path: Path) -> dict[str, Any]:
+    state = None
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        state = json.loads((path / STATE).read_text(encoding="utf-8"))
+    return state if isinstance(state, dict) and "fingerprint" in state else {}
+
+
 def _take(lock: int, path: Path) -> None:
     # `watch` holds the lock for an instant, to see whether a run is going on.
     for _ in range(10):
@@ -130,9 +144,7 @@ def _resumed_state(path: Path, setup: Setup, kind: str) -> dict[str, Any] | None
     ]
     if not ours:
         return None
-    state: dict[str, Any] = {}
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        state = json.loads((path / STATE).read_text(encoding="utf-8"))
+    state = _read_state(path)
     if not kind == state.get("kind") == "basestation":
         raise BadInput(
             f"{path} already holds {ours[0]}, which a run would overwrite; choose another --out"

@@ -1,7 +1,9 @@
 """A scenario with its files read and its roles chosen: all that running rounds takes."""
 
 import hashlib
+import logging
 import math
+from collections.abc import Collection
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,9 +13,10 @@ import msgpack
 
 from basestation.planning.apart import schedule_apart
 from basestation.planning.schedulers import scheduler_name
+from basestation.scenario.cells import counted
 from basestation.scenario.inputs import ReadingsTable, load_inputs
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import from_tables, to_tables
+from basestation.scenario.loading import as_service, from_tables, to_tables
 from basestation.scenario.model import Model, Roles, build_model
 from basestation.scenario.network import Network
 from node_agent import usercode
@@ -22,25 +25,29 @@ from node_agent.errors import BadInput
 from node_agent.messages import ReducerSpec, Source, Terms
 from node_agent.sources import pack_share
 
+log = logging.getLogger("rootward")
+
 _DEFAULT_ROUNDS = 3
 _PRIVATE_BROKERS = ("mosquitto", "amqtt")
 
 
 @dataclass(frozen=True)
 class Setup:
-    """The scenario's `scheduler` is resolved to a name."""
+    """The scenario's `scheduler` is resolved to a name. `sensor_digest` is of its code."""
 
     scenario: Scenario
     model: Model
     roles: Roles
     reducer: ReducerSpec
     table: ReadingsTable | None
+    sensor_digest: str = ""
 
     @cached_property
     def terms(self) -> Terms:
         run, sensor = self.scenario.run, self.scenario.readings.sensor
         source: Source = "table" if self.table else "sensor" if sensor else "synthetic"
-        dataset = _digest([self.table.labels, self.table.by_node]) if self.table else ""
+        table = self.table
+        dataset = _digest([table.labels, table.by_node]) if table else self.sensor_digest
         max_message = round(run.max_message_kb * 1000)
         return Terms(run.timing, self.reducer, source, dataset, run.patience, max_message)
 
@@ -98,26 +105,59 @@ class Setup:
         """For a host that is to run rounds without the libraries that read files and plan."""
         table = self.table and (self.table.labels, self.table.by_node)
         parts = to_tables(self.scenario), astuple(self.model.network), self.roles, self.reducer
-        packed: bytes = msgpack.packb((*parts, table))
+        packed: bytes = msgpack.packb((*parts, table, self.sensor_digest))
         return packed
 
 
-def prepare(scenario: Scenario, max_nodes: float = math.inf) -> Setup:
+def prepare(scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False) -> Setup:
+    """A `service` should then pass its existing logs to `resuming`."""
+    scenario = as_service(scenario) if service else scenario
     inputs = load_inputs(scenario)
     if (nodes := len(inputs.model.network)) > max_nodes:
         raise BadInput(
             f"[network] {nodes:,} agents is over the limit of {max_nodes:,}; use `simulate`"
         )
+    if inputs.table and (asked := scenario.run.rounds or 0) > (held := len(inputs.table.labels)):
+        log.warning(
+            f"[run] rounds is {asked:,}, but {scenario.readings.file} has only "
+            f"{counted(held, 'round')}; the run ends there"
+        )
+    sensor = scenario.readings.sensor
+    digest = usercode.digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
     roles = schedule_apart(inputs.model, keys)
-    return Setup(
-        replace(scenario, schedule=keys), inputs.model, roles, inputs.reducer, inputs.table
+    scenario = replace(scenario, schedule=keys)
+    return Setup(scenario, inputs.model, roles, inputs.reducer, inputs.table, digest)
+
+
+def resuming(setup: Setup, logs: Collection[str]) -> Setup:
+    """The setup with which to go on, given the fingerprints of the logs that exist.
+
+    A stored log of the same scenario may have paced timing where the default is real, or a plan
+    that counts no cost for a message. It goes on as it began, so that its rounds stay comparable.
+    """
+    scenario, model = setup.scenario, setup.model
+    if not logs or setup.fingerprint in logs or scenario.run.timing != "real":
+        return setup
+    if scenario.readings.sensor and "timing" not in scenario.explicit:
+        scenario = replace(scenario, run=replace(scenario.run, timing="paced"))
+    model = replace(model, message_steps=0.0)
+    roles = schedule_apart(model, scenario.schedule)
+    begun = replace(setup, scenario=scenario, model=model, roles=roles)
+    if begun.fingerprint not in logs:
+        return setup
+    paced = scenario.run.timing == "paced"
+    log.warning(
+        "the log goes on as it began, with %s; a new log would have %s",
+        "paced timing" if paced else "a plan that counts no cost for a message",
+        "real timing, without the model's sleeps" if paced else "one that does",
     )
+    return begun
 
 
 def unpack_setup(path: Path) -> Setup:
     try:
-        tables, columns, roles, reducer, table = msgpack.unpackb(
+        tables, columns, roles, reducer, table, digest = msgpack.unpackb(
             path.read_bytes(), strict_map_key=False
         )
     except (ValueError, TypeError, msgpack.UnpackException):
@@ -125,9 +165,8 @@ def unpack_setup(path: Path) -> Setup:
     scenario = from_tables(tables, str(path), path.parent)
     fields: list[Any] = [column if column is None else tuple(column) for column in columns]
     model = build_model(scenario, Network(*fields))
-    return Setup(
-        scenario, model, tuple(roles), ReducerSpec(*reducer), table and ReadingsTable(*table)
-    )
+    table = table and ReadingsTable(*table)
+    return Setup(scenario, model, tuple(roles), ReducerSpec(*reducer), table, digest)
 
 
 def with_units(model: Model, counts: dict[str, int] | None) -> Model:

@@ -136,7 +136,11 @@ class RunKeys:
         v.whole(1),
         "Rounds to run.  [default: 3; all of a readings file; endless as a service]",
     )
-    timing: Timing = key("paced", v.choice("paced", "free", "real"), "paced, free or real.")
+    timing: Timing = key(
+        "paced",
+        v.choice("paced", "free", "real"),
+        "paced, free or real. A service with a live sensor defaults to real.",
+    )
     step_ms: float | None = key(
         None, v.auto_or(v.number(1e-6, 1e6)), "Milliseconds in a timestep.  [default: auto]"
     )
@@ -177,6 +181,8 @@ class Scenario:
     readings: ReadingsKeys = ReadingsKeys()
     run: RunKeys = RunKeys()
     faults: tuple[Fault, ...] = ()
+    # The keys that the user set, by `Key.flags[0]`. A default that was asked for is not replaced.
+    explicit: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
 
 class Key(NamedTuple):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from basestation.scenario.faults import parse_fault
-from basestation.scenario.keys import KEYS, TABLES, Key, Scenario
+from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.values import nearest
 from node_agent import usercode
 from node_agent.errors import BadInput
@@ -41,6 +41,14 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
         else:
             raise BadInput(f"unknown key {name!r}; {nearest(name, _BY_FLAG)}")
     return scenario
+
+
+def as_service(scenario: Scenario) -> Scenario:
+    """The model's sleeps would only delay a live sensor's readings, so there they are opt-in."""
+    chosen = "timing" in scenario.explicit or scenario.run.timing != RunKeys.timing
+    if chosen or not scenario.readings.sensor:
+        return scenario
+    return replace(scenario, run=replace(scenario.run, timing="real"))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -119,6 +127,7 @@ def _set(scenario: Scenario, key: Key, given: Any, place: str, folder: Path) -> 
         value = (folder / value).absolute()
     elif key.code and usercode.is_reference(value):
         value = str((folder / value).absolute())
+    scenario = replace(scenario, explicit=scenario.explicit | {key.flags[0]})
     if not key.table:
         return replace(scenario, **{key.name: value})
     table = replace(getattr(scenario, key.table), **{key.name: value})

@@ -16,11 +16,14 @@ Roles = tuple[int, ...]
 
 @dataclass(frozen=True)
 class Model:
+    """`message_steps` is what planners charge for each message. It is no part of the rule."""
+
     network: Network
     job: rule.Job
     c_d: float = 1.0
     jitter: float = 0.0
     seed: int = 1
+    message_steps: float = 0.0
 
     @cached_property
     def duties(self) -> list[Duty]:
