@@ -20,7 +20,7 @@ class Spool:
     """
 
     def __init__(self, path: Path, max_bytes: int = DEFAULT_BYTES) -> None:
-        self._path, self._max_bytes = path, max_bytes
+        self._path, self.max_bytes = path, max_bytes
         self._last: Any = None
         self._size = 0
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -47,12 +47,12 @@ class Spool:
     def keep(self, series: int, round_number: int, readings: list[Any]) -> None:
         record = [series, round_number, readings]
         packed = msgpack.packb(record)
-        if len(packed) > self._max_bytes:
+        if len(packed) > self.max_bytes:
             raise ValueError(
-                f"{len(packed):,} bytes in one round, and the spool holds {self._max_bytes:,}; "
+                f"{len(packed):,} bytes in one round, and the spool holds {self.max_bytes:,}; "
                 "raise --spool-mb"
             )
-        if self._size + len(packed) > self._max_bytes:
+        if self._size + len(packed) > self.max_bytes:
             self._path.replace(self._path.with_name(self._path.name + ".old"))
             self._size = 0
         with self._path.open("ab") as file:

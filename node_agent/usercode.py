@@ -26,21 +26,34 @@ def split(reference: str) -> tuple[Path, str]:
 
 
 def digest(reference: str) -> str:
-    return hashlib.sha256(split(reference)[0].read_bytes()).hexdigest()[:16]
+    return _digest(split(reference)[0].read_bytes())
 
 
-def load(reference: str) -> Any:
-    """A file runs once in a process for each content that it has."""
+def _digest(code: bytes) -> str:
+    return hashlib.sha256(code).hexdigest()[:16]
+
+
+def load(reference: str, wanted: str = "") -> Any:
+    """A file runs once in a process for each content that it has.
+
+    `wanted` is the digest of the basestation's copy. The file is read once, so the code that runs
+    is the code that was compared.
+    """
     path, name = split(reference)
+    code = path.read_bytes()
+    if wanted not in ("", _digest(code)):
+        raise BadInput(
+            f"{path} differs from the basestation's copy; put the same file on both, and run again"
+        )
     place = hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]
-    module_name = f"rootward_user_{place}_{digest(reference)}"
+    module_name = f"rootward_user_{place}_{_digest(code)}"
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, path)
         assert spec is not None
         sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
         try:
             # Not the loader: its bytecode cache misses an edit made within the same second.
-            exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+            exec(compile(code, str(path), "exec"), vars(module))
         except FAILURES as error:
             del sys.modules[module_name]
             fix = "; install it, or put it on PYTHONPATH" * isinstance(error, ModuleNotFoundError)

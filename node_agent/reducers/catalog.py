@@ -115,30 +115,6 @@ def options_of(spec: ReducerSpec) -> dict[str, Any]:
     return options
 
 
-def check_readings(spec: ReducerSpec, readings: list[Any]) -> None:
-    """Raise ValueError for a reading that could only make a built-in fail, on some other node."""
-    options = options_of(spec)
-    for reading in readings:
-        value, wanted = reading, None
-        if options["grouped"]:
-            if not (isinstance(reading, list) and len(reading) == 2):
-                raise ValueError(f"{reading!r:.60} is not a (group, value) pair")
-            value = reading[1]
-        if "segment" in options:
-            window = isinstance(value, list) and len(value) == options["segment"]
-            if not (window and all(map(_is_finite, value))):
-                wanted = f"a list of {options['segment']} numbers"
-        elif not spec.digest and not _is_finite(value):
-            is_name = spec.name == "distinct" and isinstance(value, str)
-            wanted = None if is_name else "a finite number"
-        if wanted:
-            raise ValueError(f"{value!r:.60} is not {wanted}, which {spec.name} needs")
-
-
-def _is_finite(value: Any) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
-
-
 def requirements(spec: ReducerSpec) -> list[str]:
     """What pip must install on a node for this reducer."""
     options = options_of(spec)

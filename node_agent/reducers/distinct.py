@@ -20,11 +20,7 @@ class Distinct:
 
     def lift_many(self, readings: list[Any]) -> list[Any]:
         sketch = HyperLogLog(self._accuracy)
-        # The sketch hashes encodings, and those of 7 and 7.0 differ.
-        sketch.add_bulk(
-            int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 2**63 else x
-            for x in readings
-        )
+        sketch.add_bulk(map(_canonical, readings))
         return [len(readings), self._deflate(sketch)]
 
     def merge(self, a: list[Any], b: list[Any]) -> list[Any]:
@@ -48,3 +44,8 @@ class Distinct:
         registers = np.frombuffer(zlib.decompressobj().decompress(packed, self._size), np.int8)
         sketch.M[:] = registers.reshape(self._size)
         return sketch
+
+
+def _canonical(x: Any) -> Any:
+    """The sketch hashes encodings, and those of 1, 1.0 and True differ."""
+    return int(x) if not isinstance(x, str) and -(2**63) <= x < 2**64 and x == int(x) else x

@@ -83,14 +83,10 @@ def _users(spec: ReducerSpec, own: str | None) -> Reducer:
             f"the job needs your reducer {name!r}, and code is never sent over MQTT; "
             "copy its file to this node and start the agent with --reducer file.py:Name"
         )
-    path, own_name = usercode.split(own)
+    own_name = usercode.split(own)[1]
     if own_name != spec.name:
         raise BadInput(
             f"the job needs the reducer {name!r}, but this node has {own_name!r}; "
             "start the agent with the job's reducer"
         )
-    if usercode.digest(own) != spec.digest:
-        raise BadInput(
-            f"{path} differs from the basestation's copy; put the same file on both, and run again"
-        )
-    return UserReducer(own)
+    return UserReducer(own, spec.digest)

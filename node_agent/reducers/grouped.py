@@ -2,8 +2,15 @@
 
 from typing import Any
 
+from node_agent.errors import BadInput
 from node_agent.reducers.catalog import MAX_GROUPS
 from node_agent.reducers.interface import Reducer
+
+# Each node has checked its own groups, so the node that finds too many is not to blame.
+TOO_MANY_GROUPS = (
+    f"the groups of several nodes together are over the limit of {MAX_GROUPS:,}, "
+    "though no one node is at fault; group by something coarser"
+)
 
 
 class Grouped:
@@ -30,5 +37,5 @@ class Grouped:
 
 def _few(groups: dict[str, Any]) -> dict[str, Any]:
     if len(groups) > MAX_GROUPS:
-        raise ValueError(f"over the limit of {MAX_GROUPS:,} groups; group by something coarser")
+        raise BadInput(TOO_MANY_GROUPS)
     return groups

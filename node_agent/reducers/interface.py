@@ -25,8 +25,8 @@ class Reducer(Protocol):
 class UserReducer:
     """A user's `lift`, `merge` and `finish`, with the optional `lift_many` and `empty`."""
 
-    def __init__(self, reference: str) -> None:
-        cls = usercode.load(reference)
+    def __init__(self, reference: str, digest: str = "") -> None:
+        cls = usercode.load(reference, digest)
         if not inspect.isclass(cls):
             raise BadInput(f"{reference} is not a class; write one with lift, merge and finish")
         for method in ("lift", "merge", "finish"):

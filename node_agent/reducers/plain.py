@@ -15,6 +15,14 @@ def unpack(packed: bytes) -> Any:
     return msgpack.unpackb(packed, strict_map_key=False)
 
 
+def exact(number: float) -> float:
+    """A float, unless that would round a whole number.
+
+    Equal numbers come out alike, as do 0.0 and -0.0, so a result cannot show which came first.
+    """
+    return number + 0.0 if float(number) == number else number
+
+
 def as_json(result: Any) -> Any:
     """NaN and infinities become None, keys text, and tuples, sets and arrays lists."""
     if hasattr(result, "tolist"):

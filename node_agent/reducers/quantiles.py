@@ -1,17 +1,21 @@
 """Quantiles from a DDSketch, each within a relative error of the true one."""
 
+from bisect import bisect_right
 from collections import Counter
+from itertools import accumulate
 from typing import Any
 
-from ddsketch.ddsketch import DDSketch
 from ddsketch.mapping import LogarithmicMapping
+
+from node_agent.reducers.limits import LARGEST
+from node_agent.reducers.plain import exact
 
 
 class Quantiles:
     """The state is [min, max, zeros, positive buckets, negative buckets].
 
-    The buckets are the sketch's own, as counts by key. They travel like this because the
-    library's format needs protobuf and lists the empty buckets too.
+    The buckets are the sketch's own, as counts by key. The library's store is not used, since it
+    lists the empty buckets too: millions of them for readings of very different sizes.
     """
 
     def __init__(self, quantiles: list[float], accuracy: float) -> None:
@@ -24,12 +28,12 @@ class Quantiles:
 
     def lift_many(self, readings: list[float]) -> list[Any]:
         key, tiny = self._mapping.key, self._mapping.min_possible
-        if max(map(abs, readings)) > 1e300:
-            raise ValueError("quantiles takes readings from -1e300 to 1e300")
+        if max(map(abs, readings)) > (largest := LARGEST["quantiles"]):
+            raise ValueError(f"quantiles takes readings from {-largest:g} to {largest:g}")
         positive = Counter(key(x) for x in readings if x > tiny)
         negative = Counter(key(-x) for x in readings if x < -tiny)
         zeros = len(readings) - positive.total() - negative.total()
-        return [min(readings) + 0.0, max(readings) + 0.0, zeros, positive, negative]
+        return [exact(min(readings)), exact(max(readings)), zeros, positive, negative]
 
     def merge(self, a: list[Any], b: list[Any]) -> list[Any]:
         for mine, theirs in zip(a[3:], b[3:], strict=True):
@@ -39,16 +43,18 @@ class Quantiles:
 
     def finish(self, state: list[Any]) -> dict[str, Any]:
         low, high, zeros, positive, negative = state
-        sketch = DDSketch(self._accuracy)
-        if zeros:
-            sketch.add(0.0, zeros)
-        for sign, buckets in ((1, positive), (-1, negative)):
-            for key in sorted(buckets):
-                sketch.add(sign * self._mapping.value(key), buckets[key])
-        exact = {0.0: low, 1.0: high}
-        estimates: list[Any] = [exact.get(q, sketch.get_quantile_value(q)) for q in self._quantiles]
-        values = [float(min(max(x, low), high)) for x in estimates]
-        return self._result(round(sketch.count), low, high, values)
+        value = self._mapping.value
+        buckets = [
+            *((-value(key), negative[key]) for key in sorted(negative, reverse=True)),
+            (0.0, zeros),
+            *((value(key), positive[key]) for key in sorted(positive)),
+        ]
+        ranks = list(accumulate(count for _, count in buckets))
+        count, ends = ranks[-1], {0.0: low, 1.0: high}
+        estimates = (
+            ends.get(q, buckets[bisect_right(ranks, q * (count - 1))][0]) for q in self._quantiles
+        )
+        return self._result(count, low, high, [exact(min(max(x, low), high)) for x in estimates])
 
     def _result(self, count: int, low: Any, high: Any, values: list[Any]) -> dict[str, Any]:
         return {

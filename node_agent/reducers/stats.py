@@ -8,6 +8,8 @@ import math
 from operator import mul
 from typing import Any
 
+from node_agent.reducers.plain import exact
+
 # The smallest float is 2 ** -1074.
 _MAX_SHIFT = 1074
 
@@ -21,8 +23,8 @@ class Stats:
     def lift_many(self, readings: list[float]) -> list[Any]:
         shift, scaled = _scaled(readings)
         sums = sum(scaled), sum(map(mul, scaled, scaled))
-        # Adding 0.0 turns -0.0 into 0.0; min would return whichever came first.
-        return [len(readings), shift, *map(_pack, sums), min(readings) + 0.0, max(readings) + 0.0]
+        low, high = exact(min(readings)), exact(max(readings))
+        return [len(readings), shift, *map(_pack, sums), low, high]
 
     def merge(self, a: list[Any], b: list[Any]) -> list[Any]:
         shift = max(a[1], b[1])
@@ -36,7 +38,7 @@ class Stats:
         total, squares = _sums(state, shift)
         return {
             "count": count,
-            "sum": _divide(total, 1 << shift),
+            "sum": _total(total, shift),
             "mean": _divide(total, count << shift),
             "min": low,
             "max": high,
@@ -50,7 +52,7 @@ def _scaled(readings: list[float]) -> tuple[int, list[int]]:
     shift = min(max(53 - math.frexp(smallest)[1], 0), _MAX_SHIFT)
     try:
         scale = 2.0**shift
-        return shift, [int(x * scale) for x in readings]
+        return shift, [x << shift if isinstance(x, int) else int(x * scale) for x in readings]
     except OverflowError:
         ratios = (x.as_integer_ratio() for x in readings)
         return shift, [(above << shift) // below for above, below in ratios]
@@ -67,6 +69,12 @@ def _sums(state: list[Any], shift: int) -> tuple[int, int]:
 def _pack(number: int) -> bytes:
     """msgpack's integers end at 64 bits."""
     return number.to_bytes(number.bit_length() // 8 + 1, signed=True)
+
+
+def _total(scaled: int, shift: int) -> float | None:
+    """A whole sum is not rounded, as far as msgpack can carry it."""
+    whole, rest = divmod(scaled, 1 << shift)
+    return exact(whole) if not rest and -(2**63) <= whole < 2**64 else _divide(scaled, 1 << shift)
 
 
 def _divide(above: int, below: int) -> float | None:

@@ -3,6 +3,8 @@
 import heapq
 from typing import Any
 
+from node_agent.reducers.plain import exact
+
 
 class TopK:
     """The state is [count, the largest readings in falling order]."""
@@ -14,7 +16,7 @@ class TopK:
         return self.finish([0, []])
 
     def lift_many(self, readings: list[float]) -> list[Any]:
-        return [len(readings), [x + 0.0 for x in heapq.nlargest(self._k, readings)]]
+        return [len(readings), [exact(x) for x in heapq.nlargest(self._k, readings)]]
 
     def merge(self, a: list[Any], b: list[Any]) -> list[Any]:
         return [a[0] + b[0], sorted(a[1] + b[1], reverse=True)[: self._k]]

@@ -13,11 +13,14 @@ from scipy.signal import welch
 from node_agent.buffer import Chunk
 from node_agent.errors import BadInput
 from node_agent.messages import Duty, ReducerSpec
+from node_agent.reducer_process import perform
 from node_agent.reducers import requirements
 from node_agent.reducers.catalog import BUILT_INS
 from node_agent.reducers.folding import Folder, is_light
+from node_agent.reducers.limits import LARGEST, check_readings
 from node_agent.rule import Job
 from node_agent.synthetic import TONE, synthetic_readings
+from node_agent.work import WorkFailed
 
 SEEDS = range(12)
 
@@ -194,3 +197,37 @@ def test_libraries_load_only_for_the_reducer_that_needs_them():
     ]
     assert requirements(ReducerSpec("stats", {})) == []
     assert requirements(ReducerSpec("quantiles", {})) == ["ddsketch>=3,<4"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_large_whole_numbers_stay_exact(seed):
+    big = 2**53 + 1
+    xs = [big, big + 2, 2, 0.5, -0.5]
+    stats = on_a_tree("stats", xs, seed)
+    assert (stats["sum"], stats["max"]) == (2 * big + 4, big + 2)
+    assert on_a_tree("stats", [big, big + 2], seed)["variance"] == 1
+    assert on_a_tree("stats", [2**64 - 1] * 2, seed)["sum"] == 2.0**65
+    assert on_a_tree("top-k", xs, seed, k=2)["top"] == [big + 2, big]
+    assert on_a_tree("quantiles", xs, seed, quantiles=[1])["quantiles"] == {"1": big + 2}
+    assert on_a_tree("histogram", [big - 1, big], seed, low=0, high=2.0**53)["above"] == 1
+    assert on_a_tree("distinct", [big, big - 1, 2**63, 2.0**63, 1, True], seed)["distinct"] == 4
+
+
+@pytest.mark.parametrize("name", BUILT_INS)
+def test_what_a_node_lets_through_can_be_reduced(name):
+    most = LARGEST.get(name, sys.float_info.max)
+    xs = [most, -most, most, 5e-324, -5e-324, 3e-308, 0, True, 2**64 - 1, -(2**63)] * 3
+    options = {"quantiles": {"accuracy": 1e-4}, "spectrum": {"segment": 8, "sample_rate": 1e-9}}
+    readings = [[x, 0] * 4 for x in xs] if name == "spectrum" else xs
+    check_readings(ReducerSpec(name, options.get(name, {})), readings)
+    result = on_a_tree(name, readings, **options.get(name, {}))
+    assert result["count"] == 30 and None not in result.get("power", [])
+
+
+def test_too_many_groups_between_nodes_are_no_nodes_fault():
+    spec = ReducerSpec("top-k", {"grouped": True})
+    nodes = [[[f"{node}{i}", 1] for i in range(6000)] for node in "ab"]
+    partials = [Chunk(1, 1, perform(None, spec, "fold", [Chunk.raw(each)])) for each in nodes]
+    for chunks in (partials, map(Chunk.raw, nodes)):
+        with pytest.raises(WorkFailed, match=r"^the groups of several nodes together"):
+            perform(None, spec, "fold", chunks)
