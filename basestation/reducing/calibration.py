@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from basestation.reducing.samples import sample_round, sizes_to_measure
-from basestation.scenario.inputs import load_inputs
+from basestation.reducing.samples import sizes_to_measure, take_sample
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from basestation.scenario.model import build_model
@@ -45,11 +44,11 @@ def calibrate(
 ) -> Calibration:
     """A node is `slowdown` times slower than this machine, and the root `root_slowdown` times."""
     bits = bits_a_second(link_rate)
-    inputs = load_inputs(scenario)
+    inputs, readings, sensed_keys = take_sample(scenario)
     batch, packet = sizes_to_measure(inputs.model)
     try:
         own = scenario.job.reducer
-        measured = measure(inputs.reducer, sample_round(inputs), own, batch)
+        measured = measure(inputs.reducer, readings, own, batch)
     except RootwardError:
         raise
     except usercode.FAILURES as error:
@@ -61,7 +60,7 @@ def calibrate(
             "a typical packet holds less than its headers, which the model does not count: "
             "expect real latency to be higher, or make rounds longer with [readings] window"
         )
-    parameters = to_parameters(measured, bits, slowdown, root_slowdown)
+    parameters = to_parameters(measured, bits, slowdown, root_slowdown) | sensed_keys
     calibrated = override(scenario, **parameters)
     # A link's t_n scales with the key, but a node table's cells override it: the loader says so.
     build_model(calibrated, replace(load_network(calibrated), units=inputs.model.network.units))

@@ -8,8 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from basestation.reducing.samples import sample_round
-from basestation.scenario.inputs import Inputs, load_inputs
+from basestation.reducing.samples import Sample, take_sample
 from basestation.scenario.keys import Scenario
 from node_agent import usercode
 from node_agent.reducers.folding import build_reducer
@@ -52,12 +51,13 @@ class _Way(NamedTuple):
 
 def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> Verdict:
     """Tries the scenario's reducer on its readings. `tolerance` is relative, for floats."""
-    inputs = load_inputs(scenario)
+    sample = take_sample(scenario)
+    inputs = sample.inputs
     spec = inputs.reducer._replace(options=inputs.reducer.options | {"grouped": False})
     reducer = build_reducer(spec, scenario.job.reducer)
     rng, deadline = random.Random(scenario.seed), time.monotonic() + _SECONDS
     cases = largest = 0
-    for readings in _cases(_pool(inputs), rng):
+    for readings in _cases(_pool(sample), rng):
         cases, largest = cases + 1, len(readings)
         if found := _try(reducer, readings, rng, tolerance):
             return Verdict(cases, largest, found)
@@ -66,10 +66,9 @@ def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> Verdict:
     return Verdict(cases, largest, None)
 
 
-def _pool(inputs: Inputs) -> list[Any]:
-    if inputs.table is None:
-        pool = sample_round(inputs)
-    else:
+def _pool(sample: Sample) -> list[Any]:
+    inputs, pool, _ = sample
+    if inputs.table is not None:
         by_node = inputs.table.by_node
         pool = [x for rounds in by_node.values() for held in rounds.values() for x in held]
     return [value for _, value in pool] if inputs.reducer.options.get("grouped") else pool

@@ -39,7 +39,7 @@ class _TakesReducer(ScenarioCommand):
     cls=_TakesReducer,
     epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
 )
-@scenario_options(without=("schedule", "run", "faults", "jitter", "packet", "sensor", *_TIMING))
+@scenario_options(without=("schedule", "run", "faults", "jitter", "packet", *_TIMING))
 @click.option(
     "--tolerance",
     type=click.FloatRange(0, 1),
@@ -51,7 +51,7 @@ class _TakesReducer(ScenarioCommand):
 def check_reducer(scenario: Scenario, tolerance: float, as_json: bool) -> None:
     """Test that grouping, order and msgpack do not change a reducer's answer.
 
-    Uses the scenario's readings, or synthetic ones. Exits with 1 on a counter-example.
+    Uses the scenario's table or sensor, or synthetic readings. Exits with 1 on a counter-example.
     """
     from basestation.reducing import checking
 

@@ -5,6 +5,7 @@ import pytest
 
 from basestation.planning.simulator import simulate_round
 from basestation.reducing.calibration import NEVER, bits_a_second, calibrate, to_parameters
+from basestation.reducing.checking import check_reducer
 from basestation.scenario.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
@@ -86,3 +87,32 @@ def test_the_written_scenario_differs_only_in_what_was_measured(tmp_path):
     assert "--force" in rootward(*args, cwd=tmp_path, status=2).stderr
     done = rootward("calibrate", out, "--link-rate", "1kbps", "--force", cwd=tmp_path, status=2)
     assert "is an input" in done.stderr and out.read_text() == edited
+
+
+def live(folder, body, **keys):
+    (folder / "s.py").write_text(f"def read(node):\n    {body}\n")
+    return load_scenario(nodes=4, sensor=f"{folder}/s.py:read", **keys)
+
+
+def test_a_live_sensor_gives_the_units_and_the_sizes(tmp_path, caplog):
+    done = calibrate(live(tmp_path, "return [] if node == '0' else [7] * 700"), "1Mbit/s")
+    assert done.scenario.network.units == done.measured["batch"] == 700
+    assert done.measured["reading_bytes"] == 1 and "its sensor gave" not in caplog.text
+    done = calibrate(live(tmp_path, "return [7] * 700", units=100), "1Mbit/s")
+    assert done.scenario.network.units == 100
+    assert "counts as 100 units, but its sensor gave 700" in caplog.text
+
+
+@pytest.mark.parametrize("body", ["raise OSError('no I2C bus')", "return []"])
+@pytest.mark.parametrize("command", [check_reducer, lambda scenario: calibrate(scenario, "1Mbps")])
+def test_a_sensor_that_does_not_work_here_needs_units(tmp_path, caplog, body, command):
+    with pytest.raises(BadInput, match="--units"):
+        command(live(tmp_path, body))
+    command(live(tmp_path, body, units=100))
+    assert "using synthetic readings" in caplog.text
+
+
+def test_a_reducer_is_checked_on_its_sensors_readings(tmp_path):
+    (tmp_path / "r.py").write_text("class R:\n    lift = merge = finish = lambda _, x, y=0: 1 / x")
+    found = check_reducer(live(tmp_path, "return 0", reducer=f"{tmp_path}/r.py:R")).counterexample
+    assert found.readings == [0] and "ZeroDivisionError" in found.first_answer
