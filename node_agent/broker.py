@@ -50,25 +50,26 @@ def parse_broker(
     cert_file: Path | None = None,
     key_file: Path | None = None,
 ) -> Broker:
+    # A password may hold any character, so it is cut out before the rest is read as a URL.
+    scheme, _, rest = url.partition("://")
+    credentials, _, address = rest.rpartition("@")
+    url_user, _, url_password = credentials.partition(":")
     try:
-        parts = urlsplit(url)
+        parts = urlsplit(f"{scheme}://{address}")
         port = parts.port or _PORTS[parts.scheme]
         if parts.scheme not in _PORTS or not parts.hostname or parts.path.strip("/"):
             raise ValueError
         parts.hostname.encode("idna")
     except (ValueError, KeyError):
         # The text may hold a password, so it is not repeated.
-        secret = "; percent-encode a password, or give it in password_file" * ("@" in url)
-        raise BadInput(
-            f"broker: write it as mqtt://host:port or mqtts://host:port{secret}"
-        ) from None
+        raise BadInput("broker: write it as mqtt://host:port or mqtts://host:port") from None
     tls = parts.scheme == "mqtts"
     if not tls and (ca_file or cert_file):
         raise BadInput("broker: certificates need TLS; write mqtts:// in place of mqtt://")
     if key_file and not cert_file:
         raise BadInput("broker: key_file needs its certificate; give cert_file too")
-    username = username or unquote(parts.username or "") or None
-    password = _read_password(password_file) if password_file else unquote(parts.password or "")
+    username = username or unquote(url_user) or None
+    password = _read_password(password_file) if password_file else unquote(url_password)
     if password and not username:
         raise BadInput("broker: a password needs a user; give username too")
     files = (str(path) if path else None for path in (ca_file, cert_file, key_file))

@@ -1,25 +1,44 @@
 """One MQTT connection: aiomqtt's client, with a shorter path for each message.
 
 aiomqtt spends a task, a future and two changes to the poll set on every message, which is most
-of what an agent does. This is the only file that leans on its protected members.
+of what an agent does. This is the only file that leans on its protected members, or on paho's.
 """
 
 import asyncio
-import contextlib
-import socket
+import math
+import ssl
+from collections import deque
 from collections.abc import Callable
 from typing import Any
 
 import aiomqtt
+from paho.mqtt.client import MQTTMessageInfo
 
 from node_agent.broker import Broker
+from node_agent.stream import Stream, dial
 
 OnMessage = Callable[[str, bytes], None]
 
+# Twice the largest message of the protocol. It bounds what is unsent, and what is unacknowledged.
+MAX_BACKLOG = 32 * 2**20
+# About what paho's own objects take, for each message that it holds.
+_HELD_BYTES = 2000
+
+
+class HungUp(aiomqtt.MqttError):
+    """The broker closed the connection before it had accepted us, and gave no reason."""
+
 
 class Connection(aiomqtt.Client):
+    """It is opened once, and closed by whoever opened it, even if that failed."""
+
     def __init__(
-        self, broker: Broker, client_id: str, will: tuple[str, bytes] | None, on_message: OnMessage
+        self,
+        broker: Broker,
+        client_id: str,
+        will: tuple[str, bytes] | None,
+        on_message: OnMessage,
+        keepalive: int,
     ) -> None:
         super().__init__(
             broker.host,
@@ -27,68 +46,134 @@ class Connection(aiomqtt.Client):
             identifier=client_id,
             username=broker.username,
             password=broker.password,
-            tls_context=broker.tls_context,
             will=aiomqtt.Will(*will) if will else None,
-            keepalive=30,
-            timeout=8,
-            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            keepalive=keepalive,
+            timeout=math.inf,
         )
         self._client.disable_logger()
         # Nothing waits for a publish, and paho builds costly arguments for this callback.
         self._client.on_publish = None
-        self._deliver = on_message
-        self._open = self._closed = False
+        # The stream keeps its own place in the poll set.
+        self._client.on_socket_close = self._client.on_socket_unregister_write = None
+        self._broker, self._deliver = broker, on_message
+        self._stream: Stream | None = None
         self._bug: Exception | None = None
-        self._disconnected.add_done_callback(lambda done: done.cancelled() or done.exception())
+        self._unacknowledged: deque[tuple[MQTTMessageInfo, int]] = deque()
+        self._unacknowledged_bytes = self._posted_bytes = 0
+        self.overflowed = False
+        self._connected.add_done_callback(lambda done: done.exception())
 
-    async def open(self, filters: list[str]) -> None:
-        await self.__aenter__()
-        self._open = True
-        granted = await self.subscribe([(each, 0) for each in filters]) if filters else []
-        if any(getattr(code, "is_failure", False) for code in granted):
+    async def open(self, filters: list[str], timeout: float) -> None:
+        """Raises OSError or MqttError. Each step has the whole timeout, or more on a slow link."""
+        context, began = self._broker.tls_context, self._loop.time()
+        self._stream = stream = Stream(await dial(self._broker, timeout))
+        timeout = max(timeout, 4 * (self._loop.time() - began))
+        if context:
+            await stream.start_tls(context, self._broker.host, timeout)
+        self._client._create_socket = lambda: stream  # type: ignore[method-assign]
+        self._client_connect()
+        await self._answer(self._connected, timeout)
+        self._misc_task = self._loop.create_task(self._ping())
+        if not filters:
+            return
+        subscribing = self._loop.create_task(self.subscribe([(each, 0) for each in filters]))
+        subscribing.add_done_callback(lambda done: done.cancelled() or done.exception())
+        try:
+            granted = await self._answer(subscribing, timeout)
+        finally:
+            subscribing.cancel()
+        if any(code.is_failure for code in granted):
             raise aiomqtt.MqttError(f"it refused the subscription to {', '.join(filters)}")
 
     def post(self, topic: str, payload: bytes, qos: int) -> None:
-        self._client.publish(topic, payload, qos)
+        """Past `MAX_BACKLOG`, the connection ends, so that both sides know of the loss."""
+        if self._disconnected.done() or not self._stream:
+            return
+        while self._unacknowledged and self._unacknowledged[0][0].is_published():
+            self._unacknowledged_bytes -= self._unacknowledged.popleft()[1]
+        unsent = len(self._stream.unsent) + self._posted_bytes
+        if max(unsent, self._unacknowledged_bytes) > MAX_BACKLOG:
+            self.overflowed = True
+            self._end()
+            return
+        info, size = self._client.publish(topic, payload, qos), len(topic) + len(payload)
+        self._posted_bytes += size
+        if qos and not info.rc:
+            self._unacknowledged.append((info, size + _HELD_BYTES))
+            self._unacknowledged_bytes += size + _HELD_BYTES
 
-    async def lost(self) -> None:
-        """Wait for the connection to end. An exception from `on_message` is raised here."""
-        await asyncio.wait([self._disconnected])
+    async def lost(self, within: float) -> bool:
+        """Whether the connection ends in that time. An exception from `on_message` is raised."""
+        await asyncio.wait([self._disconnected], timeout=within)
         if self._bug:
             raise self._bug
+        return self._disconnected.done()
+
+    def silence(self) -> float:
+        return self._stream.silence() if self._stream else 0.0
 
     def close(self) -> None:
         """Hang up without a goodbye: that cannot block, and the broker publishes the will."""
-        self._closed = True
-        if isinstance(sock := self._client.socket(), socket.socket):
-            if self._open:
-                self._client.loop_write()
-            with contextlib.suppress(OSError):
-                sock.shutdown(socket.SHUT_RDWR)
+        if self._misc_task:
+            self._misc_task.cancel()
+        if self._stream:
+            self._write()
+            self._stream.close()
+        self._end()
+        # paho's callbacks point back here. Without that cycle, its queues are freed at once.
+        del self._client
+
+    async def _answer(self, answer: asyncio.Future[Any], timeout: float) -> Any:
+        either = answer, self._disconnected
+        await asyncio.wait(either, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        if self._bug:
+            raise self._bug
+        if answer.done():
+            return answer.result()
+        if not self._disconnected.done():
+            raise TimeoutError
+        error = self._stream.error if self._stream else None
+        raise error if isinstance(error, ssl.SSLError) else HungUp("it closed the connection")
+
+    async def _ping(self) -> None:
+        """Only so that the broker keeps us. Unlike paho, we set no deadline for its answer."""
+        while True:
+            await asyncio.sleep(self._keepalive / 2)
+            self._client._send_pingreq()
+
+    def _end(self) -> None:
+        if not self._disconnected.done():
+            self._disconnected.set_result(None)
+
+    def _read(self, stream: Stream) -> None:
+        try:
+            self._client.loop_read()
+            while not self._disconnected.done() and stream.pending():
+                self._client.loop_read()
+        except Exception:
+            # Either `_on_message` has kept it, or paho could not parse what came.
+            self._end()
+
+    def _write(self) -> None:
+        if self._stream and not self._disconnected.done():
+            self._client.loop_write()
+            self._posted_bytes = 0
+            self._stream.flush()
 
     def _on_socket_open(self, client: Any, userdata: Any, sock: Any) -> None:
-        # The thread that connects can outlive the task that wanted the connection.
-        super()._on_socket_open(client, userdata, sock)
-        if self._closed:
-            self.close()
+        self._loop.add_reader(sock.fileno(), self._read, sock)
+
+    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
+        # paho calls this once for all that is published in one turn of the event loop.
+        self._loop.call_soon(self._write)
+
+    def _on_disconnect(self, *_: Any, **__: Any) -> None:
+        self._end()
 
     def _on_message(self, client: Any, userdata: Any, message: Any) -> None:
         try:
-            if not self._closed:
+            if not self._disconnected.done():
                 self._deliver(message.topic, message.payload)
         except Exception as bug:
             self._bug = bug
             raise
-
-    def _on_socket_register_write(self, client: Any, userdata: Any, sock: Any) -> None:
-        if self._open:
-            self._loop.call_soon(self._write, sock)
-        else:
-            super()._on_socket_register_write(client, userdata, sock)
-
-    def _write(self, sock: Any) -> None:
-        number = sock.fileno()
-        if self._client.socket() is sock:
-            self._client.loop_write()
-        if self._client.socket() is sock and self._client.want_write():
-            self._loop.add_writer(number, self._client.loop_write)

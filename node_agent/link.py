@@ -1,4 +1,8 @@
-"""A connection to the broker that comes back by itself."""
+"""A connection to the broker that comes back by itself.
+
+A slow link and a dead broker look alike for a long time, and to give up on a slow link makes it
+slower. So timeouts grow, and silence alone ends a connection only after `DEAD_S`.
+"""
 
 import asyncio
 import contextlib
@@ -9,10 +13,20 @@ from collections.abc import Callable
 import aiomqtt
 
 from node_agent.broker import Broker
-from node_agent.connection import Connection, OnMessage
+from node_agent.connection import MAX_BACKLOG, Connection, OnMessage
+from node_agent.diagnosis import explain, may_want_shorter_keepalive
 from node_agent.errors import BadInput
+from node_agent.stream import DEAD_S, PROBE_S, dial
 
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 2.0
+_TIMEOUTS_S = (8.0, 32.0, 128.0)
+# A broker drops a client after 1.5 keepalives without a packet. Some refuse a long keepalive.
+_KEEPALIVES_S = (DEAD_S, 120, 60, 30, 10)
+# Two probes have gone unanswered by then.
+_SUSPECT_S = 2.5 * PROBE_S
+_CHECK_S = 5.0
+
+_FAILURES = (OSError, aiomqtt.MqttError)
 
 
 class Link:
@@ -42,70 +56,111 @@ class Link:
         log: logging.Logger | None = None,
         turns: asyncio.Semaphore | None = None,
     ) -> None:
-        """Runs until cancelled. With `must_connect`, a first try that fails is a BadInput.
+        """Runs until cancelled. With `must_connect`, failing to connect at first is a BadInput.
 
         Links that share `turns` take turns to connect.
         """
         delay, complaint = _FIRST_RETRY_S, ""
         loop = asyncio.get_running_loop()
-        while True:
-            connection = Connection(self._broker, self._client_id, self._will, self._on_message)
-            try:
-                async with turns or contextlib.nullcontext():
-                    await connection.open(self._filters)
-                self._connection, must_connect, since = connection, False, loop.time()
-                if log and complaint:
-                    log.info("connected to %s", self._broker.url)
-                self._on_connect()
-                await connection.lost()
-                problem = f"lost the broker at {self._broker.url}"
-                # Two clients with one id throw each other out: that must not become a storm.
-                if loop.time() - since > _LAST_RETRY_S / 4:
-                    delay = _FIRST_RETRY_S
-                elif complaint.startswith(problem):
-                    problem += " again; is a second one running with this id and name?"
-            except aiomqtt.MqttError as error:
-                problem = _explain(self._broker, error)
-                if must_connect:
-                    raise BadInput(problem) from None
-            finally:
-                self._connection = None
-                connection.close()
+
+        def complain(problem: str) -> None:
+            nonlocal complaint
             if log and problem != complaint:
                 log.warning("%s; trying again", problem)
             complaint = problem
+
+        while True:
+            try:
+                async with turns or contextlib.nullcontext():
+                    connection = await self._connect(complain)
+            except _FAILURES as error:
+                problem = explain(self._broker, error)
+                if must_connect:
+                    raise BadInput(problem) from None
+            else:
+                self._connection, must_connect, since = connection, False, loop.time()
+                try:
+                    if log and complaint:
+                        log.info("connected to %s", self._broker.url)
+                    self._on_connect()
+                    problem = await self._watch(connection, log)
+                finally:
+                    self._connection = None
+                    connection.close()
+                # Two clients with one id throw each other out: that must not become a storm.
+                if loop.time() - since > _LAST_RETRY_S / 4:
+                    delay = _FIRST_RETRY_S
+                elif complaint.startswith(problem) and not connection.overflowed:
+                    problem += " again; is a second one running with this id and name?"
+            complain(problem)
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, _LAST_RETRY_S)
 
+    async def _connect(self, on_timeout: Callable[[str], None]) -> Connection:
+        """Tries again at once while a longer timeout or a shorter keepalive may help."""
+        timeouts, keepalives = list(_TIMEOUTS_S), list(_KEEPALIVES_S)
+        while True:
+            connection = Connection(
+                self._broker, self._client_id, self._will, self._on_message, keepalives[0]
+            )
+            try:
+                await connection.open(self._filters, timeouts[0])
+            except BaseException as error:
+                connection.close()
+                if isinstance(error, TimeoutError) and timeouts[1:]:
+                    del timeouts[0]
+                    on_timeout(explain(self._broker, error))
+                elif may_want_shorter_keepalive(error) and keepalives[1:]:
+                    del keepalives[0]
+                else:
+                    raise
+            else:
+                return connection
+
+    async def _watch(self, connection: Connection, log: logging.Logger | None) -> str:
+        """Returns when the connection is of no more use, with the reason."""
+        url, suspected = self._broker.url, False
+        while not await connection.lost(_CHECK_S):
+            silent = connection.silence() > _SUSPECT_S
+            if log and silent and not suspected:
+                log.warning("the broker at %s is silent; it is gone, or the link is full", url)
+            elif log and suspected and not silent:
+                log.info("the broker at %s answers again", url)
+            suspected = silent
+            # A new connection's packets queue behind the old one's. If they get through first,
+            # the old one is dead: an address has changed, or a router has forgotten it.
+            overtaken = silent and await self._reachable()
+            if connection.silence() > (_SUSPECT_S if overtaken else DEAD_S):
+                break
+        if connection.overflowed:
+            return f"left the broker at {url}, which fell {MAX_BACKLOG >> 20} MiB behind"
+        return f"lost the broker at {url}"
+
+    async def _reachable(self) -> bool:
+        try:
+            # Too short for the kernel to send its SYN again into a full link.
+            (await dial(self._broker, 0.9)).close()
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
+        return True
+
+
+def _warn(problem: str) -> None:
+    logging.getLogger("rootward").warning("%s; trying again", problem)
+
 
 async def check_broker(broker: Broker, client_id: str) -> None:
-    connection = Connection(broker, client_id, None, lambda topic, payload: None)
+    link = Link(broker, client_id, [], lambda topic, payload: None)
     try:
-        await connection.open([])
-    except aiomqtt.MqttError as error:
-        raise BadInput(_explain(broker, error)) from None
-    finally:
-        connection.close()
+        (await link._connect(_warn)).close()
+    except _FAILURES as error:
+        raise BadInput(explain(broker, error)) from None
 
 
 async def hears(broker: Broker, client_id: str, topic: str, seconds: float) -> bool:
     """Whether anyone publishes there within that time. False if we cannot listen."""
     heard = asyncio.Event()
-    connection = Connection(broker, client_id, None, lambda topic, payload: heard.set())
-    try:
-        with contextlib.suppress(aiomqtt.MqttError, TimeoutError):
-            await connection.open([topic])
-            await asyncio.wait_for(heard.wait(), seconds)
-    finally:
-        connection.close()
+    link = Link(broker, client_id, [topic], lambda topic, payload: heard.set())
+    with contextlib.suppress(*_FAILURES), contextlib.closing(await link._connect(_warn)):
+        await asyncio.wait_for(heard.wait(), seconds)
     return heard.is_set()
-
-
-def _explain(broker: Broker, error: aiomqtt.MqttError) -> str:
-    if "CERTIFICATE" in str(error):
-        fix = "check ca_file, and that the certificate names this host"
-    elif isinstance(error, aiomqtt.MqttCodeError) or "subscription" in str(error):
-        fix = "check username, password_file and the broker's ACL"
-    else:
-        fix = "check that it runs there, and whether it wants mqtt:// or mqtts://"
-    return f"cannot use the broker at {broker.url}: {error}; {fix}"
