@@ -14,11 +14,12 @@ from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import to_tables
 from deploy import mosquitto
 from deploy.access import LOOPBACK, Access, Route, access
-from deploy.bundle import Bundle, Bundler, Target
+from deploy.bundle import Bundle, Bundler
 from deploy.facts import Facts
 from deploy.hosts import Cluster, Host
 from deploy.layout import BASE, BROKER, Layout
 from deploy.placement import Placement
+from deploy.resolving import Target
 from deploy.units import Environment, Service
 from deploy.vault import Vault
 from node_agent import usercode
@@ -62,13 +63,14 @@ class Blueprint:
 
     def broker(self, facts: Facts, rights: mosquitto.Rights) -> Service:
         layout, vault, address = self.layout, self.vault(), self.route.broker
+        limit = self.setup.terms.max_message
         files = {
-            "mosquitto.conf": mosquitto.settings(layout, address.port).encode(),
+            "mosquitto.conf": mosquitto.settings(layout, address.port, limit).encode(),
             "acl": mosquitto.acl(rights).encode(),
             "ca.crt": vault.ca_file.read_bytes(),
         }
         secrets = {"identity.pem": vault.server([address.host, LOOPBACK]).read_bytes()}
-        directives = ["Restart=always", "LimitNOFILE=65536"]
+        directives = ["Restart=always", "LimitNOFILE=65536", *mosquitto.own_acl(layout)]
         if not facts.mosquitto:
             directives.append(f"Environment=LD_LIBRARY_PATH={layout.mosquitto}/lib")
         program = facts.mosquitto or f"{layout.mosquitto}/mosquitto"
@@ -79,10 +81,11 @@ class Blueprint:
         shares = self.cluster.system_packages
         target = Target(
             facts.architecture,
-            tuple(facts.version),
+            (*facts.version, facts.micro),
             int(facts.libc.split(".")[1]),
             host.pure_python,
             tuple(sorted(facts.packages.items())) if shares else (),
+            facts.machine,
         )
         bundler = self._bundler
         bundle: Bundle = (bundler.for_basestation if kind == BASE else bundler.for_agent)(target)

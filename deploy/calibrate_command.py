@@ -2,6 +2,8 @@
 
 import copy
 import json
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,17 @@ _GUESSES = ("link_rate", "slowdown", "root_slowdown")
 _NOT_KEYS = (*_GUESSES, "scenario_file", "out", "force", "as_json")
 
 
+def _prompt() -> str:
+    return str(click.prompt("sudo password on the hosts", hide_input=True, err=True))
+
+
 def _ask(context: click.Context, option: click.Parameter, wanted: bool) -> str | None:
-    return click.prompt("sudo password", hide_input=True, err=True) if wanted else None
+    return _prompt() if wanted else None
+
+
+def terminal_prompt() -> Callable[[], str] | None:
+    """A script is never left waiting for a password that it did not offer."""
+    return _prompt if sys.stdin and sys.stdin.isatty() else None
 
 
 sudo_password = click.option(
@@ -24,7 +35,7 @@ sudo_password = click.option(
     "password",
     is_flag=True,
     callback=_ask,
-    help="Ask for the password that sudo wants on the hosts.",
+    help="Ask at once for the hosts' sudo password, even without a terminal.",
 )
 
 
@@ -44,7 +55,7 @@ def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
     source = given["scenario_file"]
     scenario = load_scenario(source, **{k: v for k, v in given.items() if k not in _NOT_KEYS})
     files = calibration.targets(given["out"], scenario, [source, hosts], given["force"])
-    with open_site(hosts, scenario.run.name, password) as site:
+    with open_site(hosts, scenario.run.name, password, terminal_prompt()) as site:
         done = calibration.calibrate(site, scenario)
     calibration.save(done, *files)
     if given["as_json"]:

@@ -1,5 +1,6 @@
 """From measurements on real hosts to a node table, and a scenario that uses it."""
 
+import logging
 import statistics
 import zlib
 from collections.abc import Sequence
@@ -24,6 +25,8 @@ from deploy.placement import Placement, place
 from deploy.site import Site
 from node_agent.errors import BadInput
 
+log = logging.getLogger("rootward")
+
 
 class HostCalibration(NamedTuple):
     """`parameters` are the keys set in `scenario`, and `network` has each node's c_n and t_n."""
@@ -39,10 +42,22 @@ def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
     network = inputs.model.network
     if len(network) < 2:
         raise BadInput("[network] one node has no link to measure; give it at least two")
+    if scenario.readings.sensor:
+        _demand_units(scenario, network)
     placement = place(site.cluster, network)
     setup = Setup(scenario, inputs.model, (), inputs.reducer, inputs.table)
     measured = measure_hosts(site, setup, placement, sample_round(inputs))
     return convert(scenario, network, placement, measured)
+
+
+def _demand_units(scenario: Scenario, network: Network) -> None:
+    """The sensor is not called: that could take its readings from a deployment that is running."""
+    if "units" not in scenario.explicit and {*network.units} == {NetworkKeys.units}:
+        raise BadInput(
+            "[readings] calibrating on the hosts does not call the sensor; give the number of a "
+            "node's readings in a round as [network] units, --units, or a node table's units"
+        )
+    log.warning("[readings] the sensor is not called; timing synthetic readings in its place")
 
 
 def convert(

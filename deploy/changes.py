@@ -107,15 +107,13 @@ def to_run(
 def to_remove(layout: Layout, facts: Facts, purge: bool) -> list[Step]:
     steps = [_retire(layout, list(facts.services))] if facts.services else []
     if layout.programs in facts.folders or layout.settings in facts.folders:
-        ours = f"{layout.programs} {layout.settings}"
-        script = (
-            f"rm -rf {ours}\nfor state in {layout.state}/* {layout.state_links}/*; do\n"
-            f'[ "${{state##*/}}" = {BASE} ] || rm -rf "$state"; done'
-        )
+        script = f"rm -rf {layout.programs} {layout.settings}"
         steps.append(Step(Phase.TIDY, f"remove {layout.programs} and {layout.settings}", script))
     if purge and layout.state in facts.folders:
         script = f"rm -rf {layout.state} {layout.state_links}"
-        steps.append(Step(Phase.TIDY, f"remove the logs in {layout.state_links}", script))
+        steps.append(
+            Step(Phase.TIDY, f"remove the logs and spools in {layout.state_links}", script)
+        )
     if steps:
         empty = " ".join((layout.state, layout.state_links, *_PARENTS))
         steps[-1] = steps[-1]._replace(script=f"{steps[-1].script}\nrmdir {empty} 2>/dev/null || :")
@@ -173,10 +171,13 @@ def _retire(layout: Layout, names: list[str]) -> Step:
     units = [layout.unit(name) for name in names]
     parents = layout.settings, layout.stamps
     paths = [*(f"{UNITS}/{u}" for u in units), *(f"{p}/{n}" for p in parents for n in names)]
-    spools = [f"{p}/{n}" for p in (layout.state, layout.state_links) for n in names if n != BASE]
     lines = [
         f"systemctl disable --quiet --now {shlex.join(units)}",
-        f"rm -rf {shlex.join(paths + spools)}",
+        f"rm -rf {shlex.join(paths)}",
+        # A state folder that holds anything, such as a spool, stays until it is purged.
+        f"for name in {shlex.join(names)}; do",
+        f'if rmdir "{layout.state}/$name" 2>/dev/null; then rm -f "{layout.state_links}/$name"; fi',
+        "done",
         "systemctl daemon-reload",
         f"systemctl reset-failed {shlex.join(units)} 2>/dev/null || :",
     ]

@@ -1,19 +1,24 @@
 """Looks at every host before anything is changed."""
 
+import json
 import secrets
 import socket
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 
 from basestation.rounds.setup import broker_of
 from basestation.scenario.keys import Scenario
-from deploy.access import Route
-from deploy.facts import Facts, Problem, survey
+from deploy import mosquitto
+from deploy.access import LOOPBACK, Route
+from deploy.facts import Facts, Problem
 from deploy.fitness import Part, problems
 from deploy.hosts import Host, is_address
 from deploy.layout import BROKER
 from deploy.placement import Placement
 from deploy.site import Site, reached
-from deploy.ssh import on_each
+from deploy.ssh import Shell, last_words, on_each
+from deploy.units import File
 from node_agent.broker import Broker
 from node_agent.errors import BadInput
 from node_agent.link import check_broker
@@ -51,7 +56,7 @@ def examine(site: Site, placement: Placement, route: Route) -> Checkup:
         broker = route.seen_from(host.name)
         return broker.host, broker.port
 
-    surveys = on_each(site.cluster.hosts, lambda h: survey(site.shell(h), site.layout, way(h)))
+    surveys = site.survey(broker=way)
     facts, found, machines = reached(surveys), {}, dict[str, str]()
     serving = facts.get(route.host or "")
     running = serving is not None and _serves(serving)
@@ -71,7 +76,50 @@ def examine(site: Site, placement: Placement, route: Route) -> Checkup:
         if (twin := machines.setdefault(seen.boot_id, host.name)) != host.name:
             fix = "list it once, with all of its nodes"
             found[host.name].append(Problem("SSH", f"it is the same machine as {twin!r}", fix))
-    return Checkup(facts, found)
+    checkup = Checkup(facts, found)
+    if route.host is None:
+        _try_from_hosts(site, checkup, lambda host: route.broker)
+    return checkup
+
+
+def try_our_broker(site: Site, route: Route, checkup: Checkup) -> None:
+    """Only one that runs with the certificate that `up` would give it. Any other is to change."""
+    facts = checkup.facts.get(route.host or "")
+    if facts is None or not _serves(facts) or "broker" not in site.memory():
+        return
+    vault, path = site.vault, f"{site.layout.folder(BROKER)}/identity.pem"
+    identity = File(vault.server([route.broker.host, LOOPBACK]).read_bytes(), 0o600)
+    if facts.files.get(path) != identity.seal:
+        return
+
+    def as_guest(host: Host) -> Broker:
+        guest = vault.client(mosquitto.user_of("check", host.name))
+        return replace(route.seen_from(host.name), ca_file=str(vault.ca_file), cert_file=str(guest))
+
+    _try_from_hosts(site, checkup, as_guest)
+
+
+def _try_from_hosts(site: Site, checkup: Checkup, broker: Callable[[Host], Broker]) -> None:
+    """A host has its own clock, Python and authorities, so the workstation cannot speak for it."""
+    fit = [host for host in site.cluster.hosts if not checkup.problems[host.name]]
+    for name, problem in on_each(fit, lambda h: try_broker(site.shell(h), broker(h))).items():
+        checkup.problems[name] += [problem] if problem else []
+
+
+def try_broker(shell: Shell, broker: Broker) -> Problem | None:
+    def text(*files: str | None) -> str:
+        return "\n".join(Path(file).read_text("ascii", "ignore") for file in files if file)
+
+    way = asdict(broker)
+    way |= {"ca": text(broker.ca_file), "identity": text(broker.cert_file, broker.key_file)}
+    # The credentials travel in the script, on standard input, and so are in no command line.
+    call = f"import json; print('\\n' + json.dumps(obstacle({way!a})))\n"
+    script = Path(__file__).with_name("handshake.py").read_bytes() + call.encode()
+    done = shell.run("cd /; python3 -I -", script, root=False)
+    if done.returncode:
+        return Problem("broker", last_words(done.stderr, 1), "run this again")
+    found = json.loads(done.stdout.splitlines()[-1])
+    return Problem("broker", f"{broker.url}: {found[0]}", found[1]) if found else None
 
 
 def _serves(facts: Facts) -> bool:

@@ -12,7 +12,7 @@ import click
 from basestation.cli import Function, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import load_scenario
-from deploy.calibrate_command import calibrate, sudo_password
+from deploy.calibrate_command import calibrate, sudo_password, terminal_prompt
 
 if TYPE_CHECKING:
     from deploy.lifecycle import Outcome
@@ -42,7 +42,7 @@ def _site(function: Function) -> Function:
         name = given["scenario"].run.name if "scenario" in given else given.pop("name")
         if (file := given.pop("scenario_file", None)) and name is None:
             name = load_scenario(file).run.name
-        with open_site(hosts, name, password) as site:
+        with open_site(hosts, name, password, terminal_prompt()) as site:
             return function(site=site, **given)
 
     return command
@@ -101,7 +101,7 @@ def deploy() -> None:
 @_site
 @_json
 def check(site: "Site", scenario: Scenario, as_json: bool) -> int:
-    """Check each host's SSH, sudo, Python, architecture, disk, systemd and path to the broker."""
+    """Check each host's SSH, sudo, Python, architecture, disk, systemd and way to the broker."""
     from deploy import fitness, lifecycle
 
     given = click.get_current_context().params
@@ -118,6 +118,9 @@ def check(site: "Site", scenario: Scenario, as_json: bool) -> int:
                     host,
                     f"ok: SSH, sudo, {fitness.summary(checkup.facts[host])}, path to the broker",
                 )
+    for host, facts in checkup.facts.items():
+        for warning in fitness.warnings(facts):
+            _say(host, f"warning, {warning}", err=True)
     return int(bool(checkup.failures))
 
 
@@ -192,7 +195,7 @@ def logs(site: "Site", **choice: Any) -> int:
 @click.option("--out", type=_PATH, help="Folder for the run.  [default: one under runs/]")
 @click.option("--all", "every", is_flag=True, help="Earlier logs too, each in a folder in --out.")
 def fetch(site: "Site", out: Path | None, every: bool) -> None:
-    """Copy the latency log here, as an ordinary run folder."""
+    """Copy the latency log and the sensors' spools here, as an ordinary run folder."""
     from deploy import fetching
 
     for run in fetching.fetch(site, out, every):
@@ -222,16 +225,17 @@ def reader(site: "Site", reader_name: str) -> None:
     broker, topics = observing.reader(site, reader_name), Topics(site.layout.name)
     files = {"ca_file": broker.ca_file, "cert_file": broker.cert_file, "key_file": broker.cert_file}
     way = {"broker": broker.url, **files, "topics": [topics.results, topics.status]}
+    way["watch_topic"] = topics.watch
     click.echo(json.dumps(way, indent=2))
 
 
 @deploy.command(epilog="Example: rootward deploy down --purge")
 @_deployed_site
 @_dry_run
-@click.option("--purge", is_flag=True, help="Remove the logs too.")
+@click.option("--purge", is_flag=True, help="Remove the logs and spools too.")
 @_json
 def down(site: "Site", dry_run: bool, purge: bool, as_json: bool) -> int:
-    """Stop and remove all that `up` installed, but keep the logs for `fetch`."""
+    """Stop and remove all that `up` installed, but keep the logs and spools for `fetch`."""
     from deploy import lifecycle
 
     tell = _teller(dry_run, as_json)

@@ -40,6 +40,9 @@ class Facts:
     mosquitto: str | None
     has_apt: bool
     packages: dict[str, str]
+    micro: int = 0
+    saving_power: list[str] = field(default_factory=list)
+    volatile_journal: bool = False
     broker_path: str = ""
     broker_is_loopback: bool = False
     files: dict[str, str] = field(default_factory=dict)
@@ -48,6 +51,7 @@ class Facts:
     nodes: dict[str, str] = field(default_factory=dict)
     programs: dict[str, bool] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
+    has_spools: bool = False
     last_rounds: dict[str, Record | None] = field(default_factory=dict)
 
     @property
@@ -56,6 +60,10 @@ class Facts:
         return (
             "armv7l" if self.bits == 32 and self.machine in ("aarch64", "armv8l") else self.machine
         )
+
+    @property
+    def has_data(self) -> bool:
+        return self.has_spools or any(self.last_rounds.values())
 
     def title_of(self, service: str) -> str:
         if service in self.nodes:
@@ -80,7 +88,7 @@ class Survey(NamedTuple):
 
 
 def survey(shell: Shell, layout: Layout, broker: tuple[str, int] | None = None) -> Survey:
-    names = ("unit_prefix", "stamps", "settings", "programs", "logs")
+    names = ("unit_prefix", "stamps", "settings", "programs", "logs", "state")
     question: dict[str, Any] = {name: getattr(layout, name) for name in names}
     folders = [layout.programs, layout.settings, layout.state]
     question |= {"units": UNITS, "broker": broker, "folders": folders}
@@ -91,6 +99,8 @@ def survey(shell: Shell, layout: Layout, broker: tuple[str, int] | None = None) 
         return Survey(None, ssh_problem(shell, done.stderr))
     if b"entered" not in done.stdout:
         fix = "let this user run sudo; if that needs a password, add --ask-sudo-password"
+        if shell.sudo_password is not None:
+            fix = "check the password, which must be the same on all hosts that want one"
         problem = Problem("sudo", last_words(done.stderr, 1), fix)
         done = shell.run(command, source, root=False)
     if done.returncode:

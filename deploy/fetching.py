@@ -1,12 +1,9 @@
-"""Copies the basestation's logs to ordinary run folders."""
+"""Copies the basestation's logs, and the sensors' spools, to ordinary run folders."""
 
 import contextlib
 import json
 import logging
-import re
-import shlex
 import shutil
-import tarfile
 import tempfile
 import tomllib
 from pathlib import Path
@@ -14,73 +11,81 @@ from pathlib import Path
 import tomli_w
 
 from basestation.rounds.folder import STATE, Run
+from deploy import spools
 from deploy.blueprint import ORIGIN
 from deploy.facts import Facts
 from deploy.layout import BASE
-from deploy.site import Site, reached, unreached
-from deploy.ssh import Shell, last_words
+from deploy.site import FORMER, Site, reached, unreached
+from deploy.ssh import Shell
 from node_agent.errors import BadInput, RootwardError
+from node_agent.names import token
 
 log = logging.getLogger("rootward")
 
 _CURRENT = "current"
-_WANTED = re.compile(
+_WANTED = (
     r"run\.json|(origin|scenario)\.toml|plan\.csv|(latency|traces)(\.\d{6})?\.jsonl"
+    f"|spool/{spools.SPOOL}"
 )
-# GNU tar's status when a file grew as it was read, which a live log does.
-_GREW = 1
 
 
 def fetch(site: Site, out: Path | str | None = None, every: bool = False) -> list[Run]:
-    """The current log; or `every` log, each in a folder under `out`. A later fetch updates them."""
-    surveys = site.survey()
-    holders = {name: facts for name, facts in reached(surveys).items() if _logs_of(facts)}
+    """The current log; or `every` log, each in a folder under `out`. A later fetch updates them.
+
+    An agent's spool outlasts a log, so with `every` the spools get a folder of their own.
+    """
+    hosts = {host.name: host for host in (*site.cluster.hosts, *site.former_hosts())}
+    surveys, machines = site.survey(hosts.values()), dict[str, str]()
+    found = {n: f for n, f in reached(surveys).items() if machines.setdefault(f.boot_id, n) == n}
     missed = [f"host {name!r}: {problem}" for name, problem in unreached(surveys).items()]
-    if not every:
-        # A host that was the basestation before has logs too.
-        holders = {name: f for name, f in holders.items() if BASE in f.services} or holders
-    if not holders:
+    if not any(facts.has_data for facts in found.values()):
         hint = missed[0] if missed else "run `rootward deploy up` first, or check --name"
         raise RootwardError(f"found no round logged by {site.layout.name!r}; {hint}")
-    if not every and (
-        len(holders) > 1 or not next(iter(holders.values())).last_rounds.get(_CURRENT)
-    ):
-        raise RootwardError(
-            "there are only earlier logs, and no current one; fetch them with --all"
-        )
     for line in missed:
         log.warning("not looking on %s", line)
+    holders = {name: facts for name, facts in found.items() if _logs_of(facts)}
     runs = []
-    for name, facts in holders.items():
-        shell = site.shell(site.cluster.host(name))
-        for folder in _logs_of(facts) if every else [_CURRENT]:
+    for name in holders if every else [_current_holder(holders)]:
+        for folder in _logs_of(holders[name]) if every else [_CURRENT]:
             with tempfile.TemporaryDirectory() as scratch:
                 copy = Path(scratch)
-                _download(shell, f"{site.layout.logs}/{folder}", copy)
+                roots = _download(site.shell(hosts[name]), f"{site.layout.logs}/{folder}", copy)
                 own = f"{site.layout.name}-{_series(copy):013x}"
                 place = Path(out) if out and not every else Path(out or "runs", own)
                 runs.append(_deliver(copy, place))
+                spools.keep(roots, place / "spool")
+    place = Path(out or "runs", f"{site.layout.name}-spool") if every else runs[0].folder / "spool"
+    for name, facts in found.items():
+        if facts.has_spools:
+            own = token(name.removesuffix(FORMER))
+            spools.fetch_spools(site.shell(hosts[name]), site.layout.state, place / own)
     return runs
+
+
+def _current_holder(holders: dict[str, Facts]) -> str:
+    """A host that was the basestation before has logs too."""
+    names = [name for name, facts in holders.items() if BASE in facts.services] or list(holders)
+    if len(names) != 1 or not holders[names[0]].last_rounds.get(_CURRENT):
+        raise RootwardError(
+            "there are only earlier logs or spools, and no current log; fetch them with --all"
+        )
+    return names[0]
 
 
 def _logs_of(facts: Facts) -> list[str]:
     return sorted(name for name, last in facts.last_rounds.items() if last and name != _CURRENT)
 
 
-def _download(shell: Shell, folder: str, copy: Path) -> None:
-    with tempfile.TemporaryFile() as packed:
-        command = f"cd {shlex.quote(folder)} && tar -cf - *.json *.toml *.csv *.jsonl"
-        done = shell.run(command, stdout=packed)
-        if done.returncode not in (0, _GREW) or not packed.tell():
-            raise RootwardError(f"host {shell.host.name!r}: {last_words(done.stderr)}")
-        packed.seek(0)
-        with tarfile.open(fileobj=packed) as archive:
-            for entry in archive:
-                if entry.isfile() and _WANTED.fullmatch(entry.name):
-                    source = archive.extractfile(entry)
-                    assert source is not None
-                    (copy / entry.name).write_bytes(_whole(entry.name, source.read()))
+def _download(shell: Shell, folder: str, copy: Path) -> dict[str, bytes]:
+    """Writes the log's files to `copy`, and returns the root's spools."""
+    roots = {}
+    for name, data in spools.download(shell, folder, _WANTED):
+        if name.startswith("spool/"):
+            roots[name.removeprefix("spool/")] = data
+        else:
+            (copy / name).write_bytes(_whole(name, data))
     _restore_scenario(copy)
+    return roots
 
 
 def _whole(name: str, data: bytes) -> bytes:

@@ -9,6 +9,12 @@ ARCHITECTURES = ("aarch64", "armv7l", "armv6l", "x86_64")
 _PYTHON, _SYSTEMD = [3, 11], 252
 _DISK_MB, _AGENT_MB = 200, 20
 _NEWER = "use Raspberry Pi OS Bookworm or later"
+VOLATILE_JOURNAL = Problem(
+    "journal",
+    "it is kept in memory, so `deploy logs` shows nothing from before a reboot",
+    "put the lines [Journal] and Storage=persistent in "
+    "/etc/systemd/journald.conf.d/99-persistent.conf, and reboot",
+)
 
 
 class Part(NamedTuple):
@@ -44,6 +50,18 @@ def problems(facts: Facts, part: Part) -> Iterator[Problem]:
         yield Problem("broker", "it has neither Mosquitto nor apt", "install Mosquitto there")
     if found := _path_problem(facts, part):
         yield Problem("broker", *found)
+
+
+def warnings(facts: Facts) -> Iterator[Problem]:
+    """What does not stop a deployment, but is the host's default and is likely to surprise."""
+    for interface in facts.saving_power:
+        yield Problem(
+            "Wi-Fi",
+            f"power saving is on for {interface}, which can add 100 ms to a hop",
+            "run `sudo nmcli connection modify CONNECTION wifi.powersave 2`, and reboot",
+        )
+    if facts.volatile_journal:
+        yield VOLATILE_JOURNAL
 
 
 def _path_problem(facts: Facts, part: Part) -> tuple[str, str] | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -16,6 +17,10 @@ _SSH_OPTIONS = {
     "-l": ("ansible_user", "ansible_ssh_user"),
     "-i": ("ansible_ssh_private_key_file", "ansible_private_key_file"),
 }
+_SWITCHES = ("rootward_system_packages", "rootward_pure_python")
+# The spellings that Ansible itself takes for a boolean.
+_TRUTH = dict.fromkeys(("true", "yes", "on", "y", "t", "1"), True)
+_TRUTH |= dict.fromkeys(("false", "no", "off", "n", "f", "0"), False)
 _SSH_WORDS = ("ansible_ssh_common_args", "ansible_ssh_extra_args")
 
 
@@ -42,7 +47,10 @@ def read_inventory(path: Path) -> Cluster:
 
 def from_listing(path: Path, listing: dict[str, Any]) -> Cluster:
     """A group named `rootward` limits the hosts to its own."""
-    variables = listing.get("_meta", {}).get("hostvars", {})
+    variables = {
+        host: {key: _typed(key, value) for key, value in own.items()}
+        for host, own in listing.get("_meta", {}).get("hostvars", {}).items()
+    }
     names = _members(listing, "rootward" if "rootward" in listing else "all")
     settings: dict[str, Any] = {}
     for role in ("basestation", "broker"):
@@ -55,6 +63,19 @@ def from_listing(path: Path, listing: dict[str, Any]) -> Cluster:
         own = variables.get(name, {})
         settings |= {key: own[f"rootward_{key}"] for key in _SETTINGS if f"rootward_{key}" in own}
     return make_cluster(path, [_host(path, n, variables.get(n, {})) for n in names], settings)
+
+
+def _typed(key: str, value: Any) -> Any:
+    """An INI inventory gives as text whatever is not a Python literal."""
+    if key in _SWITCHES:
+        return _TRUTH.get(str(value).lower(), value)
+    if key == "rootward_broker_port" and str(value).isdecimal():
+        return int(value)
+    if key in ("rootward_requires", "rootward_readers") and isinstance(value, str):
+        # A comma also joins the bounds of one requirement, as in `a>=1,<2`, and its extras.
+        items = re.split(r",(?!\s*[<>=!~])(?![^\[]*\])", re.sub(r"^\[(.*)\]$", r"\1", value))
+        return [item.strip() for item in items if item.strip()]
+    return value
 
 
 def _members(listing: dict[str, Any], group: str) -> list[str]:

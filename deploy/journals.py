@@ -2,18 +2,23 @@
 
 import contextlib
 import json
+import logging
 import shlex
 import subprocess
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from basestation.scenario.cells import listed
 from deploy.facts import Facts
+from deploy.fitness import VOLATILE_JOURNAL
 from deploy.layout import Layout
 from deploy.site import Site, reached, unreached
 from deploy.ssh import last_words
 from node_agent.errors import BadInput
 from node_agent.names import token
+
+log = logging.getLogger("rootward")
 
 
 def logs(
@@ -38,6 +43,8 @@ def logs(
         if node is None:
             raise BadInput(f"{site.layout.name!r} is not deployed; run `rootward deploy up`")
         raise BadInput(f"no agent of node {node!r} is deployed; the root is in the basestation")
+    if forgetful := [name for name, facts in hosts.items() if facts.volatile_journal]:
+        log.warning("%s: %s", listed(forgetful), VOLATILE_JOURNAL)
     units = shlex.quote(site.layout.unit(wanted or "*"))
     command = f"journalctl -q --all -o json -n {lines} -u {units}"
     # Without a terminal, nothing but the end of its input tells the host that we have gone.

@@ -21,6 +21,8 @@ class Layout:
         self.state_links = f"/var/lib/rootward/{name}"
         # Holds a run folder for each setup, and the link `current`.
         self.logs = f"{self.state}/{BASE}"
+        # Belongs to the broker's user, while the broker runs.
+        self.broker_runtime = f"/run/rootward-{name}.{BROKER}"
         # A name has no dot, so no other deployment's units begin like this.
         self.unit_prefix = f"rootward-{name}."
 

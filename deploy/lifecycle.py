@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from basestation.rounds.logfile import Record
-from basestation.rounds.setup import Setup, prepare
+from basestation.rounds.setup import Setup, prepare, resuming
 from basestation.scenario.cells import listed
 from basestation.scenario.faults import note_left_out
 from basestation.scenario.inputs import load_inputs
@@ -17,13 +17,13 @@ from basestation.scenario.keys import Scenario
 from deploy import changes
 from deploy.applying import OnChange, apply
 from deploy.blueprint import Blueprint
-from deploy.bundle import NoWheel
 from deploy.changes import Step
-from deploy.checking import Checkup, examine, find_route
+from deploy.checking import Checkup, examine, find_route, try_our_broker
 from deploy.facts import Facts
 from deploy.hosts import Host
 from deploy.placement import Placement, place
 from deploy.proof import prove
+from deploy.resolving import NoWheel
 from deploy.site import Site, reached, unreached
 
 log = logging.getLogger("rootward")
@@ -54,7 +54,10 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     placement = Placement(base, cluster.broker or base, {})
     if with_nodes:
         placement = place(cluster, load_inputs(scenario).model.network)
-    return examine(site, placement, find_route(site, scenario, placement))
+    route = find_route(site, scenario, placement)
+    checkup = examine(site, placement, route)
+    try_our_broker(site, route, checkup)
+    return checkup
 
 
 def up(
@@ -67,20 +70,23 @@ def up(
     on_change: OnChange = _quietly,
 ) -> Outcome:
     """Bring the hosts to the scenario, then wait up to `wait_s` for a round that proves it."""
-    setup = prepare(scenario, MAX_NODES)
+    setup = prepare(scenario, MAX_NODES, service=True)
     placement = place(site.cluster, setup.model.network)
     _warn_of_surprises(site, scenario, placement)
     route = find_route(site, scenario, placement)
     checkup = examine(site, placement, route)
     outcome = Outcome(failures=checkup.failures)
+    if not new_log and (base := checkup.facts.get(placement.basestation)):
+        setup = resuming(setup, [name for name, last in base.last_rounds.items() if last])
     with _rehearsal(site) if dry_run else contextlib.nullcontext(site) as own:
         blueprint = Blueprint(site.cluster, site.layout, setup, placement, route, lambda: own.vault)
         work = _work(blueprint, checkup, new_log, outcome)
-        former, leaving = _leaving(site, checkup)
+        former = site.former_hosts()
+        leaving, bare = _leaving(site, former, checkup)
         broker, ours = asdict(route.broker), route.host is not None
         own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
         carry_out(site, work | leaving, outcome, dry_run, on_change)
-        left = [host for host in former if host not in leaving or host.name in outcome.failures]
+        left = [host for host in former if host not in bare or host.name in outcome.failures]
         own.remember([*site.cluster.hosts, *left])
     if not dry_run and not outcome.failures and wait_s:
         facts = checkup.facts[placement.basestation]
@@ -96,7 +102,7 @@ def up(
 def down(
     site: Site, *, purge: bool = False, dry_run: bool = False, on_change: OnChange = _quietly
 ) -> Outcome:
-    """Remove all that `up` installed. The logs stay on the basestation's host, unless `purge`."""
+    """Remove all that `up` installed. The logs and spools stay on their hosts, unless `purge`."""
     hosts = [*site.cluster.hosts, *site.former_hosts()]
     surveys = site.survey(hosts)
     facts, outcome = reached(surveys), Outcome(failures=unreached(surveys))
@@ -108,6 +114,9 @@ def down(
     carry_out(site, work, outcome, dry_run, on_change)
     if not dry_run and not outcome.failures:
         shutil.rmtree(site.home, ignore_errors=True)
+        former = [host for host in machines.values() if host not in site.cluster.hosts]
+        if not purge and (holders := [host for host in former if facts[host.name].has_data]):
+            site.remember(holders)
     return outcome
 
 
@@ -168,21 +177,26 @@ def _ends_log(setup: Setup, facts: Facts, asked: bool) -> bool:
     return asked or (last["number"] >= setup.rounds(service=True) and last["status"] != "complete")
 
 
-def _leaving(site: Site, checkup: Checkup) -> tuple[list[Host], dict[Host, list[Step]]]:
-    """Hosts that have left the user's file, and the steps for those that can be cleared now."""
-    former = site.former_hosts()
+def _leaving(
+    site: Site, former: list[Host], checkup: Checkup
+) -> tuple[dict[Host, list[Step]], list[Host]]:
+    """The steps for the former hosts that can be cleared now, and those to forget after that.
+
+    One that keeps a log or a spool is remembered, so that `fetch` and `down --purge` find it.
+    """
     # A former host may be a present one by another name, which only its facts can tell.
     if len(checkup.facts) < len(site.cluster.hosts):
-        return former, {}
+        return {}, []
     surveys, present = site.survey(former), {facts.boot_id for facts in checkup.facts.values()}
     for name, problem in unreached(surveys).items():
-        log.warning("%r may still have our services: %s", name, problem)
+        log.warning("%r may still have our services or spools: %s", name, problem)
     facts = reached(surveys)
-    return former, {
-        host: [] if seen.boot_id in present else changes.to_remove(site.layout, seen, purge=False)
-        for host in former
-        if (seen := facts.get(host.name))
-    }
+    seen = {host: facts[host.name] for host in former if host.name in facts}
+    gone = {host: each for host, each in seen.items() if each.boot_id not in present}
+    return (
+        {host: changes.to_remove(site.layout, each, purge=False) for host, each in gone.items()},
+        [host for host in seen if host not in gone or not gone[host].has_data],
+    )
 
 
 @contextlib.contextmanager

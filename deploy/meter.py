@@ -23,7 +23,9 @@ from node_agent.running import run
 from node_agent.topics import Topics, sender_of
 
 _PATIENCE_S = 30
-_ASK, _ANSWER = b"?", b"!"
+_PART, _ASK, _ANSWER = b".", b"?", b"!"
+# What a PUBLISH takes beside its topic and payload: a header of up to 5 bytes, and 2 of length.
+_FRAMING = 7
 
 
 class Meter:
@@ -54,11 +56,15 @@ class Meter:
         return max(await self._median_trip(peer, size) - there_and_back / 2, there_and_back / 2)
 
     async def _median_trip(self, peer: str, size: int) -> float:
-        payload, times = _ASK + os.urandom(size), list[float]()
+        topic, times = self._topics.to(peer, self._address), list[float]()
+        room = self._task["max_message"] - _FRAMING - len(topic) - len(_ASK)
+        full, rest = divmod(size, room)
+        payloads = [*[_PART + os.urandom(room)] * full, _ASK + os.urandom(rest)]
         while len(times) < 5 or (sum(times) < 0.3 and len(times) < 100):
             self._answered.clear()
             start = time.perf_counter()
-            self.link.publish(self._topics.to(peer, self._address), payload)
+            for payload in payloads:
+                self.link.publish(topic, payload)
             await asyncio.wait_for(self._answered.wait(), _PATIENCE_S)
             times.append(time.perf_counter() - start)
         return statistics.median(times)
@@ -66,7 +72,7 @@ class Meter:
     def _receive(self, topic: str, payload: bytes) -> None:
         if payload == _ANSWER:
             self._answered.set()
-        else:
+        elif payload.startswith(_ASK):
             self.link.publish(self._topics.to(sender_of(topic), self._address), _ANSWER)
 
 
@@ -81,7 +87,7 @@ async def _serve(task: dict[str, Any]) -> None:
             answer = await ask(*arguments), None
         except TimeoutError:
             answer = None, f"no answer through the broker in {_PATIENCE_S} s; see `deploy check`"
-        except Exception as error:
+        except usercode.FAILURES as error:
             answer = None, f"the reducer raised {usercode.describe(error)}"
         # The user's reducer may have printed half a line.
         print("\n" + json.dumps({"meter": answer}), flush=True)

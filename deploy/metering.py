@@ -71,6 +71,7 @@ def measure_hosts(
     batch, units = sizes_to_measure(setup.model)
     size = math.ceil(units * statistics.fmean(len(pack(reading)) for reading in sample))
     task = {"reducer": setup.reducer, "sample": sample, "batch": batch}
+    task["max_message"] = setup.terms.max_message
     with _meters(site, setup, placement, task | {"name": site.layout.name}) as meters:
         log.info("measuring the reducer on %d hosts, and %d links", len(set(where)), len(pairs))
         return Measurements(

@@ -23,7 +23,8 @@ require_certificate true
 use_identity_as_username true
 use_username_as_clientid true
 allow_anonymous false
-acl_file {folder}/acl
+acl_file {runtime}/acl
+max_packet_size {max_packet}
 set_tcp_nodelay true
 max_queued_messages 0
 retain_available false
@@ -52,9 +53,27 @@ sync -f .; touch ready
 """
 
 
-def settings(layout: Layout, port: int) -> str:
-    key = layout.secret(BROKER, "identity.pem")
-    return _SETTINGS.format(port=port, folder=layout.folder(BROKER), key=key)
+def settings(layout: Layout, port: int, max_packet: int) -> str:
+    return _SETTINGS.format(
+        port=port,
+        folder=layout.folder(BROKER),
+        key=layout.secret(BROKER, "identity.pem"),
+        runtime=layout.broker_runtime,
+        max_packet=max_packet,
+    )
+
+
+def own_acl(layout: Layout) -> list[str]:
+    """Directives that give the broker a private copy of its ACL.
+
+    Newer Mosquitto wants that file to belong to its own user and group, which exist only while the
+    service runs.
+    """
+    runtime = layout.broker_runtime
+    return [
+        f"RuntimeDirectory={runtime.removeprefix('/run/')}",
+        f"ExecStartPre=install -m 600 {layout.folder(BROKER)}/acl {runtime}/acl",
+    ]
 
 
 def unpack_script(layout: Layout) -> str:
@@ -82,9 +101,12 @@ def round_rights(
     reports = topics.results, topics.status
     writes = [("write", topic) for topic in (topics.to("+", BASE), topics.everyone, *reports)]
     rights = {user_of(BASE, base_host): [*of_node(root), ("read", topics.to(BASE, "+")), *writes]}
+    # A starting basestation asks for the status as a watcher does, to find a rival.
+    asks = ("write", topics.watch)
+    rights[user_of(BASE, base_host)] += [asks, ("read", topics.watch), ("read", topics.status)]
     rights |= {user_of(token(node), host): of_node(node) for node, host in agents.items()}
     for user in (*WATCHERS, *map(reader_user, readers)):
-        rights[user] = [("read", topic) for topic in reports]
+        rights[user] = [*(("read", topic) for topic in reports), asks]
     return rights
 
 

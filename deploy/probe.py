@@ -28,10 +28,13 @@ LOG_TAIL = "LC_ALL=C; tail -qn 2 latency*.jsonl 2>/dev/null"
 
 def facts(question: dict[str, Any]) -> dict[str, Any]:
     booted = Path("/run/systemd/system").is_dir()
+    # Of two copies of a package, Python imports the first.
+    installed = list(importlib.metadata.distributions())
     found = {
         "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         "python": sys.executable,
         "version": sys.version_info[:2],
+        "micro": sys.version_info[2],
         "has_venv": importlib.util.find_spec("venv") is not None,
         "machine": platform.machine(),
         "bits": 64 if sys.maxsize > 2**32 else 32,
@@ -42,7 +45,10 @@ def facts(question: dict[str, Any]) -> dict[str, Any]:
         "groups": [group.gr_name for group in grp.getgrall()],
         "mosquitto": shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin:/usr/bin"),
         "has_apt": shutil.which("apt-get") is not None,
-        "packages": {each.name: each.version for each in importlib.metadata.distributions()},
+        "packages": {each.name: each.version for each in reversed(installed) if each.name},
+        "saving_power": saving_power(Path("/sys/class/net")),
+        # Where the journal is kept on disk, this one is moved there at boot.
+        "volatile_journal": any(Path("/run/log/journal").glob("*/system.journal")),
         **(_path_to(*question["broker"]) if question["broker"] else {}),
     }
     return {**found, **(_ours(question) if os.geteuid() == 0 and booted else {})}
@@ -66,12 +72,28 @@ def _ours(question: dict[str, Any]) -> dict[str, Any]:
         "nodes": {p.parent.name: _text(p) for p in settings if p.name == "node"},
         "programs": {path.name: (path / "ready").exists() for path in programs},
         "folders": [path for path in question["folders"] if Path(path).exists()],
+        "has_spools": any(Path(question["state"]).glob("*/*.spool*")),
         "last_rounds": {
             path.name: last_round(path)
             for path in Path(question["logs"]).glob("*")
             if path.is_dir()
         },
     }
+
+
+def saving_power(interfaces: Path) -> list[str]:
+    """The Wi-Fi interfaces that are in use and sleep between packets, as far as `iw` can tell."""
+    iw = shutil.which("iw", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/sbin")
+    if iw is None:
+        return []
+    radios = sorted(path.parent for path in interfaces.glob("*/phy80211"))
+    return [
+        radio.name
+        for radio in radios
+        if _text(radio / "operstate").strip() == "up"
+        and b"Power save: on"
+        in subprocess.run([iw, "dev", radio.name, "get", "power_save"], capture_output=True).stdout
+    ]
 
 
 def last_round(folder: Path) -> dict[str, Any] | None:

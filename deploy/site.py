@@ -14,10 +14,12 @@ from deploy.facts import Facts, Survey, survey
 from deploy.hosts import Cluster, Host, read_hosts
 from deploy.inventory import read_inventory
 from deploy.layout import Layout
-from deploy.ssh import Shell, on_each, shells
+from deploy.ssh import Shell, Sudo, on_each, shells
 from deploy.vault import Vault, write_private
 from node_agent.errors import BadInput
 from node_agent.topics import Topics
+
+FORMER = " (former)"
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,29 @@ class Site:
     layout: Layout
     home: Path
     shell: Callable[[Host], Shell]
+    sudo: Sudo
 
     @functools.cached_property
     def vault(self) -> Vault:
         return Vault(self.home)
 
-    def survey(self, hosts: Iterable[Host] | None = None) -> dict[str, Survey]:
-        hosts = self.cluster.hosts if hosts is None else hosts
-        return on_each(hosts, lambda host: survey(self.shell(host), self.layout))
+    def survey(
+        self,
+        hosts: Iterable[Host] | None = None,
+        broker: Callable[[Host], tuple[str, int] | None] = lambda host: None,
+    ) -> dict[str, Survey]:
+        """Every command begins with this, so here the user is asked for sudo's password."""
+
+        def look(host: Host) -> Survey:
+            return survey(self.shell(host), self.layout, broker(host))
+
+        hosts = list(self.cluster.hosts if hosts is None else hosts)
+        found = on_each(hosts, look)
+        refused = [h for h in hosts if (p := found[h.name].problem) and p.check == "sudo"]
+        if refused and self.sudo.password is None and self.sudo.ask:
+            self.sudo.password = self.sudo.ask()
+            found |= on_each(refused, look)
+        return found
 
     def memory(self) -> dict[str, Any]:
         """Of the last `up`: its `hosts`, the `broker`'s fields, and whether that is `ours`."""
@@ -54,7 +71,7 @@ class Site:
             (name, to, tuple(options)) for name, to, options, *_ in self.memory().get("hosts", ())
         ]
         return [
-            Host(f"{name.removesuffix(' (former)')} (former)", target, options)
+            Host(name.removesuffix(FORMER) + FORMER, target, options)
             for name, target, options in known
             if (target, options) not in routes
         ]
@@ -68,7 +85,10 @@ def load_cluster(path: Path) -> Cluster:
 
 @contextlib.contextmanager
 def open_site(
-    hosts: Path | str, name: str | None = None, sudo_password: str | None = None
+    hosts: Path | str,
+    name: str | None = None,
+    sudo_password: str | None = None,
+    ask_password: Callable[[], str] | None = None,
 ) -> Iterator[Site]:
     """Without a name, it is the deployment that `up` last made from this file of hosts."""
     cluster = load_cluster(Path(hosts))
@@ -76,8 +96,9 @@ def open_site(
     home = state / "clusters" / hashlib.sha256(bytes(Path(hosts).resolve())).hexdigest()[:12]
     if name is None:
         name = (home / "last.name").read_text() if (home / "last.name").exists() else "default"
-    with shells(sudo_password) as shell:
-        yield Site(cluster, Layout(Topics(name).name), home / name, shell)
+    sudo = Sudo(sudo_password, ask_password)
+    with shells(sudo) as shell:
+        yield Site(cluster, Layout(Topics(name).name), home / name, shell, sudo)
 
 
 def reached(surveys: dict[str, Survey]) -> dict[str, Facts]:

@@ -7,6 +7,8 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -20,13 +22,16 @@ from node_agent.errors import RootwardError
 T = TypeVar("T")
 
 PARALLEL = 32
+# By its default MaxStartups, a jump host drops connections once ten have yet to log in.
+_LOGINS = threading.BoundedSemaphore(8)
 SSH_FAILED = 255
 # Scripts travel on standard input, where they have no limit of length.
 RUN_INPUT = 'script=$(cat) && eval "set -e; $script"'
 
+_CONNECT_S = 15
 _OPTIONS = (
     "BatchMode=yes",
-    "ConnectTimeout=15",
+    f"ConnectTimeout={_CONNECT_S}",
     "ServerAliveInterval=10",
     "ClearAllForwardings=yes",
     "RemoteCommand=none",
@@ -62,9 +67,15 @@ class Shell:
         wrapper = _WITH_PASSWORD if asks else _AS_ROOT
         words = ["sh", "-c", wrapper, "sh", command] if root else ["sh", "-c", command]
         pipe = subprocess.PIPE
-        process = subprocess.Popen(
-            [*self.ssh(), shlex.join(words)], stdin=pipe, stdout=stdout, stderr=pipe
-        )
+        # The shared connection's socket appears when the login is over.
+        connected = Path(self.socket).exists
+        with contextlib.nullcontext() if connected() else _LOGINS:
+            process = subprocess.Popen(
+                [*self.ssh(), shlex.join(words)], stdin=pipe, stdout=stdout, stderr=pipe
+            )
+            deadline = time.monotonic() + _CONNECT_S
+            while not connected() and process.poll() is None and time.monotonic() < deadline:
+                time.sleep(0.01)
         if asks:
             tell(process, f"{self.sudo_password}\n".encode())
         return process
@@ -98,8 +109,16 @@ class Shell:
         return settings.get("hostname", self.host.target.rpartition("@")[2])
 
 
+@dataclass
+class Sudo:
+    """The password for all hosts that want one. `ask` gets it from the user, if one is there."""
+
+    password: str | None = field(default=None, repr=False)
+    ask: Callable[[], str] | None = None
+
+
 @contextlib.contextmanager
-def shells(sudo_password: str | None) -> Iterator[Callable[[Host], Shell]]:
+def shells(sudo: Sudo) -> Iterator[Callable[[Host], Shell]]:
     """Gives a host's shell, and closes all connections at the end."""
     if shutil.which("ssh") is None:
         raise RootwardError("there is no ssh command here; install OpenSSH's client")
@@ -110,7 +129,7 @@ def shells(sudo_password: str | None) -> Iterator[Callable[[Host], Shell]]:
         def shell(host: Host) -> Shell:
             route = hashlib.sha256(repr((host.target, host.ssh_options)).encode()).hexdigest()
             socket = f"{folder}/{route[:16]}"
-            opened[socket] = Shell(host, socket, sudo_password)
+            opened[socket] = Shell(host, socket, sudo.password)
             return opened[socket]
 
         try:

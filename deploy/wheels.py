@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import email
 import hashlib
 import importlib.metadata
 import io
@@ -11,7 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: rootward\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 _OF_AN_INSTALL = ("INSTALLER", "RECORD", "REQUESTED", "WHEEL", "direct_url.json")
@@ -25,6 +28,20 @@ class Wheel(NamedTuple):
     @property
     def project(self) -> str:
         return canonicalize_name(self.file.partition("-")[0])
+
+    @property
+    def version(self) -> Version:
+        return Version(self.file.split("-")[1])
+
+    @property
+    def is_pure(self) -> bool:
+        return self.file.endswith("-none-any.whl")
+
+    def requirements(self) -> list[Requirement]:
+        with zipfile.ZipFile(io.BytesIO(self.data)) as archive:
+            info = next(p for p in zipfile.Path(archive).iterdir() if p.suffix == ".dist-info")
+            metadata = email.message_from_string((info / "METADATA").read_text(encoding="utf-8"))
+        return [Requirement(line) for line in metadata.get_all("Requires-Dist", [])]
 
 
 def of_package(package: ModuleType) -> Wheel:

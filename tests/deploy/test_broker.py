@@ -1,5 +1,6 @@
 """Our settings and certificates, on a real Mosquitto on loopback."""
 
+import asyncio
 import socket
 import ssl
 import subprocess
@@ -8,15 +9,17 @@ from types import SimpleNamespace
 import pytest
 
 from deploy import mosquitto
+from deploy.meter import Meter
 from deploy.vault import Vault
 from emulator.broker import find_mosquitto, free_port
 from node_agent.names import token
 from node_agent.topics import Topics
-from tests.deploy.clients import admits, delivered
+from tests.deploy.clients import admits, connected, delivered
 from tests.deploy.standins import until
 from tests.support import needs
 
 TOPICS = Topics("default")
+LIMIT = 2000
 A, B, C = map(token, "abc")
 
 
@@ -24,8 +27,12 @@ A, B, C = map(token, "abc")
 def broker(tmp_path_factory):
     program, folder = needs(find_mosquitto(), "Mosquitto"), tmp_path_factory.mktemp("broker")
     vault, port = Vault(folder), free_port()
-    layout = SimpleNamespace(folder=lambda _: folder, secret=lambda *_: vault.server(["127.0.0.1"]))
-    settings = mosquitto.settings(layout, f"{port} 127.0.0.1") + "user root\n"
+    layout = SimpleNamespace(
+        folder=lambda _: folder,
+        secret=lambda *_: vault.server(["127.0.0.1"]),
+        broker_runtime=folder,
+    )
+    settings = mosquitto.settings(layout, f"{port} 127.0.0.1", LIMIT) + "user root\n"
     (folder / "conf").write_text(settings)
     rights = mosquitto.round_rights(TOPICS, "root", "pi", dict.fromkeys("abc", "pi"), ["chart"])
     (folder / "acl").write_text(mosquitto.acl(rights))
@@ -72,6 +79,46 @@ def test_a_node_cannot_throw_another_out(broker, client_id):
 def test_a_reader_hears_only_results_and_status(broker):
     topics = [TOPICS.everyone, TOPICS.to(A, "base"), TOPICS.results, TOPICS.status]
     assert delivered(*broker.at, broker.reader, broker.node("base"), topics) == topics[2:]
+
+
+def test_a_reader_may_ask_for_the_status_and_write_nothing_else(broker):
+    topics = [TOPICS.status, TOPICS.results, TOPICS.to("base", A), TOPICS.watch]
+    assert delivered(*broker.at, broker.node("base"), broker.reader, topics) == topics[3:]
+
+
+def test_the_basestation_hears_its_own_request_and_status(broker):
+    with connected(*broker.at, broker.node("base")) as (client, events):
+        assert events.get(timeout=20) == "in"
+        client.on_publish = None
+        client.subscribe("#")
+        assert events.get(timeout=20) == "subscribed"
+        for topic in (TOPICS.watch, TOPICS.status):
+            client.publish(topic)
+            assert events.get(timeout=20) == (topic, b"")
+
+
+@pytest.mark.parametrize(("size", "verdict"), [(LIMIT - 100, "acknowledged"), (LIMIT, "out")])
+def test_a_packet_over_the_limit_is_refused(broker, size, verdict):
+    with connected(*broker.at, broker.node(A)) as (client, events):
+        assert events.get(timeout=20) == "in"
+        client.publish(TOPICS.to(B, A), bytes(size), qos=1)
+        assert events.get(timeout=20) == verdict
+
+
+async def test_a_meter_times_a_packet_over_the_limit_in_parts(broker):
+    def meter(address):
+        keys = {"broker": f"mqtts://127.0.0.1:{broker.at[1]}", "ca_file": broker.at[2]}
+        keys["cert_file"] = broker.node(address)
+        return Meter({"name": "default", "address": address, "access": keys, "max_message": LIMIT})
+
+    meters = meter(A), meter(B)
+    async with asyncio.TaskGroup() as group:
+        links = [group.create_task(each.link.run()) for each in meters]
+        for each in meters:
+            await each.connect()
+        assert await meters[0].send(B, 10 * LIMIT) > 0
+        for link in links:
+            link.cancel()
 
 
 def test_the_certificates_pass_the_strict_check_of_newer_pythons(broker):

@@ -6,7 +6,8 @@ import pytest
 
 import node_agent
 from deploy import wheels
-from deploy.bundle import Bundler, NoWheel, Target
+from deploy.bundle import Bundler
+from deploy.resolving import NoWheel, Target
 from deploy.wheels import Wheel
 from node_agent.errors import BadInput
 from node_agent.messages import ReducerSpec
@@ -86,6 +87,69 @@ def test_a_compiled_library_comes_from_the_host_where_it_has_no_wheel(index):
     assert projects(bundler.for_agent(provided)) == AGENT | {"outer"}
     (index / outer.file).unlink()
     assert Bundler(["outer"]).for_agent(provided) == bundler.for_agent(provided)
+
+
+def publish(index, name, version, *needs, platform=None):
+    lines = "".join(f"Requires-Dist: {need}\n" for need in needs)
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{lines}"
+    wheel = wheels.build(name, version, {f"{name}-{version}.dist-info/METADATA": metadata.encode()})
+    file = wheel.file.replace("any", f"manylinux2014_{platform}") if platform else wheel.file
+    (index / file).write_bytes(wheel.data)
+
+
+def libraries(requires, architecture="armv7l", **target):
+    bundle = Bundler(requires).for_agent(Target(architecture, pure_python=True, **target))
+    return {w.project: str(w.version) for w in bundle.wheels if w.project not in AGENT}
+
+
+def test_markers_are_those_of_the_host(index):
+    publish(
+        index,
+        "outer",
+        "1",
+        "shim; python_full_version >= '3.99.2' and platform_machine == 'armv7l'",
+        "absent; python_version < '3.99' or platform_machine != 'armv7l'",
+        "plot; extra == 'plot' and sys_platform == 'linux'",
+        "absent; extra == 'test'",
+    )
+    publish(index, "shim", "1")
+    publish(index, "plot", "1")
+    requires = ["outer[plot]; python_version == '3.99'", "absent; python_version < '3.99'"]
+    assert libraries(requires, python=(3, 99, 2)).keys() == {"outer", "shim", "plot"}
+
+
+def test_a_dependency_without_a_wheel_does_not_bring_an_old_release(index):
+    publish(index, "board", "1")
+    publish(index, "board", "2", "ipc")
+    publish(index, "ipc", "1", platform="aarch64")
+    with pytest.raises(NoWheel, match=r"ipc for armv7l.*board 2 needs.*python3-ipc"):
+        libraries(["board"])
+    assert libraries(["board"], provided=(("ipc", "1"),)) == {"board": "2"}
+
+
+def test_a_newer_release_without_a_wheel_is_named(index, caplog):
+    publish(index, "board", "1")
+    (index / "board-2.tar.gz").touch()
+    assert libraries(["board"]) == {"board": "1"}
+    assert "get board 1, since pip gives no wheel of 2" in caplog.text
+
+
+def test_a_later_bound_changes_an_earlier_choice(index):
+    publish(index, "first", "1")
+    publish(index, "first", "2")
+    publish(index, "second", "1", "first<2")
+    assert libraries(["first", "second"]) == {"first": "1", "second": "1"}
+
+
+def test_the_hosts_own_compiled_library_is_not_hidden(index):
+    publish(index, "arrays", "2", platform="aarch64")
+    publish(index, "sketch", "1", "arrays")
+    publish(index, "solver", "1", "arrays>=2")
+    host = {"architecture": "aarch64", "provided": (("arrays", "1.24"), ("odd", "1-ubuntu+x y"))}
+    assert libraries(["arrays", "sketch"], **host) == {"sketch": "1"}
+    with pytest.raises(NoWheel, match=r"solver 1 needs, would hide the host's own 1\.24"):
+        libraries(["solver"], **host)
+    assert libraries(["solver", "arrays==2"], **host) == {"solver": "1", "arrays": "2"}
 
 
 def test_a_requirement_is_never_an_option():

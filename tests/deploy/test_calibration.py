@@ -7,6 +7,7 @@ from basestation.scenario.loading import load_scenario
 from deploy import calibration
 from deploy.metering import Measurements
 from deploy.placement import Placement
+from emulator.broker import free_port
 from node_agent.errors import BadInput
 from tests.support import rootward
 
@@ -50,3 +51,15 @@ def test_hosts_take_the_place_of_guesses(tmp_path):
     assert "--hosts" in rootward("calibrate", cwd=tmp_path, status=2).stderr
     both = rootward("calibrate", "--hosts=hosts.toml", "--slowdown=4", cwd=tmp_path, status=2)
     assert "leave out --slowdown" in both.stderr
+
+
+def test_a_live_sensor_needs_its_units(tmp_path):
+    (tmp_path / "sensor.py").write_text("def read(node): return [1] * 700")
+    (tmp_path / "config").touch()
+    host = f'{{ssh = "127.0.0.1", port = {free_port()}}}'
+    (tmp_path / "hosts.toml").write_text(f'ssh_config = "config"\n[hosts]\na = {host}')
+    (tmp_path / "s.toml").write_text('[network]\nnodes = 3\n[readings]\nsensor = "sensor.py:read"')
+    command = "calibrate", "s.toml", "--hosts=hosts.toml"
+    how = {"cwd": tmp_path, "env": {"XDG_STATE_HOME": str(tmp_path)}}
+    assert "--units" in rootward(*command, status=2, **how).stderr
+    assert "enable SSH" in rootward(*command, "--units=100", status=1, **how).stderr

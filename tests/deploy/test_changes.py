@@ -32,6 +32,7 @@ def test_the_same_scenario_again_changes_nothing(tmp_path):
     [
         ({"scheduler": "hold-all"}, ["restart the basestation"]),
         ({"reducer": "top-k"}, ["restart the basestation"]),
+        ({"max_message_kb": 16}, ["restart the broker", "restart the basestation"]),
         ({"nodes": 6}, ["restart the broker", "restart the basestation", "start node '5'"]),
     ],
 )

@@ -104,6 +104,18 @@ def test_a_second_up_changes_nothing(station, lab):
     assert invocations(lab) == before
 
 
+def test_check_logs_in_to_the_running_broker_from_each_host(station, lab):
+    assert station.deploy("check", "scenario.toml") == {"pi1": [], "pi2": [], "pi3": []}
+    assert lab.hosts[0].sh(f"journalctl -q -u {unit('broker')}").stdout.count("as check.") == 3
+
+
+def test_the_acl_is_private_to_the_brokers_user(lab):
+    pid = lab.hosts[0].sh(f"systemctl show -p MainPID --value {unit('broker')}").stdout.strip()
+    owner = lab.hosts[0].sh(f"stat -c '%u %g' /proc/{pid}").stdout.strip()
+    acl = "$(sed -n 's/^acl_file //p' /etc/rootward/default/broker/mosquitto.conf)"
+    assert lab.hosts[0].sh(f"stat -c '%u %g %a' {acl}").stdout == f"{owner} 600\n"
+
+
 def test_hosts_get_only_what_they_need(lab):
     def packages(host, kind):
         listing = host.sh(f"ls /opt/rootward/default/{kind}-*/lib/*/site-packages").stdout

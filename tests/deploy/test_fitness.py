@@ -8,7 +8,7 @@ import pytest
 
 from deploy import probe
 from deploy.facts import Facts
-from deploy.fitness import Part, problems
+from deploy.fitness import Part, problems, warnings
 from emulator.broker import free_port
 from tests.deploy.samples import FRESH
 from tests.support import rootward
@@ -51,6 +51,7 @@ def test_each_failure_has_its_fix(facts, part, check, fix):
 @pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
 def test_the_probe_needs_only_the_standard_library(tmp_path):
     places = dict.fromkeys(("units", "stamps", "settings", "programs", "logs"), str(tmp_path))
+    places["state"] = str(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as server:
         question = places | {"unit_prefix": "x", "folders": [], "broker": server.getsockname()}
         said = subprocess.check_output(
@@ -59,6 +60,21 @@ def test_the_probe_needs_only_the_standard_library(tmp_path):
     facts = Facts(**json.loads(said))
     assert facts.version == list(sys.version_info[:2])
     assert (facts.broker_path, facts.broker_is_loopback) == ("open", True)
+
+
+def test_power_saving_and_a_journal_in_memory_are_warnings(tmp_path, monkeypatch):
+    for name, state in (("wlan0", "up"), ("wlan1", "up"), ("wlan2", "down")):
+        (tmp_path / name / "phy80211").mkdir(parents=True)
+        (tmp_path / name / "operstate").write_text(f"{state}\n")
+    (iw := tmp_path / "iw").write_text(
+        '#!/bin/sh\n[ "$2" = wlan1 ] && echo "Power save: off" || echo "Power save: on"\n'
+    )
+    iw.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    facts = replace(FRESH, saving_power=probe.saving_power(tmp_path), volatile_journal=True)
+    assert facts.saving_power == ["wlan0"]
+    assert [warning.check for warning in warnings(facts)] == ["Wi-Fi", "journal"]
+    assert list(problems(facts, AGENTS)) == list(warnings(FRESH)) == []
 
 
 def test_the_last_round_is_the_last_whole_line(tmp_path):

@@ -124,6 +124,27 @@ def test_an_inventorys_groups_and_variables(tmp_path):
         from_listing(tmp_path, listing)
 
 
+@pytest.mark.parametrize(
+    ("text", "value"), [("true", True), ("Yes", True), (1, True), ("false", False), ("off", False)]
+)
+def test_an_ini_inventory_gives_its_values_as_text(tmp_path, text, value):
+    variables = {
+        "rootward_pure_python": text,
+        "rootward_system_packages": text,
+        "rootward_broker_port": "9000",
+        "rootward_requires": "smbus2>=0.4,<1, board[a,b]",
+        "rootward_readers": "[chart, alarm]",
+    }
+    listing = {"_meta": {"hostvars": {"a": variables}}, "all": {"hosts": ["a"]}}
+    cluster = from_listing(tmp_path, listing)
+    assert (cluster.system_packages, cluster.hosts[0].pure_python) == (value, value)
+    assert cluster.requires == ("smbus2>=0.4,<1", "board[a,b]")
+    assert (cluster.broker_port, cluster.readers) == (9000, ("chart", "alarm"))
+    variables["rootward_pure_python"] = "perhaps"
+    with pytest.raises(BadInput, match="true or false"):
+        from_listing(tmp_path, listing)
+
+
 def test_an_inventory_needs_ansible(monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(BadInput, match="install ansible-core"):

@@ -4,9 +4,11 @@ import csv
 import shutil
 import tomllib
 
+import msgpack
 import pytest
 
 from deploy.vault import Vault
+from node_agent.names import token
 from tests.deploy.standins import until
 from tests.deploy.workstation import Workstation
 from tests.support import REPOSITORY, needs, records
@@ -116,6 +118,45 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(station, lab):
     assert not (lab.hosts[1].root / "opt/rootward").exists()
 
 
+def test_spools_outlast_every_change_but_a_purge(station, lab):
+    def spooled(folder):
+        """The nodes whose readings are there, by the folder of their host."""
+        found = {}
+        for path in folder.rglob("*.spool"):
+            with path.open("rb") as file:
+                found.setdefault(path.parent.name, set()).update(next(msgpack.Unpacker(file))[2])
+        return found
+
+    (station.folder / "sensor.py").write_text("def read(node): return int(node)")
+    sensor = {"sensor": "sensor.py:read"}
+    station.write("s.toml", network={"units": 1}, readings=sensor, run={"period": 0.5})
+    station.write_hosts({"pi1": {"nodes": [0, 1]}, "pi2": {"nodes": [2, 3]}})
+    assert station.deploy("up", "s.toml", "--nodes", 4)["record"]["latency_steps"] is None
+    # Node 1 and node 2 move, node 3 is removed, and a host leaves.
+    station.write_hosts({"pi1": {"nodes": [0]}, "pi3": {"nodes": [1, 2]}})
+    station.deploy("up", "s.toml", "--nodes", 3)
+    station.rootward("deploy", "down")
+    expected = {token("pi1"): {1}, token("pi2"): {2, 3}, token("pi3"): {1, 2}}
+    assert spooled(station.fetch()) == expected | {"spool": {0}}
+    station.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert spooled(station.folder / "all/default-spool") == expected
+    station.rootward("deploy", "down", "--purge")
+    assert not any((host.root / "var/lib/private/rootward").exists() for host in lab.hosts)
+
+
+def test_a_sensors_paced_log_goes_on_until_a_new_one_is_asked_for(station):
+    (station.folder / "sensor.py").write_text("def read(node): return 1")
+    network, sensor = {"nodes": 3, "units": 1}, {"sensor": "sensor.py:read"}
+    station.write("s.toml", network=network, readings=sensor, run={"period": 0.5})
+    first = station.deploy("up", "s.toml", "--timing", "paced")["record"]
+    paced = station.fetch()
+    assert station.deploy("up", "s.toml")["record"]["number"] > first["number"]
+    assert station.fetch() == paced
+    assert station.deploy("up", "s.toml", "--new-log")["record"]["latency_steps"] is None
+    station.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert len(list(station.folder.glob("all/*/latency.jsonl"))) == 2
+
+
 def test_a_run_that_ended_without_a_host_is_run_again(station, lab):
     station.write(
         "s.toml", network={"nodes": 4}, run=QUICK | {"period": 10, "rounds": 2, "patience": 1}
@@ -152,7 +193,7 @@ def test_the_users_broker_by_password_and_by_certificate(station, lab, theirs, t
     assert "username" in station.rootward("deploy", "up", *by_password, "wrong", status=2).stderr
     stranger = "--ca-file", Vault(tmp_path / "stranger").ca_file
     refused = station.rootward("deploy", "up", *by_password, "password", *stranger, status=2)
-    assert "CERTIFICATE" in refused.stderr
+    assert "ca_file" in refused.stderr
     assert station.deploy("up", *by_password, "password")["record"]["result"]["count"] == 400
     folder = station.fetch()
     assert not any(PASSWORD in path.read_text() for path in folder.iterdir())
@@ -203,7 +244,8 @@ def test_hosts_may_come_from_an_ansible_inventory(station, lab):
     needs(shutil.which("ansible-inventory"), "Ansible")
     (station.folder / "inventory.ini").write_text(
         f"[rootward]\nhall ansible_host={lab.hosts[0].address} rootward_nodes=1,2\n"
-        "pi2 ansible_port=22\n[rootward_basestation]\npi2\n[others]\npi3\n"
+        "pi2 ansible_port=22 rootward_pure_python=true\n"
+        "[rootward_basestation]\npi2\n[others]\npi3\n"
         f"[all:vars]\nansible_ssh_common_args=-F {lab.ssh_config}\n"
     )
     inventory = "--hosts", "inventory.ini"

@@ -1,0 +1,55 @@
+"""The scripts that a host runs, on a folder here."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from deploy import changes, spools
+from deploy.hosts import Host
+from deploy.layout import Layout
+from tests.deploy.samples import FRESH
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
+
+
+def test_only_a_purge_deletes_a_spool(tmp_path, monkeypatch):
+    layout = Layout("default")
+    for name in ("programs", "settings", "stamps", "state", "state_links"):
+        setattr(layout, name, str(tmp_path / name))
+    monkeypatch.setattr(changes, "UNITS", str(tmp_path / "units"))
+    monkeypatch.setattr(changes, "_PARENTS", ())
+    for name in ("na", "nb"):
+        (tmp_path / "state" / name).mkdir(parents=True)
+    (spool := tmp_path / "state/na/na.spool").write_bytes(b"readings")
+    folders = [layout.programs, layout.settings, layout.state]
+    facts = replace(FRESH, services={"na": {}, "nb": {}}, folders=folders)
+
+    def down(purge):
+        for step in changes.to_remove(layout, facts, purge):
+            subprocess.run(["sh", "-ec", f"systemctl() {{ :; }}\n{step.script}"], check=True)
+
+    down(purge=False)
+    assert list(tmp_path.glob("state/**/*")) == [spool.parent, spool]
+    down(purge=True)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_later_fetch_loses_no_readings(tmp_path):
+    def run(command, stdout):
+        return subprocess.run(["sh", "-c", command], stdout=stdout, stderr=subprocess.PIPE)
+
+    def fetched(data):
+        (tmp_path / "state/na/na.spool").write_bytes(data)
+        shell = SimpleNamespace(run=run, host=Host("a", "a"))
+        spools.fetch_spools(shell, str(tmp_path / "state"), tmp_path / "out")
+        return {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+
+    (tmp_path / "state/na").mkdir(parents=True)
+    (tmp_path / "state/na/notes").touch()
+    assert fetched(b"1") == {"na.spool": b"1"}
+    assert fetched(b"12") == {"na.spool": b"12"}
+    (tmp_path / "state/na/na.spool.old").write_bytes(b"34")
+    assert fetched(b"5") == {"na.spool": b"5", "na.spool.old": b"34", "na.spool.1": b"12"}
