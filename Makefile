@@ -3,7 +3,13 @@ VENV := .venv
 BIN := $(VENV)/bin
 BENCHMARKS ?= emulator replanning kernel schedulers experiments readings report
 
-.PHONY: demo test lint bench soak test-deploy
+NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+# A failed try can leave an environment with an old Python or without pip. It is made again.
+REPAIR := $(shell { $(BIN)/python $(NEW_ENOUGH) && $(BIN)/python -c 'import pip'; } 2>/dev/null || echo venv)
+# The newest releases of some libraries have no wheels for Intel Macs, and would need compilers.
+INSTALL := $(BIN)/python -m pip install -q --prefer-binary
+
+.PHONY: venv demo test lint bench soak test-deploy
 
 demo: $(VENV)/installed
 	$(BIN)/rootward emulate
@@ -26,13 +32,17 @@ soak: $(VENV)/installed-dev
 test-deploy: $(VENV)/installed-dev
 	$(BIN)/pytest -v -rP -m standins tests/deploy
 
-$(BIN)/python:
+venv:
+	@$(PYTHON) $(NEW_ENOUGH) 2>/dev/null || { \
+	    echo "Rootward needs Python 3.11 or newer, but $(PYTHON) is $$($(PYTHON) -V 2>/dev/null || echo older or missing)."; \
+	    echo "Install one and name it, as in: make $(or $(MAKECMDGOALS),demo) PYTHON=python3.12"; exit 1; } >&2
+	@$(BIN)/python $(NEW_ENOUGH) 2>/dev/null || rm -rf $(VENV)
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e .
+$(VENV)/installed: pyproject.toml $(REPAIR)
+	$(INSTALL) -e .
 	touch $@
 
-$(VENV)/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[dev]'
+$(VENV)/installed-dev: pyproject.toml $(REPAIR)
+	$(INSTALL) -e '.[dev]'
 	touch $@ $(VENV)/installed
