@@ -1,7 +1,9 @@
 """Measures points on a Dask cluster that the user names."""
 
 import logging
+import shlex
 import socket
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,5 +64,6 @@ def _distributed() -> Any:
     try:
         import distributed
     except ImportError:
-        raise BadInput("--dask needs Dask; install it with pip install 'rootward[dask]'") from None
+        install = f"{shlex.quote(sys.executable)} -m pip install 'dask[distributed]'"
+        raise BadInput(f"--dask needs Dask; install it with {install}") from None
     return distributed

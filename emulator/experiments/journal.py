@@ -1,7 +1,8 @@
 """What a sweep has measured so far, kept beside its CSV file so that it can resume.
 
-The first line marks the file as ours. Each other line is a point's key and rows, or the digest
-of a CSV file that the sweep wrote.
+The first line marks the file as ours. Each other line is a point's key and rows, the digests of
+the code and files that the next points rest on, or the digest of a CSV file that the sweep wrote.
+Format 1 had no digests of code, so it can be read but not continued.
 """
 
 import contextlib
@@ -14,16 +15,19 @@ from typing import Any, BinaryIO
 from emulator.experiments.points import Row
 from node_agent.errors import BadInput
 
-_MARK = b'{"rootward": "sweep journal", "format": 1}\n'
+_MARK = b'{"rootward": "sweep journal", "format": 2}\n'
+_MARKS = (_MARK, _MARK.replace(b"2", b"1"))
 
 
 class Journal:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.rows: dict[str, list[Row]] = {}
         self.written: set[str] = set()
+        self.sources: dict[str, str] = {}
         self._file = file
         file.seek(0)
-        if not _MARK.startswith(file.read(len(_MARK))):
+        opening = file.read(len(_MARK))
+        if not any(mark.startswith(opening) for mark in _MARKS):
             raise BadInput(f"{path} is not a sweep's journal; move it, or choose another --out")
         whole = len(_MARK)
         for line in file:
@@ -33,7 +37,7 @@ class Journal:
             except (ValueError, KeyError, TypeError):
                 break
             whole += len(line)
-        if whole == len(_MARK):
+        if not self.rows:
             self.clear()
         else:
             file.truncate(whole)
@@ -41,9 +45,15 @@ class Journal:
     def clear(self) -> None:
         self.rows.clear()
         self.written.clear()
+        self.sources.clear()
         self._file.truncate(0)
         self._file.write(_MARK)
         self._file.flush()
+
+    def add_point(self, key: str, rows: list[Row], sources: dict[str, str]) -> None:
+        if new := {name: digest for name, digest in sources.items() if name not in self.sources}:
+            self.add(sources=new)
+        self.add(point=key, rows=rows)
 
     def add(self, **entry: Any) -> None:
         self._file.write(json.dumps(entry).encode() + b"\n")
@@ -53,6 +63,8 @@ class Journal:
     def _take(self, entry: dict[str, Any]) -> None:
         if "csv" in entry:
             self.written.add(entry["csv"])
+        elif "sources" in entry:
+            self.sources |= entry["sources"]
         else:
             self.rows[entry["point"]] = entry["rows"]
 

@@ -18,6 +18,7 @@ from basestation.scenario.inputs import input_files
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import from_tables, to_tables
 from basestation.scenario.model import Roles
+from emulator.experiments.versions import rootward_version
 from node_agent.errors import BadInput, RootwardError
 
 Row = dict[str, Any]
@@ -34,6 +35,7 @@ class Point(NamedTuple):
     tables: dict[str, Any]
     digests: dict[str, str]
     runs: str | None
+    version: str
 
     @property
     def key(self) -> str:
@@ -58,15 +60,17 @@ def make_points(scenarios: list[Scenario], runs: Path | None) -> list[Point]:
         logging.getLogger("rootward").warning("faults are left out: only --emulate injects them")
     files = [[str(path) for path in input_files(scenario)] for scenario in scenarios]
     digests = {path: file_digest(path) for path in {path for named in files for path in named}}
-    folder = None if runs is None else str(runs.absolute())
+    folder, version = None if runs is None else str(runs.absolute()), rootward_version()
     return [
-        Point(to_tables(scenario), {path: digests[path] for path in named}, folder)
+        Point(to_tables(scenario), {path: digests[path] for path in named}, folder, version)
         for scenario, named in zip(scenarios, files, strict=True)
     ]
 
 
 def measure(point: Point) -> Outcome:
     try:
+        if point.version != rootward_version():
+            raise BadInput("a worker has another version of Rootward; install this one there")
         for path, digest in point.digests.items():
             if file_digest(path) != digest:
                 raise BadInput(f"{path} has changed, or differs between hosts; run again")

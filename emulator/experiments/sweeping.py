@@ -11,14 +11,18 @@ from basestation.scenario.files import check_output
 from basestation.scenario.keys import Scenario
 from basestation.scenario.writing import write_csv
 from emulator.experiments.cluster import measure_on
+from emulator.experiments.effects import check_effects
 from emulator.experiments.grid import check_grid, grid_points
 from emulator.experiments.journal import Journal, open_journal
 from emulator.experiments.meter import Meter, silent
 from emulator.experiments.points import COLUMNS, Outcome, Point, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
+from emulator.experiments.versions import imported_modules
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
+
+_ROOTWARD = "Rootward"
 
 
 def sweep(
@@ -40,21 +44,24 @@ def sweep(
     out = Path(out)
     if dask is not None and jobs is not None:
         raise BadInput("--jobs counts this machine's processes; with --dask, leave it out")
-    values, scenarios = zip(*grid_points(scenario, check_grid(grid)), strict=True)
+    grid = check_grid(grid)
+    values, scenarios = zip(*grid_points(scenario, grid), strict=True)
     points = make_points(list(scenarios), out.with_name(out.name + ".runs") if emulate else None)
     keys = [point.key for point in points]
     check_output(out, {Path(path) for point in points for path in point.digests}, force=True)
+    check_effects(grid, values, scenarios, emulate)
+    sources = _Sources(points)
     with open_journal(out) as journal:
         if force:
             journal.clear()
         else:
-            _check_resumable(out, journal, set(keys))
+            _check_resumable(out, journal, set(keys), sources.of(points))
         left = {key: p for key, p in zip(keys, points, strict=True) if key not in journal.rows}
         if journal.rows:
             log.info(f"resuming: {len(journal.rows):,} points are done, {len(left):,} to go")
         failed: dict[str, Outcome] = {}
         try:
-            _measure(left, journal, failed, jobs, dask, meter)
+            _measure(left, sources, journal, failed, jobs, dask, meter)
         except KeyboardInterrupt:
             log.info(f"finished points are kept ({len(journal.rows):,}); the same command resumes")
             raise
@@ -71,18 +78,47 @@ def sweep(
     return rows
 
 
-def _check_resumable(out: Path, journal: Journal, keys: set[str]) -> None:
+class _Sources:
+    """Digests of the code and files that points rest on, as they were when the sweep began."""
+
+    def __init__(self, points: list[Point]) -> None:
+        self._by_file: dict[str, dict[str, str]] = {}
+        for path, digest in {each for point in points for each in point.digests.items()}:
+            modules = imported_modules(Path(path)) if path.endswith(".py") else {}
+            self._by_file[path] = {f"the input file {path}": digest} | {
+                f"the module {name}, which {path} imports,": each for name, each in modules.items()
+            }
+
+    def of(self, points: list[Point]) -> dict[str, str]:
+        found = {_ROOTWARD: points[0].version}
+        for path in {path for point in points for path in point.digests}:
+            found |= self._by_file[path]
+        return found
+
+
+def _check_resumable(out: Path, journal: Journal, keys: set[str], sources: dict[str, str]) -> None:
     if out.exists() and file_digest(out) not in journal.written:
         check_output(out, (), force=False)
-    if journal.rows.keys() - keys:
-        raise BadInput(
-            f"{out} holds a sweep of another scenario, grid or input file; choose another --out, "
-            "or start afresh with --force"
-        )
+    if not journal.rows:
+        return
+    changed = [name for name, digest in journal.sources.items() if sources.get(name) != digest]
+    edited = [name for name in changed if name in sources]
+    if journal.sources.get(_ROOTWARD) != sources[_ROOTWARD]:
+        problem = "was begun by another version of Rootward, which alone can finish it"
+    elif edited:
+        problem = f"was begun before {edited[0]} changed"
+    elif changed or journal.rows.keys() - keys:
+        problem = "holds a sweep of another scenario, grid or input file"
+    else:
+        return
+    raise BadInput(
+        f"{out} {problem}; its results are kept: choose another --out, or discard them with --force"
+    )
 
 
 def _measure(
     left: dict[str, Point],
+    sources: _Sources,
     journal: Journal,
     failed: dict[str, Outcome],
     jobs: int | None,
@@ -98,7 +134,7 @@ def _measure(
     with contextlib.closing(measured):
         for n, outcome in measured:
             if outcome.error is None:
-                journal.add(point=keys[n], rows=outcome.rows)
+                journal.add_point(keys[n], outcome.rows, sources.of([points[n]]))
             else:
                 failed[keys[n]] = outcome
             meter(len(journal.rows) + len(failed), total)
