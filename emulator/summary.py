@@ -2,7 +2,7 @@
 
 import statistics
 from array import array
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from basestation.rounds.folder import RunFolder
@@ -11,6 +11,7 @@ from basestation.rounds.logfile import Record
 from basestation.rounds.pace import packet_steps
 from basestation.rounds.series import Observer
 from basestation.rounds.setup import Setup
+from basestation.scenario.cells import counted
 from basestation.scenario.network import Network
 from node_agent.messages import Report
 
@@ -19,7 +20,10 @@ _LATE = 0.05
 
 
 class Summary(NamedTuple):
-    """Of the rounds that met no fault and needed no retry. `error` is their median."""
+    """Of the rounds that met no fault, needed no retry and lost no node of the tree.
+
+    `error` is their median. `partial` counts those that lack readings from outside the tree.
+    """
 
     rounds: int
     error: float | None
@@ -27,14 +31,20 @@ class Summary(NamedTuple):
     lag_p99_ms: float | None
     dropped: int
     kept_up: bool
+    partial: int
+    packets: int
 
     def lines(self) -> list[str]:
         lines = []
         if self.error is not None:
-            rounds = f"median of {self.rounds} undisturbed round{'s' * (self.rounds > 1)}"
+            rounds = f"median of {counted(self.rounds, 'undisturbed round')}"
+            if self.partial:
+                rounds = f"median of {counted(self.rounds, 'round')}, {self.partial:,} partial"
             lines.append(f"error against the prediction: {self.error:+.2%} ({rounds})")
         if self.lag_p50_ms is not None:
-            lines.append(f"packet lag: p50 {self.lag_p50_ms:g} ms, p99 {self.lag_p99_ms:g} ms")
+            # Of fewer than 100 packets, the 99th percentile is the latest one.
+            tail = "p99" if self.packets >= 100 else "max"
+            lines.append(f"packet lag: p50 {self.lag_p50_ms:g} ms, {tail} {self.lag_p99_ms:g} ms")
         if self.dropped:
             lines.append(f"malformed or oversized messages dropped: {self.dropped}")
         if not self.kept_up:
@@ -48,12 +58,14 @@ class Summary(NamedTuple):
 class Summarizer(Observer):
     def __init__(self) -> None:
         self._errors, self._predictions = array("d"), array("d")
-        self._lags = Spread()
-        self._dropped = self._overruns = 0
+        self._lags, self._lags_when_late = Spread(), Spread()
+        self._nodes: Container[str] = ()
+        self._dropped = self._overruns = self._partial = 0
         self._timing, self._packet_steps, self._step_ms = "real", 0.0, 0.0
 
     def began(self, setup: Setup, folder: RunFolder) -> None:
         self._timing, self._packet_steps = setup.terms.timing, packet_steps(setup.model)
+        self._nodes = setup.model.network.index
 
     def mustered(self, step_ms: float | None) -> None:
         self._step_ms = step_ms or 0.0
@@ -64,12 +76,19 @@ class Summarizer(Observer):
         self._dropped += dropped
         if record["status"] == "failed" or record["attempts"] > 1 or "faults" in record:
             return
+        if any(node in self._nodes for node in record["missing"]):
+            return
         # Without a step, a timestep of real timing is a millisecond.
         lags = packet_lags(tree, reports, self._timing == "paced")
-        self._lags.add([lag * (self._step_ms or 1.0) for lag in lags])
+        lags_ms = [lag * (self._step_ms or 1.0) for lag in lags]
+        self._lags.add(lags_ms)
         if predicted := record["predicted_s"]:
             self._errors.append(record["latency_s"] / predicted - 1)
             self._predictions.append(predicted)
+            self._partial += record["status"] == "partial"
+            if record["latency_s"] <= predicted:
+                return
+        self._lags_when_late.add(lags_ms)
         if self._timing == "paced":
             model_s = record["latency_steps"] * self._step_ms / 1000
             self._overruns += record["latency_s"] > (1 + _LATE) * model_s + 0.005
@@ -78,7 +97,8 @@ class Summarizer(Observer):
         p50, p99 = self._lags.percentile(0.5), self._lags.percentile(0.99)
         round_ms = 1000 * statistics.median(self._predictions or [0])
         bearable = max(self._packet_steps * self._step_ms, _LATE * round_ms, 5)
-        lagged = self._timing != "real" and (p99 or 0) > bearable
+        lagged = self._timing != "real" and (self._lags_when_late.percentile(0.99) or 0) > bearable
         error = statistics.median(self._errors) if self._errors else None
         kept_up = not (lagged or self._overruns)
-        return Summary(len(self._errors), error, p50, p99, self._dropped, kept_up)
+        rounds, packets = len(self._errors), len(self._lags)
+        return Summary(rounds, error, p50, p99, self._dropped, kept_up, self._partial, packets)

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from basestation.reports.summary import PERCENTILES, Accuracy, Summary
+from basestation.reports.summary import FEWEST_ROUNDS, PERCENTILES, Accuracy, Summary
 from basestation.reports.wording import amount
 from basestation.scenario.cells import counted, listed
 
@@ -31,7 +31,8 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "predicted", _prediction(summary)
     if summary.accuracy and summary.undisturbed and summary.undisturbed != summary.accuracy:
         calm = summary.undisturbed
-        yield "", f"{_errors(calm)} in the {counted(calm.rounds, 'round')} with no fault or retry"
+        rounds = counted(calm.rounds, "complete round")
+        yield "", f"{_errors(calm)} in the {rounds} with no fault or retry"
     if summary.missing:
         yield "missing", _missing(summary)
     if events := _events(summary):
@@ -52,14 +53,15 @@ def comparison(summaries: Sequence[Summary]) -> list[list[str]]:
     first = summaries[0]
     rows = [["run", "rounds", *first.statuses, *PERCENTILES, "vs predicted", "p50 vs first"]]
     for each in summaries:
-        comparable = each.latency and each.unit == first.unit and first.latency.get("p50")
+        latency, base = each.known_latency(), first.latency.get("p50")
+        comparable = latency and each.unit == first.unit
         rows.append(
             [
                 each.run,
                 *(f"{count:,}" for count in (each.rounds, *each.statuses.values())),
-                *(amount(each.latency[p], each.unit) if each.latency else "-" for p in PERCENTILES),
+                *(amount(latency[p], each.unit) if p in latency else "-" for p in PERCENTILES),
                 f"{each.accuracy.median_error:+.1%}" if each.accuracy else "-",
-                f"{each.latency['p50'] / first.latency['p50']:.3g}x" if comparable else "-",
+                f"{latency['p50'] / base:.3g}x" if comparable and base else "-",
             ]
         )
     return rows
@@ -90,8 +92,11 @@ def _time(stamp: str) -> str:
 def _latency(summary: Summary) -> str:
     if not summary.latency:
         return "no round has a result"
-    figures = (f"{name} {amount(value, summary.unit)}" for name, value in summary.latency.items())
+    known = summary.known_latency()
+    figures = (f"{name} {amount(value, summary.unit)}" for name, value in known.items())
     text = f"{', '.join(figures)} (round {summary.slowest_round})"
+    if unknown := [name for name in FEWEST_ROUNDS if name not in known]:
+        text += f"; too few rounds for {' or '.join(unknown)}"
     return text + "; failed rounds left out" * bool(summary.statuses["failed"])
 
 

@@ -53,7 +53,7 @@ class Round(Line, gc=False):
 
     @property
     def disturbed(self) -> bool:
-        return bool(self.faults) or self.attempts > 1
+        return bool(self.faults) or self.attempts > 1 or self.status != "complete"
 
 
 @functools.lru_cache(maxsize=256)

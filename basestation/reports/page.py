@@ -50,7 +50,7 @@ def _run(history: History, summary: Summary, peers: list[History]) -> dict[str, 
         "about": lines.about(summary),
         "facts": [fact for fact in lines.facts(summary) if fact[0] != "latency"],
         "figures": [
-            [p, value, amount(value, summary.unit)] for p, value in summary.latency.items()
+            [p, value, amount(value, summary.unit)] for p, value in summary.known_latency().items()
         ],
         "unit": summary.unit,
         "measured": history.measured,

@@ -12,6 +12,8 @@ from basestation.reports.logs import Label, Status
 from basestation.scenario.cells import natural
 
 PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
+# With fewer rounds, the nearest rank is merely the slowest round.
+FEWEST_ROUNDS = {"p95": 20, "p99": 100}
 _MOST_MISSING = 10
 
 
@@ -27,8 +29,9 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Summary:
-    """`latency` is in `unit`, over the rounds with a result. `missing` counts those rounds too,
-    since a failed round misses every node. `undisturbed` rounds met no fault and no retry."""
+    """`latency` is in `unit`, over the rounds with a result. A percentile is None where they are
+    too few. `missing` counts those rounds too, since a failed round misses every node.
+    `undisturbed` rounds are complete, and met no fault and no retry."""
 
     run: str
     kind: str
@@ -42,7 +45,7 @@ class Summary:
     last_started_at: str | None
     statuses: dict[str, int]
     unit: str
-    latency: dict[str, float]
+    latency: dict[str, float | None]
     slowest_round: Label | None
     accuracy: Accuracy | None
     undisturbed: Accuracy | None
@@ -54,11 +57,15 @@ class Summary:
     new_plans: int
     skipped: int
 
+    def known_latency(self) -> dict[str, float]:
+        return {name: value for name, value in self.latency.items() if value is not None}
+
 
 def summarize(history: History) -> Summary:
     rounds, latencies, scenario = history.rounds, history.latencies, history.scenario
     statuses = Counter(record.status for record in rounds)
     ranked = percentiles(latencies, list(PERCENTILES.values()))
+    results = np.count_nonzero(~np.isnan(latencies))
     calm = np.array([not record.disturbed for record in rounds], bool)
     missing = _missing(history)
     return Summary(
@@ -74,7 +81,10 @@ def summarize(history: History) -> Summary:
         last_started_at=rounds[-1].started_at or None if rounds else None,
         statuses={status: statuses[status] for status in get_args(Status)},
         unit=history.unit,
-        latency=dict(zip(PERCENTILES, ranked, strict=False)),
+        latency={
+            name: value if results >= FEWEST_ROUNDS.get(name, 1) else None
+            for name, value in zip(PERCENTILES, ranked, strict=False)
+        },
         slowest_round=rounds[np.nanargmax(latencies)].round if ranked else None,
         accuracy=_accuracy(latencies, history.predictions),
         undisturbed=_accuracy(latencies[calm], history.predictions[calm]),

@@ -48,6 +48,9 @@ class Spread:
     def add(self, values: list[float]) -> None:
         self._counts.update(float(f"{value:.2g}") for value in values)
 
+    def __len__(self) -> int:
+        return self._counts.total()
+
     def percentile(self, share: float) -> float | None:
         left = math.ceil(share * self._counts.total())
         for value in sorted(self._counts):

@@ -73,7 +73,7 @@ def test_an_automatic_step_is_named_and_kept(tmp_path):
     step = logged(tmp_path / "run")[0]["step_ms"]
     assert f"step_ms = {step:g}," in done.stderr
     assert load_scenario(tmp_path / "run/scenario.toml").run.step_ms == step
-    assert "error against the prediction" in done.stdout and "p99" in done.stdout
+    assert "error against the prediction" in done.stdout and "packet lag" in done.stdout
 
 
 def test_an_overloaded_host_is_named(tmp_path):

@@ -140,7 +140,7 @@ function spreadCard(run) {
       timeAxis(x, run.unit, bottom, bottom + 4, height - 6, width),
       label(0, top - 8, "rounds"),
       svg("path", { d: bars.join(""), fill: colour("complete"), opacity: 0.8 }),
-      percentileMarks(run.figures.slice(0, 3), x, width));
+      percentileMarks(run.figures.slice(0, -1), x, width));
   });
   tooltips(holder, (at) => {
     const i = edges.findLastIndex((edge) => x(edge) <= at);

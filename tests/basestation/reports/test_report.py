@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -28,9 +29,26 @@ def test_percentiles_are_nearest_ranks_of_the_rounds_with_a_result(log):
     assert (summary.slowest_round, summary.errors) == (1, {"no result": 1})
 
 
+@pytest.mark.parametrize(
+    ("count", "p95", "p99"), [(3, None, None), (19, None, None), (20, 19, None), (99, 95, None)]
+)
+def test_no_percentile_is_given_of_too_few_rounds(log, count, p95, p99):
+    failed = [record(count + n, status="failed") for n in range(1, 101)]
+    write_log(log, [*(record(n, float(n)) for n in range(1, count + 1)), *failed])
+    page, table = log.with_name("page.html"), log.with_name("summary.csv")
+    (summary,) = report(log, html=page, summary_csv=table)
+    assert summary.latency == {"p50": (count + 1) // 2, "p95": p95, "p99": p99, "max": count}
+    shown = dict(zip(*comparison([summary]), strict=True))
+    assert (shown["p95"] == "-", shown["p99"]) == (p95 is None, "-")
+    figures = re.findall(r'\["(p\d\d|max)", ?\d', page.read_text())
+    assert figures == ["p50", *["p95"] * bool(p95), "max"]
+    assert read_csv(table)[0]["p99_s"] == ""
+    assert not re.search(r"p99 \d", "".join(summary_lines(summary)))
+
+
 def test_the_error_is_also_given_without_disturbed_rounds(log):
     rounds = [record(1, 1.02), record(2, 3.0, attempts=2), record(3, 2.0, faults=[{"kind": "cut"}])]
-    (summary,) = report(write_log(log, rounds))
+    (summary,) = report(write_log(log, [*rounds, record(4, 2.0, status="partial", missing=["a"])]))
     assert (summary.accuracy.median_error, summary.accuracy.worst_error) == (1, 2)
     assert summary.undisturbed.median_error == pytest.approx(0.02)
 

@@ -1,0 +1,42 @@
+import pytest
+
+from basestation.rounds.setup import prepare
+from basestation.scenario.loading import load_scenario
+from emulator.summary import Summarizer
+
+
+@pytest.fixture
+def said(monkeypatch):
+    """What is said of one round of a second's prediction, whose packets lagged by these steps."""
+
+    def said(latency_s, lags=(0,), timing="free", missing=()):
+        monkeypatch.setattr("emulator.summary.packet_lags", lambda *_: lags)
+        setup, summarizer = (
+            prepare(load_scenario(nodes=3, scheduler="all", timing=timing)),
+            Summarizer(),
+        )
+        summarizer.began(setup, None)
+        summarizer.mustered(1.0)
+        record = {"status": "partial" if missing else "complete", "missing": missing, "attempts": 1}
+        record |= {"latency_s": latency_s, "predicted_s": 1.0, "latency_steps": 1000.0}
+        summarizer.traced(record, setup.model.network, {}, 0)
+        return "\n".join(summarizer.summary().lines())
+
+    return said
+
+
+def test_a_partial_round_is_not_undisturbed(said):
+    assert "1 undisturbed round" in said(1.0)
+    assert said(6.0, timing="paced", missing=["2"]) == ""
+    assert "+1.00% (median of 1 round, 1 partial)" in said(1.01, missing=["has no route"])
+
+
+def test_only_a_late_round_shows_overload(said):
+    assert "keep up" not in said(0.9, lags=[500])
+    assert "keep up" in said(1.1, lags=[500])
+    assert "keep up" in said(1.1, timing="paced", missing=["has no route"])
+
+
+def test_a_p99_of_lag_needs_a_hundred_packets(said):
+    assert "max 98 ms" in said(1.0, lags=range(99))
+    assert "p99 98 ms" in said(1.0, lags=range(100))
