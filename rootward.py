@@ -1,18 +1,25 @@
 """Rootward: plan where a sensor network aggregates, then measure it on real agents."""
 
-import importlib
-from typing import Any
+import sys
 
-import basestation.planning.commands
-import basestation.reports.commands
-import basestation.rounds.commands
-import basestation.scenario.commands
-import deploy.commands
-import emulator.commands
-import emulator.experiments.commands
-from basestation.cli import Program
+try:
+    import importlib
+    from typing import Any
 
-main = Program(
+    import basestation.planning.commands
+    import basestation.reports.commands
+    import basestation.rounds.commands
+    import basestation.scenario.commands
+    import deploy.commands
+    import emulator.commands
+    import emulator.experiments.commands
+    from basestation.process import Process
+except KeyboardInterrupt:
+    if sys.argv[0].rpartition("/")[2] == "rootward":
+        sys.exit("rootward: interrupted")
+    raise
+
+main = Process(
     "rootward",
     help=__doc__,
     epilog="Example: rootward emulate --nodes 100",

@@ -1,19 +1,23 @@
 """Run one node's agent against a broker. The basestation gives it its place in the tree."""
 
-import argparse
-import logging
-from pathlib import Path
+try:
+    import argparse
+    import logging
+    from pathlib import Path
 
-from node_agent import spool, usercode
-from node_agent.agent import Agent
-from node_agent.broker import parse_broker
-from node_agent.clock import StationClock
-from node_agent.errors import BadInput
-from node_agent.names import token
-from node_agent.reducing import Reducing
-from node_agent.running import as_service, run
-from node_agent.sources import LocalFiles
-from node_agent.topics import Topics
+    from node_agent import spool, usercode
+    from node_agent.agent import Agent
+    from node_agent.broker import parse_broker
+    from node_agent.clock import StationClock
+    from node_agent.errors import BadInput
+    from node_agent.names import token
+    from node_agent.reducing import Reducing
+    from node_agent.running import as_service, run
+    from node_agent.sources import LocalFiles
+    from node_agent.topics import Topics
+except KeyboardInterrupt:
+    # On a Pi, these imports take seconds.
+    raise SystemExit from None
 
 
 def _content(path: str) -> str:
@@ -76,8 +80,11 @@ async def _serve(args: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    args = _parser().parse_args()
     with as_service("node_agent"):
+        try:
+            args = _parser().parse_args()
+        except UnicodeDecodeError as error:
+            raise BadInput(f"an @FILE is not {error.encoding} text; save it as that") from None
         run(_serve(args))
 
 

@@ -10,6 +10,7 @@ from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from node_agent import console
 from node_agent.errors import RootwardError
 
 try:
@@ -53,12 +54,17 @@ def run(main: Coroutine[Any, Any, T]) -> T:
 @contextlib.contextmanager
 def as_service(name: str) -> Iterator[None]:
     """Around a program that systemd runs: plain log lines, one-line errors and a quiet stop."""
+    console.restart_in_utf8()
+    console.guard_streams().on_loss = lambda error: console.note_loss(name, error, going_on=True)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     try:
-        yield
+        with console.encodable_names():
+            yield
     except RootwardError as error:
         print(f"{name}: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:
+        sys.exit(f"{name}: {error}")
     except KeyboardInterrupt:
         pass
 
