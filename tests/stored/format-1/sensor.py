@@ -1,0 +1,2 @@
+def read(node):
+    return [int(node) + 0.5]
