@@ -12,7 +12,7 @@ from basestation.scenario.keys import KEYS, Scenario
 if TYPE_CHECKING:
     from basestation.planning.outlook import Plan
 
-_RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - {"step_ms"}
+_RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - {"step_ms", "timing"}
 
 
 @click.command(
@@ -53,6 +53,11 @@ def _print(made: "Plan", step_ms: float | None) -> None:
     roles = list(made.by_node.values())[1:]
     counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
     click.echo(f"below the root: {counts}")
+    if charge := made.model.message_steps:
+        click.echo(
+            f"real timing: `optimized` also counts {number(charge)} timesteps for each message, "
+            "which these latencies leave out"
+        )
 
 
 COMMANDS: list[click.Command] = [plan]

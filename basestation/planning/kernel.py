@@ -119,12 +119,13 @@ def run_rounds(
     plans: NDArray[np.int8],
     seeds: Ints,
     ticks: Ints,
+    messages: Ints,
     rows: Ints,
     starts: Ints,
     progress: Ints,
     quota: int,
 ) -> int:
-    """Fill ticks[plan, draw] with latencies. Pauses after about `quota` packets.
+    """Fill ticks[plan, draw] with latencies, and add to `messages`. Pauses after `quota` packets.
 
     `order` puts each subtree just before its root, so the streams that wait for a parent form a
     stack in `rows`, with their bounds in `starts`. `progress` lets the next call go on.
@@ -142,6 +143,8 @@ def run_rounds(
                 progress[0], progress[1], progress[2] = done, position, depth
                 return FULL if end < 0 else PAUSED
             quota -= end - start
+            if i > 0:
+                messages[plan, number] += end - start
             depth, position = below + 1, position + 1
             starts[depth] = end
         ticks[plan, number] = rows[0, AT]
@@ -166,11 +169,12 @@ def run_choices(
 
     The stream of option o on draw d starts at below_starts[o * draws + d]. With `keep`, the
     node's own are left in `rows` and `starts` in the same way. Each choice's figures are the
-    mean and spread of its finish, the mean of its units, and the mean arrival of a unit.
+    mean and spread of its finish, the mean of its units, the mean arrival of a unit, and the mean
+    number of its messages.
     """
     draws, top = len(seeds), starts[0]
     for c in range(len(choices)):
-        total = squares = units = moment = 0.0
+        total = squares = units = moment = messages = 0.0
         for d in range(draws):
             end = top
             for child in range(1, choices.shape[1]):
@@ -183,6 +187,7 @@ def run_choices(
                 return FULL
             finish = float(rows[end - 1, AT])
             total, squares = total + finish, squares + finish * finish
+            messages += end - top
             for row in range(top, end):
                 units += rows[row, UNITS]
                 moment += float(rows[row, AT]) * rows[row, UNITS]
@@ -192,4 +197,5 @@ def run_choices(
         figures[c, 1] = max(squares / draws - (total / draws) ** 2, 0.0) ** 0.5
         figures[c, 2] = units / draws
         figures[c, 3] = moment / max(units, 1.0)
+        figures[c, 4] = messages / draws
     return DONE

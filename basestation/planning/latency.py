@@ -62,6 +62,14 @@ class Tree:
 
     def latencies(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> Floats:
         """Timesteps, with a row for each plan and a column for each round."""
+        return self._run(plans, rounds)[0]
+
+    def costs(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> Floats:
+        """What planners minimise: the latencies, and the messages, which all share one broker."""
+        steps, messages = self._run(plans, rounds)
+        return steps + self.model.message_steps * messages
+
+    def _run(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> tuple[Floats, Ints]:
         roles, seeds = np.ascontiguousarray(plans, np.int8), self.seeds(rounds)
         size = len(self.order)
         if roles.shape[1:] != (size,) or (roles[:, 0] != rule.ROOT).any():
@@ -69,13 +77,14 @@ class Tree:
         if ((roles[:, 1:] < rule.RELAY) | (roles[:, 1:] > rule.HOLD)).any():
             raise ValueError("each role but the first is rule.RELAY, REDUCE or HOLD")
         ticks = np.empty((len(roles), len(seeds)), np.int64)
+        messages = np.zeros_like(ticks)
         rows = np.empty((4 * size + 64, 2), np.int64)
         starts, progress = np.zeros(size + 1, np.int64), np.zeros(3, np.int64)
-        fixed = (self.job, self.nodes, self.order, roles, seeds, ticks)
+        fixed = (self.job, self.nodes, self.order, roles, seeds, ticks, messages)
         while (status := kernel.run_rounds(*fixed, rows, starts, progress, _QUOTA)) != kernel.DONE:
             if status == kernel.FULL:
                 rows = np.concatenate([rows, np.empty_like(rows)])
-        return ticks / rule.TICKS
+        return ticks / rule.TICKS, messages
 
 
 def latencies(model: Model, roles: Roles, rounds: Iterable[int] = (1,)) -> list[float]:

@@ -25,7 +25,7 @@ _EXHAUSTIVE_EFFORT, _RANKING_EFFORT = 30_000_000, 15_000_000
 
 
 def optimize(model: Model, budget: int | None = None) -> Roles:
-    """The plan of least mean latency that the search finds, with at most `budget` reducers."""
+    """The plan of least mean cost that the search finds, with at most `budget` reducers."""
     if budget == 0 or len(model.network) == 1:
         return everywhere(model, rule.RELAY)
     tree = Tree(with_least_jitter(model))
@@ -83,5 +83,5 @@ def _best(tree: Tree, plans: list[Roles]) -> Roles:
 
 def _ranked(tree: Tree, plans: list[Roles], rounds: range) -> list[Roles]:
     """Of equal plans, the one with fewer reducers comes first."""
-    means = tree.latencies(plans, rounds).mean(axis=1).tolist()
+    means = tree.costs(plans, rounds).mean(axis=1).tolist()
     return [plan for *_, plan in sorted(zip(means, map(count_reducers, plans), plans, strict=True))]

@@ -9,9 +9,11 @@ import numpy as np
 from basestation.planning.baselines import COVERAGES, at_random, count_reducers, everywhere
 from basestation.planning.latency import Tree
 from basestation.planning.schedulers import schedule, scheduler_name
+from basestation.scenario import planned
 from basestation.scenario.files import check_output
 from basestation.scenario.inputs import input_files, load_inputs
 from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import as_service
 from basestation.scenario.model import Model, Roles
 from basestation.scenario.writing import write_node_table
 from node_agent.rule import HOLD, REDUCE, RELAY, ROLE_NAMES
@@ -56,13 +58,17 @@ class Plan:
 
 
 def plan(scenario: Scenario, out: Path | str | None = None, force: bool = False) -> Plan:
-    """Choose the roles, and write them as a node table if `out` names a file."""
+    """Choose the roles, and write them as a node table if `out` names a file.
+
+    A live sensor is planned for as its service would run it.
+    """
+    scenario = as_service(scenario)
     if out is not None:
         check_output(Path(out), input_files(scenario), force)
     model = load_inputs(scenario).model
     roles, tree = schedule(model, scenario.schedule), Tree(model)
     if out is not None:
-        write_node_table(Path(out), model.network, roles)
+        write_node_table(Path(out), model.network, roles, (), planned.of_scenario(scenario))
     expected = _estimate(tree, scheduler_name(scenario.schedule, model), [roles])
     return Plan(model, roles, expected, _baselines(tree))
 

@@ -41,10 +41,10 @@ def climb(tree: Tree, start: Roles, rounds: range, budget: int | None) -> Roles:
     weights = np.sqrt(tree.load[1:] + 1)
     nodes = 1 + rng.choice(len(weights), (batches, _BATCH), p=weights / weights.sum())
     best = np.array(start, np.int8)
-    least = tree.latencies([best], rounds).mean() if batches else 0
+    least = tree.costs([best], rounds).mean() if batches else 0
     for batch in nodes.tolist():
         plans = [_changed(tree, best, node, budget, rng) for node in batch]
-        means = tree.latencies(plans, rounds).mean(axis=1)
+        means = tree.costs(plans, rounds).mean(axis=1)
         if means.min() < least:
             best, least = plans[means.argmin()], means.min()
     return tuple(best.tolist())

@@ -42,7 +42,7 @@ class Replanner:
         if self._refused and self._refused[1] == roles and not _changes(self._refused[0], measured):
             return None
         fresh = schedule(measured, self._keys)
-        old, new = _latencies(measured, [roles, fresh])
+        old, new = _costs(measured, [roles, fresh])
         before, after = statistics.fmean(old), statistics.fmean(new)
         saved = [a - b for a, b in zip(old, new, strict=True)]
         doubt = 2 * statistics.stdev(saved) / math.sqrt(len(saved))
@@ -57,13 +57,13 @@ class Replanner:
         return Replan(fresh, reason, before, after)
 
 
-def _latencies(model: Model, plans: list[Roles]) -> list[list[float]]:
+def _costs(model: Model, plans: list[Roles]) -> list[list[float]]:
     from basestation.planning.latency import Tree
     from basestation.planning.optimized import with_least_jitter
 
     tree = Tree(with_least_jitter(model))
     draws = max(4, _EFFORT // sum(map(tree.packets, plans)))
-    return [row.tolist() for row in tree.latencies(plans, _ROUNDS[:draws])]
+    return [row.tolist() for row in tree.costs(plans, _ROUNDS[:draws])]
 
 
 def _changes(old: Model, new: Model) -> list[_Change]:

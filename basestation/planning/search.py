@@ -30,9 +30,13 @@ T = TypeVar("T")
 
 
 class _Offer(NamedTuple):
-    """The stream of option o on draw d is rows[starts[o * draws + d] :], up to the next start."""
+    """The stream of option o on draw d is rows[starts[o * draws + d] :], up to the next start.
+
+    `messages` is the mean number that each option's whole subtree sends.
+    """
 
     merits: list[Merit]
+    messages: Floats
     rows: Ints
     starts: Ints
 
@@ -70,15 +74,17 @@ class _Search:
         choices, reducers = self._choices(node, below)
         keep_all = len(choices) == 1
         figures, starts = self._run(node, choices + firsts, pool, keep_all)
-        finish, spread, units, arrival = figures.T
+        finish, spread, units, arrival, messages = figures.T
+        messages = messages + pool.messages[(choices + firsts)[:, 1:]].sum(axis=1)
+        charge = messages * (self.tree.model.message_steps * rule.TICKS)
         early = (1 - EARLY_SHARE) * (finish + _CAUTION * spread) + EARLY_SHARE * arrival
-        columns = (early if node else finish).tolist(), units.tolist(), reducers.tolist()
+        columns = ((early if node else finish) + charge).tolist(), units.tolist(), reducers.tolist()
         merits = list(map(Merit, *columns))
         if not keep_all:
             best = self._best(node, merits)
-            choices, merits = choices[best], [merits[i] for i in best]
+            choices, merits, messages = choices[best], [merits[i] for i in best], messages[best]
             _, starts = self._run(node, choices + firsts, pool, True)
-        return _Offer(merits, self.rows[: starts[-1]].copy(), starts), choices
+        return _Offer(merits, messages, self.rows[: starts[-1]].copy(), starts), choices
 
     def _choices(self, node: int, below: list[_Offer]) -> tuple[Ints, Ints]:
         duty, load = self.tree.model.duties[node], int(self.tree.load[node])
@@ -133,7 +139,7 @@ class _Search:
         return list(dict.fromkeys(min(max(fair + offset, low), high) for offset in (0, *offsets)))
 
     def _run(self, node: int, choices: Ints, pool: _Offer, keep: bool) -> tuple[Floats, Ints]:
-        figures = np.empty((len(choices), 4))
+        figures = np.empty((len(choices), 5))
         starts = np.zeros(1 + keep * len(choices) * len(self.seeds), np.int64)
         fixed = (self.tree.job, self.tree.nodes[node], choices, self.seeds, pool.rows, pool.starts)
         while kernel.run_choices(*fixed, self.rows, starts, figures, keep) == kernel.FULL:
@@ -151,7 +157,8 @@ def _pool(offers: list[_Offer]) -> _Offer:
     for offer in offers:
         starts.append(offer.starts[1:] + starts[-1][-1])
     rows = np.concatenate([np.empty((0, 2), np.int64), *(offer.rows for offer in offers)])
-    return _Offer([], rows, np.concatenate(starts))
+    messages = np.concatenate([np.empty(0), *(offer.messages for offer in offers)])
+    return _Offer([], messages, rows, np.concatenate(starts))
 
 
 def _by_spending(children: list[list[Merit]], budget: int, most: int) -> list[tuple[int, ...]]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from basestation.cli import ScenarioCommand, only_json, run_options, scenario_options
+from basestation.scenario import values
 from basestation.scenario.keys import Scenario
 
 
@@ -34,7 +35,8 @@ def simulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
 @run_options
 @click.option(
     "--wait",
-    type=click.FloatRange(0, 1e7),
+    type=values.number(0, 1e7),
+    metavar="X",
     default=60,
     show_default=True,
     help="Seconds that a new log's first round waits for the agents.",

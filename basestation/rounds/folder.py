@@ -17,13 +17,15 @@ import tomli_w
 
 from basestation.rounds.logfile import LogFile, Record, last_record, read_log
 from basestation.rounds.setup import Setup, broker_of
+from basestation.scenario import planned
 from basestation.scenario.loading import to_tables
-from basestation.scenario.writing import write_node_table, write_text
+from basestation.scenario.writing import write_csv, write_node_table, write_text
 from node_agent.errors import BadInput
 from node_agent.names import token
 
 FORMAT = 1
 LATENCY, TRACES, STATE = "latency.jsonl", "traces.jsonl", "run.json"
+UNKNOWN_NODES = "unknown_nodes.csv"
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,11 @@ class RunFolder:
         self.rounds_logged: int = last["number"] if last else 0
         self.write_scenario(setup.scenario.run.step_ms)
         if not (path / "plan.csv").exists():
-            write_node_table(path / "plan.csv", setup.model.network, setup.roles)
+            keys = planned.of_scenario(setup.scenario)
+            write_node_table(path / "plan.csv", setup.model.network, setup.roles, (), keys)
+        if setup.table and setup.table.unknown:
+            rows = setup.table.unknown.by_node.items()
+            write_csv(path / UNKNOWN_NODES, ("node", "rows"), rows)
 
     def note(self, **facts: Any) -> None:
         self.state |= facts
@@ -139,7 +145,7 @@ def _new_folder() -> Path:
 def _resumed_state(path: Path, setup: Setup, kind: str) -> dict[str, Any] | None:
     ours = [
         name
-        for name in (STATE, LATENCY, TRACES, "scenario.toml", "plan.csv")
+        for name in (STATE, LATENCY, TRACES, "scenario.toml", "plan.csv", UNKNOWN_NODES)
         if (path / name).exists()
     ]
     if not ours:

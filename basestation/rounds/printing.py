@@ -6,7 +6,7 @@ from typing import Any
 
 from basestation.rounds.logfile import Record
 from basestation.rounds.series import Observer
-from basestation.scenario.cells import listed
+from basestation.scenario.cells import counted, listed
 from basestation.scenario.faults import fault_text
 
 _MAX_RESULT = 150
@@ -56,6 +56,9 @@ def _remarks(record: Record) -> list[str]:
     remarks = [record["error"]] if "error" in record else []
     if record["status"] == "partial":
         remarks.append(f"missing: {listed(record['missing'])}")
+    if "unknown_rows" in record:
+        rows = counted(record["unknown_rows"], "row")
+        remarks.append(f"left out {rows} of unknown nodes: {listed(record['unknown_nodes'])}")
     remarks += [f"fault: {fault_text(fault)}" for fault in record.get("faults", [])[:8]]
     if "replanned" in record:
         remarks.append(f"new plan: {record['replanned']['reason']}")

@@ -8,7 +8,7 @@ from basestation.rounds.coordinator import Verdict
 from basestation.rounds.folder import FORMAT
 from basestation.rounds.logfile import Record
 from basestation.rounds.setup import Setup
-from basestation.scenario.cells import counted
+from basestation.scenario.cells import counted, listed
 from basestation.scenario.network import Network
 from node_agent import rule
 from node_agent.messages import Report
@@ -21,7 +21,8 @@ def make_record(
 ) -> Record:
     outcome, network, counts = verdict.outcome, setup.model.network, setup.counts(number)
     included = set(verdict.network.ids) - set(verdict.left_out) if outcome else set()
-    holders = [node for node, count in counts.items() if count] if counts else network.ids
+    everyone = (*network.ids, *network.unreachable)
+    holders = [node for node in everyone if counts is None or counts[node]]
     missing = [node for node in holders if node not in included]
     started = datetime.now(UTC) - timedelta(seconds=verdict.latency_s)
     timed = outcome and setup.terms.timing != "real"
@@ -43,6 +44,11 @@ def make_record(
         "started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
     }
     hints = [f"node {node!r}: {why}" for node, why in verdict.left_out.items()][:_MAX_REASONS]
+    if cut_off := [node for node in missing if node not in network.index]:
+        hints.append(f"no path to the root: {listed(cut_off)}")
+    unknown = setup.table.unknown if setup.table else None
+    if unknown and number in unknown.by_round:
+        record["unknown_rows"], record["unknown_nodes"] = unknown.by_round[number]
     if outcome and outcome.tally.recovered:
         record["recovered"] = outcome.tally.recovered
         hints.append(

@@ -19,6 +19,7 @@ from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, to_tables
 from basestation.scenario.model import Model, Roles, build_model
 from basestation.scenario.network import Network
+from basestation.scenario.unknown import UnknownRows
 from node_agent import usercode
 from node_agent.broker import Broker, parse_broker
 from node_agent.errors import BadInput
@@ -90,11 +91,10 @@ class Setup:
             by_node = self.table.by_node
             nodes = (*network.ids, *network.unreachable)
             return {node: len(by_node.get(node, {}).get(number, ())) for node in nodes}
-        return (
-            None
-            if self.scenario.readings.sensor
-            else dict(zip(network.ids, network.units, strict=True))
-        )
+        if self.scenario.readings.sensor:
+            return None
+        cut_off = dict.fromkeys(network.unreachable, self.scenario.network.units)
+        return dict(zip(network.ids, network.units, strict=True)) | cut_off
 
     def share(self, node: str) -> bytes:
         """The file of readings that this node's agent needs."""
@@ -103,7 +103,7 @@ class Setup:
 
     def pack(self) -> bytes:
         """For a host that is to run rounds without the libraries that read files and plan."""
-        table = self.table and (self.table.labels, self.table.by_node)
+        table = self.table and (self.table.labels, self.table.by_node, self.table.unknown)
         parts = to_tables(self.scenario), astuple(self.model.network), self.roles, self.reducer
         packed: bytes = msgpack.packb((*parts, table, self.sensor_digest))
         return packed
@@ -165,7 +165,9 @@ def unpack_setup(path: Path) -> Setup:
     scenario = from_tables(tables, str(path), path.parent)
     fields: list[Any] = [column if column is None else tuple(column) for column in columns]
     model = build_model(scenario, Network(*fields))
-    table = table and ReadingsTable(*table)
+    if table:
+        labels, by_node, unknown = table
+        table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown))
     return Setup(scenario, model, tuple(roles), ReducerSpec(*reducer), table, digest)
 
 

@@ -26,7 +26,7 @@ def tree(
     from basestation.scenario import overview
     from basestation.scenario.files import check_output
     from basestation.scenario.inputs import input_files
-    from basestation.scenario.networks import load_network
+    from basestation.scenario.networks import load_network, planned_for
 
     source = click.get_current_context().params["scenario_file"]
     for path in filter(None, (out, picture)):
@@ -37,7 +37,7 @@ def tree(
     if picture:
         overview.write_picture(picture, network)
     if out:
-        overview.write_tree(out, network)
+        overview.write_tree(out, network, planned_for(scenario.network))
     summary = overview.summarise(network)
     if as_json:
         click.echo(json.dumps(summary))

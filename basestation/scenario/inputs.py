@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from basestation.scenario import jobs
+from basestation.scenario import jobs, planned
 from basestation.scenario.keys import ReadingsKeys, Scenario
 from basestation.scenario.model import Model, build_model
 from basestation.scenario.network import Network
-from basestation.scenario.networks import load_network
+from basestation.scenario.networks import load_network, planned_for
 from basestation.scenario.readings import Kind, ReadingsTable, read_readings
 from node_agent import usercode
 from node_agent.errors import BadInput
@@ -38,6 +38,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
     scheduler = scenario.schedule.scheduler
     if scenario.schedule.coverage is not None and scheduler not in (None, "random"):
         logging.getLogger("rootward").warning("[schedule] only `random` uses coverage")
+    planned.check_against(scenario, planned_for(scenario.network))
     spec = jobs.reducer_spec(scenario)
     network = load_network(scenario)
     if keys.file is None:

@@ -145,7 +145,7 @@ class RunKeys:
         None, v.auto_or(v.number(1e-6, 1e6)), "Milliseconds in a timestep.  [default: auto]"
     )
     period: float | None = key(
-        None, v.number(0, 1e7), "Seconds between rounds' starts.  [default: 0; 10 as a service]"
+        None, v.zero_or(1e-9, 1e7), "Seconds between rounds' starts.  [default: 0; 10 as a service]"
     )
     patience: float = key(5.0, v.number(0.05, 1e5), "Seconds of silence until a node is left out.")
     timeout: float | None = key(
@@ -183,6 +183,8 @@ class Scenario:
     faults: tuple[Fault, ...] = ()
     # The keys that the user set, by `Key.flags[0]`. A default that was asked for is not replaced.
     explicit: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # The keys that came from the network's node table, and go when another takes its place.
+    inherited: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
 
 class Key(NamedTuple):

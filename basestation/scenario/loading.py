@@ -1,13 +1,16 @@
 """Scenarios from TOML and flags, and back to TOML."""
 
+import contextlib
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from basestation.scenario import planned
 from basestation.scenario.faults import parse_fault
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
+from basestation.scenario.networks import planned_for
 from basestation.scenario.values import nearest
 from node_agent import usercode
 from node_agent.errors import BadInput
@@ -28,7 +31,12 @@ def load_scenario(path: Path | str | None = None, **flags: Any) -> Scenario:
 
 
 def override(scenario: Scenario, **flags: Any) -> Scenario:
-    """Set keys by their flags' names, as in `c_n=2`. None leaves a key alone; `faults` add."""
+    """Set keys by their flags' names, as in `c_n=2`. None leaves a key alone; `faults` add.
+
+    Keys that nobody has set are those that the network's node table was planned for.
+    """
+    if scenario.network.file:
+        scenario = _with_keys(scenario, dict.fromkeys(scenario.inherited))
     for name, value in flags.items():
         if value is None:
             continue
@@ -40,6 +48,18 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
             scenario = _set(scenario, _BY_FLAG[name], value, flag, Path())
         else:
             raise BadInput(f"unknown key {name!r}; {nearest(name, _BY_FLAG)}")
+    taken: planned.Planned = {}
+    # A file that cannot be read is refused where the network is needed, which is not everywhere.
+    with contextlib.suppress(BadInput):
+        taken = planned.inherited(scenario, planned_for(scenario.network))
+    return replace(_with_keys(scenario, taken), inherited=frozenset(taken))
+
+
+def _with_keys(scenario: Scenario, values: planned.Planned) -> Scenario:
+    """None stands for a key's default."""
+    for name, value in values.items():
+        key = planned.CARRIED[name]
+        scenario = _put(scenario, key, key.default if value is None else value)
     return scenario
 
 
@@ -91,6 +111,9 @@ def to_tables(scenario: Scenario) -> dict[str, Any]:
     tables: dict[str, Any] = {"format": FORMAT}
     for key in KEYS:
         value = getattr(getattr(scenario, key.table) if key.table else scenario, key.name)
+        if value is None and key.name == "step_ms" and key.name in scenario.explicit:
+            # Left out, it would give way to a node table's step.
+            value = "auto"
         if value is not None:
             table = tables.setdefault(key.table, {}) if key.table else tables
             table[key.name] = str(value) if isinstance(value, Path) else value
@@ -127,7 +150,10 @@ def _set(scenario: Scenario, key: Key, given: Any, place: str, folder: Path) -> 
         value = (folder / value).absolute()
     elif key.code and usercode.is_reference(value):
         value = str((folder / value).absolute())
-    scenario = replace(scenario, explicit=scenario.explicit | {key.flags[0]})
+    return _put(replace(scenario, explicit=scenario.explicit | {key.flags[0]}), key, value)
+
+
+def _put(scenario: Scenario, key: Key, value: Any) -> Scenario:
     if not key.table:
         return replace(scenario, **{key.name: value})
     table = replace(getattr(scenario, key.table), **{key.name: value})

@@ -1,9 +1,10 @@
 """All that the timing model needs to know, but for the roles."""
 
+import statistics
 from dataclasses import dataclass
 from functools import cached_property
 
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import RunKeys, Scenario
 from basestation.scenario.network import Network
 from node_agent import rule
 from node_agent.errors import BadInput
@@ -12,6 +13,10 @@ from node_agent.names import node_key
 
 # One of rule.RELAY, REDUCE and HOLD for each node of a network; the first is rule.ROOT.
 Roles = tuple[int, ...]
+
+# A message's headers are about as long as ten readings, and the agents and the broker spend about
+# 0.1 ms on it. With no step to convert that by, it is taken for the sending of a hundred readings.
+_HEADER_UNITS, _HANDLING_MS, _HANDLING_UNITS = 10, 0.1, 100
 
 
 @dataclass(frozen=True)
@@ -70,4 +75,14 @@ def build_model(scenario: Scenario, network: Network) -> Model:
             f"[network] a round could take {steps:.2g} timesteps, over the limit of "
             f"{2**63 / rule.TICKS:.2g}; scale c_n and t_n down, and step_ms up"
         )
-    return Model(network, job, keys.c_d, scenario.network.jitter, scenario.seed)
+    jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
+    return Model(network, job, keys.c_d, jitter, scenario.seed, message)
+
+
+def _message_steps(run: RunKeys, network: Network) -> float:
+    """The other timings choose a step in which a message's cost disappears."""
+    if run.timing != "real" or len(network) == 1:
+        return 0.0
+    t_n = statistics.median(network.t_n[1:])
+    handling = _HANDLING_MS / run.step_ms if run.step_ms else _HANDLING_UNITS * t_n
+    return _HEADER_UNITS * t_n + handling

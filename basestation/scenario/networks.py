@@ -7,18 +7,19 @@ import logging
 from collections.abc import Collection
 from pathlib import Path
 
-from basestation.scenario import files
-from basestation.scenario.cells import listed
+from basestation.scenario import files, planned
+from basestation.scenario.cells import folded, listed
 from basestation.scenario.generators import generate
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.network import Network
-from basestation.scenario.node_table import NODE, PARENT, read_node_table
+from basestation.scenario.node_table import NODE, PARENT, read_node_table, read_planned
 from basestation.scenario.tables import Table, open_table
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
 
 MAX_ROWS = 2_000_000
+_HEAD_CHARACTERS = 2**18
 _GRAPHS = (".graphml", ".xml", ".gml", ".json", ".netjson")
 _SRC = ("src", "source", "sender", "from", "src_id", "tx")
 _DST = ("dst", "target", "receiver", "to", "dst_id", "dest", "destination", "rx")
@@ -50,6 +51,20 @@ def load_network(scenario: Scenario) -> Network:
         _note_unused(keys, "a node table", (*uses, "root", "decimal"))
         return read_node_table(table, node, parent, keys)
     return _routed(table, node, keys)
+
+
+def planned_for(keys: NetworkKeys) -> planned.Planned:
+    """Empty unless the file is a node table that says what it was planned for."""
+    if keys.file is None or files.suffix(keys.file) in _GRAPHS:
+        return {}
+    with files.opened(keys.file) as file:
+        if folded(planned.COLUMN) not in folded(file.read(_HEAD_CHARACTERS)):
+            return {}
+    table, _ = _open(keys.file, keys)
+    at = table.find(planned.COLUMN)
+    if at is None or table.find(*PARENT) is None:
+        return {}
+    return read_planned(column) if (column := table.first_filled(at)) else {}
 
 
 def _open(path: Path, keys: NetworkKeys) -> tuple[Table, tuple[str, ...]]:

@@ -5,6 +5,7 @@ import logging
 from difflib import get_close_matches
 from typing import Any
 
+from basestation.scenario import planned
 from basestation.scenario.cells import as_id, folded, is_missing, listed, shown
 from basestation.scenario.columns import Column
 from basestation.scenario.keys import KEYS, NetworkKeys
@@ -17,7 +18,7 @@ log = logging.getLogger("rootward")
 
 NODE = ("node", "node_id", "id", "mote_id", "mote", "child", "mac", "name", "sensor_id", "sensor")
 PARENT = ("parent", "parent_id", "parent_node")
-OPTIONAL = ("role", "c_n", "t_n", "units", "unreachable")
+OPTIONAL = ("role", "c_n", "t_n", "units", "unreachable", planned.COLUMN)
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
 _KEYS = {key.name: key for key in KEYS if key.table == "network"}
@@ -46,6 +47,8 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         )
         for i in range(len(ids))
     ]
+    if planned.COLUMN in columns:
+        read_planned(columns[planned.COLUMN])
     root = keys.root
     if root is not None and root not in ids and None not in parents and root in parents:
         rows.append(NodeRow(root, None, c_r, keys.t_n, keys.units))
@@ -58,6 +61,17 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     if keys.c_r not in (None, network.c_n[0]):
         log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
     return network
+
+
+def read_planned(column: Column) -> planned.Planned:
+    """We write it in the root's row, but rows get sorted and cells get filled down."""
+    cells = [cell for cell in dict.fromkeys(column.cells) if not is_missing(cell)]
+    if len(cells) > 1:
+        raise column.refuse(cells[1], "another row has other keys; keep one of the two cells")
+    try:
+        return planned.from_cell(cells[0]) if cells else {}
+    except ValueError as error:
+        raise column.refuse(cells[0], str(error)) from None
 
 
 def required_ids(column: Column) -> list[str]:

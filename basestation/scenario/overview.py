@@ -7,6 +7,7 @@ from typing import Any
 from basestation.scenario.cells import counted, shown
 from basestation.scenario.keys import NetworkKeys
 from basestation.scenario.network import Network
+from basestation.scenario.planned import Planned
 from basestation.scenario.writing import write_node_table
 from node_agent.errors import BadInput
 
@@ -32,14 +33,14 @@ def headline(network: Network) -> str:
     )
 
 
-def write_tree(path: Path, network: Network) -> None:
+def write_tree(path: Path, network: Network, planned_for: Planned) -> None:
     """Columns that hold only defaults are left out, so that a scenario can still set them."""
     plain = [
         name
         for name in ("c_n", "t_n", "units")
         if set(getattr(network, name)) == {getattr(NetworkKeys, name)}
     ]
-    write_node_table(path, network, network.roles, without=plain)
+    write_node_table(path, network, network.roles, plain, planned_for)
 
 
 def write_picture(path: Path, network: Network) -> None:

@@ -11,14 +11,16 @@ from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
 
+Columns = dict[str, Column]
 
-def known_rows(columns: dict[str, Column], network: Network) -> tuple[dict[str, Column], list[str]]:
-    """Only the rows of the network's nodes, and the node of each."""
+
+def known_rows(columns: Columns, network: Network) -> tuple[Columns, list[str], Columns | None]:
+    """The rows of the network's nodes, the node of each, and the other rows if there are any."""
     column, match = columns["node"], _matcher([*network.ids, *network.unreachable])
     node_of = {cell: match(cell) for cell in dict.fromkeys(column.cells)}
     owners = list(map(node_of.__getitem__, column.cells))
     if "" not in node_of.values():
-        return columns, owners
+        return columns, owners, None
     strangers = Counter(c.strip() for c, node in zip(column.cells, owners, strict=True) if not node)
     if not any(node_of.values()):
         raise BadInput(
@@ -30,8 +32,12 @@ def known_rows(columns: dict[str, Column], network: Network) -> tuple[dict[str, 
         f"{column.path}: left out {counted(strangers.total(), 'row')} of unknown nodes, the first "
         f"on line {column.lines[owners.index('')]}: {listed(strangers)}"
     )
-    keep = list(map(bool, owners))
-    return {role: each.where(keep) for role, each in columns.items()}, list(filter(None, owners))
+    keep, drop = list(map(bool, owners)), [not node for node in owners]
+    known = {role: each.where(keep) for role, each in columns.items()}
+    unknown: Columns = {
+        role: columns[role].where(drop) for role in ("node", "round") if role in columns
+    }
+    return known, list(filter(None, owners)), unknown
 
 
 def _matcher(ids: Sequence[str]) -> Callable[[str], str]:

@@ -22,6 +22,7 @@ from basestation.scenario.network import Network
 from basestation.scenario.node_table import NODE
 from basestation.scenario.owners import known_rows
 from basestation.scenario.tables import Table, open_table
+from basestation.scenario.unknown import UnknownRows, count_unknown
 from node_agent.errors import BadInput
 from node_agent.reducers.catalog import MAX_GROUPS
 
@@ -45,6 +46,7 @@ class ReadingsTable:
 
     labels: list[Label]
     by_node: ByNode
+    unknown: UnknownRows | None = None
 
 
 @contextmanager
@@ -70,8 +72,9 @@ def read_readings(
     """With a `segment`, each reading is a window of that many values."""
     columns = _read_columns(path, keys)
     owners: Iterable[str] = repeat("")
+    others = None
     if "node" in columns:
-        columns, owners = known_rows(columns, network)
+        columns, owners, others = known_rows(columns, network)
     labels: list[Label] = [1]
     rounds: Iterable[int | None] = repeat(1)
     if "round" in columns:
@@ -92,7 +95,8 @@ def read_readings(
         log.warning(
             f"{path}: no path to the root, so their readings are missing: {listed(cut_off)}"
         )
-    return ReadingsTable(labels, by_node)
+    unknown = count_unknown(others, columns, labels, keys) if others else None
+    return ReadingsTable(labels, by_node, unknown)
 
 
 def _read_columns(path: Path, keys: ReadingsKeys) -> dict[str, Column]:

@@ -14,7 +14,15 @@ from itertools import islice
 from pathlib import Path
 
 from basestation.scenario import files, layout
-from basestation.scenario.cells import TOTALS, counted, decimal_marks, folded, listed, shown
+from basestation.scenario.cells import (
+    TOTALS,
+    counted,
+    decimal_marks,
+    folded,
+    is_missing,
+    listed,
+    shown,
+)
 from basestation.scenario.columns import Column
 from basestation.scenario.layout import is_comment
 from node_agent.errors import BadInput
@@ -74,6 +82,14 @@ class Table:
             Column(self.path, self.names[i], column, lines, self.decimal, marks)
             for i, column in zip(indices, cells, strict=True)
         ]
+
+    def first_filled(self, index: int) -> Column | None:
+        """The column's first cell that is not empty. The rows after it are not read."""
+        lines = array("q")
+        for row in self._rows(lines, [], len(self.names)):
+            if not is_missing(row[index]):
+                return Column(self.path, self.names[index], [row[index]], lines[-1:])
+        return None
 
     def _rows(self, lines: "array[int]", totals: list[int], sure: int) -> Iterator[list[str]]:
         """Rows of full width. Each one's line joins `lines`, and perhaps `totals`."""

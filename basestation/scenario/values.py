@@ -1,5 +1,6 @@
 """Checks for single values of a scenario. Each takes what TOML gives, or the text of a flag."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -39,6 +40,18 @@ def number(low: float = 0, high: float = 1e12, *, above: bool = False) -> Check:
         if not low <= parsed <= high or (above and parsed == low):
             raise ValueError(f"give {wanted}")
         return parsed
+
+    return check
+
+
+def zero_or(low: float, high: float) -> Check:
+    """For a number that others are divided by, unless it is 0."""
+
+    def check(value: Any) -> float:
+        with contextlib.suppress(ValueError):
+            if not 0 < (parsed := float(number(0, high)(value))) < low:
+                return parsed
+        raise ValueError(f"give 0, or a number of at least {low:g} and at most {high:g}")
 
     return check
 
@@ -86,6 +99,8 @@ def span(window: str) -> tuple[Fraction, bool]:
     unit = found[2].lower() if found and found[2] != "M" else "?"
     if not found or not Fraction(found[1]) or (unit and unit not in _SECONDS):
         raise ValueError("give a number above 0, or a time such as 30s, 10min, 2h or 1d")
+    if not 1e-300 <= Fraction(found[1]) <= 1e300:
+        raise ValueError("give a number of at least 1e-300 and at most 1e+300")
     return Fraction(found[1]) * _SECONDS.get(unit, 1), bool(unit)
 
 

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+from basestation.scenario import planned
 from basestation.scenario.cells import FORMULA_STARTS, protect_id
 from basestation.scenario.model import Roles
 from basestation.scenario.network import Network
@@ -58,11 +59,15 @@ def as_cell(value: Any) -> Any:
 
 
 def write_node_table(
-    path: Path, network: Network, roles: Roles | None, without: Collection[str] = ()
+    path: Path,
+    network: Network,
+    roles: Roles | None,
+    without: Collection[str] = (),
+    planned_for: planned.Planned | None = None,
 ) -> None:
     """Reading the file gives the same network and roles, but for the columns in `without`."""
     ids = [protect_id(node) for node in network.ids]
-    cut_off = [json.dumps(network.unreachable), *[""] * (len(ids) - 1)]
+    below = [""] * (len(ids) - 1)
     columns: dict[str, Sequence[Any] | None] = {
         "node": ids,
         "parent": ["" if parent < 0 else ids[parent] for parent in network.parent],
@@ -70,7 +75,8 @@ def write_node_table(
         "c_n": network.c_n,
         "t_n": network.t_n,
         "units": network.units,
-        "unreachable": cut_off if network.unreachable else None,
+        "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
+        planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
     }
     kept = {name: cells for name, cells in columns.items() if cells and name not in without}
     _write(path, list(kept), zip(*kept.values(), strict=True))

@@ -1,0 +1,104 @@
+"""What a node table was planned for: scenario keys in one cell, as `c_d=5 packet=100 seed=1`.
+
+A cell survives spreadsheets and data frames, which a comment line would not. It can hold only the
+keys in CARRIED, and never names a file, so a table cannot make anything else be read or run.
+"""
+
+import logging
+import shlex
+from typing import Any
+
+from basestation.scenario.cells import shown
+from basestation.scenario.keys import KEYS, REDUCERS, Key, Scenario
+from basestation.scenario.values import nearest
+from node_agent import usercode
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+COLUMN = "planned_for"
+CARRIED = {
+    key.name: key
+    for key in KEYS
+    if key.table == "job" or key.name in ("seed", "jitter", "timing", "step_ms")
+}
+# Stands for a user's reducer, followed by the name that it has in its file.
+_OWN = "own:"
+
+Planned = dict[str, Any]
+
+
+def of_scenario(scenario: Scenario) -> Planned:
+    planned = {name: _value(scenario, key) for name, key in CARRIED.items()}
+    if planned["timing"] != "real":
+        # The others share the paper's model, and would stand in the way of a service's default.
+        del planned["timing"]
+    return {name: value for name, value in planned.items() if value is not None}
+
+
+def as_cell(planned: Planned) -> str:
+    return " ".join(f"{name}={shlex.quote(_text(value))}" for name, value in planned.items())
+
+
+def from_cell(cell: str) -> Planned:
+    """Raises ValueError."""
+    planned = {}
+    for word in shlex.split(cell):
+        name, _, text = word.partition("=")
+        if name not in CARRIED:
+            raise ValueError(f"{shown(name)} is no key of a plan: {nearest(name, CARRIED)}")
+        if name == "reducer" and text not in REDUCERS:
+            if not text.startswith(_OWN):
+                raise ValueError(f"give a built-in reducer, or {_OWN}Name, but no file")
+            planned[name] = text
+            continue
+        try:
+            planned[name] = CARRIED[name].check(text)
+        except ValueError as error:
+            raise ValueError(f"for {name}, {error}") from None
+    return planned
+
+
+def inherited(scenario: Scenario, planned: Planned) -> Planned:
+    """The keys that the scenario takes from the plan: those that the user has not set."""
+    taken = {name: value for name, value in planned.items() if name not in scenario.explicit}
+    reducer = _value(scenario, CARRIED["reducer"])
+    if "reducer" in scenario.explicit and planned.get("reducer", reducer) != reducer:
+        options = [name for name, key in CARRIED.items() if key.table == "job" and not key.default]
+        taken = {name: value for name, value in taken.items() if name not in options}
+    if taken.get("reducer", "").startswith(_OWN):
+        del taken["reducer"]
+    return taken
+
+
+def check_against(scenario: Scenario, planned: Planned) -> None:
+    """Say what the plan has changed, and what the user has changed of the plan."""
+    path, reducer = scenario.network.file, planned.get("reducer", "")
+    if reducer.startswith(_OWN) and "reducer" not in scenario.explicit:
+        raise BadInput(
+            f"{path} was planned for a reducer of your own, {shown(reducer.removeprefix(_OWN))}; "
+            "name it with --reducer file.py:Name, or choose another reducer"
+        )
+    taken, changed = {}, {}
+    for name, value in planned.items():
+        used = _value(scenario, CARRIED[name])
+        if used != value and (used is not None or name in scenario.explicit):
+            changed[name] = "auto" if used is None else used
+        elif used != CARRIED[name].default and name not in scenario.explicit:
+            taken[name] = value
+    if taken:
+        log.info(f"{path}: using what it was planned for, {as_cell(taken)}")
+    if changed:
+        was = as_cell({name: planned[name] for name in changed})
+        log.warning(f"{path}: planned for {was!r}, but running with {as_cell(changed)!r}")
+
+
+def _value(scenario: Scenario, key: Key) -> Any:
+    value = getattr(getattr(scenario, key.table) if key.table else scenario, key.name)
+    return _OWN + value.rpartition(":")[2] if key.code and usercode.is_reference(value) else value
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(_text, value))
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
