@@ -46,6 +46,8 @@ def make_record(
     hints = [f"node {node!r}: {why}" for node, why in verdict.left_out.items()][:_MAX_REASONS]
     if cut_off := [node for node in missing if node not in network.index]:
         hints.append(f"no path to the root: {listed(cut_off)}")
+    elif network.unreachable and setup.terms.source == "synthetic":
+        hints.append(f"no path to the root, so no readings made: {listed(network.unreachable)}")
     unknown = setup.table.unknown if setup.table else None
     if unknown and number in unknown.by_round:
         record["unknown_rows"], record["unknown_nodes"] = unknown.by_round[number]

@@ -93,7 +93,8 @@ class Setup:
             return {node: len(by_node.get(node, {}).get(number, ())) for node in nodes}
         if self.scenario.readings.sensor:
             return None
-        cut_off = dict.fromkeys(network.unreachable, self.scenario.network.units)
+        # Synthetic readings are made only in the tree, so none is lost outside it.
+        cut_off = dict.fromkeys(network.unreachable, 0)
         return dict(zip(network.ids, network.units, strict=True)) | cut_off
 
     def share(self, node: str) -> bytes:

@@ -56,9 +56,10 @@ def test_a_live_node_with_no_path_is_missing():
     assert record["hints"] == ["no path to the root: 'far'"]
 
 
-@pytest.mark.parametrize(("units", "missing"), [(5, ["far"]), (0, [])])
-def test_a_synthetic_node_with_no_path_is_missing_if_it_has_readings(units, missing):
-    assert simulate(load_scenario(**CUT_OFF, units=units)).records[0]["missing"] == missing
+def test_a_node_with_no_path_makes_no_synthetic_readings_and_is_named():
+    (record,) = simulate(load_scenario(**CUT_OFF, units=5)).records
+    assert (record["status"], record["result"]["count"]) == ("complete", 15)
+    assert record["hints"] == ["no path to the root, so no readings made: 'far'"]
 
 
 @pytest.mark.parametrize(
