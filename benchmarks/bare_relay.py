@@ -12,8 +12,13 @@ from node_agent.running import run
 NO_DELAY = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
 
 
-async def _relay(port, node, parent, payload, packets, connecting, ready):
-    client = aiomqtt.Client("127.0.0.1", port, socket_options=NO_DELAY)
+def _client(broker):
+    login = {"username": broker.username, "password": broker.password}
+    return aiomqtt.Client(broker.host, broker.port, socket_options=NO_DELAY, **login)
+
+
+async def _relay(broker, node, parent, payload, packets, connecting, ready):
+    client = _client(broker)
     async with connecting:
         await client.__aenter__()
         await client.subscribe([(f"bare/{node}", 0), ("bare/go", 0)])
@@ -24,19 +29,19 @@ async def _relay(port, node, parent, payload, packets, connecting, ready):
             await client.publish(f"bare/{parent}", each)
 
 
-def _worker(port, parents, payload, packets, ready):
+def _worker(broker, parents, payload, packets, ready):
     async def relays():
         connecting = asyncio.Semaphore(8)
         await asyncio.gather(
-            *(_relay(port, *link, payload, packets, connecting, ready) for link in parents)
+            *(_relay(broker, *link, payload, packets, connecting, ready) for link in parents)
         )
 
     run(relays())
 
 
-async def _root(port, expected, rounds):
+async def _root(broker, expected, rounds):
     times = []
-    async with aiomqtt.Client("127.0.0.1", port, socket_options=NO_DELAY) as client:
+    async with _client(broker) as client:
         await client.subscribe("bare/0")
         for _ in range(rounds):
             began = time.monotonic()
@@ -48,12 +53,12 @@ async def _root(port, expected, rounds):
     return times
 
 
-def round_times(port, parent, payload, packets, workers, rounds):
+def round_times(broker, parent, payload, packets, workers, rounds):
     """Seconds until the root has `packets` payloads from every other node, for each round."""
     context, links = multiprocessing.get_context("spawn"), list(enumerate(parent))[1:]
     ready = context.Semaphore(0)
     processes = [
-        context.Process(target=_worker, args=(port, links[n::workers], payload, packets, ready))
+        context.Process(target=_worker, args=(broker, links[n::workers], payload, packets, ready))
         for n in range(workers)
     ]
     try:
@@ -61,7 +66,7 @@ def round_times(port, parent, payload, packets, workers, rounds):
             process.start()
         if not all(ready.acquire(timeout=60) for _ in links):
             raise TimeoutError("the relays did not connect")
-        return run(_root(port, packets * len(links), rounds))
+        return run(_root(broker, packets * len(links), rounds))
     finally:
         for process in processes:
             process.kill()

@@ -1,26 +1,36 @@
-"""A private broker on a loopback port: Mosquitto where it is installed, else amqtt."""
+"""A private broker on a loopback port: Mosquitto where it is installed, else amqtt.
+
+Every user of the machine can reach that port, so each broker has a password of its own.
+"""
 
 import asyncio
+import base64
 import contextlib
+import hashlib
 import os
+import secrets
 import shutil
 import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
 
 from emulator.children import Children, end
 from node_agent.broker import Broker
 from node_agent.errors import BadInput, RootwardError
 
 _HOST = "127.0.0.1"
+_USER = "rootward"
 _START_S = 30
 
 # Left to itself, Mosquitto stalls each hop by 40 ms and drops messages under fan-in. Started by
 # root it would become a user who may not exist.
 _MOSQUITTO = """\
 listener {port} {host}
-allow_anonymous true
+allow_anonymous false
+password_file {users}
 set_tcp_nodelay true
 max_queued_messages 0
 sys_interval 0
@@ -40,13 +50,30 @@ def free_port() -> int:
         return int(server.getsockname()[1])
 
 
+def _write_private(path: Path, text: str) -> Path:
+    """Mosquitto also wants its password file to be its own user's, and closed to others."""
+    path.touch(0o600)
+    path.write_text(text)
+    return path
+
+
+def _user_line(password: str) -> str:
+    """Mosquitto's salted SHA-512. A random password needs no slow hash, and agents are many."""
+    salt = secrets.token_bytes(12)
+    digest = hashlib.sha512(password.encode() + salt).digest()
+    return f"{_USER}:$6${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}\n"
+
+
 class PrivateBroker:
     def __init__(self, children: Children, program: str | None) -> None:
         self._mosquitto = None if program == "amqtt" else find_mosquitto()
         if program == "mosquitto" and not self._mosquitto:
             raise BadInput("Mosquitto is not installed; install it, or use --broker amqtt")
         self.name = "Mosquitto" if self._mosquitto else "amqtt"
-        self.address = Broker(_HOST, free_port())
+        password = secrets.token_hex(32)
+        self.address = Broker(_HOST, free_port(), username=_USER, password=password)
+        self.password_file = _write_private(children.scratch / "broker.password", password)
+        self._users = _write_private(children.scratch / "broker.users", _user_line(password))
         self.process: subprocess.Popen[bytes] | None = None
         self._children = children
 
@@ -59,22 +86,17 @@ class PrivateBroker:
                 return
             end(self.process)
             if first:
-                self.address = Broker(_HOST, free_port())
+                self.address = replace(self.address, port=free_port())
         said = log.read_text(errors="replace").strip().rpartition("\n")[2]
         raise RootwardError(f"{self.name} did not start ({said}); give a running one as --broker")
 
     def _command(self) -> list[str]:
+        port = self.address.port
         if not self._mosquitto:
-            return [
-                sys.executable,
-                "-P",
-                "-m",
-                "emulator.amqtt_broker",
-                _HOST,
-                str(self.address.port),
-            ]
+            arguments = _HOST, str(port), str(self.password_file)
+            return [sys.executable, "-P", "-m", "emulator.amqtt_broker", *arguments]
         config = self._children.scratch / "mosquitto.conf"
-        config.write_text(_MOSQUITTO.format(host=_HOST, port=self.address.port))
+        config.write_text(_MOSQUITTO.format(host=_HOST, port=port, users=self._users))
         return [self._mosquitto, "-c", str(config)]
 
     async def _listens(self, process: subprocess.Popen[bytes]) -> bool:

@@ -74,6 +74,8 @@ async def _emulate(
         private = PrivateBroker(children, setup.scenario.run.broker)
         await private.start()
         broker = private.address
+        # For `watch`. Run folders get shared, so this one only says where the password is.
+        folder.note(username=broker.username, password_file=str(private.password_file))
     folder.note(broker=broker.url, name=topics.name)
     if setup.table:
         folder.write_shares(children.scratch)

@@ -1,0 +1,59 @@
+"""Only those who have the run's password can use its private broker."""
+
+import asyncio
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+
+from emulator.broker import PrivateBroker, find_mosquitto
+from emulator.children import own_children
+from node_agent.broker import parse_broker
+from node_agent.errors import BadInput
+from node_agent.link import Link, check_broker
+from tests.support import ROOTWARD, needs, wait_for
+
+
+@pytest.mark.parametrize("program", ["mosquitto", "amqtt"])
+async def test_a_wrong_password_is_refused_and_disturbs_nobody(program):
+    needs(program == "amqtt" or find_mosquitto(), "Mosquitto")
+    with own_children() as children:
+        private, events = PrivateBroker(children, program), asyncio.Queue()
+        await private.start()
+        ours, note = private.address, events.put_nowait
+        link = Link(ours, "me", ["echo"], lambda _, payload: note(payload), lambda: note("up"))
+        async with asyncio.timeout(60), asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(link.run(must_connect=True))
+            assert await events.get() == "up"
+            for wrong in (
+                replace(ours, username=None, password=None),
+                replace(ours, password=None),
+                replace(ours, password="é"),
+            ):
+                with pytest.raises(BadInput, match="Not authorized"):
+                    await check_broker(wrong, "me")
+            link.publish("echo", b"hello")
+            assert await events.get() == b"hello"
+            running.cancel()
+
+
+@pytest.mark.parametrize("program", ["mosquitto", "amqtt"])
+def test_only_the_owner_of_a_run_can_find_its_password(tmp_path, start, program):
+    needs(program == "amqtt" or find_mosquitto(), "Mosquitto")
+    flags = "--nodes", 3, "--rounds", 10**6, "--scheduler", "hold-all", "--broker", program
+    emulation = start(*ROOTWARD, "emulate", *flags, "--out", "run")
+    wait_for(lambda: "connected to" in emulation.said())
+    state = json.loads((tmp_path / "run/run.json").read_text())
+    file = Path(state["password_file"])
+    broker = parse_broker(state["broker"], state["username"], file)
+    asyncio.run(check_broker(broker, "owner"))
+    assert not (file.stat().st_mode | file.parent.stat().st_mode) & 0o077
+    for child in psutil.Process(emulation.pid).children(recursive=True):
+        assert broker.password not in str((child.cmdline(), child.environ()))
+    emulation.terminate()
+    emulation.wait()
+    assert not file.exists()
+    texts = emulation.said(), *(path.read_text() for path in (tmp_path / "run").iterdir())
+    assert not any(broker.password in text for text in texts)
