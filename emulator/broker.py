@@ -24,6 +24,7 @@ from node_agent.errors import BadInput, RootwardError
 _HOST = "127.0.0.1"
 _USER = "rootward"
 _START_S = 30
+_MQTT_LIMIT = 2**28 - 1
 
 # Left to itself, Mosquitto stalls each hop by 40 ms and drops messages under fan-in. Started by
 # root it would become a user who may not exist.
@@ -33,6 +34,7 @@ allow_anonymous false
 password_file {users}
 set_tcp_nodelay true
 max_queued_messages 0
+max_packet_size {max_packet}
 sys_interval 0
 user root
 log_dest stderr
@@ -65,7 +67,9 @@ def _user_line(password: str) -> str:
 
 
 class PrivateBroker:
-    def __init__(self, children: Children, program: str | None) -> None:
+    def __init__(
+        self, children: Children, program: str | None, max_packet: int = _MQTT_LIMIT
+    ) -> None:
         self._mosquitto = None if program == "amqtt" else find_mosquitto()
         if program == "mosquitto" and not self._mosquitto:
             raise BadInput("Mosquitto is not installed; install it, or use --broker amqtt")
@@ -75,7 +79,7 @@ class PrivateBroker:
         self.password_file = _write_private(children.scratch / "broker.password", password)
         self._users = _write_private(children.scratch / "broker.users", _user_line(password))
         self.process: subprocess.Popen[bytes] | None = None
-        self._children = children
+        self._children, self._max_packet = children, max_packet
 
     async def start(self, called_off: Callable[[], bool] = lambda: False) -> None:
         """The first start may move to another port, if its own was taken in the meantime."""
@@ -93,10 +97,12 @@ class PrivateBroker:
     def _command(self) -> list[str]:
         port = self.address.port
         if not self._mosquitto:
-            arguments = _HOST, str(port), str(self.password_file)
+            arguments = _HOST, str(port), str(self.password_file), str(self._max_packet)
             return [sys.executable, "-P", "-m", "emulator.amqtt_broker", *arguments]
         config = self._children.scratch / "mosquitto.conf"
-        config.write_text(_MOSQUITTO.format(host=_HOST, port=port, users=self._users))
+        config.write_text(
+            _MOSQUITTO.format(host=_HOST, port=port, users=self._users, max_packet=self._max_packet)
+        )
         return [self._mosquitto, "-c", str(config)]
 
     async def _listens(self, process: subprocess.Popen[bytes]) -> bool:

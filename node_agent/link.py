@@ -120,7 +120,7 @@ class Link:
     async def _watch(self, connection: Connection, log: logging.Logger | None) -> str:
         """Returns when the connection is of no more use, with the reason."""
         url, suspected = self._broker.url, False
-        while not await connection.lost(_CHECK_S):
+        while not await connection.lost(PROBE_S if suspected else _CHECK_S):
             silent = connection.silence() > _SUSPECT_S
             if log and silent and not suspected:
                 log.warning("the broker at %s is silent; it is gone, or the link is full", url)

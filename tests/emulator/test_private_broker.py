@@ -57,3 +57,21 @@ def test_only_the_owner_of_a_run_can_find_its_password(tmp_path, start, program)
     assert not file.exists()
     texts = emulation.said(), *(path.read_text() for path in (tmp_path / "run").iterdir())
     assert not any(broker.password in text for text in texts)
+
+
+@pytest.mark.parametrize("program", ["mosquitto", "amqtt"])
+async def test_a_packet_over_the_limit_ends_the_connection(program):
+    needs(program == "amqtt" or find_mosquitto(), "Mosquitto")
+    with own_children() as children:
+        private, events = PrivateBroker(children, program, 2000), asyncio.Queue()
+        await private.start()
+        note = events.put_nowait
+        link = Link(private.address, "me", ["echo"], lambda _, p: note(len(p)), lambda: note("up"))
+        async with asyncio.timeout(60), asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(link.run(must_connect=True))
+            assert await events.get() == "up"
+            # The header and the topic take 9 bytes.
+            for size, outcome in ((1991, 1991), (2001, "up")):
+                link.publish("echo", bytes(size))
+                assert await events.get() == outcome
+            running.cancel()
