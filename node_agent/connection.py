@@ -23,6 +23,8 @@ OnMessage = Callable[[str, bytes], None]
 MAX_BACKLOG = 32 * 2**20
 # About what paho's own objects take, for each message that it holds.
 _HELD_BYTES = 2000
+# With a longer one, a broker that hangs up on a handshake has most likely tired of waiting.
+_SLOW_ROUND_TRIP_S = 20
 
 
 class HungUp(aiomqtt.MqttError):
@@ -67,12 +69,18 @@ class Connection(aiomqtt.Client):
         """Raises OSError or MqttError. Each step has the whole timeout, or more on a slow link."""
         context, began = self._broker.tls_context, self._loop.time()
         self._stream = stream = Stream(await dial(self._broker, timeout))
-        timeout = max(timeout, 4 * (self._loop.time() - began))
-        if context:
-            await stream.start_tls(context, self._broker.host, timeout)
+        round_trip = self._loop.time() - began
+        timeout = max(timeout, 4 * round_trip)
         self._client._create_socket = lambda: stream  # type: ignore[method-assign]
-        self._client_connect()
-        await self._answer(self._connected, timeout)
+        try:
+            if context:
+                await stream.start_tls(context, self._broker.host, timeout)
+            self._client_connect()
+            await self._answer(self._connected, timeout)
+        except (HungUp, ConnectionError, ssl.SSLEOFError):
+            if round_trip > _SLOW_ROUND_TRIP_S:
+                raise TimeoutError from None
+            raise
         self._misc_task = self._loop.create_task(self._ping())
         if not filters:
             return

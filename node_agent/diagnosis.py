@@ -45,8 +45,10 @@ def _cause_and_fix(broker: Broker, error: Exception) -> str:
         )
     if isinstance(error, aiomqtt.MqttCodeError) or "subscription" in str(error):
         return f"{error}; check username, password_file and the broker's ACL"
-    cause = "timed out" if isinstance(error, TimeoutError) else error
-    return f"{cause}; check that it runs there, and whether it wants mqtt:// or mqtts://"
+    fix = "check that it runs there, and whether it wants mqtt:// or mqtts://"
+    if isinstance(error, TimeoutError):
+        return f"timed out; unless the link is full, {fix}"
+    return f"{error}; {fix}"
 
 
 def _distrusted(broker: Broker, error: ssl.SSLCertVerificationError) -> str:

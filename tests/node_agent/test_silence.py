@@ -29,7 +29,7 @@ def test_silence_is_reported_first_and_ends_the_connection_later():
 
 
 async def _cut_and_mend():
-    stream.PROBE_S = link.PROBE_S = 1
+    stream.PROBE_S, stream.DEAD_S, link.PROBE_S = 1, 100, 1
     link._CHECK_S, link._SUSPECT_S, link.DEAD_S = 0.1, 2.5, 3
     said, log = asyncio.Queue(), logging.getLogger("rootward")
     log.addFilter(lambda record: said.put_nowait(record.getMessage()))
