@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 
 MISSING = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-"})
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
@@ -41,6 +42,14 @@ def as_number(cell: str, decimal: str) -> float | None:
     return (
         float(cell.translate(_TO_PYTHON[decimal])) if _GRAMMARS[decimal].fullmatch(cell) else None
     )
+
+
+def as_whole(cell: str, decimal: str) -> int | None:
+    """A finite number's exact value, if it is written without an exponent and is whole."""
+    if "e" in cell or "E" in cell:
+        return None
+    exact = Decimal(cell.strip().translate(_TO_PYTHON[decimal]))
+    return whole if (whole := int(exact)) == exact else None
 
 
 def is_number(cell: str) -> bool:

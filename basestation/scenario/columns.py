@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 
-from basestation.scenario.cells import as_id, as_number, decimal_marks, is_missing, shown
+from basestation.scenario.cells import as_id, as_number, as_whole, decimal_marks, is_missing, shown
 from node_agent.errors import BadInput
 
 _BATCH = 64
+# Below this, a float holds every whole number.
+_EXACT_BELOW = 2.0**53
+_64_BITS = range(-(2**63), 2**64)
 
 
 @dataclass(frozen=True)
@@ -40,18 +43,42 @@ class Column:
         meaning = {cell: as_id(cell) for cell in set(self.cells)}
         return list(map(meaning.__getitem__, self.cells))
 
-    def numbers(self, *, nan_is_empty: bool = True) -> list[float | None]:
-        """Finite numbers, and None for empty cells."""
+    def numbers(self, *, nan_is_empty: bool = True, exact: bool = False) -> list[float | None]:
+        """Finite numbers, and None for empty cells.
+
+        With `exact`, a whole number that a float would round is an int. All others stay floats,
+        since stored logs are known by a hash of their readings.
+        """
         decimal = self.decimal or self._mark()
         numbers: list[float | None] = []
         for start in range(0, len(self.cells), _BATCH):
             batch = self.cells[start : start + _BATCH]
-            if (clean := _clean_numbers(batch, decimal)) is not None:
-                numbers += clean
-            else:
+            plain = _floats(batch, decimal)
+            # The norm is at least the largest number, and is not finite if one of them is not.
+            size = math.hypot(*plain) if plain else math.nan
+            parsed: Sequence[float | None] = plain
+            if not math.isfinite(size):
                 meaning = {c: self._number(c, decimal, nan_is_empty) for c in dict.fromkeys(batch)}
-                numbers += map(meaning.__getitem__, batch)
+                parsed = list(map(meaning.__getitem__, batch))
+                size = math.hypot(*filter(None, meaning.values()))
+            if exact and size >= _EXACT_BELOW:
+                parsed = list(map(self._unrounded, batch, parsed))
+            numbers += parsed
         return numbers
+
+    def _unrounded(self, cell: str, number: float | None) -> float | None:
+        if number is None or abs(number) < _EXACT_BELOW or "e" in cell:
+            return number
+        mark = "comma" if as_number(cell, "comma") == number else "point"
+        if (whole := as_whole(cell, mark)) is None or whole == number:
+            return number
+        if whole not in _64_BITS:
+            raise self.refuse(
+                cell,
+                "a whole number of over 64 bits would be rounded; "
+                f"if that will do, write it with an exponent, as {number:.16e}",
+            )
+        return whole
 
     def _mark(self) -> str | None:
         """The column's own evidence counts first, then the rest of the table's."""
@@ -68,8 +95,8 @@ class Column:
         return min(marks) if len(marks) == 1 else None
 
     def _number(self, cell: str, decimal: str | None, nan_is_empty: bool) -> float | None:
-        if clean := _clean_numbers([cell], decimal):
-            return clean[0]
+        if (plain := _floats([cell], decimal)) and math.isfinite(plain[0]):
+            return plain[0]
         marks = [decimal] if decimal else ["point", "comma"]
         meanings = {as_number(cell, mark) for mark in marks} - {None}
         if len(meanings) > 1:
@@ -84,14 +111,13 @@ class Column:
         raise self.refuse(cell, f"give a finite number{stated}, or leave the cell empty")
 
 
-def _clean_numbers(cells: list[str], decimal: str | None) -> list[float] | None:
-    """The quick way, for cells that are all plain finite numbers."""
+def _floats(cells: list[str], decimal: str | None) -> list[float]:
+    """The quick way. Empty unless all cells are plain numbers, which need not be finite."""
     text = "".join(cells)
     if "_" in text or ("." in text and decimal != "point"):
-        return None
+        return []
     try:
         plain = [cell.replace(",", ".") for cell in cells] if decimal == "comma" else cells
-        numbers = list(map(float, plain))
+        return list(map(float, plain))
     except ValueError:
-        return None
-    return numbers if math.isfinite(sum(numbers)) else None
+        return []

@@ -1,6 +1,7 @@
 """From `[job]` to the spec that tells every node which reducer to run."""
 
 import logging
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,7 +42,11 @@ def with_range(spec: ReducerSpec, readings: Iterator[Any]) -> ReducerSpec:
     if spec.digest or spec.name != "histogram" or {"low", "high"} <= spec.options.keys():
         return spec
     values = [each[1] for each in readings] if spec.options.get("grouped") else list(readings)
-    low, high = min(values), max(values)
+    least, most = min(values), max(values)
+    # Edges are floats, and the nearest float to a long whole number may leave it outside.
+    low, high = float(least), float(most)
+    low = math.nextafter(low, -math.inf) if low > least else low
+    high = math.nextafter(high, math.inf) if high < most else high
     if low == high:
         margin = max(0.5, abs(low) * 1e-6)
         low, high = low - margin, high + margin

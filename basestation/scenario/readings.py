@@ -156,7 +156,7 @@ def _values(column: Column, kind: Kind) -> list[Any]:
         filled = [cell for cell in set(column.cells) if not is_missing(cell)]
         numeric = all(cells.is_number(cell) and not _CODE.fullmatch(cell) for cell in filled)
         kind = "numbers" if numeric else "text"
-    return column.numbers() if kind == "numbers" else _texts(column, is_missing)
+    return column.numbers(exact=True) if kind == "numbers" else _texts(column, is_missing)
 
 
 def _texts(column: Column, is_empty: Callable[[str], bool]) -> list[str | None]:

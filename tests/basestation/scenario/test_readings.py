@@ -275,3 +275,37 @@ def test_node_tables_and_readings_need_no_heavy_library(tmp_path):
         print({"numpy", "scipy", "networkx", "matplotlib"} & sys.modules.keys())
     """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path) == b"set()\n"
+
+
+@pytest.mark.parametrize("other", ["1", "NA"])
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("9007199254740993", 2**53 + 1),
+        ("-9007199254740993.0", -(2**53) - 1),
+        ("9007199254740993,00", 2**53 + 1),
+        ("9,007,199,254,740,993", 2**53 + 1),
+        ("9.007.199.254.740.993", 2**53 + 1),
+        ("18446744073709551615", 2**64 - 1),
+        ("9007199254740994", 2.0**53 + 2),
+        ("9007199254740993.5", 2.0**53 + 2),
+        ("100000000000000000000", 1e20),
+        ("1.2345678901234567E+18", 1.2345678901234567e18),
+        ("1e23", 1e23),
+    ],
+)
+def test_only_whole_numbers_that_a_float_would_round_are_ints(load, cell, value, other):
+    held = load(f"node;value\n1;{cell}\n2;7\n3;{other}\n").table.by_node
+    assert repr([held["1"], held["2"]]) == repr([{1: [value]}, {1: [7.0]}])
+
+
+@pytest.mark.parametrize("whole", [2**64 + 1, -(2**63) - 1])
+def test_a_whole_number_over_64_bits_is_not_rounded(load, whole):
+    with pytest.raises(BadInput, match=f"line 3: value cannot be '{whole}'.*over 64 bits"):
+        load(f"node,value\n1,1\n2,{whole}\n")
+
+
+def test_a_histograms_own_range_holds_long_whole_numbers(load):
+    least, most = 2**60 - 1, 2**61 + 1
+    options = load(f"value\n{least}\n{most}\n", reducer="histogram").reducer.options
+    assert float(options["low"]) <= least and most <= float(options["high"])
