@@ -10,6 +10,7 @@ from typing import Any
 import msgpack
 
 from node_agent import usercode
+from node_agent.errors import BadInput
 from node_agent.messages import ReducerSpec
 from node_agent.reducers.catalog import options_of
 from node_agent.reducers.limits import check_readings
@@ -44,6 +45,11 @@ class _Call(Future[list[Any]]):
         self.yielding = False
 
 
+def sensor_digest(reference: str) -> str:
+    """Tells sensors apart: the digest of the file, and the function's name."""
+    return f"{usercode.digest(reference)}:{usercode.split(reference)[1]}"
+
+
 class Sensor:
     """Calls the user's function once a round, on a thread that cannot hold the agent up."""
 
@@ -56,10 +62,16 @@ class Sensor:
         self._keeping = threading.Lock()
 
     def load(self, digest: str) -> None:
-        """Have the code with this digest loaded, or any code if it is empty. Raises BadInput."""
+        """Load the sensor with this `sensor_digest`, or any if it is empty. Raises BadInput."""
         if self._function is None or digest not in ("", self._digest):
-            digest = digest or usercode.digest(self._reference)
-            self._function, self._digest = usercode.load(self._reference, digest), digest
+            digest = digest or sensor_digest(self._reference)
+            code, _, wanted = digest.partition(":")
+            if wanted != (name := usercode.split(self._reference)[1]):
+                raise BadInput(
+                    f"its sensor is {name!r}, but the scenario's is {wanted!r:.100}; "
+                    "start its agent with the same --sensor"
+                )
+            self._function, self._digest = usercode.load(self._reference, code), digest
             # A call that hangs in the old code must not keep the new code from running.
             self._call = None
 

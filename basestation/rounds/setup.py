@@ -24,6 +24,7 @@ from node_agent import usercode
 from node_agent.broker import Broker, parse_broker
 from node_agent.errors import BadInput
 from node_agent.messages import ReducerSpec, Source, Terms
+from node_agent.sensors import sensor_digest
 from node_agent.sources import pack_share
 
 log = logging.getLogger("rootward")
@@ -34,7 +35,7 @@ _PRIVATE_BROKERS = ("mosquitto", "amqtt")
 
 @dataclass(frozen=True)
 class Setup:
-    """The scenario's `scheduler` is resolved to a name. `sensor_digest` is of its code."""
+    """The scenario's `scheduler` is resolved to a name. `sensor_digest` is of its sensor."""
 
     scenario: Scenario
     model: Model
@@ -124,7 +125,7 @@ def prepare(scenario: Scenario, max_nodes: float = math.inf, *, service: bool = 
             f"{counted(held, 'round')}; the run ends there"
         )
     sensor = scenario.readings.sensor
-    digest = usercode.digest(sensor) if sensor else ""
+    digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
     roles = schedule_apart(inputs.model, keys)
     scenario = replace(scenario, schedule=keys)

@@ -8,6 +8,7 @@ import pytest
 from node_agent import usercode
 from node_agent.messages import ReducerSpec, Terms
 from node_agent.reducer_process import perform
+from node_agent.sensors import sensor_digest
 from node_agent.sources import LocalFiles, Source, pack_share
 from node_agent.work import Read, WorkFailed
 from tests.support import wait_for
@@ -125,9 +126,9 @@ async def test_a_slow_endless_generator_is_closed(tmp_path):
 
 async def test_a_sensor_follows_the_basestations_copy(tmp_path):
     source, file = sensor(tmp_path, "return 1"), tmp_path / "s.py"
-    old, before = file.read_text(), STATS._replace(dataset=usercode.digest(f"{file}:read"))
+    old, before = file.read_text(), STATS._replace(dataset=sensor_digest(f"{file}:read"))
     file.write_text("def read(node): return 2")
-    after = STATS._replace(dataset=usercode.digest(f"{file}:read"))
+    after = STATS._replace(dataset=sensor_digest(f"{file}:read"))
     source.prepare(before)
     assert await source.sensed(read(1)) == [1]
     file.write_text(old)
@@ -136,6 +137,12 @@ async def test_a_sensor_follows_the_basestations_copy(tmp_path):
     file.write_text("def read(node): return 2")
     source.prepare(after)
     assert await source.sensed(read(2)) == [2]
+
+
+def test_a_sensor_is_not_taken_for_another_in_its_file(tmp_path):
+    source = sensor(tmp_path, "return 1\ndef hum(node): return 2")
+    with pytest.raises(WorkFailed, match="its sensor is 'read', but the scenario's is 'hum'"):
+        source.prepare(STATS._replace(dataset=sensor_digest(f"{tmp_path}/s.py:hum")))
 
 
 def test_a_reducer_follows_the_basestations_copy(tmp_path):

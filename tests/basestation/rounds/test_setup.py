@@ -6,7 +6,7 @@ import pytest
 
 from basestation.rounds.setup import prepare, unpack_setup
 from basestation.scenario.keys import KEYS
-from node_agent import usercode
+from node_agent.sensors import sensor_digest
 from rootward import BadInput, emulate, load_scenario, simulate
 from tests.support import rootward
 
@@ -39,11 +39,16 @@ def test_the_sensors_code_is_in_the_terms_but_starts_no_new_log():
     old = prepare(scenario)
     Path("s.py").write_text("def read(node):\n    return [2]\n")
     new = prepare(scenario)
-    assert old.terms.dataset != new.terms.dataset == usercode.digest("s.py:read")
+    assert old.terms.dataset != new.terms.dataset == sensor_digest("s.py:read")
     assert old.fingerprint == new.fingerprint
     Path("packed").write_bytes(new.pack())
     Path("s.py").unlink()
     assert unpack_setup(Path("packed")).terms == new.terms
+
+
+def test_the_sensors_name_is_in_the_terms_but_starts_no_new_log():
+    temp, hum = (prepare(load_scenario(**SMALL, sensor=f"s.py:{n}")) for n in ("temp", "hum"))
+    assert temp.terms != hum.terms and temp.fingerprint == hum.fingerprint
 
 
 def test_a_live_node_with_no_path_is_missing():
