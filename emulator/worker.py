@@ -14,6 +14,7 @@ from typing import Any
 
 from basestation.scenario.faults import Fault
 from emulator.faulty import FaultyAgent
+from node_agent import console
 from node_agent.broker import Broker
 from node_agent.clock import StationClock
 from node_agent.reducing import Reducing
@@ -73,6 +74,7 @@ async def serve() -> None:
 
 
 if __name__ == "__main__":
+    console.guard_streams()
     # A full collection walks every agent, and would stall them all in mid-round.
     gc.set_threshold(20_000, 20, 50)
     with contextlib.suppress(KeyboardInterrupt):

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgpack
 
-from node_agent import usercode
+from node_agent import console, usercode
 from node_agent.buffer import Chunk
 from node_agent.errors import BadInput
 from node_agent.messages import ReducerSpec
@@ -39,6 +39,7 @@ def perform(own: str | None, spec: ReducerSpec, step: str, argument: Any) -> Any
 
 def main(own: str | None) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    console.guard_streams()
     # What a user's reducer prints must not end up among the replies.
     replies, writing = os.fdopen(os.dup(1), "wb"), threading.Lock()
     os.dup2(2, 1)

@@ -45,6 +45,35 @@ def test_a_run_needs_no_streams(tmp_path, redirection):
     assert [record["status"] for record in logged(tmp_path / "run")] == ["complete"] * 3
 
 
+PRINTING = """
+import sys
+def say(answer):
+    for stream in (sys.stdout, sys.stderr):
+        print("hello", file=stream, flush=True)
+    return answer
+def read(node): return say(1)
+def plan(model): return say({})
+class Count:
+    def lift(self, reading): return say(1)
+    def merge(self, a, b): return a + b
+    def finish(self, state): return state
+"""
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["emulate", "--timing=real", "--rounds=1", "--reducer=own.py:Count"],
+        ["emulate", "--timing=real", "--rounds=1", "--sensor=own.py:read"],
+        ["sweep", "--vary=c_d=1,2", "--jobs=2", "--scheduler=own.py:plan"],
+    ],
+)
+def test_users_code_may_print_to_a_broken_stream(tmp_path, words):
+    (tmp_path / "own.py").write_text(PRINTING)
+    command = [*ROOTWARD, words[0], *SMALL, *words[1:]]
+    assert redirected(">/dev/null 2>/dev/full", *command, cwd=tmp_path).returncode == 0
+
+
 @pytest.mark.parametrize(("deployed", "redirection"), [(False, ""), (True, ">/dev/full 2>&1")])
 def test_a_basestation_loses_no_round_to_its_output(tmp_path, mosquitto, deployed, redirection):
     keys = {"nodes": 1, "scheduler": "all", "rounds": 3, "period": 0, "timing": "real"}

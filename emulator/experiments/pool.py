@@ -17,6 +17,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from basestation.scenario.notices import notices_once
 from emulator.children import how_it_ended
 from emulator.experiments.points import Outcome, Point, measure
+from node_agent import console
 from node_agent.errors import RootwardError
 from node_agent.reducing import child_environment
 
@@ -96,6 +97,7 @@ def _cores() -> int:
 
 
 def _serve() -> None:
+    console.guard_streams()
     # Whatever users' code prints must stay out of the replies.
     replies = os.dup(1)
     os.dup2(2, 1)
