@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -17,13 +18,17 @@ from node_agent.rule import ROLE_NAMES
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
+def _replacing(path: Path, private: bool = False) -> Iterator[TextIO]:
     """A crash or a full disk leaves what was there before. A pipe or device is written to."""
     real = path.resolve()
     special = path.exists() and not path.is_file()
     draft = path if special else real.with_name(f".{real.name}.{os.getpid()}.new")
+    opener = functools.partial(os.open, mode=0o600 if private else 0o666)
     try:
-        with draft.open("w", newline="", encoding="utf-8") as file:
+        if not special:
+            # One that a crash left would keep its mode.
+            draft.unlink(missing_ok=True)
+        with open(draft, "w", newline="", encoding="utf-8", opener=opener) as file:
             yield file
             if not special:
                 file.flush()
@@ -37,8 +42,9 @@ def _replacing(path: Path) -> Iterator[TextIO]:
                 draft.unlink()
 
 
-def write_text(path: Path, text: str) -> None:
-    with _replacing(path) as file:
+def write_text(path: Path, text: str, private: bool = False) -> None:
+    """Only its owner can read a `private` file, from the moment that it is made."""
+    with _replacing(path, private) as file:
         file.write(text)
 
 

@@ -116,3 +116,23 @@ def test_a_reducer_is_checked_on_its_sensors_readings(tmp_path):
     (tmp_path / "r.py").write_text("class R:\n    lift = merge = finish = lambda _, x, y=0: 1 / x")
     found = check_reducer(live(tmp_path, "return 0", reducer=f"{tmp_path}/r.py:R")).counterexample
     assert found.readings == [0] and "ZeroDivisionError" in found.first_answer
+
+
+def test_a_default_that_overrides_a_plan_is_saved(tmp_path):
+    default = load_scenario().job.reducer
+    rootward("plan", "--nodes=3", "--scheduler=all", "--reducer=top-k", "--out=p.csv", cwd=tmp_path)
+    words = ["--network=p.csv", f"--reducer={default}", "--link-rate=1Mbit/s"]
+    rootward("calibrate", *words, cwd=tmp_path)
+    assert load_scenario(tmp_path / "calibrated.toml").job.reducer == default
+
+
+@pytest.mark.parametrize(("user", "secret"), [("me:s3#cret@", True), ("me@", False), ("", False)])
+def test_only_its_owner_can_read_a_saved_password(tmp_path, user, secret):
+    url, source, out = f"mqtt://{user}127.0.0.1:1", tmp_path / "s.toml", tmp_path / "out.toml"
+    source.write_text(f'[run]\nbroker = "{url}"\n')
+    done = rootward(
+        "calibrate", source, "--nodes=3", "--link-rate=1Mbit/s", "--out", out, cwd=tmp_path
+    )
+    assert out.stat().st_mode == source.stat().st_mode & ~(0o077 if secret else 0)
+    assert load_scenario(out).run.broker == url
+    assert ("only you" in done.stderr) == secret and "s3#cret" not in done.stdout + done.stderr
