@@ -35,6 +35,9 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", f"{_errors(calm)} in the {rounds} with no fault or retry"
     if summary.missing:
         yield "missing", _missing(summary)
+    if summary.unknown_rows:
+        rows = counted(summary.unknown_rows, "row")
+        yield "left out", f"{rows} of unknown nodes, such as {listed(summary.unknown_nodes)}"
     if events := _events(summary):
         yield "events", events
     for error, count in summary.errors.items():

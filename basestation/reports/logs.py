@@ -46,10 +46,14 @@ class Round(Line, gc=False):
     skipped: int = 0
     faults: tuple[dict[str, Any], ...] = ()
     replanned: Replanned | None = None
+    unknown_rows: int = 0
+    unknown_nodes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.missing:
             self.missing = _shared(self.missing)
+        if self.unknown_nodes:
+            self.unknown_nodes = _shared(self.unknown_nodes)
 
     @property
     def disturbed(self) -> bool:

@@ -14,7 +14,7 @@ from basestation.scenario.cells import natural
 PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 # With fewer rounds, the nearest rank is merely the slowest round.
 FEWEST_ROUNDS = {"p95": 20, "p99": 100}
-_MOST_MISSING = 10
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Accuracy:
 class Summary:
     """`latency` is in `unit`, over the rounds with a result. A percentile is None where they are
     too few. `missing` counts those rounds too, since a failed round misses every node.
-    `undisturbed` rounds are complete, and met no fault and no retry."""
+    `undisturbed` rounds are complete, and met no fault and no retry. `unknown_nodes` are the
+    ids that the most rounds name for their `unknown_rows`."""
 
     run: str
     kind: str
@@ -56,6 +57,8 @@ class Summary:
     with_faults: int
     new_plans: int
     skipped: int
+    unknown_rows: int
+    unknown_nodes: list[str]
 
     def known_latency(self) -> dict[str, float]:
         return {name: value for name, value in self.latency.items() if value is not None}
@@ -68,6 +71,7 @@ def summarize(history: History) -> Summary:
     results = np.count_nonzero(~np.isnan(latencies))
     calm = np.array([not record.disturbed for record in rounds], bool)
     missing = _missing(history)
+    unknown = Counter(node for record in rounds for node in record.unknown_nodes)
     return Summary(
         run=history.name,
         kind=history.kind,
@@ -88,13 +92,15 @@ def summarize(history: History) -> Summary:
         slowest_round=rounds[np.nanargmax(latencies)].round if ranked else None,
         accuracy=_accuracy(latencies, history.predictions),
         undisturbed=_accuracy(latencies[calm], history.predictions[calm]),
-        missing=dict(missing[:_MOST_MISSING]),
+        missing=dict(missing[:_MOST_NAMED]),
         nodes_ever_missing=len(missing),
         errors=dict(Counter(record.error for record in rounds if record.error).most_common(3)),
         retried=sum(record.attempts > 1 for record in rounds),
         with_faults=sum(bool(record.faults) for record in rounds),
         new_plans=sum(record.replanned is not None for record in rounds),
         skipped=sum(record.skipped for record in rounds),
+        unknown_rows=sum(record.unknown_rows for record in rounds),
+        unknown_nodes=[node for node, _ in unknown.most_common(_MOST_NAMED)],
     )
 
 

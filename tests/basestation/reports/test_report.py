@@ -189,3 +189,13 @@ def test_the_command_prints_no_control_characters_and_only_json_with_json(log):
     assert "\x1b" not in text and "[bold]küche" in text and "p50 vs first" in text
     (summary,) = records(rootward("report", log, "--json", "--csv", f"{log.parent}/r.csv").stdout)
     assert set(summary["missing"]) == set(AWKWARD)
+
+
+def test_rows_of_unknown_nodes_are_shown(log):
+    first = record(1, unknown_rows=3, unknown_nodes=["x", "y"])
+    write_log(log, [first, record(2), record(3, unknown_rows=4, unknown_nodes=["y"])])
+    said, page = "7 rows of unknown nodes, such as ", log.with_name("page.html")
+    assert said + "'y', 'x'" in rootward("report", log, "--html", page, cwd=log.parent).stdout
+    assert said in page.read_text()
+    (summary,) = records(rootward("report", log, "--json", cwd=log.parent).stdout)
+    assert (summary["unknown_rows"], summary["unknown_nodes"]) == (7, ["y", "x"])
