@@ -37,14 +37,15 @@ def accuracy(targets):
                 targets.at_most("  memory of all processes", max(run.memory), 300, "MB")
 
 
-def control_bytes(broker, nodes):
+def control_bytes(broker, login, nodes):
     """Of a two-round run, all but data. A broadcast counts once for each agent that gets it."""
     heard, client = [], mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
     client.on_message = lambda client, data, message: heard.append(message)
+    client.username_pw_set(broker.username, broker.password)
     client.connect(broker.host, broker.port)
     client.subscribe([("rootward/+/to/#", 0), ("rootward/+/all/#", 0)])
     client.loop_start()
-    emulate(nodes=nodes, scheduler="hold-all", step_ms=nodes / 4000, rounds=2, broker=broker.url)
+    emulate(nodes=nodes, scheduler="hold-all", step_ms=nodes / 4000, rounds=2, **login)
     time.sleep(1)
     client.disconnect()
     client.loop_stop()
@@ -52,7 +53,7 @@ def control_bytes(broker, nodes):
     return sum(len(each.payload) * (nodes if "/all/" in each.topic else 1) for each in control)
 
 
-def scaling(targets, broker):
+def scaling(targets, broker, login):
     sizes = 1000, 4000
     keys = {"scheduler": "hold-all", "timing": "real", "rounds": 2}
     runs = [[emulate(nodes=n, **keys) for _ in range(3)] for n in (10, *sizes)]
@@ -62,7 +63,7 @@ def scaling(targets, broker):
             "ms",
         ),
         "memory": ([1000 * median(max(r.memory) for r in each) for each in runs], "kB"),
-        "control traffic": ([0, *(control_bytes(broker, n) for n in sizes)], "B"),
+        "control traffic": ([0, *(control_bytes(broker, login, n) for n in sizes)], "B"),
     }
     for what, ((fixed, *totals), unit) in costs.items():
         small, large = ((total - fixed) / n for total, n in zip(totals, sizes, strict=True))
@@ -70,29 +71,30 @@ def scaling(targets, broker):
         targets.at_most("  at 4000, over that (1 is linear, 4 quadratic)", large / small, 1.5)
 
 
-def throughput(targets, broker):
+def throughput(targets, broker, login):
     keys = {"nodes": 250, "scheduler": "root-only", "units": 1000, "timing": "real"}
-    records = emulate(**keys, rounds=5, workers=2, broker=broker.url).records
+    records = emulate(**keys, rounds=5, workers=2, **login).records
     ours = median(record["messages"] / record["latency_s"] for record in records)
     network = prepare(load_scenario(**keys)).model.network
     payload = wire.encode(
         Data(1 << 32, 1 << 62, Packet(0, 1 << 40, [Chunk.raw([0.1] * 100)], None), False)
     )
-    times = bare_relay.round_times(broker.port, network.parent, payload, 10, workers=2, rounds=5)
+    times = bare_relay.round_times(broker, network.parent, payload, 10, workers=2, rounds=5)
     bare = 10 * sum(network.depth) / median(times)
     targets.note("real timing: packets a second", ours)
     targets.at_least("  over a bare aiomqtt relay's", ours / bare, 0.7)
 
 
-def lone_agent(targets, broker):
-    command = [sys.executable, "-m", "node_agent", "--node", "1", "--broker", broker.url]
+def lone_agent(targets, login):
+    access = [f"--{name.replace('_', '-')}={value}" for name, value in login.items()]
+    command = [sys.executable, "-m", "node_agent", "--node", "1", *access]
     with (
         subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent,
         tempfile.TemporaryDirectory() as out,
     ):
         try:
             flags = "--nodes=2 --scheduler=all --units=300 --timing=real --rounds=50 --period=0"
-            seconds(ROOTWARD, "basestation", *flags.split(), "--broker", broker.url, "--out", out)
+            seconds(ROOTWARD, "basestation", *flags.split(), *access, "--out", out)
             targets.at_most("a lone agent after 50 rounds", family_megabytes(agent.pid), 30, "MB")
         finally:
             agent.kill()
@@ -126,8 +128,8 @@ if __name__ == "__main__":
     targets = Targets("Emulator")
     start_up(targets)
     accuracy(targets)
-    with mosquitto() as broker:
-        scaling(targets, broker)
-        throughput(targets, broker)
-        lone_agent(targets, broker)
+    with mosquitto() as (broker, login):
+        scaling(targets, broker, login)
+        throughput(targets, broker, login)
+        lone_agent(targets, login)
     targets.exit()

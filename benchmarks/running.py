@@ -60,7 +60,9 @@ def mosquitto():
     with own_children() as children:
         broker = PrivateBroker(children, "mosquitto")
         run(broker.start())
-        yield broker.address
+        address = broker.address
+        keys = {"username": address.username, "password_file": broker.password_file}
+        yield address, {"broker": address.url, **keys}
 
 
 def seconds(*command):

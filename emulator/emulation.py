@@ -71,7 +71,7 @@ async def _emulate(
         observer.began(setup, folder)
     began, private = time.monotonic(), None
     if broker is None:
-        private = PrivateBroker(children, setup.scenario.run.broker)
+        private = PrivateBroker(children, setup.scenario.run.broker, setup.terms.max_message)
         await private.start()
         broker = private.address
         # For `watch`. Run folders get shared, so this one only says where the password is.

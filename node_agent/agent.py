@@ -30,9 +30,15 @@ class Agent:
     """One boot of one node. Agents in a process share `clock` and `reducing`."""
 
     def __init__(
-        self, node: str, topics: Topics, files: LocalFiles, clock: StationClock, reducing: Reducing
+        self,
+        node: str,
+        topics: Topics,
+        files: LocalFiles,
+        clock: StationClock,
+        reducing: Reducing,
+        boot: int | None = None,
     ) -> None:
-        self.peer = Peer(token(node), topics, new_boot_id(), clock)
+        self.peer = Peer(token(node), topics, boot or new_boot_id(), clock)
         self.publish: Callable[[str, bytes], None] = lambda topic, payload: None
         self._source, self._reducing = Source(node, files), reducing
         self._timer = Timer(self.step)
@@ -48,7 +54,9 @@ class Agent:
     ) -> None:
         """Take part over a connection of its own, until cancelled."""
         peer, topics = self.peer, self.peer.topics
-        client_id, filters = topics.client_id(peer.token), topics.filters(peer.token)
+        # Two agents with one id then both stay connected, and the basestation hears of both.
+        client_id = topics.client_id(f"{peer.token}-{peer.boot & 0xFFFFFFFF:08x}")
+        filters = topics.filters(peer.token)
         link = Link(broker, client_id, filters, self.receive, self.connected, peer.will())
         self.publish, self._log = link.publish, log
         try:
@@ -61,7 +69,7 @@ class Agent:
         self._abandon_work()
 
     def connected(self) -> None:
-        self.peer.greet()
+        self.peer.connected(time.monotonic())
         self.step()
 
     def receive(self, topic: str, payload: bytes) -> None:
@@ -106,14 +114,14 @@ class Agent:
                 result = source.stored(work)
         except WorkFailed as error:
             return self._fail(error)
-        self.peer.done(result, time.monotonic())
+        self._done(work, result)
 
     def _await(self, work: Work, start: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         async def finish() -> None:
             try:
                 result = await start()
                 if self.peer.work is work:
-                    self.peer.done(result, time.monotonic())
+                    self._done(work, result)
             except WorkFailed as error:
                 if self.peer.work is work:
                     self._fail(error)
@@ -121,6 +129,10 @@ class Agent:
             self.step()
 
         self._working = work, asyncio.create_task(finish())
+
+    def _done(self, work: Work, result: Any) -> None:
+        answer = self._source.spooled() if isinstance(work, Prepare) else result
+        self.peer.done(answer, time.monotonic())
 
     def _fail(self, error: WorkFailed) -> None:
         self._note(str(error))

@@ -2,12 +2,27 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
+from node_agent import wire
 from node_agent.buffer import Chunk
-from node_agent.messages import Assignment, Data, Message, Report, Resend, Start, Tally
+from node_agent.messages import (
+    Ack,
+    Assignment,
+    Data,
+    Message,
+    Packet,
+    Poll,
+    Progress,
+    Report,
+    Start,
+    Tally,
+)
 from node_agent.node import Node
 from node_agent.rule import TICKS
+from node_agent.topics import BASE
+from node_agent.transport import Receiver, Sender, Window
 from node_agent.work import Finish, Fold, Read, Work
 
 Send = Callable[[str, Message], None]
@@ -27,59 +42,91 @@ class Attempt:
     """`origin` is the attempt's start on this node's clock."""
 
     def __init__(
-        self, me: str, start: Start, origin: float, assignment: Assignment, role: int, send: Send
+        self,
+        me: str,
+        start: Start,
+        origin: float,
+        assignment: Assignment,
+        role: int,
+        window: Window,
+        send: Send,
     ) -> None:
         self.number = start.attempt
-        self.place, self._terms = assignment.place, assignment.terms
-        self.duty = self.place.duty
-        self.work: Work | None = Read(self._terms, self.duty, start.series, start.round)
+        self.place, self._terms = place, terms = assignment.place, assignment.terms
+        self.duty = place.duty
+        self.work: Work | None = Read(terms, self.duty, start.series, start.round, start.resumed)
         self.wake_at: float | None = None
         self.outcome: Outcome | None = None
         self.error: str | None = None
-        self.published = 0
-        self._me, self._role, self._send = me, role, send
-        self._round, self._origin, self._tick_s = start.round, origin, start.step_s / TICKS
-        self._children = list(self.place.children)
-        self._ranks = {child: rank for rank, child in enumerate(self._children)}
-        self._next_seq = [0] * len(self._children)
+        self._me, self._role, self._send, self._start = me, role, send, start
+        self._origin, self._tick_s = origin, start.step_s / TICKS
+        self._children = {
+            child: (rank, Receiver(self.number, partial(send, child)))
+            for rank, child in enumerate(place.children)
+        }
+        self._sender = Sender(
+            self.number,
+            place.boot,
+            window,
+            wire.max_body(terms.max_message),
+            partial(send, place.parent or ""),
+            lambda: self._report_progress(2 * window.segment_s),
+        )
+        self._progress_at = origin + max(terms.progress_s, start.due_s - terms.progress_s)
         self._node: Node | None = None
-        self._waiting: list[tuple[str, Data, int]] = []
+        self._waiting: list[tuple[int, Packet, int, bool]] = []
         self._units = self._readings = 0
 
-    def receive(self, child: str, data: Data, size: int, now: float) -> None:
-        if self.place.children.get(child) != data.boot:
-            return
-        if self._node is None:
-            self._waiting.append((child, data, size))
-            return
-        rank, seq = self._ranks[child], data.packet.seq
-        if seq > self._next_seq[rank]:
-            self._send(child, Resend(self.number, self._next_seq[rank], seq, []))
-        self._next_seq[rank] = max(self._next_seq[rank], seq + 1)
-        self._node.inbox.add(rank, data.packet, max(0, self._ticks(now)), size, data.again)
+    @property
+    def sent(self) -> int:
+        return self._sender.sent
 
-    def resend(self, request: Resend) -> None:
-        if self._node and self.place.parent:
-            held = set(request.held)
-            for packet in self._node.sent[: self.published][request.first : request.before]:
-                if packet.seq not in held:
-                    self._send(self.place.parent, Data(self.number, self.place.boot, packet, True))
+    def receive(self, child: str, message: Data | Poll, now: float) -> None:
+        if self.place.children.get(child) != message.boot:
+            return
+        rank, receiver = self._children[child]
+        awaited = receiver.awaited
+        for body, again in receiver.receive(message):
+            try:
+                self._waiting.append((rank, wire.decode_packet(body), len(body), again))
+            except wire.Malformed as error:
+                self._fail(f"a child sent a malformed packet: {error}")
+        self._deliver(now)
+        # The way down from a broker can be the slow one, and only the receiver sees that move.
+        if receiver.awaited > awaited and now >= self._progress_at:
+            usual_s = self._terms.progress_s
+            pause_s = min(max(usual_s, (now - self._origin) / 4), 4 * usual_s)
+            self._progress_at = now + pause_s
+            self._report_progress(2 * pause_s)
 
-    def ask_again(self) -> None:
-        """A loss at the end of a child's packets leaves no gap to see."""
-        if self._node:
-            inbox = self._node.inbox
-            for rank, seq in inbox.awaited.items():
-                self._send(self._children[rank], Resend(self.number, seq, None, inbox.held(rank)))
+    def acknowledge(self, ack: Ack, now: float) -> None:
+        try:
+            self._sender.acknowledge(ack, now)
+        except wire.TooLarge as error:
+            self._fail(str(error))
+
+    def poll(self) -> None:
+        self._sender.poll()
 
     def awaited(self) -> dict[str, int]:
-        awaited = self._node.inbox.awaited if self._node else {}
-        return {self._children[rank]: seq for rank, seq in awaited.items()}
+        """The segment that is due from each child whose last packet is still to come."""
+        unfinished = self._node.inbox.awaited if self._node else {}
+        children = self._children.items()
+        return {child: each.awaited for child, (rank, each) in children if rank in unfinished}
 
     def done(self, result: Any, now: float) -> None:
         work, self.work = self.work, None
-        if self._node is None:
-            self._begin(result, {}, now)
+        if isinstance(work, Read):
+            if self._start.check and result:
+                self.work = Fold(self._terms.reducer, [Chunk.raw(result)])
+            else:
+                self._begin(result, {}, now)
+        elif self._node is None:
+            assert isinstance(work, Fold) and isinstance(work.chunks[0].body, list)
+            if len(result) < wire.MAX_BYTES:
+                self._begin(work.chunks[0].body, {}, now)
+            else:
+                self.failed(str(wire.TooLarge(len(result))), now)
         elif isinstance(work, Fold):
             self._node.folded(result, self._ticks(now))
         else:
@@ -87,12 +134,12 @@ class Attempt:
             self.outcome = Outcome(self.number, result, self._readings, tally, self._node.clock)
 
     def failed(self, reason: str, now: float) -> None:
-        """A node that cannot read still carries its children's packets."""
+        """A node without usable readings of its own still carries its children's packets."""
         self.work = None
         if self._node is None:
             self._begin([], {self._me: reason}, now)
         else:
-            self.error = reason
+            self._fail(reason)
 
     def advance(self, now: float) -> None:
         node, self.wake_at = self._node, None
@@ -104,11 +151,13 @@ class Attempt:
             self.work = Fold(self._terms.reducer, node.to_fold)
         elif node.wake_at is not None:
             self.wake_at = self._origin + node.wake_at * self._tick_s + 1e-7
-        if self.place.parent is not None:
-            for packet in node.sent[self.published :]:
-                self._send(self.place.parent, Data(self.number, self.place.boot, packet, False))
-            self.published = len(node.sent)
-        elif node.finished:
+        if node.sent:
+            packets, node.sent = node.sent, []
+            try:
+                self._sender.add(packets, now)
+            except wire.TooLarge as error:
+                self._fail(str(error))
+        elif node.finished and self.place.parent is None:
             self._readings, state = node.aggregate()
             self.work = Finish(self._terms.reducer, state)
 
@@ -120,14 +169,24 @@ class Attempt:
         return Report(boot, self.number, self._units, actions, list(arrivals), dropped, compute)
 
     def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
-        own, timing = Chunk.raw(readings), self._terms.timing
-        self._node = Node(self.duty, self._role, len(self._children), own, self._round, timing)
+        own, timing, number = Chunk.raw(readings), self._terms.timing, self._start.round
+        self._node = Node(self.duty, self._role, len(self._children), own, number, timing)
         self._node.lacking, self._units = lacking, own.units
         if timing != "paced":
             self._node.clock = max(0, self._ticks(now))
-        for child, data, size in self._waiting:
-            self.receive(child, data, size, now)
-        self._waiting.clear()
+        self._deliver(now)
+
+    def _deliver(self, now: float) -> None:
+        if self._node:
+            for rank, packet, size, again in self._waiting:
+                self._node.inbox.add(rank, packet, max(0, self._ticks(now)), size, again)
+            self._waiting.clear()
+
+    def _fail(self, reason: str) -> None:
+        self.error = self.error or reason
+
+    def _report_progress(self, next_s: float) -> None:
+        self._send(BASE, Progress(self.number, math.ceil(1000 * next_s)))
 
     def _ticks(self, now: float) -> int:
         return min(math.floor((now - self._origin) / self._tick_s), (1 << 63) - 1)

@@ -97,10 +97,8 @@ class Connection(aiomqtt.Client):
         """Past `MAX_BACKLOG`, the connection ends, so that both sides know of the loss."""
         if self._disconnected.done() or not self._stream:
             return
-        while self._unacknowledged and self._unacknowledged[0][0].is_published():
-            self._unacknowledged_bytes -= self._unacknowledged.popleft()[1]
         unsent = len(self._stream.unsent) + self._posted_bytes
-        if max(unsent, self._unacknowledged_bytes) > MAX_BACKLOG:
+        if max(unsent, self.unacknowledged()) > MAX_BACKLOG:
             self.overflowed = True
             self._end()
             return
@@ -109,6 +107,12 @@ class Connection(aiomqtt.Client):
         if qos and not info.rc:
             self._unacknowledged.append((info, size + _HELD_BYTES))
             self._unacknowledged_bytes += size + _HELD_BYTES
+
+    def unacknowledged(self) -> int:
+        """About the bytes that were posted at QoS 1, and that the broker has yet to confirm."""
+        while self._unacknowledged and self._unacknowledged[0][0].is_published():
+            self._unacknowledged_bytes -= self._unacknowledged.popleft()[1]
+        return self._unacknowledged_bytes
 
     async def lost(self, within: float) -> bool:
         """Whether the connection ends in that time. An exception from `on_message` is raised."""

@@ -1,4 +1,4 @@
-"""Puts the children's packets in order, once each."""
+"""Merges the children's packets in the order of their arrival."""
 
 import heapq
 from typing import NamedTuple
@@ -26,33 +26,27 @@ class Inbox:
         # The next sequence number of each child whose last packet is still to come.
         self.awaited = dict.fromkeys(range(children), 0)
         self._paced = paced
-        self._early: dict[int, dict[int, Packet]] = {}
         self._queue: list[tuple[int, int, int, Packet]] = []
         self._stamps = [(0, child, 0) for child in range(children)] if paced else []
         self._tallies: list[Tally] = []
         self._size = self._recovered = 0
 
     def add(self, child: int, packet: Packet, now: int, size: int, again: bool = False) -> None:
-        early = self._early.setdefault(child, {})
-        if packet.seq < self.awaited.get(child, NEVER) or packet.seq in early:
+        """Each child's packets must come once each and in order."""
+        if (seq := self.awaited.get(child)) is None:
             return
         self._size += size
         self._recovered += again
-        early[packet.seq] = packet
-        while self.awaited.get(child) in early:
-            self._accept(child, early.pop(self.awaited[child]), now)
-
-    def _accept(self, child: int, packet: Packet, now: int) -> None:
         at = packet.stamp if self._paced else now
-        heapq.heappush(self._queue, (at, child, packet.seq, packet))
-        self.arrivals.append(Arrival(child, packet.seq, at, now))
+        heapq.heappush(self._queue, (at, child, seq, packet))
+        self.arrivals.append(Arrival(child, seq, at, now))
         if packet.tally is not None:
             self._tallies.append(packet.tally)
             del self.awaited[child]
         else:
             self.awaited[child] += 1
             if self._paced:
-                heapq.heappush(self._stamps, (at, child, packet.seq + 1))
+                heapq.heappush(self._stamps, (at, child, seq + 1))
 
     def tally(self, readings: int, lacking: dict[str, str]) -> Tally:
         """The children's tallies, with the node's own part."""
@@ -61,10 +55,6 @@ class Inbox:
         readings, messages, size, recovered = map(sum, counts)
         lacking = {node: why for each in reasons for node, why in each.items()}
         return Tally(readings, messages, size, recovered, lacking)
-
-    def held(self, child: int) -> list[int]:
-        """The sequence numbers that came after a gap."""
-        return sorted(self._early.get(child, ()))
 
     def horizon(self) -> int:
         """The tick up to which every arrival is known."""

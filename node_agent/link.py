@@ -25,6 +25,7 @@ _KEEPALIVES_S = (DEAD_S, 120, 60, 30, 10)
 # Two probes have gone unanswered by then.
 _SUSPECT_S = 2.5 * PROBE_S
 _CHECK_S = 5.0
+_DRAIN_S = 0.005
 
 _FAILURES = (OSError, aiomqtt.MqttError)
 
@@ -48,6 +49,14 @@ class Link:
     def publish(self, topic: str, payload: bytes, qos: int = 0) -> None:
         if self._connection:
             self._connection.post(topic, payload, qos)
+
+    async def drain(self, patience: float) -> None:
+        """Wait for what was published at QoS 1, as long as the broker goes on confirming it."""
+        left, waited = 0, 0.0
+        while self._connection and self._connection.unacknowledged() and waited < patience:
+            before, left = left, self._connection.unacknowledged()
+            waited = waited + _DRAIN_S if left == before else 0.0
+            await asyncio.sleep(_DRAIN_S)
 
     async def run(
         self,
@@ -155,12 +164,3 @@ async def check_broker(broker: Broker, client_id: str) -> None:
         (await link._connect(_warn)).close()
     except _FAILURES as error:
         raise BadInput(explain(broker, error)) from None
-
-
-async def hears(broker: Broker, client_id: str, topic: str, seconds: float) -> bool:
-    """Whether anyone publishes there within that time. False if we cannot listen."""
-    heard = asyncio.Event()
-    link = Link(broker, client_id, [topic], lambda topic, payload: heard.set())
-    with contextlib.suppress(*_FAILURES), contextlib.closing(await link._connect(_warn)):
-        await asyncio.wait_for(heard.wait(), seconds)
-    return heard.is_set()

@@ -22,9 +22,11 @@ from node_agent.options import (
 )
 
 _OPTIONS = 6
-# An option is told as bursts, each its first arrival, its last arrival and its units.
+# An option is told as bursts, each its first arrival, its last arrival and its units; and then
+# as the numbers of messages that the node and its whole subtree send.
 _BURSTS = 6
-SUMMARY_SIZE = _OPTIONS * _BURSTS * 3
+_OPTION_SIZE = _BURSTS * 3 + 2
+SUMMARY_SIZE = _OPTIONS * _OPTION_SIZE
 ADVICE_SIZE = 1
 
 # A longer stream is tried in larger packets, which bounds a node's work.
@@ -34,15 +36,23 @@ _MOST_PACKETS = 64
 _Stream = list[tuple[int, int]]
 
 
+class _Messages(NamedTuple):
+    own: int
+    subtree: int
+
+
 class _Option(NamedTuple):
     role: int
     picks: tuple[int, ...]
     sent: _Stream
+    messages: _Messages
 
 
 def summarize(duty: Duty, below: list[list[float]]) -> list[float]:
     """What a node tells its parent, given what its children told it."""
-    told = [_to_bursts(option.sent) for option in _offer(duty, below)]
+    told = [
+        [*_to_bursts(option.sent), *map(float, option.messages)] for option in _offer(duty, below)
+    ]
     return [number for n in range(_OPTIONS) for number in told[min(n, len(told) - 1)]]
 
 
@@ -51,7 +61,8 @@ def choose(
 ) -> tuple[int, list[list[float]]]:
     """A node's role, and its advice to each child. `above` is None at the root."""
     if above is None:
-        taken = min(_try_all(duty, below, is_root=True), key=lambda option: option.sent[-1][0])
+        tried = _try_all(duty, below, is_root=True)
+        taken = min(tried, key=lambda each: each.sent[-1][0] + duty.message * each.messages.subtree)
     else:
         offered = _offer(duty, below)
         taken = offered[_whole(above[0], len(offered) - 1)]
@@ -60,24 +71,38 @@ def choose(
 
 def _offer(duty: Duty, below: list[list[float]]) -> list[_Option]:
     tried = _try_all(duty, below, is_root=False)
-    merits = [_merit(option.sent) for option in tried]
+    merits = [_merit(duty, option.sent, option.messages) for option in tried]
     return [tried[i] for i in best_few(merits, range(len(tried)), _OPTIONS, duty.job.packet)]
 
 
 def _try_all(duty: Duty, below: list[list[float]], is_root: bool) -> list[_Option]:
-    offers = [_read_summary(summary, duty.job.packet) for summary in below]
-    merits = [[_merit(stream) for stream in offer] for offer in offers]
+    offers = [_read_summary(summary, duty) for summary in below]
+    merits = [[_merit(duty, *told) for told in offer] for offer in offers]
     tried = []
     for picks in combinations(merits, _OPTIONS**2):
-        arrivals = sorted(row for offer, n in zip(offers, picks, strict=True) for row in offer[n])
+        picked = [offer[n] for offer, n in zip(offers, picks, strict=True)]
+        arrivals = sorted(row for stream, _ in picked for row in stream)
         load = duty.units + sum(units for _, units in arrivals)
         roles = useful_roles(duty, load, not below)
         if below:
             # What `reduce` does hangs on the order of near ties, which one try cannot foresee.
             roles = roles[:2]
         for role in (rule.ROOT,) if is_root else roles:
-            tried.append(_Option(role, picks, _run(duty, role, arrivals, load)))
+            sent = _run(duty, role, arrivals, load)
+            messages = _count(duty, role, sent, [messages for _, messages in picked])
+            tried.append(_Option(role, picks, sent, messages))
     return tried
+
+
+def _count(duty: Duty, role: int, sent: _Stream, below: list[_Messages]) -> _Messages:
+    if not duty.message:
+        return _Messages(0, 0)
+    # A long stream was tried in larger packets than it would be sent in.
+    own = sum(max(1, math.ceil(units / duty.job.packet)) for _, units in sent)
+    if role == rule.RELAY:
+        # Bursts hide small packets, which a relay passes on one by one.
+        own = max(own, sum(each.own for each in below) + (duty.units > 0))
+    return _Messages(own, own + sum(each.subtree for each in below))
 
 
 def _run(duty: Duty, role: int, arrivals: _Stream, load: int) -> _Stream:
@@ -109,10 +134,11 @@ def _run(duty: Duty, role: int, arrivals: _Stream, load: int) -> _Stream:
     return sent if sent and sent[-1][0] == clock else [*sent, (clock, 0)]
 
 
-def _merit(stream: _Stream) -> Merit:
+def _merit(duty: Duty, stream: _Stream, messages: _Messages) -> Merit:
     units = sum(units for _, units in stream)
     mean_arrival = sum(at * units for at, units in stream) / max(units, 1)
-    return Merit((1 - EARLY_SHARE) * stream[-1][0] + EARLY_SHARE * mean_arrival, units)
+    lateness = (1 - EARLY_SHARE) * stream[-1][0] + EARLY_SHARE * mean_arrival
+    return Merit(lateness + duty.message * messages.subtree, units)
 
 
 def _to_bursts(stream: _Stream) -> list[float]:
@@ -126,13 +152,18 @@ def _to_bursts(stream: _Stream) -> list[float]:
     return [float(number) for number in told]
 
 
-def _read_summary(summary: list[float], packet: int) -> list[_Stream]:
+def _read_summary(summary: list[float], duty: Duty) -> list[tuple[_Stream, _Messages]]:
     """A short offer is padded with its last option, so dropping repeats keeps the numbering."""
-    size = _BURSTS * 3
-    options = [summary[at : at + size] for at in range(0, SUMMARY_SIZE, size)]
+    options = [summary[at : at + _OPTION_SIZE] for at in range(0, SUMMARY_SIZE, _OPTION_SIZE)]
     while len(options) > 1 and options[-1] == options[-2]:
         options.pop()
-    return [_from_bursts(option, packet) for option in options]
+    return [
+        (
+            _from_bursts(told[:-2], duty.job.packet),
+            _Messages(*(_whole(n, 2**53) for n in told[-2:])),
+        )
+        for told in options
+    ]
 
 
 def _from_bursts(told: list[float], packet: int) -> _Stream:

@@ -34,6 +34,8 @@ class Duty(NamedTuple):
     jitter: int
     seed: int
     key: int
+    # Ticks that a scheduler charges for each message.
+    message: int = 0
 
 
 class Tally(NamedTuple):
@@ -53,7 +55,6 @@ class Tally(NamedTuple):
 class Packet(NamedTuple):
     """`stamp` is the tick at which the transmission ended. Only the last one has a tally."""
 
-    seq: int
     stamp: int
     chunks: list[Chunk]
     tally: Tally | None
@@ -77,19 +78,36 @@ class Clock(NamedTuple):
 
 
 class Data(NamedTuple):
+    """Segment `seq` of a child's encoded packets. See transport.py.
+
+    `more` of the same packet follows; the child may `ask` for an Ack; it may be sent `again`.
+    """
+
     attempt: int
     boot: int
-    packet: Packet
+    serial: int
+    seq: int
+    more: bool
+    ask: bool
     again: bool
+    body: bytes
 
 
-class Resend(NamedTuple):
-    """Asks a child for its packets from `first` up to `before`, but for those in `held`."""
+class Poll(NamedTuple):
+    """Asks the parent for an Ack."""
 
     attempt: int
-    first: int
-    before: int | None
-    held: list[int]
+    boot: int
+    serial: int
+
+
+class Ack(NamedTuple):
+    """After transmission `serial`, the parent has the segments below `end` but for `missing`."""
+
+    attempt: int
+    serial: int
+    end: int
+    missing: list[int]
 
 
 class Advice(NamedTuple):
@@ -105,8 +123,8 @@ class Advice(NamedTuple):
 class Terms(NamedTuple):
     """What all nodes of a run have in common.
 
-    `dataset` is the hash of the table of readings, or of the live sensor's code. No MQTT packet is
-    to be longer than `max_message` bytes.
+    `dataset` is the hash of the table of readings, or of the live sensor's code and name. No MQTT
+    packet is to be longer than `max_message` bytes.
     """
 
     timing: Timing
@@ -115,6 +133,11 @@ class Terms(NamedTuple):
     dataset: str
     patience: float
     max_message: int = DEFAULT_MAX_MESSAGE
+
+    @property
+    def progress_s(self) -> float:
+        """How often a node says that data still arrives, once the round is late."""
+        return min(1.0, self.patience / 4)
 
 
 class Place(NamedTuple):
@@ -146,7 +169,9 @@ class Call(NamedTuple):
 class Start(NamedTuple):
     """Announces an attempt for the instant `at`. It is repeated as a probe while that is late.
 
-    `series` tells this log's round numbers from those of any other.
+    `series` tells this log's round numbers from those of any other. The round is late `due_s`
+    after its start. In a `resumed` round, nodes give only what they spooled for it. With `check`,
+    each node first tries the reducer on its own readings, and withholds them if that fails.
     """
 
     clock: Clock
@@ -155,7 +180,10 @@ class Start(NamedTuple):
     round: int
     at: float
     step_s: float
-    probe: bool
+    due_s: float
+    probe: bool = False
+    resumed: bool = False
+    check: bool = False
 
 
 class Collect(NamedTuple):
@@ -169,8 +197,11 @@ class Status(NamedTuple):
     """Greeting, acknowledgement and sign of life in one.
 
     `seen` is the largest number that the node has met, and `since` that of its assignment. In
-    `attempt` it has sent `sent` packets, and awaits these sequence numbers from its children.
+    `attempt` it has sent `sent` segments, and awaits these sequence numbers from its children.
     `refusal` says why it cannot take its assignment, and `error` why it cannot end the attempt.
+
+    `echo` is the clock of the last message from a basestation, which came `held_s` ago. `spooled`
+    is the series, the round and the age of the last readings that it had when it was assigned.
     """
 
     boot: int
@@ -182,6 +213,16 @@ class Status(NamedTuple):
     awaited: dict[str, int]
     refusal: str | None
     error: str | None
+    echo: Clock | None
+    held_s: float
+    spooled: tuple[int, int, float] | None
+
+
+class Progress(NamedTuple):
+    """Data is moving, and more should have moved within `next_ms`."""
+
+    attempt: int
+    next_ms: int
 
 
 class Gone(NamedTuple):
@@ -207,4 +248,33 @@ class Report(NamedTuple):
     compute: int | None = None
 
 
-Message = Data | Resend | Advice | Assignment | Call | Start | Collect | Status | Gone | Report
+# In any direction.
+
+
+class Fragment(NamedTuple):
+    """Part `part` of `parts` of an encoded message that is over the broker's packet limit.
+
+    `checksum` is that of the whole message.
+    """
+
+    checksum: int
+    part: int
+    parts: int
+    body: bytes
+
+
+Message = (
+    Data
+    | Ack
+    | Advice
+    | Assignment
+    | Call
+    | Start
+    | Collect
+    | Status
+    | Gone
+    | Report
+    | Poll
+    | Progress
+    | Fragment
+)

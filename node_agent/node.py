@@ -123,4 +123,4 @@ class Node:
         self._sending = None
         self.finished = not self.buffer.units and not self.inbox.unfinished
         tally = self.tally() if self.finished else None
-        self.sent.append(Packet(len(self.sent), self.clock, chunks, tally))
+        self.sent.append(Packet(self.clock, chunks, tally))

@@ -17,10 +17,11 @@ from node_agent.attempt import Attempt
 from node_agent.clock import StationClock
 from node_agent.negotiation import Negotiation
 from node_agent.topics import BASE, Topics, sender_of
+from node_agent.transport import Window
 from node_agent.work import Prepare, Work
 
-# Packets that outran their attempt's Start. Any beyond these are asked for again.
-_MAX_EARLY = 1000
+# Segments that outran their attempt's Start, for each child. Any beyond these count as lost.
+_MAX_EARLY = 10_000
 
 
 class Peer:
@@ -37,7 +38,13 @@ class Peer:
         self._negotiation: Negotiation | None = None
         self._preparing: Prepare | None = None
         self._refusal: str | None = None
-        self._early: deque[tuple[str, m.Data, int]] = deque(maxlen=_MAX_EARLY)
+        self._early: dict[str, deque[m.Data]] = {}
+        self._window, self._decoder = Window(), wire.Decoder()
+        self._echo: m.Clock | None = None
+        self._echo_at = 0.0
+        # The series and the round of the spool's last readings, and when they were taken.
+        self._spooled: tuple[int, int, float] | None = None
+        self._error_told = False
 
     @property
     def work(self) -> Work | None:
@@ -50,46 +57,42 @@ class Peer:
     def will(self) -> tuple[str, bytes]:
         return self.topics.to(BASE, self.token), wire.encode(m.Gone(self.boot))
 
-    def greet(self) -> None:
-        """Tell the basestation how things stand; first of all after each subscription."""
-        assignment, attempt = self._assignment, self.attempt
-        status = m.Status(
-            boot=self.boot,
-            seen=self._seen,
-            since=assignment.since if assignment and not self._preparing else 0,
-            role=self._negotiation.role if self._negotiation else None,
-            attempt=attempt.number if attempt else 0,
-            sent=attempt.published if attempt else 0,
-            awaited=attempt.awaited() if attempt else {},
-            refusal=self._refusal,
-            error=attempt.error if attempt else None,
-        )
-        self._send(BASE, status)
+    def connected(self, now: float) -> None:
+        """The subscriptions are in place. What was sent before may have been lost."""
+        self._send_status(now)
+        if self.attempt:
+            self.attempt.poll()
 
     def receive(self, topic: str, payload: bytes, now: float) -> None:
+        sender, attempt = sender_of(topic), self.attempt
         try:
-            message = wire.decode(payload)
+            # Only the basestation sends a node anything long enough to come in fragments.
+            message = (
+                self._decoder.decode(BASE, payload) if sender == BASE else wire.decode(payload)
+            )
         except wire.Malformed:
             self.dropped += 1
             return
-        sender, attempt = sender_of(topic), self.attempt
         match message:
-            case m.Data() if attempt and message.attempt == attempt.number:
-                attempt.receive(sender, message, len(payload), now)
+            case m.Data() | m.Poll() if attempt and message.attempt == attempt.number:
+                attempt.receive(sender, message, now)
             case m.Data():
                 children = self._assignment.place.children if self._assignment else {}
                 if message.attempt > self._seen and children.get(sender) == message.boot:
-                    self._early.append((sender, message, len(payload)))
-            case m.Resend():
+                    self._early.setdefault(sender, deque(maxlen=_MAX_EARLY)).append(message)
+            case m.Poll() | None:
+                pass
+            case m.Ack():
                 if attempt and (message.attempt, sender) == (attempt.number, attempt.place.parent):
-                    attempt.resend(message)
+                    attempt.acknowledge(message, now)
             case m.Advice():
                 if self._negotiation and self._negotiation.role is None:
                     self._negotiation.receive(sender, message)
                     if self._negotiation.role is not None:
-                        self.greet()
+                        self._send_status(now)
             case m.Assignment() | m.Call() | m.Start() if sender == BASE:
                 self._clock.observe(message.clock, now)
+                self._echo, self._echo_at = message.clock, now
                 self._obey(message, now)
             case m.Collect() if sender == BASE:
                 if attempt and message.attempt == attempt.number:
@@ -104,7 +107,8 @@ class Peer:
             self.attempt.done(result, now)
         else:
             self._preparing = None
-            self.greet()
+            self._spooled = result and (result[0], result[1], now - result[2])
+            self._send_status(now)
 
     def failed(self, reason: str, now: float) -> None:
         """`work` could not be done."""
@@ -112,7 +116,7 @@ class Peer:
             self.attempt.failed(reason, now)
         else:
             self._preparing, self._refusal = None, reason
-        self.greet()
+            self._send_status(now)
 
     def advance(self, now: float) -> None:
         if attempt := self.attempt:
@@ -123,6 +127,9 @@ class Peer:
                 )
             attempt.duty = duty
             attempt.advance(now)
+            if attempt.error and not self._error_told:
+                self._error_told = True
+                self._send_status(now)
 
     def _obey(self, message: m.Assignment | m.Call | m.Start, now: float) -> None:
         if isinstance(message, m.Start):
@@ -130,7 +137,7 @@ class Peer:
             if not message.probe:
                 return
             if self.attempt and self.attempt.number == message.attempt:
-                self.attempt.ask_again()
+                self.attempt.poll()
         elif isinstance(message, m.Call):
             if message.negotiate and self._negotiation:
                 self._negotiation.call()
@@ -139,7 +146,7 @@ class Peer:
             self._negotiation = Negotiation(message, self._send)
             self._preparing, self._refusal, self.attempt = Prepare(message.terms), None, None
             return
-        self.greet()
+        self._send_status(now)
 
     def _join(self, start: m.Start, now: float) -> None:
         assignment, role = self._assignment, self._negotiation.role if self._negotiation else None
@@ -148,19 +155,35 @@ class Peer:
         if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
-        self.attempt = Attempt(self.token, start, origin, assignment, role, self._send)
-        for child, data, size in self._early:
-            if data.attempt == start.attempt:
-                self.attempt.receive(child, data, size, now)
+        self.attempt = Attempt(
+            self.token, start, origin, assignment, role, self._window, self._send
+        )
+        self._error_told = False
+        for child, early in self._early.items():
+            for data in early:
+                if data.attempt == start.attempt:
+                    self.attempt.receive(child, data, now)
         self._early.clear()
 
+    def _send_status(self, now: float) -> None:
+        assignment, attempt, spooled = self._assignment, self.attempt, self._spooled
+        status = m.Status(
+            boot=self.boot,
+            seen=self._seen,
+            since=assignment.since if assignment and not self._preparing else 0,
+            role=self._negotiation.role if self._negotiation else None,
+            attempt=attempt.number if attempt else 0,
+            sent=attempt.sent if attempt else 0,
+            awaited=attempt.awaited() if attempt else {},
+            refusal=self._refusal,
+            error=attempt.error if attempt else None,
+            echo=self._echo,
+            held_s=now - self._echo_at if self._echo else 0,
+            spooled=spooled and (spooled[0], spooled[1], now - spooled[2]),
+        )
+        self._send(BASE, status)
+
     def _send(self, recipient: str, message: m.Message) -> None:
-        payload = wire.encode(message)
-        if len(payload) <= wire.MAX_BYTES:
-            self.outbox.append((self.topics.to(recipient, self.token), payload))
-        elif self.attempt and isinstance(message, m.Data):
-            self.attempt.error = (
-                f"a packet of {len(payload):,} bytes is over the limit of {wire.MAX_BYTES:,}; "
-                "lower [job] packet, or keep less in the reducer's state"
-            )
-            self.greet()
+        limit = self._assignment.terms.max_message if self._assignment else m.DEFAULT_MAX_MESSAGE
+        topic = self.topics.to(recipient, self.token)
+        self.outbox += ((topic, payload) for payload in wire.encode_within(message, limit))

@@ -3,6 +3,7 @@
 import math
 import types
 import typing
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +11,25 @@ import msgpack
 
 from node_agent import rule
 from node_agent.buffer import Chunk
-from node_agent.messages import Action, Duty, Message, Place, Start, Status
+from node_agent.messages import (
+    Action,
+    Call,
+    Duty,
+    Fragment,
+    Message,
+    Packet,
+    Place,
+    Start,
+    Status,
+    Terms,
+)
 
-VERSION = 1
+VERSION = 2
+# A Call is the same in every version, so that any agent answers it and thereby shows its own.
+_CALL_VERSION = 1
 MAX_BYTES = 16 * 2**20
+# The most that MQTT's header, the longest topic and the fields around a body take.
+_ENVELOPE = 256
 
 # A message's kind is its position in the union, so new kinds go at the end.
 _KINDS: tuple[type, ...] = typing.get_args(Message)
@@ -26,22 +42,98 @@ class Malformed(Exception):
     """The peer is at fault: the message is to be counted and dropped."""
 
 
+class OtherVersion(Malformed):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"protocol version {version}, where this node speaks {VERSION}")
+        self.version = version
+
+
+class TooLarge(Exception):
+    def __init__(self, size: int) -> None:
+        super().__init__(
+            f"a packet of {size:,} bytes is over the limit of {MAX_BYTES:,}; "
+            "lower [job] packet, or keep less in the reducer's state"
+        )
+
+
+def max_body(max_message: int) -> int:
+    """The longest payload or part of one that keeps an MQTT packet within that limit."""
+    return max_message - _ENVELOPE
+
+
 def encode(message: Message) -> bytes:
-    payload: bytes = msgpack.packb((VERSION, _KIND_OF[type(message)], message))
+    version = _CALL_VERSION if isinstance(message, Call) else VERSION
+    payload: bytes = msgpack.packb((version, _KIND_OF[type(message)], message))
     return payload
 
 
+def encode_within(message: Message, max_message: int) -> list[bytes]:
+    """One payload, or several Fragments. None at all for a message that nobody would accept."""
+    payload, size = encode(message), max_body(max_message)
+    if len(payload) <= size + _ENVELOPE // 4:
+        return [payload]
+    starts = range(0, len(payload) if len(payload) <= MAX_BYTES else 0, size)
+    checksum = zlib.crc32(payload)
+    return [
+        encode(Fragment(checksum, i // size, len(starts), payload[i : i + size])) for i in starts
+    ]
+
+
 def decode(payload: bytes) -> Message:
+    message: Message = _unpack(payload, _message)
+    return message
+
+
+def encode_packet(packet: Packet) -> bytes:
+    body: bytes = msgpack.packb(packet)
+    if len(body) > MAX_BYTES:
+        raise TooLarge(len(body))
+    return body
+
+
+def decode_packet(body: bytes) -> Packet:
+    packet: Packet = _unpack(body, _packet)
+    return packet
+
+
+class Decoder:
+    """Decodes what several senders send, and joins their Fragments.
+
+    A message that lacks a part is lost whole, and the protocol recovers as from any other loss.
+    """
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[bytes]] = {}
+
+    def decode(self, sender: str, payload: bytes) -> Message | None:
+        message = decode(payload)
+        if not isinstance(message, Fragment):
+            return message
+        parts = self._parts.pop(sender, []) if message.part else []
+        if message.part != len(parts) or message.part * len(message.body) > MAX_BYTES:
+            return None
+        parts.append(message.body)
+        if len(parts) < message.parts:
+            self._parts[sender] = parts
+            return None
+        whole = b"".join(parts)
+        return decode(whole) if zlib.crc32(whole) == message.checksum else None
+
+
+def _unpack(payload: bytes, parse: Parser) -> Any:
     if len(payload) > MAX_BYTES:
         raise Malformed(f"{len(payload)} bytes is over the limit of {MAX_BYTES}")
     try:
-        version, kind, fields = _list(msgpack.unpackb(payload, strict_map_key=False))
-        if _whole(version) != VERSION:
-            raise Malformed(f"protocol version {version}, where this node speaks {VERSION}")
-        message: Message = _PARSERS[_whole(kind)](fields)
+        return parse(msgpack.unpackb(payload, strict_map_key=False))
     except (ValueError, TypeError, IndexError, RecursionError, msgpack.UnpackException) as error:
         raise Malformed(str(error)) from error
-    return message
+
+
+def _message(value: Any) -> Any:
+    version, kind, fields = _list(value)
+    if _whole(version) != (_CALL_VERSION if kind == _KIND_OF[Call] else VERSION):
+        raise OtherVersion(version)
+    return _PARSERS[_whole(kind)](fields)
 
 
 def _checked(test: Callable[[Any], bool], expected: str) -> Parser:
@@ -89,6 +181,7 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
     Duty: _sound_duty,
     Place: lambda place: place.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT),
     Status: lambda status: (status.role or 0) <= rule.ROOT and status.seen < 1 << 62,
+    Terms: lambda terms: terms.patience > 0 and terms.max_message >= 4 * _ENVELOPE,
     Action: lambda action: action.kind <= rule.TRANSMIT and action.start <= action.end,
     Start: lambda start: 1e-12 <= start.step_s <= 1e6 and abs(start.at - start.clock.now) < 1e9,
 }
@@ -111,7 +204,7 @@ def _parser(hint: Any) -> Parser:
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if hint in (int, float, Any):
         return {int: _whole, float: _finite, Any: lambda value: value}[hint]
-    if hint in (str, bool):
+    if hint in (str, bool, bytes):
         return _exactly(hint)
     if origin is typing.Literal:
         return _checked(lambda value: value in args, " or ".join(args))
@@ -133,3 +226,4 @@ def _parser(hint: Any) -> Parser:
 
 
 _PARSERS = [_parser(cls) for cls in _KINDS]
+_packet = _parser(Packet)

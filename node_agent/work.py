@@ -7,7 +7,7 @@ from node_agent.messages import Duty, ReducerSpec, Terms
 
 
 class Prepare(NamedTuple):
-    """Check that the node has what these terms need."""
+    """Check that the node has what these terms need, and give `Source.spooled()`."""
 
     terms: Terms
 

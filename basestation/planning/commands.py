@@ -55,8 +55,8 @@ def _print(made: "Plan", step_ms: float | None) -> None:
     click.echo(f"below the root: {counts}")
     if charge := made.model.message_steps:
         click.echo(
-            f"real timing: `optimized` also counts {number(charge)} timesteps for each message, "
-            "which these latencies leave out"
+            f"real timing: `optimized` and `local` count {number(charge)} timesteps for each "
+            "message, which these latencies leave out"
         )
 
 

@@ -7,16 +7,15 @@ is the whole simulation, with no event queue.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import msgpack
+
 from basestation.scenario.model import Model, Roles
-from node_agent import rule, usercode, wire
+from node_agent import rule, usercode
 from node_agent.buffer import Chunk
 from node_agent.inbox import NEVER
-from node_agent.messages import Data, Report, Tally
+from node_agent.messages import Report, Tally
 from node_agent.node import Node
 from node_agent.reducers.folding import Folder
-
-# Real attempt numbers and boot ids are this wide on the wire.
-_WIDE = 1 << 40
 
 
 class Simulated(NamedTuple):
@@ -52,7 +51,7 @@ def simulate_round(
         node = waiting[i] = Node(duty, roles[i], len(children), own, round_number, "paced")
         for rank, child in enumerate(children):
             for packet in waiting.pop(child).sent:
-                size = len(wire.encode(Data(_WIDE, _WIDE, packet, False))) if content else 0
+                size = len(msgpack.packb(packet)) if content else 0
                 node.inbox.add(rank, packet, packet.stamp, size)
         try:
             result = _run(node, content[0] if content else None, is_root=i == 0)

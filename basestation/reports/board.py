@@ -12,16 +12,20 @@ from basestation.scenario.cells import listed
 from basestation.scenario.faults import fault_text
 from basestation.scenario.network import MAX_NODES
 
-# A basestation speaks twice a second.
+# A basestation answers about twice a second.
 SILENCE_S = 5.0
 _REMEMBERED = 200
 
 
 class Beacon(Line):
-    """What the status topic carries. `elapsed_s` is None between rounds."""
+    """What the status topic carries. `elapsed_s` is None between rounds.
+
+    `down` may have been cut short to fit the broker's limit, and `up` counts the rest.
+    """
 
     nodes: Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)]
     down: list[str]
+    up: int | None = None
     round: Label | None = None
     predicted_s: Span | None = None
     elapsed_s: Span | None = None
@@ -70,7 +74,10 @@ class Board:
         seconds = f"{now - self.heard_at:.0f} s"
         if self.beacon:
             return f"the basestation has been silent for {seconds}: it or the broker may be down"
-        return f"no word from a basestation in {seconds}: it may be starting, or have another name"
+        return (
+            f"no word from a basestation in {seconds}: it may be starting or have another name, "
+            "or the broker may not let us publish on its `watch` topic"
+        )
 
     def _ignore(self, why: str) -> list[str]:
         news, self.unreadable = [why] * (not self.unreadable), why
@@ -94,7 +101,8 @@ class Board:
 
 
 def nodes_up(beacon: Beacon) -> str:
-    return f"{max(0, beacon.nodes - len(beacon.down)):,} of {beacon.nodes:,} nodes up"
+    up = beacon.nodes - len(beacon.down) if beacon.up is None else beacon.up
+    return f"{max(0, up):,} of {beacon.nodes:,} nodes up"
 
 
 def outcome(record: Round) -> str:

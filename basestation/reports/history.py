@@ -28,6 +28,8 @@ class State(Line):
     kind: str = ""
     broker: str = ""
     name: str = ""
+    username: str | None = None
+    password_file: str | None = None
 
 
 @dataclass(frozen=True)

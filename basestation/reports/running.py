@@ -52,7 +52,9 @@ def find_live_run(folder: Path | None = None, **access: Any) -> LiveRun:
         time.sleep(0.1)
     if folder is None:
         logging.getLogger("rootward").info("run folder: %s", found)
-    state, keys = read_state(found), override(load_scenario(found / "scenario.toml"), **access).run
+    state, scenario = read_state(found), load_scenario(found / "scenario.toml")
+    scenario = override(scenario, username=state.username, password_file=state.password_file)
+    keys = override(scenario, **access).run
     files = keys.password_file, keys.ca_file, keys.cert_file, keys.key_file
     broker = parse_broker(state.broker, keys.username, *files)
     return LiveRun(found, broker, Topics(state.name))

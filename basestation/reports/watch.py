@@ -15,6 +15,7 @@ from basestation.reports import screen
 from basestation.reports.board import Beacon, Board
 from basestation.reports.logs import Round
 from basestation.rounds.printing import printable
+from basestation.rounds.publishing import STATUS_PERIOD_S
 from node_agent.broker import Broker
 from node_agent.link import Link
 from node_agent.running import run
@@ -55,8 +56,12 @@ async def _follow(
     log = None if running else logging.getLogger("rootward")
     async with asyncio.TaskGroup() as tasks:
         listening, going = tasks.create_task(link.run(must_connect=True, log=log)), True
+        asked_at = 0.0
         while going:
             going = running is None or running()
+            if time.monotonic() - asked_at >= STATUS_PERIOD_S:
+                link.publish(topics.watch, b"")
+                asked_at = time.monotonic()
             await asyncio.sleep(_FRAME_S)
             board.ended = not going
             show(board, news + board.tick(time.monotonic()))

@@ -48,13 +48,17 @@ class Forecast:
         scenario = self._setup.scenario
         run, step_s = scenario.run, step_ms / 1000
         if run.timing == "real":
-            expected, floor = statistics.median(self._recent or [0.0]), 600.0
+            expected, floor = (
+                statistics.median(self._recent or [self._setup.terms.progress_s]),
+                600.0,
+            )
         else:
             expected, floor = predicted_steps * step_s, 60.0
         timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected)
         roles = None if scenario.schedule.scheduler == "local" else self.roles
         counts = self._setup.counts(number)
-        return Order(number, roles, counts, step_s, expected * _MARGIN[run.timing], timeout)
+        due_s = expected * _MARGIN[run.timing]
+        return Order(number, roles, counts, step_s, due_s, timeout, sliding=run.timeout is None)
 
     def learn(self, number: int, verdict: Verdict, reports: Mapping[str, Report]) -> None:
         if verdict.outcome and verdict.attempts == 1 and not verdict.outcome.tally.recovered:

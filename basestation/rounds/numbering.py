@@ -11,8 +11,7 @@ class Numbering:
     """
 
     def __init__(self, boot: int) -> None:
-        # From 4 up, every number is as wide on the wire as the simulator takes it to be.
-        self._count, self._tag = 4, boot & _TAG
+        self._count, self._tag = 0, boot & _TAG
 
     def next(self) -> int:
         self._count += 1

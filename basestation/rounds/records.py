@@ -24,7 +24,7 @@ def make_record(
     everyone = (*network.ids, *network.unreachable)
     holders = [node for node in everyone if counts is None or counts[node]]
     missing = [node for node in holders if node not in included]
-    started = datetime.now(UTC) - timedelta(seconds=verdict.latency_s)
+    started = datetime.now(UTC) - timedelta(seconds=verdict.read_s or verdict.latency_s)
     timed = outcome and setup.terms.timing != "real"
     record: Record = {
         "format": FORMAT,
@@ -44,6 +44,7 @@ def make_record(
         "started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
     }
     hints = [f"node {node!r}: {why}" for node, why in verdict.left_out.items()][:_MAX_REASONS]
+    hints += verdict.hints
     if cut_off := [node for node in missing if node not in network.index]:
         hints.append(f"no path to the root: {listed(cut_off)}")
     elif network.unreachable and setup.terms.source == "synthetic":
@@ -57,7 +58,7 @@ def make_record(
             f"{counted(outcome.tally.recovered, 'packet')} had to be sent again; unless a link or "
             "the broker failed, the broker drops messages (Mosquitto: set max_queued_messages 0)"
         )
-    optional = {"error": verdict.error, "hints": hints}
+    optional = {"error": verdict.error, "resumed": verdict.read_s is not None, "hints": hints}
     return record | {name: value for name, value in optional.items() if value}
 
 

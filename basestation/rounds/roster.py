@@ -1,8 +1,9 @@
-"""Which boot of each node is alive, and what it has been told."""
+"""What each node has been told, and what it has said."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from basestation.rounds.liveness import Health
 from basestation.scenario.model import Model, Roles
 from basestation.scenario.network import Network
 from node_agent.messages import Place, Status
@@ -11,51 +12,54 @@ from node_agent.names import token
 
 @dataclass(slots=True)
 class Member:
-    """`silent` counts the calls since its last word, of those that the broker surely carried."""
+    """`refusal` says why the node cannot take part until it is mended."""
 
     id: str
+    health: Health
     status: Status | None = None
-    present: bool = False
-    gone: bool = False
-    silent: int = 0
-    restarts: int = 0
+    heard_at: float = 0.0
+    assigned_at: float = 0.0
     place: Place | None = None
     since: int = 0
     accepted: bool = False
     role: int | None = None
     refusal: str | None = None
-    # The attempt and the packet of this node that its parent awaits in vain, and for how long.
+    # The attempt and the segment of this node that its parent awaits in vain, and for how long.
     stalled_on: tuple[int, int] | None = None
     stalled_probes: int = 0
 
     @property
     def usable(self) -> bool:
-        return self.present and self.refusal is None
+        return self.health.present and not self.health.has_twin and self.refusal is None
 
     @property
     def ready(self) -> bool:
-        return self.accepted and self.role is not None and not self.gone
+        return self.accepted and self.role is not None and not self.health.gone
 
-    def hear(self, status: Status) -> bool:
+    def hear(self, status: Status, now: float) -> bool:
         """Take a Status, which may be late or repeated. True if it is from another boot."""
         rebooted = self.status is None or self.status.boot != status.boot
         if rebooted:
-            self.restarts += self.status is not None
             self.place, self.since, self.accepted, self.refusal = None, 0, False, None
-        self.status, self.present, self.gone, self.silent = status, True, False, 0
+        self.status, self.heard_at = status, now
         if self.place and status.since == self.since:
             self.accepted, self.refusal = True, status.refusal
             self.role = self.role if status.role is None else status.role
         return rebooted
 
+    def spooled_at(self, series: int, number: int) -> float | None:
+        """When it read its sensor for that round, if that was before its last assignment."""
+        spooled = self.status and self.status.spooled
+        return self.heard_at - spooled[2] if spooled and spooled[:2] == (series, number) else None
+
 
 class Roster:
     """Members by token, in the network's order."""
 
-    def __init__(self, ids: tuple[str, ...]) -> None:
-        self.tokens = {node: token(node) for node in ids}
-        self.members = {name: Member(node) for node, name in self.tokens.items()}
-        self.root = self.members[self.tokens[ids[0]]]
+    def __init__(self, nodes: Mapping[str, Health]) -> None:
+        self.tokens = {node: token(node) for node in nodes}
+        self.members = {name: Member(node, nodes[node]) for node, name in self.tokens.items()}
+        self.root = next(iter(self.members.values()))
 
     def __getitem__(self, node: str) -> Member:
         return self.members[self.tokens[node]]
@@ -63,8 +67,13 @@ class Roster:
     def absent(self) -> list[str]:
         return [member.id for member in self.members.values() if not member.usable]
 
-    def place(self, tree: Network, model: Model, roles: Roles | None, since: int) -> list[Member]:
-        """Give each node of `tree`, a part of the model's, its place. Returns who must be told."""
+    def place(
+        self, tree: Network, model: Model, roles: Roles | None, since: int, announced: int
+    ) -> list[Member]:
+        """Give each node of `tree`, a part of the model's, its place. Returns who must be told.
+
+        `since` is the number for new assignments, and `announced` that of the latest attempt.
+        """
         members, names = [self[node] for node in tree.ids], [self.tokens[node] for node in tree.ids]
         boots = [member.status.boot if member.status else 0 for member in members]
         places = [
@@ -80,7 +89,11 @@ class Roster:
         everyone = list(zip(members, places, strict=True))
         # One that never got its place may since have joined a later attempt under the one before,
         # and would now refuse it as old.
-        moved = [(each, to) for each, to in everyone if to != each.place or not each.accepted]
+        moved = [
+            (each, to)
+            for each, to in everyone
+            if to != each.place or (not each.accepted and each.since < announced)
+        ]
         # Nodes that settle their own roles do so all together, under one number.
         if roles is None and (moved or len({member.since for member in members}) > 1):
             moved = everyone
@@ -89,10 +102,10 @@ class Roster:
         return [member for member, _ in moved]
 
     def stalls(self, tree: Network, attempt: int) -> Iterator[tuple[str, int]]:
-        """Call at each probe: the nodes whose parent lacks a packet, and for how many probes."""
+        """Call at each probe: the nodes whose parent lacks a segment, and for how many probes."""
         for node, parent in zip(tree.ids[1:], tree.parent[1:], strict=True):
             child, above = self[node], self[tree.ids[parent]]
-            if self.root.silent or child.silent or above.silent:
+            if any(each.health.unanswered for each in (self.root, child, above)):
                 continue
             own, theirs = child.status, above.status
             if not (own and theirs and own.attempt == theirs.attempt == attempt):

@@ -1,19 +1,18 @@
 """Runs round after round on a Station, and logs and publishes each."""
 
 import asyncio
-import json
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Mapping
 
 from basestation.planning.simulator import simulate_round
 from basestation.rounds.coordinator import Verdict
-from basestation.rounds.folder import FORMAT, RunFolder
+from basestation.rounds.folder import RunFolder
 from basestation.rounds.forecast import Forecast
 from basestation.rounds.logfile import Record
 from basestation.rounds.pace import choose_step_ms
+from basestation.rounds.publishing import Publisher
 from basestation.rounds.records import make_record, make_trace
 from basestation.rounds.setup import Setup
 from basestation.rounds.station import Station
@@ -23,7 +22,6 @@ from node_agent.messages import Report
 log = logging.getLogger("rootward")
 
 _SERVICE_PERIOD_S = 10.0
-STATUS_PERIOD_S = 0.5
 # A service spares its disk: after its first rounds, it keeps an ordinary trace now and then.
 _TRACED_ROUNDS, _TRACE_PERIOD_S = 100, 60.0
 
@@ -61,8 +59,7 @@ class Series:
         self._service = folder.state["kind"] == "basestation"
         self._forecast = Forecast(setup)
         self._step_ms: float | None = setup.scenario.run.step_ms or folder.state.get("step_ms")
-        self._recent: deque[Record] = deque(maxlen=30)
-        self._current: Record = {}
+        self._publisher = Publisher(station, setup.terms.max_message)
         self._traced_at = self._slowest = 0.0
         self._reported_strangers: set[str] = set()
 
@@ -71,7 +68,7 @@ class Series:
         for observer in self._observers:
             observer.mustered(self._step_ms)
         async with asyncio.TaskGroup() as tasks:
-            beacon = tasks.create_task(self._publish_status())
+            beacon = tasks.create_task(self._publisher.answer_watchers())
             await self._rounds()
             beacon.cancel()
 
@@ -110,7 +107,7 @@ class Series:
         absent = station.coordinator.roster.absent()
         predicted = (await asyncio.to_thread(forecast.rehearse, number, absent)).steps
         predicted_s = step_ms and predicted * step_ms / 1000
-        self._current = {"round": self._setup.label(number), "predicted_s": predicted_s}
+        self._publisher.current = {"round": self._setup.label(number), "predicted_s": predicted_s}
 
         def on_start(at: float) -> None:
             for observer in self._observers:
@@ -123,10 +120,7 @@ class Series:
         for observer in self._observers:
             observer.amend(record)
         self._folder.latency.append(record)
-        station.link.publish(station.topics.results, json.dumps(record).encode(), qos=1)
-        self._recent.append(
-            {name: record[name] for name in ("round", "status", "latency_s", "predicted_s")}
-        )
+        self._publisher.publish(record)
         for observer in self._observers:
             observer.logged(record)
         reports = await station.collect(verdict)
@@ -168,21 +162,3 @@ class Series:
                 name[1:].rpartition("-")[0],
             )
             self._reported_strangers.add(name)
-
-    async def _publish_status(self) -> None:
-        """For `rootward watch`."""
-        coordinator = self._station.coordinator
-        members = coordinator.roster.members.values()
-        while True:
-            running = coordinator.order is not None and coordinator.first_start
-            status = {
-                "format": FORMAT,
-                "nodes": len(members),
-                "down": [each.id for each in members if each.gone or not each.usable],
-                **self._current,
-                "elapsed_s": max(0.0, time.monotonic() - running) if running else None,
-                "attempts": coordinator.attempts,
-                "recent": list(self._recent),
-            }
-            self._station.link.publish(self._station.topics.status, json.dumps(status).encode())
-            await asyncio.sleep(STATUS_PERIOD_S)

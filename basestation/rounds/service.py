@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from basestation.rounds.folder import Run, RunFolder, open_folder
-from basestation.rounds.series import STATUS_PERIOD_S, Observer, Series
+from basestation.rounds.publishing import is_answering
+from basestation.rounds.series import Observer, Series
 from basestation.rounds.setup import Setup, broker_of
 from basestation.rounds.station import Station
 from basestation.scenario.cells import listed
 from basestation.scenario.faults import note_left_out
 from node_agent.broker import Broker
 from node_agent.errors import BadInput
-from node_agent.link import hears
 from node_agent.running import run
 from node_agent.topics import Topics
 
@@ -53,7 +53,7 @@ async def _serve(
     observers: list[Observer],
     wait_s: float,
 ) -> None:
-    if await hears(broker, topics.client_id("rival"), topics.status, 2 * STATUS_PERIOD_S):
+    if await is_answering(broker, topics):
         raise BadInput(
             f"a basestation named {topics.name!r} is running on {broker.url}; stop it, or give "
             "this one and its agents another --name"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from basestation.planning.simulator import FoldFailed, simulate_round
+from basestation.planning.simulator import FoldFailed, Simulated, simulate_round
 from basestation.rounds.coordinator import Verdict
 from basestation.rounds.folder import Run, RunFolder, open_folder
 from basestation.rounds.logfile import Record
@@ -13,9 +13,14 @@ from basestation.scenario.faults import note_left_out
 from basestation.scenario.keys import Scenario
 from node_agent import usercode
 from node_agent.attempt import Outcome
+from node_agent.buffer import Chunk
 from node_agent.errors import BadInput
+from node_agent.reducer_process import perform
 from node_agent.reducers.folding import Folder
+from node_agent.reducers.grouped import TOO_MANY_GROUPS
+from node_agent.sensors import checked
 from node_agent.synthetic import synthetic_readings
+from node_agent.work import WorkFailed
 
 
 def simulate(
@@ -36,20 +41,13 @@ def simulate(
 
 
 def _round(setup: Setup, reducer: Folder, number: int, folder: RunFolder) -> Record:
-    model = with_units(setup.model, setup.counts(number))
-    network, step_ms = model.network, setup.scenario.run.step_ms
-    if setup.table:
-        readings = [setup.table.by_node.get(node, {}).get(number, []) for node in network.ids]
-    else:
-        readings = [synthetic_readings(duty, number, setup.reducer) for duty in model.duties]
-    try:
-        done = simulate_round(model, setup.roles, number, (reducer, readings))
-        outcome, error = Outcome(0, done.result, done.tally.readings, done.tally, done.ticks), None
-    except FoldFailed as failure:
-        done, outcome = simulate_round(model, setup.roles, number), None
-        cause = usercode.describe(failure.__cause__ or failure)
-        error = f"node {failure.args[0]!r}: the reducer raised {cause}"
-    verdict = Verdict(outcome, error, network, 0, 1, {})
+    verdict, done = _attempt(setup, reducer, number, check=False)
+    if verdict.error and verdict.error != TOO_MANY_GROUPS:
+        # As on real agents, a second attempt leaves out the readings that the reducer cannot take.
+        again = _attempt(setup, reducer, number, check=True)
+        if again[0].error or again[1].tally.readings:
+            verdict, done = again
+    outcome, network, step_ms = verdict.outcome, verdict.network, setup.scenario.run.step_ms
     record = make_record(setup, number, verdict, done.steps, step_ms) | {"latency_s": None}
     folder.latency.append(record)
     if outcome:
@@ -57,3 +55,30 @@ def _round(setup: Setup, reducer: Folder, number: int, folder: RunFolder) -> Rec
         reports = dict(zip(network.ids, done.reports, strict=True))
         folder.traces.append(make_trace(record, "paced", network, roles, reports))
     return record
+
+
+def _attempt(setup: Setup, reducer: Folder, number: int, check: bool) -> tuple[Verdict, Simulated]:
+    ids = setup.model.network.ids
+    if setup.table:
+        readings = [setup.table.by_node.get(node, {}).get(number, []) for node in ids]
+    else:
+        readings = [synthetic_readings(duty, number, setup.reducer) for duty in setup.model.duties]
+    refused = {}
+    for i, node in enumerate(ids):
+        try:
+            if setup.table:
+                checked(setup.reducer, readings[i])
+            if check and readings[i]:
+                perform(setup.own_reducer, setup.reducer, "fold", [Chunk.raw(readings[i])])
+        except WorkFailed as refusal:
+            refused[node], readings[i] = str(refusal), []
+    model = with_units(setup.model, dict(zip(ids, map(len, readings), strict=True)))
+    try:
+        done = simulate_round(model, setup.roles, number, (reducer, readings))
+        outcome, error = Outcome(0, done.result, done.tally.readings, done.tally, done.ticks), None
+    except FoldFailed as failure:
+        done, outcome = simulate_round(model, setup.roles, number), None
+        cause = failure.__cause__ or failure
+        error = f"node {failure.args[0]!r}: the reducer raised {usercode.describe(cause)}"
+        error = TOO_MANY_GROUPS if error.endswith(TOO_MANY_GROUPS) else error
+    return Verdict(outcome, error, model.network, 0, 1 + check, refused), done

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 import statistics
 import time
 from collections.abc import AsyncIterator, Callable
@@ -44,20 +45,21 @@ class Station:
     def __init__(
         self, setup: Setup, folder: RunFolder, broker: Broker, topics: Topics, shares: Path
     ) -> None:
-        series = folder.state["series"]
-        self.coordinator = Coordinator(setup.model, setup.terms, topics, new_boot_id(), series)
+        series, boot = folder.state["series"], new_boot_id()
+        self.coordinator = Coordinator(setup.model, setup.terms, topics, boot, series)
         self.topics = topics
         root = setup.model.network.ids[0]
         self._reducing = Reducing(setup.own_reducer)
         files = local_files(setup, root, shares, folder.path)
-        self.root = _Root(root, topics, files, SameClock(), self._reducing)
+        self.root = _Root(root, topics, files, SameClock(), self._reducing, boot)
         self._inbound = topics.to(BASE, "")
-        filters = [*topics.filters(token(root)), topics.to(BASE, "+")]
+        filters = [*topics.filters(token(root)), topics.to(BASE, "+"), topics.watch]
         self.link = Link(broker, topics.client_id(BASE), filters, self._receive, self._connected)
         self.root.publish, self.root.after_step = self.link.publish, self._step
         self._timer = Timer(self._step)
         self._waiter: tuple[Callable[[], object], asyncio.Event] | None = None
-        self._url = broker.url
+        self._url, self._patience = broker.url, setup.terms.patience
+        self.watched = asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
@@ -65,27 +67,32 @@ class Station:
             log = logging.getLogger("rootward")
             link = tasks.create_task(self.link.run(must_connect=True, log=log))
             try:
-                if not await self._until(lambda: self.coordinator.roster.root.present, 30):
+                if not await self._until(lambda: self.coordinator.detector.root.present, 30):
                     raise RootwardError(
                         f"the broker at {self._url} does not carry our messages; "
                         f"let its ACL allow {self.topics.prefix}/#"
                     )
                 yield
+                await self.link.drain(self._patience)
             finally:
                 link.cancel()
                 self.root.stop()
                 self._timer.set(None)
 
     async def muster(self, seconds: float) -> list[str]:
-        """Wait until every node has spoken, or for that long. Returns those that have not."""
+        """Wait until every node has spoken, or for about that long. Returns those that have not."""
         waiting = list(self.coordinator.roster.members.values())
 
         def everyone() -> bool:
-            while waiting and waiting[-1].present:
+            while waiting and (waiting[-1].health.present or waiting[-1].refusal):
                 waiting.pop()
             return not waiting
 
         await self._until(everyone, seconds)
+        # On a slow link, the answers may be on their way one behind the other.
+        absent, roster = math.inf, self.coordinator.roster
+        while absent > (absent := len(roster.absent())):
+            await self._until(everyone, self._answers_s)
         return self.coordinator.roster.absent()
 
     async def measure_costs(self) -> Costs:
@@ -113,16 +120,22 @@ class Station:
             return {}
         coordinator.collect(verdict.outcome.attempt)
         self._step()
-        alive = sum(not coordinator.roster[node].gone for node in verdict.network.ids)
-        await self._until(lambda: len(coordinator.reports) >= alive, 4 * coordinator.interval)
+        alive = sum(not coordinator.detector.nodes[node].gone for node in verdict.network.ids)
+        came = -1
+        while came < (came := len(coordinator.reports)):
+            await self._until(lambda: len(coordinator.reports) >= alive, self._answers_s)
         return {n: r for n, r in coordinator.reports.items() if n in verdict.network.index}
+
+    @property
+    def _answers_s(self) -> float:
+        return 4 * self.coordinator.detector.answer_s
 
     async def _time_call(self, recipient: str | None, answers: int) -> float:
         coordinator, began = self.coordinator, time.monotonic()
         wanted = coordinator.answers + answers
         coordinator.call(began, recipient)
         self._step()
-        await self._until(lambda: coordinator.answers >= wanted, 4 * coordinator.interval)
+        await self._until(lambda: coordinator.answers >= wanted, self._answers_s)
         return time.monotonic() - began
 
     async def _until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
@@ -142,6 +155,8 @@ class Station:
         if topic.startswith(self._inbound):
             self.coordinator.receive(topic, payload, time.monotonic())
             self._step()
+        elif topic == self.topics.watch:
+            self.watched.set()
         else:
             self.root.receive(topic, payload)
 

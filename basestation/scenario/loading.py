@@ -145,7 +145,8 @@ def _set(scenario: Scenario, key: Key, given: Any, place: str, folder: Path) -> 
     try:
         value = key.check(given)
     except ValueError as error:
-        raise BadInput(f"{place} cannot be {given!r}; {error}") from None
+        shown = "that" if key.name == "broker" else repr(given)  # A URL may hold a password.
+        raise BadInput(f"{place} cannot be {shown}; {error}") from None
     if isinstance(value, Path):
         value = (folder / value).absolute()
     elif key.code and usercode.is_reference(value):

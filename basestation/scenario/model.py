@@ -43,6 +43,7 @@ class Model:
                 jitter,
                 self.seed,
                 node_key(node),
+                min(round(self.message_steps * rule.TICKS), 2**62),
             )
             for node, c_n, t_n, units in zip(net.ids, net.c_n, net.t_n, net.units, strict=True)
         ]

@@ -8,25 +8,30 @@ from hypothesis import strategies as st
 from node_agent import messages as m
 from node_agent import wire
 from node_agent.buffer import Chunk
+from node_agent.names import token
 from node_agent.rule import Job
-from node_agent.topics import sender_of
+from node_agent.topics import Topics, sender_of
 from tests.basestation.rounds.world import TOPICS, World
 
 CLOCK = m.Clock(7, 1.5)
 DUTY = m.Duty(Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
 TERMS = m.Terms("paced", m.ReducerSpec("stats", {"k": 3}), "synthetic", "", 5.0)
 CHUNKS = [Chunk.raw([1.5, 2]), Chunk(3, 0, None), Chunk(1, 9, b"state")]
+PACKET = m.Packet(10, CHUNKS, m.Tally(11, 1, 50, 0, {"n": "why"}))
 SAMPLES = [
-    m.Data(5, 6, m.Packet(0, 10, CHUNKS, m.Tally(11, 1, 50, 0, {"n": "why"})), False),
-    m.Resend(5, 0, None, [2]),
+    m.Data(5, 6, 1, 0, False, True, False, b"body"),
+    m.Ack(5, 3, 4, [2]),
     m.Advice(4, [1.0, -2.0]),
     m.Assignment(CLOCK, 4, m.Place(6, "p", {"c": 8}, 1, DUTY), TERMS),
     m.Call(CLOCK, True),
-    m.Start(CLOCK, 5, 1, 1, 2.0, 0.001, False),
+    m.Start(CLOCK, 5, 1, 1, 2.0, 0.001, 0.5),
     m.Collect(5),
-    m.Status(6, 5, 4, None, 5, 1, {"c": 0}, None, "oops"),
+    m.Status(6, 5, 4, None, 5, 1, {"c": 0}, None, "oops", CLOCK, 0.1, (1, 2, 3.5)),
     m.Gone(6),
     m.Report(6, 5, 100, [m.Action(0, 1, 2, 3)], [(0, 0, 1, 2)], 0),
+    m.Poll(5, 6, 2),
+    m.Progress(5, 2000),
+    m.Fragment(99, 0, 2, b"part"),
 ]
 SCALARS = (
     st.none()
@@ -50,22 +55,43 @@ def test_a_message_comes_back_the_same(message):
     assert (type(back), back) == (type(message), message)
 
 
-def test_version_1_is_as_the_protocol_page_has_it():
+def test_a_packet_comes_back_the_same():
+    assert wire.decode_packet(wire.encode_packet(PACKET)) == PACKET
+    with pytest.raises(wire.Malformed):
+        wire.decode_packet(wire.encode_packet(m.Packet(1, [Chunk(3, 3, [1.0])], None)))
+
+
+def test_the_kinds_are_as_the_protocol_page_has_them():
     kinds = [msgpack.unpackb(wire.encode(message))[:2] for message in SAMPLES]
-    assert kinds == [[1, kind] for kind in range(10)]
+    assert kinds == [[1 if kind == 4 else 2, kind] for kind in range(13)]
+
+
+def test_a_call_is_what_every_version_understands():
+    assert msgpack.unpackb(wire.encode(m.Call(CLOCK, False))) == [1, 4, [[7, 1.5], False]]
+
+
+@pytest.mark.parametrize("actions", range(0, 1000, 37))
+def test_fragments_fit_the_limit_and_join_unless_one_is_lost(actions):
+    report = m.Report(6, 5, 100, [m.Action(0, 1, 2, 3)] * actions, [], 0)
+    payloads, decoder = wire.encode_within(report, 2000), wire.Decoder()
+    longest_topic = Topics("x" * 64).to(token("y" * 99), token("z" * 99))
+    assert max(map(len, payloads)) + len(longest_topic) + 7 <= 2000
+    assert not any(decoder.decode("n", payload) for payload in payloads[1:])
+    assert not any(decoder.decode("n", payload) for payload in payloads[:-1])
+    assert [decoder.decode("n", payload) for payload in payloads][-1] == report
 
 
 @pytest.mark.parametrize(
     "payload",
     [
         b"",
-        msgpack.packb([2, 8, [6]]),
-        msgpack.packb([1, 99, [6]]),
-        msgpack.packb([1, -2, [6]]),
-        msgpack.packb([1, 8, [True]]),
-        msgpack.packb([1, 8, [6, 7]]),
-        msgpack.packb([1, 8, [6]]) + b"\0",
-        wire.encode(m.Data(5, 6, m.Packet(0, 1, [Chunk(3, 3, [1.0])], None), False)),
+        msgpack.packb([1, 8, [6]]),
+        msgpack.packb([3, 8, [6]]),
+        msgpack.packb([2, 99, [6]]),
+        msgpack.packb([2, -2, [6]]),
+        msgpack.packb([2, 8, [True]]),
+        msgpack.packb([2, 8, [6, 7]]),
+        msgpack.packb([2, 8, [6]]) + b"\0",
         wire.encode(m.Call(m.Clock(1, float("nan")), False)),
         b"\x91" * 5000,
         b"\xdd\xff\xff\xff\xff",
@@ -78,7 +104,7 @@ def test_malformed(payload):
 
 
 def test_a_sound_message_is_refused_past_the_limit():
-    huge = m.Data(5, 6, m.Packet(0, 1, [Chunk(1, 1, bytes(wire.MAX_BYTES))], None), False)
+    huge = SAMPLES[0]._replace(body=bytes(wire.MAX_BYTES))
     with pytest.raises(wire.Malformed, match="over the limit"):
         wire.decode(wire.encode(huge))
 

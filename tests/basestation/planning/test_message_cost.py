@@ -27,9 +27,11 @@ def test_the_kernel_counts_the_messages_that_agents_send(scheduler):
     assert charge == pytest.approx(110 * messages(setup.model, setup.roles))
 
 
-def test_only_real_timing_changes_the_plan():
+@pytest.mark.parametrize("scheduler", ["optimized", "local"])
+def test_only_real_timing_changes_the_plan(scheduler):
     paced, free, real = (
-        prepare(load_scenario(**CHAIN, timing=t)) for t in ("paced", "free", "real")
+        prepare(load_scenario(**CHAIN, timing=t, scheduler=scheduler))
+        for t in ("paced", "free", "real")
     )
     assert paced.roles == free.roles
     assert paced.model.message_steps == 0

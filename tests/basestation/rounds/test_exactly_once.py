@@ -4,7 +4,8 @@ import pytest
 
 from node_agent import wire
 from node_agent.inbox import Inbox
-from node_agent.messages import Advice, Assignment
+from node_agent.messages import Advice, Assignment, Data
+from node_agent.transport import Receiver
 from tests.basestation.rounds.world import ROUNDS, World
 
 BATCH = 250
@@ -56,12 +57,13 @@ def test_random_fault_schedules_count_each_reading_once(first):
 
 
 def test_the_check_fails_without_deduplication(monkeypatch):
-    add = Inbox.add
+    receive = Receiver.receive
 
-    def add_every_copy(inbox, child, packet, *args):
-        add(inbox, child, packet._replace(seq=inbox.awaited.get(child, 0)), *args)
+    def take_every_copy(receiver, message):
+        is_data = isinstance(message, Data)
+        return receive(receiver, message._replace(seq=receiver.awaited) if is_data else message)
 
-    monkeypatch.setattr(Inbox, "add", add_every_copy)
+    monkeypatch.setattr(Receiver, "receive", take_every_copy)
     # The count check is still there: a wrong result needs a repeat and a loss that cancel out.
     with pytest.raises(WrongResult):
         for seed in range(3000):

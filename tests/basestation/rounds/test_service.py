@@ -5,57 +5,14 @@ import os
 import resource
 import signal
 import subprocess
-import sys
 from pathlib import Path
 
 import paho.mqtt.client as mqtt
-import pytest
 from paho.mqtt import publish
 
 from node_agent.names import token
+from tests.basestation.rounds.cluster import LIVE, SENSOR
 from tests.support import ROOTWARD, logged, needs, rootward, wait_for
-
-# Each call gives new readings, and notes them: one that is read twice or lost shows.
-SENSOR = """
-import os, pathlib, time
-
-def read(node):
-    if pathlib.Path(f"{node}.broken").exists():
-        raise OSError("no such device")
-    reading = f"{node}/{os.getpid()}/{time.monotonic_ns()}"
-    with open(f"{node}.read", "a") as file:
-        print(reading, file=file)
-    return [reading]
-
-class Collect:
-    lift = staticmethod(lambda reading: [reading])
-    merge = staticmethod(lambda a, b: a + b)
-    finish = staticmethod(sorted)
-"""
-LIVE = "--sensor", "live.py:read", "--reducer", "live.py:Collect"
-CHAIN = "--nodes", 3, "--shape", "chain", "--scheduler", "all", "--units", 1, "--out", "run"
-
-
-@pytest.fixture
-def cluster(tmp_path, start, mosquitto):
-    (tmp_path / "live.py").write_text(SENSOR)
-
-    class Cluster:
-        broker = mosquitto()
-
-        def base(self, *flags, **options):
-            command = *ROOTWARD, "basestation", *CHAIN, "--broker", self.broker.url
-            return start(*command, "--period", 0.05, "--step-ms", 1, *flags, **options)
-
-        def agent(self, node, *flags, **options):
-            command = sys.executable, "-m", "node_agent", "--broker", self.broker.url
-            return start(*command, "--node", node, "--spool", "spool", *flags, **options)
-
-        def next_record(self, test=lambda record: True):
-            count = len(logged(tmp_path / "run"))
-            return wait_for(lambda: [r for r in logged(tmp_path / "run")[count:] if test(r)])[0]
-
-    return Cluster()
 
 
 def test_results_are_published_as_json(cluster, tmp_path):
@@ -71,7 +28,7 @@ def test_results_are_published_as_json(cluster, tmp_path):
 
 
 def test_kills_lose_no_reading_and_repeat_no_round(cluster, tmp_path):
-    flags = *LIVE, "--patience", 90, "--step-ms", 100, "--rounds", 5
+    flags = *LIVE, "--timing", "paced", "--patience", 90, "--step-ms", 100, "--rounds", 5
     base, agents = cluster.base(*flags), {node: cluster.agent(node, *LIVE) for node in "12"}
 
     def in_mid_round(number):
@@ -200,7 +157,7 @@ def test_a_second_basestation_is_refused_a_log_in_use(cluster, tmp_path):
 
 
 def test_a_second_basestation_of_one_name_is_refused(cluster, start):
-    # A retained status stands in for a live one, whose next could come too late on a busy host.
+    # A retained status stands in for a live one, whose answer could come too late on a busy host.
     publish.single("rootward/default/status", "{}", 1, True, "127.0.0.1", cluster.broker.port)
     second = cluster.base("--nodes", 1)
     assert second.wait(90) == 2 and "another --name" in second.said()

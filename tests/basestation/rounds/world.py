@@ -2,12 +2,18 @@
 
 Only the broker, the clocks and the reducer are stand-ins. The reducer collects every reading,
 and each reading is unique, so a result shows exactly which readings went into it.
+
+The broker is beside the root. A message crosses the tree's links up to it, and then down to its
+recipient. A link may have a rate, and then has a queue of limited size in each direction.
 """
 
 import heapq
 import itertools
+import math
 import random
+from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partial
 
 import msgpack
 
@@ -25,7 +31,7 @@ from node_agent.messages import ReducerSpec
 from node_agent.names import token
 from node_agent.peer import Peer
 from node_agent.rule import Job
-from node_agent.topics import Topics
+from node_agent.topics import Topics, sender_of
 from node_agent.work import Finish, Fold, Read
 
 TOPICS = Topics("world")
@@ -72,6 +78,40 @@ def random_setup(rng, nodes=None, scheduler=None):
     return Setup(scenario, model, roles, ReducerSpec("collect", {}), table), readings
 
 
+class Links:
+    """`rate` is in bits a second. `carried` has the bytes of each (node, upward) link."""
+
+    def __init__(self, world, network, rate, queue_bytes):
+        self.world, self.bytes_a_second, self.queue_bytes = world, rate / 8, queue_bytes
+        self.free_at, self.carried = defaultdict(float), Counter()
+        self.longest_queue = self.overflows = 0
+        self.way_up = {network.ids[0]: []}
+        for node, parent in zip(network.ids[1:], network.parent[1:], strict=True):
+            self.way_up[node] = [node, *self.way_up[network.ids[parent]]]
+
+    def carry(self, node, upward, message, arrive):
+        """Between a node and the broker. MQTT adds its header, and TCP/IP one a segment."""
+        if self.bytes_a_second == math.inf:
+            return arrive()
+        size = 4 + len(message[0]) + len(message[1])
+        size += 66 * math.ceil(size / 1448)
+        way = self.way_up[node][:: 1 if upward else -1]
+        self.hop([(each, upward) for each in way], size, arrive)
+
+    def hop(self, way, size, arrive):
+        if not way:
+            return arrive()
+        link, now = way[0], self.world.now
+        waiting = max(0, self.free_at[link] - now) * self.bytes_a_second
+        if waiting > self.queue_bytes:
+            self.overflows += 1
+            return
+        self.longest_queue = max(self.longest_queue, waiting + size)
+        self.carried[link] += size
+        self.free_at[link] = now + (waiting + size) / self.bytes_a_second
+        self.world.at(self.free_at[link], self.hop, way[1:], size, arrive)
+
+
 class Process:
     """One boot of a node; for the root, of the basestation too."""
 
@@ -85,9 +125,14 @@ class Process:
 
 
 class World:
-    def __init__(self, seed, faults=True, **setup):
+    rounds, calm_s, limit_s = ROUNDS, CALM_S, 300
+
+    def __init__(self, seed, faults=True, rate=None, queue_bytes=None, given=None, **setup):
         self.rng = rng = random.Random(seed)
-        self.setup, self.readings = random_setup(rng, **setup)
+        self.setup, self.readings = given or random_setup(rng, **setup)
+        rate = rate or (rng.choice([math.inf, math.inf, 1e6, 1e5]) if faults else math.inf)
+        queue_bytes = queue_bytes or rng.choice([4000, 200_000])
+        self.links = Links(self, self.setup.model.network, rate, queue_bytes)
         self.forecast = Forecast(self.setup)
         self.root, *self.others = self.setup.model.network.ids
         self.now, self.events, self.order = 0.0, [], itertools.count()
@@ -110,9 +155,9 @@ class World:
         heapq.heappush(self.events, (time, next(self.order), action, args))
 
     def run(self):
-        while len(self.log) < ROUNDS:
+        while len(self.log) < self.rounds:
             self.now, _, action, args = heapq.heappop(self.events)
-            assert self.now < 300, "the run hangs"
+            assert self.now < self.limit_s, "the run hangs"
             action(*args)
         return self.log
 
@@ -123,12 +168,12 @@ class World:
             node = self.root if kind == "base" else node
             if process := self.alive.pop(node, None):
                 if process.connected and node != self.root:
-                    self.publish(*process.peer.will())
+                    self.route(*process.peer.will())
                 self.at(until, self.boot, node)
             if kind == "die":
                 self.dead_for_good.add(node)
         elif kind == "rival":
-            self.rivals.append(rival := self.new_coordinator())
+            self.rivals.append(rival := self.new_coordinator(next(self.boots)))
             rival.begin(self.forecast.order(ROUNDS, 0, STEP_MS), self.now)
             self.drive_rival(rival, until)
         elif kind == "freeze":
@@ -146,12 +191,12 @@ class World:
             return
         process = self.alive[node] = Process(self, node)
         if node == self.root:
-            process.coordinator = self.new_coordinator()
+            process.coordinator = self.new_coordinator(process.peer.boot)
             self.at(self.now + 0.6, self.act, process, self.begin_round, process)
         self.connect(process)
 
-    def new_coordinator(self):
-        return Coordinator(self.setup.model, self.setup.terms, TOPICS, next(self.boots), 1)
+    def new_coordinator(self, boot):
+        return Coordinator(self.setup.model, self.setup.terms, TOPICS, boot, 1)
 
     def drive_rival(self, rival, until):
         """A second basestation of the same name, which wants another round."""
@@ -170,19 +215,26 @@ class World:
         if process.coordinator:
             self.act(process, lambda: process.coordinator.connected(self.now + process.offset))
         else:
-            self.act(process, process.peer.greet)
+            self.act(process, lambda: process.peer.connected(self.now + process.offset))
 
     def begin_round(self, base):
         number = len(self.log) + 1
+        if not self.log and self.now - base.coordinator.detector.last_word_at + base.offset < 0.5:
+            return self.at(self.now + 0.5, self.act, base, self.begin_round, base)
         # The last two rounds come after the faults, and show that the network has healed.
-        if number > ROUNDS - 2 and self.now < CALM_S:
-            return self.at(CALM_S, self.act, base, self.begin_round, base)
+        if number > ROUNDS - 2 and self.now < self.calm_s:
+            return self.at(self.calm_s, self.act, base, self.begin_round, base)
         self.predicted = self.forecast.rehearse(number, base.coordinator.roster.absent()).steps
         order = self.forecast.order(number, self.predicted, STEP_MS)
         base.coordinator.begin(order, self.now + base.offset)
 
     def publish(self, topic, payload):
         self.published.append(payload)
+        sender = self.by_token.get(sender_of(topic), self.root)
+        self.links.carry(sender, True, (topic, payload), lambda: self.route(topic, payload))
+
+    def route(self, topic, payload):
+        """What the broker does with a message."""
         rng, stormy = self.rng, self.now < STORM_S
         to = topic.split("/")[3]
         for node in (
@@ -193,9 +245,9 @@ class World:
             for _ in range(1 + (stormy and rng.random() < self.repeats)):
                 late = stormy and rng.random() < self.delays
                 delay = rng.uniform(0, LONGEST_DELAY_S) if late else 0.001
-                self.at(
-                    max(self.now, self.frozen_until) + delay, self.deliver, node, topic, payload
-                )
+                arrive = partial(self.deliver, node, topic, payload)
+                when = max(self.now, self.frozen_until) + delay
+                self.at(when, self.links.carry, node, False, (topic, payload), arrive)
 
     def deliver(self, node, topic, payload):
         process, to_base = self.alive.get(node), topic.split("/")[2:4] == ["to", "base"]
@@ -247,7 +299,7 @@ class World:
             number = len(self.log) + 1
             self.log.append(make_record(self.setup, number, verdict, self.predicted, STEP_MS))
             self.roles = {node: base.coordinator.roster[node].role for node in verdict.network.ids}
-            if number < ROUNDS:
+            if number < self.rounds:
                 self.at(self.now + self.rng.uniform(0, 0.3), self.act, base, self.begin_round, base)
 
     def work(self, process, work):
