@@ -6,14 +6,14 @@ try:
     import importlib
     from typing import Any
 
-    import basestation.planning.commands
-    import basestation.reports.commands
-    import basestation.rounds.commands
-    import basestation.scenario.commands
+    import basestation.cli.plan
+    import basestation.cli.report
+    import basestation.cli.run
+    import basestation.cli.tree
     import deploy.commands
     import emulator.commands
     import emulator.experiments.commands
-    from basestation.process import Process
+    from basestation.cli.process import Process
 except KeyboardInterrupt:
     if sys.argv[0].rpartition("/")[2] == "rootward":
         sys.exit("rootward: interrupted")
@@ -25,10 +25,10 @@ main = Process(
     epilog="Example: rootward emulate --nodes 100",
     commands=[
         *emulator.commands.COMMANDS,
-        *basestation.rounds.commands.COMMANDS,
-        *basestation.planning.commands.COMMANDS,
-        *basestation.scenario.commands.COMMANDS,
-        *basestation.reports.commands.COMMANDS,
+        *basestation.cli.run.COMMANDS,
+        *basestation.cli.plan.COMMANDS,
+        *basestation.cli.tree.COMMANDS,
+        *basestation.cli.report.COMMANDS,
         *emulator.experiments.commands.COMMANDS,
         *deploy.commands.COMMANDS,
     ],
@@ -38,17 +38,17 @@ main = Process(
 _API = {
     "load_scenario": "basestation.scenario.loading",
     "override": "basestation.scenario.loading",
-    "load_network": "basestation.scenario.networks",
-    "plan": "basestation.planning.outlook",
-    "latencies": "basestation.planning.latency",
-    "roles_from": "basestation.planning.custom",
-    "check_reducer": "basestation.reducing.checking",
-    "calibrate": "basestation.reducing.calibration",
+    "load_network": "basestation.network.loader",
+    "plan": "basestation.planning.plan",
+    "latencies": "basestation.planning.evaluate",
+    "roles_from": "basestation.planning.schedulers.custom",
+    "check_reducer": "basestation.calibration.check_reducer",
+    "calibrate": "basestation.calibration.calibrate",
     "simulate": "basestation.rounds.simulation",
     "emulate": "emulator.emulation",
-    "compare": "emulator.experiments.comparing",
-    "sweep": "emulator.experiments.sweeping",
-    "reproduce": "emulator.experiments.reproducing",
+    "compare": "emulator.experiments.compare",
+    "sweep": "emulator.experiments.sweep.sweep",
+    "reproduce": "emulator.experiments.paper.reproduce",
     "report": "basestation.reports.api",
     "explain": "basestation.reports.api",
     "RootwardError": "node_agent.errors",

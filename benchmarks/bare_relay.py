@@ -7,7 +7,7 @@ import time
 
 import aiomqtt
 
-from node_agent.running import run
+from node_agent.runtime.event_loop import run
 
 NO_DELAY = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
 

@@ -10,14 +10,14 @@ import click
 import paho.mqtt.client as mqtt
 
 import rootward
-from basestation.rounds.setup import prepare
+from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from benchmarks import bare_relay
 from benchmarks.running import ROOTWARD, emulate, family_megabytes, mosquitto, seconds
 from benchmarks.targets import Targets
-from node_agent import wire
-from node_agent.buffer import Chunk
-from node_agent.messages import Data, Packet
+from node_agent.model.buffer import Chunk, Packet
+from node_agent.protocol import wire
+from node_agent.protocol.messages import Data
 
 CONNECTED = r"connected to \S+ in ([\d.]+) s"
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from basestation.scenario.loading import load_scenario
 from benchmarks.grid import FIRST_SEED
 from benchmarks.targets import Targets
-from emulator.experiments.comparing import compare
-from emulator.experiments.reproducing import reproduce
+from emulator.experiments.compare import compare
+from emulator.experiments.paper.reproduce import reproduce
 
 
 def free_timing(targets: Targets, folder: Path) -> None:

@@ -3,9 +3,9 @@
 import time
 from collections.abc import Callable
 
-from basestation.scenario.inputs import load_inputs
+from basestation.planning.inputs import load_inputs
+from basestation.planning.model import Model
 from basestation.scenario.loading import load_scenario
-from basestation.scenario.model import Model
 
 SIZES = (25, 50, 250, 1000)
 # c_n / t_n, and c_r / c_n.

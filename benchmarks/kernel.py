@@ -6,18 +6,18 @@ import sys
 import tempfile
 import time
 
-from basestation.planning.baselines import at_random, everywhere
-from basestation.planning.latency import Tree
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.schedulers.baselines import at_random, everywhere
 from basestation.planning.simulator import simulate_round
 from benchmarks.grid import FIRST_SEED, least_seconds, model_of
 from benchmarks.simpy_model import simpy_latency
 from benchmarks.targets import Targets
-from node_agent.rule import HOLD
+from node_agent.model.rule import HOLD
 
 
 def against_simpy(targets: Targets) -> None:
     model = model_of(nodes=1000, seed=FIRST_SEED)
-    tree, roles, rounds = Tree(model), at_random(model, 500), range(1, 101)
+    tree, roles, rounds = KernelModel(model), at_random(model, 500), range(1, 101)
     ours = tree.latencies([roles], rounds)[0]
     differ = sum(simpy_latency(model, roles, n) != ours[n - 1] for n in rounds[:10])
     targets.at_most("rounds of 10 in which SimPy and the kernel differ", differ, 0)
@@ -32,7 +32,7 @@ def growth(targets: Targets) -> None:
     costs = []
     for nodes in (1000, 10_000, 100_000):
         model = model_of(nodes=nodes, seed=FIRST_SEED)
-        tree, roles = Tree(model), at_random(model, nodes // 2)
+        tree, roles = KernelModel(model), at_random(model, nodes // 2)
         packets = simulate_round(model, roles).tally.messages
         rounds = range(1, 1 + 2_000_000 // nodes)
         seconds = least_seconds(lambda t=tree, p=roles, r=rounds: t.latencies([p], r), 3)
@@ -40,7 +40,7 @@ def growth(targets: Targets) -> None:
         targets.note(f"a packet, at {nodes:,} nodes", costs[-1] * 1e9, "ns")
     targets.at_most("a packet at 100,000 nodes against one at 1000", costs[-1] / costs[0], 2, "x")
     chain = model_of(nodes=100_000, shape="chain", t_n=0.01, c_n=0.04)
-    tree, roles = Tree(chain), everywhere(chain, HOLD)
+    tree, roles = KernelModel(chain), everywhere(chain, HOLD)
     seconds = least_seconds(lambda: tree.latencies([roles], [1]), 3)
     targets.note("a round on a chain of 100,000 nodes", seconds * 1000, "ms")
 

@@ -10,7 +10,7 @@ import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from basestation.scenario.inputs import load_inputs, round_sizes
+from basestation.planning.inputs import load_inputs, round_sizes
 from basestation.scenario.loading import load_scenario
 from benchmarks.targets import Targets
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from statistics import fmean
 
-from basestation.planning.schedulers import schedule
+from basestation.planning.prepared import prepare
+from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import simulate_round
-from basestation.rounds.setup import prepare
 from basestation.scenario.loading import load_scenario
 from benchmarks.running import emulate
 from benchmarks.targets import Targets
@@ -17,24 +17,24 @@ JUDGED = range(SLOW_FROM + 4, ROUNDS + 1)
 
 def measure(targets, seed):
     keys = {"nodes": 250, "seed": seed, "c_r": 0.8, "step_ms": STEP_MS, "rounds": ROUNDS}
-    setup = prepare(load_scenario(**keys))
-    network = setup.model.network
+    prepared = prepare(load_scenario(**keys))
+    network = prepared.model.network
     near = [node for node, depth in enumerate(network.depth) if depth in (1, 2)]
     slowed = {
         name: tuple(x * 10 if i in near else x for i, x in enumerate(getattr(network, name)))
         for name in ("c_n", "t_n")
     }
-    model = replace(setup.model, network=replace(network, **slowed))
+    model = replace(prepared.model, network=replace(network, **slowed))
     fault = f"factor=10 round={SLOW_FROM}"
     log = emulate(*(f"--fault=slow node={network.ids[i]} {fault}" for i in near), **keys).records
 
     def simulated_s(roles):
         return fmean(simulate_round(model, roles, n).steps for n in JUDGED) * STEP_MS / 1000
 
-    fresh = simulated_s(schedule(model, setup.scenario.schedule))
+    fresh = simulated_s(schedule(model, prepared.scenario.schedule))
     measured = fmean(log[n - 1]["latency_s"] for n in JUDGED)
     targets.at_most(f"tree {seed}: latency over a fresh plan's", measured / fresh, 1.15)
-    targets.note("  the old plan's would be", simulated_s(setup.roles) / fresh)
+    targets.note("  the old plan's would be", simulated_s(prepared.roles) / fresh)
     targets.at_most("  changes of plan", sum("replanned" in record for record in log), 1)
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from basestation.rounds.folder import LATENCY, TRACES
-from basestation.rounds.logfile import Record, read_log
+from basestation.runlog.folder import LATENCY, TRACES
+from basestation.runlog.logfile import Record, read_log
 from benchmarks.running import ROOTWARD
 from benchmarks.targets import Targets
 

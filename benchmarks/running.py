@@ -14,7 +14,7 @@ import psutil
 
 from emulator.broker import PrivateBroker
 from emulator.children import allow_files, own_children
-from node_agent.running import run
+from node_agent.runtime.event_loop import run
 
 ROOTWARD = str(Path(sys.executable).with_name("rootward"))
 

@@ -13,13 +13,13 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from basestation.planning.baselines import COVERAGES, at_random
-from basestation.planning.latency import Tree
-from basestation.planning.schedulers import schedule
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.schedulers.baselines import COVERAGES, at_random
+from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
 from benchmarks.grid import FIRST_SEED, SIZES, SPEEDS, model_of
 from benchmarks.targets import Targets
-from node_agent.rule import ROOT
+from node_agent.model.rule import ROOT
 
 TREES = {25: 12, 50: 12, 250: 4, 1000: 3}
 ROUNDS = range(1, 41)
@@ -33,7 +33,7 @@ def cell(nodes: int, c_n: float, root: float, seconds: dict[str, float]) -> dict
     totals, randoms = dict.fromkeys(BASELINES + SEARCHING, 0.0), np.zeros(len(COVERAGES))
     for seed in range(FIRST_SEED, FIRST_SEED + TREES[nodes]):
         model = model_of(nodes=nodes, c_n=c_n, c_r=c_n * root, seed=seed)
-        tree = Tree(model)
+        tree = KernelModel(model)
         for name in totals:
             start = time.process_time()
             roles = schedule(model, ScheduleKeys(name))
@@ -74,7 +74,10 @@ def against_every_plan(targets: Targets) -> None:
         itertools.product((5, 8, 10), SPEEDS, (100, 250))
     ):
         model = model_of(nodes=nodes, c_n=c_n, c_r=c_n * root, units=units, seed=FIRST_SEED + n)
-        tree, plans = Tree(model), list(itertools.product([ROOT], *[range(ROOT)] * (nodes - 1)))
+        tree, plans = (
+            KernelModel(model),
+            list(itertools.product([ROOT], *[range(ROOT)] * (nodes - 1))),
+        )
         least = tree.latencies(plans, range(1, 101)).mean(axis=1).min()
         roles = schedule(model, ScheduleKeys("optimized"))
         gaps.append(tree.latencies([roles], range(1, 101)).mean() / least)

@@ -7,15 +7,15 @@ import math
 
 import simpy
 
-from basestation.scenario.model import Model, Roles
-from node_agent.rule import HOLD, REDUCE, ROOT, TICKS, draw, jittered
+from basestation.planning.model import Model, Roles
+from node_agent.model.rule import HOLD, REDUCE, ROOT, TICKS, draw, jittered
 
 
 class _Node:
-    def __init__(self, env, duty, role, children, round_number):
-        self.env, self.duty, self.role, self.unfinished = env, duty, role, children
-        self.buffered, self.unreduced = duty.units, duty.units > 0
-        self.stream, self.actions = draw(draw(duty.seed, round_number), duty.key), 0
+    def __init__(self, env, params, role, children, round_number):
+        self.env, self.params, self.role, self.unfinished = env, params, role, children
+        self.buffered, self.unreduced = params.units, params.units > 0
+        self.stream, self.actions = draw(draw(params.seed, round_number), params.key), 0
         self.news = env.event()
 
     def receive(self, units=0, finished=False):
@@ -27,11 +27,11 @@ class _Node:
 
     def busy(self, ticks):
         self.actions += 1
-        return jittered(ticks, self.duty.jitter, draw(self.stream, self.actions - 1))
+        return jittered(ticks, self.params.jitter, draw(self.stream, self.actions - 1))
 
     def run(self, parent, turn):
         """Each node acts `turn` fine steps into a tick, after all below it have had theirs."""
-        env, duty, job, just_reduced = self.env, self.duty, self.duty.job, False
+        env, params, job, just_reduced = self.env, self.params, self.params.job, False
         yield env.timeout(turn)
         while True:
             may = self.role in (ROOT, HOLD) or (self.role == REDUCE and not just_reduced)
@@ -39,13 +39,13 @@ class _Node:
             held = self.role == ROOT or (self.role == HOLD and self.unfinished)
             if (may and self.buffered >= job.min_input) or last:
                 units, self.buffered, self.unreduced = self.buffered, 0, False
-                yield env.timeout(self.busy(units * duty.compute) * _FINE)
+                yield env.timeout(self.busy(units * params.compute) * _FINE)
                 self.buffered += math.ceil(units * job.output / job.input)
                 just_reduced = True
             elif self.buffered and not held:
                 units = min(self.buffered, job.packet)
                 self.buffered -= units
-                yield env.timeout(self.busy(units * duty.send) * _FINE)
+                yield env.timeout(self.busy(units * params.send) * _FINE)
                 parent.receive(units)
                 just_reduced = False
             elif self.unfinished:
@@ -64,8 +64,8 @@ _FINE = 1 << 20
 def simpy_latency(model: Model, roles: Roles, round_number: int = 1) -> float:
     env, network = simpy.Environment(), model.network
     nodes = [
-        _Node(env, duty, role, len(children), round_number)
-        for duty, role, children in zip(model.duties, roles, network.children, strict=True)
+        _Node(env, params, role, len(children), round_number)
+        for params, role, children in zip(model.node_params, roles, network.children, strict=True)
     ]
     deepest = max(network.depth)
     for node, parent, depth in zip(nodes, network.parent, network.depth, strict=True):

@@ -6,13 +6,13 @@ import time
 from collections import Counter
 from statistics import median
 
-from basestation.rounds.setup import prepare
+from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from benchmarks.running import emulate
 from benchmarks.targets import Targets
-from node_agent.buffer import Chunk
-from node_agent.reducers.folding import Folder
-from node_agent.synthetic import synthetic_readings
+from node_agent.model.buffer import Chunk
+from node_agent.readings.synthetic import synthetic_readings
+from node_agent.reducers.aggregator import Aggregator
 
 ROUNDS, FAULTS, NODES = 2000, 300, 101
 KEYS = {"nodes": NODES, "scheduler": "random", "step_ms": 0.004, "patience": 1, "timeout": 60}
@@ -38,15 +38,15 @@ def faults(rng):
         yield f"--fault={kind} {when}"
 
 
-def is_wrong(setup, record):
+def is_wrong(prepared, record):
     """`stats` is exact, so any reading that is lost or repeated changes the result."""
     readings = [
         reading
-        for node, duty in zip(setup.model.network.ids, setup.model.duties, strict=True)
+        for node, params in zip(prepared.model.network.ids, prepared.model.node_params, strict=True)
         if node not in record["missing"]
-        for reading in synthetic_readings(duty, record["number"], setup.reducer)
+        for reading in synthetic_readings(params, record["number"], prepared.reducer)
     ]
-    folder = Folder(setup.reducer)
+    folder = Aggregator(prepared.reducer)
     direct = folder.finish(folder.fold([Chunk.raw(readings)]))
     return record["result"] != direct or (record["status"] == "complete") == bool(record["missing"])
 
@@ -65,9 +65,9 @@ def main(seed="1"):
     targets.at_most("rounds that failed or timed out", statuses["failed"], 0)
     logged = Counter(record["round"] for record in run.records)
     targets.at_most("rounds lost or repeated", sum(logged[n + 1] != 1 for n in range(ROUNDS)), 0)
-    setup = prepare(load_scenario(**KEYS))
+    prepared = prepare(load_scenario(**KEYS))
     answered = (record for record in run.records if record["status"] != "failed")
-    targets.at_most("wrong rounds", sum(is_wrong(setup, record) for record in answered), 0)
+    targets.at_most("wrong rounds", sum(is_wrong(prepared, record) for record in answered), 0)
     warm, last = median(run.memory[200:400]), median(run.memory[-200:])
     targets.note("memory of all processes, rounds 200 to 400", warm, "MB")
     targets.at_most("  growth by the last 200 rounds", 100 * (last / warm - 1), 10, "%")

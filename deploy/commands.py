@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from basestation.cli import Function, ScenarioCommand, scenario_options
+from basestation.cli.options import Function, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import load_scenario
-from deploy.calibrate_command import calibrate, sudo_password, terminal_prompt
+from deploy.calibrate.command import calibrate, sudo_password, terminal_prompt
 
 if TYPE_CHECKING:
-    from deploy.lifecycle import Outcome
-    from deploy.site import Site
+    from deploy.hosts.site import Site
+    from deploy.install.lifecycle import Outcome
 
 _PATH = click.Path(path_type=Path)
 _scenario = scenario_options(without={"faults", "workers", "respawn", "replan"})
@@ -37,7 +37,7 @@ def _site(function: Function) -> Function:
     @sudo_password
     @functools.wraps(function)
     def command(hosts: Path, password: str | None, **given: Any) -> Any:
-        from deploy.site import open_site
+        from deploy.hosts.site import open_site
 
         name = given["scenario"].run.name if "scenario" in given else given.pop("name")
         if (file := given.pop("scenario_file", None)) and name is None:
@@ -102,7 +102,8 @@ def deploy() -> None:
 @_json
 def check(site: "Site", scenario: Scenario, as_json: bool) -> int:
     """Check each host's SSH, sudo, Python, architecture, disk, systemd and way to the broker."""
-    from deploy import fitness, lifecycle
+    from deploy.install import lifecycle
+    from deploy.install import preflight as fitness
 
     given = click.get_current_context().params
     sized = any(given[name] for name in ("scenario_file", "nodes", "network"))
@@ -143,7 +144,7 @@ def up(
     site: "Site", scenario: Scenario, dry_run: bool, new_log: bool, wait: float, as_json: bool
 ) -> int:
     """Install and start the broker, the basestation and the agents, and prove it with a round."""
-    from deploy import lifecycle
+    from deploy.install import lifecycle
 
     tell = _teller(dry_run, as_json)
     done = lifecycle.up(
@@ -158,7 +159,7 @@ def up(
 def status(site: "Site", as_json: bool) -> int:
     """Show each host's services, and the last round. Exits with 1 unless all is well."""
     from basestation.rounds.printing import Printer
-    from deploy import observing
+    from deploy.monitor import status as observing
 
     found = observing.status(site)
     if as_json:
@@ -182,7 +183,7 @@ def status(site: "Site", as_json: bool) -> int:
 @click.option("--follow", "-f", is_flag=True, help="Go on until Ctrl-C.")
 def logs(site: "Site", **choice: Any) -> int:
     """Show what the services have written to their hosts' journals."""
-    from deploy import journals
+    from deploy.monitor import journals
 
     try:
         return _fail(journals.logs(site, _say, **choice))
@@ -196,7 +197,7 @@ def logs(site: "Site", **choice: Any) -> int:
 @click.option("--all", "every", is_flag=True, help="Earlier logs too, each in a folder in --out.")
 def fetch(site: "Site", out: Path | None, every: bool) -> None:
     """Copy the latency log and the sensors' spools here, as an ordinary run folder."""
-    from deploy import fetching
+    from deploy.monitor import fetch as fetching
 
     for run in fetching.fetch(site, out, every):
         click.echo(f"run folder: {run.folder}")
@@ -206,9 +207,9 @@ def fetch(site: "Site", out: Path | None, every: bool) -> None:
 @_deployed_site
 def watch(site: "Site") -> None:
     """Follow the cluster's rounds live, with a credential that can only read."""
-    from basestation.reports.watch import watch as follow
-    from deploy import observing
-    from node_agent.topics import Topics
+    from basestation.reports.watch.follow import watch as follow
+    from deploy.monitor import status as observing
+    from node_agent.protocol.topics import Topics
 
     with observing.watcher(site) as broker:
         follow(broker, Topics(site.layout.name))
@@ -219,8 +220,8 @@ def watch(site: "Site") -> None:
 @_deployed_site
 def reader(site: "Site", reader_name: str) -> None:
     """Print, as JSON, how other software can read the results."""
-    from deploy import observing
-    from node_agent.topics import Topics
+    from deploy.monitor import status as observing
+    from node_agent.protocol.topics import Topics
 
     broker, topics = observing.reader(site, reader_name), Topics(site.layout.name)
     files = {"ca_file": broker.ca_file, "cert_file": broker.cert_file, "key_file": broker.cert_file}
@@ -236,7 +237,7 @@ def reader(site: "Site", reader_name: str) -> None:
 @_json
 def down(site: "Site", dry_run: bool, purge: bool, as_json: bool) -> int:
     """Stop and remove all that `up` installed, but keep the logs and spools for `fetch`."""
-    from deploy import lifecycle
+    from deploy.install import lifecycle
 
     tell = _teller(dry_run, as_json)
     return _conclude(

@@ -16,7 +16,7 @@ from amqtt.errors import AMQTTError
 from amqtt.mqtt.connack import NOT_AUTHORIZED, ConnackPacket
 from amqtt.mqtt.connect import ConnectPacket
 
-from node_agent.running import run
+from node_agent.runtime.event_loop import run
 
 
 class LimitedReader(ReaderAdapter):  # type: ignore[misc]

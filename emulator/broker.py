@@ -18,8 +18,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from emulator.children import Children, end
-from node_agent.broker import Broker
 from node_agent.errors import BadInput, RootwardError
+from node_agent.mqtt.broker import Broker
 
 _HOST = "127.0.0.1"
 _USER = "rootward"

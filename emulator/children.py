@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from node_agent.errors import BadInput
-from node_agent.reducing import child_environment
+from node_agent.reducers.executor import child_environment
 
 # The pipe closes however this process ends, kill -9 included. The group's leader then removes
 # the scratch folder and kills the group: paused children and their own children too.

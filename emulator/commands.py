@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from basestation.cli import ScenarioCommand, only_json, run_options, scenario_options
+from basestation.cli.options import ScenarioCommand, only_json, run_options, scenario_options
 from basestation.scenario.keys import Scenario
 
 

@@ -9,22 +9,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from basestation.rounds.folder import Run, RunFolder, open_folder
-from basestation.rounds.series import Observer, Series
-from basestation.rounds.setup import Setup, broker_of, prepare
-from basestation.rounds.station import Station
-from basestation.scenario.cells import listed
+from basestation.common.text import listed
+from basestation.planning.prepared import PreparedRun, broker_of, prepare
+from basestation.rounds.basestation import Basestation
+from basestation.rounds.loop import Observer, RoundLoop
+from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.keys import Scenario
 from emulator.broker import PrivateBroker
 from emulator.children import Children, allow_files, own_children
 from emulator.fleet import Fleet, worker_count
 from emulator.injection import Injector, check_faults
 from emulator.summary import Summarizer, Summary
-from node_agent.broker import Broker
 from node_agent.errors import RootwardError
-from node_agent.link import check_broker
-from node_agent.running import run
-from node_agent.topics import Topics
+from node_agent.mqtt.broker import Broker
+from node_agent.mqtt.session import check_broker
+from node_agent.protocol.topics import Topics
+from node_agent.runtime.event_loop import run
 
 log = logging.getLogger("rootward")
 
@@ -46,21 +46,21 @@ def emulate(
     topics = Topics(f"{Topics(scenario.run.name).name[:40]}-{secrets.token_hex(5)}")
     if theirs:
         run(check_broker(theirs, topics.client_id("check")))
-    setup = prepare(scenario, MAX_AGENTS)
-    check_faults(setup, private_broker=theirs is None)
-    agents = len(setup.model.network)
+    prepared = prepare(scenario, MAX_AGENTS)
+    check_faults(prepared, private_broker=theirs is None)
+    agents = len(prepared.model.network)
     if theirs:
-        allow_files(math.ceil(agents / max(1, worker_count(setup))), "use more --workers")
+        allow_files(math.ceil(agents / max(1, worker_count(prepared))), "use more --workers")
     else:
         allow_files(agents, "use fewer nodes")
     summarizer = Summarizer()
-    with open_folder(out, setup, "emulated") as folder, own_children() as children:
-        run(_emulate(setup, folder, children, theirs, topics, [*observers, summarizer]))
+    with open_folder(out, prepared, "emulated") as folder, own_children() as children:
+        run(_emulate(prepared, folder, children, theirs, topics, [*observers, summarizer]))
     return Emulation(folder.path, summarizer.summary())
 
 
 async def _emulate(
-    setup: Setup,
+    prepared: PreparedRun,
     folder: RunFolder,
     children: Children,
     broker: Broker | None,
@@ -68,22 +68,24 @@ async def _emulate(
     observers: list[Observer],
 ) -> None:
     for observer in observers:
-        observer.began(setup, folder)
+        observer.began(prepared, folder)
     began, private = time.monotonic(), None
     if broker is None:
-        private = PrivateBroker(children, setup.scenario.run.broker, setup.terms.max_message)
+        private = PrivateBroker(children, prepared.scenario.run.broker, prepared.config.max_message)
         await private.start()
         broker = private.address
         # For `watch`. Run folders get shared, so this one only says where the password is.
         folder.note(username=broker.username, password_file=str(private.password_file))
     folder.note(broker=broker.url, name=topics.name)
-    if setup.table:
-        folder.write_shares(children.scratch)
-    station = Station(setup, folder, broker, topics, children.scratch)
-    fleet = Fleet(setup, children, private, broker, topics.name, folder.path.absolute())
-    async with station.connected(), asyncio.TaskGroup() as tasks:
+    if prepared.table:
+        folder.write_shards(children.scratch)
+    basestation = Basestation(prepared, folder, broker, topics, children.scratch)
+    fleet = Fleet(prepared, children, private, broker, topics.name, folder.path.absolute())
+    async with basestation.connected(), asyncio.TaskGroup() as tasks:
         tending = tasks.create_task(fleet.run())
-        if absent := await station.muster(_CONNECT_S + len(setup.model.network) / 50):
+        if absent := await basestation.wait_for_agents(
+            _CONNECT_S + len(prepared.model.network) / 50
+        ):
             raise RootwardError(
                 f"agents {listed(absent)} did not connect to {broker.url}; "
                 "check the broker's limit on connections"
@@ -91,15 +93,19 @@ async def _emulate(
         log.info(
             "%d agents in %d workers connected to %s in %.2f s; scheduler %s, %s timing",
             *(
-                len(setup.model.network),
-                worker_count(setup),
+                len(prepared.model.network),
+                worker_count(prepared),
                 private.name if private else broker.url,
             ),
-            *(time.monotonic() - began, setup.scenario.schedule.scheduler, setup.terms.timing),
+            *(
+                time.monotonic() - began,
+                prepared.scenario.schedule.scheduler,
+                prepared.config.timing,
+            ),
         )
-        injector = Injector(setup, fleet, station.root.peer, tasks)
-        await Series(setup, folder, station, [injector, *observers]).run()
+        injector = Injector(prepared, fleet, basestation.root.peer, tasks)
+        await RoundLoop(prepared, folder, basestation, [injector, *observers]).run()
         injector.stop()
         tending.cancel()
-    if late := len(setup.scenario.faults) - injector.struck:
+    if late := len(prepared.scenario.faults) - injector.struck:
         log.warning("%d of the faults were timed for after the run's end, and never struck", late)

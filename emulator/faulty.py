@@ -5,9 +5,9 @@ import random
 from collections import deque
 
 from basestation.scenario.faults import Fault
-from node_agent import wire
 from node_agent.agent import Agent
-from node_agent.messages import Data
+from node_agent.protocol import wire
+from node_agent.protocol.messages import Data
 
 
 def slowdown(faults: list[Fault]) -> tuple[float, float]:

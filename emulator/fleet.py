@@ -11,21 +11,21 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 
-from basestation.rounds.setup import Setup
-from basestation.rounds.station import local_files
+from basestation.planning.prepared import PreparedRun
+from basestation.rounds.basestation import local_files
 from basestation.scenario.faults import Fault
 from emulator.broker import PrivateBroker
 from emulator.children import Children, end, how_it_ended
-from node_agent.broker import Broker
 from node_agent.errors import RootwardError
+from node_agent.mqtt.broker import Broker
 
 _DEADLY = ("kill", "restart", "restart-broker")
 _WATCH_S = 0.05
 
 
-def worker_count(setup: Setup) -> int:
-    wanted = setup.scenario.run.workers or min(max(os.cpu_count() or 2, 2), 8)
-    return min(wanted, len(setup.model.network) - 1)
+def worker_count(prepared: PreparedRun) -> int:
+    wanted = prepared.scenario.run.workers or min(max(os.cpu_count() or 2, 2), 8)
+    return min(wanted, len(prepared.model.network) - 1)
 
 
 class Fleet:
@@ -33,7 +33,7 @@ class Fleet:
 
     def __init__(
         self,
-        setup: Setup,
+        prepared: PreparedRun,
         children: Children,
         private: PrivateBroker | None,
         broker: Broker,
@@ -41,9 +41,9 @@ class Fleet:
         run_folder: Path,
     ) -> None:
         self.faults: list[Fault] = []
-        self._setup, self._children, self._private = setup, children, private
+        self._prepared, self._children, self._private = prepared, children, private
         self._broker, self._name, self._run_folder = broker, name, run_folder
-        count, agents = worker_count(setup), setup.model.network.ids[1:]
+        count, agents = worker_count(prepared), prepared.model.network.ids[1:]
         self._hosted = {n + 1: agents[n::count] for n in range(count)}
         self._host_of = {node: n for n, nodes in self._hosted.items() for node in nodes}
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
@@ -109,7 +109,7 @@ class Fleet:
     def _mourn(self, name: str, process: subprocess.Popen[bytes]) -> None:
         end(process)
         message = f"{name} {how_it_ended(process)}"
-        if not self._setup.scenario.run.respawn:
+        if not self._prepared.scenario.run.respawn:
             raise RootwardError(f"{message}; with --respawn, a run restarts it and goes on")
         logging.getLogger("rootward").warning("%s; starting it again", message)
 
@@ -124,8 +124,10 @@ class Fleet:
             "broker": asdict(self._broker),
             "name": self._name,
             "workers": len(self._hosted),
-            "reducer": self._setup.own_reducer,
-            "nodes": {n: local_files(self._setup, n, scratch, self._run_folder)[:3] for n in nodes},
+            "reducer": self._prepared.own_reducer,
+            "nodes": {
+                n: local_files(self._prepared, n, scratch, self._run_folder)[:3] for n in nodes
+            },
             "faults": {f.node: self._on(f.node, None) for f in self.faults if f.node is not None},
         }
         self._tell(number, brief)

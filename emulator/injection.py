@@ -4,20 +4,20 @@ import asyncio
 import time
 from collections import defaultdict
 
-from basestation.rounds.logfile import Record
-from basestation.rounds.series import Observer
-from basestation.rounds.setup import Setup
+from basestation.planning.prepared import PreparedRun
+from basestation.rounds.loop import Observer
+from basestation.runlog.logfile import Record
 from basestation.scenario.faults import Fault
 from emulator.faulty import slowdown
 from emulator.fleet import Fleet, worker_count
 from node_agent.errors import BadInput
-from node_agent.peer import Peer
+from node_agent.protocol.peer import Peer
 
 
-def check_faults(setup: Setup, private_broker: bool) -> None:
+def check_faults(prepared: PreparedRun, private_broker: bool) -> None:
     """Refuse a fault that could never strike."""
-    network, workers = setup.model.network, worker_count(setup)
-    for number, fault in enumerate(setup.scenario.faults, 1):
+    network, workers = prepared.model.network, worker_count(prepared)
+    for number, fault in enumerate(prepared.scenario.faults, 1):
         if fault.node is not None and fault.node not in network.index:
             problem = f"there is no node {fault.node!r} in the tree; check the id"
         elif fault.node == network.ids[0] and fault.kind != "slow":
@@ -26,9 +26,9 @@ def check_faults(setup: Setup, private_broker: bool) -> None:
             problem = f"there are only {workers} workers; lower the number, or raise --workers"
         elif fault.kind.endswith("broker") and not private_broker:
             problem = "that broker is not the emulator's to disturb; leave out --broker"
-        elif fault.kind == "slow" and setup.terms.timing == "real":
+        elif fault.kind == "slow" and prepared.config.timing == "real":
             problem = "real timing has no sleeps to stretch; use paced or free"
-        elif fault.round > setup.rounds():
+        elif fault.round > prepared.rounds():
             problem = f"the run ends before round {fault.round}; raise --rounds"
         else:
             continue
@@ -36,11 +36,13 @@ def check_faults(setup: Setup, private_broker: bool) -> None:
 
 
 class Injector(Observer):
-    def __init__(self, setup: Setup, fleet: Fleet, root: Peer, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self, prepared: PreparedRun, fleet: Fleet, root: Peer, tasks: asyncio.TaskGroup
+    ) -> None:
         self._fleet, self._root, self._tasks = fleet, root, tasks
-        self._root_id = setup.model.network.ids[0]
+        self._root_id = prepared.model.network.ids[0]
         self._waiting: defaultdict[int, list[Fault]] = defaultdict(list)
-        for fault in setup.scenario.faults:
+        for fault in prepared.scenario.faults:
             self._waiting[fault.round].append(fault)
         self._met: list[Fault] = []
         self._pending: set[asyncio.Task[None]] = set()

@@ -10,9 +10,9 @@ from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
 from rich.table import Table
 
-from basestation.rounds.folder import RunFolder
-from basestation.rounds.series import Observer
-from basestation.rounds.setup import Setup
+from basestation.planning.prepared import PreparedRun
+from basestation.rounds.loop import Observer
+from basestation.runlog.folder import RunFolder
 
 
 class Progress(Observer):
@@ -30,8 +30,8 @@ class Progress(Observer):
             redirect_stdout=sys.stdout.isatty(),
         )
 
-    def began(self, setup: Setup, folder: RunFolder) -> None:
-        self._text, self._rounds = "connecting the agents", int(setup.rounds())
+    def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
+        self._text, self._rounds = "connecting the agents", int(prepared.rounds())
 
     def started(self, number: int, at: float, predicted_s: float | None) -> None:
         self._text = f"round {number} of {self._rounds}"

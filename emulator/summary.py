@@ -5,15 +5,15 @@ from array import array
 from collections.abc import Container, Mapping
 from typing import NamedTuple
 
-from basestation.rounds.folder import RunFolder
-from basestation.rounds.lag import Spread, packet_lags
-from basestation.rounds.logfile import Record
-from basestation.rounds.pace import packet_steps
-from basestation.rounds.series import Observer
-from basestation.rounds.setup import Setup
-from basestation.scenario.cells import counted
-from basestation.scenario.network import Network
-from node_agent.messages import Report
+from basestation.common.text import counted
+from basestation.network.tree import Network
+from basestation.planning.prepared import PreparedRun
+from basestation.rounds.auto_step import packet_steps
+from basestation.rounds.loop import Observer
+from basestation.runlog.folder import RunFolder
+from basestation.runlog.logfile import Record
+from emulator.lag import Spread, packet_lags
+from node_agent.protocol.messages import NodeTrace
 
 # Past this share of a round, and past a packet's time, lateness is more than noise.
 _LATE = 0.05
@@ -63,15 +63,15 @@ class Summarizer(Observer):
         self._dropped = self._overruns = self._partial = 0
         self._timing, self._packet_steps, self._step_ms = "real", 0.0, 0.0
 
-    def began(self, setup: Setup, folder: RunFolder) -> None:
-        self._timing, self._packet_steps = setup.terms.timing, packet_steps(setup.model)
-        self._nodes = setup.model.network.index
+    def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
+        self._timing, self._packet_steps = prepared.config.timing, packet_steps(prepared.model)
+        self._nodes = prepared.model.network.index
 
-    def mustered(self, step_ms: float | None) -> None:
+    def agents_ready(self, step_ms: float | None) -> None:
         self._step_ms = step_ms or 0.0
 
     def traced(
-        self, record: Record, tree: Network, reports: Mapping[str, Report], dropped: int
+        self, record: Record, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
     ) -> None:
         self._dropped += dropped
         if record["status"] == "failed" or record["attempts"] > 1 or "faults" in record:

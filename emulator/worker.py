@@ -14,13 +14,13 @@ from typing import Any
 
 from basestation.scenario.faults import Fault
 from emulator.faulty import FaultyAgent
-from node_agent import console
-from node_agent.broker import Broker
-from node_agent.clock import StationClock
-from node_agent.reducing import Reducing
-from node_agent.running import run
-from node_agent.sources import LocalFiles
-from node_agent.topics import Topics
+from node_agent.mqtt.broker import Broker
+from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.topics import Topics
+from node_agent.readings.source import LocalFiles
+from node_agent.reducers.executor import ReduceExecutor
+from node_agent.runtime import console
+from node_agent.runtime.event_loop import run
 
 # Connections under way, in all workers together. Both brokers queue 100, and one that finds the
 # queue full waits a second to try again.
@@ -28,13 +28,15 @@ _HANDSHAKES = 64
 
 
 class Worker:
-    def __init__(self, brief: dict[str, Any], reducing: Reducing, tasks: asyncio.TaskGroup) -> None:
+    def __init__(
+        self, brief: dict[str, Any], executor: ReduceExecutor, tasks: asyncio.TaskGroup
+    ) -> None:
         self._broker, self._topics = Broker(**brief["broker"]), Topics(brief["name"])
         self._files = {
             node: LocalFiles(readings and Path(readings), sensor, Path(spool))
             for node, (readings, sensor, spool) in brief["nodes"].items()
         }
-        self._clock, self._reducing, self._tasks = StationClock(), reducing, tasks
+        self._clock, self._executor, self._tasks = BasestationClock(), executor, tasks
         self._turns = asyncio.Semaphore(max(1, _HANDSHAKES // brief["workers"]))
         self._alive: dict[str, tuple[FaultyAgent, asyncio.Task[None]]] = {}
 
@@ -45,7 +47,7 @@ class Worker:
                 self._alive.pop(node)[1].cancel()
             return
         if node not in self._alive:
-            agent = FaultyAgent(node, self._topics, self._files[node], self._clock, self._reducing)
+            agent = FaultyAgent(node, self._topics, self._files[node], self._clock, self._executor)
             self._alive[node] = (
                 agent,
                 self._tasks.create_task(agent.serve(self._broker, turns=self._turns)),
@@ -63,8 +65,8 @@ async def serve() -> None:
     if not (line := await orders.readline()).endswith(b"\n"):
         return
     brief = json.loads(line)
-    async with Reducing(brief["reducer"]) as reducing, asyncio.TaskGroup() as tasks:
-        worker = Worker(brief, reducing, tasks)
+    async with ReduceExecutor(brief["reducer"]) as executor, asyncio.TaskGroup() as tasks:
+        worker = Worker(brief, executor, tasks)
         for node in brief["nodes"]:
             worker.set_faults(node, [Fault(*each) for each in brief["faults"].get(node, ())])
         async for line in orders:

@@ -5,16 +5,17 @@ try:
     import logging
     from pathlib import Path
 
-    from node_agent import spool, usercode
     from node_agent.agent import Agent
-    from node_agent.broker import parse_broker
-    from node_agent.clock import StationClock
     from node_agent.errors import BadInput
-    from node_agent.names import token
-    from node_agent.reducing import Reducing
-    from node_agent.running import as_service, run
-    from node_agent.sources import LocalFiles
-    from node_agent.topics import Topics
+    from node_agent.model.names import token
+    from node_agent.mqtt.broker import parse_broker
+    from node_agent.protocol.clock import BasestationClock
+    from node_agent.protocol.topics import Topics
+    from node_agent.readings import spool
+    from node_agent.readings.source import LocalFiles
+    from node_agent.reducers.executor import ReduceExecutor
+    from node_agent.runtime import usercode
+    from node_agent.runtime.event_loop import as_service, run
 except KeyboardInterrupt:
     # On a Pi, these imports take seconds.
     raise SystemExit from None
@@ -75,8 +76,8 @@ async def _serve(args: argparse.Namespace) -> None:
     files = LocalFiles(args.readings, args.sensor, kept, int(args.spool_mb * 2**20))
     log = logging.getLogger("rootward")
     log.info("node %r waits for a basestation named %r on %s", args.node, args.name, broker.url)
-    async with Reducing(args.reducer) as reducing:
-        await Agent(args.node, topics, files, StationClock(), reducing).serve(broker, log)
+    async with ReduceExecutor(args.reducer) as executor:
+        await Agent(args.node, topics, files, BasestationClock(), executor).serve(broker, log)
 
 
 def main() -> None:

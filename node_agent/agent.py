@@ -7,16 +7,16 @@ import time
 from collections.abc import Callable, Coroutine
 from typing import Any
 
-from node_agent.broker import Broker
-from node_agent.clock import StationClock
-from node_agent.link import Link
-from node_agent.names import token
-from node_agent.peer import Peer
-from node_agent.reducing import Reducing
-from node_agent.sources import LocalFiles, Source
-from node_agent.timer import Timer
-from node_agent.topics import Topics
-from node_agent.work import Prepare, Read, Work, WorkFailed
+from node_agent.model.names import token
+from node_agent.model.work import Prepare, Read, Work, WorkFailed
+from node_agent.mqtt.broker import Broker
+from node_agent.mqtt.session import MqttSession
+from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.peer import Peer
+from node_agent.protocol.topics import Topics
+from node_agent.readings.source import LocalFiles, Source
+from node_agent.reducers.executor import ReduceExecutor
+from node_agent.runtime.timer import Timer
 
 # Synthetic readings beyond these take long enough to make that the event loop must not wait.
 _QUICK_UNITS = 50_000
@@ -34,13 +34,13 @@ class Agent:
         node: str,
         topics: Topics,
         files: LocalFiles,
-        clock: StationClock,
-        reducing: Reducing,
+        clock: BasestationClock,
+        executor: ReduceExecutor,
         boot: int | None = None,
     ) -> None:
         self.peer = Peer(token(node), topics, boot or new_boot_id(), clock)
         self.publish: Callable[[str, bytes], None] = lambda topic, payload: None
-        self._source, self._reducing = Source(node, files), reducing
+        self._source, self._executor = Source(node, files), executor
         self._timer = Timer(self.step)
         self._log: logging.Logger | None = None
         self._noted = ""
@@ -57,10 +57,10 @@ class Agent:
         # Two agents with one id then both stay connected, and the basestation hears of both.
         client_id = topics.client_id(f"{peer.token}-{peer.boot & 0xFFFFFFFF:08x}")
         filters = topics.filters(peer.token)
-        link = Link(broker, client_id, filters, self.receive, self.connected, peer.will())
-        self.publish, self._log = link.publish, log
+        session = MqttSession(broker, client_id, filters, self.receive, self.connected, peer.will())
+        self.publish, self._log = session.publish, log
         try:
-            await link.run(log=log, turns=turns)
+            await session.run(log=log, turns=turns)
         finally:
             self.stop()
 
@@ -97,18 +97,18 @@ class Agent:
         self.publish(topic, payload)
 
     def _begin(self, work: Work) -> None:
-        source, reducing = self._source, self._reducing
+        source, executor = self._source, self._executor
         try:
             if isinstance(work, Prepare):
                 self._note("the basestation has given this node its place")
-                source.prepare(work.terms)
+                source.prepare(work.config)
             if not isinstance(work, Read):
-                if not reducing.is_light(work):
-                    return self._await(work, lambda: reducing.elsewhere(work))
-                result = reducing.at_once(work)
-            elif work.terms.source == "sensor":
+                if not executor.is_light(work):
+                    return self._await(work, lambda: executor.elsewhere(work))
+                result = executor.at_once(work)
+            elif work.config.source == "sensor":
                 return self._await(work, lambda: source.sensed(work))
-            elif work.duty.units > _QUICK_UNITS:
+            elif work.params.units > _QUICK_UNITS:
                 return self._await(work, lambda: asyncio.to_thread(source.stored, work))
             else:
                 result = source.stored(work)

@@ -2,12 +2,12 @@
 
 from hypothesis import strategies as st
 
-from basestation.planning.latency import Tree
-from basestation.scenario.inputs import load_inputs
+from basestation.network.tree import NodeRow, build_network
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.inputs import load_inputs
+from basestation.planning.model import Model
 from basestation.scenario.loading import load_scenario
-from basestation.scenario.model import Model
-from basestation.scenario.network import NodeRow, build_network
-from node_agent.rule import ROOT, Job
+from node_agent.model.rule import ROOT, Job
 
 
 def model_of(**flags):
@@ -15,7 +15,7 @@ def model_of(**flags):
 
 
 def mean_latency(model, roles):
-    return Tree(model).latencies([roles], range(1, 61)).mean()
+    return KernelModel(model).latencies([roles], range(1, 61)).mean()
 
 
 @st.composite

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from basestation.rounds.logfile import read_log
-from basestation.scenario.model import Model
-from basestation.scenario.network import NodeRow, build_network
-from node_agent.rule import ROLE_NAMES, Job
+from basestation.network.tree import NodeRow, build_network
+from basestation.planning.model import Model
+from basestation.runlog.logfile import read_log
+from node_agent.model.rule import ROLE_NAMES, Job
 
 REPOSITORY = Path(__file__).parent.parent
 ROOTWARD = [str(Path(sys.executable).with_name("rootward"))]

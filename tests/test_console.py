@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from basestation.rounds.setup import prepare
+from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from tests.support import ROOTWARD, logged, needs, rootward, wait_for
 

@@ -9,11 +9,11 @@ import subprocess
 import sys
 import threading
 
-from basestation.planning.schedulers import schedule
+from basestation.planning.model import Model, Roles
+from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
-from basestation.scenario.model import Model, Roles
 from node_agent.errors import RootwardError
-from node_agent.reducing import child_environment
+from node_agent.reducers.executor import child_environment
 
 
 def schedule_apart(model: Model, keys: ScheduleKeys) -> Roles:

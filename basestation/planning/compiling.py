@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 
-from node_agent import rule
+from node_agent.model import rule
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

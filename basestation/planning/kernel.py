@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from basestation.planning.compiling import entry, inner
-from node_agent import rule
-from node_agent.rule import COMPUTE, TRANSMIT, WAIT
+from node_agent.model import rule
+from node_agent.model.rule import COMPUTE, TRANSMIT, WAIT
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]

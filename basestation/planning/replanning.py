@@ -5,9 +5,9 @@ import math
 import statistics
 from typing import NamedTuple
 
-from basestation.planning.schedulers import schedule
+from basestation.planning.model import Model, Roles
+from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
-from basestation.scenario.model import Model, Roles
 
 # The share of the latency that a new plan must save. Going back must then pay as much again,
 # which keeps two plans that are about as good from taking turns.
@@ -58,17 +58,19 @@ class Replanner:
 
 
 def _costs(model: Model, plans: list[Roles]) -> list[list[float]]:
-    from basestation.planning.latency import Tree
-    from basestation.planning.optimized import with_least_jitter
+    from basestation.planning.evaluate import KernelModel
+    from basestation.planning.schedulers.optimized import with_least_jitter
 
-    tree = Tree(with_least_jitter(model))
+    tree = KernelModel(with_least_jitter(model))
     draws = max(4, _EFFORT // sum(map(tree.packets, plans)))
     return [row.tolist() for row in tree.costs(plans, _ROUNDS[:draws])]
 
 
 def _changes(old: Model, new: Model) -> list[_Change]:
     changes = []
-    for i, (node, was, now) in enumerate(zip(new.network.ids, old.duties, new.duties, strict=True)):
+    for i, (node, was, now) in enumerate(
+        zip(new.network.ids, old.node_params, new.node_params, strict=True)
+    ):
         times = [("computes", max(was.compute, 1), max(now.compute, 1))]
         times += [("sends", was.send, now.send)] if i else []
         for verb, before, after in times:

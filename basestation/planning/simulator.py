@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from basestation.scenario.model import Model, Roles
-from node_agent import rule, usercode
-from node_agent.buffer import Chunk
-from node_agent.inbox import NEVER
-from node_agent.messages import Report, Tally
-from node_agent.node import Node
-from node_agent.reducers.folding import Folder
+from basestation.planning.model import Model, Roles
+from node_agent.model import rule
+from node_agent.model.buffer import Chunk, Tally
+from node_agent.model.inbox import NEVER
+from node_agent.model.node import Node
+from node_agent.protocol.messages import NodeTrace
+from node_agent.reducers.aggregator import Aggregator
+from node_agent.runtime import usercode
 
 
 class Simulated(NamedTuple):
@@ -24,14 +25,14 @@ class Simulated(NamedTuple):
     ticks: int
     result: Any
     tally: Tally
-    reports: list[Report]
+    reports: list[NodeTrace]
 
     @property
     def steps(self) -> float:
         return self.ticks / rule.TICKS
 
 
-class FoldFailed(Exception):
+class ReduceFailed(Exception):
     """The reducer raised its `__cause__` on the node that the argument names."""
 
 
@@ -39,16 +40,16 @@ def simulate_round(
     model: Model,
     roles: Roles,
     round_number: int = 1,
-    content: tuple[Folder, Sequence[list[Any]]] | None = None,
+    content: tuple[Aggregator, Sequence[list[Any]]] | None = None,
 ) -> Simulated:
     """Without `content`, a reducer and each node's readings, only the units are followed."""
     network = model.network
     waiting: dict[int, Node] = {}
     reports = []
     for i in reversed(range(len(network))):
-        duty, children = model.duties[i], network.children[i]
-        own = Chunk.raw(content[1][i]) if content else Chunk(duty.units, 0, None)
-        node = waiting[i] = Node(duty, roles[i], len(children), own, round_number, "paced")
+        params, children = model.node_params[i], network.children[i]
+        own = Chunk.raw(content[1][i]) if content else Chunk(params.units, 0, None)
+        node = waiting[i] = Node(params, roles[i], len(children), own, round_number, "paced")
         for rank, child in enumerate(children):
             for packet in waiting.pop(child).sent:
                 size = len(msgpack.packb(packet)) if content else 0
@@ -56,15 +57,15 @@ def simulate_round(
         try:
             result = _run(node, content[0] if content else None, is_root=i == 0)
         except usercode.FAILURES as error:
-            raise FoldFailed(network.ids[i]) from error
-        reports.append(Report(0, 0, own.units, node.actions, list(node.inbox.arrivals), 0))
+            raise ReduceFailed(network.ids[i]) from error
+        reports.append(NodeTrace(0, 0, own.units, node.actions, list(node.inbox.arrivals), 0))
     root = waiting[0]
     return Simulated(root.clock, result, root.tally(), reports[::-1])
 
 
-def _run(node: Node, folder: Folder | None, is_root: bool) -> Any:
+def _run(node: Node, folder: Aggregator | None, is_root: bool) -> Any:
     node.advance(NEVER)
-    while node.to_fold is not None:
-        node.folded(folder.fold(node.to_fold) if folder else None, NEVER)
+    while node.to_reduce is not None:
+        node.folded(folder.fold(node.to_reduce) if folder else None, NEVER)
         node.advance(NEVER)
     return folder.finish(node.aggregate().state) if folder and is_root else None

@@ -4,15 +4,16 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from basestation.reports import exports, page, perfetto
-from basestation.reports.history import load_history
+from basestation.common.writing import write_text
+from basestation.reports import exports, perfetto
+from basestation.reports.page import html as page
 from basestation.reports.summary import Summary, summarize
-from basestation.reports.traces import choose_round, load_trace
-from basestation.scenario.writing import write_text
+from basestation.runlog.history import load_history
+from basestation.runlog.traces import choose_round, load_trace
 from node_agent.errors import BadInput
 
 if TYPE_CHECKING:
-    from basestation.reports.explanation import Explanation
+    from basestation.reports.explain.explanation import Explanation
 
 log = logging.getLogger("rootward")
 File = Path | str
@@ -59,7 +60,7 @@ def explain(
 ) -> "Explanation":
     """Explain one round, by default the latest that has a trace; export that to `trace`."""
     # The simulator brings Numba, which a report can do without.
-    from basestation.reports.explanation import explain_round
+    from basestation.reports.explain.explanation import explain_round
 
     if slowest and round is not None:
         raise BadInput("--round and --slowest each choose a round; give one of them")

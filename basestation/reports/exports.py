@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from basestation.reports.history import History
+from basestation.common.files import check_output
+from basestation.common.writing import write_csv
 from basestation.reports.summary import PERCENTILES, Summary
 from basestation.reports.wording import SECONDS, STEPS
+from basestation.runlog.history import History
 from basestation.scenario.faults import fault_text
-from basestation.scenario.files import check_output
-from basestation.scenario.writing import write_csv
 from node_agent.errors import BadInput
 
 ROUNDS = (

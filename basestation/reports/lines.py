@@ -3,9 +3,9 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from basestation.common.text import counted, listed
 from basestation.reports.summary import FEWEST_ROUNDS, PERCENTILES, Accuracy, Summary
 from basestation.reports.wording import amount
-from basestation.scenario.cells import counted, listed
 
 
 def about(summary: Summary) -> str:

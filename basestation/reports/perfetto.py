@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
-from basestation.reports.critical import critical_path
-from basestation.reports.traces import Trace
-from basestation.scenario.writing import write_text
+from basestation.common.writing import write_text
+from basestation.reports.explain.critical_path import critical_path
+from basestation.runlog.traces import Trace
 
 Event = dict[str, Any]
 OPENING = '{"traceEvents":[{"ph":"M","name":"process_name","args":{"name":"Rootward nodes"}'

@@ -7,9 +7,9 @@ from typing import get_args
 
 import numpy as np
 
-from basestation.reports.history import Floats, History
-from basestation.reports.logs import Label, Status
-from basestation.scenario.cells import natural
+from basestation.common.text import natural
+from basestation.runlog.history import Floats, History
+from basestation.runlog.schema import Label, Status
 
 PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 # With fewer rounds, the nearest rank is merely the slowest round.

@@ -1,1 +1,1 @@
-"""Running rounds, and the folder in which they are logged."""
+"""Runs round after round, on agents or on the simulator."""

@@ -6,15 +6,15 @@ It takes a packed setup, so it needs no library but the agent's and tomli-w.
 import sys
 from pathlib import Path
 
+from basestation.planning.prepared import unpack_run
 from basestation.rounds.printing import Printer
 from basestation.rounds.service import serve
-from basestation.rounds.setup import unpack_setup
-from node_agent.running import as_service
+from node_agent.runtime.event_loop import as_service
 
 
-def main(setup: str, out: str) -> None:
+def main(prepared: str, out: str) -> None:
     with as_service("basestation"):
-        serve(unpack_setup(Path(setup)), out, [Printer(as_json=False)])
+        serve(unpack_run(Path(prepared)), out, [Printer(as_json=False)])
 
 
 if __name__ == "__main__":

@@ -4,9 +4,9 @@ import json
 import sys
 from typing import Any
 
-from basestation.rounds.logfile import Record
-from basestation.rounds.series import Observer
-from basestation.scenario.cells import counted, listed
+from basestation.common.text import counted, listed
+from basestation.rounds.loop import Observer
+from basestation.runlog.logfile import Record
 from basestation.scenario.faults import fault_text
 
 _MAX_RESULT = 150

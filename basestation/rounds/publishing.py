@@ -6,14 +6,14 @@ import json
 import time
 from collections import deque
 
-from basestation.rounds.coordinator import State
-from basestation.rounds.folder import FORMAT
-from basestation.rounds.logfile import Record
-from basestation.rounds.station import Station
-from node_agent import wire
-from node_agent.broker import Broker
-from node_agent.link import Link
-from node_agent.topics import Topics
+from basestation.protocol.coordinator import State
+from basestation.rounds.basestation import Basestation
+from basestation.runlog.folder import FORMAT
+from basestation.runlog.logfile import Record
+from node_agent.mqtt.broker import Broker
+from node_agent.mqtt.session import MqttSession
+from node_agent.protocol import wire
+from node_agent.protocol.topics import Topics
 
 # A watcher asks for the status this often, and is answered no more often than that.
 STATUS_PERIOD_S = 0.5
@@ -23,36 +23,36 @@ _BRIEF = "round", "status", "latency_s", "predicted_s"
 class Publisher:
     """`current` describes the round that is under way."""
 
-    def __init__(self, station: Station, max_message: int) -> None:
+    def __init__(self, basestation: Basestation, max_message: int) -> None:
         self.current: Record = {}
-        self._station, self._size = station, wire.max_body(max_message)
+        self._basestation, self._size = basestation, wire.max_body(max_message)
         self._recent: deque[Record] = deque(maxlen=30)
 
     def publish(self, record: Record) -> None:
         """A record that is over the broker's limit goes in parts, and then in brief."""
-        link, topic = self._station.link, self._station.topics.results
+        session, topic = self._basestation.session, self._basestation.topics.results
         self._recent.append({name: record[name] for name in _BRIEF})
         payload = json.dumps(record).encode()
         if len(payload) > self._size:
             starts = range(0, len(payload), self._size)
             for part, start in enumerate(starts, 1):
-                link.publish(
+                session.publish(
                     f"{topic}/{record['number']}/{part}", payload[start : start + self._size], 1
                 )
             brief = {name: record[name] for name in ("format", "number", *_BRIEF)}
             payload = json.dumps(brief | {"parts": len(starts)}).encode()
-        link.publish(topic, payload, 1)
+        session.publish(topic, payload, 1)
 
     async def answer_watchers(self) -> None:
         """Nothing is sent unasked, since the broker may be at the far end of a slow link."""
-        station = self._station
-        while await station.watched.wait():
-            station.watched.clear()
-            station.link.publish(station.topics.status, self._status())
+        basestation = self._basestation
+        while await basestation.watched.wait():
+            basestation.watched.clear()
+            basestation.session.publish(basestation.topics.status, self._status())
             await asyncio.sleep(STATUS_PERIOD_S)
 
     def _status(self) -> bytes:
-        coordinator = self._station.coordinator
+        coordinator = self._basestation.coordinator
         members = coordinator.roster.members.values()
         started = coordinator.state is not State.IDLE and coordinator.first_start
         down = [each.id for each in members if each.health.gone or not each.usable]
@@ -78,12 +78,14 @@ async def is_answering(broker: Broker, topics: Topics) -> bool:
     asked, heard = asyncio.Event(), asyncio.Event()
 
     def ask() -> None:
-        link.publish(topics.watch, b"")
+        session.publish(topics.watch, b"")
         asked.set()
 
-    link = Link(broker, topics.client_id("rival"), [topics.status], lambda *_: heard.set(), ask)
+    session = MqttSession(
+        broker, topics.client_id("rival"), [topics.status], lambda *_: heard.set(), ask
+    )
     async with asyncio.TaskGroup() as tasks:
-        listening = tasks.create_task(link.run(must_connect=True))
+        listening = tasks.create_task(session.run(must_connect=True))
         await asked.wait()
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(heard.wait(), 2 * STATUS_PERIOD_S)

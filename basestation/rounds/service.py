@@ -4,17 +4,17 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from basestation.rounds.folder import Run, RunFolder, open_folder
+from basestation.common.text import listed
+from basestation.planning.prepared import PreparedRun, broker_of
+from basestation.rounds.basestation import Basestation
+from basestation.rounds.loop import Observer, RoundLoop
 from basestation.rounds.publishing import is_answering
-from basestation.rounds.series import Observer, Series
-from basestation.rounds.setup import Setup, broker_of
-from basestation.rounds.station import Station
-from basestation.scenario.cells import listed
+from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.faults import note_left_out
-from node_agent.broker import Broker
 from node_agent.errors import BadInput
-from node_agent.running import run
-from node_agent.topics import Topics
+from node_agent.mqtt.broker import Broker
+from node_agent.protocol.topics import Topics
+from node_agent.runtime.event_loop import run
 
 log = logging.getLogger("rootward")
 
@@ -22,7 +22,7 @@ WAIT_S = 60.0
 
 
 def serve(
-    setup: Setup,
+    prepared: PreparedRun,
     out: Path | str | None = None,
     observers: Sequence[Observer] = (),
     wait_s: float = WAIT_S,
@@ -31,22 +31,22 @@ def serve(
 
     A new log's first round waits up to `wait_s` for the agents.
     """
-    broker, topics = broker_of(setup.scenario), Topics(setup.scenario.run.name)
+    broker, topics = broker_of(prepared.scenario), Topics(prepared.scenario.run.name)
     if broker is None:
         raise BadInput("[run] the basestation needs a broker; give --broker mqtt://host:port")
-    note_left_out(setup.scenario.faults)
-    out = out or Path("runs", f"{topics.name}-{setup.fingerprint[:8]}")
-    with open_folder(out, setup, "basestation") as folder:
+    note_left_out(prepared.scenario.faults)
+    out = out or Path("runs", f"{topics.name}-{prepared.fingerprint[:8]}")
+    with open_folder(out, prepared, "basestation") as folder:
         folder.note(broker=broker.url, name=topics.name)
-        if folder.rounds_logged >= setup.rounds(service=True):
+        if folder.rounds_logged >= prepared.rounds(service=True):
             log.info("%s already holds all %d rounds", folder.path, folder.rounds_logged)
         else:
-            run(_serve(setup, folder, broker, topics, list(observers), wait_s))
+            run(_serve(prepared, folder, broker, topics, list(observers), wait_s))
     return Run(folder.path)
 
 
 async def _serve(
-    setup: Setup,
+    prepared: PreparedRun,
     folder: RunFolder,
     broker: Broker,
     topics: Topics,
@@ -58,12 +58,12 @@ async def _serve(
             f"a basestation named {topics.name!r} is running on {broker.url}; stop it, or give "
             "this one and its agents another --name"
         )
-    shares = folder.path / "readings"
-    if setup.table:
-        folder.write_shares(shares)
-        log.info("each agent needs its own file from %s, as --readings", shares)
-    station = Station(setup, folder, broker, topics, shares)
-    async with station.connected():
+    shards = folder.path / "readings"
+    if prepared.table:
+        folder.write_shards(shards)
+        log.info("each agent needs its own file from %s, as --readings", shards)
+    basestation = Basestation(prepared, folder, broker, topics, shards)
+    async with basestation.connected():
         log.info(
             "logging to %s from round %d; results on %s",
             folder.path,
@@ -71,8 +71,10 @@ async def _serve(
             topics.results,
         )
         for observer in observers:
-            observer.began(setup, folder)
-        patience = setup.scenario.run.patience
-        if absent := await station.muster(patience if folder.rounds_logged else wait_s):
+            observer.began(prepared, folder)
+        patience = prepared.scenario.run.patience
+        if absent := await basestation.wait_for_agents(
+            patience if folder.rounds_logged else wait_s
+        ):
             log.warning("starting without %s", listed(absent))
-        await Series(setup, folder, station, observers).run()
+        await RoundLoop(prepared, folder, basestation, observers).run()

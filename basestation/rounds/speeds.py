@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from basestation.scenario.model import Model
-from basestation.scenario.network import Network
-from node_agent import rule
-from node_agent.messages import Action, Duty, Report
+from basestation.network.tree import Network
+from basestation.planning.model import Model
+from node_agent.model import rule
+from node_agent.model.config import NodeParams
+from node_agent.model.rule import Action
+from node_agent.protocol.messages import NodeTrace
 
 # A change counts once it exceeds this factor, in one direction, in two reports running.
 _CLEAR = 1.25
@@ -24,7 +26,7 @@ class Speeds:
         self._factors: dict[Speed, float] = {}
         self._suspected: dict[Speed, float] = {}
 
-    def observe(self, number: int, tree: Network, reports: Mapping[str, Report]) -> None:
+    def observe(self, number: int, tree: Network, reports: Mapping[str, NodeTrace]) -> None:
         seen, changed = self._measure(number, tree, reports), {}
         for speed, factor in seen.items():
             believed = self._factors.get(speed, 1.0)
@@ -46,37 +48,37 @@ class Speeds:
         return tuple(value * self._factors.get((i, kind), 1) for i, value in enumerate(column))
 
     def _measure(
-        self, number: int, tree: Network, reports: Mapping[str, Report]
+        self, number: int, tree: Network, reports: Mapping[str, NodeTrace]
     ) -> dict[Speed, float]:
         factors, arrived = {}, _arrivals(tree, reports) if self._real else None
         for name, report in reports.items():
             node = self._scenario.network.index[name]
-            duty = self._scenario.duties[node]
-            if report.compute and duty.compute:
-                factors[node, rule.COMPUTE] = report.compute / duty.compute
+            params = self._scenario.node_params[node]
+            if report.compute and params.compute:
+                factors[node, rule.COMPUTE] = report.compute / params.compute
             ends = None if arrived is None else arrived[name]
-            for kind, factor in slowdowns(duty, number, report.actions, ends).items():
+            for kind, factor in slowdowns(params, number, report.actions, ends).items():
                 factors[node, kind] = factor
         return factors
 
 
 def slowdowns(
-    duty: Duty, number: int, actions: Iterable[Action], arrivals: Iterable[int] | None
+    params: NodeParams, number: int, actions: Iterable[Action], arrivals: Iterable[int] | None
 ) -> dict[int, float]:
     """Time taken over the time that `duty` gives, for each kind of action that a node took.
 
     `arrivals` are for real timing, where a send ends when the parent has the packet.
     """
     taken, given = [0, 0], [0, 0]
-    stream, ends = rule.draw(rule.draw(duty.seed, number), duty.key), iter(arrivals or ())
+    stream, ends = rule.draw(rule.draw(params.seed, number), params.key), iter(arrivals or ())
     for n, (kind, start, end, units) in enumerate(actions):
-        ticks = units * (duty.compute if kind == rule.COMPUTE else duty.send)
+        ticks = units * (params.compute if kind == rule.COMPUTE else params.send)
         if arrivals is None:
-            ticks = rule.jittered(ticks, duty.jitter, rule.draw(stream, n))
+            ticks = rule.jittered(ticks, params.jitter, rule.draw(stream, n))
         elif kind == rule.TRANSMIT:
             end = next(ends, start)
             # A small packet's time is all overhead, and says nothing of speed.
-            if end <= start or 2 * units < duty.job.packet:
+            if end <= start or 2 * units < params.job.packet:
                 continue
         taken[kind] += end - start
         given[kind] += ticks
@@ -84,7 +86,7 @@ def slowdowns(
     return {kind: float(f"{taken[kind] / given[kind]:.4g}") for kind in kinds}
 
 
-def _arrivals(tree: Network, reports: Mapping[str, Report]) -> dict[str, list[int]]:
+def _arrivals(tree: Network, reports: Mapping[str, NodeTrace]) -> dict[str, list[int]]:
     """When each node's packets reached its parent, in order."""
     arrived: dict[str, list[int]] = {name: [] for name in tree.ids}
     for name, report in reports.items():

@@ -1,1 +1,1 @@
-"""Scenarios and the files that they name."""
+"""The keys of a scenario, from TOML and flags."""

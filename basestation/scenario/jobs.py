@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from basestation.scenario.keys import Scenario
-from node_agent import usercode, wire
 from node_agent.errors import BadInput
-from node_agent.messages import ReducerSpec
+from node_agent.model.config import ReducerSpec
+from node_agent.protocol import wire
 from node_agent.reducers.catalog import BUILT_INS, options_of
 from node_agent.reducers.interface import UserReducer
+from node_agent.runtime import usercode
 
 log = logging.getLogger("rootward")
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from basestation.network.tree import MAX_NODES
 from basestation.scenario import values as v
 from basestation.scenario.faults import Fault
-from basestation.scenario.network import MAX_NODES
-from node_agent.messages import DEFAULT_MAX_MESSAGE, Timing
+from node_agent.model.config import DEFAULT_MAX_MESSAGE, Timing
+from node_agent.model.rule import MAX_UNITS
 from node_agent.reducers import catalog
-from node_agent.rule import MAX_UNITS
 
 SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
 REDUCERS = tuple(catalog.BUILT_INS)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from basestation.network.loader import planned_for
 from basestation.scenario import planned
 from basestation.scenario.faults import parse_fault
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
-from basestation.scenario.networks import planned_for
 from basestation.scenario.values import nearest
-from node_agent import usercode
 from node_agent.errors import BadInput
+from node_agent.runtime import usercode
 
 FORMAT = 1
 MAX_BYTES = 16 * 2**20

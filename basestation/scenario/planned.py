@@ -8,11 +8,11 @@ import logging
 import shlex
 from typing import Any
 
-from basestation.scenario.cells import shown
+from basestation.common.text import shown
 from basestation.scenario.keys import KEYS, REDUCERS, Key, Scenario
 from basestation.scenario.values import nearest
-from node_agent import usercode
 from node_agent.errors import BadInput
+from node_agent.runtime import usercode
 
 log = logging.getLogger("rootward")
 

@@ -9,7 +9,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from node_agent import usercode
+from node_agent.runtime import usercode
 
 Check = Callable[[Any], Any]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from basestation.cli import Function, ScenarioCommand, scenario_options
+from basestation.cli.options import Function, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
 
 _PATH = click.Path(path_type=Path)
@@ -42,8 +42,9 @@ _jobs = click.option(
 @_json
 def reproduce(out: Path | None, as_json: bool, **options: Any) -> None:
     """Redraw the paper's three figures, and test its claims."""
-    from emulator.experiments import printing, reproducing
-    from emulator.experiments.meter import progress_bar
+    from emulator.experiments import printing
+    from emulator.experiments.paper import reproduce as reproducing
+    from emulator.experiments.progress import progress_bar
 
     with progress_bar("reproduce") as meter:
         result = reproducing.reproduce(out, meter=meter, **options)
@@ -89,8 +90,9 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
     They are root-only, random, all, hold-all, given, heuristic, local, optimized and file.py:name.
     A scheduler may carry a setting: random:0.3, random:best, or optimized:20 for a budget.
     """
-    from emulator.experiments import comparing, printing
-    from emulator.experiments.meter import progress_bar
+    from emulator.experiments import compare as comparing
+    from emulator.experiments import printing
+    from emulator.experiments.progress import progress_bar
 
     with progress_bar("compare") as meter:
         result = comparing.compare(scenario, meter=meter, **options)
@@ -120,10 +122,11 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
 @_force
 def sweep(scenario: Scenario, vary: tuple[str, ...], out: Path, **options: Any) -> int:
     """Run a grid over scenario keys into one CSV file. The same command resumes it."""
-    from basestation.scenario.files import check_output
-    from emulator.experiments import printing, sweeping
-    from emulator.experiments.grid import parse_grid
-    from emulator.experiments.meter import progress_bar
+    from basestation.common.files import check_output
+    from emulator.experiments import printing
+    from emulator.experiments.progress import progress_bar
+    from emulator.experiments.sweep import sweep as sweeping
+    from emulator.experiments.sweep.grid import parse_grid
 
     check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
     with progress_bar("sweep") as meter:

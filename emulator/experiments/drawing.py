@@ -9,11 +9,11 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from basestation.planning.baselines import COVERAGES
 from basestation.planning.kernel import Floats
-from emulator.experiments import paper
+from basestation.planning.schedulers.baselines import COVERAGES
 from emulator.experiments.intervals import Interval, interval
-from emulator.experiments.paper import ROOT_LABELS, Curves, Setting, speed_label
+from emulator.experiments.paper import curves as paper
+from emulator.experiments.paper.curves import ROOT_LABELS, Curves, Setting, speed_label
 from emulator.experiments.points import Row
 
 # Told apart without colour vision too, and by the markers in print.

@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from basestation.scenario.files import check_output
-from basestation.scenario.writing import write_csv
+from basestation.common.files import check_output
+from basestation.common.writing import write_csv
 from emulator.experiments.points import Row
 from node_agent.errors import BadInput
 

@@ -10,14 +10,14 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from basestation.planning.baselines import count_reducers
-from basestation.rounds.folder import RunFolder
-from basestation.rounds.series import Observer
-from basestation.rounds.setup import Setup, prepare, with_units
-from basestation.scenario.inputs import input_files
+from basestation.planning.inputs import input_files
+from basestation.planning.model import Roles
+from basestation.planning.prepared import PreparedRun, prepare, with_units
+from basestation.planning.schedulers.baselines import count_reducers
+from basestation.rounds.loop import Observer
+from basestation.runlog.folder import RunFolder
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import from_tables, to_tables
-from basestation.scenario.model import Roles
 from emulator.experiments.versions import rootward_version
 from node_agent.errors import BadInput, RootwardError
 
@@ -90,20 +90,20 @@ def measured_steps(row: Row) -> float:
 
 
 def _simulated(scenario: Scenario) -> list[Row]:
-    from basestation.planning.latency import latencies
+    from basestation.planning.evaluate import latencies
 
-    setup = prepare(scenario)
-    numbers, step_ms = range(1, int(setup.rounds()) + 1), scenario.run.step_ms
-    if setup.table:
-        models = (with_units(setup.model, setup.counts(number)) for number in numbers)
-        each = [latencies(model, setup.roles, [n])[0] for n, model in enumerate(models, 1)]
+    prepared = prepare(scenario)
+    numbers, step_ms = range(1, int(prepared.rounds()) + 1), scenario.run.step_ms
+    if prepared.table:
+        models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
+        each = [latencies(model, prepared.roles, [n])[0] for n, model in enumerate(models, 1)]
     else:
-        each = latencies(setup.model, setup.roles, numbers)
-    plan = _of_plan(setup.roles)
+        each = latencies(prepared.model, prepared.roles, numbers)
+    plan = _of_plan(prepared.roles)
     return [
         {
-            "round": setup.label(number),
-            "status": "partial" if _lacks_readings(setup, number) else "complete",
+            "round": prepared.label(number),
+            "status": "partial" if _lacks_readings(prepared, number) else "complete",
             **plan,
             "latency_steps": steps,
             "predicted_steps": steps,
@@ -114,9 +114,9 @@ def _simulated(scenario: Scenario) -> list[Row]:
     ]
 
 
-def _lacks_readings(setup: Setup, number: int) -> bool:
-    cut_off = setup.model.network.unreachable
-    return bool(cut_off) and any(map((setup.counts(number) or {}).get, cut_off))
+def _lacks_readings(prepared: PreparedRun, number: int) -> bool:
+    cut_off = prepared.model.network.unreachable
+    return bool(cut_off) and any(map((prepared.counts(number) or {}).get, cut_off))
 
 
 def _emulated(scenario: Scenario, folder: str) -> list[Row]:
@@ -133,8 +133,8 @@ def _of_plan(roles: Roles) -> Row:
 
 
 class _FirstPlan(Observer):
-    def began(self, setup: Setup, folder: RunFolder) -> None:
-        self.roles = setup.roles
+    def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
+        self.roles = prepared.roles
 
 
 def file_digest(path: Path | str) -> str:

@@ -14,12 +14,12 @@ import sys
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from basestation.scenario.notices import notices_once
+from basestation.common.notices import notices_once
 from emulator.children import how_it_ended
 from emulator.experiments.points import Outcome, Point, measure
-from node_agent import console
 from node_agent.errors import RootwardError
-from node_agent.reducing import child_environment
+from node_agent.reducers.executor import child_environment
+from node_agent.runtime import console
 
 Measured = Generator[tuple[int, Outcome], None, None]
 

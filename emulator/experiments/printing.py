@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from typing import Any
 
-from basestation.planning.printing import number, print_table
+from basestation.cli.tables import number, print_table
 from basestation.rounds.printing import printable
 from emulator.experiments.points import Row
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from node_agent.errors import BadInput
-from node_agent.messages import ReducerSpec
+from node_agent.model.config import ReducerSpec
 
 MAX_BINS = MAX_K = MAX_GROUPS = 10_000
 MAX_QUANTILES = 1000

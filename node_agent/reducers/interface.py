@@ -4,8 +4,8 @@ import functools
 import inspect
 from typing import Any, Protocol
 
-from node_agent import usercode
 from node_agent.errors import BadInput
+from node_agent.runtime import usercode
 
 
 class Reducer(Protocol):

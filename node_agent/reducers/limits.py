@@ -6,8 +6,8 @@ Raw readings are reduced further up the tree, where one that cannot be would fai
 import sys
 from typing import Any
 
-from node_agent import wire
-from node_agent.messages import ReducerSpec
+from node_agent.model.config import ReducerSpec
+from node_agent.protocol import wire
 from node_agent.reducers.catalog import MAX_GROUPS, options_of
 
 # The sketch's buckets, and a spectrum's sums of squares, must stay within the range of a float.

@@ -4,10 +4,10 @@ import statistics
 import time
 from typing import Any
 
-from node_agent.buffer import Chunk
-from node_agent.messages import ReducerSpec
-from node_agent.reducers.folding import Folder
-from node_agent.reducers.plain import pack, unpack
+from node_agent.model.buffer import Chunk
+from node_agent.model.config import ReducerSpec
+from node_agent.reducers.aggregator import Aggregator
+from node_agent.reducers.serialization import pack, unpack
 
 _SEARCH_SECONDS = 10
 
@@ -20,7 +20,7 @@ def measure(
     The keys: `batch`, the readings in that reduce; `seconds`, its time for each of them;
     `reading_bytes`; and `partial_bytes`, the size of its output.
     """
-    folder = Folder(spec, own)
+    folder = Aggregator(spec, own)
     reading_bytes = statistics.fmean(len(pack(reading)) for reading in sample)
     batch = min(max(batch, 2), len(sample))
     deadline = time.monotonic() + _SEARCH_SECONDS
@@ -40,7 +40,7 @@ def measure(
     }
 
 
-def _seconds(folder: Folder, readings: bytes, partial: bytes) -> float:
+def _seconds(folder: Aggregator, readings: bytes, partial: bytes) -> float:
     """The median time to decode the readings and fold them into an earlier partial."""
     times: list[float] = []
     deadline = time.perf_counter() + 0.3

@@ -4,18 +4,18 @@ import functools
 from dataclasses import replace
 from pathlib import Path
 
-from basestation.rounds.setup import broker_of, prepare
+from basestation.planning.prepared import broker_of, prepare
 from basestation.scenario.loading import load_scenario
-from deploy import changes
-from deploy.access import Route
-from deploy.blueprint import Blueprint
-from deploy.facts import Facts
-from deploy.hosts import Cluster, Host
-from deploy.layout import Layout
-from deploy.placement import place
-from deploy.units import files_of
-from deploy.vault import Vault
-from node_agent.broker import Broker
+from deploy.hosts.facts import Facts
+from deploy.hosts.hosts_file import Cluster, Host
+from deploy.hosts.layout import Layout
+from deploy.hosts.pki import Vault
+from deploy.hosts.placement import place
+from deploy.install import changes
+from deploy.services.access import Route
+from deploy.services.blueprint import Blueprint
+from deploy.services.units import files_of
+from node_agent.mqtt.broker import Broker
 
 LAYOUT = Layout("default")
 # 32-bit Raspberry Pi OS on a Pi 4, freshly flashed.
@@ -42,11 +42,11 @@ CLUSTER = Cluster(Path("hosts.toml"), (Host("a", "a"), Host("b", "b")))
 def services(folder, cluster=CLUSTER, **flags):
     """By host."""
     scenario = load_scenario(**{"scheduler": "all"} | flags)
-    setup, theirs = prepare(scenario), broker_of(scenario)
-    placement = place(cluster, setup.model.network)
+    prepared, theirs = prepare(scenario), broker_of(scenario)
+    placement = place(cluster, prepared.model.network)
     ours = Route(Broker("a.invalid", cluster.broker_port, tls=True), placement.broker)
     route, vault = Route(theirs, None) if theirs else ours, functools.cache(lambda: Vault(folder))
-    blueprint = Blueprint(cluster, LAYOUT, setup, placement, route, vault)
+    blueprint = Blueprint(cluster, LAYOUT, prepared, placement, route, vault)
     return {host.name: list(blueprint.services(host, FRESH)) for host in cluster.hosts}
 
 

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from deploy import mosquitto
-from deploy.meter import Meter
-from deploy.vault import Vault
+from deploy.calibrate.remote import Meter
+from deploy.hosts.pki import Vault
+from deploy.services import mosquitto
 from emulator.broker import find_mosquitto, free_port
-from node_agent.names import token
-from node_agent.topics import Topics
+from node_agent.model.names import token
+from node_agent.protocol.topics import Topics
 from tests.deploy.clients import admits, connected, delivered
 from tests.deploy.standins import until
 from tests.support import needs

@@ -5,12 +5,12 @@ import zipfile
 import pytest
 
 import node_agent
-from deploy import wheels
-from deploy.bundle import Bundler
-from deploy.resolving import NoWheel, Target
-from deploy.wheels import Wheel
+from deploy.packages import wheels
+from deploy.packages.bundle import Bundler
+from deploy.packages.resolver import NoWheel, Target
+from deploy.packages.wheels import Wheel
 from node_agent.errors import BadInput
-from node_agent.messages import ReducerSpec
+from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import BUILT_INS, requirements
 
 AGENT = {"rootward-node-agent", "aiomqtt", "paho-mqtt", "msgpack"}

@@ -2,11 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from basestation.scenario.inputs import load_inputs
+from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
-from deploy import calibration
-from deploy.metering import Measurements
-from deploy.placement import Placement
+from deploy.calibrate import calibrate as calibration
+from deploy.calibrate.measure import Measurements
+from deploy.hosts.placement import Placement
 from emulator.broker import free_port
 from node_agent.errors import BadInput
 from tests.support import rootward

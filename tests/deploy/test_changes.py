@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from deploy.changes import Phase, to_remove, to_run
-from deploy.hosts import Host
-from deploy.units import files_of
-from node_agent.names import token
+from deploy.hosts.hosts_file import Host
+from deploy.install.changes import Phase, to_remove, to_run
+from deploy.services.units import files_of
+from node_agent.model.names import token
 from tests.deploy.samples import CLUSTER, FRESH, LAYOUT, running, services
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import pytest
 
-from deploy import probe
-from deploy.facts import Facts
-from deploy.fitness import Part, problems, warnings
+from deploy.hosts import probe
+from deploy.hosts.facts import Facts
+from deploy.install.preflight import Part, problems, warnings
 from emulator.broker import free_port
 from tests.deploy.samples import FRESH
 from tests.support import rootward

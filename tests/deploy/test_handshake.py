@@ -11,11 +11,11 @@ from types import SimpleNamespace
 import pytest
 from cryptography import x509
 
-from deploy import vault
-from deploy.checking import try_broker
-from deploy.vault import Vault
+from deploy.hosts import pki as vault
+from deploy.hosts.pki import Vault
+from deploy.install.check import try_broker
 from emulator.broker import find_mosquitto, free_port
-from node_agent.broker import Broker
+from node_agent.mqtt.broker import Broker
 from tests.deploy.standins import until
 from tests.support import needs
 

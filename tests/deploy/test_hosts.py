@@ -2,12 +2,12 @@ from collections import Counter
 
 import pytest
 
-from basestation.scenario.inputs import load_inputs
+from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
-from deploy.hosts import Host
-from deploy.inventory import from_listing
-from deploy.placement import place
-from deploy.site import load_cluster
+from deploy.hosts.hosts_file import Host
+from deploy.hosts.inventory import from_listing
+from deploy.hosts.placement import place
+from deploy.hosts.site import load_cluster
 from node_agent.errors import BadInput
 from tests.support import REPOSITORY, rootward
 

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from deploy import changes, spools
-from deploy.hosts import Host
-from deploy.layout import Layout
+from deploy.hosts.hosts_file import Host
+from deploy.hosts.layout import Layout
+from deploy.install import changes
+from deploy.monitor import spools
 from tests.deploy.samples import FRESH
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from deploy.hosts import Host
-from deploy.site import open_site
-from deploy.ssh import Sudo, on_each, shells
+from deploy.hosts.hosts_file import Host
+from deploy.hosts.site import open_site
+from deploy.hosts.ssh import Sudo, on_each, shells
 
 # Counts the logins that are under way, and then shows its socket as a master does.
 COUNTING = """\

@@ -7,8 +7,8 @@ import tomllib
 import msgpack
 import pytest
 
-from deploy.vault import Vault
-from node_agent.names import token
+from deploy.hosts.pki import Vault
+from node_agent.model.names import token
 from tests.deploy.standins import until
 from tests.deploy.workstation import Workstation
 from tests.support import REPOSITORY, needs, records
@@ -34,12 +34,12 @@ use_identity_as_username true
 
 
 @pytest.fixture
-def station(lab, installed, tmp_path):
-    station = Workstation(lab, installed, tmp_path)
-    station.write_hosts({"pi1": "pi1", "pi2": "pi2"})
-    yield station
-    station.write_hosts({host.name: host.name for host in lab.hosts})
-    station.rootward("deploy", "down", "--purge")
+def basestation(lab, installed, tmp_path):
+    basestation = Workstation(lab, installed, tmp_path)
+    basestation.write_hosts({"pi1": "pi1", "pi2": "pi2"})
+    yield basestation
+    basestation.write_hosts({host.name: host.name for host in lab.hosts})
+    basestation.rootward("deploy", "down", "--purge")
 
 
 @pytest.fixture
@@ -62,35 +62,41 @@ def write_rows(path, rows):
         csv.writer(file).writerows(rows)
 
 
-def test_a_table_and_an_own_reducer_with_odd_names(station, lab):
+def test_a_table_and_an_own_reducer_with_odd_names(basestation, lab):
     parents = ["", *ODD[:3], *ODD[:3]]
-    write_rows(station.folder / "tree.csv", [("node", "parent"), *zip(ODD, parents, strict=True)])
+    write_rows(
+        basestation.folder / "tree.csv", [("node", "parent"), *zip(ODD, parents, strict=True)]
+    )
     rows = [(node, n, i - 2.5 * n) for i, node in enumerate(ODD) for n in (1, 2, 3)]
-    write_rows(station.folder / "data.csv", [("node", "round", "value"), *rows])
-    shutil.copy(REPOSITORY / "examples/reducer.py", station.folder / "my $reducer.py")
-    station.write_hosts({"`touch /odd`; '": "pi1", "-x %H\n": {"ssh": "pi2", "nodes": ODD[1:5]}})
-    station.write(
+    write_rows(basestation.folder / "data.csv", [("node", "round", "value"), *rows])
+    shutil.copy(REPOSITORY / "examples/reducer.py", basestation.folder / "my $reducer.py")
+    basestation.write_hosts(
+        {"`touch /odd`; '": "pi1", "-x %H\n": {"ssh": "pi2", "nodes": ODD[1:5]}}
+    )
+    basestation.write(
         "odd.toml",
         network={"file": "tree.csv"},
         job={"reducer": "my $reducer.py:Frost"},
         readings={"file": "data.csv", "node": "node", "round": "round", "value": "value"},
         run=QUICK | {"name": "odd"},
     )
-    station.deploy("up", "odd.toml")
-    until(lambda: "basestation finished" in station.rootward("deploy", "status").stdout, 60, "end")
-    folder = station.fetch()
-    emulated = records(station.rootward("emulate", folder / "scenario.toml", "--json").stdout)
+    basestation.deploy("up", "odd.toml")
+    until(
+        lambda: "basestation finished" in basestation.rootward("deploy", "status").stdout, 60, "end"
+    )
+    folder = basestation.fetch()
+    emulated = records(basestation.rootward("emulate", folder / "scenario.toml", "--json").stdout)
     real = records((folder / "latency.jsonl").read_text())
     assert [record["result"] for record in real] == [record["result"] for record in emulated]
     assert [record["result"]["count"] for record in real] == [len(ODD)] * 3
     assert not any((host.root / "odd").exists() for host in lab.hosts)
-    assert station.deploy("up", "odd.toml")["changes"] == {}
-    station.deploy("up", "odd.toml", "--new-log")
-    assert station.fetch() != folder
+    assert basestation.deploy("up", "odd.toml")["changes"] == {}
+    basestation.deploy("up", "odd.toml", "--new-log")
+    assert basestation.fetch() != folder
 
 
-def test_a_sensor_with_a_library_and_a_host_that_leaves(station, lab):
-    (station.folder / "sensor.py").write_text(
+def test_a_sensor_with_a_library_and_a_host_that_leaves(basestation, lab):
+    (basestation.folder / "sensor.py").write_text(
         "def read(node):\n    import gadget\n    return [gadget.READING]\n"
     )
     # A library as apt would install it, of which there is no wheel.
@@ -99,8 +105,8 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(station, lab):
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: gadget\nVersion: 1\n")
         (info.parent / "gadget.py").write_text(f"READING = {host.number}")
     libraries = {"requires": ["gadget"], "system_packages": True}
-    station.write_hosts({"pi1": "pi1", "pi2": "pi2"}, **libraries)
-    station.write(
+    basestation.write_hosts({"pi1": "pi1", "pi2": "pi2"}, **libraries)
+    basestation.write(
         "live.toml",
         network={"nodes": 4, "units": 1},
         job={"reducer": "quantiles", "quantiles": [0, 1]},
@@ -109,16 +115,16 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(station, lab):
     )
 
     def extremes():
-        result = station.deploy("up", "live.toml")["record"]["result"]
+        result = basestation.deploy("up", "live.toml")["record"]["result"]
         return [round(value) for value in result["quantiles"].values()]
 
     assert extremes() == [1, 2]
-    station.write_hosts({"pi1": lab.hosts[0].address, "pi3": "pi3"}, **libraries)
+    basestation.write_hosts({"pi1": lab.hosts[0].address, "pi3": "pi3"}, **libraries)
     assert extremes() == [1, 3]
     assert not (lab.hosts[1].root / "opt/rootward").exists()
 
 
-def test_spools_outlast_every_change_but_a_purge(station, lab):
+def test_spools_outlast_every_change_but_a_purge(basestation, lab):
     def spooled(folder):
         """The nodes whose readings are there, by the folder of their host."""
         found = {}
@@ -127,75 +133,77 @@ def test_spools_outlast_every_change_but_a_purge(station, lab):
                 found.setdefault(path.parent.name, set()).update(next(msgpack.Unpacker(file))[2])
         return found
 
-    (station.folder / "sensor.py").write_text("def read(node): return int(node)")
+    (basestation.folder / "sensor.py").write_text("def read(node): return int(node)")
     sensor = {"sensor": "sensor.py:read"}
-    station.write("s.toml", network={"units": 1}, readings=sensor, run={"period": 0.5})
-    station.write_hosts({"pi1": {"nodes": [0, 1]}, "pi2": {"nodes": [2, 3]}})
-    assert station.deploy("up", "s.toml", "--nodes", 4)["record"]["latency_steps"] is None
+    basestation.write("s.toml", network={"units": 1}, readings=sensor, run={"period": 0.5})
+    basestation.write_hosts({"pi1": {"nodes": [0, 1]}, "pi2": {"nodes": [2, 3]}})
+    assert basestation.deploy("up", "s.toml", "--nodes", 4)["record"]["latency_steps"] is None
     # Node 1 and node 2 move, node 3 is removed, and a host leaves.
-    station.write_hosts({"pi1": {"nodes": [0]}, "pi3": {"nodes": [1, 2]}})
-    station.deploy("up", "s.toml", "--nodes", 3)
-    station.rootward("deploy", "down")
+    basestation.write_hosts({"pi1": {"nodes": [0]}, "pi3": {"nodes": [1, 2]}})
+    basestation.deploy("up", "s.toml", "--nodes", 3)
+    basestation.rootward("deploy", "down")
     expected = {token("pi1"): {1}, token("pi2"): {2, 3}, token("pi3"): {1, 2}}
-    assert spooled(station.fetch()) == expected | {"spool": {0}}
-    station.rootward("deploy", "fetch", "--all", "--out", "all")
-    assert spooled(station.folder / "all/default-spool") == expected
-    station.rootward("deploy", "down", "--purge")
+    assert spooled(basestation.fetch()) == expected | {"spool": {0}}
+    basestation.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert spooled(basestation.folder / "all/default-spool") == expected
+    basestation.rootward("deploy", "down", "--purge")
     assert not any((host.root / "var/lib/private/rootward").exists() for host in lab.hosts)
 
 
-def test_a_sensors_paced_log_goes_on_until_a_new_one_is_asked_for(station):
-    (station.folder / "sensor.py").write_text("def read(node): return 1")
+def test_a_sensors_paced_log_goes_on_until_a_new_one_is_asked_for(basestation):
+    (basestation.folder / "sensor.py").write_text("def read(node): return 1")
     network, sensor = {"nodes": 3, "units": 1}, {"sensor": "sensor.py:read"}
-    station.write("s.toml", network=network, readings=sensor, run={"period": 0.5})
-    first = station.deploy("up", "s.toml", "--timing", "paced")["record"]
-    paced = station.fetch()
-    assert station.deploy("up", "s.toml")["record"]["number"] > first["number"]
-    assert station.fetch() == paced
-    assert station.deploy("up", "s.toml", "--new-log")["record"]["latency_steps"] is None
-    station.rootward("deploy", "fetch", "--all", "--out", "all")
-    assert len(list(station.folder.glob("all/*/latency.jsonl"))) == 2
+    basestation.write("s.toml", network=network, readings=sensor, run={"period": 0.5})
+    first = basestation.deploy("up", "s.toml", "--timing", "paced")["record"]
+    paced = basestation.fetch()
+    assert basestation.deploy("up", "s.toml")["record"]["number"] > first["number"]
+    assert basestation.fetch() == paced
+    assert basestation.deploy("up", "s.toml", "--new-log")["record"]["latency_steps"] is None
+    basestation.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert len(list(basestation.folder.glob("all/*/latency.jsonl"))) == 2
 
 
-def test_a_run_that_ended_without_a_host_is_run_again(station, lab):
-    station.write(
+def test_a_run_that_ended_without_a_host_is_run_again(basestation, lab):
+    basestation.write(
         "s.toml", network={"nodes": 4}, run=QUICK | {"period": 10, "rounds": 2, "patience": 1}
     )
-    station.deploy("up", "s.toml")
+    basestation.deploy("up", "s.toml")
     lab.hosts[1].sh("systemctl stop 'rootward-*'")
     log = lab.hosts[0].root / "var/lib/private/rootward/default/base/current/latency.jsonl"
     until(lambda: log.read_text().count("\n") == 2, 60, "end")
-    assert station.deploy("status", status=1)["record"]["status"] == "partial"
-    assert station.deploy("up", "s.toml")["record"]["result"]["count"] == 400
-    station.rootward("deploy", "fetch", "--all")
-    assert len(list(station.folder.glob("runs/*/latency.jsonl"))) == 2
+    assert basestation.deploy("status", status=1)["record"]["status"] == "partial"
+    assert basestation.deploy("up", "s.toml")["record"]["result"]["count"] == 400
+    basestation.rootward("deploy", "fetch", "--all")
+    assert len(list(basestation.folder.glob("runs/*/latency.jsonl"))) == 2
 
 
-def test_our_broker_runs_beside_the_users(station, lab, theirs):
+def test_our_broker_runs_beside_the_users(basestation, lab, theirs):
     pid = "systemctl show -p MainPID mosquitto"
     before = lab.hosts[2].sh(pid).stdout
-    station.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3", broker_port=8883)
-    (problem,) = station.deploy("check", status=1)["pi3"]
+    basestation.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3", broker_port=8883)
+    (problem,) = basestation.deploy("check", status=1)["pi3"]
     assert "choose another broker_port" in problem["fix"]
-    station.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3")
-    done = station.deploy("up", "--nodes", 4, "--timing", "real")
+    basestation.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3")
+    done = basestation.deploy("up", "--nodes", 4, "--timing", "real")
     assert done["record"]["result"]["count"] == 400
-    station.rootward("deploy", "down")
+    basestation.rootward("deploy", "down")
     assert lab.hosts[2].sh(pid).stdout == before != "MainPID=0\n"
 
 
-def test_the_users_broker_by_password_and_by_certificate(station, lab, theirs, tmp_path):
+def test_the_users_broker_by_password_and_by_certificate(basestation, lab, theirs, tmp_path):
     url = f"mqtts://{lab.hosts[2].address}"
     (tmp_path / "password").write_text(PASSWORD + "\n")
     (tmp_path / "wrong").write_text("wrong")
-    station.write("s.toml", network={"nodes": 4}, run=QUICK | {"ca_file": str(theirs.ca_file)})
+    basestation.write("s.toml", network={"nodes": 4}, run=QUICK | {"ca_file": str(theirs.ca_file)})
     by_password = "s.toml", "--broker", url, "--username", "sam", "--password-file"
-    assert "username" in station.rootward("deploy", "up", *by_password, "wrong", status=2).stderr
+    assert (
+        "username" in basestation.rootward("deploy", "up", *by_password, "wrong", status=2).stderr
+    )
     stranger = "--ca-file", Vault(tmp_path / "stranger").ca_file
-    refused = station.rootward("deploy", "up", *by_password, "password", *stranger, status=2)
+    refused = basestation.rootward("deploy", "up", *by_password, "password", *stranger, status=2)
     assert "ca_file" in refused.stderr
-    assert station.deploy("up", *by_password, "password")["record"]["result"]["count"] == 400
-    folder = station.fetch()
+    assert basestation.deploy("up", *by_password, "password")["record"]["result"]["count"] == 400
+    folder = basestation.fetch()
     assert not any(PASSWORD in path.read_text() for path in folder.iterdir())
     assert "password_file" not in tomllib.loads((folder / "scenario.toml").read_text())["run"]
     for host in lab.hosts[:2]:
@@ -203,20 +211,20 @@ def test_the_users_broker_by_password_and_by_certificate(station, lab, theirs, t
         found = host.sh(f"grep -rl '{PASSWORD}' /etc /opt /var/lib | xargs stat -c %a").stdout
         assert set(found.split()) == {"600"}
     by_certificate = "s.toml", "--broker", f"{url}:8884", "--cert-file", theirs.client("sam")
-    assert station.deploy("up", *by_certificate)["record"]["result"]["count"] == 400
+    assert basestation.deploy("up", *by_certificate)["record"]["result"]["count"] == 400
     assert lab.hosts[1].sh("find /etc/rootward -name password").stdout == ""
 
 
-def test_check_names_each_failure_with_its_fix(station, lab):
-    config = station.folder / "config"
+def test_check_names_each_failure_with_its_fix(basestation, lab):
+    config = basestation.folder / "config"
     config.write_text(
         f"Host new\n HostName {lab.hosts[2].address}\n HostKeyAlias new\n"
         f"Host locked\n HostName {lab.hosts[2].address}\n User nobody\n{lab.ssh_config.read_text()}"
     )
     hosts = {"pi1": {"address": "localhost"}, "pi2": {}, "twin": {"ssh": "pi2"}}
     hosts |= {"new": {}, "locked": {}}
-    station.write("hosts.toml", ssh_config="config", hosts=hosts)
-    found = station.deploy("check", status=1)
+    basestation.write("hosts.toml", ssh_config="config", hosts=hosts)
+    found = basestation.deploy("check", status=1)
     assert found["pi1"] == []
     assert "`address`" in found["pi2"][0]["fix"]
     assert "same machine as 'pi2'" in found["twin"][-1]["cause"]
@@ -224,33 +232,33 @@ def test_check_names_each_failure_with_its_fix(station, lab):
     assert "ssh-copy-id" in found["locked"][0]["fix"]
 
 
-def test_sudo_may_want_a_password(station, lab):
+def test_sudo_may_want_a_password(basestation, lab):
     host, flags = lab.hosts[1], ("--nodes", 3, "--timing", "real", "--ask-sudo-password")
     sudoers = host.root / "etc/sudoers.d/pi"
     before = sudoers.read_text()
     host.sh(f"echo 'pi:{PASSWORD}' | chpasswd")
     sudoers.write_text("pi ALL=(ALL) ALL\n")
     try:
-        (problem,) = station.deploy("check", status=1)["pi2"]
+        (problem,) = basestation.deploy("check", status=1)["pi2"]
         assert "--ask-sudo-password" in problem["fix"]
-        done = station.deploy("up", *flags, typed=PASSWORD + "\n")
+        done = basestation.deploy("up", *flags, typed=PASSWORD + "\n")
     finally:
         sudoers.write_text(before)
     assert done["record"]["result"]["count"] == 300
     assert not any(PASSWORD in each.sh("journalctl -q").stdout for each in lab.hosts)
 
 
-def test_hosts_may_come_from_an_ansible_inventory(station, lab):
+def test_hosts_may_come_from_an_ansible_inventory(basestation, lab):
     needs(shutil.which("ansible-inventory"), "Ansible")
-    (station.folder / "inventory.ini").write_text(
+    (basestation.folder / "inventory.ini").write_text(
         f"[rootward]\nhall ansible_host={lab.hosts[0].address} rootward_nodes=1,2\n"
         "pi2 ansible_port=22 rootward_pure_python=true\n"
         "[rootward_basestation]\npi2\n[others]\npi3\n"
         f"[all:vars]\nansible_ssh_common_args=-F {lab.ssh_config}\n"
     )
     inventory = "--hosts", "inventory.ini"
-    station.deploy("up", "--nodes", 4, "--timing", "real", *inventory)
-    services = station.deploy("status", *inventory)["services"]
+    basestation.deploy("up", "--nodes", 4, "--timing", "real", *inventory)
+    services = basestation.deploy("status", *inventory)["services"]
     assert {host: set(each) for host, each in services.items()} == {
         "hall": {"node '1'", "node '2'"},
         "pi2": {"basestation", "broker", "node '3'"},

@@ -13,8 +13,8 @@ import pytest
 from basestation.scenario.loading import load_scenario
 from emulator.broker import find_mosquitto
 from emulator.emulation import emulate
-from node_agent import wire
-from node_agent.names import token
+from node_agent.model.names import token
+from node_agent.protocol import wire
 from tests.support import ROOTWARD, logged, needs, records, rootward, wait_for
 
 SMALL = ("--nodes", 20, "--scheduler", "random", "--step-ms", 0.02)

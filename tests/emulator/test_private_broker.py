@@ -10,9 +10,9 @@ import pytest
 
 from emulator.broker import PrivateBroker, find_mosquitto
 from emulator.children import own_children
-from node_agent.broker import parse_broker
 from node_agent.errors import BadInput
-from node_agent.link import Link, check_broker
+from node_agent.mqtt.broker import parse_broker
+from node_agent.mqtt.session import MqttSession, check_broker
 from tests.support import ROOTWARD, needs, wait_for
 
 
@@ -23,9 +23,11 @@ async def test_a_wrong_password_is_refused_and_disturbs_nobody(program):
         private, events = PrivateBroker(children, program), asyncio.Queue()
         await private.start()
         ours, note = private.address, events.put_nowait
-        link = Link(ours, "me", ["echo"], lambda _, payload: note(payload), lambda: note("up"))
+        session = MqttSession(
+            ours, "me", ["echo"], lambda _, payload: note(payload), lambda: note("up")
+        )
         async with asyncio.timeout(60), asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(link.run(must_connect=True))
+            running = tasks.create_task(session.run(must_connect=True))
             assert await events.get() == "up"
             for wrong in (
                 replace(ours, username=None, password=None),
@@ -34,7 +36,7 @@ async def test_a_wrong_password_is_refused_and_disturbs_nobody(program):
             ):
                 with pytest.raises(BadInput, match="Not authorized"):
                     await check_broker(wrong, "me")
-            link.publish("echo", b"hello")
+            session.publish("echo", b"hello")
             assert await events.get() == b"hello"
             running.cancel()
 
@@ -66,12 +68,14 @@ async def test_a_packet_over_the_limit_ends_the_connection(program):
         private, events = PrivateBroker(children, program, 2000), asyncio.Queue()
         await private.start()
         note = events.put_nowait
-        link = Link(private.address, "me", ["echo"], lambda _, p: note(len(p)), lambda: note("up"))
+        session = MqttSession(
+            private.address, "me", ["echo"], lambda _, p: note(len(p)), lambda: note("up")
+        )
         async with asyncio.timeout(60), asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(link.run(must_connect=True))
+            running = tasks.create_task(session.run(must_connect=True))
             assert await events.get() == "up"
             # The header and the topic take 9 bytes.
             for size, outcome in ((1991, 1991), (2001, "up")):
-                link.publish("echo", bytes(size))
+                session.publish("echo", bytes(size))
                 assert await events.get() == outcome
             running.cancel()

@@ -1,6 +1,6 @@
 import pytest
 
-from basestation.rounds.setup import prepare
+from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from emulator.summary import Summarizer
 
@@ -11,15 +11,15 @@ def said(monkeypatch):
 
     def said(latency_s, lags=(0,), timing="free", missing=()):
         monkeypatch.setattr("emulator.summary.packet_lags", lambda *_: lags)
-        setup, summarizer = (
+        prepared, summarizer = (
             prepare(load_scenario(nodes=3, scheduler="all", timing=timing)),
             Summarizer(),
         )
-        summarizer.began(setup, None)
-        summarizer.mustered(1.0)
+        summarizer.began(prepared, None)
+        summarizer.agents_ready(1.0)
         record = {"status": "partial" if missing else "complete", "missing": missing, "attempts": 1}
         record |= {"latency_s": latency_s, "predicted_s": 1.0, "latency_steps": 1000.0}
-        summarizer.traced(record, setup.model.network, {}, 0)
+        summarizer.traced(record, prepared.model.network, {}, 0)
         return "\n".join(summarizer.summary().lines())
 
     return said

@@ -6,23 +6,24 @@ import time
 
 import pytest
 
-from node_agent import rule
-from node_agent.broker import parse_broker
-from node_agent.clock import StationClock
 from node_agent.errors import BadInput
-from node_agent.messages import Clock, Duty, ReducerSpec, Terms
-from node_agent.names import token
-from node_agent.running import run
-from node_agent.sources import LocalFiles, Source, pack_share
-from node_agent.spool import Spool
-from node_agent.timer import Timer
-from node_agent.work import Read, WorkFailed
+from node_agent.model import rule
+from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+from node_agent.model.names import token
+from node_agent.model.work import Read, WorkFailed
+from node_agent.mqtt.broker import parse_broker
+from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.messages import Clock
+from node_agent.readings.source import LocalFiles, Source, pack_shard
+from node_agent.readings.spool import Spool
+from node_agent.runtime.event_loop import run
+from node_agent.runtime.timer import Timer
 
-DUTY = Duty(rule.Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
+PARAMS = NodeParams(rule.Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
 
 
-def terms(source, dataset="", patience=60):
-    return Terms("real", ReducerSpec("stats", {}), source, dataset, patience)
+def config(source, dataset="", patience=60):
+    return RunConfig("real", ReducerSpec("stats", {}), source, dataset, patience)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +59,7 @@ def test_tokens_are_safe_and_distinct():
 
 
 def test_the_clock_keeps_the_quickest_message_of_one_basestation():
-    clock = StationClock()
+    clock = BasestationClock()
     for sent, delay in ((10, 0.3), (11, 0.002), (12, 2.0)):
         clock.observe(Clock(1, sent), 500 + sent + delay)
     assert clock.local(20) == pytest.approx(520.002)
@@ -115,7 +116,7 @@ def test_a_spool_stays_under_its_cap(tmp_path):
 def sensor(tmp_path, body):
     (tmp_path / "s.py").write_text(f"import numpy, threading\ndef read(node):\n    {body}\n")
     source = Source("n", LocalFiles(sensor=f"{tmp_path}/s.py:read", spool=tmp_path / "spool"))
-    source.prepare(terms("sensor"))
+    source.prepare(config("sensor"))
     return source
 
 
@@ -130,7 +131,7 @@ def sensor(tmp_path, body):
 )
 async def test_what_a_sensor_may_return(tmp_path, given, readings):
     source = sensor(tmp_path, f"return {given}")
-    assert await source.sensed(Read(terms("sensor"), DUTY, 1, 1)) == readings
+    assert await source.sensed(Read(config("sensor"), PARAMS, 1, 1)) == readings
 
 
 @pytest.mark.parametrize(
@@ -144,24 +145,24 @@ async def test_what_a_sensor_may_return(tmp_path, given, readings):
     ],
 )
 async def test_a_reading_that_the_reducer_cannot_take_stops_at_its_node(tmp_path, spec, good, bad):
-    wanted = terms("sensor")._replace(reducer=ReducerSpec(*spec))
-    assert len(await sensor(tmp_path, f"return {good}").sensed(Read(wanted, DUTY, 1, 1))) == 1
+    wanted = config("sensor")._replace(reducer=ReducerSpec(*spec))
+    assert len(await sensor(tmp_path, f"return {good}").sensed(Read(wanted, PARAMS, 1, 1))) == 1
     with pytest.raises(WorkFailed, match="is not"):
-        await sensor(tmp_path, f"return {bad}").sensed(Read(wanted, DUTY, 1, 2))
+        await sensor(tmp_path, f"return {bad}").sensed(Read(wanted, PARAMS, 1, 2))
 
 
 async def test_a_hung_sensor_is_given_up_on_and_not_called_again(tmp_path):
     source, threads = sensor(tmp_path, "threading.Event().wait()"), threading.active_count()
     for number, said in ((1, "no answer"), (1, "no answer"), (2, "earlier round")):
         with pytest.raises(WorkFailed, match=said):
-            await source.sensed(Read(terms("sensor", patience=0.01), DUTY, 1, number))
+            await source.sensed(Read(config("sensor", patience=0.01), PARAMS, 1, number))
     assert threading.active_count() <= threads + 1
 
 
 @pytest.mark.parametrize(
-    "share", [pack_share("other", "x", {}), pack_share("n", "old", {}), b"a,b\n"]
+    "share", [pack_shard("other", "x", {}), pack_shard("n", "old", {}), b"a,b\n"]
 )
 def test_the_wrong_file_of_readings_is_refused(tmp_path, share):
     (tmp_path / "share").write_bytes(share)
     with pytest.raises(WorkFailed, match="--readings"):
-        Source("n", LocalFiles(tmp_path / "share")).prepare(terms("table", "x"))
+        Source("n", LocalFiles(tmp_path / "share")).prepare(config("table", "x"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import rootward as api
-from node_agent.names import token
+from node_agent.model.names import token
 from tests.support import ROOTWARD, logged, records, rootward
 
 RUNS = ["simulated", "emulated", "runs/table-bba2db20", "runs/live-888fe97f", "runs/real-769ff6d1"]

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from basestation.planning import latency
-from basestation.planning.baselines import at_random, everywhere
-from basestation.planning.latency import Tree, latencies
+from basestation.planning import evaluate as latency
+from basestation.planning.evaluate import KernelModel, latencies
+from basestation.planning.schedulers.baselines import at_random, everywhere
 from basestation.planning.simulator import simulate_round
 from benchmarks.simpy_model import simpy_latency
-from node_agent.rule import HOLD, RELAY, ROOT
+from node_agent.model.rule import HOLD, RELAY, ROOT
 from tests.models import model_of, models
 from tests.support import MODEL_CASES, REPOSITORY, case_model
 
@@ -37,7 +37,7 @@ def test_pausing_and_growing_change_nothing(shape, monkeypatch):
     plans = [everywhere(model, RELAY), at_random(model, 15)]
     expected = [[simulate_round(model, plan, n).steps for n in (1, 2)] for plan in plans]
     monkeypatch.setattr(latency, "_QUOTA", 7)
-    assert Tree(model).latencies(plans, (1, 2)).tolist() == expected
+    assert KernelModel(model).latencies(plans, (1, 2)).tolist() == expected
 
 
 def test_a_chain_far_deeper_than_the_recursion_limit():
@@ -62,16 +62,17 @@ def test_the_cache_is_used_until_the_rule_is_edited(tmp_path):
     for package in ("node_agent", "basestation"):
         shutil.copytree(REPOSITORY / package, tmp_path / package)
     code = """
-from basestation.planning import kernel, latency
-from basestation.scenario.model import Model
-from basestation.scenario.network import NodeRow, build_network
-from node_agent.rule import Job
+from basestation.planning import kernel
+from basestation.planning import evaluate as latency
+from basestation.planning.model import Model
+from basestation.network.tree import NodeRow, build_network
+from node_agent.model.rule import Job
 model = Model(build_network([NodeRow("a", None, 1, 1, 50)]), Job(100, 1, 200, 100))
 print(*latency.latencies(model, (3,)), len(kernel.run_rounds.stats.cache_hits))
 """
     assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "0"]
     assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "1"]
-    rule = tmp_path / "node_agent/rule.py"
+    rule = tmp_path / "node_agent/model/rule.py"
     rule.write_text(rule.read_text().replace("return max(scaled,", "return max(2 * scaled,"))
     assert _python(code, tmp_path, tmp_path / "cache") == ["100.0", "0"]
 

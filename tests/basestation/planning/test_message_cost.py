@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from basestation.planning.baselines import everywhere
-from basestation.planning.latency import Tree
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.prepared import prepare
 from basestation.planning.replanning import Replanner
+from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.simulator import simulate_round
-from basestation.rounds.setup import prepare
 from basestation.scenario.loading import load_scenario
-from node_agent.rule import HOLD
+from node_agent.model.rule import HOLD
 
 CHAIN = {"nodes": 120, "shape": "chain", "units": 10}
 
@@ -21,10 +21,10 @@ def messages(model, roles):
 
 @pytest.mark.parametrize("scheduler", ["root-only", "all", "hold-all"])
 def test_the_kernel_counts_the_messages_that_agents_send(scheduler):
-    setup = prepare(load_scenario(nodes=40, units=70, timing="real", scheduler=scheduler))
-    tree, plans = Tree(setup.model), [setup.roles]
+    prepared = prepare(load_scenario(nodes=40, units=70, timing="real", scheduler=scheduler))
+    tree, plans = KernelModel(prepared.model), [prepared.roles]
     charge = (tree.costs(plans, [1]) - tree.latencies(plans, [1])).item()
-    assert charge == pytest.approx(110 * messages(setup.model, setup.roles))
+    assert charge == pytest.approx(110 * messages(prepared.model, prepared.roles))
 
 
 @pytest.mark.parametrize("scheduler", ["optimized", "local"])
@@ -40,9 +40,9 @@ def test_only_real_timing_changes_the_plan(scheduler):
 
 
 def test_replanning_does_not_trade_messages_for_model_time():
-    setup = prepare(load_scenario(**CHAIN, timing="real", step_ms=0.001))
-    model, keys = setup.model, setup.scenario.schedule
+    prepared = prepare(load_scenario(**CHAIN, timing="real", step_ms=0.001))
+    model, keys = prepared.model, prepared.scenario.schedule
     free_messages = replace(model, message_steps=0)
-    chatty = Replanner(keys).consider(free_messages, free_messages, setup.roles).roles
-    assert Replanner(keys).consider(model, model, setup.roles) is None
-    assert Replanner(keys).consider(model, model, chatty).roles == setup.roles
+    chatty = Replanner(keys).consider(free_messages, free_messages, prepared.roles).roles
+    assert Replanner(keys).consider(model, model, prepared.roles) is None
+    assert Replanner(keys).consider(model, model, chatty).roles == prepared.roles

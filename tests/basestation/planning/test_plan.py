@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from basestation.planning.outlook import plan
+from basestation.planning.plan import plan
 from basestation.planning.simulator import simulate_round
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput

@@ -3,11 +3,11 @@ from dataclasses import replace
 import pytest
 
 from basestation.planning import replanning
-from basestation.planning.baselines import count_reducers
 from basestation.planning.replanning import Replanner
-from basestation.planning.schedulers import schedule
+from basestation.planning.schedulers.baselines import count_reducers
+from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
-from node_agent.rule import RELAY
+from node_agent.model.rule import RELAY
 from tests.models import mean_latency, model_of
 
 KEYS = ScheduleKeys("optimized")

@@ -7,14 +7,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from basestation.planning.baselines import count_reducers, everywhere
-from basestation.planning.latency import Tree
-from basestation.planning.optimized import optimize
-from basestation.planning.schedulers import schedule
-from basestation.planning.search import search
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.schedulers.baselines import count_reducers, everywhere
+from basestation.planning.schedulers.optimized import optimize
+from basestation.planning.schedulers.registry import schedule
+from basestation.planning.schedulers.search import search
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
-from node_agent.rule import HOLD, REDUCE, RELAY, ROOT
+from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 from tests.models import mean_latency, model_of, models
 from tests.support import REPOSITORY
 
@@ -70,7 +70,7 @@ def test_optimized_is_repeatable_and_never_leans_on_exact_ties():
 @pytest.mark.parametrize(("seed", "budget"), [(1, None), (2, None), (3, 1), (4, 2)])
 def test_small_trees_get_the_best_plan_from_the_search_alone_too(seed, budget):
     model = model_of(nodes=8, units=130, c_spread=2, seed=seed)
-    tree, plans = Tree(model), itertools.product([ROOT], *[range(ROOT)] * 7)
+    tree, plans = KernelModel(model), itertools.product([ROOT], *[range(ROOT)] * 7)
     allowed = [plan for plan in plans if count_reducers(plan) <= (budget or 7)]
     means = dict(zip(allowed, tree.latencies(allowed, range(1, 301)).mean(axis=1), strict=True))
     assert means[optimize(model, budget)] <= 1.02 * min(means.values())
@@ -89,7 +89,7 @@ def test_a_larger_budget_buys_a_faster_plan():
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(models(), st.none() | st.integers(0, 4))
 def test_the_search_gives_valid_plans_for_any_model(model, budget):
-    tree = Tree(model)
+    tree = KernelModel(model)
     plans = search(tree, (-1, -2), budget)
     means = tree.latencies(plans, (-1, -2)).mean(axis=1)
     assert means[0] == pytest.approx(means.min())
@@ -137,8 +137,10 @@ def test_only_optimized_loads_numpy():
     code = """
 import sys
 import basestation.planning.replanning
-from basestation.planning.schedulers import schedule
-from basestation.scenario import generators, keys, model
+from basestation.planning.schedulers.registry import schedule
+from basestation.network import generators
+from basestation.scenario import keys
+from basestation.planning import model
 scenario = keys.Scenario()
 built = model.build_model(scenario, generators.generate(scenario.network, 1))
 for name in ("all", "random", "heuristic", "local"):

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import pytest
 
+from basestation.planning.model import build_model
 from basestation.planning.simulator import simulate_round
 from basestation.reports.api import explain
-from basestation.reports.critical import critical_path
-from basestation.reports.history import load_history
-from basestation.reports.replay import replay_model
-from basestation.reports.telling import explanation_lines
-from basestation.reports.traces import load_trace
-from basestation.scenario.model import build_model
+from basestation.reports.explain.critical_path import critical_path
+from basestation.reports.explain.replay import replay_model
+from basestation.reports.explain.text import explanation_lines
+from basestation.runlog.history import load_history
+from basestation.runlog.traces import load_trace
 from node_agent.errors import BadInput
-from node_agent.rule import ROLE_NAMES
+from node_agent.model.rule import ROLE_NAMES
 from tests.basestation.reports.runs import record, simulated, write_log
 from tests.support import logged, rootward
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from basestation.reports import page as page_module
-from basestation.reports import timelines
 from basestation.reports.api import explain, report
+from basestation.reports.page import html as page_module
+from basestation.reports.page import timelines
 from tests.basestation.reports.runs import AWKWARD, record, simulated, write_log
 from tests.support import needs
 

@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from basestation.reports import logs
 from basestation.reports.api import report
 from basestation.reports.lines import comparison, summary_lines
+from basestation.runlog import schema as logs
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, read_csv, record, simulated, write_log
 from tests.support import records, rootward

@@ -8,10 +8,10 @@ import subprocess
 import pytest
 from rich.console import Console
 
-from basestation.reports import running
-from basestation.reports.board import Beacon, Board
-from basestation.reports.logs import Round
-from basestation.reports.screen import draw
+from basestation.reports.watch import running
+from basestation.reports.watch.board import Beacon, Board
+from basestation.reports.watch.screen import draw
+from basestation.runlog.schema import Round
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, record, simulated
 from tests.support import ROOTWARD, logged, rootward, wait_for

@@ -9,7 +9,7 @@ import msgpack
 import paho.mqtt.client as mqtt
 import pytest
 
-from node_agent.names import token
+from node_agent.model.names import token
 from tests.basestation.rounds.cluster import LIVE, SENSOR, Cluster
 from tests.support import logged, records, rootward, wait_for
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import paho.mqtt.client as mqtt
 from paho.mqtt import publish
 
-from node_agent.names import token
+from node_agent.model.names import token
 from tests.basestation.rounds.cluster import LIVE, SENSOR
 from tests.support import ROOTWARD, logged, needs, rootward, wait_for
 

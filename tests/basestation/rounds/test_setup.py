@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from basestation.rounds.setup import prepare, unpack_setup
+from basestation.planning.prepared import prepare, unpack_run
 from basestation.scenario.keys import KEYS
-from node_agent.sensors import sensor_digest
+from node_agent.readings.sensor import sensor_digest
 from rootward import BadInput, emulate, load_scenario, simulate
 from tests.support import rootward
 
@@ -31,7 +31,7 @@ def files(tmp_path, monkeypatch):
     ],
 )
 def test_a_service_adds_no_sleeps_to_a_live_sensor(keys, service, timing):
-    assert prepare(load_scenario(**SMALL, **keys), service=service).terms.timing == timing
+    assert prepare(load_scenario(**SMALL, **keys), service=service).config.timing == timing
 
 
 def test_the_sensors_code_is_in_the_terms_but_starts_no_new_log():
@@ -39,16 +39,16 @@ def test_the_sensors_code_is_in_the_terms_but_starts_no_new_log():
     old = prepare(scenario)
     Path("s.py").write_text("def read(node):\n    return [2]\n")
     new = prepare(scenario)
-    assert old.terms.dataset != new.terms.dataset == sensor_digest("s.py:read")
+    assert old.config.dataset != new.config.dataset == sensor_digest("s.py:read")
     assert old.fingerprint == new.fingerprint
     Path("packed").write_bytes(new.pack())
     Path("s.py").unlink()
-    assert unpack_setup(Path("packed")).terms == new.terms
+    assert unpack_run(Path("packed")).config == new.config
 
 
 def test_the_sensors_name_is_in_the_terms_but_starts_no_new_log():
     temp, hum = (prepare(load_scenario(**SMALL, sensor=f"s.py:{n}")) for n in ("temp", "hum"))
-    assert temp.terms != hum.terms and temp.fingerprint == hum.fingerprint
+    assert temp.config != hum.config and temp.fingerprint == hum.fingerprint
 
 
 def test_a_live_node_with_no_path_is_missing():
@@ -85,7 +85,7 @@ def test_rows_of_unknown_nodes_are_counted_in_their_round(known, unknown, window
     assert (second["unknown_rows"], second["unknown_nodes"]) == (2, ["=x"])
     assert Path("run/unknown_nodes.csv").read_text() == "node,rows\n'=x,3\n"
     Path("packed").write_bytes(prepare(scenario).pack())
-    assert unpack_setup(Path("packed")).table.unknown.by_round == {2: [2, ["=x"]]}
+    assert unpack_run(Path("packed")).table.unknown.by_round == {2: [2, ["=x"]]}
 
 
 def test_many_unknown_nodes_leave_a_record_small():

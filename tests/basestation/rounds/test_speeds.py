@@ -2,24 +2,24 @@ from dataclasses import replace
 
 import pytest
 
+from basestation.planning.prepared import prepare, unpack_run
 from basestation.planning.simulator import simulate_round
-from basestation.rounds.lag import Spread, packet_lags
-from basestation.rounds.pace import Costs, choose_step_ms
-from basestation.rounds.setup import prepare, unpack_setup
+from basestation.rounds.auto_step import Costs, choose_step_ms
 from basestation.rounds.speeds import Speeds
 from basestation.scenario.loading import load_scenario
-from node_agent.messages import Action, Report
-from node_agent.rule import COMPUTE, TICKS, TRANSMIT
+from emulator.lag import Spread, packet_lags
+from node_agent.model.rule import COMPUTE, TICKS, TRANSMIT, Action
+from node_agent.protocol.messages import NodeTrace
 
-SETUP = prepare(load_scenario(nodes=15, shape="balanced", scheduler="hold-all", jitter=0.5))
-MODEL = SETUP.model
+PREPARED = prepare(load_scenario(nodes=15, shape="balanced", scheduler="hold-all", jitter=0.5))
+MODEL = PREPARED.model
 
 
 def reports(number, slow=1):
     c_n = (4, 4 * slow, *[4] * 13)
     model = replace(MODEL, network=replace(MODEL.network, c_n=c_n))
     return dict(
-        zip(model.network.ids, simulate_round(model, SETUP.roles, number).reports, strict=True)
+        zip(model.network.ids, simulate_round(model, PREPARED.roles, number).reports, strict=True)
     )
 
 
@@ -41,10 +41,10 @@ def test_a_lasting_change_is_measured_and_so_is_the_recovery():
 
 def test_with_real_timing_a_send_ends_at_the_parent():
     model = prepare(load_scenario(nodes=2, scheduler="all")).model
-    root = Report(
+    root = NodeTrace(
         0, 0, 100, [Action(COMPUTE, 0, 800 * TICKS, 200)], [(0, 0, 310 * TICKS, 310 * TICKS)], 0
     )
-    leaf = Report(0, 0, 100, [Action(TRANSMIT, 10 * TICKS, 10 * TICKS, 100)], [], 0)
+    leaf = NodeTrace(0, 0, 100, [Action(TRANSMIT, 10 * TICKS, 10 * TICKS, 100)], [], 0)
     speeds = Speeds(model, "real")
     for number in (1, 2):
         speeds.observe(number, model.network, {"0": root, "1": leaf})
@@ -56,7 +56,7 @@ def test_lag_leaves_out_the_wait_that_pacing_needs():
 
     def report(sends, arrivals):
         actions = [Action(TRANSMIT, start * TICKS, end * TICKS, 1) for start, end in sends]
-        return Report(
+        return NodeTrace(
             0, 0, 1, actions, [(0, seq, 0, at * TICKS) for seq, at in enumerate(arrivals)], 0
         )
 
@@ -79,12 +79,12 @@ def test_percentiles():
 
 @pytest.mark.parametrize("slower", [Costs(0.05, 1e-4), Costs(1e-4, 0.5)])
 def test_a_slower_broker_gets_a_longer_step(slower):
-    rehearsal = simulate_round(MODEL, SETUP.roles)
-    quick = choose_step_ms(MODEL, rehearsal, "paced", Costs(1e-4, 1e-4))
-    assert choose_step_ms(MODEL, rehearsal, "paced", slower) > 10 * quick
+    simulated = simulate_round(MODEL, PREPARED.roles)
+    quick = choose_step_ms(MODEL, simulated, "paced", Costs(1e-4, 1e-4))
+    assert choose_step_ms(MODEL, simulated, "paced", slower) > 10 * quick
 
 
 def test_a_packed_setup_comes_back_the_same(tmp_path):
-    (tmp_path / "setup").write_bytes(SETUP.pack())
-    back = unpack_setup(tmp_path / "setup")
-    assert (back, back.fingerprint) == (SETUP, SETUP.fingerprint)
+    (tmp_path / "setup").write_bytes(PREPARED.pack())
+    back = unpack_run(tmp_path / "setup")
+    assert (back, back.fingerprint) == (PREPARED, PREPARED.fingerprint)

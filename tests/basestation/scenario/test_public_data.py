@@ -2,11 +2,12 @@
 
 import pytest
 
-from basestation.scenario import networks, routing
-from basestation.scenario.inputs import load_inputs
+from basestation.network import loader as networks
+from basestation.network import routing
+from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
-from node_agent.buffer import Chunk
-from node_agent.reducers.folding import Folder
+from node_agent.model.buffer import Chunk
+from node_agent.reducers.aggregator import Aggregator
 from tests.support import REPOSITORY
 
 DATA = REPOSITORY.parent / "shared/data"
@@ -25,7 +26,7 @@ NINUX = {"network": DATA / "topologies/ninux-netjson.json", "root": "172.16.159.
 
 def answer(label=1, **flags):
     inputs = load_inputs(load_scenario(**flags))
-    number, folder = inputs.table.labels.index(label) + 1, Folder(inputs.reducer)
+    number, folder = inputs.table.labels.index(label) + 1, Aggregator(inputs.reducer)
     chunks = [Chunk.raw(rounds.get(number, [])) for rounds in inputs.table.by_node.values()]
     return folder.finish(folder.fold(chunks))
 

@@ -9,8 +9,8 @@ import pytest
 
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario, override
-from emulator.experiments.grid import parse_grid
-from emulator.experiments.sweeping import sweep
+from emulator.experiments.sweep.grid import parse_grid
+from emulator.experiments.sweep.sweep import sweep
 from node_agent.errors import BadInput, RootwardError
 from tests.support import ROOTWARD, needs, rootward
 
@@ -85,7 +85,7 @@ def test_a_dask_cluster_writes_the_same_file(in_process, tmp_path):
 
 def test_a_cluster_that_is_not_there_is_one_line(tmp_path, monkeypatch):
     pytest.importorskip("distributed")
-    monkeypatch.setattr("emulator.experiments.cluster._CONNECT_S", 0.2)
+    monkeypatch.setattr("emulator.experiments.sweep.dask_backend._CONNECT_S", 0.2)
     with socket.socket() as unheard, pytest.raises(RootwardError, match="dask scheduler"):
         unheard.bind(("127.0.0.1", 0))
         sweep(BASE, GRID, tmp_path / "out.csv", dask=f"tcp://127.0.0.1:{unheard.getsockname()[1]}")

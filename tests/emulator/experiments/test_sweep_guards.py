@@ -9,7 +9,7 @@ import pytest
 
 from basestation.scenario.loading import load_scenario, override
 from emulator.experiments.points import make_points, measure
-from emulator.experiments.sweeping import sweep
+from emulator.experiments.sweep.sweep import sweep
 from node_agent.errors import BadInput
 from tests.support import REPOSITORY
 
@@ -106,7 +106,7 @@ def test_a_sweep_does_not_resume_across_an_edit_of_rootward():
     code = "import rootward as r; r.sweep(r.load_scenario(nodes=3, rounds=1, scheduler='all'), "
     again = [sys.executable, "-c", code + "{'c_n': [1]}, 'sweep.csv')"]
     subprocess.run(again, check=True)
-    with Path("node_agent/rule.py").open("a") as source:
+    with Path("node_agent/model/rule.py").open("a") as source:
         source.write("EDITED = True\n")
     assert (
         "another version of Rootward" in subprocess.run(again, capture_output=True).stderr.decode()

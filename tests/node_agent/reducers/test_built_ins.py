@@ -10,24 +10,24 @@ import numpy as np
 import pytest
 from scipy.signal import welch
 
-from node_agent.buffer import Chunk
 from node_agent.errors import BadInput
-from node_agent.messages import Duty, ReducerSpec
-from node_agent.reducer_process import perform
+from node_agent.model.buffer import Chunk
+from node_agent.model.config import NodeParams, ReducerSpec
+from node_agent.model.rule import Job
+from node_agent.model.work import WorkFailed
+from node_agent.readings.synthetic import TONE, synthetic_readings
 from node_agent.reducers import requirements
+from node_agent.reducers.aggregator import Aggregator, is_light
 from node_agent.reducers.catalog import BUILT_INS
-from node_agent.reducers.folding import Folder, is_light
 from node_agent.reducers.limits import LARGEST, check_readings
-from node_agent.rule import Job
-from node_agent.synthetic import TONE, synthetic_readings
-from node_agent.work import WorkFailed
+from node_agent.reducers.process import perform
 
 SEEDS = range(12)
 
 
 def on_a_tree(name, readings, seed=0, **options):
     """Shuffled, cut into packets, and folded a few at a time in a random order."""
-    rng, folder = random.Random(seed), Folder(ReducerSpec(name, options))
+    rng, folder = random.Random(seed), Aggregator(ReducerSpec(name, options))
     rest, chunks = rng.sample(readings, len(readings)), []
     while rest:
         size = rng.randint(1, len(readings) // 8 + 1)
@@ -127,8 +127,8 @@ def test_spectrum_equals_scipys_welch(segment):
 
 @pytest.mark.parametrize("name", BUILT_INS)
 def test_each_reducer_grouped_on_synthetic_readings(name):
-    duty = Duty(Job(100, 1, 200, 100), 1, 1, 80, 0, 1, 5)
-    pairs = synthetic_readings(duty, 1, ReducerSpec(name, {"grouped": True}))
+    params = NodeParams(Job(100, 1, 200, 100), 1, 1, 80, 0, 1, 5)
+    pairs = synthetic_readings(params, 1, ReducerSpec(name, {"grouped": True}))
     result = on_a_tree(name, pairs, grouped=True)
     assert list(result) == ["a", "b", "c", "d"] and len(pairs) == 80
     for group, answer in result.items():
@@ -143,7 +143,7 @@ def test_each_reducer_grouped_on_synthetic_readings(name):
 @pytest.mark.parametrize("name", BUILT_INS)
 def test_a_round_with_no_readings_has_the_usual_fields(name):
     spec = ReducerSpec(name, {})
-    readings = synthetic_readings(Duty(Job(100, 1, 200, 100), 1, 1, 3, 0, 1, 5), 1, spec)
+    readings = synthetic_readings(NodeParams(Job(100, 1, 200, 100), 1, 1, 3, 0, 1, 5), 1, spec)
     empty = on_a_tree(name, [])
     assert empty["count"] == 0 and empty.keys() == on_a_tree(name, readings).keys()
 
@@ -165,7 +165,7 @@ def test_a_round_with_no_readings_has_the_usual_fields(name):
 )
 def test_a_bad_spec_is_refused(name, options):
     with pytest.raises(BadInput):
-        Folder(ReducerSpec(name, options))
+        Aggregator(ReducerSpec(name, options))
 
 
 def test_only_small_work_of_plain_reducers_is_light():
@@ -181,9 +181,9 @@ def test_only_small_work_of_plain_reducers_is_light():
 def test_libraries_load_only_for_the_reducer_that_needs_them():
     code = """if True:
         import sys
-        import node_agent.synthetic, node_agent.reducers.measuring
-        from node_agent.messages import ReducerSpec
-        from node_agent.reducers.folding import Folder
+        import node_agent.readings.synthetic, node_agent.reducers.measuring
+        from node_agent.model.config import ReducerSpec
+        from node_agent.reducers.aggregator import Folder
         for name in ("stats", "histogram", "top-k", "quantiles", "spectrum"):
             Folder(ReducerSpec(name, {}))
             print(name, *sorted({"numpy", "ddsketch", "hyperloglog"} & sys.modules.keys()))

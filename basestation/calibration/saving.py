@@ -1,0 +1,61 @@
+"""Writes a calibrated scenario."""
+
+import logging
+import os
+import zlib
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from basestation.calibration.calibrate import Calibration
+from basestation.common.files import check_output
+from basestation.common.writing import write_text
+from basestation.planning.inputs import input_files
+from basestation.scenario.keys import KEYS, Scenario
+from basestation.scenario.loading import to_tables
+from node_agent.runtime import usercode
+
+log = logging.getLogger("rootward")
+
+
+def check_target(path: Path, scenario: Scenario, source: Path | None, force: bool) -> None:
+    """A file that we wrote may be replaced, unless it has been edited since."""
+    ours = False
+    if path.is_file() and path.stat().st_size < 2**20:
+        first, _, body = path.read_bytes().partition(b"\n")
+        ours = first == _stamp(body)
+    check_output(path, [source, *input_files(scenario)], force or ours)
+
+
+def save(path: Path, calibration: Calibration, remark: str) -> None:
+    """Defaults that nobody chose are left out, and paths are relative to the file."""
+    scenario = calibration.scenario
+    tables, chosen = to_tables(scenario), {*scenario.explicit, *calibration.parameters}
+    for key in KEYS:
+        table: dict[str, Any] = tables.get(key.table, {}) if key.table else tables
+        if (value := table.get(key.name)) is None:
+            continue
+        if value == key.default and key.flags[0] not in chosen:
+            del table[key.name]
+        elif key.name == "file" or (key.code and usercode.is_reference(value)):
+            real = Path(value).parent.resolve() / Path(value).name
+            table[key.name] = os.path.relpath(real, path.parent.resolve())
+    text = tomli_w.dumps({name: value for name, value in tables.items() if value != {}})
+    body = f"# {' '.join(remark.split())}\n{text}".encode()
+    secret = _has_password(scenario.run.broker or "")
+    write_text(path, (_stamp(body) + b"\n" + body).decode(), private=secret)
+    if secret:
+        log.warning(
+            f"{path} holds the broker's password, so only you can read it; "
+            "before you share it, move the password to a [run] password_file"
+        )
+
+
+def _has_password(url: str) -> bool:
+    """Also of a URL that is malformed, since calibration does not use it."""
+    return ":" in url.split("://", 1)[-1].rpartition("@")[0]
+
+
+def _stamp(body: bytes) -> bytes:
+    return f"# Written by rootward calibrate ({zlib.crc32(body):08x})".encode()

@@ -1,0 +1,1 @@
+"""The basestation's commands."""

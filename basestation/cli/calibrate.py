@@ -1,0 +1,124 @@
+import json
+import reprlib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from basestation.cli.options import ScenarioCommand, only_json, scenario_options
+from basestation.scenario.keys import REDUCERS, Scenario
+from node_agent.runtime import usercode
+
+_TIMING = ("c_n", "c_r", "t_n", "c_d", "input", "output", "min_input")
+
+
+class _TakesReducer(ScenarioCommand):
+    """Lets the reducer stand as an argument, beside or in place of the scenario file."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [p for p in self.params if isinstance(p, click.Option) and not p.is_flag]
+        with_value = {name for option in options for name in option.opts}
+        named = [
+            f"--reducer={arg}"
+            if (arg in REDUCERS or usercode.is_reference(arg))
+            and not arg.startswith("-")
+            and before not in with_value
+            else arg
+            for before, arg in zip(["", *args], args, strict=False)
+        ]
+        if files := [arg for arg in named[:1] if arg.endswith(".py")]:
+            raise click.UsageError(f"name the class too, as {files[0]}:Name")
+        return super().parse_args(ctx, named)
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return ["[FILE.py:NAME]", *super().collect_usage_pieces(ctx)]
+
+
+@click.command(
+    "check-reducer",
+    cls=_TakesReducer,
+    epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
+)
+@scenario_options(without=("schedule", "run", "faults", "jitter", "packet", *_TIMING))
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1),
+    default=1e-9,
+    show_default=True,
+    help="Relative difference allowed between two answers.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
+def check_reducer(scenario: Scenario, tolerance: float, as_json: bool) -> None:
+    """Test that grouping, order and msgpack do not change a reducer's answer.
+
+    Uses the scenario's table or sensor, or synthetic readings. Exits with 1 on a counter-example.
+    """
+    from basestation.calibration import check_reducer as checking
+
+    with only_json(as_json):
+        cases, largest, found = checking.check_reducer(scenario, tolerance)
+    name = Path(scenario.job.reducer).name
+    if as_json:
+        example = found and found._asdict()
+        click.echo(json.dumps({"ok": not found, "cases": cases, "counterexample": example}))
+    elif found is None:
+        click.echo(
+            f"{name} passed {cases} cases of up to {largest} readings: grouping and order do not "
+            "change its answer, and its state survives msgpack."
+        )
+    else:
+        click.echo(f"{name} failed: {found.problem}. Counter-example:")
+        click.echo(f"  {found.first}\n    -> {_brief(found.first_answer)}")
+        if found.second:
+            click.echo(f"  {found.second}\n    -> {_brief(found.second_answer)}")
+    click.get_current_context().exit(int(found is not None))
+
+
+def _brief(answer: Any) -> str:
+    if isinstance(answer, str) and answer.startswith("raised ") and answer.isprintable():
+        return answer
+    text = repr(answer)
+    return text if len(text) <= 1000 else reprlib.repr(answer) + " (--json shows all)"
+
+
+@click.command(
+    cls=_TakesReducer,
+    epilog="Example: rootward calibrate scenario.toml --link-rate 250kbit/s --slowdown 40",
+)
+@scenario_options(without=("schedule", "run", "faults", *_TIMING))
+@click.option("--link-rate", required=True, metavar="RATE", help="Of a perfect link: 250kbit/s.")
+@click.option("--slowdown", default=1.0, help="Times slower that a node is than this machine.")
+@click.option("--root-slowdown", default=1.0, help="The same for the root.  [default: 1]")
+@click.option(
+    "--out",
+    type=click.Path(path_type=Path),
+    default="calibrated.toml",
+    show_default=True,
+    help="The scenario to write.",
+)
+@click.option("--force", is_flag=True, help="Replace a file that was written or edited by hand.")
+@click.option("--json", "as_json", is_flag=True, help="Print measurements and keys as JSON.")
+def calibrate(
+    scenario: Scenario,
+    link_rate: str,
+    slowdown: float,
+    root_slowdown: float,
+    out: Path,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Time the reducer here, and write a scenario whose latencies are in seconds."""
+    from basestation.calibration import calibrate as calibration
+    from basestation.calibration import saving
+
+    source = click.get_current_context().params["scenario_file"]
+    saving.check_target(out, scenario, source, force)
+    with only_json(as_json):
+        done = calibration.calibrate(scenario, link_rate, slowdown, root_slowdown)
+    remark = f"Link rate {link_rate}, slowdown {slowdown:g}, root slowdown {root_slowdown:g}."
+    saving.save(out, done, remark)
+    if as_json:
+        click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))
+    else:
+        click.echo(calibration.describe(done))
+        click.echo(f"Wrote {out}; `rootward plan {out}` now answers in seconds.")

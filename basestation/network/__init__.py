@@ -1,0 +1,1 @@
+"""The routing tree, and the files and generators that it comes from."""

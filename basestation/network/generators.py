@@ -1,0 +1,39 @@
+"""Trees made from a seed."""
+
+import random
+from collections import Counter
+
+from basestation.network.tree import Network, NodeRow, build_network
+from basestation.scenario.keys import NetworkKeys
+
+
+def generate(keys: NetworkKeys, seed: int) -> Network:
+    """Nodes are named by the order in which they joined; the root is "0"."""
+    parents = _parents(keys, random.Random(f"tree {seed}"))
+    rng = random.Random(f"speeds {seed}")
+    family = Counter(parents)
+    rows = [NodeRow("0", None, keys.c_n if keys.c_r is None else keys.c_r, keys.t_n, keys.units)]
+    for node, parent in enumerate(parents, start=1):
+        c_n = keys.c_n * keys.c_spread ** rng.uniform(-1, 1)
+        t_n = keys.t_n * keys.t_spread ** rng.uniform(-1, 1)
+        t_n *= 1 + keys.lossy * (family[parent] - 1)
+        rows.append(NodeRow(str(node), str(parent), c_n, t_n, keys.units))
+    return build_network(rows)
+
+
+def _parents(keys: NetworkKeys, rng: random.Random) -> list[int]:
+    """The parent of node 1, of node 2, and so on."""
+    if keys.shape != "random":
+        arity = {"balanced": keys.arity, "chain": 1, "star": keys.nodes}[keys.shape]
+        return [joined // arity for joined in range(keys.nodes - 1)]
+    parents, children, has_room = [], [0] * keys.nodes, [0]
+    for node in range(1, keys.nodes):
+        slot = rng.randrange(len(has_room))
+        parent = has_room[slot]
+        parents.append(parent)
+        children[parent] += 1
+        if children[parent] == keys.arity:
+            has_room[slot] = node
+        else:
+            has_room.append(node)
+    return parents

@@ -1,0 +1,157 @@
+"""A table of nodes and their parents, whose cells override the scenario."""
+
+import json
+import logging
+from difflib import get_close_matches
+from typing import Any
+
+from basestation.common.text import listed, shown
+from basestation.network.tree import MAX_NODES, Network, NodeRow, build_network
+from basestation.scenario import planned
+from basestation.scenario.keys import KEYS, NetworkKeys
+from basestation.tables.cells import as_id, folded, is_missing
+from basestation.tables.columns import Column
+from basestation.tables.reader import Table
+from node_agent.errors import BadInput
+from node_agent.model.rule import HOLD, REDUCE, RELAY
+
+log = logging.getLogger("rootward")
+
+NODE = ("node", "node_id", "id", "mote_id", "mote", "child", "mac", "name", "sensor_id", "sensor")
+PARENT = ("parent", "parent_id", "parent_node")
+OPTIONAL = ("role", "c_n", "t_n", "units", "unreachable", planned.COLUMN)
+
+_ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
+_KEYS = {key.name: key for key in KEYS if key.table == "network"}
+
+
+def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
+    present = {name: at for name in OPTIONAL if (at := table.find(name)) is not None}
+    used = [node_at, parent_at, *present.values()]
+    _check_others(table, used, [name for name in OPTIONAL if name not in present])
+    node, parent, *rest = table.read(used, ids=[node_at])
+    columns = dict(zip(present, rest, strict=True))
+    ids = required_ids(node)
+    parents = _parents(ids, parent)
+    c_n, t_n, units = (_parameter(name, columns, keys, len(ids)) for name in OPTIONAL[1:4])
+    roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
+    c_r = keys.c_n if keys.c_r is None else keys.c_r
+    rows = [
+        NodeRow(
+            ids[i],
+            parents[i],
+            _or(c_n[i], c_r if parents[i] is None else keys.c_n),
+            _or(t_n[i], keys.t_n),
+            _or(units[i], keys.units),
+            roles[i],
+            node.place(i),
+        )
+        for i in range(len(ids))
+    ]
+    if planned.COLUMN in columns:
+        read_planned(columns[planned.COLUMN])
+    root = keys.root
+    if root is not None and root not in ids and None not in parents and root in parents:
+        rows.append(NodeRow(root, None, c_r, keys.t_n, keys.units))
+    network = build_network(rows, _unreachable(columns.get("unreachable"), set(ids)))
+    if root is not None and network.ids[0] not in (root, as_id(root)):
+        raise BadInput(
+            f"{table.path}: its root is {shown(network.ids[0])}, not {shown(root)}; "
+            "drop [network] root, since a node table shows its own"
+        )
+    if keys.c_r not in (None, network.c_n[0]):
+        log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
+    return network
+
+
+def read_planned(column: Column) -> planned.Planned:
+    """We write it in the root's row, but rows get sorted and cells get filled down."""
+    cells = [cell for cell in dict.fromkeys(column.cells) if not is_missing(cell)]
+    if len(cells) > 1:
+        raise column.refuse(cells[1], "another row has other keys; keep one of the two cells")
+    try:
+        return planned.from_cell(cells[0]) if cells else {}
+    except ValueError as error:
+        raise column.refuse(cells[0], str(error)) from None
+
+
+def required_ids(column: Column) -> list[str]:
+    ids = column.ids()
+    if "" in ids:
+        raise BadInput(f"{column.place(ids.index(''))}: {column.name} is empty; give the node's id")
+    if len(ids) > MAX_NODES and len(set(ids)) > MAX_NODES:
+        raise BadInput(f"{column.path}: over the limit of {MAX_NODES:,} nodes; use a part of it")
+    return ids
+
+
+def _or(cell: Any, default: Any) -> Any:
+    return default if cell is None else cell
+
+
+def _check_others(table: Table, used: list[int], absent: list[str]) -> None:
+    others = [name for i, name in enumerate(table.names) if name and i not in used]
+    for name in others:
+        if folded(name) == "cr":
+            raise BadInput(f"{table.path}: no column sets c_r; put it in the root's c_n cell")
+        if close := get_close_matches(name.lower(), absent, n=1, cutoff=0.8):
+            raise BadInput(
+                f"{table.path}: unknown column {shown(name)}; did you mean {close[0]!r}? "
+                "If not, rename or remove it"
+            )
+    if others:
+        log.info(f"{table.path}: not using {listed(others)}")
+
+
+def _parents(ids: list[str], column: Column) -> list[str | None]:
+    """Tools write an empty parent as NA, null or -1. Those are ids only if a node has them."""
+    parents, known = column.ids(), set(ids)
+    if "" in parents:
+        return [parent or None for parent in parents]
+    return [None if p not in known and (is_missing(p) or p == "-1") else p for p in parents]
+
+
+def _parameter(name: str, columns: dict[str, Column], keys: NetworkKeys, rows: int) -> list[Any]:
+    if (column := columns.get(name)) is None:
+        return [None] * rows
+    values = column.numbers(nan_is_empty=False)
+    checked: dict[float | None, Any] = {None: None}
+    for cell, value in zip(column.cells, values, strict=True):
+        if value not in checked:
+            try:
+                checked[value] = _KEYS[name].check(value)
+            except ValueError as error:
+                raise column.refuse(cell, str(error)) from None
+    stated = getattr(keys, name)
+    if stated != _KEYS[name].default and None not in values and stated not in checked:
+        log.warning(
+            f"{column.path}: its {name} column overrides the scenario's {name} = {stated:g}"
+        )
+    return [checked[value] for value in values]
+
+
+def _roles(column: Column, parents: list[str | None]) -> list[int | None]:
+    roles: list[int | None] = []
+    for cell, parent in zip(column.cells, parents, strict=True):
+        word = cell.strip().lower()
+        if word in _ROLES:
+            roles.append(_ROLES[word])
+        elif is_missing(word) or parent is None:
+            roles.append(None)
+        else:
+            raise column.refuse(cell, "use relay, reduce or hold")
+    return roles
+
+
+def _unreachable(column: Column | None, present: set[str]) -> list[str]:
+    """A table that we wrote lists them in one cell, so that their readings stay `missing`."""
+    nodes: list[str] = []
+    for cell in column.cells if column else ():
+        try:
+            more = [] if is_missing(cell) else json.loads(cell)
+        except (ValueError, RecursionError):
+            more = None
+        if not isinstance(more, list) or not all(isinstance(node, str) for node in more):
+            assert column
+            raise column.refuse(cell, 'give a list of ids, as ["5", "9"]')
+        nodes += more
+    return [node for node in nodes if node not in present]

@@ -1,0 +1,71 @@
+"""Nodes' positions and a radio range, as a mesh of perfect links."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from basestation.common.text import shown
+from basestation.network.node_table import required_ids
+from basestation.network.routing import MAX_LINKS, Mesh
+from basestation.tables.columns import Column
+from basestation.tables.reader import Table
+from node_agent.errors import BadInput
+
+_EARTH_METRES = 6_371_008.8
+# A node exactly at the range is within it, whatever rounding does to the distance.
+_SLACK = 1 + 1e-9
+
+
+def read_position_table(
+    table: Table, node_at: int, axes_at: list[int], on_globe: bool, reach: float | None
+) -> Mesh:
+    """`on_globe`: the axes are latitude and longitude, and the range is in metres."""
+    node, *axes = table.read([node_at, *axes_at], ids=[node_at])
+    ids = _unique_ids(node)
+    if len(axes) == 3 and not any(cell.strip() for cell in axes[2].cells):
+        axes.pop()
+    limits = (90, 360) if on_globe else (1e15,) * len(axes)
+    points = np.column_stack([_axis(*each) for each in zip(axes, limits, strict=True)])
+    points = _on_globe(*np.radians(points).T) if on_globe else points
+    tree = KDTree(points)
+    if reach is None:
+        lonely = tree.query(points, k=2)[0][:, 1].max() if len(ids) > 1 else 1
+        raise BadInput(
+            f"{table.path}: positions need a radio range; set [network] range, or --range "
+            f"(at about {lonely:.3g}, every node has a neighbour)"
+        )
+    if tree.count_neighbors(tree, reach * _SLACK) - len(ids) > MAX_LINKS:
+        raise BadInput(
+            f"{table.path}: range {reach:g} gives over {MAX_LINKS // 2:,} links; lower it"
+        )
+    pairs = tree.query_pairs(reach * _SLACK, output_type="ndarray")
+    apart = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
+    length = {}
+    for (a, b), distance in zip(pairs.tolist(), apart.tolist(), strict=True):
+        length[ids[a], ids[b]] = length[ids[b], ids[a]] = distance
+    advice = "; a longer range may connect them"
+    return Mesh(table.path, ids, dict.fromkeys(length, 1.0), length=length, advice=advice)
+
+
+def _unique_ids(column: Column) -> list[str]:
+    first: dict[str, int] = {}
+    for row, node in enumerate(required_ids(column)):
+        if first.setdefault(node, row) != row:
+            raise BadInput(
+                f"{column.place(row)}: node {shown(node)} is already listed on line "
+                f"{column.lines[first[node]]}; give each node one row"
+            )
+    return list(first)
+
+
+def _axis(column: Column, limit: float) -> NDArray[np.float64]:
+    values = column.numbers()
+    for cell, value in zip(column.cells, values, strict=True):
+        if value is None or abs(value) > limit:
+            raise column.refuse(cell, f"give every node a position from {-limit:g} to {limit:g}")
+    return np.array(values, dtype=float)
+
+
+def _on_globe(lat: NDArray[np.float64], lon: NDArray[np.float64]) -> NDArray[np.float64]:
+    directions = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    return np.column_stack([_EARTH_METRES * each for each in directions])

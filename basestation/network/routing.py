@@ -1,0 +1,116 @@
+"""The tree that a collection protocol builds: least expected transmissions toward the root."""
+
+import logging
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import networkx as nx
+
+from basestation.common.text import counted, listed, natural, shown
+from basestation.network.tree import MAX_NODES, Network, NodeRow, build_network
+from basestation.scenario.keys import NetworkKeys
+from basestation.scenario.values import nearest
+from basestation.tables.cells import as_id, lookalikes
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+MAX_LINKS = 2_000_000
+_ROOT_NAMES = ("root", "sink", "base", "basestation", "gateway")
+_CANDIDATES = 10
+
+Link = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """`cost[sender, receiver]` is the expected transmissions of a link that works.
+
+    `silent` nodes were never measured as senders. `length` decides between equally good parents.
+    """
+
+    path: Path
+    nodes: list[str]
+    cost: dict[Link, float]
+    silent: list[str] = field(default_factory=list)
+    length: dict[Link, float] = field(default_factory=dict)
+    advice: str = ""
+
+
+def route(mesh: Mesh, keys: NetworkKeys) -> Network:
+    """The order of the file's rows has no effect on the tree."""
+    if not 0 < len(mesh.nodes) <= MAX_NODES:
+        raise BadInput(f"{mesh.path}: {len(mesh.nodes):,} nodes; give 1 to {MAX_NODES:,}")
+    nodes = sorted(mesh.nodes, key=natural)
+    if alike := lookalikes(nodes):
+        log.warning(
+            f"{mesh.path}: {listed(alike)} are two nodes; if they are one, spell it one way"
+        )
+    rank = {node: i for i, node in enumerate(nodes)}
+    # Reversed, so that one search from the root finds every node's way to it.
+    down = nx.DiGraph()
+    down.add_nodes_from(nodes)
+    down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
+    root = _named_root(mesh, keys.root, down) if keys.root else _evident_root(mesh, down)
+    ways, _ = nx.dijkstra_predecessor_and_distance(down, root)
+    rows = [NodeRow(root, None, keys.c_n if keys.c_r is None else keys.c_r, keys.t_n, keys.units)]
+    for node in nodes:
+        if ways.get(node):
+            *_, parent = min(
+                (mesh.cost[node, to], mesh.length.get((node, to), 0), rank[to], to)
+                for to in ways[node]
+            )
+            t_n = keys.t_n * mesh.cost[node, parent]
+            rows.append(NodeRow(node, parent, keys.c_n, t_n, keys.units))
+    cut_off = [node for node in nodes if node not in ways]
+    if cut_off:
+        log.warning(
+            f"{mesh.path}: going on without {counted(len(cut_off), 'node')} with no path to the "
+            f"root: {listed(cut_off, 30)}{mesh.advice}"
+        )
+    return build_network(rows, cut_off)
+
+
+def _named_root(mesh: Mesh, name: str, down: nx.DiGraph) -> str:
+    for root in (name, as_id(name)):
+        if root in down:
+            return root
+    hint = f"the best connected is {shown(_suggest(down))}"
+    if len(mesh.nodes) <= 10_000 and (close := nearest(name, mesh.nodes)).startswith("did"):
+        hint = close
+    raise BadInput(f"{mesh.path}: the root {shown(name)} is not one of its nodes; {hint}")
+
+
+def _evident_root(mesh: Mesh, down: nx.DiGraph) -> str:
+    named = [node for node in down if node.lower() in _ROOT_NAMES]
+    for candidates, why in ((named, "by its name"), (mesh.silent, "since it alone only receives")):
+        if len(candidates) == 1 and 2 * (len(nx.descendants(down, candidates[0])) + 1) > len(down):
+            log.info(f"{mesh.path}: taking {shown(candidates[0])} as the root, {why}")
+            return str(candidates[0])
+    if len(down) == 1:
+        return mesh.nodes[0]
+    best = _suggest(down)
+    raise BadInput(
+        f"{mesh.path}: which node is the root? Set [network] root, or --root; "
+        f"{shown(best)} is central, and {len(nx.descendants(down, best)):,} of the other "
+        f"{len(down) - 1:,} nodes reach it"
+    )
+
+
+def _suggest(down: nx.DiGraph) -> str:
+    """Of a few likely nodes, the one that most others reach, and at the least cost."""
+    part = max(nx.weakly_connected_components(down), key=len)
+    nodes = [node for node in down if node in part]
+    # The middle of a long shortest path is near the centre.
+    plain = down.to_undirected(as_view=True)
+    end = list(nx.single_source_shortest_path_length(plain, nodes[0]))[-1]
+    other = list(nx.single_source_shortest_path_length(plain, end))[-1]
+    across = nx.shortest_path(plain, end, other)
+    likely = sorted(nodes, key=lambda node: (down.in_degree(node) > 0, -down.out_degree(node)))
+
+    def merit(node: str) -> tuple[int, float]:
+        costs = nx.single_source_dijkstra_path_length(down, node)
+        return len(costs), -sum(costs.values())
+
+    few = _CANDIDATES if down.number_of_edges() < 100_000 else 1
+    return str(max([across[len(across) // 2], *likely[:few]], key=merit))

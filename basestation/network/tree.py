@@ -1,0 +1,132 @@
+"""A routing tree and its nodes' parameters, as plain data."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from node_agent.errors import BadInput
+from node_agent.model.rule import RELAY, ROOT
+
+MAX_NODES = 1_000_000
+
+
+class NodeRow(NamedTuple):
+    """`place` says where the row came from, for error messages."""
+
+    id: str
+    parent: str | None
+    c_n: float
+    t_n: float
+    units: int
+    role: int | None = None
+    place: str = "network"
+
+
+@dataclass(frozen=True)
+class Network:
+    """Columns indexed by node, breadth first: the root is 0, and parents precede children.
+
+    The root's parent is -1, and its c_n is c_r. `roles` are those that a node table gave.
+    `unreachable` names nodes of the user's file that have no path to the root.
+    """
+
+    ids: tuple[str, ...]
+    parent: tuple[int, ...]
+    c_n: tuple[float, ...]
+    t_n: tuple[float, ...]
+    units: tuple[int, ...]
+    roles: tuple[int, ...] | None = None
+    unreachable: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {node: i for i, node in enumerate(self.ids)}
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        children: list[list[int]] = [[] for _ in self.ids]
+        for node in range(1, len(self)):
+            children[self.parent[node]].append(node)
+        return children
+
+    @cached_property
+    def depth(self) -> list[int]:
+        depth = [0] * len(self)
+        for node in range(1, len(self)):
+            depth[node] = depth[self.parent[node]] + 1
+        return depth
+
+    def without(self, absent: Collection[str]) -> "Network":
+        """The tree in which its nearest present ancestor adopts each absent node's children."""
+        if not absent:
+            return self
+        rows, carrier = [], list[str]()
+        for i, node in enumerate(self.ids):
+            parent = carrier[self.parent[i]] if i else None
+            if parent is not None and node in absent:
+                carrier.append(parent)
+            else:
+                carrier.append(node)
+                role = self.roles[i] if self.roles else None
+                rows.append(NodeRow(node, parent, self.c_n[i], self.t_n[i], self.units[i], role))
+        return build_network(rows, self.unreachable)
+
+
+def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> Network:
+    """Check that the rows form one tree. Siblings keep their order; a blank role is `relay`."""
+    by_id: dict[str, NodeRow] = {}
+    below: dict[str | None, list[NodeRow]] = {}
+    for row in rows:
+        if row.id in by_id:
+            raise BadInput(
+                f"{row.place}: node {row.id!r} is already listed at {by_id[row.id].place}; "
+                "give each node one row"
+            )
+        by_id[row.id] = row
+        below.setdefault(row.parent, []).append(row)
+    if not by_id:
+        raise BadInput("the network has no nodes; list at least its root")
+    for row in by_id.values():
+        if row.parent is not None and row.parent not in by_id:
+            raise BadInput(
+                f"{row.place}: unknown parent {row.parent!r} of node {row.id!r}; "
+                "add a row for it, or correct the id"
+            )
+    order = below.get(None, [])
+    if len(order) > 1:
+        raise BadInput(
+            f"{order[1].place}: two roots, {order[0].id!r} and {order[1].id!r}; "
+            "give every node but one a parent"
+        )
+    for row in order:
+        order += below.get(row.id, [])
+    index = {row.id: i for i, row in enumerate(order)}
+    if len(order) < len(by_id):
+        raise _cycle(by_id, next(node for node in by_id if node not in index))
+    given = any(row.role is not None for row in order)
+    return Network(
+        ids=tuple(index),
+        parent=tuple(-1 if row.parent is None else index[row.parent] for row in order),
+        c_n=tuple(row.c_n for row in order),
+        t_n=tuple(row.t_n for row in order),
+        units=tuple(row.units for row in order),
+        roles=(ROOT, *(row.role or RELAY for row in order[1:])) if given else None,
+        unreachable=tuple(unreachable),
+    )
+
+
+def _cycle(by_id: dict[str, NodeRow], node: str) -> BadInput:
+    path: dict[str, int] = {}
+    while node not in path:
+        path[node] = len(path)
+        node = str(by_id[node].parent)
+    loop = [repr(each) for each in [*path, node][path[node] :]]
+    shown = " -> ".join(loop if len(loop) <= 8 else [*loop[:6], "...", loop[-1]])
+    return BadInput(
+        f"{by_id[node].place}: the parents form a cycle, {shown}; "
+        "point one of them toward the root, whose parent is empty"
+    )

@@ -1,0 +1,92 @@
+"""Latencies of many plans on many jitter draws, by the compiled kernel."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from basestation.planning import kernel
+from basestation.planning.kernel import Floats, Ints
+from basestation.planning.model import Model, Roles
+from node_agent.model import rule
+
+Plan = NDArray[np.int8]
+
+# Python sees Ctrl-C after at most this many packets: about a tenth of a second.
+_QUOTA = 5_000_000
+
+
+class KernelModel:
+    """A model in the kernel's arrays. Threads may share one."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        children, node_params = model.network.children, model.node_params
+        self.job: Ints = np.array([*model.job, node_params[0].jitter], np.int64)
+        self.nodes: Ints = np.array(
+            [
+                (len(below), params.compute, params.send, params.units, params.key)
+                for below, params in zip(children, node_params, strict=True)
+            ],
+            np.int64,
+        )
+        order, stack = [], [0]
+        while stack:
+            order.append(stack.pop())
+            stack += children[order[-1]]
+        self.order: Ints = np.array(order[::-1], np.int64)
+
+    @cached_property
+    def load(self) -> Ints:
+        """The units that each subtree starts with."""
+        load, parent = list(self.model.network.units), self.model.network.parent
+        for node in range(len(load) - 1, 0, -1):
+            load[parent[node]] += load[node]
+        return np.array(load, np.int64)
+
+    def packets(self, roles: Roles) -> int:
+        """Roughly how many packets a round takes, which is what simulating it costs."""
+        job, network = self.model.job, self.model.network
+        passing, total = list(network.units), 1
+        for node in range(len(roles) - 1, 0, -1):
+            units = passing[node]
+            if roles[node] != rule.RELAY and units >= job.min_input:
+                units = job.min_input // 2 + rule.reduced_units(units, job.input, job.output)
+            passing[network.parent[node]] += units
+            total += units // job.packet + 1
+        return total
+
+    def seeds(self, rounds: Iterable[int]) -> Ints:
+        return np.array([rule.draw(self.model.seed, number) for number in rounds], np.int64)
+
+    def latencies(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> Floats:
+        """Timesteps, with a row for each plan and a column for each round."""
+        return self._run(plans, rounds)[0]
+
+    def costs(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> Floats:
+        """What planners minimise: the latencies, and the messages, which all share one broker."""
+        steps, messages = self._run(plans, rounds)
+        return steps + self.model.message_steps * messages
+
+    def _run(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> tuple[Floats, Ints]:
+        roles, seeds = np.ascontiguousarray(plans, np.int8), self.seeds(rounds)
+        size = len(self.order)
+        if roles.shape[1:] != (size,) or (roles[:, 0] != rule.ROOT).any():
+            raise ValueError(f"a plan has {size} roles, of which the first is rule.ROOT")
+        if ((roles[:, 1:] < rule.RELAY) | (roles[:, 1:] > rule.HOLD)).any():
+            raise ValueError("each role but the first is rule.RELAY, REDUCE or HOLD")
+        ticks = np.empty((len(roles), len(seeds)), np.int64)
+        messages = np.zeros_like(ticks)
+        rows = np.empty((4 * size + 64, 2), np.int64)
+        starts, progress = np.zeros(size + 1, np.int64), np.zeros(3, np.int64)
+        fixed = (self.job, self.nodes, self.order, roles, seeds, ticks, messages)
+        while (status := kernel.run_rounds(*fixed, rows, starts, progress, _QUOTA)) != kernel.DONE:
+            if status == kernel.FULL:
+                rows = np.concatenate([rows, np.empty_like(rows)])
+        return ticks / rule.TICKS, messages
+
+
+def latencies(model: Model, roles: Roles, rounds: Iterable[int] = (1,)) -> list[float]:
+    """The latency in timesteps of each of those rounds: what a paced run of them takes."""
+    return [float(steps) for steps in KernelModel(model).latencies([roles], rounds)[0]]

@@ -1,0 +1,95 @@
+"""Reads all that a scenario names."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from basestation.network.loader import load_network, planned_for
+from basestation.network.tree import Network
+from basestation.planning.model import Model, build_model
+from basestation.readings.table import Kind, ReadingsTable, read_readings
+from basestation.scenario import jobs, planned
+from basestation.scenario.keys import ReadingsKeys, Scenario
+from node_agent.errors import BadInput
+from node_agent.model.config import ReducerSpec
+from node_agent.reducers.catalog import options_of
+from node_agent.runtime import usercode
+
+__all__ = ["Inputs", "ReadingsTable", "input_files", "load_inputs", "round_sizes"]
+
+_OF_A_FILE = ("columns", "node", "value", "round", "window", "decimal", "dates")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """With a table, the model's `units` are those of a typical round."""
+
+    model: Model
+    reducer: ReducerSpec
+    table: ReadingsTable | None
+
+
+def load_inputs(scenario: Scenario) -> Inputs:
+    keys = scenario.readings
+    _check_source(keys)
+    scheduler = scenario.schedule.scheduler
+    if scenario.schedule.coverage is not None and scheduler not in (None, "random"):
+        logging.getLogger("rootward").warning("[schedule] only `random` uses coverage")
+    planned.check_against(scenario, planned_for(scenario.network))
+    spec = jobs.reducer_spec(scenario)
+    network = load_network(scenario)
+    if keys.file is None:
+        jobs.check_sizes(spec, min(scenario.job.packet, sum(network.units)), 1)
+        return Inputs(build_model(scenario, network), spec, None)
+    reducer = scenario.job.reducer
+    kind: Kind = "either" if reducer == "distinct" else "numbers"
+    segment = options_of(spec)["segment"] if reducer == "spectrum" else None
+    kind = "text" if spec.options.get("text") else kind
+    table = read_readings(keys.file, keys, network, kind, segment)
+    spec = jobs.with_range(spec, _readings(table))
+    groups = len({reading[0] for reading in _readings(table)}) if keys.group else 1
+    jobs.check_sizes(spec, min(scenario.job.packet, max(round_sizes(table).values())), groups)
+    typical, most = _units(network, table)
+    # The checks of a model must hold in every round, not only in a typical one.
+    build_model(scenario, replace(network, units=most))
+    return Inputs(build_model(scenario, replace(network, units=typical)), spec, table)
+
+
+def input_files(scenario: Scenario) -> list[Path]:
+    """The data and code that a scenario names, which no output may replace."""
+    code = (scenario.job.reducer, scenario.schedule.scheduler, scenario.readings.sensor)
+    named = [Path(each.rpartition(":")[0]) for each in code if each and usercode.is_reference(each)]
+    return [path for path in (scenario.network.file, scenario.readings.file, *named) if path]
+
+
+def round_sizes(table: ReadingsTable) -> Counter[int]:
+    sizes = [0] * (len(table.labels) + 1)
+    for rounds in table.by_node.values():
+        for number, readings in rounds.items():
+            sizes[number] += len(readings)
+    return Counter({number: size for number, size in enumerate(sizes) if size})
+
+
+def _check_source(keys: ReadingsKeys) -> None:
+    if keys.file and keys.sensor:
+        raise BadInput("[readings] has both a file and a sensor; keep one of them")
+    if not keys.file and (given := [name for name in _OF_A_FILE if getattr(keys, name)]):
+        fix = "remove it" if keys.sensor else "set [readings] file, or --readings"
+        raise BadInput(f"[readings] {given[0]} describes a file, but none is named; {fix}")
+
+
+def _readings(table: ReadingsTable) -> Iterator[Any]:
+    return (x for rounds in table.by_node.values() for held in rounds.values() for x in held)
+
+
+def _units(network: Network, table: ReadingsTable) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Each node's mean over the rounds, and its most. A node that ever speaks has at least 1."""
+    typical, most = [], []
+    for node in network.ids:
+        sizes = [len(readings) for readings in table.by_node.get(node, {}).values()]
+        typical.append(max(round(sum(sizes) / len(table.labels)), 1) if sizes else 0)
+        most.append(max(sizes, default=0))
+    return tuple(typical), tuple(most)

@@ -1,0 +1,89 @@
+"""All that the timing model needs to know, but for the roles."""
+
+import statistics
+from dataclasses import dataclass
+from functools import cached_property
+
+from basestation.network.tree import Network
+from basestation.scenario.keys import RunKeys, Scenario
+from node_agent.errors import BadInput
+from node_agent.model import rule
+from node_agent.model.config import NodeParams
+from node_agent.model.names import node_key
+
+# One of rule.RELAY, REDUCE and HOLD for each node of a network; the first is rule.ROOT.
+Roles = tuple[int, ...]
+
+# A message's headers are about as long as ten readings, and the agents and the broker spend about
+# 0.1 ms on it. With no step to convert that by, it is taken for the sending of a hundred readings.
+_HEADER_UNITS, _HANDLING_MS, _HANDLING_UNITS = 10, 0.1, 100
+
+
+@dataclass(frozen=True)
+class Model:
+    """`message_steps` is what planners charge for each message. It is no part of the rule."""
+
+    network: Network
+    job: rule.Job
+    c_d: float = 1.0
+    jitter: float = 0.0
+    seed: int = 1
+    message_steps: float = 0.0
+
+    @cached_property
+    def node_params(self) -> list[NodeParams]:
+        """Each node's parameters in the integers that agents and simulators work with."""
+        net, jitter = self.network, round(self.jitter * rule.JITTER_ONE)
+        return [
+            NodeParams(
+                self.job,
+                round(c_n * self.c_d * rule.TICKS),
+                max(1, round(t_n * rule.TICKS)),
+                units,
+                jitter,
+                self.seed,
+                node_key(node),
+                min(round(self.message_steps * rule.TICKS), 2**62),
+            )
+            for node, c_n, t_n, units in zip(net.ids, net.c_n, net.t_n, net.units, strict=True)
+        ]
+
+
+def build_model(scenario: Scenario, network: Network) -> Model:
+    keys = scenario.job
+    job = rule.Job(keys.input, keys.output, keys.min_input, keys.packet)
+    if (left := rule.reduced_units(job.min_input, job.input, job.output)) >= job.min_input:
+        raise BadInput(
+            f"[job] a reduce turns min_input = {job.min_input} units into {left}, so it would "
+            "never end; raise min_input or input, or lower output"
+        )
+    if (units := sum(network.units)) > rule.MAX_UNITS:
+        raise BadInput(
+            f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
+            "lower units or nodes"
+        )
+    # Model time must fit 63 bits. At worst, all reduces run one after another on the slowest
+    # node, all that is ever sent crosses the slowest link, and each hop of a path adds a packet
+    # and what a node may hold back. That is doubled, for a margin.
+    path = [0.0] * len(network)
+    for node in range(1, len(network)):
+        path[node] = path[network.parent[node]] + network.t_n[node]
+    handled = units * (1 + job.min_input / (job.min_input - left))
+    slowest = max(network.c_n) * keys.c_d + max(network.t_n)
+    steps = 2 * (handled * slowest + min(units, job.packet + job.min_input) * max(path))
+    if steps * (1 + scenario.network.jitter) * rule.TICKS >= 2**63:
+        raise BadInput(
+            f"[network] a round could take {steps:.2g} timesteps, over the limit of "
+            f"{2**63 / rule.TICKS:.2g}; scale c_n and t_n down, and step_ms up"
+        )
+    jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
+    return Model(network, job, keys.c_d, jitter, scenario.seed, message)
+
+
+def _message_steps(run: RunKeys, network: Network) -> float:
+    """The other timings choose a step in which a message's cost disappears."""
+    if run.timing != "real" or len(network) == 1:
+        return 0.0
+    t_n = statistics.median(network.t_n[1:])
+    handling = _HANDLING_MS / run.step_ms if run.step_ms else _HANDLING_UNITS * t_n
+    return _HEADER_UNITS * t_n + handling

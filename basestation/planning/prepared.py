@@ -1,0 +1,198 @@
+"""A scenario with its files read and its roles chosen: all that running rounds takes."""
+
+import hashlib
+import logging
+import math
+from collections.abc import Collection
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from basestation.common.text import counted
+from basestation.network.tree import Network
+from basestation.planning.apart import schedule_apart
+from basestation.planning.inputs import ReadingsTable, load_inputs
+from basestation.planning.model import Model, Roles, build_model
+from basestation.planning.schedulers.registry import scheduler_name
+from basestation.readings.unknown import UnknownRows
+from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import as_service, from_tables, to_tables
+from node_agent.errors import BadInput
+from node_agent.model.config import ReducerSpec, RunConfig, SourceKind
+from node_agent.mqtt.broker import Broker, parse_broker
+from node_agent.readings.sensor import sensor_digest
+from node_agent.readings.source import pack_shard
+from node_agent.runtime import usercode
+
+log = logging.getLogger("rootward")
+
+_DEFAULT_ROUNDS = 3
+_PRIVATE_BROKERS = ("mosquitto", "amqtt")
+
+
+@dataclass(frozen=True)
+class PreparedRun:
+    """The scenario's `scheduler` is resolved to a name. `sensor_digest` is of its sensor."""
+
+    scenario: Scenario
+    model: Model
+    roles: Roles
+    reducer: ReducerSpec
+    table: ReadingsTable | None
+    sensor_digest: str = ""
+
+    @cached_property
+    def config(self) -> RunConfig:
+        run, sensor = self.scenario.run, self.scenario.readings.sensor
+        source: SourceKind = "table" if self.table else "sensor" if sensor else "synthetic"
+        table = self.table
+        dataset = _digest([table.labels, table.by_node]) if table else self.sensor_digest
+        max_message = round(run.max_message_kb * 1000)
+        return RunConfig(run.timing, self.reducer, source, dataset, run.patience, max_message)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for setups whose rounds belong in one log."""
+        model, config = self.model, self.config
+        # Stored logs are known by this hash, so what goes into it cannot change.
+        dataset = config.dataset if self.table else ""
+        return _digest(
+            [
+                astuple(model.network),
+                model.job,
+                model.c_d,
+                model.jitter,
+                model.seed,
+                self.roles,
+                (config.timing, config.reducer, config.source, dataset, 0),
+            ]
+        )
+
+    @property
+    def own_reducer(self) -> str | None:
+        reducer = self.scenario.job.reducer
+        return reducer if usercode.is_reference(reducer) else None
+
+    def rounds(self, service: bool = False) -> float:
+        asked = self.scenario.run.rounds
+        if self.table:
+            return min(asked or math.inf, len(self.table.labels))
+        return asked or (math.inf if service else _DEFAULT_ROUNDS)
+
+    def label(self, number: int) -> int | float | str:
+        return self.table.labels[number - 1] if self.table else number
+
+    def counts(self, number: int) -> dict[str, int] | None:
+        """The readings of each node in a round, unreachable ones too. None with a live sensor."""
+        network = self.model.network
+        if self.table:
+            by_node = self.table.by_node
+            nodes = (*network.ids, *network.unreachable)
+            return {node: len(by_node.get(node, {}).get(number, ())) for node in nodes}
+        if self.scenario.readings.sensor:
+            return None
+        # Synthetic readings are made only in the tree, so none is lost outside it.
+        cut_off = dict.fromkeys(network.unreachable, 0)
+        return dict(zip(network.ids, network.units, strict=True)) | cut_off
+
+    def shard(self, node: str) -> bytes:
+        """The file of readings that this node's agent needs."""
+        assert self.table is not None
+        return pack_shard(node, self.config.dataset, self.table.by_node.get(node, {}))
+
+    def pack(self) -> bytes:
+        """For a host that is to run rounds without the libraries that read files and plan."""
+        table = self.table and (self.table.labels, self.table.by_node, self.table.unknown)
+        parts = to_tables(self.scenario), astuple(self.model.network), self.roles, self.reducer
+        packed: bytes = msgpack.packb((*parts, table, self.sensor_digest))
+        return packed
+
+
+def prepare(
+    scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False
+) -> PreparedRun:
+    """A `service` should then pass its existing logs to `resuming`."""
+    scenario = as_service(scenario) if service else scenario
+    inputs = load_inputs(scenario)
+    if (nodes := len(inputs.model.network)) > max_nodes:
+        raise BadInput(
+            f"[network] {nodes:,} agents is over the limit of {max_nodes:,}; use `simulate`"
+        )
+    if inputs.table and (asked := scenario.run.rounds or 0) > (held := len(inputs.table.labels)):
+        log.warning(
+            f"[run] rounds is {asked:,}, but {scenario.readings.file} has only "
+            f"{counted(held, 'round')}; the run ends there"
+        )
+    sensor = scenario.readings.sensor
+    digest = sensor_digest(sensor) if sensor else ""
+    keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
+    roles = schedule_apart(inputs.model, keys)
+    scenario = replace(scenario, schedule=keys)
+    return PreparedRun(scenario, inputs.model, roles, inputs.reducer, inputs.table, digest)
+
+
+def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
+    """The setup with which to go on, given the fingerprints of the logs that exist.
+
+    A stored log of the same scenario may have paced timing where the default is real, or a plan
+    that counts no cost for a message. It goes on as it began, so that its rounds stay comparable.
+    """
+    scenario, model = prepared.scenario, prepared.model
+    if not logs or prepared.fingerprint in logs or scenario.run.timing != "real":
+        return prepared
+    if scenario.readings.sensor and "timing" not in scenario.explicit:
+        scenario = replace(scenario, run=replace(scenario.run, timing="paced"))
+    model = replace(model, message_steps=0.0)
+    roles = schedule_apart(model, scenario.schedule)
+    begun = replace(prepared, scenario=scenario, model=model, roles=roles)
+    if begun.fingerprint not in logs:
+        return prepared
+    paced = scenario.run.timing == "paced"
+    log.warning(
+        "the log goes on as it began, with %s; a new log would have %s",
+        "paced timing" if paced else "a plan that counts no cost for a message",
+        "real timing, without the model's sleeps" if paced else "one that does",
+    )
+    return begun
+
+
+def unpack_run(path: Path) -> PreparedRun:
+    try:
+        tables, columns, roles, reducer, table, digest = msgpack.unpackb(
+            path.read_bytes(), strict_map_key=False
+        )
+    except (ValueError, TypeError, msgpack.UnpackException):
+        raise BadInput(f"{path} is not a packed setup; run `rootward deploy up` again") from None
+    scenario = from_tables(tables, str(path), path.parent)
+    fields: list[Any] = [column if column is None else tuple(column) for column in columns]
+    model = build_model(scenario, Network(*fields))
+    if table:
+        labels, by_node, unknown = table
+        table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown))
+    return PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, digest)
+
+
+def with_units(model: Model, counts: dict[str, int] | None) -> Model:
+    """The model of one round."""
+    network = model.network
+    units = tuple(counts[node] for node in network.ids) if counts else network.units
+    return (
+        model if units == network.units else replace(model, network=replace(network, units=units))
+    )
+
+
+def broker_of(scenario: Scenario) -> Broker | None:
+    run = scenario.run
+    access = run.username, run.password_file, run.ca_file, run.cert_file, run.key_file
+    if run.broker is not None and run.broker not in _PRIVATE_BROKERS:
+        return parse_broker(run.broker, *access)
+    if any(access):
+        raise BadInput("[run] has credentials for a broker, but no broker; give its URL too")
+    return None
+
+
+def _digest(data: Any) -> str:
+    return hashlib.sha256(msgpack.packb(data)).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""The schedulers, which choose each node's role. `registry` lists them."""

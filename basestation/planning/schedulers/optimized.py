@@ -1,0 +1,87 @@
+"""The central scheduler: search on some jitter draws, then pick among finalists on others."""
+
+import itertools
+import math
+from dataclasses import replace
+
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.model import Model, Roles
+from basestation.planning.schedulers.baselines import count_reducers, everywhere
+from basestation.planning.schedulers.refining import climb, even_shares
+from basestation.planning.schedulers.search import search
+from node_agent.model import rule
+from node_agent.scheduler.pareto import LEAST_JITTER, useful_roles
+
+# Runs count their rounds from 1, so none of them meets these draws.
+_SEARCH_ROUNDS = range(-1, -257, -1)
+_CLIMB_ROUNDS = range(-301, -313, -1)
+_FINAL_ROUNDS = range(-2001, -4001, -1)
+
+# Where every plan is tried: draws in each heat, and plans that go on from it.
+_HEATS = ((8, 2000), (48, 300), (256, 40))
+
+# Packets to simulate in trying every plan, and in one ranking.
+_EXHAUSTIVE_EFFORT, _RANKING_EFFORT = 30_000_000, 15_000_000
+
+
+def optimize(model: Model, budget: int | None = None) -> Roles:
+    """The plan of least mean cost that the search finds, with at most `budget` reducers."""
+    if budget == 0 or len(model.network) == 1:
+        return everywhere(model, rule.RELAY)
+    tree = KernelModel(with_least_jitter(model))
+    if plans := _within(_every_plan(tree), budget):
+        for draws, kept in _HEATS:
+            plans = _ranked(tree, plans, _SEARCH_ROUNDS[:draws])[:kept]
+        return _best(tree, plans)
+    plan = _searched(tree, None)
+    return plan if _within([plan], budget) else _searched(tree, budget)
+
+
+def with_least_jitter(model: Model) -> Model:
+    return model if model.jitter >= LEAST_JITTER else replace(model, jitter=LEAST_JITTER)
+
+
+def _every_plan(tree: KernelModel) -> list[Roles]:
+    """Empty if they are too many to try."""
+    model = tree.model
+    nodes = zip(model.node_params, tree.load.tolist(), model.network.children, strict=True)
+    roles = [useful_roles(params, load, not children) for params, load, children in nodes][1:]
+    each = _HEATS[0][0] * tree.packets(everywhere(model, rule.RELAY))
+    if sum(math.log(len(useful)) for useful in roles) > math.log(_EXHAUSTIVE_EFFORT / each):
+        return []
+    return list(itertools.product([rule.ROOT], *roles))
+
+
+def _searched(tree: KernelModel, budget: int | None) -> Roles:
+    model = tree.model
+    size = len(model.network) + int(tree.load[0]) // model.job.packet
+    # Under a budget, more options are worth more than more draws.
+    draws = min(max(4, 200_000 // size), 32) if budget is None else 4
+    plans = search(tree, _SEARCH_ROUNDS[:draws], budget)
+    plans += (everywhere(model, role) for role in (rule.HOLD, rule.REDUCE, rule.RELAY))
+    if budget is not None:
+        plans += (even_shares(tree, role, budget) for role in (rule.HOLD, rule.REDUCE))
+    best = _best(tree, _within(plans, budget))
+    return _best(tree, [best, climb(tree, best, _CLIMB_ROUNDS, budget)])
+
+
+def _within(plans: list[Roles], budget: int | None) -> list[Roles]:
+    return [plan for plan in plans if budget is None or count_reducers(plan) <= budget]
+
+
+def _best(tree: KernelModel, plans: list[Roles]) -> Roles:
+    """Judged on fresh draws. A plan far too costly to simulate drops out."""
+    costs = {plan: tree.packets(plan) for plan in plans}
+    limit = max(_RANKING_EFFORT, 2 * min(costs.values()))
+    plans = [plan for plan, cost in costs.items() if cost <= limit]
+    if len(plans) == 1:
+        return plans[0]
+    effort = min(_RANKING_EFFORT, 200_000 * len(tree.order))
+    draws = max(2, effort // sum(map(costs.__getitem__, plans)))
+    return _ranked(tree, plans, _FINAL_ROUNDS[:draws])[0]
+
+
+def _ranked(tree: KernelModel, plans: list[Roles], rounds: range) -> list[Roles]:
+    """Of equal plans, the one with fewer reducers comes first."""
+    means = tree.costs(plans, rounds).mean(axis=1).tolist()
+    return [plan for *_, plan in sorted(zip(means, map(count_reducers, plans), plans, strict=True))]

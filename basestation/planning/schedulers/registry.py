@@ -1,0 +1,77 @@
+"""Who reduces: from a scheduler's name to the roles.
+
+Only `optimized` loads NumPy and Numba, so a Pi can be the basestation with any other.
+"""
+
+from basestation.planning.model import Model, Roles
+from basestation.planning.schedulers import baselines
+from basestation.planning.schedulers.custom import run_scheduler
+from basestation.scenario.keys import ScheduleKeys
+from node_agent.errors import BadInput
+from node_agent.model.rule import HOLD, REDUCE, RELAY
+from node_agent.scheduler import distributed as local
+
+DEFAULT_COVERAGE = 0.5
+
+_EVERYWHERE = {"root-only": RELAY, "all": REDUCE, "hold-all": HOLD}
+
+
+def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
+    if keys.scheduler is not None:
+        return keys.scheduler
+    if keys.coverage is not None:
+        return "random"
+    return "given" if model.network.roles else "optimized"
+
+
+def schedule(model: Model, keys: ScheduleKeys) -> Roles:
+    """The same model and keys always give the same roles. A plan over budget is refused."""
+    name = scheduler_name(keys, model)
+    roles = _roles(name, model, keys)
+    if keys.budget is not None and (count := baselines.count_reducers(roles)) > keys.budget:
+        raise BadInput(
+            f"[schedule] `{name}` lets {count} nodes reduce, over the budget of {keys.budget}; "
+            "raise the budget, or use `optimized`, which plans within one"
+        )
+    return roles
+
+
+def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
+    if name in _EVERYWHERE:
+        return baselines.everywhere(model, _EVERYWHERE[name])
+    if name == "random":
+        return baselines.at_random(model, _random_count(len(model.network) - 1, keys))
+    if name == "given":
+        if model.network.roles is None:
+            raise BadInput("[schedule] `given` needs a node table with a role column; add one")
+        return model.network.roles
+    if name == "heuristic":
+        return baselines.heuristic(model)
+    if name == "local":
+        return _negotiate(model)
+    if name == "optimized":
+        from basestation.planning.schedulers.optimized import optimize
+
+        return optimize(model, keys.budget)
+    return run_scheduler(name, model)
+
+
+def _random_count(others: int, keys: ScheduleKeys) -> int:
+    if keys.coverage is not None:
+        return round(keys.coverage * others)
+    return min(round(DEFAULT_COVERAGE * others), others if keys.budget is None else keys.budget)
+
+
+def _negotiate(model: Model) -> Roles:
+    """The roles that agents reach among themselves, by the functions that they run."""
+    children, node_params = model.network.children, model.node_params
+    summaries: dict[int, list[float]] = {}
+    for node in range(len(node_params) - 1, 0, -1):
+        summaries[node] = local.summarize(node_params[node], [summaries[c] for c in children[node]])
+    roles, advice = [], dict[int, list[float]]()
+    for node, params in enumerate(node_params):
+        below = [summaries.pop(child) for child in children[node]]
+        role, told = local.choose(params, advice.pop(node, None), below)
+        roles.append(role)
+        advice.update(zip(children[node], told, strict=True))
+    return tuple(roles)

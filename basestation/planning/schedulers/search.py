@@ -1,0 +1,195 @@
+"""Dynamic programming over the tree, which yields a few good plans.
+
+From the leaves up, each node tries its roles on combinations of its children's options, on every
+draw, and keeps the best few as its own options (see node_agent/scheduler/pareto.py). The effort is
+counted in packets, never in seconds, so the same model always gives the same plans.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from basestation.planning import kernel
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.kernel import Floats, Ints
+from basestation.planning.model import Roles
+from node_agent.model import rule
+from node_agent.scheduler.pareto import (
+    EARLY_SHARE,
+    Merit,
+    best_few,
+    combinations,
+    snapshots,
+    useful_roles,
+)
+
+# Packets to simulate in a whole search, and at one node.
+_EFFORT, _NODE_EFFORT = 150_000_000, 4_000_000
+_MOST_OPTIONS, _FEWEST_OPTIONS = 32, 3
+_FINALISTS = 12
+# A parent waits for the slowest child, so a finish that varies counts as a later one.
+_CAUTION = 0.5
+
+T = TypeVar("T")
+
+
+class _Offer(NamedTuple):
+    """The stream of option o on draw d is rows[starts[o * draws + d] :], up to the next start.
+
+    `messages` is the mean number that each option's whole subtree sends.
+    """
+
+    merits: list[Merit]
+    messages: Floats
+    rows: Ints
+    starts: Ints
+
+
+def search(tree: KernelModel, rounds: Sequence[int], budget: int | None = None) -> list[Roles]:
+    """The plans that did best on those rounds' draws, each with at most `budget` reducers."""
+    return _Search(tree, rounds, budget).run()
+
+
+class _Search:
+    def __init__(self, tree: KernelModel, rounds: Sequence[int], budget: int | None) -> None:
+        self.tree, self.seeds, self.budget = tree, tree.seeds(rounds), budget
+        self.children = tree.model.network.children
+        self.rows: Ints = np.empty((1024, 2), np.int64)
+        # Half of the effort is shared evenly, and half goes where most data passes.
+        share = (1 / len(tree.load) + tree.load / max(1, tree.load.sum())) / 2
+        self.effort: list[float] = np.minimum(_EFFORT * share, _NODE_EFFORT).tolist()
+
+    def run(self) -> list[Roles]:
+        offers: dict[int, _Offer] = {}
+        kept: dict[int, Ints] = {}
+        for node in self.tree.order.tolist():
+            offers[node], kept[node] = self._offer(node, [*map(offers.pop, self.children[node])])
+        roles = np.empty((len(self.children), len(kept[0])), np.int8)
+        taken = {0: np.arange(len(kept[0]))}
+        for node, children in enumerate(self.children):
+            roles[node], *picks = kept.pop(node)[taken.pop(node)].T
+            taken.update(zip(children, picks, strict=True))
+        return [tuple(plan) for plan in roles.T.tolist()]
+
+    def _offer(self, node: int, below: list[_Offer]) -> tuple[_Offer, Ints]:
+        """The node's options, and for each its role and its children's options."""
+        pool = _pool(below)
+        firsts = np.cumsum([0, 0, *(len(offer.merits) for offer in below)])[:-1]
+        choices, reducers = self._choices(node, below)
+        keep_all = len(choices) == 1
+        figures, starts = self._run(node, choices + firsts, pool, keep_all)
+        finish, spread, units, arrival, messages = figures.T
+        messages = messages + pool.messages[(choices + firsts)[:, 1:]].sum(axis=1)
+        charge = messages * (self.tree.model.message_steps * rule.TICKS)
+        early = (1 - EARLY_SHARE) * (finish + _CAUTION * spread) + EARLY_SHARE * arrival
+        columns = ((early if node else finish) + charge).tolist(), units.tolist(), reducers.tolist()
+        merits = list(map(Merit, *columns))
+        if not keep_all:
+            best = self._best(node, merits)
+            choices, merits, messages = choices[best], [merits[i] for i in best], messages[best]
+            _, starts = self._run(node, choices + firsts, pool, True)
+        return _Offer(merits, messages, self.rows[: starts[-1]].copy(), starts), choices
+
+    def _choices(self, node: int, below: list[_Offer]) -> tuple[Ints, Ints]:
+        params, load = self.tree.model.node_params[node], int(self.tree.load[node])
+        roles = useful_roles(params, load, not below) if node else (rule.ROOT,)
+        merits = [offer.merits for offer in below]
+        packets = sum(len(offer.rows) / len(offer.merits) for offer in below)
+        packets += (2 + params.units / params.job.packet) * len(self.seeds)
+        most = int(min(max(self.effort[node] / packets / len(roles), 4), _MOST_OPTIONS**2))
+        picks = combinations(merits, most)
+        if self.budget is not None:
+            for allowed in {self.budget, self._fair_share(node)}:
+                picks += _by_spending(merits, allowed, max(2, most // 8))
+        counts = [sum(each[o].reducers for each, o in zip(merits, p, strict=True)) for p in picks]
+        choices = np.empty((len(roles), len(picks), 1 + len(below)), np.int64)
+        choices[:, :, 0], choices[:, :, 1:] = np.array(roles)[:, None], picks
+        reducers = np.add.outer([role in (rule.REDUCE, rule.HOLD) for role in roles], counts)
+        allowed_here = reducers <= (math.inf if self.budget is None else self.budget)
+        return choices[allowed_here], reducers[allowed_here]
+
+    def _best(self, node: int, merits: list[Merit]) -> list[int]:
+        if node == 0:
+            different = {merit.lateness: i for merit, i in sorted(_numbered(merits), reverse=True)}
+            return list(different.values())[::-1][:_FINALISTS]
+        packet = self.tree.model.job.packet
+        # The parent's effort sets how many options it can use, and how long their streams may be.
+        affordable = self.effort[self.tree.model.network.parent[node]] / len(self.seeds)
+        most = int(min(max(math.sqrt(affordable / 24), _FEWEST_OPTIONS), _MOST_OPTIONS))
+        longest = max(affordable / 8, 16) * packet
+        caps = [math.inf] if self.budget is None else self._caps(node, merits)
+        rankings = []
+        for cap in caps:
+            among = [i for i, merit in enumerate(merits) if merit.reducers <= cap]
+            shortest = min((merits[i].units for i in among), default=0)
+            limit = max(longest, 2 * shortest) if cap == caps[0] else longest
+            among = [i for i in among if merits[i].units <= limit]
+            rankings.append(best_few(merits, among, max(2, 2 * most // (len(caps) + 1)), packet))
+        by_need = sorted(
+            (rank, n, i) for n, each in enumerate(rankings) for i, rank in _numbered(each)
+        )
+        return list(dict.fromkeys(i for _, _, i in by_need))[: 2 * most]
+
+    def _fair_share(self, node: int) -> int:
+        """Children's shares add up to no more than their parent's, so one can always be met."""
+        assert self.budget is not None
+        return self.budget * int(self.tree.load[node]) // max(1, int(self.tree.load[0]))
+
+    def _caps(self, node: int, merits: list[Merit]) -> list[float]:
+        """Numbers of reducers to keep options for: the fair share first, and fewer further off."""
+        fair, counts = self._fair_share(node), [merit.reducers for merit in merits]
+        offsets = (sign * step for step in (1, 2, 3, 5, 8, 16, 64, 10**6) for sign in (1, -1))
+        low, high = min(counts), max(counts)
+        return list(dict.fromkeys(min(max(fair + offset, low), high) for offset in (0, *offsets)))
+
+    def _run(self, node: int, choices: Ints, pool: _Offer, keep: bool) -> tuple[Floats, Ints]:
+        figures = np.empty((len(choices), 5))
+        starts = np.zeros(1 + keep * len(choices) * len(self.seeds), np.int64)
+        fixed = (self.tree.job, self.tree.nodes[node], choices, self.seeds, pool.rows, pool.starts)
+        while kernel.run_choices(*fixed, self.rows, starts, figures, keep) == kernel.FULL:
+            self.rows = np.empty((4 * len(self.rows), 2), np.int64)
+        return figures, starts
+
+
+def _numbered(items: Sequence[T]) -> Iterator[tuple[T, int]]:
+    return zip(items, range(len(items)), strict=True)
+
+
+def _pool(offers: list[_Offer]) -> _Offer:
+    """Several children's options as one offer, numbered on from child to child."""
+    starts = [np.zeros(1, np.int64)]
+    for offer in offers:
+        starts.append(offer.starts[1:] + starts[-1][-1])
+    rows = np.concatenate([np.empty((0, 2), np.int64), *(offer.rows for offer in offers)])
+    messages = np.concatenate([np.empty(0), *(offer.messages for offer in offers)])
+    return _Offer([], messages, rows, np.concatenate(starts))
+
+
+def _by_spending(children: list[list[Merit]], budget: int, most: int) -> list[tuple[int, ...]]:
+    """Picks that start from the fewest reducers, and spend where one saves the most."""
+    ladders = [
+        sorted(range(len(each)), key=[(m.reducers, m.units, m.lateness) for m in each].__getitem__)
+        for each in children
+    ]
+    start = [ladder[0] for ladder in ladders]
+    picks = []
+    for field in range(2):
+        now, steps = [each[o] for each, o in zip(children, start, strict=True)], []
+        left = budget - sum(merit.reducers for merit in now)
+        worst_first = [(-merit[field], child) for child, merit in enumerate(now)]
+        heapq.heapify(worst_first)
+        while worst_first:
+            child = heapq.heappop(worst_first)[1]
+            better = (o for o in ladders[child] if children[child][o][field] < now[child][field])
+            if (option := next(better, None)) is None:
+                continue
+            merit = children[child][option]
+            if (cost := merit.reducers - now[child].reducers) <= left:
+                left, now[child] = left - cost, merit
+                steps.append((child, option))
+                heapq.heappush(worst_first, (-merit[field], child))
+        picks += snapshots(start, steps, most)
+    return picks

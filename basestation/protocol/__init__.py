@@ -1,0 +1,1 @@
+"""The basestation's side of the protocol. Free of I/O."""

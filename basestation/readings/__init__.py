@@ -1,0 +1,1 @@
+"""Tables of readings, divided among nodes and rounds."""

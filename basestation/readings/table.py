@@ -1,0 +1,211 @@
+"""A table of readings, as what each node holds in each round."""
+
+import gc
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from itertools import repeat
+from pathlib import Path
+from typing import Any, Literal
+
+from basestation.common.text import counted, listed, shown
+from basestation.network.node_table import NODE
+from basestation.network.tree import Network
+from basestation.readings.owners import known_rows
+from basestation.readings.partition import ByNode, cut_windows, deal
+from basestation.readings.rounds import Label, assign_rounds
+from basestation.readings.unknown import UnknownRows, count_unknown
+from basestation.scenario.keys import ReadingsKeys
+from basestation.tables import cells, times
+from basestation.tables.cells import as_id, is_missing
+from basestation.tables.columns import Column
+from basestation.tables.reader import Table, open_table
+from node_agent.errors import BadInput
+from node_agent.reducers.catalog import MAX_GROUPS
+
+log = logging.getLogger("rootward")
+
+MAX_ROWS = 20_000_000
+_ROLES = ("value", "node", "round", "group")
+# A float cannot tell these from their neighbours, or from the same digits without the zeros.
+_CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")
+
+Kind = Literal["numbers", "text", "either"]
+
+
+@dataclass(frozen=True)
+class ReadingsTable:
+    """`by_node[id][n]` is what that node holds in round n, which `labels[n - 1]` names.
+
+    Nodes and rounds with no readings have no entry. Unreachable nodes are included. Readings
+    are plain data that msgpack gives back unchanged: lists, never tuples.
+    """
+
+    labels: list[Label]
+    by_node: ByNode
+    unknown: UnknownRows | None = None
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """The collector would walk millions of new lists again and again, and find no cycle."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_no_collection()
+def read_readings(
+    path: Path,
+    keys: ReadingsKeys,
+    network: Network,
+    kind: Kind = "numbers",
+    segment: int | None = None,
+) -> ReadingsTable:
+    """With a `segment`, each reading is a window of that many values."""
+    columns = _read_columns(path, keys)
+    owners: Iterable[str] = repeat("")
+    others = None
+    if "node" in columns:
+        columns, owners, others = known_rows(columns, network)
+    labels: list[Label] = [1]
+    rounds: Iterable[int | None] = repeat(1)
+    if "round" in columns:
+        labels, rounds = assign_rounds(columns["round"], keys)
+    values = _values(columns["value"], kind)
+    groups = _groups(columns["group"]) if "group" in columns else None
+    for role, parsed in (("value", values), ("round", rounds), ("group", groups)):
+        if isinstance(parsed, list):
+            _note_empty(columns[role], parsed)
+    by_node = _collect(owners, rounds, groups, values, keep_gaps=segment is not None)
+    if segment is not None:
+        by_node = cut_windows(path, by_node, segment, groups is not None)
+    if not by_node:
+        raise BadInput(f"{path}: no row has a reading in {columns['value'].name}; check the column")
+    if "node" not in columns:
+        by_node = deal(by_node[""], network.ids)
+    if cut_off := [node for node in network.unreachable if node in by_node]:
+        log.warning(
+            f"{path}: no path to the root, so their readings are missing: {listed(cut_off)}"
+        )
+    unknown = count_unknown(others, columns, labels, keys) if others else None
+    return ReadingsTable(labels, by_node, unknown)
+
+
+def _read_columns(path: Path, keys: ReadingsKeys) -> dict[str, Column]:
+    names = [getattr(keys, role) or role for role in _ROLES]
+    table = open_table(path, names, MAX_ROWS, keys.columns, keys.decimal)
+    at = {role: i for role in _ROLES if (i := _locate(table, role, keys)) is not None}
+    if "value" not in at:
+        others = [i for i, name in enumerate(table.names) if name and i not in at.values()]
+        if len(others) != 1:
+            raise BadInput(
+                f"{path}: which column holds the readings? Set [readings] value, or --value, "
+                f"to one of {listed(table.names, 20)}"
+            )
+        at["value"] = others[0]
+    if "round" not in at and (keys.window or keys.dates):
+        stray = "window" if keys.window else "dates"
+        raise BadInput(f"[readings] {stray} needs a column to go by; set round, or --round")
+    if "round" in at and (day := table.find("date")) not in (None, at["round"]):
+        assert day is not None
+        at["date"] = day
+    if "node" not in at and (likely := table.find(*NODE)) not in (None, *at.values()):
+        log.warning(
+            f"{path}: dealing the rows out to the nodes in blocks; if each row is one node's, "
+            f"set [readings] node, or --node, to {shown(table.names[likely or 0])}"
+        )
+    ids = [at["node"]] if "node" in at else []
+    columns = dict(zip(at, table.read(list(at.values()), ids), strict=True))
+    if "date" in columns:
+        columns["round"] = _dated(columns["round"], columns.pop("date"))
+    return columns
+
+
+def _locate(table: Table, role: str, keys: ReadingsKeys) -> int | None:
+    """A column that is called value, node or round needs no key."""
+    if (name := getattr(keys, role)) is None:
+        return None if role == "group" else table.find(role)
+    if (found := table.find(name, exact=True)) is None:
+        close = get_close_matches(name.lower(), table.names, n=1)
+        hint = f"did you mean {shown(close[0])}?" if close else f"it has {listed(table.names, 20)}"
+        raise BadInput(f"{table.path}: no column {shown(name)} for [readings] {role}; {hint}")
+    return found
+
+
+def _dated(clock: Column, day: Column) -> Column:
+    """Times of day take their date from the `date` column, or different days would merge."""
+    if not any(map(times.has_no_date, clock.cells[:100])):
+        return clock
+    joined = [
+        "" if is_missing(c) or is_missing(d) else f"{d.strip()} {c.strip()}"
+        for d, c in zip(day.cells, clock.cells, strict=True)
+    ]
+    return replace(clock, name=f"{day.name} and {clock.name}", cells=joined)
+
+
+def _values(column: Column, kind: Kind) -> list[Any]:
+    if kind == "either":
+        filled = [cell for cell in set(column.cells) if not is_missing(cell)]
+        numeric = all(cells.is_number(cell) and not _CODE.fullmatch(cell) for cell in filled)
+        kind = "numbers" if numeric else "text"
+    return column.numbers(exact=True) if kind == "numbers" else _texts(column, is_missing)
+
+
+def _texts(column: Column, is_empty: Callable[[str], bool]) -> list[str | None]:
+    meaning = {cell: None if is_empty(cell) else as_id(cell) for cell in set(column.cells)}
+    return list(map(meaning.__getitem__, column.cells))
+
+
+def _groups(column: Column) -> list[str | None]:
+    """NA and None may well be a region and a kind of fault."""
+    groups = _texts(column, lambda cell: cell.strip().lower() in ("", "nan"))
+    names = list(filter(None, dict.fromkeys(groups)))
+    if (count := len(names)) > MAX_GROUPS:
+        raise BadInput(
+            f"{column.path}: {column.name} has {count:,} values, over the limit of "
+            f"{MAX_GROUPS:,} groups; group by a coarser column"
+        )
+    if alike := cells.lookalikes(names):
+        log.warning(
+            f"{column.path}: {listed(alike)} are two groups; if they are one, spell it one way"
+        )
+    return groups
+
+
+def _note_empty(column: Column, parsed: list[Any]) -> None:
+    if empty := parsed.count(None):
+        log.warning(
+            f"{column.path}: skipped {counted(empty, 'empty or NaN cell')} in {column.name}, "
+            f"the first on line {column.lines[parsed.index(None)]}"
+        )
+
+
+def _collect(
+    owners: Iterable[str],
+    rounds: Iterable[int | None],
+    groups: list[str | None] | None,
+    values: list[Any],
+    keep_gaps: bool,
+) -> ByNode:
+    by_node: ByNode = defaultdict(dict)
+    for node, number, group, value in zip(
+        owners, rounds, groups or repeat(""), values, strict=False
+    ):
+        if number is None or group is None or (value is None and not keep_gaps):
+            continue
+        reading = [group, value] if group else value
+        held = by_node[node]
+        if number in held:
+            held[number].append(reading)
+        else:
+            held[number] = [reading]
+    return dict(by_node)

@@ -1,0 +1,1 @@
+"""Where one round's time went."""

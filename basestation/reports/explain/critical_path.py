@@ -1,0 +1,102 @@
+"""The critical path: the unbroken chain of causes from a round's start to its result.
+
+It is found backwards. An action began when its node's previous action ended, or when a packet
+came, whichever was later; a packet came because a child's send ended. The pieces never overlap
+and leave no gap, even where nodes' clocks disagree a little, so they add up to the latency.
+"""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import NamedTuple
+
+from basestation.runlog.traces import Trace
+
+_KINDS = ("computing", "sending", "waiting", "overhead", "retries", "untraced")
+_ALWAYS_SHOWN = _KINDS[:4]
+_DOING = {"compute": "computing", "send": "sending"}
+_AT = attrgetter("at")
+
+
+class Piece(NamedTuple):
+    """`node` is None for time that no node accounts for. Times are the trace's."""
+
+    kind: str
+    node: int | None
+    start: float
+    end: float
+
+
+class CriticalPath(NamedTuple):
+    """`nodes` go from where the path begins to the root."""
+
+    pieces: list[Piece]
+    nodes: list[int]
+
+    @property
+    def length(self) -> float:
+        return self.pieces[-1].end if self.pieces else 0.0
+
+    def by_kind(self, node: int | None = None) -> dict[str, float]:
+        """Timesteps on the path, of one node or of all."""
+        times = dict.fromkeys(_KINDS, 0.0)
+        for piece in self.pieces:
+            if node is None or piece.node == node:
+                times[piece.kind] += piece.end - piece.start
+        return {kind: time for kind, time in times.items() if time or kind in _ALWAYS_SHOWN}
+
+    def by_node(self) -> list[tuple[int, float]]:
+        """Timesteps on the path, most first. An untraced stretch is nobody's."""
+        times: dict[int, float] = defaultdict(float)
+        for piece in self.pieces:
+            if piece.node is not None and piece.kind != "untraced":
+                times[piece.node] += piece.end - piece.start
+        return sorted(times.items(), key=lambda each: -each[1])
+
+
+def critical_path(trace: Trace) -> CriticalPath:
+    pieces, nodes, cursor = [], [0], trace.latency
+    for kind, node, start in _causes(trace):
+        if node is not None and node != nodes[-1]:
+            nodes.append(node)
+        if start < cursor:
+            pieces.append(Piece(kind, node, start, cursor))
+            cursor = start
+    return CriticalPath(pieces[::-1], nodes[::-1])
+
+
+def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float]]:
+    """Latest first: what went on, where, and since when."""
+    if (actions := trace.nodes[0].actions) is not None:
+        # Earlier attempts came before the trace began, and cannot be told from overhead.
+        yield "retries" if trace.record.attempts > 1 else "overhead", None, trace.finish(0)
+    node, done, instant = 0, len(actions or ()), trace.finish(0)
+    while (actions := trace.nodes[node].actions) is not None:
+        arrivals = sorted(trace.nodes[node].arrivals, key=_AT)
+        while True:
+            free = actions[done - 1].end if done else 0.0
+            come = bisect.bisect_right(arrivals, instant, key=_AT)
+            if come and arrivals[come - 1].at > free:
+                break
+            yield "waiting", node, free
+            if not done:
+                return
+            done -= 1
+            instant = actions[done].start
+            yield _DOING[actions[done].kind], node, instant
+        packet = arrivals[come - 1]
+        yield "waiting", node, packet.at
+        node = trace.tree.index[packet.child]
+        if (actions := trace.nodes[node].actions) is None:
+            break
+        sends = [i for i, action in enumerate(actions) if action.kind == "send"]
+        if packet.seq < len(sends):
+            done = sends[packet.seq]
+            instant = actions[done].start
+            yield "overhead", node, actions[done].end
+            yield "sending", node, instant
+        else:
+            done, instant = len(actions), trace.finish(node)
+            yield "overhead", node, instant
+    yield "untraced", node, 0.0

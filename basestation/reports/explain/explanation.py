@@ -1,0 +1,188 @@
+"""Where a round's time went, and what to do about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from basestation.common.text import counted, listed, shown
+from basestation.planning.model import Model
+from basestation.reports.explain.critical_path import CriticalPath, critical_path
+from basestation.reports.explain.replay import Factors, replay_model
+from basestation.reports.explain.whatif import try_changes
+from basestation.reports.wording import amount, percent
+from basestation.runlog.history import SCENARIO, History
+from basestation.runlog.schema import Label
+from basestation.runlog.traces import Trace
+from basestation.scenario.faults import fault_text
+from node_agent.model.rule import ROLE_NAMES
+
+# Past this factor, a difference is worth a remark.
+_CLEAR = 1.25
+_NOTABLE_OVERHEAD = 0.1
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    """The node with the most time on the critical path. `idle` is its wait in the whole round."""
+
+    node: str
+    role: str
+    share: float
+    times: dict[str, float]
+    idle: float
+
+
+@dataclass(frozen=True)
+class Gain:
+    """`kind` is "role", "node" (half its c_n) or "link" (half its t_n)."""
+
+    kind: str
+    node: str
+    role: str | None
+    before: float
+    after: float
+    share: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
+    `draws` simulated rounds; they are None if the run has no scenario to simulate."""
+
+    run: str
+    round: Label
+    status: str
+    measured: bool
+    unit: str
+    latency: float
+    predicted: float | None
+    path: list[str]
+    times: dict[str, float]
+    shares: dict[str, float]
+    root_idle: float
+    bottleneck: Bottleneck | None
+    gains: list[Gain] | None
+    draws: int
+    notes: list[str]
+
+
+def explain_round(history: History, trace: Trace) -> Explanation:
+    path, record, ids = critical_path(trace), trace.record, trace.tree.ids
+    notes = [*_circumstances(trace, path)]
+    gains, draws = None, 0
+    if history.scenario is None:
+        notes.append(f"Changes cannot be simulated without the run's {SCENARIO}.")
+    else:
+        model, factors = replay_model(trace, history.scenario, history.plan)
+        gains, draws, limits = _simulate(trace, path, model, history.scenario.schedule.budget)
+        notes = [*_surprises(trace, factors), *notes, *limits]
+    return Explanation(
+        run=history.name,
+        round=record.round,
+        status=record.status,
+        measured=history.measured,
+        unit=trace.unit,
+        latency=trace.latency * trace.scale,
+        predicted=record.predicted_s if history.measured else None,
+        path=[ids[node] for node in path.nodes],
+        times=_scaled(trace, path.by_kind()),
+        shares={kind: time / (path.length or 1) for kind, time in path.by_kind().items()},
+        root_idle=trace.idle(0) * trace.scale,
+        bottleneck=_bottleneck(trace, path),
+        gains=gains,
+        draws=draws,
+        notes=[*notes, *_slower_round(history, trace)],
+    )
+
+
+def _scaled(trace: Trace, times: dict[str, float]) -> dict[str, float]:
+    return {kind: time * trace.scale for kind, time in times.items()}
+
+
+def _bottleneck(trace: Trace, path: CriticalPath) -> Bottleneck | None:
+    for node, time in path.by_node()[:1]:
+        role, idle = trace.nodes[node].role if node else "root", trace.idle(node) * trace.scale
+        times = _scaled(trace, path.by_kind(node))
+        return Bottleneck(trace.tree.ids[node], role, time / path.length, times, idle)
+    return None
+
+
+def _simulate(
+    trace: Trace, path: CriticalPath, model: Model, budget: int | None
+) -> tuple[list[Gain], int, list[str]]:
+    tree, limits = trace.tree, []
+    assert tree.roles is not None
+    heaviest = [node for node, _ in path.by_node()]
+    # A child that reduces relieves its parent.
+    suspects = [each for node in heaviest for each in (node, *tree.children[node][:8])]
+    trial = try_changes(model, tree.roles, suspects, budget)
+    gains = [
+        Gain(
+            change.kind,
+            tree.ids[change.node],
+            ROLE_NAMES[change.role] if change.kind == "role" else None,
+            trial.before * trace.scale,
+            after * trace.scale,
+            1 - after / trial.before,
+        )
+        for change, after in trial.after.items()
+    ]
+    if trial.nodes_tried < len(tree):
+        limits.append(
+            f"Changes were tried on {trial.nodes_tried:,} of {len(tree):,} nodes: those on or "
+            "near the path, and those that carry most."
+        )
+    if budget is not None:
+        limits.append(f"New roles keep to the budget of {counted(budget, 'reducing node')}.")
+    if trace.timing == "real":
+        limits.append("With real timing, speeds are estimated from this round: gains are rough.")
+    mean = amount(trial.before * trace.scale, trace.unit)
+    if not trial.before / _CLEAR <= (trace.finish(0) or trace.latency) <= trial.before * _CLEAR:
+        limits.append(
+            f"The simulator's mean for this tree is {mean}, which is far from this round."
+        )
+    return gains, trial.draws, limits
+
+
+def _surprises(trace: Trace, factors: dict[str, Factors]) -> Iterator[str]:
+    """Without a step of the user's, real times cannot be held against c_n and t_n."""
+    if trace.timing == "real" and trace.record.predicted_s is None:
+        return
+    for kind, verb in (("compute", "Computing"), ("send", "Sending")):
+        slow = sorted((-f, node) for node, f in factors[kind].items() if f > _CLEAR)
+        named = [f"{shown(trace.tree.ids[node])} ({-f:.3g}x)" for f, node in slow[:3]]
+        others = f" and {len(slow) - 3:,} more" if len(slow) > 3 else ""
+        if slow:
+            yield f"{verb} took longer than predicted on node {', '.join(named)}{others}."
+
+
+def _circumstances(trace: Trace, path: CriticalPath) -> Iterator[str]:
+    record, times = trace.record, path.by_kind()
+    if record.attempts > 1:
+        yield (
+            f"The round took {record.attempts} attempts. The path is the last one's; `retries` "
+            "is the time of the earlier ones, together with the overhead after the root finished."
+        )
+    if record.faults:
+        yield f"Faults: {'; '.join(map(fault_text, record.faults[:5]))}."
+    if record.recovered:
+        yield f"{counted(record.recovered, 'lost packet')} had to be sent again."
+    share = times["overhead"] / (path.length or 1)
+    if trace.timing == "real":
+        yield "With real timing, a packet's way through the network and broker is overhead."
+    elif share > _NOTABLE_OVERHEAD and not (record.faults or record.recovered):
+        yield f"Overhead is {percent(share)}: the host or broker is too slow for this step_ms."
+    if record.missing:
+        yield f"The result lacks node {listed(record.missing, 5)}."
+    if "untraced" in times:
+        lost = shown(trace.tree.ids[path.nodes[0]])
+        yield f"The trace of node {lost} was lost, so the path before it is unknown."
+
+
+def _slower_round(history: History, trace: Trace) -> Iterator[str]:
+    at = int(np.nanargmax(history.latencies))
+    if (latency := history.latencies[at]) > _CLEAR * trace.latency * trace.scale:
+        label, took = history.rounds[at].round, amount(latency, history.unit)
+        hint = "; --slowest explains it" if at in history.traces else ", but has no trace"
+        yield f"Round {label} was the slowest, at {took}{hint}."

@@ -1,0 +1,95 @@
+"""A run's latencies, cut down to what a chart can show however long the log is."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from basestation.reports.summary import percentiles
+from basestation.runlog.history import Floats, History
+from basestation.runlog.schema import Round
+from basestation.scenario.faults import fault_text
+
+# Of one run, and of all on a page.
+_MAX_COLUMNS, _ALL_COLUMNS = 500, 4000
+_QUANTILES, _MAX_TEXT = 200, 120
+# Past this ratio of the longest latency to the typical one, a linear axis shows only the longest.
+_WIDE = 20
+
+
+def over_time(history: History, runs: int) -> list[dict[str, Any]]:
+    """A column for each round, or for each stretch of rounds with its extremes and events."""
+    count = len(history.rounds)
+    size = max(1, math.ceil(count / min(_MAX_COLUMNS, _ALL_COLUMNS // runs)))
+    return [_column(history, start, min(count, start + size)) for start in range(0, count, size)]
+
+
+def _column(history: History, start: int, end: int) -> dict[str, Any]:
+    rounds = history.rounds[start:end]
+    statuses = [record.status for record in rounds]
+    # A fault that lasts is in every record that it touched, but is marked where it began.
+    struck = [
+        fault_text(fault)
+        for at, record in enumerate(rounds, start)
+        for fault in record.faults
+        if not at or fault not in history.rounds[at - 1].faults
+    ]
+    column = {
+        "at": start,
+        "count": end - start,
+        "first": str(rounds[0].round)[:_MAX_TEXT],
+        "last": str(rounds[-1].round)[:_MAX_TEXT] if len(rounds) > 1 else "",
+        "started": rounds[0].started_at[:19].replace("T", " ") if history.measured else "",
+        "latency": _short(percentiles(history.latencies[start:end], [0, 0.5, 1])),
+        "predicted": _short(percentiles(history.predictions[start:end], [0.5])),
+        "partial": statuses.count("partial"),
+        "failed": statuses.count("failed"),
+        "retried": sum(record.attempts > 1 for record in rounds),
+        "faulty": any(record.faults for record in rounds),
+        "faults": _few(struck),
+        "plans": _few([_plan(record) for record in rounds if record.replanned]),
+        "errors": _few([record.error for record in rounds if record.error]),
+    }
+    return {name: value for name, value in column.items() if value or name in ("at", "first")}
+
+
+def _plan(record: Round) -> str:
+    assert record.replanned is not None
+    return f"{record.replanned.reason}; roles changed: {record.replanned.roles_changed}"
+
+
+def _few(texts: list[str]) -> list[str]:
+    distinct = list(dict.fromkeys(texts))
+    more = [f"and {len(distinct) - 3:,} more"] if len(distinct) > 3 else []
+    return [text[:_MAX_TEXT] for text in distinct[:3]] + more
+
+
+def _short(values: list[float]) -> list[float]:
+    return [float(f"{value:.6g}") for value in values]
+
+
+def distribution(history: History, peers: list[History]) -> dict[str, Any] | None:
+    """Runs with the same unit share their axes and bins, so that the eye can compare them."""
+    own = _known(history.latencies)
+    if not len(own):
+        return None
+    alike = [_known(peer.latencies) for peer in peers if peer.unit == history.unit]
+    least = min(values.min() for values in alike if len(values))
+    most = max(values.max() for values in alike if len(values))
+    typical = min(np.median(values) for values in alike if len(values))
+    logarithmic = bool(least > 0 and most > _WIDE * typical)
+    # Rounds that all take the same time still need a bin with a width.
+    margin = 0.0 if most - least > 1e-4 * most else 0.01 * most or 1.0
+    spaced = np.geomspace if logarithmic else np.linspace
+    bins = min(60, 12 + 2 * math.isqrt(max(map(len, alike))))
+    edges = spaced(max(0.0, least - margin), most + margin, bins + 1)
+    return {
+        "logarithmic": logarithmic,
+        "edges": edges.tolist(),
+        "counts": np.histogram(own, edges)[0].tolist(),
+        "quantiles": _short(percentiles(own, np.linspace(0, 1, _QUANTILES + 1).tolist())),
+    }
+
+
+def _known(values: Floats) -> Floats:
+    return values[~np.isnan(values)]

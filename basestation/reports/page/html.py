@@ -1,0 +1,77 @@
+"""One HTML file with its data, styles and scripts. Users' text is in it only as JSON."""
+
+import base64
+import hashlib
+from importlib import resources
+from string import Template
+from typing import Any
+
+from basestation.reports import lines
+from basestation.reports.page import charts
+from basestation.reports.page.timelines import timelines, to_script, tree_data
+from basestation.reports.summary import Summary
+from basestation.reports.wording import amount
+from basestation.runlog.history import History
+from basestation.runlog.traces import choose_round, why_untraced
+from node_agent.errors import BadInput
+
+OPENING = '<!doctype html>\n<html lang="en" data-generator="rootward">'
+_MAX_RUNS = 24
+# Of the page's 10 MB, what its data may take.
+_ROOM = 9_500_000
+_SCRIPTS = ("drawing", "latency", "layout", "tree", "timeline", "main")
+
+
+def render(histories: list[History], summaries: list[Summary], label: str | None) -> str:
+    if len(histories) > _MAX_RUNS:
+        raise BadInput(f"a page holds up to {_MAX_RUNS} runs; give fewer, or use --summary-csv")
+    runs = [
+        _run(history, summary, histories)
+        for history, summary in zip(histories, summaries, strict=True)
+    ]
+    room = (_ROOM - len(to_script(runs))) // len(runs)
+    for run, history in zip(runs, histories, strict=True):
+        run |= _rounds(history, label, room)
+    script = "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
+    return Template(_asset("page.html")).substitute(
+        digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        style=_asset("page.css"),
+        data=to_script({"runs": runs, "comparison": lines.comparison(summaries)}),
+        script=script,
+    )
+
+
+def _asset(name: str) -> str:
+    return (
+        resources.files("basestation.reports.page")
+        .joinpath("web", name)
+        .read_text(encoding="utf-8")
+    )
+
+
+def _run(history: History, summary: Summary, peers: list[History]) -> dict[str, Any]:
+    return {
+        "name": summary.run,
+        "about": lines.about(summary),
+        "facts": [fact for fact in lines.facts(summary) if fact[0] != "latency"],
+        "figures": [
+            [p, value, amount(value, summary.unit)] for p, value in summary.known_latency().items()
+        ],
+        "unit": summary.unit,
+        "measured": history.measured,
+        "rounds": summary.rounds,
+        "columns": charts.over_time(history, len(peers)),
+        "distribution": charts.distribution(history, peers),
+    }
+
+
+def _rounds(history: History, label: str | None, room: int) -> dict[str, Any]:
+    """The timelines, or else the planned tree and the reason that there are none."""
+    why = why_untraced(history)
+    if history.traces or label is not None:
+        chosen = choose_round(history, label)
+        if traces := timelines(history, chosen, room):
+            return {"traces": traces, "chosen": chosen, "traced": len(history.traces)}
+        why = "the trace is too large for the page; `rootward explain --trace` exports it"
+    plan = tree_data(history.plan)[0] if history.plan else None
+    return {"traces": [], "untraced": why, "plan": plan if len(to_script(plan)) < room else None}

@@ -1,0 +1,177 @@
+"""The asyncio driver of the Coordinator, with the root's agent beside it on one connection."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import statistics
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+
+from basestation.planning.prepared import PreparedRun
+from basestation.protocol.coordinator import Coordinator, RoundRequest, RoundResult
+from basestation.rounds.auto_step import Costs
+from basestation.runlog.folder import RunFolder, shard_path
+from node_agent.agent import Agent, new_boot_id
+from node_agent.errors import RootwardError
+from node_agent.model.names import token
+from node_agent.mqtt.broker import Broker
+from node_agent.mqtt.session import MqttSession
+from node_agent.protocol.clock import SameClock
+from node_agent.protocol.messages import NodeTrace
+from node_agent.protocol.topics import BASE, Topics
+from node_agent.readings.source import LocalFiles
+from node_agent.reducers.executor import ReduceExecutor
+from node_agent.runtime.timer import Timer
+
+
+def local_files(prepared: PreparedRun, node: str, shards: Path, run_folder: Path) -> LocalFiles:
+    """For an agent on the basestation's own host."""
+    readings = shard_path(shards, node) if prepared.table else None
+    spool = run_folder / "spool" / f"{token(node)}.spool"
+    return LocalFiles(readings, prepared.scenario.readings.sensor, spool)
+
+
+class _Root(Agent):
+    after_step: Callable[[], None]
+
+    def step(self) -> None:
+        super().step()
+        self.after_step()
+
+
+class Basestation:
+    def __init__(
+        self, prepared: PreparedRun, folder: RunFolder, broker: Broker, topics: Topics, shards: Path
+    ) -> None:
+        series, boot = folder.state["series"], new_boot_id()
+        self.coordinator = Coordinator(prepared.model, prepared.config, topics, boot, series)
+        self.topics = topics
+        root = prepared.model.network.ids[0]
+        self._executor = ReduceExecutor(prepared.own_reducer)
+        files = local_files(prepared, root, shards, folder.path)
+        self.root = _Root(root, topics, files, SameClock(), self._executor, boot)
+        self._inbound = topics.to(BASE, "")
+        filters = [*topics.filters(token(root)), topics.to(BASE, "+"), topics.watch]
+        self.session = MqttSession(
+            broker, topics.client_id(BASE), filters, self._receive, self._connected
+        )
+        self.root.publish, self.root.after_step = self.session.publish, self._step
+        self._timer = Timer(self._step)
+        self._waiter: tuple[Callable[[], object], asyncio.Event] | None = None
+        self._url, self._patience = broker.url, prepared.config.patience
+        self.watched = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with self._executor, asyncio.TaskGroup() as tasks:
+            log = logging.getLogger("rootward")
+            session = tasks.create_task(self.session.run(must_connect=True, log=log))
+            try:
+                if not await self._until(lambda: self.coordinator.detector.root.present, 30):
+                    raise RootwardError(
+                        f"the broker at {self._url} does not carry our messages; "
+                        f"let its ACL allow {self.topics.prefix}/#"
+                    )
+                yield
+                await self.session.drain(self._patience)
+            finally:
+                session.cancel()
+                self.root.stop()
+                self._timer.set(None)
+
+    async def wait_for_agents(self, seconds: float) -> list[str]:
+        """Wait until every node has spoken, or for about that long. Returns those that have not."""
+        waiting = list(self.coordinator.roster.members.values())
+
+        def everyone() -> bool:
+            while waiting and (waiting[-1].health.present or waiting[-1].refusal):
+                waiting.pop()
+            return not waiting
+
+        await self._until(everyone, seconds)
+        # On a slow link, the answers may be on their way one behind the other.
+        absent, roster = math.inf, self.coordinator.roster
+        while absent > (absent := len(roster.absent())):
+            await self._until(everyone, self._answers_s)
+        return self.coordinator.roster.absent()
+
+    async def measure_costs(self) -> Costs:
+        roster = self.coordinator.roster
+        present = len(roster.members) - len(roster.absent())
+        all_s = statistics.median([await self._time_call(None, present) for _ in range(3)])
+        there_and_back = [await self._time_call(self.root.peer.token, 1) for _ in range(5)]
+        return Costs(statistics.median(there_and_back) / 2, all_s / present)
+
+    async def run_round(
+        self, request: RoundRequest, on_start: Callable[[float], None]
+    ) -> RoundResult:
+        coordinator = self.coordinator
+        coordinator.begin(request, time.monotonic())
+        self._step()
+        await self._until(lambda: coordinator.first_start or coordinator.round_result)
+        if coordinator.first_start:
+            on_start(coordinator.first_start)
+        await self._until(lambda: coordinator.round_result)
+        assert coordinator.round_result is not None
+        return coordinator.round_result
+
+    async def collect(self, round_result: RoundResult) -> dict[str, NodeTrace]:
+        """The agents' traces. They are asked for once, and some may never come."""
+        coordinator = self.coordinator
+        if round_result.root_result is None:
+            return {}
+        coordinator.collect(round_result.root_result.attempt)
+        self._step()
+        alive = sum(not coordinator.detector.nodes[node].gone for node in round_result.network.ids)
+        came = -1
+        while came < (came := len(coordinator.reports)):
+            await self._until(lambda: len(coordinator.reports) >= alive, self._answers_s)
+        return {n: r for n, r in coordinator.reports.items() if n in round_result.network.index}
+
+    @property
+    def _answers_s(self) -> float:
+        return 4 * self.coordinator.detector.answer_s
+
+    async def _time_call(self, recipient: str | None, answers: int) -> float:
+        coordinator, began = self.coordinator, time.monotonic()
+        wanted = coordinator.answers + answers
+        coordinator.call(began, recipient)
+        self._step()
+        await self._until(lambda: coordinator.answers >= wanted, self._answers_s)
+        return time.monotonic() - began
+
+    async def _until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        if not condition():
+            self._waiter = condition, asyncio.Event()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await self._waiter[1].wait()
+            self._waiter = None
+        return bool(condition())
+
+    def _connected(self) -> None:
+        self.coordinator.connected(time.monotonic())
+        self._step()
+
+    def _receive(self, topic: str, payload: bytes) -> None:
+        if topic.startswith(self._inbound):
+            self.coordinator.receive(topic, payload, time.monotonic())
+            self._step()
+        elif topic == self.topics.watch:
+            self.watched.set()
+        else:
+            self.root.receive(topic, payload)
+
+    def _step(self) -> None:
+        coordinator, attempt, now = self.coordinator, self.root.peer.attempt, time.monotonic()
+        if attempt and attempt.root_result:
+            coordinator.root_finished(attempt.root_result, now)
+        coordinator.advance(now)
+        outbox, coordinator.outbox = coordinator.outbox, []
+        for topic, payload in outbox:
+            self.session.publish(topic, payload)
+        self._timer.set(coordinator.wake_at)
+        if self._waiter and self._waiter[0]():
+            self._waiter[1].set()

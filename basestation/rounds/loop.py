@@ -1,0 +1,173 @@
+"""Runs round after round on a Station, and logs and publishes each."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Mapping
+
+from basestation.network.tree import Network
+from basestation.planning.prepared import PreparedRun
+from basestation.planning.simulator import simulate_round
+from basestation.protocol.coordinator import RoundResult
+from basestation.rounds.auto_step import choose_step_ms
+from basestation.rounds.basestation import Basestation
+from basestation.rounds.predictor import Predictor
+from basestation.rounds.publishing import Publisher
+from basestation.runlog.folder import RunFolder
+from basestation.runlog.logfile import Record
+from basestation.runlog.records import make_record, make_trace
+from node_agent.protocol.messages import NodeTrace
+
+log = logging.getLogger("rootward")
+
+_SERVICE_PERIOD_S = 10.0
+# A service spares its disk: after its first rounds, it keeps an ordinary trace now and then.
+_TRACED_ROUNDS, _TRACE_PERIOD_S = 100, 60.0
+
+
+class Observer:
+    """Hears of a run's events. They come on the basestation's loop, so they must be quick."""
+
+    def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
+        """The folder is open, and the agents are still to connect."""
+
+    def agents_ready(self, step_ms: float | None) -> None:
+        """The agents have connected, and the step is known."""
+
+    def started(self, number: int, at: float, predicted_s: float | None) -> None:
+        """A round's first attempt starts at that instant of the monotonic clock."""
+
+    def amend(self, record: Record) -> None:
+        """The last chance to add to a record."""
+
+    def logged(self, record: Record) -> None:
+        """The record is on disk."""
+
+    def traced(
+        self, record: Record, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
+    ) -> None:
+        """The nodes of `tree` have reported on the round. `dropped` counts malformed messages."""
+
+
+class RoundLoop:
+    def __init__(
+        self,
+        prepared: PreparedRun,
+        folder: RunFolder,
+        basestation: Basestation,
+        observers: list[Observer],
+    ) -> None:
+        self._prepared, self._folder, self._basestation = prepared, folder, basestation
+        self._observers = observers
+        self._service = folder.state["kind"] == "basestation"
+        self._predictor = Predictor(prepared)
+        self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
+        self._publisher = Publisher(basestation, prepared.config.max_message)
+        self._traced_at = self._slowest = 0.0
+        self._reported_strangers: set[str] = set()
+
+    async def run(self) -> None:
+        await self._choose_step()
+        for observer in self._observers:
+            observer.agents_ready(self._step_ms)
+        async with asyncio.TaskGroup() as tasks:
+            beacon = tasks.create_task(self._publisher.answer_watchers())
+            await self._rounds()
+            beacon.cancel()
+
+    async def _choose_step(self) -> None:
+        prepared, timing = self._prepared, self._prepared.config.timing
+        if self._step_ms is None and timing != "real":
+            costs = await self._basestation.measure_costs()
+            simulated = await asyncio.to_thread(simulate_round, prepared.model, prepared.roles)
+            self._step_ms = choose_step_ms(prepared.model, simulated, timing, costs)
+            log.info(
+                "step_ms = %g, chosen for a measured %.2g ms a hop and %.2g ms a message",
+                *(self._step_ms, 1000 * costs.hop_s, 1000 * costs.message_s),
+            )
+            self._folder.note(step_ms=self._step_ms)
+        self._folder.write_scenario(self._step_ms)
+
+    async def _rounds(self) -> None:
+        period = self._prepared.scenario.run.period
+        if period is None:
+            period = _SERVICE_PERIOD_S if self._service else 0.0
+        number, slot, skipped = self._folder.rounds_logged, time.monotonic(), 0
+        while number < self._prepared.rounds(self._service):
+            number += 1
+            notes = {
+                "replanned": await asyncio.to_thread(self._predictor.replan),
+                "skipped": skipped,
+            }
+            await asyncio.sleep(max(0.0, slot - time.monotonic()))
+            await self._round(number, {name: note for name, note in notes.items() if note})
+            # Rounds never overlap and never bunch up: one that overruns costs the next slots.
+            skipped = max(0, math.floor((time.monotonic() - slot) / period)) if period else 0
+            slot += (1 + skipped) * period
+
+    async def _round(self, number: int, notes: Record) -> None:
+        basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
+        absent = basestation.coordinator.roster.absent()
+        predicted = (await asyncio.to_thread(predictor.predict, number, absent)).steps
+        predicted_s = step_ms and predicted * step_ms / 1000
+        self._publisher.current = {
+            "round": self._prepared.label(number),
+            "predicted_s": predicted_s,
+        }
+
+        def on_start(at: float) -> None:
+            for observer in self._observers:
+                observer.started(number, at, predicted_s)
+
+        round_result = await basestation.run_round(
+            predictor.request(number, predicted, step_ms or 1.0), on_start
+        )
+        record = make_record(self._prepared, number, round_result, predicted, step_ms) | notes
+        for observer in self._observers:
+            observer.amend(record)
+        self._folder.latency.append(record)
+        self._publisher.publish(record)
+        for observer in self._observers:
+            observer.logged(record)
+        reports = await basestation.collect(round_result)
+        predictor.learn(number, round_result, reports)
+        self._trace(record, round_result, reports)
+        self._warn_of_strangers()
+
+    def _trace(
+        self, record: Record, round_result: RoundResult, reports: Mapping[str, NodeTrace]
+    ) -> None:
+        coordinator, tree = self._basestation.coordinator, round_result.network
+        dropped = coordinator.dropped + sum(report.dropped for report in reports.values())
+        coordinator.dropped = 0
+        if dropped and self._service:
+            log.warning("malformed or oversized messages dropped: %d", dropped)
+        for observer in self._observers:
+            observer.traced(record, tree, reports, dropped)
+        if reports and self._keeps_trace(record):
+            known = self._predictor.model.network
+            believed = known.without(known.index.keys() - tree.index.keys())
+            roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}
+            trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
+            self._folder.traces.append(
+                trace | {"step_ms": self._step_ms or 1.0, "dropped": dropped}
+            )
+
+    def _keeps_trace(self, record: Record) -> bool:
+        now, slowest = time.monotonic(), self._slowest
+        self._slowest = max(slowest, record["latency_s"])
+        early = record["number"] <= self._folder.rounds_logged + _TRACED_ROUNDS
+        notable = record["latency_s"] > slowest or record["attempts"] > 1 or "replanned" in record
+        if self._service and not (early or notable or now - self._traced_at > _TRACE_PERIOD_S):
+            return False
+        self._traced_at = now
+        return True
+
+    def _warn_of_strangers(self) -> None:
+        for name in self._basestation.coordinator.strangers - self._reported_strangers:
+            log.warning(
+                "an agent with an id like %r is not in this network; check its --node",
+                name[1:].rpartition("-")[0],
+            )
+            self._reported_strangers.add(name)

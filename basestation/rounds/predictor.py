@@ -1,0 +1,92 @@
+"""The plan in force, and what the basestation expects of the next round."""
+
+import statistics
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from basestation.planning.model import Model
+from basestation.planning.prepared import PreparedRun, with_units
+from basestation.planning.replanning import Replanner
+from basestation.planning.simulator import Simulated, simulate_round
+from basestation.protocol.coordinator import RoundRequest, RoundResult
+from basestation.rounds.speeds import Speeds
+from node_agent.protocol.messages import NodeTrace
+
+# How far past its prediction a sound round may run, before the basestation starts to probe.
+_MARGIN = {"paced": 1.25, "free": 2.0, "real": 3.0}
+
+
+class Predictor:
+    def __init__(self, prepared: PreparedRun) -> None:
+        self.roles = prepared.roles
+        self._prepared = prepared
+        keys, run = prepared.scenario.schedule, prepared.scenario.run
+        # With no step, real seconds cannot be compared with the scenario's c_n and t_n.
+        comparable = run.timing != "real" or run.step_ms is not None
+        adapts = keys.replan and keys.scheduler == "optimized" and comparable
+        self._replanner = Replanner(keys) if adapts else None
+        self._speeds = Speeds(prepared.model, run.timing)
+        self._planned_for = self._considered = prepared.model
+        self._recent: deque[float] = deque(maxlen=5)
+
+    @property
+    def model(self) -> Model:
+        return self._speeds.model
+
+    def predict(self, number: int, absent: list[str]) -> Simulated:
+        """The round on the simulator, without the nodes that are known to be away."""
+        model = with_units(self.model, self._prepared.counts(number))
+        whole, tree = model.network, model.network.without(set(absent))
+        roles = tuple(self.roles[whole.index[node]] for node in tree.ids)
+        if tree is not whole:
+            model = replace(model, network=tree)
+        return simulate_round(model, roles, number)
+
+    def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
+        scenario = self._prepared.scenario
+        run, step_s = scenario.run, step_ms / 1000
+        if run.timing == "real":
+            expected, floor = (
+                statistics.median(self._recent or [self._prepared.config.progress_s]),
+                600.0,
+            )
+        else:
+            expected, floor = predicted_steps * step_s, 60.0
+        timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected)
+        roles = None if scenario.schedule.scheduler == "local" else self.roles
+        counts = self._prepared.counts(number)
+        due_s = expected * _MARGIN[run.timing]
+        return RoundRequest(
+            number, roles, counts, step_s, due_s, timeout, sliding=run.timeout is None
+        )
+
+    def learn(
+        self, number: int, round_result: RoundResult, reports: Mapping[str, NodeTrace]
+    ) -> None:
+        if (
+            round_result.root_result
+            and round_result.attempts == 1
+            and not round_result.root_result.tally.recovered
+        ):
+            self._recent.append(round_result.latency_s)
+        if self._replanner:
+            self._speeds.observe(number, round_result.network, reports)
+
+    def replan(self) -> dict[str, Any] | None:
+        """Change the roles if speeds have changed and that pays. Returns why, for the log."""
+        if self._replanner is None or self.model is self._considered:
+            return None
+        self._considered = self.model
+        plan = self._replanner.consider(self.model, self._planned_for, self.roles)
+        if plan is None:
+            return None
+        moved = sum(old != new for old, new in zip(self.roles, plan.roles, strict=True))
+        self.roles, self._planned_for = plan.roles, self.model
+        return {
+            "reason": plan.reason,
+            "roles_changed": moved,
+            "before_steps": plan.before_steps,
+            "after_steps": plan.after_steps,
+        }

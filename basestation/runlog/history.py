@@ -1,0 +1,139 @@
+"""All that a run's folder says of it. No file outside the folder is needed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from basestation.network.loader import load_network
+from basestation.network.tree import Network
+from basestation.reports.wording import SECONDS, STEPS
+from basestation.runlog.folder import FORMAT, LATENCY, STATE, TRACES
+from basestation.runlog.logfile import parts
+from basestation.runlog.schema import Line, Round, TraceLine, read_lines, too_new
+from basestation.runlog.since import narrow
+from basestation.scenario.keys import NetworkKeys, Scenario
+from basestation.scenario.loading import load_scenario
+from node_agent.errors import BadInput
+
+Floats = NDArray[np.float64]
+SCENARIO, PLAN = "scenario.toml", "plan.csv"
+
+
+class State(Line):
+    kind: str = ""
+    broker: str = ""
+    name: str = ""
+    username: str | None = None
+    password_file: str | None = None
+
+
+@dataclass(frozen=True)
+class History:
+    """`rounds` are those that `since` describes, of `logged`. A bare log has no `folder`."""
+
+    name: str
+    log: Path
+    folder: Path | None
+    rounds: list[Round]
+    logged: int
+    since: str
+    measured: bool
+    unit: str
+
+    @cached_property
+    def latencies(self) -> Floats:
+        """In `unit`. NaN for a failed round, whose time says only when it was given up."""
+        simulated = "predicted_s" if self.unit == SECONDS else "latency_steps"
+        values = self._column("latency_s" if self.measured else simulated)
+        values[np.array([record.status == "failed" for record in self.rounds], bool)] = np.nan
+        return values
+
+    @cached_property
+    def predictions(self) -> Floats:
+        """Seconds, for measured rounds that have a prediction; else NaN."""
+        return self._column("predicted_s") if self.measured else np.full(len(self.rounds), np.nan)
+
+    @cached_property
+    def scenario(self) -> Scenario | None:
+        path = self._beside(SCENARIO)
+        return load_scenario(path) if path else None
+
+    @cached_property
+    def plan(self) -> Network | None:
+        """The tree and the roles with which the run began."""
+        path = self._beside(PLAN)
+        return load_network(Scenario(network=NetworkKeys(file=path))) if path else None
+
+    @cached_property
+    def traces(self) -> dict[int, TraceLine]:
+        """By position in `rounds`."""
+        lines = read_lines(self.folder / TRACES, TraceLine) if self.folder else []
+        by_number = {line.number: line for line in lines}
+        numbers = map(attrgetter("number"), self.rounds)
+        return {at: by_number[n] for at, n in enumerate(numbers) if n in by_number}
+
+    @property
+    def kind(self) -> str:
+        stated = read_state(self.folder).kind if self.folder else ""
+        return stated or ("measured" if self.measured else "simulated")
+
+    def files(self) -> list[Path]:
+        """What the run is made of, or may yet be."""
+        if self.folder is None:
+            return parts(self.log)
+        others = (self.folder / name for name in (STATE, SCENARIO, PLAN))
+        return [*parts(self.log), *parts(self.folder / TRACES), *others]
+
+    def _beside(self, name: str) -> Path | None:
+        return self.folder / name if self.folder and (self.folder / name).exists() else None
+
+    def _column(self, field: str) -> Floats:
+        return np.array(list(map(attrgetter(field), self.rounds)), np.float64)
+
+
+def load_history(run: Path | str, since: str | None = None) -> History:
+    """`run` is a run's folder or a latency log. `since` is a duration, a time or a round."""
+    path = Path(run)
+    log = path / LATENCY if path.is_dir() else path
+    if not parts(log):
+        raise BadInput(_no_log(path))
+    folder = log.parent if log.name == LATENCY else None
+    if folder:
+        read_state(folder)
+    rounds = read_lines(log, Round)
+    measured = {record.latency_s is not None for record in rounds if record.status != "failed"}
+    if len(measured) > 1:
+        raise BadInput(f"{log} mixes measured and simulated rounds; give each run its own log")
+    for position, record in enumerate(rounds, 1):
+        record.number = record.number or position
+    is_measured = any(record.latency_s is not None for record in rounds)
+    in_seconds = is_measured or all(record.predicted_s is not None for record in rounds)
+    kept, words = narrow(rounds, since) if since is not None else (rounds, "")
+    unit = SECONDS if in_seconds else STEPS
+    return History(str(path), log, folder, kept, len(rounds), words, is_measured, unit)
+
+
+def read_state(folder: Path) -> State:
+    path = folder / STATE
+    try:
+        state = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=State)
+    except FileNotFoundError:
+        return State()
+    except (ValueError, msgspec.DecodeError) as error:
+        raise BadInput(f"{path}: not Rootward's ({error}); mend or remove it") from None
+    if state.format > FORMAT:
+        raise too_new(str(path), state.format)
+    return state
+
+
+def _no_log(path: Path) -> str:
+    if not path.exists():
+        return f"{path}: no such run; give a run's folder, or its {LATENCY}"
+    inside = max(path.glob(f"*/{LATENCY}"), default=None)
+    fix = f"name the runs in it, such as {inside.parent}" if inside else "give a run's folder"
+    return f"{path} holds no {LATENCY}; {fix}"

@@ -1,0 +1,106 @@
+"""One round's trace, joined with its record."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from basestation.common.text import shown
+from basestation.network.tree import Network, NodeRow, build_network
+from basestation.reports.wording import SECONDS, STEPS
+from basestation.runlog.folder import TRACES
+from basestation.runlog.history import History
+from basestation.runlog.schema import Round, TracedNode
+from basestation.runlog.since import find_round
+from node_agent.errors import BadInput
+from node_agent.model.rule import ROLE_NAMES
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`nodes` are in the order of `tree`, whose speeds are those that the prediction used.
+
+    Times are timesteps from the last attempt's start, each on its own node's clock.
+    """
+
+    record: Round
+    timing: str
+    step_ms: float | None
+    tree: Network
+    nodes: list[TracedNode]
+
+    @property
+    def unit(self) -> str:
+        return STEPS if self.step_ms is None else SECONDS
+
+    @property
+    def scale(self) -> float:
+        """A timestep, in `unit`."""
+        return 1.0 if self.step_ms is None else self.step_ms / 1000
+
+    @cached_property
+    def latency(self) -> float:
+        """In timesteps: as measured, or else as simulated."""
+        if self.record.latency_s is None or self.step_ms is None:
+            return self.finish(0)
+        return self.record.latency_s / self.scale
+
+    def finish(self, node: int) -> float:
+        entry = self.nodes[node]
+        ends = [action.end for action in (entry.actions or ())[-1:]]
+        return max([0.0, *ends, *(arrival.at for arrival in entry.arrivals)])
+
+    def idle(self, node: int) -> float:
+        """Timesteps that the node waited before it finished."""
+        busy = sum(action.end - action.start for action in self.nodes[node].actions or ())
+        return max(0.0, round(self.finish(node) - busy, 4))
+
+
+def load_trace(history: History, position: int) -> Trace:
+    line, record = history.traces[position], history.rounds[position]
+    place = f"{history.log.with_name(TRACES)}, round {record.round!r}"
+    try:
+        nodes = msgspec.json.decode(line.nodes, type=dict[str, TracedNode])
+    except msgspec.DecodeError as error:
+        raise BadInput(f"{place}: not a trace ({error}); remove the line") from None
+    tree = build_network(
+        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), place)
+        for node, n in nodes.items()
+    )
+    for node, entry in nodes.items():
+        for child in {arrival.child for arrival in entry.arrivals}:
+            if child not in nodes or nodes[child].parent != node:
+                raise BadInput(f"{place}: {child!r} is no child of {node!r}; remove the line")
+    return Trace(record, line.timing, line.step_ms, tree, [nodes[node] for node in tree.ids])
+
+
+def choose_round(history: History, label: str | None = None, slowest: bool = False) -> int:
+    """The position of a traced round: that one, the slowest, or else the latest."""
+    traced = list(history.traces)
+    if label is None:
+        if not traced:
+            raise BadInput(f"{history.name}: {why_untraced(history)}")
+        return traced[np.argmax(history.latencies[traced])] if slowest else traced[-1]
+    if (at := find_round(history.rounds, label)) is None:
+        ends = [record.round for record in history.rounds[:1] + history.rounds[-1:]]
+        fix = "its rounds go from {!r} to {!r}".format(*ends) if ends else "it has none yet"
+        raise BadInput(f"{history.name} has no round {shown(label)}; {fix}")
+    if at in history.traces:
+        return at
+    record, fix = history.rounds[at], why_untraced(history)
+    if traced:
+        nearest = history.rounds[min(traced, key=lambda each: abs(each - at))]
+        fix = f"the nearest that has one is {nearest.round!r}"
+    why = f"failed ({record.error}), so it has" if record.status == "failed" else "has"
+    raise BadInput(f"{history.name}: round {record.round!r} {why} no trace; {fix}")
+
+
+def why_untraced(history: History) -> str:
+    if not history.rounds:
+        return "no round is logged yet; try again after the first"
+    if all(record.status == "failed" for record in history.rounds):
+        return "every round failed, and those leave no trace; see `rootward report` for the errors"
+    if history.folder is None:
+        return f"a bare log has no traces; give the run's folder, with its {TRACES}"
+    return f"no {TRACES} holds these rounds; it may have rotated away, or not been copied"

@@ -1,0 +1,107 @@
+"""What the text of one cell means: an id, a number, a column's name or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+MISSING = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-"})
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+
+TOTALS = frozenset(
+    case(word) + colon
+    for word in ("total", "totals", "grand total", "sum", "mean", "average")
+    for case in (str.lower, str.upper, str.title, str.capitalize)
+    for colon in ("", ":")
+)
+
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_MARKERS = TOTALS | {"#"}
+_GAPS = " '\u2019\u00a0\u202f\u2009"
+
+
+def _grammar(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping}{_GAPS}]\d{{3}})+)"
+    return re.compile(rf"[-+\u2212]?(?:{whole}(?:[{mark}]\d+|\.)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
+
+
+_GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+_TO_PYTHON = {
+    "point": str.maketrans("\u2212", "-", "," + _GAPS),
+    "comma": str.maketrans("\u2212,", "-.", "." + _GAPS),
+}
+
+
+def is_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING
+
+
+def as_number(cell: str, decimal: str) -> float | None:
+    """`decimal` is "point" or "comma"; the other mark may group thousands."""
+    cell = cell.strip()
+    return (
+        float(cell.translate(_TO_PYTHON[decimal])) if _GRAMMARS[decimal].fullmatch(cell) else None
+    )
+
+
+def as_whole(cell: str, decimal: str) -> int | None:
+    """A finite number's exact value, if it is written without an exponent and is whole."""
+    if "e" in cell or "E" in cell:
+        return None
+    exact = Decimal(cell.strip().translate(_TO_PYTHON[decimal]))
+    return whole if (whole := int(exact)) == exact else None
+
+
+def is_number(cell: str) -> bool:
+    cell = cell.strip()
+    return any(grammar.fullmatch(cell) for grammar in _GRAMMARS.values())
+
+
+def decimal_marks(cells: Iterable[str]) -> set[str]:
+    """The marks that some cell proves: 1,5 proves the comma, and 1,500 proves nothing."""
+    proven = set()
+    for cell in map(str.strip, cells):
+        point, comma = _GRAMMARS["point"].fullmatch(cell), _GRAMMARS["comma"].fullmatch(cell)
+        if bool(point) != bool(comma):
+            proven.add("point" if point else "comma")
+    return proven
+
+
+def as_id(cell: str) -> str:
+    """Spreadsheets and data frames turn 7 into 7.0. Undoes `protect_id`."""
+    bare = cell.lstrip()
+    if bare.startswith("'") and _is_fragile(bare[1:]):
+        return bare[1:]
+    return _tidy(bare)
+
+
+def _tidy(cell: str) -> str:
+    bare = unicodedata.normalize("NFC", cell.rstrip("\0").strip())
+    whole = _WHOLE.fullmatch(bare)
+    return whole[1] if whole else bare
+
+
+def protect_id(node: str) -> str:
+    """A leading apostrophe marks an id that is to be read letter for letter."""
+    return "'" + node if _is_fragile(node) else node
+
+
+def _is_fragile(node: str) -> bool:
+    if "," in node and is_number(node):
+        return True
+    return node.startswith((*FORMULA_STARTS, "# ")) or node != _tidy(node) or node in _MARKERS
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """The first two names that differ only in letter case, width or a final period."""
+    seen: dict[str, str] = {}
+    for name in names:
+        key = unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+        if seen.setdefault(key, name) != name:
+            return [seen[key], name]
+    return []
+
+
+def folded(name: str) -> str:
+    """A column's name without what people vary: `Mote ID`, `mote_id` and `moteid` are one."""
+    return re.sub(r"[\s_\-.()\[\]#\ufeff]", "", name.casefold().replace("%", "percent"))

@@ -1,0 +1,165 @@
+"""Works out from a table's first lines its separator, its header and where its rows begin."""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from basestation.common.text import listed
+from basestation.tables.cells import folded, is_missing, is_number
+
+# Where several fit equally, the earlier wins: commas and spaces also occur inside cells.
+SEPARATORS = ("\t", ";", "|", ",", " ")
+MAX_TITLE_ROWS = 100
+
+
+class Row(NamedTuple):
+    """It takes up `lines[start:end]`."""
+
+    start: int
+    end: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    """`skip` lines come before the rows. `header` is the file's own, if it has one."""
+
+    separator: str
+    names: tuple[str, ...]
+    skip: int
+    header: list[str] | None
+    sample: list[Row]
+
+
+def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
+    """A csv reader. Between spaces it keeps empty cells, which may be gaps or only alignment."""
+    if separator == " ":
+        lines = (line.replace("\t", " ") for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
+
+
+def with_header(lines: Sequence[str], known: Collection[str]) -> Layout:
+    """The header is the row that fits the rows below it and has the most `known` folded names."""
+    best: tuple[tuple[Any, ...], Layout] | None = None
+    for separator in SEPARATORS:
+        rows = _rows(lines, separator)
+        for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
+            cells = row.cells[1:] if separator == " " and row.cells[0] == "#" else row.cells
+            below = rows[i + 1 :]
+            matches = len({folded(cell) for cell in cells}.intersection(known))
+            fitting = sum(_fits(each.cells, len(_trimmed(cells))) for each in below[:20])
+            fits = fitting * 2 >= min(len(below), 20) and bool(below or matches)
+            wordy = not any(map(is_number, cells))
+            words = sum(bool(cell.strip()) for cell in cells) if wordy or matches else 0
+            whole = separator != " " or not any(cell[-1] in ",;" for cell in cells)
+            plain = not row.cells[0].startswith("#")
+            score = (matches > 0, fits, matches, whole, plain, words, len(cells))
+            if not matches and not wordy:
+                score = (False, fits, 0, whole, plain, 0, 0)
+            if best is None or score > best[0]:
+                names = tuple(cell.strip() for cell in _trimmed(cells))
+                best = score, Layout(separator, names, row.end, row.cells, below)
+    if best is None:
+        raise ValueError("it is empty; check the path")
+    layout = best[1]
+    if not best[0][0] and _lacks_header(lines, layout):
+        raise ValueError('it has no header; name its columns in order, as columns = ["a", "b"]')
+    return layout
+
+
+def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Layout:
+    """For a file whose columns the user named. Its own header, if any, is passed over."""
+
+    def score(separator: str) -> tuple[int, int]:
+        rows = [row.cells for row in by_separator[separator]]
+        fitting = [cells for cells in rows if _fits(cells, len(names))]
+        return sum(is_number(cell) for cells in fitting for cell in cells), len(fitting)
+
+    by_separator = {separator: _rows(lines, separator) for separator in SEPARATORS}
+    # Blanks between spaces may be empty cells; the reader of the rows decides that.
+    by_separator[" "] = [
+        row._replace(cells=gapped[: len(names)])
+        if len(row.cells) < len(names) and _fits(gapped, len(names))
+        else row
+        for row in by_separator[" "]
+        for gapped in [lines[row.start].lstrip().rstrip("\r\n").split(" ")]
+    ]
+    separator = max(SEPARATORS, key=score)
+    rows = by_separator[separator]
+    if not rows:
+        raise ValueError("it is empty; check the path")
+    if sum(_fits(row.cells, len(names)) for row in rows) * 4 < len(rows):
+        width = max(_usual_width(each) for each in by_separator.values() if each)
+        raise ValueError(f"its rows have {width} cells, but `columns` has {len(names)}; name each")
+    header, wanted = None, [folded(name) for name in names]
+    while len(rows) > 1 and _is_preamble(rows, wanted):
+        header, rows = rows[0].cells, rows[1:]
+        own = [folded(cell) for cell in _trimmed(header)]
+        if own != wanted and sorted(own) == sorted(wanted):
+            raise ValueError(f"its header, {listed(header)}, contradicts `columns`; drop that key")
+    return Layout(separator, names, rows[0].start, header, rows)
+
+
+def _rows(lines: Sequence[str], separator: str) -> list[Row]:
+    rows, start, reader = [], 0, split(lines, separator, strict=False)
+    for cells in reader:
+        if "".join(cells).strip():
+            kept = [cell for cell in cells if cell] if separator == " " else cells
+            rows.append(Row(start, reader.line_num, kept))
+        start = reader.line_num
+    return rows
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def _fits(cells: list[str], width: int) -> bool:
+    return len(_trimmed(cells)) <= width <= len(cells)
+
+
+def _usual_width(rows: list[Row]) -> int:
+    return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
+
+
+def is_comment(cells: list[str], width: int, spaced: bool = True) -> bool:
+    """A full row may also begin with an id such as #7, or with a spreadsheet's #N/A."""
+    first = cells[0].strip()
+    if first == "#" and not spaced and "".join(cells[1:]).strip():
+        return not _fits(cells, width)
+    return first.startswith("#") and (first[:2] in ("#", "# ") or not _fits(cells, width))
+
+
+def _lacks_header(lines: Sequence[str], layout: Layout) -> bool:
+    """Under the wrong separator, a row of numbers looks like one long name."""
+    header = lines[layout.skip - 1]
+    return any(
+        row.cells and sum(map(is_number, row.cells)) * 2 > len(row.cells)
+        for separator in SEPARATORS
+        for row in _rows([header], separator)
+    )
+
+
+def _is_preamble(rows: list[Row], wanted: list[str]) -> bool:
+    """Whether the first row is a comment, title or header. In doubt it is data."""
+    cells, body = rows[0].cells, [row.cells for row in rows[max(1, len(rows) // 2) :]]
+    if is_comment(cells, len(wanted)) or sorted(map(folded, _trimmed(cells))) == sorted(wanted):
+        return True
+    later = {cell for row in rows[1:] if row.cells != cells for cell in row.cells}
+    if cells[0].strip() and cells[0] in later:
+        return False
+    numeric = [
+        i
+        for i in range(len(wanted))
+        if (filled := [row[i] for row in body if i < len(row) and not is_missing(row[i])])
+        and all(map(is_number, filled))
+    ]
+    own = [cells[i] for i in numeric if i < len(cells)]
+    if len(_trimmed(cells)) == 1 < len(wanted):
+        return not is_number(cells[0])
+    if len(cells) != len(wanted):
+        return not is_number(cells[0]) and not (own and all(map(is_number, own)))
+    return not any(map(is_number, own)) and not all(map(is_missing, own))

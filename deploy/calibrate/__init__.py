@@ -1,0 +1,1 @@
+"""Measures a reducer and the links on real hosts."""

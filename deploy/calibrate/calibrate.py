@@ -1,0 +1,125 @@
+"""From measurements on real hosts to a node table, and a scenario that uses it."""
+
+import logging
+import statistics
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from basestation.calibration import saving
+from basestation.calibration.calibrate import Calibration, to_parameters
+from basestation.calibration.samples import sample_round
+from basestation.common.files import check_output
+from basestation.common.writing import write_node_table
+from basestation.network.tree import Network
+from basestation.planning.inputs import input_files, load_inputs
+from basestation.planning.model import build_model
+from basestation.planning.prepared import PreparedRun
+from basestation.rounds.printing import printable
+from basestation.scenario.keys import NetworkKeys, Scenario
+from basestation.scenario.loading import override
+from deploy.calibrate.measure import Measurements, measure_hosts
+from deploy.hosts.placement import Placement, place
+from deploy.hosts.site import Site
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+
+class HostCalibration(NamedTuple):
+    """`parameters` are the keys set in `scenario`, and `network` has each node's c_n and t_n."""
+
+    scenario: Scenario
+    network: Network
+    parameters: dict[str, Any]
+    measured: Measurements
+
+
+def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
+    inputs = load_inputs(scenario)
+    network = inputs.model.network
+    if len(network) < 2:
+        raise BadInput("[network] one node has no link to measure; give it at least two")
+    if scenario.readings.sensor:
+        _demand_units(scenario, network)
+    placement = place(site.cluster, network)
+    prepared = PreparedRun(scenario, inputs.model, (), inputs.reducer, inputs.table)
+    measured = measure_hosts(site, prepared, placement, sample_round(inputs))
+    return convert(scenario, network, placement, measured)
+
+
+def _demand_units(scenario: Scenario, network: Network) -> None:
+    """The sensor is not called: that could take its readings from a deployment that is running."""
+    if "units" not in scenario.explicit and {*network.units} == {NetworkKeys.units}:
+        raise BadInput(
+            "[readings] calibrating on the hosts does not call the sensor; give the number of a "
+            "node's readings in a round as [network] units, --units, or a node table's units"
+        )
+    log.warning("[readings] the sensor is not called; timing synthetic readings in its place")
+
+
+def convert(
+    scenario: Scenario, network: Network, placement: Placement, measured: Measurements
+) -> HostCalibration:
+    """A timestep is normally the time in which the median link sends a unit."""
+    slowest = max(measured.reducer.values(), key=lambda each: each["seconds"])
+    rate = slowest["reading_bytes"] * 8 / statistics.median(measured.links.values())
+    parameters = to_parameters(slowest, rate)
+    del parameters["c_n"], parameters["c_r"], parameters["t_n"]
+
+    def steps(seconds: float) -> float:
+        return float(f"{seconds * 1e3 / parameters['step_ms']:.4g}")
+
+    where = [placement.host_of(node) for node in network.ids]
+    links = [(where[i], where[network.parent[i]]) for i in range(1, len(network))]
+    network = replace(
+        network,
+        c_n=tuple(steps(measured.reducer[host]["seconds"]) for host in where),
+        t_n=(1.0, *(steps(measured.links[link]) for link in links)),
+    )
+    keys = NetworkKeys(jitter=scenario.network.jitter)
+    scenario = override(replace(scenario, network=keys), **parameters)
+    build_model(scenario, network)
+    return HostCalibration(scenario, network, parameters, measured)
+
+
+def targets(
+    out: Path, scenario: Scenario, sources: Sequence[Path | None], force: bool
+) -> tuple[Path, Path]:
+    """The scenario and the node table to write, which differ in their suffixes."""
+    file, table = out.with_suffix(".toml"), out.with_suffix(".csv")
+    inputs = [*sources, *input_files(scenario)]
+    check_output(file, inputs, force=True)
+    saving.check_target(file, scenario, None, force)
+    ours = file.exists() and table.is_file() and _remark(table).encode() in file.read_bytes()
+    check_output(table, inputs, force or ours)
+    return file, table
+
+
+def save(done: HostCalibration, file: Path, table: Path) -> None:
+    without = ["units"] if done.scenario.readings.file else []
+    write_node_table(table, done.network, done.network.roles, without)
+    scenario = override(done.scenario, network=str(table))
+    saving.save(file, Calibration(scenario, {}, done.parameters), _remark(table))
+
+
+def as_json(done: HostCalibration) -> dict[str, Any]:
+    links = [{"from": a, "to": b, "seconds": s} for (a, b), s in done.measured.links.items()]
+    return {"measured": done.measured.reducer, "links": links, "parameters": done.parameters}
+
+
+def describe(done: HostCalibration) -> str:
+    reducer, links = done.measured
+    lines = [
+        f"{host}: {m['seconds'] * 1e6:,.3f} us to reduce a unit" for host, m in reducer.items()
+    ]
+    lines += [f"{a} to {b}: {s * 1e6:,.3f} us to send a unit" for (a, b), s in links.items()]
+    lines.append(", ".join(f"{name} = {value:.10g}" for name, value in done.parameters.items()))
+    return "\n".join(map(printable, lines))
+
+
+def _remark(table: Path) -> str:
+    """Shows later whether the table is still as it was written."""
+    return f"Measured on the hosts, with the node table {zlib.crc32(table.read_bytes()):08x}."

@@ -1,0 +1,170 @@
+"""Measures a reducer and the links on real hosts, in a deployment that lasts only that long."""
+
+import contextlib
+import json
+import logging
+import math
+import shlex
+import statistics
+import subprocess
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from basestation.calibration.samples import sizes_to_measure
+from basestation.planning.prepared import PreparedRun
+from deploy.hosts.facts import Facts
+from deploy.hosts.hosts_file import Host
+from deploy.hosts.layout import BROKER, Layout
+from deploy.hosts.placement import Placement
+from deploy.hosts.site import Site
+from deploy.hosts.ssh import last_words, on_each, tell
+from deploy.install import changes, lifecycle
+from deploy.install.check import examine, find_route
+from deploy.services import mosquitto
+from deploy.services.blueprint import Blueprint
+from deploy.services.units import Service, sandbox
+from node_agent.errors import RootwardError
+from node_agent.protocol.topics import Topics
+from node_agent.reducers.serialization import pack
+
+log = logging.getLogger("rootward")
+
+
+class Measurements(NamedTuple):
+    """By host, what `measure` found there; by sending and receiving host, seconds for a unit."""
+
+    reducer: dict[str, dict[str, Any]]
+    links: dict[tuple[str, str], float]
+
+
+class _Meter(NamedTuple):
+    host: str
+    address: str
+    process: subprocess.Popen[bytes]
+
+    def ask(self, *question: Any) -> Any:
+        process = self.process
+        assert process.stdout
+        tell(process, json.dumps(question).encode() + b"\n")
+        said = b""
+        for line in process.stdout:
+            if line.startswith(b'{"meter": '):
+                value, error = json.loads(line)["meter"]
+                if error is None:
+                    return value
+                raise RootwardError(f"host {self.host!r}: {error}")
+            said = line.strip() or said
+        raise RootwardError(f"host {self.host!r}: {last_words(said + process.communicate()[1])}")
+
+
+def measure_hosts(
+    site: Site, prepared: PreparedRun, placement: Placement, sample: list[Any]
+) -> Measurements:
+    """One measurement at a time, so that none disturbs another."""
+    network = prepared.model.network
+    where = [placement.host_of(node) for node in network.ids]
+    pairs = sorted({(where[i], where[network.parent[i]]) for i in range(1, len(network))})
+    batch, units = sizes_to_measure(prepared.model)
+    size = math.ceil(units * statistics.fmean(len(pack(reading)) for reading in sample))
+    task = {"reducer": prepared.reducer, "sample": sample, "batch": batch}
+    task["max_message"] = prepared.config.max_message
+    with _meters(site, prepared, placement, task | {"name": site.layout.name}) as meters:
+        log.info("measuring the reducer on %d hosts, and %d links", len(set(where)), len(pairs))
+        return Measurements(
+            {host: meters[host].ask("reduce") for host in dict.fromkeys(where)},
+            {(a, b): meters[a].ask("send", meters[b].address, size) / units for a, b in pairs},
+        )
+
+
+@contextlib.contextmanager
+def _meters(
+    site: Site, prepared: PreparedRun, placement: Placement, task: dict[str, Any]
+) -> Iterator[dict[str, _Meter]]:
+    site = _beside(site, placement)
+    route = find_route(site, prepared.scenario, placement)
+    checkup = examine(site, replace(placement, agents={}), route)
+    _require(checkup.failures)
+    blueprint = Blueprint(site.cluster, site.layout, prepared, placement, route, lambda: site.vault)
+    hosts = site.cluster.hosts
+    services = {h: _service(blueprint, h, checkup.facts[h.name], task) for h in hosts}
+    work = {h: _steps(blueprint, h, checkup.facts[h.name], services, task["name"]) for h in hosts}
+    with contextlib.ExitStack() as stack:
+        stack.callback(_remove, site)
+        log.info("installing the meters")
+        outcome = lifecycle.Outcome()
+        lifecycle.carry_out(site, work, outcome)
+        _require(outcome.failures)
+        meters = {h.name: _start(site, h, services[h], stack) for h in hosts}
+        on_each(hosts, lambda host: meters[host.name].ask("connect"))
+        yield meters
+
+
+def _beside(site: Site, placement: Placement) -> Site:
+    """The same hosts under another name, and on the next port if the user's deployment is up."""
+    host, cluster = site.cluster.host(placement.broker), site.cluster
+    facts = site.survey([host])[host.name].facts
+    if facts and BROKER in facts.services:
+        cluster = replace(cluster, broker_port=cluster.broker_port + 1)
+    name = f"calibrate-{zlib.crc32(site.layout.name.encode()):08x}"
+    return replace(site, cluster=cluster, layout=Layout(name), home=site.home.with_name(name))
+
+
+def _service(blueprint: Blueprint, host: Host, facts: Facts, task: dict[str, Any]) -> Service:
+    name = f"meter{blueprint.cluster.hosts.index(host)}"
+    way, environment = blueprint.access(host, name), blueprint.environment(host, facts)
+    (references, files), folder = blueprint.code(name), blueprint.layout.folder(name)
+    own = {"address": name, "access": way.keys, "own": references.get("reducer")}
+    files["task"] = msgpack.packb(task | own)
+    files["meter.py"] = Path(__file__).with_name("remote.py").read_bytes()
+    command = f"{blueprint.python(environment)} {folder}/meter.py {folder}/task"
+    files |= way.files
+    return Service(name, "the meter", command, files, way.secrets, environment, directives=None)
+
+
+def _steps(
+    blueprint: Blueprint, host: Host, facts: Facts, meters: dict[Host, Service], name: str
+) -> list[changes.Step]:
+    layout, topics = blueprint.layout, Topics(name)
+    if host.name != blueprint.route.host:
+        return changes.to_install(layout, [meters[host]], facts)
+    rights = {
+        mosquitto.user_of(meter.name, each.name): [
+            ("read", topics.to(meter.name, "+")),
+            ("write", topics.to("+", meter.name)),
+        ]
+        for each, meter in meters.items()
+    }
+    broker = blueprint.broker(facts, rights)
+    return [
+        *changes.to_install(layout, [meters[host], broker], facts),
+        changes.start(layout, [broker], facts, changes.Phase.START_BROKER),
+    ]
+
+
+def _start(site: Site, host: Host, service: Service, stack: contextlib.ExitStack) -> _Meter:
+    """In the same sandbox as an agent. It ends when its input does."""
+    words = ["systemd-run", "--quiet", "--pipe", "--collect"]
+    words.append(f"--unit={site.layout.unit(service.name)}")
+    words += [f"--property={line}" for line in sandbox(site.layout, service)]
+    # Its error stream goes with its answers, so that a talkative reducer cannot fill a pipe.
+    process = site.shell(host).start(f"{shlex.join(words)} {service.command} 2>&1")
+    stack.enter_context(process)
+    stack.callback(process.kill)
+    return _Meter(host.name, service.name, process)
+
+
+def _remove(site: Site) -> None:
+    for host, why in lifecycle.down(site, purge=True).failures.items():
+        log.warning(
+            "host %r: %s; run `rootward deploy down --name %s`", host, why, site.layout.name
+        )
+
+
+def _require(failures: dict[str, str]) -> None:
+    for host, why in failures.items():
+        raise RootwardError(f"host {host!r}: {why}")

@@ -1,0 +1,1 @@
+"""Checks the hosts, and brings them to what they are to run."""

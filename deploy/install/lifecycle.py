@@ -1,0 +1,213 @@
+"""`check`, `up` and `down`."""
+
+import contextlib
+import logging
+import shutil
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from basestation.common.text import listed
+from basestation.planning.inputs import load_inputs
+from basestation.planning.prepared import PreparedRun, prepare, resuming
+from basestation.runlog.logfile import Record
+from basestation.scenario.faults import note_left_out
+from basestation.scenario.keys import Scenario
+from deploy.hosts.facts import Facts
+from deploy.hosts.hosts_file import Host
+from deploy.hosts.placement import Placement, place
+from deploy.hosts.site import Site, reached, unreached
+from deploy.install import changes
+from deploy.install.apply import OnChange, apply
+from deploy.install.changes import Step
+from deploy.install.check import Checkup, examine, find_route, try_our_broker
+from deploy.install.smoke_test import prove
+from deploy.packages.resolver import NoWheel
+from deploy.services.blueprint import Blueprint
+
+log = logging.getLogger("rootward")
+
+MAX_NODES = 10_000
+
+
+@dataclass
+class Outcome:
+    """By host: the changes that were made, or would be, and why a host is not finished.
+
+    `record` is the round that proves an `up`.
+    """
+
+    changes: dict[str, list[str]] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    record: Record | None = None
+
+
+def _quietly(host: str, about: str) -> None:
+    """For callers who read the outcome at the end."""
+
+
+def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
+    """Without nodes, the scenario only says which broker to use."""
+    cluster = site.cluster
+    base = cluster.basestation or cluster.hosts[0].name
+    placement = Placement(base, cluster.broker or base, {})
+    if with_nodes:
+        placement = place(cluster, load_inputs(scenario).model.network)
+    route = find_route(site, scenario, placement)
+    checkup = examine(site, placement, route)
+    try_our_broker(site, route, checkup)
+    return checkup
+
+
+def up(
+    site: Site,
+    scenario: Scenario,
+    *,
+    dry_run: bool = False,
+    new_log: bool = False,
+    wait_s: float = 300,
+    on_change: OnChange = _quietly,
+) -> Outcome:
+    """Bring the hosts to the scenario, then wait up to `wait_s` for a round that proves it."""
+    prepared = prepare(scenario, MAX_NODES, service=True)
+    placement = place(site.cluster, prepared.model.network)
+    _warn_of_surprises(site, scenario, placement)
+    route = find_route(site, scenario, placement)
+    checkup = examine(site, placement, route)
+    outcome = Outcome(failures=checkup.failures)
+    if not new_log and (base := checkup.facts.get(placement.basestation)):
+        prepared = resuming(prepared, [name for name, last in base.last_rounds.items() if last])
+    with _rehearsal(site) if dry_run else contextlib.nullcontext(site) as own:
+        blueprint = Blueprint(
+            site.cluster, site.layout, prepared, placement, route, lambda: own.vault
+        )
+        work = _work(blueprint, checkup, new_log, outcome)
+        former = site.former_hosts()
+        leaving, bare = _leaving(site, former, checkup)
+        broker, ours = asdict(route.broker), route.host is not None
+        own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
+        carry_out(site, work | leaving, outcome, dry_run, on_change)
+        left = [host for host in former if host not in bare or host.name in outcome.failures]
+        own.remember([*site.cluster.hosts, *left])
+    if not dry_run and not outcome.failures and wait_s:
+        facts = checkup.facts[placement.basestation]
+        had_log = bool(facts.last_rounds.get(prepared.fingerprint)) and not _ends_log(
+            prepared, facts, new_log
+        )
+        outcome.record = prove(
+            site, site.cluster.host(placement.basestation), prepared, had_log, wait_s
+        )
+    return outcome
+
+
+def down(
+    site: Site, *, purge: bool = False, dry_run: bool = False, on_change: OnChange = _quietly
+) -> Outcome:
+    """Remove all that `up` installed. The logs and spools stay on their hosts, unless `purge`."""
+    hosts = [*site.cluster.hosts, *site.former_hosts()]
+    surveys = site.survey(hosts)
+    facts, outcome = reached(surveys), Outcome(failures=unreached(surveys))
+    machines = {facts[host.name].boot_id: host for host in reversed(hosts) if host.name in facts}
+    work = {h: changes.to_remove(site.layout, facts[h.name], purge) for h in machines.values()}
+    for host in hosts[len(site.cluster.hosts) :]:
+        if problem := outcome.failures.pop(host.name, None):
+            log.warning("%r may still have our services: %s", host.name, problem)
+    carry_out(site, work, outcome, dry_run, on_change)
+    if not dry_run and not outcome.failures:
+        shutil.rmtree(site.home, ignore_errors=True)
+        former = [host for host in machines.values() if host not in site.cluster.hosts]
+        if not purge and (holders := [host for host in former if facts[host.name].has_data]):
+            site.remember(holders)
+    return outcome
+
+
+def carry_out(
+    site: Site,
+    work: dict[Host, list[Step]],
+    outcome: Outcome,
+    dry_run: bool = False,
+    on_change: OnChange = _quietly,
+) -> None:
+    def note(host: str, about: str) -> None:
+        outcome.changes.setdefault(host, []).append(about)
+        on_change(host, about)
+
+    if dry_run:
+        for host, steps in work.items():
+            for step in steps:
+                note(host.name, step.about)
+    else:
+        outcome.failures |= apply(site.layout, {site.shell(h): s for h, s in work.items()}, note)
+
+
+def _warn_of_surprises(site: Site, scenario: Scenario, placement: Placement) -> None:
+    note_left_out(scenario.faults)
+    if scenario.readings.sensor and placement.dealt and len(site.cluster.hosts) > 1:
+        log.warning(
+            "%s will read the sensor of whichever host they were dealt to; list them under "
+            "their own hosts' `nodes`",
+            listed(list(placement.dealt)),
+        )
+
+
+def _work(
+    blueprint: Blueprint, checkup: Checkup, new_log: bool, outcome: Outcome
+) -> dict[Host, list[Step]]:
+    work, prepared = {}, blueprint.prepared
+    for host in blueprint.cluster.hosts:
+        if host.name in outcome.failures:
+            continue
+        facts = checkup.facts[host.name]
+        try:
+            services = list(blueprint.services(host, facts))
+        except NoWheel as error:
+            outcome.failures[host.name] = str(error)
+            continue
+        ends = host.name == blueprint.placement.basestation and _ends_log(prepared, facts, new_log)
+        work[host] = changes.to_run(
+            blueprint.layout, services, facts, prepared.fingerprint if ends else None
+        )
+    return work
+
+
+def _ends_log(prepared: PreparedRun, facts: Facts, asked: bool) -> bool:
+    """A run that used up its rounds while a host was away can only be completed by a new one."""
+    last = facts.last_rounds.get(prepared.fingerprint)
+    if last is None:
+        return False
+    return asked or (
+        last["number"] >= prepared.rounds(service=True) and last["status"] != "complete"
+    )
+
+
+def _leaving(
+    site: Site, former: list[Host], checkup: Checkup
+) -> tuple[dict[Host, list[Step]], list[Host]]:
+    """The steps for the former hosts that can be cleared now, and those to forget after that.
+
+    One that keeps a log or a spool is remembered, so that `fetch` and `down --purge` find it.
+    """
+    # A former host may be a present one by another name, which only its facts can tell.
+    if len(checkup.facts) < len(site.cluster.hosts):
+        return {}, []
+    surveys, present = site.survey(former), {facts.boot_id for facts in checkup.facts.values()}
+    for name, problem in unreached(surveys).items():
+        log.warning("%r may still have our services or spools: %s", name, problem)
+    facts = reached(surveys)
+    seen = {host: facts[host.name] for host in former if host.name in facts}
+    gone = {host: each for host, each in seen.items() if each.boot_id not in present}
+    return (
+        {host: changes.to_remove(site.layout, each, purge=False) for host, each in gone.items()},
+        [host for host in seen if host not in gone or not gone[host].has_data],
+    )
+
+
+@contextlib.contextmanager
+def _rehearsal(site: Site) -> Iterator[Site]:
+    """A site whose new keys and memories are thrown away."""
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch, site.home.name)
+        if site.home.exists():
+            shutil.copytree(site.home, home)
+        yield replace(site, home=home)

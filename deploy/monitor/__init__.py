@@ -1,0 +1,1 @@
+"""Looks at a running deployment, and copies its logs."""

@@ -1,0 +1,124 @@
+"""Copies the basestation's logs, and the sensors' spools, to ordinary run folders."""
+
+import contextlib
+import json
+import logging
+import shutil
+import tempfile
+import tomllib
+from pathlib import Path
+
+import tomli_w
+
+from basestation.runlog.folder import STATE, Run
+from deploy.hosts.facts import Facts
+from deploy.hosts.layout import BASE
+from deploy.hosts.site import FORMER, Site, reached, unreached
+from deploy.hosts.ssh import Shell
+from deploy.monitor import spools
+from deploy.services.blueprint import ORIGIN
+from node_agent.errors import BadInput, RootwardError
+from node_agent.model.names import token
+
+log = logging.getLogger("rootward")
+
+_CURRENT = "current"
+_WANTED = (
+    r"run\.json|(origin|scenario)\.toml|plan\.csv|(latency|traces)(\.\d{6})?\.jsonl"
+    f"|spool/{spools.SPOOL}"
+)
+
+
+def fetch(site: Site, out: Path | str | None = None, every: bool = False) -> list[Run]:
+    """The current log; or `every` log, each in a folder under `out`. A later fetch updates them.
+
+    An agent's spool outlasts a log, so with `every` the spools get a folder of their own.
+    """
+    hosts = {host.name: host for host in (*site.cluster.hosts, *site.former_hosts())}
+    surveys, machines = site.survey(hosts.values()), dict[str, str]()
+    found = {n: f for n, f in reached(surveys).items() if machines.setdefault(f.boot_id, n) == n}
+    missed = [f"host {name!r}: {problem}" for name, problem in unreached(surveys).items()]
+    if not any(facts.has_data for facts in found.values()):
+        hint = missed[0] if missed else "run `rootward deploy up` first, or check --name"
+        raise RootwardError(f"found no round logged by {site.layout.name!r}; {hint}")
+    for line in missed:
+        log.warning("not looking on %s", line)
+    holders = {name: facts for name, facts in found.items() if _logs_of(facts)}
+    runs = []
+    for name in holders if every else [_current_holder(holders)]:
+        for folder in _logs_of(holders[name]) if every else [_CURRENT]:
+            with tempfile.TemporaryDirectory() as scratch:
+                copy = Path(scratch)
+                roots = _download(site.shell(hosts[name]), f"{site.layout.logs}/{folder}", copy)
+                own = f"{site.layout.name}-{_series(copy):013x}"
+                place = Path(out) if out and not every else Path(out or "runs", own)
+                runs.append(_deliver(copy, place))
+                spools.keep(roots, place / "spool")
+    place = Path(out or "runs", f"{site.layout.name}-spool") if every else runs[0].folder / "spool"
+    for name, facts in found.items():
+        if facts.has_spools:
+            own = token(name.removesuffix(FORMER))
+            spools.fetch_spools(site.shell(hosts[name]), site.layout.state, place / own)
+    return runs
+
+
+def _current_holder(holders: dict[str, Facts]) -> str:
+    """A host that was the basestation before has logs too."""
+    names = [name for name, facts in holders.items() if BASE in facts.services] or list(holders)
+    if len(names) != 1 or not holders[names[0]].last_rounds.get(_CURRENT):
+        raise RootwardError(
+            "there are only earlier logs or spools, and no current log; fetch them with --all"
+        )
+    return names[0]
+
+
+def _logs_of(facts: Facts) -> list[str]:
+    return sorted(name for name, last in facts.last_rounds.items() if last and name != _CURRENT)
+
+
+def _download(shell: Shell, folder: str, copy: Path) -> dict[str, bytes]:
+    """Writes the log's files to `copy`, and returns the root's spools."""
+    roots = {}
+    for name, data in spools.download(shell, folder, _WANTED):
+        if name.startswith("spool/"):
+            roots[name.removeprefix("spool/")] = data
+        else:
+            (copy / name).write_bytes(_whole(name, data))
+    _restore_scenario(copy)
+    return roots
+
+
+def _whole(name: str, data: bytes) -> bytes:
+    """The basestation may have been in the middle of a line."""
+    return data[: data.rfind(b"\n") + 1] if name.endswith(".jsonl") else data
+
+
+def _restore_scenario(copy: Path) -> None:
+    """The host's scenario names its own paths. All that it adds to ours is the step it chose."""
+    there, here = (tomllib.loads((copy / n).read_text("utf-8")) for n in ("scenario.toml", ORIGIN))
+    if "step_ms" in there["run"]:
+        here["run"]["step_ms"] = there["run"]["step_ms"]
+    (copy / "scenario.toml").write_text(tomli_w.dumps(here), "utf-8")
+    (copy / ORIGIN).unlink()
+
+
+def _series(folder: Path) -> int | None:
+    """The random number that tells one log from all others."""
+    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+        return int(json.loads((folder / STATE).read_bytes())["series"])
+    return None
+
+
+def _deliver(copy: Path, place: Path) -> Run:
+    names = [path.name for path in copy.iterdir()]
+    taken = [name for name in sorted(names) if (place / name).exists()]
+    if place.is_file() or (taken and _series(place) != _series(copy)):
+        what = f"{place} already holds {taken[0]}" if taken else f"{place} is a file"
+        raise BadInput(f"{what}, which is not of this log; choose another --out")
+    place.mkdir(parents=True, exist_ok=True)
+    # The state goes first, so that a copy that breaks off is still known as this log's.
+    for name in sorted(names, key=lambda name: name != STATE):
+        draft = place / f"{name}.new"
+        shutil.copyfile(copy / name, draft)
+        draft.replace(place / name)
+    return Run(place)

@@ -1,0 +1,1 @@
+"""The Python packages that a host needs, gathered on the workstation."""

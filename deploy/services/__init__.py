@@ -1,0 +1,1 @@
+"""What each host is to run: units, brokers and rights."""

@@ -1,0 +1,197 @@
+"""The services that each host is to run."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from basestation.planning.prepared import PreparedRun
+from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import to_tables
+from deploy.hosts.facts import Facts
+from deploy.hosts.hosts_file import Cluster, Host
+from deploy.hosts.layout import BASE, BROKER, Layout
+from deploy.hosts.pki import Vault
+from deploy.hosts.placement import Placement
+from deploy.packages.bundle import Bundle, Bundler
+from deploy.packages.resolver import Target
+from deploy.services import mosquitto
+from deploy.services.access import LOOPBACK, Access, Route, access
+from deploy.services.units import Environment, Service
+from node_agent.errors import BadInput
+from node_agent.model.names import token
+from node_agent.protocol.topics import Topics
+from node_agent.reducers.catalog import requirements
+from node_agent.runtime import usercode
+
+# The scenario as the workstation knows it, which `fetch` puts in the run folder.
+ORIGIN = "origin.toml"
+_HARDWARE_GROUPS = ("gpio", "i2c", "spi", "dialout", "video", "audio", "input", "plugdev")
+_ACCESS_KEYS: dict[str, Any] = dict.fromkeys(
+    ("broker", "username", "password_file", "ca_file", "cert_file", "key_file")
+)
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    cluster: Cluster
+    layout: Layout
+    prepared: PreparedRun
+    placement: Placement
+    route: Route
+    vault: Callable[[], Vault]
+
+    def services(self, host: Host, facts: Facts) -> Iterator[Service]:
+        prepared, placement = self.prepared, self.placement
+        if host.name == self.route.host:
+            rights = mosquitto.round_rights(
+                Topics(self.layout.name),
+                prepared.model.network.ids[0],
+                placement.basestation,
+                placement.agents,
+                self.cluster.readers,
+            )
+            yield self.broker(facts, rights)
+        for node in placement.agents_on(host.name):
+            yield self._agent(host, facts, node)
+        if host.name == placement.basestation:
+            yield self._basestation(host, facts)
+
+    def broker(self, facts: Facts, rights: mosquitto.Rights) -> Service:
+        layout, vault, address = self.layout, self.vault(), self.route.broker
+        limit = self.prepared.config.max_message
+        files = {
+            "mosquitto.conf": mosquitto.settings(layout, address.port, limit).encode(),
+            "acl": mosquitto.acl(rights).encode(),
+            "ca.crt": vault.ca_file.read_bytes(),
+        }
+        secrets = {"identity.pem": vault.server([address.host, LOOPBACK]).read_bytes()}
+        directives = ["Restart=always", "LimitNOFILE=65536", *mosquitto.own_acl(layout)]
+        if not facts.mosquitto:
+            directives.append(f"Environment=LD_LIBRARY_PATH={layout.mosquitto}/lib")
+        program = facts.mosquitto or f"{layout.mosquitto}/mosquitto"
+        command = f"{program} -c {layout.folder(BROKER)}/mosquitto.conf"
+        return Service(BROKER, "the broker", command, files, secrets, directives=tuple(directives))
+
+    def environment(self, host: Host, facts: Facts, kind: str = "agent") -> Environment:
+        shares = self.cluster.system_packages
+        target = Target(
+            facts.architecture,
+            (*facts.version, facts.micro),
+            int(facts.libc.split(".")[1]),
+            host.pure_python,
+            tuple(sorted(facts.packages.items())) if shares else (),
+            facts.machine,
+        )
+        bundler = self._bundler
+        bundle: Bundle = (bundler.for_basestation if kind == BASE else bundler.for_agent)(target)
+        content = repr((bundle.digest, facts.python, facts.version, shares))
+        name = f"{kind}-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+        return Environment(name, facts.python, bundle, shares)
+
+    def python(self, environment: Environment) -> str:
+        return f"{self.layout.programs}/{environment.name}/bin/python -P -u -X utf8"
+
+    def access(self, host: Host, service: str) -> Access:
+        user = mosquitto.user_of(service, host.name)
+        return access(self.route, self.vault, self.layout, host.name, service, user)
+
+    def code(self, service: str) -> tuple[dict[str, str], dict[str, bytes]]:
+        """The user's reducer and sensor: the host's reference to each, and their files."""
+        given = {
+            "reducer": self.prepared.own_reducer,
+            "sensor": self.prepared.scenario.readings.sensor,
+        }
+        references, files, names = {}, {}, dict[Path, str]()
+        for kind, reference in given.items():
+            if reference:
+                path, name = usercode.split(reference)
+                if not name.isidentifier():
+                    raise BadInput(f"{path} cannot define {name!r}; check the name after the colon")
+                file = names.setdefault(path, f"{kind}.py")
+                files[file] = path.read_bytes()
+                references[kind] = f"{self.layout.folder(service)}/{file}:{name}"
+        return references, files
+
+    @cached_property
+    def _bundler(self) -> Bundler:
+        return Bundler([*requirements(self.prepared.reducer), *self.cluster.requires])
+
+    def _hardware(self, facts: Facts) -> tuple[str, ...] | None:
+        present = tuple(group for group in _HARDWARE_GROUPS if group in facts.groups)
+        return present if self.prepared.scenario.readings.sensor else None
+
+    def _agent(self, host: Host, facts: Facts, node: str) -> Service:
+        layout, name = self.layout, token(node)
+        folder, way = layout.folder(name), self.access(host, name)
+        references, files = self.code(name)
+        options = {"node_file": f"{folder}/node", "name": layout.name, **way.keys, **references}
+        options["spool"] = f"{layout.state_links}/{name}"
+        if self.prepared.table:
+            files["readings"], options["readings"] = self.prepared.shard(node), f"{folder}/readings"
+        lines = (f"--{key.replace('_', '-')}={value}\n" for key, value in options.items())
+        files |= {"node": node.encode(), "arguments": "".join(lines).encode(), **way.files}
+        environment = self.environment(host, facts)
+        return Service(
+            name,
+            f"node {node!r}",
+            f"{self.python(environment)} -m node_agent @{folder}/arguments",
+            files,
+            way.secrets,
+            environment,
+            self._hardware(facts),
+            ("Restart=always", *self._state(name)),
+        )
+
+    def _basestation(self, host: Host, facts: Facts) -> Service:
+        layout, prepared, way = self.layout, self.prepared, self.access(host, BASE)
+        folder, (references, files) = layout.folder(BASE), self.code(BASE)
+        origin = self._origin()
+        there = replace(
+            origin,
+            job=replace(origin.job, reducer=references.get("reducer", origin.job.reducer)),
+            readings=replace(origin.readings, sensor=references.get("sensor")),
+            run=replace(origin.run, **_ACCESS_KEYS | way.keys),
+        )
+        files["setup"] = replace(prepared, scenario=there).pack()
+        files[ORIGIN] = tomli_w.dumps(to_tables(origin)).encode()
+        log, environment = prepared.fingerprint, self.environment(host, facts, BASE)
+        # A finished run stays "active", so that it is not taken for a stopped one.
+        finite = prepared.rounds(service=True) < float("inf")
+        directives = (
+            *(("Restart=on-failure", "RemainAfterExit=yes") if finite else ("Restart=always",)),
+            *self._state(BASE),
+            f"ExecStartPre=install -D -m 600 {folder}/{ORIGIN} {log}/{ORIGIN}",
+            f"ExecStartPre=ln -sfn {log} current",
+        )
+        return Service(
+            BASE,
+            "the basestation",
+            f"{self.python(environment)} -m basestation.rounds {folder}/setup {log}",
+            files | way.files,
+            way.secrets,
+            environment,
+            self._hardware(facts),
+            directives,
+        )
+
+    def _state(self, service: str) -> list[str]:
+        return [
+            f"StateDirectory=rootward/{self.layout.name}/{service}",
+            f"WorkingDirectory={self.layout.state_links}/{service}",
+            f"Environment=HOME={self.layout.state_links}/{service}",
+        ]
+
+    def _origin(self) -> Scenario:
+        """Planning again would need Numba on the host, so the workstation's plan stands."""
+        scenario = self.prepared.scenario
+        return replace(
+            scenario,
+            schedule=replace(scenario.schedule, replan=False),
+            run=replace(scenario.run, **_ACCESS_KEYS),
+            faults=(),
+        )

@@ -1,0 +1,113 @@
+"""A service on a host, and its systemd unit."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from deploy.hosts.layout import SETTINGS_ROOT, UNITS, Layout
+from deploy.packages.bundle import Bundle
+
+# A dynamic user already implies a read-only system, a private /tmp and no new privileges.
+_SANDBOX = (
+    "DynamicUser=yes",
+    "ProtectSystem=strict",
+    "NoNewPrivileges=yes",
+    "CapabilityBoundingSet=",
+    "ProtectHome=yes",
+    "ProtectClock=yes",
+    "ProtectControlGroups=yes",
+    "ProtectHostname=yes",
+    "ProtectKernelLogs=yes",
+    "ProtectKernelModules=yes",
+    "ProtectProc=invisible",
+    "RestrictNamespaces=yes",
+    "RestrictRealtime=yes",
+    "LockPersonality=yes",
+    "SystemCallArchitectures=native",
+    "SystemCallFilter=@system-service",
+    "SystemCallErrorNumber=EPERM",
+    "UMask=0077",
+    f"TemporaryFileSystem={SETTINGS_ROOT}:ro",
+)
+_NO_HARDWARE = (
+    "PrivateDevices=yes",
+    "ProtectKernelTunables=yes",
+    "RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX AF_NETLINK",
+)
+# No service waits for another or gives up, so hosts may come back in any order.
+_UNIT = """\
+[Unit]
+Description=Rootward {name}: {service}
+After=network.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=exec
+RestartSec=2
+TimeoutStopSec=15
+{lines}
+
+[Install]
+WantedBy=multi-user.target
+"""
+
+
+class File(NamedTuple):
+    data: bytes
+    mode: int = 0o644
+
+    @property
+    def seal(self) -> str:
+        """As `probe` describes a file: owner, mode and digest."""
+        return f"0 {self.mode:o} {hashlib.sha256(self.data).hexdigest()}"
+
+
+class Environment(NamedTuple):
+    """A virtual environment. It is named by its content, so a change never breaks a running one."""
+
+    name: str
+    python: str
+    bundle: Bundle
+    system_packages: bool
+
+
+@dataclass(frozen=True)
+class Service:
+    """`title` is for people and may hold any text. All that reaches the unit is our own.
+
+    `hardware` lists the groups of a service that reads a sensor, and is None for any other.
+    Without `directives` it has no unit, and is run by hand.
+    """
+
+    name: str
+    title: str
+    command: str
+    files: dict[str, bytes] = field(default_factory=dict)
+    secrets: dict[str, bytes] = field(default_factory=dict, repr=False)
+    environment: Environment | None = None
+    hardware: tuple[str, ...] | None = None
+    directives: tuple[str, ...] | None = ("Restart=always",)
+
+
+def sandbox(layout: Layout, service: Service) -> list[str]:
+    folder = layout.folder(service.name)
+    lines = [*_SANDBOX, f"BindReadOnlyPaths={folder}"]
+    if service.hardware is None:
+        lines += _NO_HARDWARE
+    else:
+        # ProtectClock would close every device that is not listed.
+        lines.remove("ProtectClock=yes")
+        lines.append(f"SupplementaryGroups={' '.join(service.hardware)}")
+    return lines + [f"LoadCredential={name}:{folder}/{name}" for name in service.secrets]
+
+
+def files_of(layout: Layout, service: Service) -> dict[str, File]:
+    """By path: all that the service is started with, its unit included."""
+    folder = layout.folder(service.name)
+    files = {f"{folder}/{name}": File(data) for name, data in service.files.items()}
+    files |= {f"{folder}/{name}": File(data, 0o600) for name, data in service.secrets.items()}
+    if service.directives is not None:
+        lines = [f"ExecStart={service.command}", *service.directives, *sandbox(layout, service)]
+        unit = _UNIT.format(name=layout.name, service=service.name, lines="\n".join(lines))
+        files[f"{UNITS}/{layout.unit(service.name)}"] = File(unit.encode())
+    return files

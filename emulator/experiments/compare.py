@@ -1,0 +1,171 @@
+"""Schedulers side by side, on the same trees and the same jitter."""
+
+import contextlib
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from basestation.cli.tables import short_name
+from basestation.planning.inputs import input_files
+from basestation.planning.schedulers.baselines import COVERAGES
+from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import override
+from emulator.experiments.drawing import draw_comparison
+from emulator.experiments.intervals import Interval, check_trees, interval, paired_ratio
+from emulator.experiments.outputs import claim_folder, write_rows
+from emulator.experiments.points import COLUMNS, Row, make_points, measured_steps
+from emulator.experiments.pool import measure_all
+from emulator.experiments.progress import Meter, silent
+from node_agent.errors import BadInput, RootwardError
+
+BEST_RANDOM = "random:best"
+_FILES = ("rounds.csv", "summary.csv", "compare.png")
+_SETTINGS = {"random": "coverage", "optimized": "budget"}
+
+
+class Standing(NamedTuple):
+    """`by_tree` has each tree's mean latency. `ratio` and `wins` are against the first."""
+
+    scheduler: str
+    reducers: float
+    latency: Interval
+    ratio: Interval
+    wins: int
+    by_tree: list[float]
+
+    def as_row(self) -> Row:
+        row: Row = {"scheduler": self.scheduler, "trees": len(self.by_tree)}
+        for name, (mean, low, high) in (("latency", self.latency), ("ratio", self.ratio)):
+            row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
+        return row | {"wins": self.wins, "reducers": self.reducers}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    standings: list[Standing]
+    unit: str
+    rounds: list[Row]
+    folder: Path
+
+    @property
+    def summary(self) -> list[Row]:
+        return [standing.as_row() | {"unit": self.unit} for standing in self.standings]
+
+
+def compare(
+    scenario: Scenario,
+    schedulers: Sequence[str],
+    out: Path | str | None = None,
+    *,
+    trees: int | None = None,
+    emulate: bool = False,
+    jobs: int | None = None,
+    force: bool = False,
+    meter: Meter = silent,
+) -> Comparison:
+    """Run each scheduler with `trees` seeds, counted on from the scenario's, into a folder.
+
+    A scheduler may carry a setting: `random:0.3`, `random:best` or `optimized:20` (a budget).
+    """
+    trees = (3 if emulate else 20) if trees is None else trees
+    check_trees(trees)
+    variants = _variants(scenario, schedulers)
+    inputs = [path for variant in variants.values() for path in input_files(variant)]
+    folder = claim_folder(out, "compare", _FILES, inputs, force)
+    if BEST_RANDOM in variants:
+        coverage = _best_coverage(variants[BEST_RANDOM], trees, jobs)
+        variants[BEST_RANDOM] = override(variants[BEST_RANDOM], coverage=coverage)
+    rounds = _rounds(variants, trees, folder / "runs" if emulate else None, jobs, meter)
+    if failed := [row for row in rounds if row["status"] == "failed"]:
+        write_rows(folder / "rounds.csv", rounds)
+        raise RootwardError(
+            f"{len(failed)} of {len(rounds)} rounds failed, and have no latency to compare; see "
+            f"why with `rootward report {failed[0]['run_folder']}`"
+        )
+    in_seconds = emulate and scenario.run.timing == "real"
+    for row in rounds:
+        if in_seconds:
+            row["latency"] = row["latency_s"]
+        else:
+            row["latency"] = measured_steps(row) if emulate else row["latency_steps"]
+    unit = "seconds" if in_seconds else "timesteps"
+    comparison = Comparison(_standings(variants, rounds), unit, rounds, folder)
+    write_rows(folder / "rounds.csv", rounds)
+    write_rows(folder / "summary.csv", comparison.summary)
+    measure = f"{'measured' if emulate else 'simulated'} latency ({unit})"
+    bars = [(each.scheduler, each.by_tree, each.ratio) for each in comparison.standings]
+    draw_comparison(bars, measure, folder / "compare.png")
+    return comparison
+
+
+def _variants(scenario: Scenario, schedulers: Sequence[str]) -> dict[str, Scenario]:
+    if isinstance(schedulers, str) or not 2 <= len(schedulers) == len(set(schedulers)):
+        raise BadInput("name two or more different schedulers, as in `compare all optimized`")
+    variants = {}
+    for spec in schedulers:
+        if not isinstance(spec, str):
+            raise BadInput(f"{spec!r:.60} is not a scheduler's name; give your own as file.py:name")
+        name, colon, setting = spec.partition(":")
+        if colon and name in _SETTINGS:
+            value = 0 if spec == BEST_RANDOM else setting
+            variants[spec] = override(scenario, scheduler=name, **{_SETTINGS[name]: value})
+        else:
+            variants[spec] = override(scenario, scheduler=spec)
+    return variants
+
+
+def _best_coverage(scenario: Scenario, trees: int, jobs: int | None) -> float:
+    """The coverage of least mean latency on these very trees, by the simulator."""
+    if scenario.schedule.budget is not None:
+        raise BadInput(f"`{BEST_RANDOM}` tries every coverage; give `optimized:K` its own budget")
+    calm = replace(scenario, faults=())
+    variants = {str(coverage): override(calm, coverage=coverage) for coverage in COVERAGES}
+    totals = dict.fromkeys(variants, 0.0)
+    for row in _rounds(variants, trees, None, jobs, silent):
+        totals[row["scheduler"]] += row["latency_steps"]
+    return float(min(totals, key=totals.__getitem__))
+
+
+def _rounds(
+    variants: dict[str, Scenario], trees: int, runs: Path | None, jobs: int | None, meter: Meter
+) -> list[Row]:
+    """Schedulers take turns on each tree, so that a drift of the host meets them alike."""
+    labelled = [
+        (name, replace(variant, seed=(variant.seed + tree) % 2**32))
+        for tree in range(trees)
+        for name, variant in variants.items()
+    ]
+    points = make_points([scenario for _, scenario in labelled], runs)
+    measured: dict[int, list[Row]] = {}
+    with contextlib.closing(measure_all(points, jobs)) as outcomes:
+        for n, outcome in outcomes:
+            measured[n] = outcome.checked()
+            meter(len(measured), len(points))
+    return [
+        {"scheduler": name, "seed": scenario.seed} | {column: row.get(column) for column in COLUMNS}
+        for n, (name, scenario) in enumerate(labelled)
+        for row in measured[n]
+    ]
+
+
+def _standings(variants: dict[str, Scenario], rounds: list[Row]) -> list[Standing]:
+    standings: list[Standing] = []
+    unique = len(set(map(short_name, variants))) == len(variants)
+    for name, variant in variants.items():
+        own = [row for row in rounds if row["scheduler"] == name]
+        by_seed: dict[int, list[float]] = {}
+        for row in own:
+            by_seed.setdefault(row["seed"], []).append(row["latency"])
+        by_tree = [statistics.fmean(latencies) for latencies in by_seed.values()]
+        if min(by_tree) <= 0:
+            raise BadInput("[network] rounds take no time, so there is no ratio; give nodes units")
+        first = standings[0].by_tree if standings else by_tree
+        label = short_name(name) if unique else name
+        label += f" ({variant.schedule.coverage:g})" if name == BEST_RANDOM else ""
+        reducers = statistics.fmean(row["reducers"] for row in own)
+        wins = sum(ours < theirs for ours, theirs in zip(by_tree, first, strict=True))
+        ratio = paired_ratio(by_tree, first)
+        standings.append(Standing(label, reducers, interval(by_tree), ratio, wins, by_tree))
+    return standings

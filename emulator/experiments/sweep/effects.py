@@ -1,0 +1,92 @@
+"""Refuses a sweep over a key that has no effect, whose flat line would pass for a finding.
+
+No key is known here to be idle. Scenarios are loaded, and what their measurements would be given
+is compared: if that is the same for all of a key's values, the key cannot move the result.
+"""
+
+import itertools
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from basestation.common.notices import notices_once
+from basestation.planning.inputs import load_inputs
+from basestation.planning.prepared import PreparedRun
+from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.scenario.keys import Scenario
+from emulator.experiments.sweep.grid import Grid
+from node_agent.errors import BadInput, RootwardError
+from node_agent.runtime import usercode
+
+
+def check_effects(
+    grid: Grid, cells: Sequence[dict[str, Any]], scenarios: Sequence[Scenario], emulate: bool
+) -> None:
+    """A key passes if it has an effect anywhere in the grid, as `coverage` has with `random`."""
+    with notices_once(logging.CRITICAL):
+        for axis, name in enumerate(grid):
+            lines = [[scenarios[n] for n in line] for line in _lines(grid, cells, axis)]
+            if _is_idle(lines, emulate):
+                only_simulated = not emulate and not _is_idle(lines, emulate=True)
+                where = "a simulation of this scenario" if only_simulated else "this scenario"
+                raise BadInput(
+                    f"{name} has no effect on {where}: all its values give the same tree, units, "
+                    f"job and plan; vary another key{', or add --emulate' * only_simulated}"
+                )
+
+
+def _lines(grid: Grid, cells: Sequence[dict[str, Any]], axis: int) -> Iterator[list[int]]:
+    """Points that differ on one axis alone. Other axes of numbers are tried at their two ends."""
+    sizes = [len(values) for values in grid.values()]
+    stride, starts, along = len(cells), [], range(0)
+    for n, (column, size) in enumerate(zip(cells[0], sizes, strict=True)):
+        stride //= size
+        offsets = range(0, size * stride, stride)
+        values = {offset: cells[offset][column] for offset in offsets}
+        if n == axis:
+            along = offsets
+        elif all(isinstance(value, int | float) for value in values.values()):
+            starts.append(sorted({end(values, key=values.__getitem__) for end in (min, max)}))
+        else:
+            starts.append(list(offsets))
+    for start in map(sum, itertools.product(*starts)):
+        yield [start + offset for offset in along]
+
+
+def _is_idle(lines: list[list[Scenario]], emulate: bool) -> bool:
+    """Points that cannot run show nothing, unless another value of the key lets them."""
+    compared = False
+    for line in lines:
+        first, *others = dict.fromkeys(line)
+        plans = any((s.schedule, s.seed) != (first.schedule, first.seed) for s in others)
+        for with_roles in (False, True) if plans else (False,):
+            given = _given(first, emulate, with_roles) if others else None
+            if any(_given(other, emulate, with_roles) != given for other in others):
+                return False
+        compared |= given is not None
+    return compared
+
+
+def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | None:
+    """All that a measurement depends on, or None if it cannot run. Roles are slow to find."""
+    try:
+        inputs = load_inputs(scenario)
+        model, keys, run = inputs.model, scenario.schedule, scenario.run
+        prepared = PreparedRun(scenario, model, (), inputs.reducer, inputs.table)
+        name, rounds = scheduler_name(keys, model), int(prepared.rounds())
+        given: list[Any] = [name, rounds, run.step_ms]
+        if usercode.is_reference(name):
+            # Users' code runs only in the measurement. It may draw on the seed.
+            given += [model, keys.budget]
+        else:
+            given.append(model if model.jitter or emulate else replace(model, seed=0))
+            given.append(with_roles and schedule(model, keys))
+        if prepared.table:
+            given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
+        if emulate:
+            given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
+            given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]
+    except RootwardError:
+        return None
+    return given

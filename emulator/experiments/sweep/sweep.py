@@ -1,0 +1,156 @@
+"""A grid of scenarios into one tidy CSV file: a row for each round of each point."""
+
+import contextlib
+import logging
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from basestation.common.files import check_output
+from basestation.common.writing import write_csv
+from basestation.scenario.keys import Scenario
+from emulator.experiments.points import COLUMNS, Outcome, Point, Row, file_digest, make_points
+from emulator.experiments.pool import measure_all
+from emulator.experiments.progress import Meter, silent
+from emulator.experiments.sweep.dask_backend import measure_on
+from emulator.experiments.sweep.effects import check_effects
+from emulator.experiments.sweep.grid import check_grid, grid_points
+from emulator.experiments.sweep.journal import Journal, open_journal
+from emulator.experiments.versions import imported_modules
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+_ROOTWARD = "Rootward"
+
+
+def sweep(
+    scenario: Scenario,
+    grid: Mapping[str, Iterable[Any]],
+    out: Path | str,
+    *,
+    emulate: bool = False,
+    jobs: int | None = None,
+    dask: str | None = None,
+    force: bool = False,
+    meter: Meter = silent,
+) -> list[Row]:
+    """Measure each combination of the grid's values, and give the rows that `out` then holds.
+
+    Points that an earlier call measured into `out` are not measured again. A point that cannot
+    run gives one row, whose status is `error`.
+    """
+    out = Path(out)
+    if dask is not None and jobs is not None:
+        raise BadInput("--jobs counts this machine's processes; with --dask, leave it out")
+    grid = check_grid(grid)
+    values, scenarios = zip(*grid_points(scenario, grid), strict=True)
+    points = make_points(list(scenarios), out.with_name(out.name + ".runs") if emulate else None)
+    keys = [point.key for point in points]
+    check_output(out, {Path(path) for point in points for path in point.digests}, force=True)
+    check_effects(grid, values, scenarios, emulate)
+    sources = _Sources(points)
+    with open_journal(out) as journal:
+        if force:
+            journal.clear()
+        else:
+            _check_resumable(out, journal, set(keys), sources.of(points))
+        left = {key: p for key, p in zip(keys, points, strict=True) if key not in journal.rows}
+        if journal.rows:
+            log.info(f"resuming: {len(journal.rows):,} points are done, {len(left):,} to go")
+        failed: dict[str, Outcome] = {}
+        try:
+            _measure(left, sources, journal, failed, jobs, dask, meter)
+        except KeyboardInterrupt:
+            log.info(f"finished points are kept ({len(journal.rows):,}); the same command resumes")
+            raise
+        finally:
+            rows = [
+                point_values | {name: row.get(name) for name in (*COLUMNS, "error")}
+                for point_values, key in zip(values, keys, strict=True)
+                for row in _rows_of(key, journal, failed)
+            ]
+            if journal.rows:
+                _write(out, rows, journal)
+        if not journal.rows:
+            next(iter(failed.values())).checked()
+    return rows
+
+
+class _Sources:
+    """Digests of the code and files that points rest on, as they were when the sweep began."""
+
+    def __init__(self, points: list[Point]) -> None:
+        self._by_file: dict[str, dict[str, str]] = {}
+        for path, digest in {each for point in points for each in point.digests.items()}:
+            modules = imported_modules(Path(path)) if path.endswith(".py") else {}
+            self._by_file[path] = {f"the input file {path}": digest} | {
+                f"the module {name}, which {path} imports,": each for name, each in modules.items()
+            }
+
+    def of(self, points: list[Point]) -> dict[str, str]:
+        found = {_ROOTWARD: points[0].version}
+        for path in {path for point in points for path in point.digests}:
+            found |= self._by_file[path]
+        return found
+
+
+def _check_resumable(out: Path, journal: Journal, keys: set[str], sources: dict[str, str]) -> None:
+    if out.exists() and file_digest(out) not in journal.written:
+        check_output(out, (), force=False)
+    if not journal.rows:
+        return
+    changed = [name for name, digest in journal.sources.items() if sources.get(name) != digest]
+    edited = [name for name in changed if name in sources]
+    if journal.sources.get(_ROOTWARD) != sources[_ROOTWARD]:
+        problem = "was begun by another version of Rootward, which alone can finish it"
+    elif edited:
+        problem = f"was begun before {edited[0]} changed"
+    elif changed or journal.rows.keys() - keys:
+        problem = "holds a sweep of another scenario, grid or input file"
+    else:
+        return
+    raise BadInput(
+        f"{out} {problem}; its results are kept: choose another --out, or discard them with --force"
+    )
+
+
+def _measure(
+    left: dict[str, Point],
+    sources: _Sources,
+    journal: Journal,
+    failed: dict[str, Outcome],
+    jobs: int | None,
+    dask: str | None,
+    meter: Meter,
+) -> None:
+    if not left:
+        return
+    keys, points = list(left), list(left.values())
+    total = len(journal.rows) + len(left)
+    meter(len(journal.rows), total)
+    measured = measure_all(points, jobs) if dask is None else measure_on(dask, points)
+    with contextlib.closing(measured):
+        for n, outcome in measured:
+            if outcome.error is None:
+                journal.add_point(keys[n], outcome.rows, sources.of([points[n]]))
+            else:
+                failed[keys[n]] = outcome
+            meter(len(journal.rows) + len(failed), total)
+
+
+def _rows_of(key: str, journal: Journal, failed: dict[str, Outcome]) -> list[Row]:
+    if key in failed:
+        return [{"status": "error", "error": failed[key].error}]
+    return journal.rows.get(key, [])
+
+
+def _write(out: Path, rows: list[Row], journal: Journal) -> None:
+    """The journal hears of the file first, so that it knows the file after any crash."""
+    with tempfile.TemporaryDirectory(prefix=".sweep-", dir=out.parent) as folder:
+        draft = Path(folder, out.name)
+        write_csv(draft, list(rows[0]), (list(row.values()) for row in rows))
+        if (digest := file_digest(draft)) not in journal.written:
+            journal.add(csv=digest)
+        draft.replace(out)

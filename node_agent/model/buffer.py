@@ -1,0 +1,79 @@
+"""A node's buffer. Units are the accounting; readings and partial aggregates are the content."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+
+class Chunk(NamedTuple):
+    """Neighbouring units that stand for `readings` readings.
+
+    The body is a list of raw readings, one a unit; or a packed partial aggregate, which travels
+    with the last of its units; or None, for units that run ahead of their partial.
+    """
+
+    units: int
+    readings: int
+    body: list[Any] | bytes | None
+
+    @classmethod
+    def raw(cls, readings: list[Any]) -> "Chunk":
+        return cls(len(readings), len(readings), readings)
+
+    def split(self, units: int) -> tuple["Chunk", "Chunk"]:
+        if isinstance(self.body, list):
+            return Chunk.raw(self.body[:units]), Chunk.raw(self.body[units:])
+        return Chunk(units, 0, None), Chunk(self.units - units, self.readings, self.body)
+
+
+class Tally(NamedTuple):
+    """A subtree's account of an attempt, kept apart from the buffers that it is to check.
+
+    The readings that its nodes started with; the packets and bytes that they received; how many
+    of those came only when asked for again; and why a node could not get its own readings.
+    """
+
+    readings: int
+    messages: int
+    size: int
+    recovered: int
+    lacking: dict[str, str]
+
+
+class Packet(NamedTuple):
+    """`stamp` is the tick at which the transmission ended. Only the last one has a tally."""
+
+    stamp: int
+    chunks: list[Chunk]
+    tally: Tally | None
+
+
+class Buffer:
+    """First in, first out."""
+
+    def __init__(self, packet: int) -> None:
+        self.units = 0
+        self._packet = packet
+        self._chunks: deque[Chunk] = deque()
+
+    def add(self, chunk: Chunk) -> None:
+        self.units += chunk.units
+        if isinstance(chunk.body, list) and chunk.units > self._packet:
+            # Cut once, here: slicing a long list at every transmission takes quadratic time.
+            size = self._packet
+            self._chunks += (
+                Chunk.raw(chunk.body[i : i + size]) for i in range(0, chunk.units, size)
+            )
+        elif chunk.units:
+            self._chunks.append(chunk)
+
+    def take(self, units: int) -> list[Chunk]:
+        self.units -= units
+        taken = []
+        while units:
+            chunk = self._chunks.popleft()
+            if chunk.units > units:
+                chunk, rest = chunk.split(units)
+                self._chunks.appendleft(rest)
+            taken.append(chunk)
+            units -= chunk.units
+        return taken

@@ -1,0 +1,53 @@
+"""What a node is told about a run."""
+
+from typing import Any, Literal, NamedTuple
+
+from node_agent.model.rule import Job
+
+Timing = Literal["paced", "free", "real"]
+SourceKind = Literal["synthetic", "table", "sensor"]
+
+# AWS IoT takes 128 KiB, which is the lowest limit among the usual brokers.
+DEFAULT_MAX_MESSAGE = 128_000
+
+
+class ReducerSpec(NamedTuple):
+    """A built-in reducer by its name; or a user's by its class name and the hash of its file."""
+
+    name: str
+    options: dict[str, Any]
+    digest: str = ""
+
+
+class NodeParams(NamedTuple):
+    """A node's parameters in the rule's integers: `compute` and `send` are ticks a unit."""
+
+    job: Job
+    compute: int
+    send: int
+    units: int
+    jitter: int
+    seed: int
+    key: int
+    # Ticks that a scheduler charges for each message.
+    message: int = 0
+
+
+class RunConfig(NamedTuple):
+    """What all nodes of a run have in common.
+
+    `dataset` is the hash of the table of readings, or of the live sensor's code and name. No MQTT
+    packet is to be longer than `max_message` bytes.
+    """
+
+    timing: Timing
+    reducer: ReducerSpec
+    source: SourceKind
+    dataset: str
+    patience: float
+    max_message: int = DEFAULT_MAX_MESSAGE
+
+    @property
+    def progress_s(self) -> float:
+        """How often a node says that data still arrives, once the round is late."""
+        return min(1.0, self.patience / 4)

@@ -1,0 +1,78 @@
+"""Merges the children's packets in the order of their arrival."""
+
+import heapq
+from typing import NamedTuple
+
+from node_agent.model.buffer import Packet, Tally
+
+NEVER = 1 << 63
+
+
+class Arrival(NamedTuple):
+    """Packet `seq` of a child counts from tick `at`; it really came at tick `seen`."""
+
+    child: int
+    seq: int
+    at: int
+    seen: int
+
+
+class Inbox:
+    """A child has finished only when its last packet and all before it have been taken."""
+
+    def __init__(self, children: int, paced: bool) -> None:
+        self.unfinished = children
+        self.arrivals: list[Arrival] = []
+        # The next sequence number of each child whose last packet is still to come.
+        self.awaited = dict.fromkeys(range(children), 0)
+        self._paced = paced
+        self._queue: list[tuple[int, int, int, Packet]] = []
+        self._stamps = [(0, child, 0) for child in range(children)] if paced else []
+        self._tallies: list[Tally] = []
+        self._size = self._recovered = 0
+
+    def add(self, child: int, packet: Packet, now: int, size: int, again: bool = False) -> None:
+        """Each child's packets must come once each and in order."""
+        if (seq := self.awaited.get(child)) is None:
+            return
+        self._size += size
+        self._recovered += again
+        at = packet.stamp if self._paced else now
+        heapq.heappush(self._queue, (at, child, seq, packet))
+        self.arrivals.append(Arrival(child, seq, at, now))
+        if packet.tally is not None:
+            self._tallies.append(packet.tally)
+            del self.awaited[child]
+        else:
+            self.awaited[child] += 1
+            if self._paced:
+                heapq.heappush(self._stamps, (at, child, seq + 1))
+
+    def tally(self, readings: int, lacking: dict[str, str]) -> Tally:
+        """The children's tallies, with the node's own part."""
+        own = Tally(readings, len(self.arrivals), self._size, self._recovered, lacking)
+        *counts, reasons = zip(own, *self._tallies, strict=True)
+        readings, messages, size, recovered = map(sum, counts)
+        lacking = {node: why for each in reasons for node, why in each.items()}
+        return Tally(readings, messages, size, recovered, lacking)
+
+    def horizon(self) -> int:
+        """The tick up to which every arrival is known."""
+        while self._stamps:
+            stamp, child, awaited = self._stamps[0]
+            if self.awaited.get(child) == awaited:
+                return stamp
+            heapq.heappop(self._stamps)
+        return NEVER
+
+    def next_at(self) -> int | None:
+        return self._queue[0][0] if self._queue else None
+
+    def take(self, until: int) -> list[Packet]:
+        """Packets up to and including that tick. Ties go by the order of the children."""
+        taken = []
+        while self._queue and self._queue[0][0] <= until:
+            packet = heapq.heappop(self._queue)[3]
+            self.unfinished -= packet.tally is not None
+            taken.append(packet)
+        return taken

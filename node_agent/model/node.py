@@ -1,0 +1,133 @@
+"""One node's part in one attempt at a round: the rule, applied to real content, free of I/O.
+
+Time is ticks since the attempt's start. The owner feeds `inbox`, calls `advance`, sends what
+appears in `sent`, and answers `to_fold` with `folded`. Invariants:
+
+- The node never acts ahead of the time that it is given, and its clock never goes back.
+- With paced timing, what it does depends on the packets' stamps alone, not on when they came.
+- Each reading is in one place: the inbox, the buffer, the action under way, or `sent`.
+"""
+
+from typing import NamedTuple
+
+from node_agent.model import rule
+from node_agent.model.buffer import Buffer, Chunk, Packet, Tally
+from node_agent.model.config import NodeParams
+from node_agent.model.inbox import Inbox
+from node_agent.model.rule import Action
+
+
+class Aggregate(NamedTuple):
+    readings: int
+    state: bytes | None
+
+
+class Node:
+    def __init__(
+        self,
+        params: NodeParams,
+        role: int,
+        children: int,
+        own: Chunk,
+        round_number: int,
+        timing: str,
+    ) -> None:
+        self.inbox = Inbox(children, timing == "paced")
+        self.buffer = Buffer(params.job.packet)
+        self.buffer.add(own)
+        self.lacking: dict[str, str] = {}
+        self.clock = 0
+        self.finished = False
+        self.sent: list[Packet] = []
+        self.actions: list[Action] = []
+        self.to_reduce: list[Chunk] | None = None
+        self.wake_at: int | None = 0
+        self.params = params
+        self._role = role
+        self._readings = own.readings
+        self._timing = timing
+        self._stream = rule.draw(rule.draw(params.seed, round_number), params.key)
+        self._unreduced = own.units > 0
+        self._sending: list[Chunk] | None = None
+
+    def advance(self, now: int) -> None:
+        """Do all that is due. Afterwards `wake_at` is None unless only time has to pass."""
+        self.wake_at = None
+        while not self.finished and self.to_reduce is None:
+            if now < self.clock:
+                self.wake_at = self.clock
+                return
+            if self._timing == "real":
+                self.clock = now
+            if self._sending is not None:
+                self._send(self._sending)
+            elif self.inbox.horizon() < self.clock or not self._act():
+                return
+
+    def folded(self, state: bytes | None, now: int) -> None:
+        """Take the partial aggregate of `to_fold`, as the output of the reduce under way."""
+        assert self.to_reduce is not None
+        action, job = self.actions[-1], self.params.job
+        units = rule.reduced_units(action.units, job.input, job.output)
+        self.buffer.add(Chunk(units, sum(chunk.readings for chunk in self.to_reduce), state))
+        self.to_reduce = None
+        self._unreduced = False
+        if self._timing != "paced" and now > self.clock:
+            self.clock = now
+            self.actions[-1] = action._replace(end=now)
+
+    def tally(self) -> Tally:
+        return self.inbox.tally(self._readings, self.lacking)
+
+    def aggregate(self) -> Aggregate:
+        """What a root that has finished holds: the output of its last reduce."""
+        chunks = self.buffer.take(self.buffer.units)
+        state = chunks[-1].body if chunks else None
+        assert len(chunks) <= 1 and not isinstance(state, list)
+        return Aggregate(sum(chunk.readings for chunk in chunks), state)
+
+    def _act(self) -> bool:
+        """Apply the rule once. False if the node cannot go on until another packet comes."""
+        for packet in self.inbox.take(self.clock):
+            for chunk in packet.chunks:
+                self.buffer.add(chunk)
+                self._unreduced = True
+        params, buffered = self.params, self.buffer.units
+        just_reduced = bool(self.actions) and self.actions[-1].kind == rule.COMPUTE
+        action = rule.decide(
+            self._role,
+            buffered,
+            params.job.min_input,
+            just_reduced,
+            self._unreduced,
+            not self.inbox.unfinished,
+        )
+        if action == rule.COMPUTE:
+            self.to_reduce = self._begin(action, buffered, params.compute)
+        elif action == rule.TRANSMIT:
+            self._sending = self._begin(action, min(buffered, params.job.packet), params.send)
+        elif action == rule.WAIT:
+            arrival = self.inbox.next_at()
+            if arrival is None or arrival > self.inbox.horizon():
+                return False
+            self.clock = arrival
+        elif self._role == rule.ROOT:
+            self.finished = True
+        else:
+            self._send([])
+        return True
+
+    def _begin(self, kind: int, units: int, ticks_a_unit: int) -> list[Chunk]:
+        start = self.clock
+        if self._timing != "real":
+            drawn = rule.draw(self._stream, len(self.actions))
+            self.clock += rule.jittered(units * ticks_a_unit, self.params.jitter, drawn)
+        self.actions.append(Action(kind, start, self.clock, units))
+        return self.buffer.take(units)
+
+    def _send(self, chunks: list[Chunk]) -> None:
+        # The last packet also says "finished", which saves a message a node.
+        self._sending = None
+        self.finished = not self.buffer.units and not self.inbox.unfinished
+        tally = self.tally() if self.finished else None
+        self.sent.append(Packet(self.clock, chunks, tally))

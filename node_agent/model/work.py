@@ -1,0 +1,42 @@
+"""What the protocol asks its driver to do, since it touches files, sensors or users' code."""
+
+from typing import NamedTuple
+
+from node_agent.model.buffer import Chunk
+from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+
+
+class Prepare(NamedTuple):
+    """Check that the node has what these terms need, and give `Source.spooled()`."""
+
+    config: RunConfig
+
+
+class Read(NamedTuple):
+    """Give the node's readings for a round: the same ones however often it is asked.
+
+    With `replay_only`, a live sensor is not called: the readings come from the spool or not at all.
+    """
+
+    config: RunConfig
+    params: NodeParams
+    series: int
+    round: int
+    replay_only: bool = False
+
+
+class Reduce(NamedTuple):
+    reducer: ReducerSpec
+    chunks: list[Chunk]
+
+
+class Finish(NamedTuple):
+    reducer: ReducerSpec
+    state: bytes | None
+
+
+Work = Prepare | Read | Reduce | Finish
+
+
+class WorkFailed(Exception):
+    """The text is one line for the user."""

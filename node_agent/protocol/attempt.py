@@ -1,0 +1,192 @@
+"""Runs a Node for one attempt: in seconds, among named neighbours, and over a link that loses."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from node_agent.model.buffer import Chunk, Packet, Tally
+from node_agent.model.node import Node
+from node_agent.model.rule import TICKS
+from node_agent.model.work import Finish, Read, Reduce, Work
+from node_agent.protocol import wire
+from node_agent.protocol.messages import (
+    Ack,
+    Assignment,
+    Data,
+    Message,
+    NodeTrace,
+    Poll,
+    Progress,
+    Start,
+)
+from node_agent.protocol.topics import BASE
+from node_agent.protocol.transport import Receiver, Sender, Window
+
+Send = Callable[[str, Message], None]
+
+
+class RootResult(NamedTuple):
+    """What the root hands to the basestation. `readings` is how many went into `result`."""
+
+    attempt: int
+    result: Any
+    readings: int
+    tally: Tally
+    ticks: int
+
+
+class Attempt:
+    """`origin` is the attempt's start on this node's clock."""
+
+    def __init__(
+        self,
+        me: str,
+        start: Start,
+        origin: float,
+        assignment: Assignment,
+        role: int,
+        window: Window,
+        send: Send,
+    ) -> None:
+        self.number = start.attempt
+        self.place, self._config = place, config = assignment.place, assignment.config
+        self.params = place.params
+        self.work: Work | None = Read(config, self.params, start.series, start.round, start.resumed)
+        self.wake_at: float | None = None
+        self.root_result: RootResult | None = None
+        self.error: str | None = None
+        self._me, self._role, self._send, self._start = me, role, send, start
+        self._origin, self._tick_s = origin, start.step_s / TICKS
+        self._children = {
+            child: (rank, Receiver(self.number, partial(send, child)))
+            for rank, child in enumerate(place.children)
+        }
+        self._sender = Sender(
+            self.number,
+            place.boot,
+            window,
+            wire.max_body(config.max_message),
+            partial(send, place.parent or ""),
+            lambda: self._report_progress(2 * window.segment_s),
+        )
+        self._progress_at = origin + max(config.progress_s, start.due_s - config.progress_s)
+        self._node: Node | None = None
+        self._waiting: list[tuple[int, Packet, int, bool]] = []
+        self._units = self._readings = 0
+
+    @property
+    def sent(self) -> int:
+        return self._sender.sent
+
+    def receive(self, child: str, message: Data | Poll, now: float) -> None:
+        if self.place.children.get(child) != message.boot:
+            return
+        rank, receiver = self._children[child]
+        awaited = receiver.awaited
+        for body, again in receiver.receive(message):
+            try:
+                self._waiting.append((rank, wire.decode_packet(body), len(body), again))
+            except wire.Malformed as error:
+                self._fail(f"a child sent a malformed packet: {error}")
+        self._deliver(now)
+        # The way down from a broker can be the slow one, and only the receiver sees that move.
+        if receiver.awaited > awaited and now >= self._progress_at:
+            usual_s = self._config.progress_s
+            pause_s = min(max(usual_s, (now - self._origin) / 4), 4 * usual_s)
+            self._progress_at = now + pause_s
+            self._report_progress(2 * pause_s)
+
+    def acknowledge(self, ack: Ack, now: float) -> None:
+        try:
+            self._sender.acknowledge(ack, now)
+        except wire.TooLarge as error:
+            self._fail(str(error))
+
+    def poll(self) -> None:
+        self._sender.poll()
+
+    def awaited(self) -> dict[str, int]:
+        """The segment that is due from each child whose last packet is still to come."""
+        unfinished = self._node.inbox.awaited if self._node else {}
+        children = self._children.items()
+        return {child: each.awaited for child, (rank, each) in children if rank in unfinished}
+
+    def done(self, result: Any, now: float) -> None:
+        work, self.work = self.work, None
+        if isinstance(work, Read):
+            if self._start.check and result:
+                self.work = Reduce(self._config.reducer, [Chunk.raw(result)])
+            else:
+                self._begin(result, {}, now)
+        elif self._node is None:
+            assert isinstance(work, Reduce) and isinstance(work.chunks[0].body, list)
+            if len(result) < wire.MAX_BYTES:
+                self._begin(work.chunks[0].body, {}, now)
+            else:
+                self.failed(str(wire.TooLarge(len(result))), now)
+        elif isinstance(work, Reduce):
+            self._node.folded(result, self._ticks(now))
+        else:
+            tally = self._node.tally()
+            self.root_result = RootResult(
+                self.number, result, self._readings, tally, self._node.clock
+            )
+
+    def failed(self, reason: str, now: float) -> None:
+        """A node without usable readings of its own still carries its children's packets."""
+        self.work = None
+        if self._node is None:
+            self._begin([], {self._me: reason}, now)
+        else:
+            self._fail(reason)
+
+    def advance(self, now: float) -> None:
+        node, self.wake_at = self._node, None
+        if node is None or self.work or self.error or self.root_result:
+            return
+        node.params = self.params
+        node.advance(self._ticks(now))
+        if node.to_reduce is not None:
+            self.work = Reduce(self._config.reducer, node.to_reduce)
+        elif node.wake_at is not None:
+            self.wake_at = self._origin + node.wake_at * self._tick_s + 1e-7
+        if node.sent:
+            packets, node.sent = node.sent, []
+            try:
+                self._sender.add(packets, now)
+            except wire.TooLarge as error:
+                self._fail(str(error))
+        elif node.finished and self.place.parent is None:
+            self._readings, state = node.aggregate()
+            self.work = Finish(self._config.reducer, state)
+
+    def report(self, dropped: int) -> NodeTrace:
+        node = self._node
+        actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
+        compute = None if self._config.timing == "real" else self.params.compute
+        boot = self.place.boot
+        return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, compute)
+
+    def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
+        own, timing, number = Chunk.raw(readings), self._config.timing, self._start.round
+        self._node = Node(self.params, self._role, len(self._children), own, number, timing)
+        self._node.lacking, self._units = lacking, own.units
+        if timing != "paced":
+            self._node.clock = max(0, self._ticks(now))
+        self._deliver(now)
+
+    def _deliver(self, now: float) -> None:
+        if self._node:
+            for rank, packet, size, again in self._waiting:
+                self._node.inbox.add(rank, packet, max(0, self._ticks(now)), size, again)
+            self._waiting.clear()
+
+    def _fail(self, reason: str) -> None:
+        self.error = self.error or reason
+
+    def _report_progress(self, next_s: float) -> None:
+        self._send(BASE, Progress(self.number, math.ceil(1000 * next_s)))
+
+    def _ticks(self, now: float) -> int:
+        return min(math.floor((now - self._origin) / self._tick_s), (1 << 63) - 1)

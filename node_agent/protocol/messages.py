@@ -1,0 +1,203 @@
+"""Everything that agents and the basestation say to each other. See docs/protocol.md.
+
+Attempts and assignments are numbered from one counter that only grows, so the larger number is
+always the newer one. Nodes are named by their tokens.
+"""
+
+from typing import NamedTuple
+
+from node_agent.model.config import NodeParams, RunConfig
+from node_agent.model.rule import Action
+
+
+class Clock(NamedTuple):
+    """A reading of the monotonic clock of the basestation with that boot id."""
+
+    boot: int
+    now: float
+
+
+# Between neighbours in the tree.
+
+
+class Data(NamedTuple):
+    """Segment `seq` of a child's encoded packets. See transport.py.
+
+    `more` of the same packet follows; the child may `ask` for an Ack; it may be sent `again`.
+    """
+
+    attempt: int
+    boot: int
+    serial: int
+    seq: int
+    more: bool
+    ask: bool
+    again: bool
+    body: bytes
+
+
+class Poll(NamedTuple):
+    """Asks the parent for an Ack."""
+
+    attempt: int
+    boot: int
+    serial: int
+
+
+class Ack(NamedTuple):
+    """After transmission `serial`, the parent has the segments below `end` but for `missing`."""
+
+    attempt: int
+    serial: int
+    end: int
+    missing: list[int]
+
+
+class ScheduleMessage(NamedTuple):
+    """What the `local` scheduler tells a parent or a child, under the assignments of `since`."""
+
+    since: int
+    values: list[float]
+
+
+# From the basestation.
+
+
+class TreePosition(NamedTuple):
+    """One boot of a node in the tree. Without a role, it settles one with its neighbours."""
+
+    boot: int
+    parent: str | None
+    children: dict[str, int]
+    role: int | None
+    params: NodeParams
+
+
+class Assignment(NamedTuple):
+    """Puts one boot of a node on the roster of all attempts after `since`."""
+
+    clock: Clock
+    since: int
+    place: TreePosition
+    config: RunConfig
+
+
+class StatusRequest(NamedTuple):
+    """Asks for a Status; with `negotiate`, also for the advice that the node can give so far."""
+
+    clock: Clock
+    negotiate: bool
+
+
+class Start(NamedTuple):
+    """Announces an attempt for the instant `at`. It is repeated as a probe while that is late.
+
+    `series` tells this log's round numbers from those of any other. The round is late `due_s`
+    after its start. In a `resumed` round, nodes give only what they spooled for it. With `check`,
+    each node first tries the reducer on its own readings, and withholds them if that fails.
+    """
+
+    clock: Clock
+    attempt: int
+    series: int
+    round: int
+    at: float
+    step_s: float
+    due_s: float
+    probe: bool = False
+    resumed: bool = False
+    check: bool = False
+
+
+class TraceRequest(NamedTuple):
+    attempt: int
+
+
+# To the basestation.
+
+
+class Status(NamedTuple):
+    """Greeting, acknowledgement and sign of life in one.
+
+    `seen` is the largest number that the node has met, and `since` that of its assignment. In
+    `attempt` it has sent `sent` segments, and awaits these sequence numbers from its children.
+    `refusal` says why it cannot take its assignment, and `error` why it cannot end the attempt.
+
+    `echo` is the clock of the last message from a basestation, which came `held_s` ago. `spooled`
+    is the series, the round and the age of the last readings that it had when it was assigned.
+    """
+
+    boot: int
+    seen: int
+    since: int
+    role: int | None
+    attempt: int
+    sent: int
+    awaited: dict[str, int]
+    refusal: str | None
+    error: str | None
+    echo: Clock | None
+    held_s: float
+    spooled: tuple[int, int, float] | None
+
+
+class Progress(NamedTuple):
+    """Data is moving, and more should have moved within `next_ms`."""
+
+    attempt: int
+    next_ms: int
+
+
+class LastWill(NamedTuple):
+    """A node's last will, which the broker publishes when the connection breaks."""
+
+    boot: int
+
+
+class NodeTrace(NamedTuple):
+    """A node's trace of an attempt, sent after the round.
+
+    An arrival is (child, seq, at, seen). `dropped` counts the malformed messages since the
+    node's last report. With scaled timing, `compute` is the ticks a unit that a reduce would now
+    take, which the actions of a relay do not show.
+    """
+
+    boot: int
+    attempt: int
+    units: int
+    actions: list[Action]
+    arrivals: list[tuple[int, int, int, int]]
+    dropped: int
+    compute: int | None = None
+
+
+# In any direction.
+
+
+class Fragment(NamedTuple):
+    """Part `part` of `parts` of an encoded message that is over the broker's packet limit.
+
+    `checksum` is that of the whole message.
+    """
+
+    checksum: int
+    part: int
+    parts: int
+    body: bytes
+
+
+Message = (
+    Data
+    | Ack
+    | ScheduleMessage
+    | Assignment
+    | StatusRequest
+    | Start
+    | TraceRequest
+    | Status
+    | LastWill
+    | NodeTrace
+    | Poll
+    | Progress
+    | Fragment
+)

@@ -1,0 +1,49 @@
+"""Carries the `local` scheduler: a summary up each link, then an advice down it."""
+
+from node_agent.protocol.attempt import Send
+from node_agent.protocol.messages import Assignment, ScheduleMessage
+from node_agent.scheduler import distributed as local
+
+
+class Negotiation:
+    """`role` is None until it is settled, and settled from the start if the assignment gave one."""
+
+    def __init__(self, assignment: Assignment, send: Send) -> None:
+        self.role = assignment.place.role
+        self._since, self._place, self._send = assignment.since, assignment.place, send
+        self._below: dict[str, list[float]] = {}
+        self._above: list[float] | None = None
+        self._summary: list[float] | None = None
+        self._said: list[tuple[str, ScheduleMessage]] = []
+
+    def call(self) -> None:
+        """The first call sets the leaves going. A later one means that something was lost."""
+        for neighbour, advice in self._said:
+            self._send(neighbour, advice)
+        self._go_on()
+
+    def receive(self, sender: str, advice: ScheduleMessage) -> None:
+        if advice.since != self._since:
+            return
+        if sender == self._place.parent and len(advice.values) == local.ADVICE_SIZE:
+            self._above = advice.values
+        elif sender in self._place.children and len(advice.values) == local.SUMMARY_SIZE:
+            self._below[sender] = advice.values
+        self._go_on()
+
+    def _go_on(self) -> None:
+        place = self._place
+        if self.role is not None or len(self._below) < len(place.children):
+            return
+        below = [self._below[child] for child in place.children]
+        if place.parent is not None and self._summary is None:
+            self._summary = local.summarize(place.params, below)
+            self._say(place.parent, self._summary)
+        if place.parent is None or self._above is not None:
+            self.role, advice = local.choose(place.params, self._above, below)
+            for child, values in zip(place.children, advice, strict=True):
+                self._say(child, values)
+
+    def _say(self, neighbour: str, values: list[float]) -> None:
+        self._said.append((neighbour, ScheduleMessage(self._since, values)))
+        self._send(*self._said[-1])

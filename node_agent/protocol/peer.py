@@ -1,0 +1,190 @@
+"""A node's side of the protocol, free of I/O. See docs/protocol.md.
+
+The driver reports messages, connections and finished work. After each it calls `advance`, then
+publishes `outbox`, sees to `work` and sets a timer for `wake_at`. Invariants:
+
+- A boot joins an attempt only under an assignment made for that boot, by that basestation.
+- It joins each attempt at most once, and a newer attempt or assignment clears the older.
+- It takes packets only from the boots that its assignment lists as children.
+"""
+
+from collections import deque
+from typing import Any
+
+from node_agent.model.config import DEFAULT_MAX_MESSAGE
+from node_agent.model.work import Prepare, Work
+from node_agent.protocol import messages as m
+from node_agent.protocol import wire
+from node_agent.protocol.attempt import Attempt
+from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.negotiation import Negotiation
+from node_agent.protocol.topics import BASE, Topics, sender_of
+from node_agent.protocol.transport import Window
+
+# Segments that outran their attempt's Start, for each child. Any beyond these count as lost.
+_MAX_EARLY = 10_000
+
+
+class Peer:
+    def __init__(self, token: str, topics: Topics, boot: int, clock: BasestationClock) -> None:
+        self.token, self.topics, self.boot = token, topics, boot
+        self.outbox: list[tuple[str, bytes]] = []
+        self.attempt: Attempt | None = None
+        self.dropped = 0
+        # Factors on the compute and the send time, for hardware that the scenario does not know.
+        self.slowdown = (1.0, 1.0)
+        self._clock = clock
+        self._seen = 0
+        self._assignment: m.Assignment | None = None
+        self._negotiation: Negotiation | None = None
+        self._preparing: Prepare | None = None
+        self._refusal: str | None = None
+        self._early: dict[str, deque[m.Data]] = {}
+        self._window, self._decoder = Window(), wire.Decoder()
+        self._echo: m.Clock | None = None
+        self._echo_at = 0.0
+        # The series and the round of the spool's last readings, and when they were taken.
+        self._spooled: tuple[int, int, float] | None = None
+        self._error_told = False
+
+    @property
+    def work(self) -> Work | None:
+        return self.attempt.work if self.attempt else self._preparing
+
+    @property
+    def wake_at(self) -> float | None:
+        return self.attempt.wake_at if self.attempt else None
+
+    def will(self) -> tuple[str, bytes]:
+        return self.topics.to(BASE, self.token), wire.encode(m.LastWill(self.boot))
+
+    def connected(self, now: float) -> None:
+        """The subscriptions are in place. What was sent before may have been lost."""
+        self._send_status(now)
+        if self.attempt:
+            self.attempt.poll()
+
+    def receive(self, topic: str, payload: bytes, now: float) -> None:
+        sender, attempt = sender_of(topic), self.attempt
+        try:
+            # Only the basestation sends a node anything long enough to come in fragments.
+            message = (
+                self._decoder.decode(BASE, payload) if sender == BASE else wire.decode(payload)
+            )
+        except wire.Malformed:
+            self.dropped += 1
+            return
+        match message:
+            case m.Data() | m.Poll() if attempt and message.attempt == attempt.number:
+                attempt.receive(sender, message, now)
+            case m.Data():
+                children = self._assignment.place.children if self._assignment else {}
+                if message.attempt > self._seen and children.get(sender) == message.boot:
+                    self._early.setdefault(sender, deque(maxlen=_MAX_EARLY)).append(message)
+            case m.Poll() | None:
+                pass
+            case m.Ack():
+                if attempt and (message.attempt, sender) == (attempt.number, attempt.place.parent):
+                    attempt.acknowledge(message, now)
+            case m.ScheduleMessage():
+                if self._negotiation and self._negotiation.role is None:
+                    self._negotiation.receive(sender, message)
+                    if self._negotiation.role is not None:
+                        self._send_status(now)
+            case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
+                self._clock.observe(message.clock, now)
+                self._echo, self._echo_at = message.clock, now
+                self._obey(message, now)
+            case m.TraceRequest() if sender == BASE:
+                if attempt and message.attempt == attempt.number:
+                    self._send(BASE, attempt.report(self.dropped))
+                    self.dropped = 0
+            case _:
+                self.dropped += 1
+
+    def done(self, result: Any, now: float) -> None:
+        """`work` has given this result."""
+        if self.attempt:
+            self.attempt.done(result, now)
+        else:
+            self._preparing = None
+            self._spooled = result and (result[0], result[1], now - result[2])
+            self._send_status(now)
+
+    def failed(self, reason: str, now: float) -> None:
+        """`work` could not be done."""
+        if self.attempt:
+            self.attempt.failed(reason, now)
+        else:
+            self._preparing, self._refusal = None, reason
+            self._send_status(now)
+
+    def advance(self, now: float) -> None:
+        if attempt := self.attempt:
+            params, (compute, send) = attempt.place.params, self.slowdown
+            if self.slowdown != (1, 1):
+                params = params._replace(
+                    compute=round(params.compute * compute), send=max(1, round(params.send * send))
+                )
+            attempt.params = params
+            attempt.advance(now)
+            if attempt.error and not self._error_told:
+                self._error_told = True
+                self._send_status(now)
+
+    def _obey(self, message: m.Assignment | m.StatusRequest | m.Start, now: float) -> None:
+        if isinstance(message, m.Start):
+            self._join(message, now)
+            if not message.probe:
+                return
+            if self.attempt and self.attempt.number == message.attempt:
+                self.attempt.poll()
+        elif isinstance(message, m.StatusRequest):
+            if message.negotiate and self._negotiation:
+                self._negotiation.call()
+        elif message.place.boot == self.boot and message.since > self._seen:
+            self._assignment, self._seen = message, message.since
+            self._negotiation = Negotiation(message, self._send)
+            self._preparing, self._refusal, self.attempt = Prepare(message.config), None, None
+            return
+        self._send_status(now)
+
+    def _join(self, start: m.Start, now: float) -> None:
+        assignment, role = self._assignment, self._negotiation.role if self._negotiation else None
+        if assignment is None or role is None or self._preparing or self._refusal:
+            return
+        if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
+            return
+        self._seen, origin = start.attempt, self._clock.local(start.at)
+        self.attempt = Attempt(
+            self.token, start, origin, assignment, role, self._window, self._send
+        )
+        self._error_told = False
+        for child, early in self._early.items():
+            for data in early:
+                if data.attempt == start.attempt:
+                    self.attempt.receive(child, data, now)
+        self._early.clear()
+
+    def _send_status(self, now: float) -> None:
+        assignment, attempt, spooled = self._assignment, self.attempt, self._spooled
+        status = m.Status(
+            boot=self.boot,
+            seen=self._seen,
+            since=assignment.since if assignment and not self._preparing else 0,
+            role=self._negotiation.role if self._negotiation else None,
+            attempt=attempt.number if attempt else 0,
+            sent=attempt.sent if attempt else 0,
+            awaited=attempt.awaited() if attempt else {},
+            refusal=self._refusal,
+            error=attempt.error if attempt else None,
+            echo=self._echo,
+            held_s=now - self._echo_at if self._echo else 0,
+            spooled=spooled and (spooled[0], spooled[1], now - spooled[2]),
+        )
+        self._send(BASE, status)
+
+    def _send(self, recipient: str, message: m.Message) -> None:
+        limit = self._assignment.config.max_message if self._assignment else DEFAULT_MAX_MESSAGE
+        topic = self.topics.to(recipient, self.token)
+        self.outbox += ((topic, payload) for payload in wire.encode_within(message, limit))

@@ -1,0 +1,182 @@
+"""Carries an attempt's packets from child to parent: in order, once each, at the link's pace.
+
+MQTT at QoS 0 keeps the order of one client's messages on one topic, but loses them when a
+connection breaks or a broker's queue overflows. It also accepts any amount of them, however slow
+the link is. So a `Sender` and a `Receiver` add three things.
+
+Segments. A packet is cut into segments of a few kB, which stay below any broker's packet limit and
+show progress even on a slow link.
+
+Retransmission without timers. A segment has a sequence number, and each transmission of anything
+has a serial number of its own. An `Ack` names the latest serial that arrived. A segment that the
+parent lacks, and that went out before that serial, was overtaken and is therefore lost. No other
+segment is ever sent again, so a packet that merely waits in a queue is sent once. A loss at the
+very end leaves nothing to overtake it, and a `Poll` serves for that.
+
+Flow control. At most a `Window` of bytes is unacknowledged. That bounds every queue on the way,
+and with it the time that a control message can wait behind data. The sender asks for an `Ack`
+twice a window, so a small round needs none.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from node_agent.model.buffer import Packet
+from node_agent.protocol import wire
+from node_agent.protocol.messages import Ack, Data, Poll
+
+# A segment of the largest size takes about 3 s at 20 kbit/s, which is within the default patience.
+_MAX_SEGMENT = 8000
+# The first window is small, so that progress shows at once on a link of which nothing is known.
+# A later one is never that small, since acknowledgements would then take much of a slow link.
+_FIRST_WINDOW, _MIN_WINDOW, _MAX_WINDOW = 5600, 11_200, 1 << 20
+_WINDOW_S = 4.0
+# About what a segment's topic and headers take, so that tiny packets fill the window too.
+_OVERHEAD = 100
+_MAX_MISSING = 200
+
+
+class Window:
+    """What the link has been seen to carry in a few seconds. It outlives the attempt."""
+
+    def __init__(self) -> None:
+        self.size = _FIRST_WINDOW
+        self._rate = self.size / _WINDOW_S
+
+    @property
+    def segment(self) -> int:
+        return min(self.size // 4, _MAX_SEGMENT)
+
+    @property
+    def segment_s(self) -> float:
+        return self.segment / self._rate
+
+    def observe(self, delivered: int, took_s: float, round_trip_s: float) -> None:
+        rate = delivered / max(took_s, 1e-6)
+        # A low rate with a quick answer only shows that the node had little to send.
+        if rate > self._rate or round_trip_s > _WINDOW_S / 4:
+            # A shaper lets a burst through at once, so one quick answer is not believed in full.
+            self._rate = min(rate, 2 * self.size / _WINDOW_S)
+            self.size = max(_MIN_WINDOW, min(round(self._rate * _WINDOW_S), _MAX_WINDOW))
+
+
+class _InFlight(NamedTuple):
+    data: Data
+    sent_at: float
+
+    @property
+    def size(self) -> int:
+        return len(self.data.body) + _OVERHEAD
+
+
+class Sender:
+    """`on_progress` is called just before each segment's worth of new bytes goes out."""
+
+    def __init__(
+        self,
+        attempt: int,
+        boot: int,
+        window: Window,
+        max_body: int,
+        send: Callable[[Data | Poll], None],
+        on_progress: Callable[[], None],
+    ) -> None:
+        self.sent = 0
+        self._attempt, self._boot, self._window = attempt, boot, window
+        self._max_body, self._send, self._on_progress = max_body, send, on_progress
+        self._queue: deque[Packet] = deque()
+        self._rest = memoryview(b"")
+        self._in_flight: dict[int, _InFlight] = {}
+        self._serials = itertools.count(1)
+        self._asked = self._answered = 0
+        self._unacked_bytes = self._unasked_bytes = self._unreported_bytes = 0
+
+    def add(self, packets: list[Packet], now: float) -> None:
+        """May raise `wire.TooLarge`, as may `acknowledge`."""
+        self._queue += packets
+        window = self._window
+        while (self._rest or self._queue) and self._unacked_bytes < window.size:
+            rest = self._rest or memoryview(wire.encode_packet(self._queue.popleft()))
+            cut = min(window.segment, self._max_body)
+            self._rest = rest[cut:]
+            self._send_new(bytes(rest[:cut]), now)
+        if (self._rest or self._queue) and self._asked <= self._answered:
+            self.poll()
+
+    def acknowledge(self, ack: Ack, now: float) -> None:
+        if ack.serial <= self._answered:
+            return
+        self._answered = ack.serial
+        first_missing = min(ack.missing, default=ack.end)
+        arrived = list(itertools.takewhile(lambda seq: seq < first_missing, self._in_flight))
+        if done := [self._in_flight.pop(seq) for seq in arrived]:
+            size = sum(each.size for each in done)
+            self._unacked_bytes -= size
+            self._window.observe(size, now - done[0].sent_at, now - done[-1].sent_at)
+        for seq in (*ack.missing, *range(ack.end, self.sent)):
+            if (lost := self._in_flight.get(seq)) and lost.data.serial < ack.serial:
+                self._transmit(
+                    lost.data._replace(serial=next(self._serials), ask=True, again=True), now
+                )
+        self.add([], now)
+
+    def poll(self) -> None:
+        """Find out whether the last segments were lost."""
+        if self._in_flight:
+            self._asked = next(self._serials)
+            self._send(Poll(self._attempt, self._boot, self._asked))
+
+    def _send_new(self, body: bytes, now: float) -> None:
+        size = len(body) + _OVERHEAD
+        self._unacked_bytes += size
+        self._unasked_bytes += size
+        self._unreported_bytes += size
+        if self._unreported_bytes >= self._window.segment:
+            self._unreported_bytes = 0
+            self._on_progress()
+        if ask := self._unasked_bytes >= self._window.size // 2:
+            self._unasked_bytes = 0
+        serial, more = next(self._serials), bool(self._rest)
+        self._transmit(
+            Data(self._attempt, self._boot, serial, self.sent, more, ask, False, body), now
+        )
+        self.sent += 1
+
+    def _transmit(self, data: Data, now: float) -> None:
+        self._in_flight[data.seq] = _InFlight(data, now)
+        if data.ask:
+            self._asked = data.serial
+        self._send(data)
+
+
+class Receiver:
+    """`awaited` is the sequence number of the first segment that has not come."""
+
+    def __init__(self, attempt: int, send: Callable[[Ack], None]) -> None:
+        self.awaited = 0
+        self._attempt, self._send = attempt, send
+        self._serial = 0
+        self._ahead: dict[int, Data] = {}
+        self._parts = bytearray()
+        self._again = False
+
+    def receive(self, message: Data | Poll) -> Iterator[tuple[bytes, bool]]:
+        """The encoded packets that are now whole, each with whether a part was sent again."""
+        gap = message.serial > self._serial + 1
+        self._serial = max(self._serial, message.serial)
+        if isinstance(message, Data) and 0 <= message.seq - self.awaited < _MAX_WINDOW:
+            self._ahead[message.seq] = message
+        while data := self._ahead.pop(self.awaited, None):
+            self.awaited += 1
+            self._parts += data.body
+            self._again |= data.again
+            if not data.more or len(self._parts) > wire.MAX_BYTES:
+                yield bytes(self._parts), self._again
+                self._parts, self._again = bytearray(), False
+        if gap or isinstance(message, Poll) or message.ask:
+            end = max(self._ahead, default=self.awaited - 1) + 1
+            missing = (seq for seq in range(self.awaited, end) if seq not in self._ahead)
+            listed = list(itertools.islice(missing, _MAX_MISSING))
+            self._send(Ack(self._attempt, self._serial, end, listed))

@@ -1,0 +1,227 @@
+"""Messages as bytes: a msgpack array of version, kind and fields, checked against its types."""
+
+import math
+import types
+import typing
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import msgpack
+
+from node_agent.model import rule
+from node_agent.model.buffer import Chunk, Packet
+from node_agent.model.config import NodeParams, RunConfig
+from node_agent.model.rule import Action
+from node_agent.protocol.messages import (
+    Fragment,
+    Message,
+    Start,
+    Status,
+    StatusRequest,
+    TreePosition,
+)
+
+VERSION = 2
+# A Call is the same in every version, so that any agent answers it and thereby shows its own.
+_CALL_VERSION = 1
+MAX_BYTES = 16 * 2**20
+# The most that MQTT's header, the longest topic and the fields around a body take.
+_ENVELOPE = 256
+
+# A message's kind is its position in the union, so new kinds go at the end.
+_KINDS: tuple[type, ...] = typing.get_args(Message)
+_KIND_OF = {cls: kind for kind, cls in enumerate(_KINDS)}
+
+Parser = Callable[[Any], Any]
+
+
+class Malformed(Exception):
+    """The peer is at fault: the message is to be counted and dropped."""
+
+
+class OtherVersion(Malformed):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"protocol version {version}, where this node speaks {VERSION}")
+        self.version = version
+
+
+class TooLarge(Exception):
+    def __init__(self, size: int) -> None:
+        super().__init__(
+            f"a packet of {size:,} bytes is over the limit of {MAX_BYTES:,}; "
+            "lower [job] packet, or keep less in the reducer's state"
+        )
+
+
+def max_body(max_message: int) -> int:
+    """The longest payload or part of one that keeps an MQTT packet within that limit."""
+    return max_message - _ENVELOPE
+
+
+def encode(message: Message) -> bytes:
+    version = _CALL_VERSION if isinstance(message, StatusRequest) else VERSION
+    payload: bytes = msgpack.packb((version, _KIND_OF[type(message)], message))
+    return payload
+
+
+def encode_within(message: Message, max_message: int) -> list[bytes]:
+    """One payload, or several Fragments. None at all for a message that nobody would accept."""
+    payload, size = encode(message), max_body(max_message)
+    if len(payload) <= size + _ENVELOPE // 4:
+        return [payload]
+    starts = range(0, len(payload) if len(payload) <= MAX_BYTES else 0, size)
+    checksum = zlib.crc32(payload)
+    return [
+        encode(Fragment(checksum, i // size, len(starts), payload[i : i + size])) for i in starts
+    ]
+
+
+def decode(payload: bytes) -> Message:
+    message: Message = _unpack(payload, _message)
+    return message
+
+
+def encode_packet(packet: Packet) -> bytes:
+    body: bytes = msgpack.packb(packet)
+    if len(body) > MAX_BYTES:
+        raise TooLarge(len(body))
+    return body
+
+
+def decode_packet(body: bytes) -> Packet:
+    packet: Packet = _unpack(body, _packet)
+    return packet
+
+
+class Decoder:
+    """Decodes what several senders send, and joins their Fragments.
+
+    A message that lacks a part is lost whole, and the protocol recovers as from any other loss.
+    """
+
+    def __init__(self) -> None:
+        self._parts: dict[str, list[bytes]] = {}
+
+    def decode(self, sender: str, payload: bytes) -> Message | None:
+        message = decode(payload)
+        if not isinstance(message, Fragment):
+            return message
+        parts = self._parts.pop(sender, []) if message.part else []
+        if message.part != len(parts) or message.part * len(message.body) > MAX_BYTES:
+            return None
+        parts.append(message.body)
+        if len(parts) < message.parts:
+            self._parts[sender] = parts
+            return None
+        whole = b"".join(parts)
+        return decode(whole) if zlib.crc32(whole) == message.checksum else None
+
+
+def _unpack(payload: bytes, parse: Parser) -> Any:
+    if len(payload) > MAX_BYTES:
+        raise Malformed(f"{len(payload)} bytes is over the limit of {MAX_BYTES}")
+    try:
+        return parse(msgpack.unpackb(payload, strict_map_key=False))
+    except (ValueError, TypeError, IndexError, RecursionError, msgpack.UnpackException) as error:
+        raise Malformed(str(error)) from error
+
+
+def _message(value: Any) -> Any:
+    version, kind, fields = _list(value)
+    if _whole(version) != (_CALL_VERSION if kind == _KIND_OF[StatusRequest] else VERSION):
+        raise OtherVersion(version)
+    return _PARSERS[_whole(kind)](fields)
+
+
+def _checked(test: Callable[[Any], bool], expected: str) -> Parser:
+    def parse(value: Any) -> Any:
+        if not test(value):
+            raise ValueError(f"expected {expected}")
+        return value
+
+    return parse
+
+
+def _exactly(*kinds: type) -> Parser:
+    return _checked(lambda value: type(value) in kinds, kinds[0].__name__)
+
+
+def _whole(value: Any) -> int:
+    if type(value) is not int or not 0 <= value < 1 << 63:
+        raise ValueError("expected a whole number")
+    return value
+
+
+_list, _dict = _exactly(list), _exactly(dict)
+_finite = _checked(lambda value: type(value) in (int, float) and math.isfinite(value), "a number")
+
+
+def _sound_chunk(chunk: Chunk) -> bool:
+    if isinstance(chunk.body, list):
+        return chunk.units == chunk.readings == len(chunk.body) > 0
+    return chunk.units > 0 and (chunk.body is None) == (chunk.readings == 0)
+
+
+def _sound_params(params: NodeParams) -> bool:
+    job = params.job
+    return (
+        min(*job, params.send) > 0
+        and params.jitter <= rule.JITTER_ONE
+        and params.units <= rule.MAX_UNITS
+        and rule.reduced_units(job.min_input, job.input, job.output) < job.min_input
+    )
+
+
+# What the types alone do not say, and the code that receives a message relies on.
+_SOUND: dict[type, Callable[[Any], bool]] = {
+    Chunk: _sound_chunk,
+    NodeParams: _sound_params,
+    TreePosition: lambda place: place.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT),
+    Status: lambda status: (status.role or 0) <= rule.ROOT and status.seen < 1 << 62,
+    RunConfig: lambda config: config.patience > 0 and config.max_message >= 4 * _ENVELOPE,
+    Action: lambda action: action.kind <= rule.TRANSMIT and action.start <= action.end,
+    Start: lambda start: 1e-12 <= start.step_s <= 1e6 and abs(start.at - start.clock.now) < 1e9,
+}
+
+
+def _record(cls: Any, hints: list[Any]) -> Parser:
+    parsers, sound = [_parser(hint) for hint in hints], _SOUND.get(cls)
+
+    def parse(value: Any) -> Any:
+        fields = [field(item) for field, item in zip(parsers, _list(value), strict=True)]
+        record = tuple.__new__(cls, fields)
+        if sound and not sound(record):
+            raise ValueError(f"impossible {cls.__name__}")
+        return record
+
+    return parse
+
+
+def _parser(hint: Any) -> Parser:
+    origin, args = typing.get_origin(hint), typing.get_args(hint)
+    if hint in (int, float, Any):
+        return {int: _whole, float: _finite, Any: lambda value: value}[hint]
+    if hint in (str, bool, bytes):
+        return _exactly(hint)
+    if origin is typing.Literal:
+        return _checked(lambda value: value in args, " or ".join(args))
+    if origin is list:
+        item = _parser(args[0])
+        return lambda value: [item(each) for each in _list(value)]
+    if origin is dict:
+        key, item = map(_parser, args)
+        return lambda value: {key(k): item(v) for k, v in _dict(value).items()}
+    if origin is tuple:
+        return _record(tuple, list(args))
+    if origin is types.UnionType and len(args) == 2:
+        item = _parser(args[0])
+        return lambda value: None if value is None else item(value)
+    if origin is types.UnionType:
+        # A chunk's body. What is inside it is the reducer's to judge.
+        return _exactly(*(typing.get_origin(arg) or arg for arg in args))
+    return _record(hint, list(hint.__annotations__.values()))
+
+
+_PARSERS = [_parser(cls) for cls in _KINDS]
+_packet = _parser(Packet)

@@ -1,0 +1,87 @@
+"""Where a node's own readings come from: a seed, its share of a table, or a live sensor."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgpack
+
+from node_agent.errors import BadInput
+from node_agent.model.config import RunConfig
+from node_agent.model.work import Read, WorkFailed
+from node_agent.readings.sensor import Sensor, checked
+from node_agent.readings.spool import DEFAULT_BYTES, Spool
+from node_agent.readings.synthetic import synthetic_readings
+
+
+class LocalFiles(NamedTuple):
+    """What a node has on its own disk. Nothing that comes over the network names a file."""
+
+    readings: Path | None = None
+    sensor: str | None = None
+    spool: Path | None = None
+    spool_bytes: int = DEFAULT_BYTES
+
+
+def pack_shard(node: str, dataset: str, rounds: Mapping[int, list[Any]]) -> bytes:
+    """The file that `--readings` takes: one node's readings, by round."""
+    shard: bytes = msgpack.packb([node, dataset, {n: msgpack.packb(r) for n, r in rounds.items()}])
+    return shard
+
+
+class Source:
+    def __init__(self, node: str, files: LocalFiles) -> None:
+        self._node, self._files = node, files
+        self._dataset = ""
+        self._rounds: dict[int, bytes] = {}
+        self._sensor: Sensor | None = None
+
+    def prepare(self, config: RunConfig) -> None:
+        files = self._files
+        try:
+            if config.source == "table" and config.dataset != self._dataset:
+                self._load_shard(config.dataset)
+            elif config.source == "sensor":
+                if files.sensor is None or files.spool is None:
+                    raise WorkFailed("it has no sensor; start it with --sensor file.py:name")
+                if self._sensor is None:
+                    spool = Spool(files.spool, files.spool_bytes)
+                    self._sensor = Sensor(self._node, files.sensor, spool)
+                self._sensor.load(config.dataset)
+            elif config.source == "synthetic" and (files.sensor or files.readings):
+                raise WorkFailed(
+                    "it has readings of its own, but the scenario asks for synthetic ones; "
+                    "give the basestation's scenario a [readings] table"
+                )
+        except (BadInput, OSError) as error:
+            raise WorkFailed(str(error)) from None
+
+    def stored(self, read: Read) -> list[Any]:
+        """The readings of a source that is not live."""
+        if read.config.source == "synthetic":
+            return synthetic_readings(read.params, read.round, read.config.reducer)
+        packed = self._rounds.get(read.round)
+        return checked(read.config.reducer, msgpack.unpackb(packed)) if packed else []
+
+    async def sensed(self, read: Read) -> list[Any]:
+        assert self._sensor is not None
+        return await self._sensor.read(read)
+
+    def spooled(self) -> tuple[int, int, float] | None:
+        """The series, round and age in seconds of the sensor's last readings, after `prepare`."""
+        return self._sensor.spool.latest() if self._sensor else None
+
+    def _load_shard(self, wanted: str) -> None:
+        path, fix = (
+            self._files.readings,
+            "start it with --readings and its file from the run folder",
+        )
+        if path is None:
+            raise WorkFailed(f"it has no readings; {fix}")
+        try:
+            node, dataset, rounds = msgpack.unpackb(path.read_bytes(), strict_map_key=False)
+        except (ValueError, TypeError, msgpack.UnpackException):
+            raise WorkFailed(f"{path} is not a node's share of the readings; {fix}") from None
+        if (node, dataset) != (self._node, wanted):
+            raise WorkFailed(f"{path} is of another node or another table; {fix}")
+        self._dataset, self._rounds = dataset, rounds

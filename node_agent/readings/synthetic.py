@@ -1,0 +1,38 @@
+"""Seeded readings, for scenarios that bring none."""
+
+import math
+import random
+from collections.abc import Callable
+from typing import Any
+
+from node_agent.model.config import NodeParams, ReducerSpec
+from node_agent.reducers.catalog import options_of
+
+GROUPS = ("a", "b", "c", "d")
+# The tone in synthetic windows, as a share of the sample rate.
+TONE = 0.12
+_DIFFERENT_WINDOWS = 4
+
+
+def synthetic_readings(params: NodeParams, round_number: int, reducer: ReducerSpec) -> list[Any]:
+    """`duty.units` readings of the reducer's kind, which depend on seed, round and node alone."""
+    uniform = random.Random(params.seed << 96 | round_number << 32 | params.key).random
+    options = options_of(reducer)
+    readings: list[Any]
+    if "segment" in options:
+        count = min(params.units, _DIFFERENT_WINDOWS)
+        windows = [_window(options["segment"], uniform) for _ in range(count)]
+        readings = [windows[i % count] for i in range(params.units)]
+    else:
+        level = 15 + 10 * uniform()
+        readings = [level + uniform() - uniform() for _ in range(params.units)]
+    if options.get("text"):
+        readings = [f"{x:.1f}" for x in readings]
+    if options["grouped"]:
+        return [[GROUPS[int(uniform() * len(GROUPS))], reading] for reading in readings]
+    return readings
+
+
+def _window(samples: int, uniform: Callable[[], float]) -> list[float]:
+    phase = uniform()
+    return [math.sin(math.tau * (TONE * i + phase)) + uniform() - 0.5 for i in range(samples)]

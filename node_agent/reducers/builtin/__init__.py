@@ -1,0 +1,1 @@
+"""The reducers that come with Rootward. `catalog` lists them."""

@@ -1,0 +1,66 @@
+"""The child process of `reducing`: a thread for each request, until its parent's pipe closes."""
+
+import functools
+import os
+import signal
+import sys
+import threading
+from typing import Any
+
+import msgpack
+
+from node_agent.errors import BadInput
+from node_agent.model.buffer import Chunk
+from node_agent.model.config import ReducerSpec
+from node_agent.model.work import WorkFailed
+from node_agent.reducers.aggregator import Aggregator
+from node_agent.runtime import console, usercode
+
+_loading = threading.Lock()
+
+
+@functools.lru_cache(maxsize=4)
+def _folder(packed_spec: bytes, own: str | None) -> Aggregator:
+    return Aggregator(ReducerSpec(*msgpack.unpackb(packed_spec, strict_map_key=False)), own)
+
+
+def perform(own: str | None, spec: ReducerSpec, step: str, argument: Any) -> Any:
+    try:
+        with _loading:
+            folder = _folder(msgpack.packb(spec), own)
+        if step == "fold":
+            return folder.fold([Chunk(*chunk) for chunk in argument])
+        return folder.finish(argument) if step == "finish" else None
+    except BadInput as error:
+        raise WorkFailed(str(error)) from error
+    except usercode.FAILURES as error:
+        raise WorkFailed(f"the reducer raised {usercode.describe(error)}") from error
+
+
+def main(own: str | None) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    console.guard_streams()
+    # What a user's reducer prints must not end up among the replies.
+    replies, writing = os.fdopen(os.dup(1), "wb"), threading.Lock()
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+
+    def answer(number: int, *request: Any) -> None:
+        try:
+            reply = msgpack.packb((number, perform(own, *request), None))
+        except (WorkFailed, OverflowError) as error:
+            reply = msgpack.packb((number, None, str(error)))
+        with writing:
+            replies.write(reply)
+            replies.flush()
+
+    requests = msgpack.Unpacker(strict_map_key=False, max_buffer_size=0)
+    while data := os.read(0, 1 << 16):
+        requests.feed(data)
+        for request in requests:
+            threading.Thread(target=answer, args=request, daemon=True).start()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1] or None)

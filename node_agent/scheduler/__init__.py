@@ -1,0 +1,1 @@
+"""The distributed scheduler, which agents run among themselves."""

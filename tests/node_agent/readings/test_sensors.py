@@ -1,0 +1,160 @@
+import math
+import os
+import time
+
+import msgpack
+import pytest
+
+from node_agent.model.config import ReducerSpec, RunConfig
+from node_agent.model.work import Read, WorkFailed
+from node_agent.readings.sensor import sensor_digest
+from node_agent.readings.source import LocalFiles, Source, pack_shard
+from node_agent.reducers.process import perform
+from node_agent.runtime import usercode
+from tests.support import wait_for
+
+STATS = RunConfig("real", ReducerSpec("stats", {}, ""), "sensor", "", 30.0)
+
+
+def sensor(folder, body, **files):
+    (folder / "s.py").write_text(f"import itertools, math, time\ndef read(node):\n    {body}\n")
+    source = Source("n", LocalFiles(sensor=f"{folder}/s.py:read", spool=folder / "spool", **files))
+    source.prepare(STATS)
+    return source
+
+
+def read(number=1, config=STATS, **more):
+    return Read(config, None, 7, number, **more)
+
+
+@pytest.mark.parametrize("ago", [3600, -3600])
+async def test_a_source_knows_the_round_and_age_of_its_last_readings(tmp_path, ago):
+    assert Source("n", LocalFiles()).spooled() is None
+    assert sensor(tmp_path, "return 1").spooled() is None
+    (tmp_path / "spool").write_bytes(msgpack.packb([7, 3, [1.0]]) + msgpack.packb([7, 4, [2.0]]))
+    os.utime(tmp_path / "spool", (time.time() - ago,) * 2)
+    source = sensor(tmp_path, "return 1")
+    series, number, age = source.spooled()
+    assert (series, number) == (7, 4)
+    assert max(ago, 0) <= age < max(ago, 0) + 600
+    await source.sensed(read(5))
+    assert source.spooled() == (7, 5, pytest.approx(0, abs=600))
+
+
+async def test_a_replay_never_calls_the_sensor(tmp_path):
+    await sensor(tmp_path, "return 1").sensed(read(1))
+    source = sensor(tmp_path, "return 2")
+    assert await source.sensed(read(1, replay_only=True)) == [1]
+    with pytest.raises(WorkFailed, match="had not read its sensor when the basestation stopped"):
+        await source.sensed(read(2, replay_only=True))
+    assert source.spooled()[:2] == (7, 1)
+
+
+def job(name, **options):
+    return STATS._replace(reducer=ReducerSpec(name, options))
+
+
+@pytest.mark.parametrize(
+    ("terms", "given", "readings"),
+    [
+        (job("stats", grouped=True), "[('t', 20), ('h', None), ('p', math.nan)]", [["t", 20]]),
+        (job("stats", grouped=True), "[None, (None, 1), (math.nan, 1), [7, 0]]", [[7, 0]]),
+        (job("stats", grouped=True), "[('t', __import__('numpy').float32('nan'))]", []),
+        (job("spectrum", segment=8), "[[1] * 7 + [None], [2] * 8, [math.nan] * 8]", [[2] * 8]),
+        (job("spectrum", segment=8, grouped=True), "[('a', [None] * 8), ('b', None)]", []),
+        (STATS._replace(reducer=ReducerSpec("Own", {}, "digest")), "[(1, None)]", [[1, None]]),
+        (STATS, "__import__('numpy').array(2.5)", [2.5]),
+    ],
+)
+async def test_none_and_nan_are_left_out(tmp_path, config, given, readings):
+    assert await sensor(tmp_path, f"return {given}").sensed(read(1, config)) == readings
+
+
+REFUSED = [
+    (job("quantiles"), "[1, 1e301]", "1e\\+301 is not a number from"),
+    (job("quantiles", grouped=True), "[['a', -1e301]]", "is not a number from"),
+    (job("spectrum", segment=8), "[[1e200] + [0] * 7]", "is not a number from"),
+    (job("histogram"), "[-math.inf]", "not a finite number"),
+    (job("distinct"), "['x' * 10_001]", "10,000 characters"),
+    (job("stats", grouped=True), "[[i, 1] for i in range(100_000)]", "100,000 groups"),
+    (job("stats", grouped=True), "[['x' * 1001, 1]]", "1,000 characters"),
+    (job("histogram", bins=10_000, grouped=True), "[[i, 1] for i in range(2000)]", "16 MB"),
+]
+
+
+@pytest.mark.parametrize(("terms", "given", "said"), REFUSED)
+async def test_a_node_refuses_what_the_reducer_cannot_take(tmp_path, config, given, said):
+    with pytest.raises(WorkFailed, match=said):
+        await sensor(tmp_path, f"return {given}").sensed(read(1, config))
+    (tmp_path / "spool").write_bytes(msgpack.packb([7, 1, eval(given, {"math": math})]))
+    with pytest.raises(WorkFailed, match=said):
+        await sensor(tmp_path, "return []").sensed(read(1, config))
+
+    config = config._replace(source="table", dataset="d")
+    (tmp_path / "share").write_bytes(pack_shard("n", "d", {1: eval(given, {"math": math})}))
+    source = Source("n", LocalFiles(tmp_path / "share"))
+    source.prepare(config)
+    with pytest.raises(WorkFailed, match=said):
+        source.stored(read(1, config))
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("return itertools.count(0.5)", "10,000 bytes of its spool"),
+        ("return itertools.repeat(None)", "10,000 bytes of its spool"),
+        ("return itertools.repeat([1] * 100)", "10,000 bytes of its spool"),
+        ("return range(10**18)", "10,000 bytes of its spool"),
+        ("return [('a', itertools.count())]", "cannot be a count"),
+        ("return 2**64", "over 64 bits"),
+    ],
+)
+async def test_endless_readings_are_stopped(tmp_path, body, said):
+    with pytest.raises(WorkFailed, match=said):
+        await sensor(tmp_path, body, spool_bytes=10_000).sensed(read())
+
+
+async def test_a_slow_endless_generator_is_closed(tmp_path):
+    body = f"""try:
+        while True: yield time.sleep(0.01)
+    finally: open({str(tmp_path / "closed")!r}, "w").close()"""
+    source = sensor(tmp_path, body)
+    with pytest.raises(WorkFailed, match=r"had not ended after 0\.5 s"):
+        await source.sensed(read(1, STATS._replace(patience=0.5)))
+    wait_for((tmp_path / "closed").exists)
+
+
+async def test_a_sensor_follows_the_basestations_copy(tmp_path):
+    source, file = sensor(tmp_path, "return 1"), tmp_path / "s.py"
+    old, before = file.read_text(), STATS._replace(dataset=sensor_digest(f"{file}:read"))
+    file.write_text("def read(node): return 2")
+    after = STATS._replace(dataset=sensor_digest(f"{file}:read"))
+    source.prepare(before)
+    assert await source.sensed(read(1)) == [1]
+    file.write_text(old)
+    with pytest.raises(WorkFailed, match="differs from the basestation's copy"):
+        source.prepare(after)
+    file.write_text("def read(node): return 2")
+    source.prepare(after)
+    assert await source.sensed(read(2)) == [2]
+
+
+def test_a_sensor_is_not_taken_for_another_in_its_file(tmp_path):
+    source = sensor(tmp_path, "return 1\ndef hum(node): return 2")
+    with pytest.raises(WorkFailed, match="its sensor is 'read', but the scenario's is 'hum'"):
+        source.prepare(STATS._replace(dataset=sensor_digest(f"{tmp_path}/s.py:hum")))
+
+
+def test_a_reducer_follows_the_basestations_copy(tmp_path):
+    file, own = tmp_path / "r.py", f"{tmp_path}/r.py:R"
+
+    def write(answer):
+        file.write_text(f"class R:\n    lift = merge = finish = empty = lambda *_: {answer}")
+        return ReducerSpec("R", {}, usercode.digest(own))
+
+    new, old = write(2), write(1)
+    assert perform(own, old, "finish", None) == 1
+    with pytest.raises(WorkFailed, match="differs from the basestation's copy"):
+        perform(own, new, "load", None)
+    write(2)
+    assert [perform(own, spec, "finish", None) for spec in (old, new)] == [1, 2]
