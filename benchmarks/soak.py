@@ -46,8 +46,8 @@ def is_wrong(prepared, record):
         if node not in record["missing"]
         for reading in synthetic_readings(params, record["number"], prepared.reducer)
     ]
-    folder = Aggregator(prepared.reducer)
-    direct = folder.finish(folder.fold([Chunk.raw(readings)]))
+    aggregator = Aggregator(prepared.reducer)
+    direct = aggregator.finish(aggregator.reduce([Chunk.raw(readings)]))
     return record["result"] != direct or (record["status"] == "complete") == bool(record["missing"])
 
 

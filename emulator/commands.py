@@ -19,9 +19,9 @@ def emulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
     """Run a scenario on real agents and a real broker, on this machine."""
     from basestation.rounds.printing import Printer
     from emulator import emulation
-    from emulator.progress import Progress
+    from emulator.progress import RoundDisplay
 
-    printer, progress = Printer(as_json), Progress()
+    printer, progress = Printer(as_json), RoundDisplay()
     display = progress.display if sys.stderr.isatty() else contextlib.nullcontext()
     with display, only_json(as_json):
         run = emulation.emulate(scenario, out, [printer, progress])

@@ -15,11 +15,11 @@ from basestation.rounds.basestation import Basestation
 from basestation.rounds.loop import Observer, RoundLoop
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.keys import Scenario
+from emulator.agents.fleet import Fleet, worker_count
+from emulator.agents.injection import Injector, check_faults
 from emulator.broker import PrivateBroker
 from emulator.children import Children, allow_files, own_children
-from emulator.fleet import Fleet, worker_count
-from emulator.injection import Injector, check_faults
-from emulator.summary import Summarizer, Summary
+from emulator.summary import EmulationSummary, Summarizer
 from node_agent.errors import RootwardError
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import check_broker
@@ -34,7 +34,7 @@ _CONNECT_S = 60
 
 @dataclass(frozen=True)
 class Emulation(Run):
-    summary: Summary
+    summary: EmulationSummary
 
 
 def emulate(

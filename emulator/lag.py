@@ -39,7 +39,7 @@ def packet_lags(tree: Network, reports: Mapping[str, NodeTrace], paced: bool) ->
     return lags
 
 
-class Spread:
+class Percentiles:
     """Percentiles to two significant digits, in bounded memory."""
 
     def __init__(self) -> None:

@@ -15,7 +15,7 @@ from basestation.rounds.loop import Observer
 from basestation.runlog.folder import RunFolder
 
 
-class Progress(Observer):
+class RoundDisplay(Observer):
     def __init__(self) -> None:
         self._text = "reading the scenario and planning"
         self._rounds = 0

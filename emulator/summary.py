@@ -12,14 +12,14 @@ from basestation.rounds.auto_step import packet_steps
 from basestation.rounds.loop import Observer
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
-from emulator.lag import Spread, packet_lags
+from emulator.lag import Percentiles, packet_lags
 from node_agent.protocol.messages import NodeTrace
 
 # Past this share of a round, and past a packet's time, lateness is more than noise.
 _LATE = 0.05
 
 
-class Summary(NamedTuple):
+class EmulationSummary(NamedTuple):
     """Of the rounds that met no fault, needed no retry and lost no node of the tree.
 
     `error` is their median. `partial` counts those that lack readings from outside the tree.
@@ -58,7 +58,7 @@ class Summary(NamedTuple):
 class Summarizer(Observer):
     def __init__(self) -> None:
         self._errors, self._predictions = array("d"), array("d")
-        self._lags, self._lags_when_late = Spread(), Spread()
+        self._lags, self._lags_when_late = Percentiles(), Percentiles()
         self._nodes: Container[str] = ()
         self._dropped = self._overruns = self._partial = 0
         self._timing, self._packet_steps, self._step_ms = "real", 0.0, 0.0
@@ -93,7 +93,7 @@ class Summarizer(Observer):
             model_s = record["latency_steps"] * self._step_ms / 1000
             self._overruns += record["latency_s"] > (1 + _LATE) * model_s + 0.005
 
-    def summary(self) -> Summary:
+    def summary(self) -> EmulationSummary:
         p50, p99 = self._lags.percentile(0.5), self._lags.percentile(0.99)
         round_ms = 1000 * statistics.median(self._predictions or [0])
         bearable = max(self._packet_steps * self._step_ms, _LATE * round_ms, 5)
@@ -101,4 +101,6 @@ class Summarizer(Observer):
         error = statistics.median(self._errors) if self._errors else None
         kept_up = not (lagged or self._overruns)
         rounds, packets = len(self._errors), len(self._lags)
-        return Summary(rounds, error, p50, p99, self._dropped, kept_up, self._partial, packets)
+        return EmulationSummary(
+            rounds, error, p50, p99, self._dropped, kept_up, self._partial, packets
+        )

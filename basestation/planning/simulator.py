@@ -66,6 +66,6 @@ def simulate_round(
 def _run(node: Node, folder: Aggregator | None, is_root: bool) -> Any:
     node.advance(NEVER)
     while node.to_reduce is not None:
-        node.folded(folder.fold(node.to_reduce) if folder else None, NEVER)
+        node.folded(folder.reduce(node.to_reduce) if folder else None, NEVER)
         node.advance(NEVER)
     return folder.finish(node.aggregate().state) if folder and is_root else None

@@ -78,7 +78,7 @@ def _attempt(
             if prepared.table:
                 checked(prepared.reducer, readings[i])
             if check and readings[i]:
-                perform(prepared.own_reducer, prepared.reducer, "fold", [Chunk.raw(readings[i])])
+                perform(prepared.own_reducer, prepared.reducer, "reduce", [Chunk.raw(readings[i])])
         except WorkFailed as refusal:
             refused[node], readings[i] = str(refusal), []
     model = with_units(prepared.model, dict(zip(ids, map(len, readings), strict=True)))

@@ -43,11 +43,10 @@ _jobs = click.option(
 def reproduce(out: Path | None, as_json: bool, **options: Any) -> None:
     """Redraw the paper's three figures, and test its claims."""
     from emulator.experiments import printing
-    from emulator.experiments.paper import reproduce as reproducing
-    from emulator.experiments.progress import progress_bar
+    from emulator.experiments.paper.reproduce import reproduce
 
-    with progress_bar("reproduce") as meter:
-        result = reproducing.reproduce(out, meter=meter, **options)
+    with printing.progress_bar("reproduce") as meter:
+        result = reproduce(out, meter=meter, **options)
     if as_json:
         click.echo(json.dumps(result.claims))
     else:
@@ -90,12 +89,11 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
     They are root-only, random, all, hold-all, given, heuristic, local, optimized and file.py:name.
     A scheduler may carry a setting: random:0.3, random:best, or optimized:20 for a budget.
     """
-    from emulator.experiments import compare as comparing
     from emulator.experiments import printing
-    from emulator.experiments.progress import progress_bar
+    from emulator.experiments.compare import compare
 
-    with progress_bar("compare") as meter:
-        result = comparing.compare(scenario, meter=meter, **options)
+    with printing.progress_bar("compare") as meter:
+        result = compare(scenario, meter=meter, **options)
     if as_json:
         click.echo(json.dumps(result.summary))
     else:
@@ -124,13 +122,12 @@ def sweep(scenario: Scenario, vary: tuple[str, ...], out: Path, **options: Any) 
     """Run a grid over scenario keys into one CSV file. The same command resumes it."""
     from basestation.common.files import check_output
     from emulator.experiments import printing
-    from emulator.experiments.progress import progress_bar
-    from emulator.experiments.sweep import sweep as sweeping
     from emulator.experiments.sweep.grid import parse_grid
+    from emulator.experiments.sweep.sweep import sweep
 
     check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
-    with progress_bar("sweep") as meter:
-        rows = sweeping.sweep(scenario, parse_grid(vary), out, meter=meter, **options)
+    with printing.progress_bar("sweep") as meter:
+        rows = sweep(scenario, parse_grid(vary), out, meter=meter, **options)
     click.echo(f"{len(rows):,} rows: {out}", err=True)
     return printing.warn_of_incomplete(rows)
 

@@ -17,7 +17,7 @@ from emulator.experiments.intervals import Interval, check_trees, interval, pair
 from emulator.experiments.outputs import claim_folder, write_rows
 from emulator.experiments.points import COLUMNS, Row, make_points, measured_steps
 from emulator.experiments.pool import measure_all
-from emulator.experiments.progress import Meter, silent
+from emulator.experiments.printing import Meter, silent
 from node_agent.errors import BadInput, RootwardError
 
 BEST_RANDOM = "random:best"
@@ -139,9 +139,9 @@ def _rounds(
     ]
     points = make_points([scenario for _, scenario in labelled], runs)
     measured: dict[int, list[Row]] = {}
-    with contextlib.closing(measure_all(points, jobs)) as outcomes:
-        for n, outcome in outcomes:
-            measured[n] = outcome.checked()
+    with contextlib.closing(measure_all(points, jobs)) as results:
+        for n, result in results:
+            measured[n] = result.checked()
             meter(len(measured), len(points))
     return [
         {"scheduler": name, "seed": scenario.seed} | {column: row.get(column) for column in COLUMNS}

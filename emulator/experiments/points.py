@@ -1,6 +1,6 @@
 """One point of an experiment: a scenario, simulated or emulated, and a row for each round.
 
-A point and its outcome are plain JSON data, so any process or host can take it.
+A point and its result are plain JSON data, so any process or host can take it.
 """
 
 import hashlib
@@ -44,7 +44,7 @@ class Point(NamedTuple):
         return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-class Outcome(NamedTuple):
+class PointResult(NamedTuple):
     rows: list[Row]
     error: str | None = None
     bad_input: bool = False
@@ -67,7 +67,7 @@ def make_points(scenarios: list[Scenario], runs: Path | None) -> list[Point]:
     ]
 
 
-def measure(point: Point) -> Outcome:
+def measure(point: Point) -> PointResult:
     try:
         if point.version != rootward_version():
             raise BadInput("a worker has another version of Rootward; install this one there")
@@ -76,11 +76,11 @@ def measure(point: Point) -> Outcome:
                 raise BadInput(f"{path} has changed, or differs between hosts; run again")
         scenario = from_tables(point.tables, "scenario", Path())
         if point.runs is None:
-            return Outcome(_simulated(scenario))
+            return PointResult(_simulated(scenario))
         Path(point.runs).mkdir(parents=True, exist_ok=True)
-        return Outcome(_emulated(scenario, tempfile.mkdtemp(prefix="run-", dir=point.runs)))
+        return PointResult(_emulated(scenario, tempfile.mkdtemp(prefix="run-", dir=point.runs)))
     except RootwardError as error:
-        return Outcome([], str(error), isinstance(error, BadInput))
+        return PointResult([], str(error), isinstance(error, BadInput))
 
 
 def measured_steps(row: Row) -> float:

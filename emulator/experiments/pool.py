@@ -16,12 +16,12 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from basestation.common.notices import notices_once
 from emulator.children import how_it_ended
-from emulator.experiments.points import Outcome, Point, measure
+from emulator.experiments.points import Point, PointResult, measure
 from node_agent.errors import RootwardError
 from node_agent.reducers.executor import child_environment
 from node_agent.runtime import console
 
-Measured = Generator[tuple[int, Outcome], None, None]
+Measured = Generator[tuple[int, PointResult], None, None]
 
 
 def measure_all(points: Sequence[Point], jobs: int | None = None) -> Measured:
@@ -66,7 +66,7 @@ class _Workers:
             self._all.append(worker)
             self._idle.put(worker)
 
-    def measure(self, point: Point) -> Outcome:
+    def measure(self, point: Point) -> PointResult:
         worker = self._idle.get()
         assert worker.stdin and worker.stdout
         try:
@@ -74,7 +74,7 @@ class _Workers:
                 worker.stdin.write(json.dumps(point).encode() + b"\n")
                 worker.stdin.flush()
             if (line := worker.stdout.readline()).endswith(b"\n"):
-                return Outcome(*json.loads(line))
+                return PointResult(*json.loads(line))
             worker.wait()
             raise RootwardError(
                 f"a worker {how_it_ended(worker)}; if memory ran out, use fewer --jobs"

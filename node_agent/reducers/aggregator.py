@@ -43,13 +43,13 @@ def build_reducer(spec: ReducerSpec, own: str | None = None) -> Reducer:
 class Aggregator:
     """`own` is the node's own `file.py:Name`, for a spec that names a user's reducer.
 
-    Construction raises BadInput. `fold` and `finish` let the reducer's exceptions through.
+    Construction raises BadInput. `reduce` and `finish` let the reducer's exceptions through.
     """
 
     def __init__(self, spec: ReducerSpec, own: str | None = None) -> None:
         self._reducer = build_reducer(spec, own)
 
-    def fold(self, chunks: list[Chunk]) -> bytes | None:
+    def reduce(self, chunks: list[Chunk]) -> bytes | None:
         """One partial for all the chunks; None if they carry no reading."""
         states = [unpack(c.body) for c in chunks if isinstance(c.body, bytes)]
         if raw := [x for c in chunks if isinstance(c.body, list) for x in c.body]:

@@ -116,4 +116,4 @@ def _settle(answer: asyncio.Future[Any] | None, result: Any, error: str | None) 
 def _request(work: ReducerWork) -> tuple[ReducerSpec, str, Any]:
     if isinstance(work, Prepare):
         return work.config.reducer, "load", None
-    return work.reducer, "fold" if isinstance(work, Reduce) else "finish", work[1]
+    return work.reducer, "reduce" if isinstance(work, Reduce) else "finish", work[1]

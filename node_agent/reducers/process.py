@@ -1,4 +1,4 @@
-"""The child process of `reducing`: a thread for each request, until its parent's pipe closes."""
+"""The child of a `ReduceExecutor`: a thread for each request, until its parent's pipe closes."""
 
 import functools
 import os
@@ -20,17 +20,17 @@ _loading = threading.Lock()
 
 
 @functools.lru_cache(maxsize=4)
-def _folder(packed_spec: bytes, own: str | None) -> Aggregator:
+def _aggregator(packed_spec: bytes, own: str | None) -> Aggregator:
     return Aggregator(ReducerSpec(*msgpack.unpackb(packed_spec, strict_map_key=False)), own)
 
 
 def perform(own: str | None, spec: ReducerSpec, step: str, argument: Any) -> Any:
     try:
         with _loading:
-            folder = _folder(msgpack.packb(spec), own)
-        if step == "fold":
-            return folder.fold([Chunk(*chunk) for chunk in argument])
-        return folder.finish(argument) if step == "finish" else None
+            aggregator = _aggregator(msgpack.packb(spec), own)
+        if step == "reduce":
+            return aggregator.reduce([Chunk(*chunk) for chunk in argument])
+        return aggregator.finish(argument) if step == "finish" else None
     except BadInput as error:
         raise WorkFailed(str(error)) from error
     except usercode.FAILURES as error:

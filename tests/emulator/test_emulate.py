@@ -127,7 +127,9 @@ def test_a_signal_leaves_nothing_behind_but_the_log(tmp_path, start, number):
 
 
 def kill_worker_2(children):
-    next(child for child in children if child.cmdline()[-2:] == ["emulator.worker", "2"]).kill()
+    next(
+        child for child in children if child.cmdline()[-2:] == ["emulator.agents.worker", "2"]
+    ).kill()
 
 
 def test_a_dead_worker_ends_the_run_with_its_name(tmp_path, start):

@@ -20,7 +20,7 @@ from emulator.experiments.paper.claims import judge
 from emulator.experiments.paper.curves import EQUAL, FAST, Curves, Setting
 from emulator.experiments.points import Row, make_points, measured_steps
 from emulator.experiments.pool import measure_all
-from emulator.experiments.progress import Meter, silent
+from emulator.experiments.printing import Meter, silent
 from node_agent.errors import BadInput, RootwardError
 
 # Other readings of what the paper leaves open. The largest packet is the whole buffer.
@@ -109,9 +109,9 @@ def _emulate(
     places = [(setting, coverage) for setting in settings for coverage in _EMULATED_COVERAGES]
     scenarios = [override(each.applied_to(base), coverage=c, rounds=1) for each, c in places]
     rows = []
-    with contextlib.closing(measure_all(make_points(scenarios, runs))) as outcomes:
-        for (setting, coverage), (_, outcome) in zip(places, outcomes, strict=True):
-            (row,) = outcome.checked()
+    with contextlib.closing(measure_all(make_points(scenarios, runs))) as results:
+        for (setting, coverage), (_, result) in zip(places, results, strict=True):
+            (row,) = result.checked()
             if row["status"] != "complete":
                 raise RootwardError(f"a round was {row['status']}; see {row['run_folder']}")
             kept = {name: row[name] for name in ("predicted_steps", "latency_s", "step_ms")}

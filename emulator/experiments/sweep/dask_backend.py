@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from emulator.experiments.points import Outcome, Point, measure
+from emulator.experiments.points import Point, PointResult, measure
 from emulator.experiments.pool import Measured
 from node_agent.errors import BadInput, RootwardError
 from node_agent.runtime.usercode import describe
@@ -25,13 +25,13 @@ def measure_on(address: str, points: Sequence[Point]) -> Measured:
         index = {future.key: n for n, future in enumerate(futures)}
         for future in dask.as_completed(futures, loop=client.loop):
             try:
-                outcome = Outcome(*future.result())
+                result = PointResult(*future.result())
             except Exception as error:
                 raise RootwardError(
                     f"{address}: {describe(error)}; check that the cluster is up, and that its "
                     "scheduler and workers have this version of Rootward"
                 ) from error
-            yield index[future.key], outcome
+            yield index[future.key], result
 
 
 def _measure(fields: list[Any]) -> tuple[Any, ...]:

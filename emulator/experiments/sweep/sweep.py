@@ -10,9 +10,9 @@ from typing import Any
 from basestation.common.files import check_output
 from basestation.common.writing import write_csv
 from basestation.scenario.keys import Scenario
-from emulator.experiments.points import COLUMNS, Outcome, Point, Row, file_digest, make_points
+from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
-from emulator.experiments.progress import Meter, silent
+from emulator.experiments.printing import Meter, silent
 from emulator.experiments.sweep.dask_backend import measure_on
 from emulator.experiments.sweep.effects import check_effects
 from emulator.experiments.sweep.grid import check_grid, grid_points
@@ -59,7 +59,7 @@ def sweep(
         left = {key: p for key, p in zip(keys, points, strict=True) if key not in journal.rows}
         if journal.rows:
             log.info(f"resuming: {len(journal.rows):,} points are done, {len(left):,} to go")
-        failed: dict[str, Outcome] = {}
+        failed: dict[str, PointResult] = {}
         try:
             _measure(left, sources, journal, failed, jobs, dask, meter)
         except KeyboardInterrupt:
@@ -120,7 +120,7 @@ def _measure(
     left: dict[str, Point],
     sources: _Sources,
     journal: Journal,
-    failed: dict[str, Outcome],
+    failed: dict[str, PointResult],
     jobs: int | None,
     dask: str | None,
     meter: Meter,
@@ -132,15 +132,15 @@ def _measure(
     meter(len(journal.rows), total)
     measured = measure_all(points, jobs) if dask is None else measure_on(dask, points)
     with contextlib.closing(measured):
-        for n, outcome in measured:
-            if outcome.error is None:
-                journal.add_point(keys[n], outcome.rows, sources.of([points[n]]))
+        for n, result in measured:
+            if result.error is None:
+                journal.add_point(keys[n], result.rows, sources.of([points[n]]))
             else:
-                failed[keys[n]] = outcome
+                failed[keys[n]] = result
             meter(len(journal.rows) + len(failed), total)
 
 
-def _rows_of(key: str, journal: Journal, failed: dict[str, Outcome]) -> list[Row]:
+def _rows_of(key: str, journal: Journal, failed: dict[str, PointResult]) -> list[Row]:
     if key in failed:
         return [{"status": "error", "error": failed[key].error}]
     return journal.rows.get(key, [])

@@ -117,7 +117,7 @@ def test_a_spec_holds_no_code_and_a_node_needs_the_same_file(file):
     spec = load_inputs(scenario(f"{file}:InPlace")).reducer
     assert file.name not in repr(spec) and requirements(spec) == ["numpy>=1"]
     folder = Aggregator(spec, f"{file}:InPlace")
-    state = folder.fold([Chunk.raw([1.0, 2.0]), Chunk(1, 1, folder.fold([Chunk.raw([4.0])]))])
+    state = folder.reduce([Chunk.raw([1.0, 2.0]), Chunk(1, 1, folder.reduce([Chunk.raw([4.0])]))])
     assert folder.finish(state) == {"n": 3, "1": [7.0, None]}
     assert folder.finish(None) is None
     with pytest.raises(BadInput, match="copy its file to this node"):

@@ -7,7 +7,7 @@ from basestation.planning.simulator import simulate_round
 from basestation.rounds.auto_step import Costs, choose_step_ms
 from basestation.rounds.speeds import Speeds
 from basestation.scenario.loading import load_scenario
-from emulator.lag import Spread, packet_lags
+from emulator.lag import Percentiles, packet_lags
 from node_agent.model.rule import COMPUTE, TICKS, TRANSMIT, Action
 from node_agent.protocol.messages import NodeTrace
 
@@ -71,7 +71,7 @@ def test_lag_leaves_out_the_wait_that_pacing_needs():
 
 
 def test_percentiles():
-    spread = Spread()
+    spread = Percentiles()
     assert spread.percentile(0.5) is None
     spread.add(list(range(1, 101)))
     assert (spread.percentile(0.5), spread.percentile(0.99)) == (50, 99)

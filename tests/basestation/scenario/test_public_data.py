@@ -28,7 +28,7 @@ def answer(label=1, **flags):
     inputs = load_inputs(load_scenario(**flags))
     number, folder = inputs.table.labels.index(label) + 1, Aggregator(inputs.reducer)
     chunks = [Chunk.raw(rounds.get(number, [])) for rounds in inputs.table.by_node.values()]
-    return folder.finish(folder.fold(chunks))
+    return folder.finish(folder.reduce(chunks))
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ SEEDS = range(12)
 
 def on_a_tree(name, readings, seed=0, **options):
     """Shuffled, cut into packets, and folded a few at a time in a random order."""
-    rng, folder = random.Random(seed), Aggregator(ReducerSpec(name, options))
+    rng, aggregator = random.Random(seed), Aggregator(ReducerSpec(name, options))
     rest, chunks = rng.sample(readings, len(readings)), []
     while rest:
         size = rng.randint(1, len(readings) // 8 + 1)
@@ -36,8 +36,8 @@ def on_a_tree(name, readings, seed=0, **options):
     while len(chunks) > 2:
         rng.shuffle(chunks)
         size = rng.randint(1, 4)
-        chunks = [Chunk(1, 1, folder.fold(chunks[:size])), *chunks[size:]]
-    result = folder.finish(folder.fold(chunks))
+        chunks = [Chunk(1, 1, aggregator.reduce(chunks[:size])), *chunks[size:]]
+    result = aggregator.finish(aggregator.reduce(chunks))
     assert json.loads(json.dumps(result, allow_nan=False)) == result
     return result
 
@@ -227,7 +227,7 @@ def test_what_a_node_lets_through_can_be_reduced(name):
 def test_too_many_groups_between_nodes_are_no_nodes_fault():
     spec = ReducerSpec("top-k", {"grouped": True})
     nodes = [[[f"{node}{i}", 1] for i in range(6000)] for node in "ab"]
-    partials = [Chunk(1, 1, perform(None, spec, "fold", [Chunk.raw(each)])) for each in nodes]
+    partials = [Chunk(1, 1, perform(None, spec, "reduce", [Chunk.raw(each)])) for each in nodes]
     for chunks in (partials, map(Chunk.raw, nodes)):
         with pytest.raises(WorkFailed, match=r"^the groups of several nodes together"):
-            perform(None, spec, "fold", chunks)
+            perform(None, spec, "reduce", chunks)

@@ -8,8 +8,8 @@ from basestation.planning.prepared import PreparedRun
 from basestation.rounds.loop import Observer
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import Fault
-from emulator.faulty import slowdown
-from emulator.fleet import Fleet, worker_count
+from emulator.agents.faulty import slowdown
+from emulator.agents.fleet import Fleet, worker_count
 from node_agent.errors import BadInput
 from node_agent.protocol.peer import Peer
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from basestation.scenario.faults import Fault
-from emulator.faulty import FaultyAgent
+from emulator.agents.faulty import FaultyAgent
 from node_agent.mqtt.broker import Broker
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.topics import Topics

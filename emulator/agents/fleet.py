@@ -115,7 +115,7 @@ class Fleet:
 
     def _start_worker(self, number: int) -> None:
         nodes, scratch = self._hosted[number], self._children.scratch
-        command = sys.executable, "-P", "-m", "emulator.worker", str(number)
+        command = sys.executable, "-P", "-m", "emulator.agents.worker", str(number)
         process = self._workers[number] = self._children.start(*command)
         assert process.stdin is not None
         os.set_blocking(process.stdin.fileno(), False)
