@@ -16,7 +16,7 @@ from deploy.calibrate.command import calibrate, sudo_password, terminal_prompt
 
 if TYPE_CHECKING:
     from deploy.hosts.site import Site
-    from deploy.install.lifecycle import Outcome
+    from deploy.install.lifecycle import DeployResult
 
 _PATH = click.Path(path_type=Path)
 _scenario = scenario_options(without={"faults", "workers", "respawn", "replan"})
@@ -71,22 +71,22 @@ def _teller(dry_run: bool, as_json: bool) -> Callable[[str, str], None]:
     return lambda host, about: _say(host, "would " * dry_run + about, err=as_json)
 
 
-def _conclude(outcome: "Outcome", dry_run: bool, as_json: bool) -> int:
+def _conclude(result: "DeployResult", dry_run: bool, as_json: bool) -> int:
     from basestation.rounds.printing import Printer
 
     printer = Printer(as_json=False)
     if as_json:
-        click.echo(json.dumps(asdict(outcome)))
-    elif not outcome.changes and not outcome.failures:
+        click.echo(json.dumps(asdict(result)))
+    elif not result.changes and not result.failures:
         click.echo("No changes.")
-    if outcome.record and not as_json:
-        printer.logged(outcome.record)
-    if _fail(outcome.failures) and not dry_run:
+    if result.record and not as_json:
+        printer.logged(result.record)
+    if _fail(result.failures) and not dry_run:
         click.echo("Mend that and run this again; it does only what is left.", err=True)
-    incomplete = outcome.record is not None and outcome.record["status"] != "complete"
+    incomplete = result.record is not None and result.record["status"] != "complete"
     if incomplete:
         click.echo("The round is not complete; see `rootward deploy logs`.", err=True)
-    return int(incomplete or bool(outcome.failures))
+    return int(incomplete or bool(result.failures))
 
 
 @click.group(epilog="Example: rootward deploy up scenario.toml --hosts hosts.toml")
@@ -102,8 +102,7 @@ def deploy() -> None:
 @_json
 def check(site: "Site", scenario: Scenario, as_json: bool) -> int:
     """Check each host's SSH, sudo, Python, architecture, disk, systemd and way to the broker."""
-    from deploy.install import lifecycle
-    from deploy.install import preflight as fitness
+    from deploy.install import lifecycle, preflight
 
     given = click.get_current_context().params
     sized = any(given[name] for name in ("scenario_file", "nodes", "network"))
@@ -117,10 +116,10 @@ def check(site: "Site", scenario: Scenario, as_json: bool) -> int:
             if not found:
                 _say(
                     host,
-                    f"ok: SSH, sudo, {fitness.summary(checkup.facts[host])}, path to the broker",
+                    f"ok: SSH, sudo, {preflight.summary(checkup.facts[host])}, path to the broker",
                 )
     for host, facts in checkup.facts.items():
-        for warning in fitness.warnings(facts):
+        for warning in preflight.warnings(facts):
             _say(host, f"warning, {warning}", err=True)
     return int(bool(checkup.failures))
 
@@ -159,14 +158,14 @@ def up(
 def status(site: "Site", as_json: bool) -> int:
     """Show each host's services, and the last round. Exits with 1 unless all is well."""
     from basestation.rounds.printing import Printer
-    from deploy.monitor import status as observing
+    from deploy.monitor.status import describe, read_status
 
-    found = observing.status(site)
+    found = read_status(site)
     if as_json:
         click.echo(json.dumps(asdict(found) | {"healthy": found.healthy}))
     else:
         for host, services in found.services.items():
-            _say(host, observing.describe(services))
+            _say(host, describe(services))
         if found.record:
             Printer(as_json=False).logged(found.record)
     _fail(found.failures)
@@ -197,9 +196,9 @@ def logs(site: "Site", **choice: Any) -> int:
 @click.option("--all", "every", is_flag=True, help="Earlier logs too, each in a folder in --out.")
 def fetch(site: "Site", out: Path | None, every: bool) -> None:
     """Copy the latency log and the sensors' spools here, as an ordinary run folder."""
-    from deploy.monitor import fetch as fetching
+    from deploy.monitor.fetch import fetch_runs
 
-    for run in fetching.fetch(site, out, every):
+    for run in fetch_runs(site, out, every):
         click.echo(f"run folder: {run.folder}")
 
 
@@ -208,11 +207,11 @@ def fetch(site: "Site", out: Path | None, every: bool) -> None:
 def watch(site: "Site") -> None:
     """Follow the cluster's rounds live, with a credential that can only read."""
     from basestation.reports.watch.follow import watch as follow
-    from deploy.monitor import status as observing
+    from deploy.monitor import credentials
     from node_agent.protocol.topics import Topics
 
-    with observing.watcher(site) as broker:
-        follow(broker, Topics(site.layout.name))
+    with credentials.watcher(site) as broker:
+        follow(broker, Topics(site.paths.name))
 
 
 @deploy.command(epilog="Example: rootward deploy reader dashboard")
@@ -220,10 +219,10 @@ def watch(site: "Site") -> None:
 @_deployed_site
 def reader(site: "Site", reader_name: str) -> None:
     """Print, as JSON, how other software can read the results."""
-    from deploy.monitor import status as observing
+    from deploy.monitor import credentials
     from node_agent.protocol.topics import Topics
 
-    broker, topics = observing.reader(site, reader_name), Topics(site.layout.name)
+    broker, topics = credentials.reader(site, reader_name), Topics(site.paths.name)
     files = {"ca_file": broker.ca_file, "cert_file": broker.cert_file, "key_file": broker.cert_file}
     way = {"broker": broker.url, **files, "topics": [topics.results, topics.status]}
     way["watch_topic"] = topics.watch

@@ -52,7 +52,7 @@ def test_help_loads_no_heavy_library():
     code = "import sys, rootward; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "click" in loaded
-    assert not loaded & {"numpy", "numba", "matplotlib", "networkx", "rich", "aiomqtt", "pyinfra"}
+    assert not loaded & {"numpy", "numba", "matplotlib", "networkx", "rich", "aiomqtt"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

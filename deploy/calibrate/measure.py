@@ -19,7 +19,7 @@ from basestation.calibration.samples import sizes_to_measure
 from basestation.planning.prepared import PreparedRun
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Host
-from deploy.hosts.layout import BROKER, Layout
+from deploy.hosts.paths import BROKER, HostPaths
 from deploy.hosts.placement import Placement
 from deploy.hosts.site import Site
 from deploy.hosts.ssh import last_words, on_each, tell
@@ -42,7 +42,7 @@ class Measurements(NamedTuple):
     links: dict[tuple[str, str], float]
 
 
-class _Meter(NamedTuple):
+class _RemoteBenchmark(NamedTuple):
     host: str
     address: str
     process: subprocess.Popen[bytes]
@@ -53,8 +53,8 @@ class _Meter(NamedTuple):
         tell(process, json.dumps(question).encode() + b"\n")
         said = b""
         for line in process.stdout:
-            if line.startswith(b'{"meter": '):
-                value, error = json.loads(line)["meter"]
+            if line.startswith(b'{"answer": '):
+                value, error = json.loads(line)["answer"]
                 if error is None:
                     return value
                 raise RootwardError(f"host {self.host!r}: {error}")
@@ -73,35 +73,40 @@ def measure_hosts(
     size = math.ceil(units * statistics.fmean(len(pack(reading)) for reading in sample))
     task = {"reducer": prepared.reducer, "sample": sample, "batch": batch}
     task["max_message"] = prepared.config.max_message
-    with _meters(site, prepared, placement, task | {"name": site.layout.name}) as meters:
+    with _benchmarks(site, prepared, placement, task | {"name": site.paths.name}) as benchmarks:
         log.info("measuring the reducer on %d hosts, and %d links", len(set(where)), len(pairs))
         return Measurements(
-            {host: meters[host].ask("reduce") for host in dict.fromkeys(where)},
-            {(a, b): meters[a].ask("send", meters[b].address, size) / units for a, b in pairs},
+            {host: benchmarks[host].ask("reduce") for host in dict.fromkeys(where)},
+            {
+                (a, b): benchmarks[a].ask("send", benchmarks[b].address, size) / units
+                for a, b in pairs
+            },
         )
 
 
 @contextlib.contextmanager
-def _meters(
+def _benchmarks(
     site: Site, prepared: PreparedRun, placement: Placement, task: dict[str, Any]
-) -> Iterator[dict[str, _Meter]]:
+) -> Iterator[dict[str, _RemoteBenchmark]]:
     site = _beside(site, placement)
     route = find_route(site, prepared.scenario, placement)
     checkup = examine(site, replace(placement, agents={}), route)
     _require(checkup.failures)
-    blueprint = Blueprint(site.cluster, site.layout, prepared, placement, route, lambda: site.vault)
+    blueprint = Blueprint(
+        site.cluster, site.paths, prepared, placement, route, lambda: site.authority
+    )
     hosts = site.cluster.hosts
     services = {h: _service(blueprint, h, checkup.facts[h.name], task) for h in hosts}
     work = {h: _steps(blueprint, h, checkup.facts[h.name], services, task["name"]) for h in hosts}
     with contextlib.ExitStack() as stack:
         stack.callback(_remove, site)
-        log.info("installing the meters")
-        outcome = lifecycle.Outcome()
-        lifecycle.carry_out(site, work, outcome)
-        _require(outcome.failures)
-        meters = {h.name: _start(site, h, services[h], stack) for h in hosts}
-        on_each(hosts, lambda host: meters[host.name].ask("connect"))
-        yield meters
+        log.info("installing the benchmark")
+        result = lifecycle.DeployResult()
+        lifecycle.carry_out(site, work, result)
+        _require(result.failures)
+        benchmarks = {h.name: _start(site, h, services[h], stack) for h in hosts}
+        on_each(hosts, lambda host: benchmarks[host.name].ask("connect"))
+        yield benchmarks
 
 
 def _beside(site: Site, placement: Placement) -> Site:
@@ -110,59 +115,59 @@ def _beside(site: Site, placement: Placement) -> Site:
     facts = site.survey([host])[host.name].facts
     if facts and BROKER in facts.services:
         cluster = replace(cluster, broker_port=cluster.broker_port + 1)
-    name = f"calibrate-{zlib.crc32(site.layout.name.encode()):08x}"
-    return replace(site, cluster=cluster, layout=Layout(name), home=site.home.with_name(name))
+    name = f"calibrate-{zlib.crc32(site.paths.name.encode()):08x}"
+    return replace(site, cluster=cluster, paths=HostPaths(name), home=site.home.with_name(name))
 
 
 def _service(blueprint: Blueprint, host: Host, facts: Facts, task: dict[str, Any]) -> Service:
-    name = f"meter{blueprint.cluster.hosts.index(host)}"
+    name = f"benchmark{blueprint.cluster.hosts.index(host)}"
     way, environment = blueprint.access(host, name), blueprint.environment(host, facts)
-    (references, files), folder = blueprint.code(name), blueprint.layout.folder(name)
+    (references, files), folder = blueprint.code(name), blueprint.paths.folder(name)
     own = {"address": name, "access": way.keys, "own": references.get("reducer")}
     files["task"] = msgpack.packb(task | own)
-    files["meter.py"] = Path(__file__).with_name("remote.py").read_bytes()
-    command = f"{blueprint.python(environment)} {folder}/meter.py {folder}/task"
+    files["benchmark.py"] = Path(__file__).with_name("remote.py").read_bytes()
+    command = f"{blueprint.python(environment)} {folder}/benchmark.py {folder}/task"
     files |= way.files
-    return Service(name, "the meter", command, files, way.secrets, environment, directives=None)
+    return Service(name, "the benchmark", command, files, way.secrets, environment, directives=None)
 
 
 def _steps(
-    blueprint: Blueprint, host: Host, facts: Facts, meters: dict[Host, Service], name: str
+    blueprint: Blueprint, host: Host, facts: Facts, benchmarks: dict[Host, Service], name: str
 ) -> list[changes.Step]:
-    layout, topics = blueprint.layout, Topics(name)
+    paths, topics = blueprint.paths, Topics(name)
     if host.name != blueprint.route.host:
-        return changes.to_install(layout, [meters[host]], facts)
+        return changes.to_install(paths, [benchmarks[host]], facts)
     rights = {
-        mosquitto.user_of(meter.name, each.name): [
-            ("read", topics.to(meter.name, "+")),
-            ("write", topics.to("+", meter.name)),
+        mosquitto.user_of(benchmark.name, each.name): [
+            ("read", topics.to(benchmark.name, "+")),
+            ("write", topics.to("+", benchmark.name)),
         ]
-        for each, meter in meters.items()
+        for each, benchmark in benchmarks.items()
     }
     broker = blueprint.broker(facts, rights)
     return [
-        *changes.to_install(layout, [meters[host], broker], facts),
-        changes.start(layout, [broker], facts, changes.Phase.START_BROKER),
+        *changes.to_install(paths, [benchmarks[host], broker], facts),
+        changes.start(paths, [broker], facts, changes.Phase.START_BROKER),
     ]
 
 
-def _start(site: Site, host: Host, service: Service, stack: contextlib.ExitStack) -> _Meter:
+def _start(
+    site: Site, host: Host, service: Service, stack: contextlib.ExitStack
+) -> _RemoteBenchmark:
     """In the same sandbox as an agent. It ends when its input does."""
     words = ["systemd-run", "--quiet", "--pipe", "--collect"]
-    words.append(f"--unit={site.layout.unit(service.name)}")
-    words += [f"--property={line}" for line in sandbox(site.layout, service)]
+    words.append(f"--unit={site.paths.unit(service.name)}")
+    words += [f"--property={line}" for line in sandbox(site.paths, service)]
     # Its error stream goes with its answers, so that a talkative reducer cannot fill a pipe.
     process = site.shell(host).start(f"{shlex.join(words)} {service.command} 2>&1")
     stack.enter_context(process)
     stack.callback(process.kill)
-    return _Meter(host.name, service.name, process)
+    return _RemoteBenchmark(host.name, service.name, process)
 
 
 def _remove(site: Site) -> None:
     for host, why in lifecycle.down(site, purge=True).failures.items():
-        log.warning(
-            "host %r: %s; run `rootward deploy down --name %s`", host, why, site.layout.name
-        )
+        log.warning("host %r: %s; run `rootward deploy down --name %s`", host, why, site.paths.name)
 
 
 def _require(failures: dict[str, str]) -> None:

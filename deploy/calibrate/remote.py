@@ -1,4 +1,4 @@
-"""Runs on a host beside node_agent, for `calibrate --hosts`: `python meter.py TASK_FILE`.
+"""Runs on a host beside node_agent, for `calibrate --hosts`: `python benchmark.py TASK_FILE`.
 
 Each line of input asks for a measurement, as JSON, and a line of output answers it.
 """
@@ -28,13 +28,13 @@ _PART, _ASK, _ANSWER = b".", b"?", b"!"
 _FRAMING = 7
 
 
-class Meter:
+class HostBenchmark:
     def __init__(self, task: dict[str, Any]) -> None:
         self._task, self._topics, self._address = task, Topics(task["name"]), task["address"]
         keys = task["access"]
         files = ("password_file", "ca_file", "cert_file", "key_file")
-        paths = (Path(keys[name]) if name in keys else None for name in files)
-        broker = parse_broker(keys["broker"], keys.get("username"), *paths)
+        given = (Path(keys[name]) if name in keys else None for name in files)
+        broker = parse_broker(keys["broker"], keys.get("username"), *given)
         self._connected, self._answered = asyncio.Event(), asyncio.Event()
         client_id, inbox = (
             self._topics.client_id(self._address),
@@ -77,12 +77,16 @@ class Meter:
 
 
 async def _serve(task: dict[str, Any]) -> None:
-    meter = Meter(task)
+    benchmark = HostBenchmark(task)
     answer: tuple[Any, str | None]
-    session = asyncio.create_task(meter.session.run())
+    session = asyncio.create_task(benchmark.session.run())
     while line := await asyncio.to_thread(sys.stdin.readline):
         name, *arguments = json.loads(line)
-        ask: Any = {"connect": meter.connect, "reduce": meter.reduce, "send": meter.send}[name]
+        ask: Any = {
+            "connect": benchmark.connect,
+            "reduce": benchmark.reduce,
+            "send": benchmark.send,
+        }[name]
         try:
             answer = await ask(*arguments), None
         except TimeoutError:
@@ -90,7 +94,7 @@ async def _serve(task: dict[str, Any]) -> None:
         except usercode.FAILURES as error:
             answer = None, f"the reducer raised {usercode.describe(error)}"
         # The user's reducer may have printed half a line.
-        print("\n" + json.dumps({"meter": answer}), flush=True)
+        print("\n" + json.dumps({"answer": answer}), flush=True)
     session.cancel()
 
 

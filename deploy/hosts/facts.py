@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.runlog.logfile import Record
-from deploy.hosts.layout import BASE, UNITS, Layout
+from deploy.hosts.paths import BASE, UNITS, HostPaths
 from deploy.hosts.ssh import SSH_FAILED, Shell, last_words
 
 _NO_COMMAND = 127
@@ -87,10 +87,10 @@ class Survey(NamedTuple):
     problem: Problem | None = None
 
 
-def survey(shell: Shell, layout: Layout, broker: tuple[str, int] | None = None) -> Survey:
+def survey(shell: Shell, paths: HostPaths, broker: tuple[str, int] | None = None) -> Survey:
     names = ("unit_prefix", "stamps", "settings", "programs", "logs", "state")
-    question: dict[str, Any] = {name: getattr(layout, name) for name in names}
-    folders = [layout.programs, layout.settings, layout.state]
+    question: dict[str, Any] = {name: getattr(paths, name) for name in names}
+    folders = [paths.programs, paths.settings, paths.state]
     question |= {"units": UNITS, "broker": broker, "folders": folders}
     command = f"echo entered; cd /; python3 -I - {shlex.quote(json.dumps(question))}"
     source = Path(__file__).with_name("probe.py").read_bytes()

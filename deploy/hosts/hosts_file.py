@@ -82,27 +82,27 @@ def read_hosts(path: Path) -> Cluster:
 
 
 def make_host(source: Path, name: str, entry: Any, options: tuple[str, ...]) -> Host:
-    place = f"{source}: host {name!r}"
+    where = f"{source}: host {name!r}"
     keys = {"ssh": entry} if isinstance(entry, str) else entry
     if name in _CLUSTER_KEYS and not isinstance(entry, dict) and "@" not in str(entry):
         raise BadInput(f"{source}: {name} is a setting, and not a host; move it above [hosts]")
     if not isinstance(keys, dict):
-        raise BadInput(f'{place} cannot be {entry!r}; give its SSH target, as "pi@pi1.local"')
+        raise BadInput(f'{where} cannot be {entry!r}; give its SSH target, as "pi@pi1.local"')
     if any(isinstance(value, dict) for value in keys.values()) or (
         keys and keys.keys() <= {"local", "lan"}
     ):
-        raise BadInput(f"{place} holds a table; put a name that has dots in quotes")
-    _check_keys(keys, _HOST_KEYS, place)
+        raise BadInput(f"{where} holds a table; put a name that has dots in quotes")
+    _check_keys(keys, _HOST_KEYS, where)
     target = keys.get("ssh", name)
     if not re.fullmatch(r"(?!-)[\w.@:%+/-]+", target):
-        raise BadInput(f'{place}: {target!r} is no SSH target; write it as ssh = "user@host"')
+        raise BadInput(f'{where}: {target!r} is no SSH target; write it as ssh = "user@host"')
     if target.count(":") == 1 and "/" not in target:
-        raise BadInput(f"{place}: give the port of {target!r} apart, as port = 22")
+        raise BadInput(f"{where}: give the port of {target!r} apart, as port = 22")
     if "port" in keys:
-        options = *options, "-p", str(_port(keys["port"], place))
+        options = *options, "-p", str(_port(keys["port"], where))
     if "address" in keys and not is_address(keys["address"]):
-        raise BadInput(f"{place}: address cannot be {keys['address']!r}; give a name or an IP")
-    nodes = _texts(keys["nodes"], f"{place}: nodes") if "nodes" in keys else None
+        raise BadInput(f"{where}: address cannot be {keys['address']!r}; give a name or an IP")
+    nodes = _texts(keys["nodes"], f"{where}: nodes") if "nodes" in keys else None
     return Host(name, target, options, nodes, keys.get("address"), keys.get("pure_python", False))
 
 
@@ -140,22 +140,22 @@ def is_address(text: str) -> bool:
     return is_ip(text) or bool(re.fullmatch(r"([\w-]{1,63}\.)*[\w-]{1,63}", text, re.ASCII))
 
 
-def _check_keys(given: Mapping[str, Any], known: Mapping[str, type], place: str) -> None:
+def _check_keys(given: Mapping[str, Any], known: Mapping[str, type], where: str) -> None:
     for name, value in given.items():
         if name not in known:
-            raise BadInput(f"{place}: unknown key {name!r}; {nearest(name, known)}")
+            raise BadInput(f"{where}: unknown key {name!r}; {nearest(name, known)}")
         if type(value) is not known[name]:
-            raise BadInput(f"{place}: {name} cannot be {value!r:.60}; give {_KINDS[known[name]]}")
+            raise BadInput(f"{where}: {name} cannot be {value!r:.60}; give {_KINDS[known[name]]}")
 
 
-def _port(port: int, place: str) -> int:
+def _port(port: int, where: str) -> int:
     if not 0 < port < 65536:
-        raise BadInput(f"{place}: a port cannot be {port}; give one from 1 to 65535")
+        raise BadInput(f"{where}: a port cannot be {port}; give one from 1 to 65535")
     return port
 
 
-def _texts(values: list[Any], place: str) -> tuple[str, ...]:
+def _texts(values: list[Any], where: str) -> tuple[str, ...]:
     for value in values:
         if type(value) not in (str, int):
-            raise BadInput(f"{place} cannot hold {value!r:.60}; put it in quotes")
+            raise BadInput(f"{where} cannot hold {value!r:.60}; put it in quotes")
     return tuple(dict.fromkeys(map(str, values)))

@@ -19,7 +19,7 @@ _ALWAYS = datetime(1970, 1, 1, tzinfo=UTC), datetime(9999, 12, 31, tzinfo=UTC)
 _PEM = serialization.Encoding.PEM
 
 
-class Vault:
+class CertificateAuthority:
     """Gives the same bytes each time. A key and its certificate share a file, so always match."""
 
     def __init__(self, folder: Path) -> None:

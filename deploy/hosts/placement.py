@@ -14,19 +14,19 @@ from node_agent.errors import BadInput
 class Placement:
     """Hosts by name. The root runs inside the basestation, so `agents` leaves it out.
 
-    `dealt` are the nodes whose hosts the user did not choose.
+    `unlisted` are the nodes whose hosts the user did not choose.
     """
 
     basestation: str
     broker: str
     agents: dict[str, str]
-    dealt: tuple[str, ...] = ()
+    unlisted: tuple[str, ...] = ()
 
     def host_of(self, node: str) -> str:
         return self.agents.get(node, self.basestation)
 
     def agents_on(self, host: str) -> list[str]:
-        return [node for node, place in self.agents.items() if place == host]
+        return [node for node, own in self.agents.items() if own == host]
 
 
 def place(cluster: Cluster, network: Network) -> Placement:

@@ -13,8 +13,8 @@ from typing import Any
 from deploy.hosts.facts import Facts, Survey, survey
 from deploy.hosts.hosts_file import Cluster, Host, read_hosts
 from deploy.hosts.inventory import read_inventory
-from deploy.hosts.layout import Layout
-from deploy.hosts.pki import Vault, write_private
+from deploy.hosts.paths import HostPaths
+from deploy.hosts.pki import CertificateAuthority, write_private
 from deploy.hosts.ssh import Shell, Sudo, on_each, shells
 from node_agent.errors import BadInput
 from node_agent.protocol.topics import Topics
@@ -27,14 +27,14 @@ class Site:
     """`home` is private to the user, and outside any project that might be shared."""
 
     cluster: Cluster
-    layout: Layout
+    paths: HostPaths
     home: Path
     shell: Callable[[Host], Shell]
     sudo: Sudo
 
     @functools.cached_property
-    def vault(self) -> Vault:
-        return Vault(self.home)
+    def authority(self) -> CertificateAuthority:
+        return CertificateAuthority(self.home)
 
     def survey(
         self,
@@ -44,7 +44,7 @@ class Site:
         """Every command begins with this, so here the user is asked for sudo's password."""
 
         def look(host: Host) -> Survey:
-            return survey(self.shell(host), self.layout, broker(host))
+            return survey(self.shell(host), self.paths, broker(host))
 
         hosts = list(self.cluster.hosts if hosts is None else hosts)
         found = on_each(hosts, look)
@@ -62,7 +62,7 @@ class Site:
     def remember(self, hosts: Iterable[Host], **facts: Any) -> None:
         memory = self.memory() | facts | {"hosts": [astuple(host) for host in hosts]}
         write_private(self.home / "deployed.json", json.dumps(memory).encode())
-        write_private(self.home.parent / "last.name", self.layout.name.encode())
+        write_private(self.home.parent / "last.name", self.paths.name.encode())
 
     def former_hosts(self) -> list[Host]:
         """Those that were deployed to, and that the user's file no longer leads to."""
@@ -98,7 +98,7 @@ def open_site(
         name = (home / "last.name").read_text() if (home / "last.name").exists() else "default"
     sudo = Sudo(sudo_password, ask_password)
     with shells(sudo) as shell:
-        yield Site(cluster, Layout(Topics(name).name), home / name, shell, sudo)
+        yield Site(cluster, HostPaths(Topics(name).name), home / name, shell, sudo)
 
 
 def reached(surveys: dict[str, Survey]) -> dict[str, Facts]:

@@ -1,45 +1,58 @@
-"""Has pyinfra carry steps out. It patches the standard library, so it gets a process to itself."""
+"""Carries steps out on the hosts, over SSH."""
 
-import json
-import subprocess
-import sys
-from collections.abc import Callable, Mapping
-from dataclasses import astuple
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import zip_longest
 
-import msgpack
-
-from deploy.hosts.layout import Layout
-from deploy.hosts.ssh import Shell
-from deploy.install.changes import Step, upload_path
-from node_agent.errors import RootwardError
-from node_agent.reducers.executor import child_environment
+from deploy.hosts.paths import HostPaths
+from deploy.hosts.ssh import PARALLEL, RUN_INPUT, Shell, last_words
+from deploy.install.changes import Phase, Step
 
 # Hears of each change, with its host's name.
 OnChange = Callable[[str, str], None]
 
 
-def apply(layout: Layout, work: Mapping[Shell, list[Step]], on_change: OnChange) -> dict[str, str]:
+def apply(
+    paths: HostPaths, work: Mapping[Shell, list[Step]], on_change: OnChange
+) -> dict[str, str]:
     """A host that fails is left, and the others go on. Returns what went wrong, by host."""
-    shells = [shell for shell, steps in work.items() if steps]
-    if not shells:
-        return {}
-    job = upload_path(layout), [(astuple(shell), work[shell]) for shell in shells]
-    failures, pipe = {}, subprocess.PIPE
-    command = [sys.executable, "-P", "-m", "deploy.install.pyinfra_run"]
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=child_environment()) as child:
-        assert child.stdin and child.stdout
-        try:
-            # Keys go through this pipe, and so touch no disk and no command line on the way.
-            with child.stdin:
-                child.stdin.write(msgpack.packb(job))
-            for line in child.stdout:
-                number, about, error = json.loads(line)
-                if error is None:
-                    on_change(shells[number].host.name, about)
+    failures: dict[Shell, str] = {}
+    threads = ThreadPoolExecutor(PARALLEL)
+    try:
+        for batch in _batches(work):
+            running = {
+                threads.submit(_perform, paths, shell, step): (shell, step)
+                for shell, step in batch.items()
+                if shell not in failures
+            }
+            for future in as_completed(running):
+                shell, step = running[future]
+                if error := future.result():
+                    failures[shell] = f"could not {step.about}: {error}"
                 else:
-                    failures[shells[number].host.name] = f"could not {about}: {error}"
-            if child.wait():
-                raise RootwardError("pyinfra broke off, as it says above; run this again")
-        finally:
-            child.kill()
-    return failures
+                    on_change(shell.host.name, step.about)
+    finally:
+        # After Ctrl-C no step begins, and none is waited for: closing its connection ends it.
+        threads.shutdown(wait=False, cancel_futures=True)
+    return {shell.host.name: why for shell, why in failures.items()}
+
+
+def _batches(work: Mapping[Shell, list[Step]]) -> Iterator[dict[Shell, Step]]:
+    """Steps that may run together: all of one phase, and at most one for each host."""
+    for phase in Phase:
+        queues = ([step for step in steps if step.phase == phase] for steps in work.values())
+        for batch in zip_longest(*queues):
+            yield {shell: step for shell, step in zip(work, batch, strict=True) if step}
+
+
+def _perform(paths: HostPaths, shell: Shell, step: Step) -> str | None:
+    """Returns the host's complaint, if the step fails."""
+    if step.archive:
+        # Keys travel on standard input, and so are in no command line.
+        upload = (
+            f"umask 022; install -d -m 700 {paths.settings} && umask 077 && cat >{paths.upload}"
+        )
+        if (done := shell.run(upload, step.archive)).returncode:
+            return last_words(done.stderr)
+    done = shell.run(RUN_INPUT, f"umask 022\n{step.script}".encode())
+    return last_words(done.stderr) if done.returncode else None

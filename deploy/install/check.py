@@ -11,11 +11,11 @@ from basestation.planning.prepared import broker_of
 from basestation.scenario.keys import Scenario
 from deploy.hosts.facts import Facts, Problem
 from deploy.hosts.hosts_file import Host, is_address
-from deploy.hosts.layout import BROKER
+from deploy.hosts.paths import BROKER
 from deploy.hosts.placement import Placement
 from deploy.hosts.site import Site, reached
 from deploy.hosts.ssh import Shell, last_words, on_each
-from deploy.install.preflight import Part, problems
+from deploy.install.preflight import HostRole, problems
 from deploy.services import mosquitto
 from deploy.services.access import LOOPBACK, Route
 from deploy.services.units import File
@@ -71,7 +71,7 @@ def examine(site: Site, placement: Placement, route: Route) -> Checkup:
         expected = running if serving else seen.broker_path == "open"
         url = route.seen_from(host.name).url
         found[host.name] += problems(
-            seen, Part(processes, url, is_broker, bool(route.host), expected)
+            seen, HostRole(processes, url, is_broker, bool(route.host), expected)
         )
         if (twin := machines.setdefault(seen.boot_id, host.name)) != host.name:
             fix = "list it once, with all of its nodes"
@@ -87,14 +87,16 @@ def try_our_broker(site: Site, route: Route, checkup: Checkup) -> None:
     facts = checkup.facts.get(route.host or "")
     if facts is None or not _serves(facts) or "broker" not in site.memory():
         return
-    vault, path = site.vault, f"{site.layout.folder(BROKER)}/identity.pem"
-    identity = File(vault.server([route.broker.host, LOOPBACK]).read_bytes(), 0o600)
+    authority, path = site.authority, f"{site.paths.folder(BROKER)}/identity.pem"
+    identity = File(authority.server([route.broker.host, LOOPBACK]).read_bytes(), 0o600)
     if facts.files.get(path) != identity.seal:
         return
 
     def as_guest(host: Host) -> Broker:
-        guest = vault.client(mosquitto.user_of("check", host.name))
-        return replace(route.seen_from(host.name), ca_file=str(vault.ca_file), cert_file=str(guest))
+        guest = authority.client(mosquitto.user_of("check", host.name))
+        return replace(
+            route.seen_from(host.name), ca_file=str(authority.ca_file), cert_file=str(guest)
+        )
 
     _try_from_hosts(site, checkup, as_guest)
 

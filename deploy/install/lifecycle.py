@@ -22,7 +22,7 @@ from deploy.install import changes
 from deploy.install.apply import OnChange, apply
 from deploy.install.changes import Step
 from deploy.install.check import Checkup, examine, find_route, try_our_broker
-from deploy.install.smoke_test import prove
+from deploy.install.smoke_test import wait_for_round
 from deploy.packages.resolver import NoWheel
 from deploy.services.blueprint import Blueprint
 
@@ -32,7 +32,7 @@ MAX_NODES = 10_000
 
 
 @dataclass
-class Outcome:
+class DeployResult:
     """By host: the changes that were made, or would be, and why a host is not finished.
 
     `record` is the round that proves an `up`.
@@ -44,7 +44,7 @@ class Outcome:
 
 
 def _quietly(host: str, about: str) -> None:
-    """For callers who read the outcome at the end."""
+    """For callers who read the result at the end."""
 
 
 def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
@@ -68,69 +68,69 @@ def up(
     new_log: bool = False,
     wait_s: float = 300,
     on_change: OnChange = _quietly,
-) -> Outcome:
+) -> DeployResult:
     """Bring the hosts to the scenario, then wait up to `wait_s` for a round that proves it."""
     prepared = prepare(scenario, MAX_NODES, service=True)
     placement = place(site.cluster, prepared.model.network)
     _warn_of_surprises(site, scenario, placement)
     route = find_route(site, scenario, placement)
     checkup = examine(site, placement, route)
-    outcome = Outcome(failures=checkup.failures)
+    result = DeployResult(failures=checkup.failures)
     if not new_log and (base := checkup.facts.get(placement.basestation)):
         prepared = resuming(prepared, [name for name, last in base.last_rounds.items() if last])
-    with _rehearsal(site) if dry_run else contextlib.nullcontext(site) as own:
+    with _scratch_copy(site) if dry_run else contextlib.nullcontext(site) as own:
         blueprint = Blueprint(
-            site.cluster, site.layout, prepared, placement, route, lambda: own.vault
+            site.cluster, site.paths, prepared, placement, route, lambda: own.authority
         )
-        work = _work(blueprint, checkup, new_log, outcome)
+        work = _work(blueprint, checkup, new_log, result)
         former = site.former_hosts()
         leaving, bare = _leaving(site, former, checkup)
         broker, ours = asdict(route.broker), route.host is not None
         own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
-        carry_out(site, work | leaving, outcome, dry_run, on_change)
-        left = [host for host in former if host not in bare or host.name in outcome.failures]
+        carry_out(site, work | leaving, result, dry_run, on_change)
+        left = [host for host in former if host not in bare or host.name in result.failures]
         own.remember([*site.cluster.hosts, *left])
-    if not dry_run and not outcome.failures and wait_s:
+    if not dry_run and not result.failures and wait_s:
         facts = checkup.facts[placement.basestation]
         had_log = bool(facts.last_rounds.get(prepared.fingerprint)) and not _ends_log(
             prepared, facts, new_log
         )
-        outcome.record = prove(
+        result.record = wait_for_round(
             site, site.cluster.host(placement.basestation), prepared, had_log, wait_s
         )
-    return outcome
+    return result
 
 
 def down(
     site: Site, *, purge: bool = False, dry_run: bool = False, on_change: OnChange = _quietly
-) -> Outcome:
+) -> DeployResult:
     """Remove all that `up` installed. The logs and spools stay on their hosts, unless `purge`."""
     hosts = [*site.cluster.hosts, *site.former_hosts()]
     surveys = site.survey(hosts)
-    facts, outcome = reached(surveys), Outcome(failures=unreached(surveys))
+    facts, result = reached(surveys), DeployResult(failures=unreached(surveys))
     machines = {facts[host.name].boot_id: host for host in reversed(hosts) if host.name in facts}
-    work = {h: changes.to_remove(site.layout, facts[h.name], purge) for h in machines.values()}
+    work = {h: changes.to_remove(site.paths, facts[h.name], purge) for h in machines.values()}
     for host in hosts[len(site.cluster.hosts) :]:
-        if problem := outcome.failures.pop(host.name, None):
+        if problem := result.failures.pop(host.name, None):
             log.warning("%r may still have our services: %s", host.name, problem)
-    carry_out(site, work, outcome, dry_run, on_change)
-    if not dry_run and not outcome.failures:
+    carry_out(site, work, result, dry_run, on_change)
+    if not dry_run and not result.failures:
         shutil.rmtree(site.home, ignore_errors=True)
         former = [host for host in machines.values() if host not in site.cluster.hosts]
         if not purge and (holders := [host for host in former if facts[host.name].has_data]):
             site.remember(holders)
-    return outcome
+    return result
 
 
 def carry_out(
     site: Site,
     work: dict[Host, list[Step]],
-    outcome: Outcome,
+    result: DeployResult,
     dry_run: bool = False,
     on_change: OnChange = _quietly,
 ) -> None:
     def note(host: str, about: str) -> None:
-        outcome.changes.setdefault(host, []).append(about)
+        result.changes.setdefault(host, []).append(about)
         on_change(host, about)
 
     if dry_run:
@@ -138,35 +138,35 @@ def carry_out(
             for step in steps:
                 note(host.name, step.about)
     else:
-        outcome.failures |= apply(site.layout, {site.shell(h): s for h, s in work.items()}, note)
+        result.failures |= apply(site.paths, {site.shell(h): s for h, s in work.items()}, note)
 
 
 def _warn_of_surprises(site: Site, scenario: Scenario, placement: Placement) -> None:
     note_left_out(scenario.faults)
-    if scenario.readings.sensor and placement.dealt and len(site.cluster.hosts) > 1:
+    if scenario.readings.sensor and placement.unlisted and len(site.cluster.hosts) > 1:
         log.warning(
             "%s will read the sensor of whichever host they were dealt to; list them under "
             "their own hosts' `nodes`",
-            listed(list(placement.dealt)),
+            listed(list(placement.unlisted)),
         )
 
 
 def _work(
-    blueprint: Blueprint, checkup: Checkup, new_log: bool, outcome: Outcome
+    blueprint: Blueprint, checkup: Checkup, new_log: bool, result: DeployResult
 ) -> dict[Host, list[Step]]:
     work, prepared = {}, blueprint.prepared
     for host in blueprint.cluster.hosts:
-        if host.name in outcome.failures:
+        if host.name in result.failures:
             continue
         facts = checkup.facts[host.name]
         try:
             services = list(blueprint.services(host, facts))
         except NoWheel as error:
-            outcome.failures[host.name] = str(error)
+            result.failures[host.name] = str(error)
             continue
         ends = host.name == blueprint.placement.basestation and _ends_log(prepared, facts, new_log)
         work[host] = changes.to_run(
-            blueprint.layout, services, facts, prepared.fingerprint if ends else None
+            blueprint.paths, services, facts, prepared.fingerprint if ends else None
         )
     return work
 
@@ -198,13 +198,13 @@ def _leaving(
     seen = {host: facts[host.name] for host in former if host.name in facts}
     gone = {host: each for host, each in seen.items() if each.boot_id not in present}
     return (
-        {host: changes.to_remove(site.layout, each, purge=False) for host, each in gone.items()},
+        {host: changes.to_remove(site.paths, each, purge=False) for host, each in gone.items()},
         [host for host in seen if host not in gone or not gone[host].has_data],
     )
 
 
 @contextlib.contextmanager
-def _rehearsal(site: Site) -> Iterator[Site]:
+def _scratch_copy(site: Site) -> Iterator[Site]:
     """A site whose new keys and memories are thrown away."""
     with tempfile.TemporaryDirectory() as scratch:
         home = Path(scratch, site.home.name)

@@ -1,4 +1,4 @@
-"""Whether a host can do its part, judged from its facts."""
+"""Whether a host can fill its role, judged from its facts."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,7 +17,7 @@ VOLATILE_JOURNAL = Problem(
 )
 
 
-class Part(NamedTuple):
+class HostRole(NamedTuple):
     """What is asked of a host. `broker` is its address as this host is to reach it."""
 
     processes: int
@@ -27,7 +27,7 @@ class Part(NamedTuple):
     broker_running: bool
 
 
-def problems(facts: Facts, part: Part) -> Iterator[Problem]:
+def problems(facts: Facts, role: HostRole) -> Iterator[Problem]:
     if facts.version < _PYTHON:
         yield Problem("Python", f"{_dotted(facts.version)} is older than 3.11", _NEWER)
     elif not facts.has_venv:
@@ -38,17 +38,17 @@ def problems(facts: Facts, part: Part) -> Iterator[Problem]:
     if facts.free_mb < _DISK_MB:
         cause = f"{facts.free_mb} MB are free under /opt or /var/lib"
         yield Problem("disk", cause, f"free {_DISK_MB} MB, as with `sudo apt clean`")
-    if part.processes * _AGENT_MB > facts.memory_mb:
-        cause = f"{part.processes} nodes do not fit in {facts.memory_mb} MB"
+    if role.processes * _AGENT_MB > facts.memory_mb:
+        cause = f"{role.processes} nodes do not fit in {facts.memory_mb} MB"
         yield Problem("memory", cause, f"give it at most {facts.memory_mb // _AGENT_MB} nodes")
     if facts.systemd < _SYSTEMD:
         cause = (
             f"{facts.systemd} is older than {_SYSTEMD}" if facts.systemd else "it is not running"
         )
         yield Problem("systemd", cause, _NEWER)
-    if part.runs_broker and not facts.mosquitto and not facts.has_apt:
+    if role.runs_broker and not facts.mosquitto and not facts.has_apt:
         yield Problem("broker", "it has neither Mosquitto nor apt", "install Mosquitto there")
-    if found := _path_problem(facts, part):
+    if found := _path_problem(facts, role):
         yield Problem("broker", *found)
 
 
@@ -64,20 +64,20 @@ def warnings(facts: Facts) -> Iterator[Problem]:
         yield VOLATILE_JOURNAL
 
 
-def _path_problem(facts: Facts, part: Part) -> tuple[str, str] | None:
+def _path_problem(facts: Facts, role: HostRole) -> tuple[str, str] | None:
     """A refusal shows that the way is clear, while our broker has yet to start."""
-    path, expected = facts.broker_path, not part.own_broker or part.broker_running
+    path, expected = facts.broker_path, not role.own_broker or role.broker_running
     address = "give the broker's host an `address` that all hosts reach"
-    fix = address if part.own_broker else "check [run] broker"
-    if facts.broker_is_loopback and not part.runs_broker and (part.own_broker or path != "open"):
-        return f"{part.broker} means this host itself", fix
-    if path == "open" and part.runs_broker and not expected:
+    fix = address if role.own_broker else "check [run] broker"
+    if facts.broker_is_loopback and not role.runs_broker and (role.own_broker or path != "open"):
+        return f"{role.broker} means this host itself", fix
+    if path == "open" and role.runs_broker and not expected:
         fix = "choose another broker_port, or take down the deployment that has this one"
-        return f"something else listens on {part.broker}", fix
-    if path == "refused" and expected and not part.runs_broker:
-        return f"{part.broker} refuses the connection", f"open that port in its firewall, or {fix}"
+        return f"something else listens on {role.broker}", fix
+    if path == "refused" and expected and not role.runs_broker:
+        return f"{role.broker} refuses the connection", f"open that port in its firewall, or {fix}"
     if path not in ("open", "refused"):
-        return f"cannot reach {part.broker} ({path})", f"check the network and firewall, or {fix}"
+        return f"cannot reach {role.broker} ({path})", f"check the network and firewall, or {fix}"
     return None
 
 

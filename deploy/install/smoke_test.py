@@ -8,7 +8,7 @@ from basestation.planning.prepared import PreparedRun
 from basestation.runlog.logfile import Record
 from deploy.hosts import probe
 from deploy.hosts.hosts_file import Host
-from deploy.hosts.layout import BASE
+from deploy.hosts.paths import BASE
 from deploy.hosts.site import Site
 from node_agent.errors import RootwardError
 
@@ -25,7 +25,9 @@ class _Glance(NamedTuple):
     last: Record | None
 
 
-def prove(site: Site, host: Host, prepared: PreparedRun, had_log: bool, wait_s: float) -> Record:
+def wait_for_round(
+    site: Site, host: Host, prepared: PreparedRun, had_log: bool, wait_s: float
+) -> Record:
     """The first complete round to be logged from now on, or else the last of a few."""
     deadline, rounds = time.monotonic() + wait_s, prepared.rounds(service=True)
     restarts, last = at_first = _glance(site, host, prepared)
@@ -57,13 +59,13 @@ def prove(site: Site, host: Host, prepared: PreparedRun, had_log: bool, wait_s: 
 def _glance(site: Site, host: Host, prepared: PreparedRun) -> _Glance:
     """Far lighter than the probe, since the host is timing a round."""
     script = (
-        f"systemctl show -p NRestarts --value {site.layout.unit(BASE)}\n"
-        f"cd {site.layout.logs}/{prepared.fingerprint} 2>/dev/null || exit 0\n{probe.LOG_TAIL} || :"
+        f"systemctl show -p NRestarts --value {site.paths.unit(BASE)}\n"
+        f"cd {site.paths.logs}/{prepared.fingerprint} 2>/dev/null || exit 0\n{probe.LOG_TAIL} || :"
     )
     restarts, _, tail = site.shell(host).output(script).partition("\n")
     return _Glance(int(restarts), probe.last_record(tail.encode()))
 
 
 def _last_line(site: Site, host: Host) -> str:
-    script = f"journalctl -q -o cat -n 1 _SYSTEMD_UNIT={site.layout.unit(BASE)}"
+    script = f"journalctl -q -o cat -n 1 _SYSTEMD_UNIT={site.paths.unit(BASE)}"
     return repr(site.shell(host).output(script).strip())

@@ -12,7 +12,7 @@ import tomli_w
 
 from basestation.runlog.folder import STATE, Run
 from deploy.hosts.facts import Facts
-from deploy.hosts.layout import BASE
+from deploy.hosts.paths import BASE
 from deploy.hosts.site import FORMER, Site, reached, unreached
 from deploy.hosts.ssh import Shell
 from deploy.monitor import spools
@@ -29,7 +29,7 @@ _WANTED = (
 )
 
 
-def fetch(site: Site, out: Path | str | None = None, every: bool = False) -> list[Run]:
+def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -> list[Run]:
     """The current log; or `every` log, each in a folder under `out`. A later fetch updates them.
 
     An agent's spool outlasts a log, so with `every` the spools get a folder of their own.
@@ -40,7 +40,7 @@ def fetch(site: Site, out: Path | str | None = None, every: bool = False) -> lis
     missed = [f"host {name!r}: {problem}" for name, problem in unreached(surveys).items()]
     if not any(facts.has_data for facts in found.values()):
         hint = missed[0] if missed else "run `rootward deploy up` first, or check --name"
-        raise RootwardError(f"found no round logged by {site.layout.name!r}; {hint}")
+        raise RootwardError(f"found no round logged by {site.paths.name!r}; {hint}")
     for line in missed:
         log.warning("not looking on %s", line)
     holders = {name: facts for name, facts in found.items() if _logs_of(facts)}
@@ -49,16 +49,18 @@ def fetch(site: Site, out: Path | str | None = None, every: bool = False) -> lis
         for folder in _logs_of(holders[name]) if every else [_CURRENT]:
             with tempfile.TemporaryDirectory() as scratch:
                 copy = Path(scratch)
-                roots = _download(site.shell(hosts[name]), f"{site.layout.logs}/{folder}", copy)
-                own = f"{site.layout.name}-{_series(copy):013x}"
-                place = Path(out) if out and not every else Path(out or "runs", own)
-                runs.append(_deliver(copy, place))
-                spools.keep(roots, place / "spool")
-    place = Path(out or "runs", f"{site.layout.name}-spool") if every else runs[0].folder / "spool"
+                roots = _download(site.shell(hosts[name]), f"{site.paths.logs}/{folder}", copy)
+                own = f"{site.paths.name}-{_series(copy):013x}"
+                destination = Path(out) if out and not every else Path(out or "runs", own)
+                runs.append(_deliver(copy, destination))
+                spools.keep(roots, destination / "spool")
+    destination = (
+        Path(out or "runs", f"{site.paths.name}-spool") if every else runs[0].folder / "spool"
+    )
     for name, facts in found.items():
         if facts.has_spools:
             own = token(name.removesuffix(FORMER))
-            spools.fetch_spools(site.shell(hosts[name]), site.layout.state, place / own)
+            spools.fetch_spools(site.shell(hosts[name]), site.paths.state, destination / own)
     return runs
 
 
@@ -109,16 +111,16 @@ def _series(folder: Path) -> int | None:
     return None
 
 
-def _deliver(copy: Path, place: Path) -> Run:
+def _deliver(copy: Path, destination: Path) -> Run:
     names = [path.name for path in copy.iterdir()]
-    taken = [name for name in sorted(names) if (place / name).exists()]
-    if place.is_file() or (taken and _series(place) != _series(copy)):
-        what = f"{place} already holds {taken[0]}" if taken else f"{place} is a file"
+    taken = [name for name in sorted(names) if (destination / name).exists()]
+    if destination.is_file() or (taken and _series(destination) != _series(copy)):
+        what = f"{destination} already holds {taken[0]}" if taken else f"{destination} is a file"
         raise BadInput(f"{what}, which is not of this log; choose another --out")
-    place.mkdir(parents=True, exist_ok=True)
+    destination.mkdir(parents=True, exist_ok=True)
     # The state goes first, so that a copy that breaks off is still known as this log's.
     for name in sorted(names, key=lambda name: name != STATE):
-        draft = place / f"{name}.new"
+        draft = destination / f"{name}.new"
         shutil.copyfile(copy / name, draft)
-        draft.replace(place / name)
-    return Run(place)
+        draft.replace(destination / name)
+    return Run(destination)

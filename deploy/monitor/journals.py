@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 
 from basestation.common.text import listed
 from deploy.hosts.facts import Facts
-from deploy.hosts.layout import Layout
+from deploy.hosts.paths import HostPaths
 from deploy.hosts.site import Site, reached, unreached
 from deploy.hosts.ssh import last_words
 from deploy.install.preflight import VOLATILE_JOURNAL
@@ -41,11 +41,11 @@ def logs(
     failures = unreached(surveys)
     if not hosts and not failures:
         if node is None:
-            raise BadInput(f"{site.layout.name!r} is not deployed; run `rootward deploy up`")
+            raise BadInput(f"{site.paths.name!r} is not deployed; run `rootward deploy up`")
         raise BadInput(f"no agent of node {node!r} is deployed; the root is in the basestation")
     if forgetful := [name for name, facts in hosts.items() if facts.volatile_journal]:
         log.warning("%s: %s", listed(forgetful), VOLATILE_JOURNAL)
-    units = shlex.quote(site.layout.unit(wanted or "*"))
+    units = shlex.quote(site.paths.unit(wanted or "*"))
     command = f"journalctl -q --all -o json -n {lines} -u {units}"
     # Without a terminal, nothing but the end of its input tells the host that we have gone.
     command += " -f & cat >/dev/null; kill $!" if follow else ""
@@ -55,7 +55,7 @@ def logs(
         with contextlib.suppress(ValueError, BrokenPipeError):
             for entry in process.stdout:
                 if entry.startswith(b"{"):
-                    on_line(name, describe(json.loads(entry), site.layout, hosts[name]))
+                    on_line(name, describe(json.loads(entry), site.paths, hosts[name]))
             said = process.stderr.read()
             if process.wait() > 0:
                 failures[name] = last_words(said)
@@ -74,11 +74,11 @@ def logs(
     return failures
 
 
-def describe(entry: dict[str, str | list[int]], layout: Layout, facts: Facts) -> str:
+def describe(entry: dict[str, str | list[int]], paths: HostPaths, facts: Facts) -> str:
     """The time is the host's own, which may be wrong."""
     at = datetime.fromtimestamp(int(str(entry["__REALTIME_TIMESTAMP"])) / 1e6, UTC)
     unit = str(entry.get("UNIT") or entry.get("_SYSTEMD_UNIT"))
-    title = facts.title_of(unit.removeprefix(layout.unit_prefix).removesuffix(".service"))
+    title = facts.title_of(unit.removeprefix(paths.unit_prefix).removesuffix(".service"))
     said = entry.get("MESSAGE") or ""
     text = said if isinstance(said, str) else bytes(said).decode(errors="replace")
     return f"{at:%Y-%m-%dT%H:%M:%SZ} {title}: {text}"

@@ -36,20 +36,20 @@ def download(shell: Shell, folder: str, wanted: str) -> Iterator[tuple[str, byte
                     yield entry.name, source.read()
 
 
-def fetch_spools(shell: Shell, state: str, place: Path) -> None:
+def fetch_spools(shell: Shell, state: str, destination: Path) -> None:
     """Those of the host's agents, present and past."""
     for name, data in download(shell, state, rf"[\w-]+/{SPOOL}"):
-        keep({name.partition("/")[2]: data}, place)
-    log.info("spools of host %r: %s", shell.host.name, place)
+        keep({name.partition("/")[2]: data}, destination)
+    log.info("spools of host %r: %s", shell.host.name, destination)
 
 
-def keep(spools: Mapping[str, bytes], place: Path) -> None:
+def keep(spools: Mapping[str, bytes], destination: Path) -> None:
     """A host reuses a full spool's name. The earlier copy is then kept here, under a number."""
     for name, data in spools.items():
-        place.mkdir(parents=True, exist_ok=True)
-        path, draft = place / name, place / f"{name}.new"
+        destination.mkdir(parents=True, exist_ok=True)
+        path, draft = destination / name, destination / f"{name}.new"
         draft.write_bytes(data)
         if path.exists() and not data.startswith(path.read_bytes()):
-            numbered = (place / f"{name}.{number}" for number in itertools.count(1))
+            numbered = (destination / f"{name}.{number}" for number in itertools.count(1))
             path.rename(next(each for each in numbered if not each.exists()))
         draft.replace(path)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from deploy.hosts.layout import Layout
-from deploy.hosts.pki import Vault
+from deploy.hosts.paths import HostPaths
+from deploy.hosts.pki import CertificateAuthority
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker
 
@@ -34,26 +34,33 @@ class Access:
 
 
 def access(
-    route: Route, vault: Callable[[], Vault], layout: Layout, host: str, service: str, user: str
+    route: Route,
+    authority: Callable[[], CertificateAuthority],
+    paths: HostPaths,
+    host: str,
+    service: str,
+    user: str,
 ) -> Access:
     """`user` is who the service is at our own broker."""
     broker = route.seen_from(host)
     if route.host is not None:
-        identity = str(vault().client(user))
-        broker = Broker(broker.host, broker.port, True, None, None, str(vault().ca_file), identity)
+        identity = str(authority().client(user))
+        broker = Broker(
+            broker.host, broker.port, True, None, None, str(authority().ca_file), identity
+        )
     keys, files, secrets = {"broker": broker.url}, {}, {}
     if broker.username:
         keys["username"] = _one_line(broker.username)
     if broker.ca_file:
         files["ca.crt"] = Path(broker.ca_file).read_bytes()
-        keys["ca_file"] = f"{layout.folder(service)}/ca.crt"
+        keys["ca_file"] = f"{paths.folder(service)}/ca.crt"
     for key, name, data in (
         ("password_file", "password", broker.password and broker.password.encode()),
         ("cert_file", "identity.pem", broker.cert_file and Path(broker.cert_file).read_bytes()),
         ("key_file", "identity.key", broker.key_file and Path(broker.key_file).read_bytes()),
     ):
         if data:
-            secrets[name], keys[key] = data, layout.secret(service, name)
+            secrets[name], keys[key] = data, paths.secret(service, name)
     return Access(keys, files, secrets)
 
 

@@ -14,8 +14,8 @@ from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import to_tables
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Cluster, Host
-from deploy.hosts.layout import BASE, BROKER, Layout
-from deploy.hosts.pki import Vault
+from deploy.hosts.paths import BASE, BROKER, HostPaths
+from deploy.hosts.pki import CertificateAuthority
 from deploy.hosts.placement import Placement
 from deploy.packages.bundle import Bundle, Bundler
 from deploy.packages.resolver import Target
@@ -39,17 +39,17 @@ _ACCESS_KEYS: dict[str, Any] = dict.fromkeys(
 @dataclass(frozen=True)
 class Blueprint:
     cluster: Cluster
-    layout: Layout
+    paths: HostPaths
     prepared: PreparedRun
     placement: Placement
     route: Route
-    vault: Callable[[], Vault]
+    authority: Callable[[], CertificateAuthority]
 
     def services(self, host: Host, facts: Facts) -> Iterator[Service]:
         prepared, placement = self.prepared, self.placement
         if host.name == self.route.host:
             rights = mosquitto.round_rights(
-                Topics(self.layout.name),
+                Topics(self.paths.name),
                 prepared.model.network.ids[0],
                 placement.basestation,
                 placement.agents,
@@ -62,43 +62,43 @@ class Blueprint:
             yield self._basestation(host, facts)
 
     def broker(self, facts: Facts, rights: mosquitto.Rights) -> Service:
-        layout, vault, address = self.layout, self.vault(), self.route.broker
+        paths, authority, address = self.paths, self.authority(), self.route.broker
         limit = self.prepared.config.max_message
         files = {
-            "mosquitto.conf": mosquitto.settings(layout, address.port, limit).encode(),
+            "mosquitto.conf": mosquitto.settings(paths, address.port, limit).encode(),
             "acl": mosquitto.acl(rights).encode(),
-            "ca.crt": vault.ca_file.read_bytes(),
+            "ca.crt": authority.ca_file.read_bytes(),
         }
-        secrets = {"identity.pem": vault.server([address.host, LOOPBACK]).read_bytes()}
-        directives = ["Restart=always", "LimitNOFILE=65536", *mosquitto.own_acl(layout)]
+        secrets = {"identity.pem": authority.server([address.host, LOOPBACK]).read_bytes()}
+        directives = ["Restart=always", "LimitNOFILE=65536", *mosquitto.own_acl(paths)]
         if not facts.mosquitto:
-            directives.append(f"Environment=LD_LIBRARY_PATH={layout.mosquitto}/lib")
-        program = facts.mosquitto or f"{layout.mosquitto}/mosquitto"
-        command = f"{program} -c {layout.folder(BROKER)}/mosquitto.conf"
+            directives.append(f"Environment=LD_LIBRARY_PATH={paths.mosquitto}/lib")
+        program = facts.mosquitto or f"{paths.mosquitto}/mosquitto"
+        command = f"{program} -c {paths.folder(BROKER)}/mosquitto.conf"
         return Service(BROKER, "the broker", command, files, secrets, directives=tuple(directives))
 
     def environment(self, host: Host, facts: Facts, kind: str = "agent") -> Environment:
-        shares = self.cluster.system_packages
+        system_packages = self.cluster.system_packages
         target = Target(
             facts.architecture,
             (*facts.version, facts.micro),
             int(facts.libc.split(".")[1]),
             host.pure_python,
-            tuple(sorted(facts.packages.items())) if shares else (),
+            tuple(sorted(facts.packages.items())) if system_packages else (),
             facts.machine,
         )
         bundler = self._bundler
         bundle: Bundle = (bundler.for_basestation if kind == BASE else bundler.for_agent)(target)
-        content = repr((bundle.digest, facts.python, facts.version, shares))
+        content = repr((bundle.digest, facts.python, facts.version, system_packages))
         name = f"{kind}-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
-        return Environment(name, facts.python, bundle, shares)
+        return Environment(name, facts.python, bundle, system_packages)
 
     def python(self, environment: Environment) -> str:
-        return f"{self.layout.programs}/{environment.name}/bin/python -P -u -X utf8"
+        return f"{self.paths.programs}/{environment.name}/bin/python -P -u -X utf8"
 
     def access(self, host: Host, service: str) -> Access:
         user = mosquitto.user_of(service, host.name)
-        return access(self.route, self.vault, self.layout, host.name, service, user)
+        return access(self.route, self.authority, self.paths, host.name, service, user)
 
     def code(self, service: str) -> tuple[dict[str, str], dict[str, bytes]]:
         """The user's reducer and sensor: the host's reference to each, and their files."""
@@ -114,7 +114,7 @@ class Blueprint:
                     raise BadInput(f"{path} cannot define {name!r}; check the name after the colon")
                 file = names.setdefault(path, f"{kind}.py")
                 files[file] = path.read_bytes()
-                references[kind] = f"{self.layout.folder(service)}/{file}:{name}"
+                references[kind] = f"{self.paths.folder(service)}/{file}:{name}"
         return references, files
 
     @cached_property
@@ -126,11 +126,11 @@ class Blueprint:
         return present if self.prepared.scenario.readings.sensor else None
 
     def _agent(self, host: Host, facts: Facts, node: str) -> Service:
-        layout, name = self.layout, token(node)
-        folder, way = layout.folder(name), self.access(host, name)
+        paths, name = self.paths, token(node)
+        folder, way = paths.folder(name), self.access(host, name)
         references, files = self.code(name)
-        options = {"node_file": f"{folder}/node", "name": layout.name, **way.keys, **references}
-        options["spool"] = f"{layout.state_links}/{name}"
+        options = {"node_file": f"{folder}/node", "name": paths.name, **way.keys, **references}
+        options["spool"] = f"{paths.state_links}/{name}"
         if self.prepared.table:
             files["readings"], options["readings"] = self.prepared.shard(node), f"{folder}/readings"
         lines = (f"--{key.replace('_', '-')}={value}\n" for key, value in options.items())
@@ -148,8 +148,8 @@ class Blueprint:
         )
 
     def _basestation(self, host: Host, facts: Facts) -> Service:
-        layout, prepared, way = self.layout, self.prepared, self.access(host, BASE)
-        folder, (references, files) = layout.folder(BASE), self.code(BASE)
+        paths, prepared, way = self.paths, self.prepared, self.access(host, BASE)
+        folder, (references, files) = paths.folder(BASE), self.code(BASE)
         origin = self._origin()
         there = replace(
             origin,
@@ -181,9 +181,9 @@ class Blueprint:
 
     def _state(self, service: str) -> list[str]:
         return [
-            f"StateDirectory=rootward/{self.layout.name}/{service}",
-            f"WorkingDirectory={self.layout.state_links}/{service}",
-            f"Environment=HOME={self.layout.state_links}/{service}",
+            f"StateDirectory=rootward/{self.paths.name}/{service}",
+            f"WorkingDirectory={self.paths.state_links}/{service}",
+            f"Environment=HOME={self.paths.state_links}/{service}",
         ]
 
     def _origin(self) -> Scenario:

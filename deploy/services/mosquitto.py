@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 
-from deploy.hosts.layout import BROKER, Layout
+from deploy.hosts.paths import BROKER, HostPaths
 from node_agent.model.names import token
 from node_agent.protocol.topics import BASE, Topics
 
@@ -53,31 +53,31 @@ sync -f .; touch ready
 """
 
 
-def settings(layout: Layout, port: int, max_packet: int) -> str:
+def settings(paths: HostPaths, port: int, max_packet: int) -> str:
     return _SETTINGS.format(
         port=port,
-        folder=layout.folder(BROKER),
-        key=layout.secret(BROKER, "identity.pem"),
-        runtime=layout.broker_runtime,
+        folder=paths.folder(BROKER),
+        key=paths.secret(BROKER, "identity.pem"),
+        runtime=paths.broker_runtime,
         max_packet=max_packet,
     )
 
 
-def own_acl(layout: Layout) -> list[str]:
+def own_acl(paths: HostPaths) -> list[str]:
     """Directives that give the broker a private copy of its ACL.
 
     Newer Mosquitto wants that file to belong to its own user and group, which exist only while the
     service runs.
     """
-    runtime = layout.broker_runtime
+    runtime = paths.broker_runtime
     return [
         f"RuntimeDirectory={runtime.removeprefix('/run/')}",
-        f"ExecStartPre=install -m 600 {layout.folder(BROKER)}/acl {runtime}/acl",
+        f"ExecStartPre=install -m 600 {paths.folder(BROKER)}/acl {runtime}/acl",
     ]
 
 
-def unpack_script(layout: Layout) -> str:
-    return _UNPACK.format(folder=layout.mosquitto)
+def unpack_script(paths: HostPaths) -> str:
+    return _UNPACK.format(folder=paths.mosquitto)
 
 
 def user_of(address: str, host: str) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from deploy.hosts.layout import SETTINGS_ROOT, UNITS, Layout
+from deploy.hosts.paths import SETTINGS_ROOT, UNITS, HostPaths
 from deploy.packages.bundle import Bundle
 
 # A dynamic user already implies a read-only system, a private /tmp and no new privileges.
@@ -89,8 +89,8 @@ class Service:
     directives: tuple[str, ...] | None = ("Restart=always",)
 
 
-def sandbox(layout: Layout, service: Service) -> list[str]:
-    folder = layout.folder(service.name)
+def sandbox(paths: HostPaths, service: Service) -> list[str]:
+    folder = paths.folder(service.name)
     lines = [*_SANDBOX, f"BindReadOnlyPaths={folder}"]
     if service.hardware is None:
         lines += _NO_HARDWARE
@@ -101,13 +101,13 @@ def sandbox(layout: Layout, service: Service) -> list[str]:
     return lines + [f"LoadCredential={name}:{folder}/{name}" for name in service.secrets]
 
 
-def files_of(layout: Layout, service: Service) -> dict[str, File]:
+def files_of(paths: HostPaths, service: Service) -> dict[str, File]:
     """By path: all that the service is started with, its unit included."""
-    folder = layout.folder(service.name)
+    folder = paths.folder(service.name)
     files = {f"{folder}/{name}": File(data) for name, data in service.files.items()}
     files |= {f"{folder}/{name}": File(data, 0o600) for name, data in service.secrets.items()}
     if service.directives is not None:
-        lines = [f"ExecStart={service.command}", *service.directives, *sandbox(layout, service)]
-        unit = _UNIT.format(name=layout.name, service=service.name, lines="\n".join(lines))
-        files[f"{UNITS}/{layout.unit(service.name)}"] = File(unit.encode())
+        lines = [f"ExecStart={service.command}", *service.directives, *sandbox(paths, service)]
+        unit = _UNIT.format(name=paths.name, service=service.name, lines="\n".join(lines))
+        files[f"{UNITS}/{paths.unit(service.name)}"] = File(unit.encode())
     return files

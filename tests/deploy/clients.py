@@ -57,12 +57,17 @@ def delivered(host, port, ca, listener, sender, topics, client_id=""):
     return heard
 
 
-def first_message(host, port, ca, identity, topic):
+def status(host, port, ca, identity, topic, watch_topic):
+    """The basestation sends it only when asked."""
     with connected(host, port, ca, identity) as (client, events):
         assert events.get(timeout=20) == "in"
         client.subscribe(topic)
         assert events.get(timeout=20) == "subscribed"
-        return json.loads(events.get(timeout=60)[1])
+        client.publish(watch_topic, b"")
+        # The answer may come before paho reports that the request went out.
+        while (event := events.get(timeout=60)) == "acknowledged":
+            pass
+        return json.loads(event[1])
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ from basestation.planning.prepared import broker_of, prepare
 from basestation.scenario.loading import load_scenario
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Cluster, Host
-from deploy.hosts.layout import Layout
-from deploy.hosts.pki import Vault
+from deploy.hosts.paths import HostPaths
+from deploy.hosts.pki import CertificateAuthority
 from deploy.hosts.placement import place
 from deploy.install import changes
 from deploy.services.access import Route
@@ -17,7 +17,7 @@ from deploy.services.blueprint import Blueprint
 from deploy.services.units import files_of
 from node_agent.mqtt.broker import Broker
 
-LAYOUT = Layout("default")
+PATHS = HostPaths("default")
 # 32-bit Raspberry Pi OS on a Pi 4, freshly flashed.
 FRESH = Facts(
     boot_id="1",
@@ -45,21 +45,24 @@ def services(folder, cluster=CLUSTER, **flags):
     prepared, theirs = prepare(scenario), broker_of(scenario)
     placement = place(cluster, prepared.model.network)
     ours = Route(Broker("a.invalid", cluster.broker_port, tls=True), placement.broker)
-    route, vault = Route(theirs, None) if theirs else ours, functools.cache(lambda: Vault(folder))
-    blueprint = Blueprint(cluster, LAYOUT, prepared, placement, route, vault)
+    route, authority = (
+        Route(theirs, None) if theirs else ours,
+        functools.cache(lambda: CertificateAuthority(folder)),
+    )
+    blueprint = Blueprint(cluster, PATHS, prepared, placement, route, authority)
     return {host.name: list(blueprint.services(host, FRESH)) for host in cluster.hosts}
 
 
 def running(services):
     """The facts of a host on which `up` has put these services."""
     state = {"ActiveState": "active", "SubState": "running", "UnitFileState": "enabled"}
-    files = {path: f.seal for each in services for path, f in files_of(LAYOUT, each).items()}
+    files = {path: f.seal for each in services for path, f in files_of(PATHS, each).items()}
     programs = [each.environment.name if each.environment else "mosquitto" for each in services]
     return replace(
         FRESH,
         files=files,
-        stamps={each.name: changes.stamp(LAYOUT, each) for each in services},
+        stamps={each.name: changes.stamp(PATHS, each) for each in services},
         services={each.name: state for each in services},
         programs=dict.fromkeys(programs, True),
-        folders=[LAYOUT.programs, LAYOUT.settings, LAYOUT.state],
+        folders=[PATHS.programs, PATHS.settings, PATHS.state],
     )

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from deploy.calibrate.remote import Meter
-from deploy.hosts.pki import Vault
+from deploy.calibrate.remote import HostBenchmark
+from deploy.hosts.pki import CertificateAuthority
 from deploy.services import mosquitto
 from emulator.broker import find_mosquitto, free_port
 from node_agent.model.names import token
@@ -26,13 +26,13 @@ A, B, C = map(token, "abc")
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
     program, folder = needs(find_mosquitto(), "Mosquitto"), tmp_path_factory.mktemp("broker")
-    vault, port = Vault(folder), free_port()
-    layout = SimpleNamespace(
+    authority, port = CertificateAuthority(folder), free_port()
+    paths = SimpleNamespace(
         folder=lambda _: folder,
-        secret=lambda *_: vault.server(["127.0.0.1"]),
+        secret=lambda *_: authority.server(["127.0.0.1"]),
         broker_runtime=folder,
     )
-    settings = mosquitto.settings(layout, f"{port} 127.0.0.1", LIMIT) + "user root\n"
+    settings = mosquitto.settings(paths, f"{port} 127.0.0.1", LIMIT) + "user root\n"
     (folder / "conf").write_text(settings)
     rights = mosquitto.round_rights(TOPICS, "root", "pi", dict.fromkeys("abc", "pi"), ["chart"])
     (folder / "acl").write_text(mosquitto.acl(rights))
@@ -45,9 +45,9 @@ def broker(tmp_path_factory):
         try:
             until(listens, 30, "broker")
             yield SimpleNamespace(
-                at=("127.0.0.1", port, str(vault.ca_file)),
-                node=lambda name, host="pi": str(vault.client(mosquitto.user_of(name, host))),
-                reader=str(vault.client(mosquitto.reader_user("chart"))),
+                at=("127.0.0.1", port, str(authority.ca_file)),
+                node=lambda name, host="pi": str(authority.client(mosquitto.user_of(name, host))),
+                reader=str(authority.client(mosquitto.reader_user("chart"))),
             )
         finally:
             process.kill()
@@ -56,7 +56,9 @@ def broker(tmp_path_factory):
 def test_only_our_certificates_get_in(broker, tmp_path):
     assert admits(*broker.at, broker.node(A))
     assert not admits(*broker.at, None)
-    assert not admits(*broker.at, str(Vault(tmp_path).client(mosquitto.user_of(A, "pi"))))
+    assert not admits(
+        *broker.at, str(CertificateAuthority(tmp_path).client(mosquitto.user_of(A, "pi")))
+    )
 
 
 def test_a_node_writes_to_any_other_but_only_as_itself(broker):
@@ -105,20 +107,22 @@ def test_a_packet_over_the_limit_is_refused(broker, size, verdict):
         assert events.get(timeout=20) == verdict
 
 
-async def test_a_meter_times_a_packet_over_the_limit_in_parts(broker):
-    def meter(address):
+async def test_the_benchmark_times_a_packet_over_the_limit_in_parts(broker):
+    def benchmark(address):
         keys = {"broker": f"mqtts://127.0.0.1:{broker.at[1]}", "ca_file": broker.at[2]}
         keys["cert_file"] = broker.node(address)
-        return Meter({"name": "default", "address": address, "access": keys, "max_message": LIMIT})
+        return HostBenchmark(
+            {"name": "default", "address": address, "access": keys, "max_message": LIMIT}
+        )
 
-    meters = meter(A), meter(B)
+    benchmarks = benchmark(A), benchmark(B)
     async with asyncio.TaskGroup() as group:
-        links = [group.create_task(each.link.run()) for each in meters]
-        for each in meters:
+        sessions = [group.create_task(each.session.run()) for each in benchmarks]
+        for each in benchmarks:
             await each.connect()
-        assert await meters[0].send(B, 10 * LIMIT) > 0
-        for link in links:
-            link.cancel()
+        assert await benchmarks[0].send(B, 10 * LIMIT) > 0
+        for session in sessions:
+            session.cancel()
 
 
 def test_the_certificates_pass_the_strict_check_of_newer_pythons(broker):

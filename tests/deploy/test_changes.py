@@ -8,15 +8,15 @@ from deploy.hosts.hosts_file import Host
 from deploy.install.changes import Phase, to_remove, to_run
 from deploy.services.units import files_of
 from node_agent.model.names import token
-from tests.deploy.samples import CLUSTER, FRESH, LAYOUT, running, services
+from tests.deploy.samples import CLUSTER, FRESH, PATHS, running, services
 
 
 def abouts(wanted, facts):
-    return [step.about for step in to_run(LAYOUT, wanted, facts)]
+    return [step.about for step in to_run(PATHS, wanted, facts)]
 
 
 def starts(before, after):
-    steps = (step for host in after for step in to_run(LAYOUT, after[host], running(before[host])))
+    steps = (step for host in after for step in to_run(PATHS, after[host], running(before[host])))
     return [step.about for step in steps if Phase.WRITE < step.phase < Phase.TIDY]
 
 
@@ -58,8 +58,8 @@ def test_a_node_that_moves_is_removed_and_its_old_credential_opens_nothing(tmp_p
     before = services(tmp_path, nodes=4)
     moved = replace(CLUSTER, hosts=(Host("a", "a"), Host("b", "b", nodes=("3",))))
     after = services(tmp_path, moved, nodes=4)
-    (step, *_) = to_run(LAYOUT, after["b"], running(before["b"]))
-    assert f"disable --quiet --now {LAYOUT.unit(token('1'))}\n" in step.script
+    (step, *_) = to_run(PATHS, after["b"], running(before["b"]))
+    assert f"disable --quiet --now {PATHS.unit(token('1'))}\n" in step.script
     old, new = (set(each["a"][0].files["acl"].splitlines()) for each in (before, after))
     (revoked,) = old - new
     assert revoked.startswith(f"user {token('1')}".encode())
@@ -74,8 +74,8 @@ def test_users_text_and_keys_reach_no_script_or_unit(tmp_path):
     (wanted,) = services(
         tmp_path, cluster, network=str(tmp_path / "tree.csv"), broker=broker
     ).values()
-    files = {path: file for each in wanted for path, file in files_of(LAYOUT, each).items()}
-    steps = [*to_run(LAYOUT, wanted, FRESH), *to_remove(LAYOUT, running(wanted), purge=True)]
+    files = {path: file for each in wanted for path, file in files_of(PATHS, each).items()}
+    steps = [*to_run(PATHS, wanted, FRESH), *to_remove(PATHS, running(wanted), purge=True)]
     units = [file.data.decode() for path, file in files.items() if path.endswith(".service")]
     for text in (*files, *units, *(step.script for step in steps)):
         assert not any(word in text for word in ("touch x", "touch y", "hunter2"))
@@ -101,7 +101,7 @@ def test_a_node_gets_only_its_own_readings(tmp_path):
 def test_only_a_sensor_opens_the_hardware(tmp_path):
     def unit(**flags):
         (agent,) = services(tmp_path, nodes=2, **flags)["b"]
-        return files_of(LAYOUT, agent)[f"/etc/systemd/system/{LAYOUT.unit(agent.name)}"].data
+        return files_of(PATHS, agent)[f"/etc/systemd/system/{PATHS.unit(agent.name)}"].data
 
     (tmp_path / "sensor.py").write_text("def read(node): return 1")
     assert b"PrivateDevices=yes" in unit()

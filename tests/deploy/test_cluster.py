@@ -28,14 +28,14 @@ grep -lsE '[m]osquitto|[r]ootward/' /proc/[0-9]*/cmdline; true
 
 
 @pytest.fixture(scope="module")
-def basestation(lab, installed, tmp_path_factory):
-    basestation = Workstation(lab, installed, tmp_path_factory.mktemp("user"))
-    basestation.write_hosts(HOSTS, readers=["dashboard"])
+def workstation(lab, installed, tmp_path_factory):
+    workstation = Workstation(lab, installed, tmp_path_factory.mktemp("user"))
+    workstation.write_hosts(HOSTS, readers=["dashboard"])
     run = {"step_ms": 2, "period": 3, "patience": 2}
-    basestation.write("scenario.toml", network={"nodes": NODES}, run=run)
-    basestation.before = [host.sh(INVENTORY).stdout for host in lab.hosts]
-    yield basestation
-    basestation.rootward("deploy", "down", "--purge", status=None)
+    workstation.write("scenario.toml", network={"nodes": NODES}, run=run)
+    workstation.before = [host.sh(INVENTORY).stdout for host in lab.hosts]
+    yield workstation
+    workstation.rootward("deploy", "down", "--purge", status=None)
 
 
 def invocations(lab):
@@ -54,38 +54,38 @@ def assert_whole(record):
     assert record["result"]["count"] == 100 * NODES
 
 
-def test_check_passes_and_a_dry_run_changes_nothing(basestation, lab):
-    assert basestation.deploy("check", "scenario.toml") == {"pi1": [], "pi2": [], "pi3": []}
-    shown = basestation.rootward("deploy", "up", "scenario.toml", "--dry-run").stdout
+def test_check_passes_and_a_dry_run_changes_nothing(workstation, lab):
+    assert workstation.deploy("check", "scenario.toml") == {"pi1": [], "pi2": [], "pi3": []}
+    shown = workstation.rootward("deploy", "up", "scenario.toml", "--dry-run").stdout
     assert "pi1: would start the broker" in shown
     assert "pi3: would install rootward-node-agent" in shown
-    assert [host.sh(INVENTORY).stdout for host in lab.hosts] == basestation.before
-    assert not (basestation.folder / "state").exists()
+    assert [host.sh(INVENTORY).stdout for host in lab.hosts] == workstation.before
+    assert not (workstation.folder / "state").exists()
 
 
-def test_a_failed_host_leaves_the_others_served_and_a_rerun_completes(basestation, lab):
+def test_a_failed_host_leaves_the_others_served_and_a_rerun_completes(workstation, lab):
     lab.hosts[2].sh("touch /opt/rootward")
-    first = basestation.deploy("up", "scenario.toml", status=1)
+    first = workstation.deploy("up", "scenario.toml", status=1)
     assert list(first["failures"]) == ["pi3"]
     assert "Not a directory" in first["failures"]["pi3"]
-    services = basestation.deploy("status", status=None)["services"]
+    services = workstation.deploy("status", status=None)["services"]
     assert set(services["pi1"].values()) == set(services["pi2"].values()) == {"running"}
     lab.hosts[2].sh("rm /opt/rootward")
-    second = basestation.deploy("up", "scenario.toml")
+    second = workstation.deploy("up", "scenario.toml")
     assert list(second["changes"]) == ["pi3"]
     assert_whole(second["record"])
 
 
-def test_the_aggregate_is_the_emulators_and_the_latency_the_predicted(basestation, lab):
+def test_the_aggregate_is_the_emulators_and_the_latency_the_predicted(workstation, lab):
     clock = "python3 -c 'import time; print(time.monotonic())'"
     clocks = sorted(float(host.sh(clock).stdout) for host in lab.hosts)
     assert clocks[1] - clocks[0] > 86_400 < clocks[2] - clocks[1]
     for _ in range(3):
-        basestation.next_round("complete")
-    logged = records((basestation.fetch() / "latency.jsonl").read_text())
+        workstation.next_round("complete")
+    logged = records((workstation.fetch() / "latency.jsonl").read_text())
     real = [record for record in logged if record["status"] == "complete"][-3:]
     flags = "--rounds", real[-1]["number"], "--period", 0, "--step-ms", 0.2, "--json"
-    emulated = records(basestation.rootward("emulate", "scenario.toml", *flags).stdout)
+    emulated = records(workstation.rootward("emulate", "scenario.toml", *flags).stdout)
     for record in real:
         twin = emulated[record["number"] - 1]
         assert record["result"] == twin["result"]
@@ -95,17 +95,17 @@ def test_the_aggregate_is_the_emulators_and_the_latency_the_predicted(basestatio
     assert abs(statistics.median(errors)) < 0.05
 
 
-def test_a_second_up_changes_nothing(basestation, lab):
+def test_a_second_up_changes_nothing(workstation, lab):
     before = invocations(lab)
     assert len(before) == NODES + 1
-    again = basestation.deploy("up", "scenario.toml")
+    again = workstation.deploy("up", "scenario.toml")
     assert again["changes"] == {}
     assert_whole(again["record"])
     assert invocations(lab) == before
 
 
-def test_check_logs_in_to_the_running_broker_from_each_host(basestation, lab):
-    assert basestation.deploy("check", "scenario.toml") == {"pi1": [], "pi2": [], "pi3": []}
+def test_check_logs_in_to_the_running_broker_from_each_host(workstation, lab):
+    assert workstation.deploy("check", "scenario.toml") == {"pi1": [], "pi2": [], "pi3": []}
     assert lab.hosts[0].sh(f"journalctl -q -u {unit('broker')}").stdout.count("as check.") == 3
 
 
@@ -128,7 +128,7 @@ def test_hosts_get_only_what_they_need(lab):
     assert packages(lab.hosts[0], "base") == agent | {"uvloop", "basestation", "tomli_w"}
 
 
-def test_services_are_unprivileged_and_keys_private(basestation, lab):
+def test_services_are_unprivileged_and_keys_private(workstation, lab):
     host = lab.hosts[0]
     pids = host.sh("systemctl show -p MainPID --value 'rootward-*'").stdout.split()
     users = host.sh(f"cd /proc; stat -c %u {' '.join(pids)}").stdout.split()
@@ -138,39 +138,42 @@ def test_services_are_unprivileged_and_keys_private(basestation, lab):
     modes = host.sh(f"{holders} | xargs stat -c '%U %a'").stdout.splitlines()
     assert modes == ["root 600"] * len(pids)
     assert "PRIVATE KEY" not in host.sh("journalctl -q").stdout
-    files = [path for path in basestation.folder.rglob("*") if path.is_file()]
+    files = [path for path in workstation.folder.rglob("*") if path.is_file()]
     keys = [path for path in files if b"PRIVATE KEY" in path.read_bytes()]
     assert {
-        (p.relative_to(basestation.folder).parts[0], p.stat().st_mode & 0o777) for p in keys
+        (p.relative_to(workstation.folder).parts[0], p.stat().st_mode & 0o777) for p in keys
     } == {("state", 0o600)}
 
 
-def test_the_broker_refuses_anonymous_clients_and_false_names(basestation, lab):
+def test_the_broker_refuses_anonymous_clients_and_false_names(workstation, lab):
     host, (me, listener, other) = lab.hosts[1], map(token, ("1", "4", "2"))
     host.sh(f"systemctl stop {unit(me)} {unit(listener)}")
     folder = host.root / "etc/rootward/default"
     mine, theirs = (folder / name / "identity.pem" for name in (me, listener))
     broker = lab.hosts[0].address, PORT, folder / me / "ca.crt"
-    assert basestation.client("admits", *broker, mine)
-    assert not basestation.client("admits", *broker, None)
-    assert not basestation.client("admits", *broker[:2], None, None)
+    assert workstation.client("admits", *broker, mine)
+    assert not workstation.client("admits", *broker, None)
+    assert not workstation.client("admits", *broker[:2], None, None)
     topics = [TOPICS.to(listener, other), TOPICS.to(listener, "base"), TOPICS.everyone]
     own = TOPICS.to(listener, me)
-    assert basestation.client("delivered", *broker, theirs, mine, [*topics, own]) == [own]
-    mended = basestation.deploy("up", "scenario.toml")
+    assert workstation.client("delivered", *broker, theirs, mine, [*topics, own]) == [own]
+    mended = workstation.deploy("up", "scenario.toml")
     assert mended["changes"] == {"pi2": ["restart node '1', node '4'"]}
     assert_whole(mended["record"])
 
 
-def test_readers_and_watchers_get_the_results(basestation, lab):
-    way = json.loads(basestation.rootward("deploy", "reader", "dashboard").stdout)
+def test_readers_and_watchers_get_the_results(workstation, lab):
+    way = json.loads(workstation.rootward("deploy", "reader", "dashboard").stdout)
     broker = lab.hosts[0].address, PORT, way["ca_file"], way["cert_file"]
-    assert basestation.client("first_message", *broker, way["topics"][1])["nodes"] == NODES
-    with basestation.start("deploy", "watch") as one, basestation.start("deploy", "watch") as two:
+    assert (
+        workstation.client("status", *broker, way["topics"][1], way["watch_topic"])["nodes"]
+        == NODES
+    )
+    with workstation.start("deploy", "watch") as one, workstation.start("deploy", "watch") as two:
         try:
             journal = f"journalctl -q -u {unit('broker')} | grep -o 'as watch...' | sort"
             until(lambda: len(lab.hosts[0].sh(journal).stdout.splitlines()) > 1, 60, "watchers")
-            basestation.next_round("complete")
+            workstation.next_round("complete")
             assert lab.hosts[0].sh(journal).stdout.split() == ["as", "watch.1", "as", "watch.2"]
         finally:
             one.terminate()
@@ -178,20 +181,20 @@ def test_readers_and_watchers_get_the_results(basestation, lab):
         assert "complete" in one.communicate()[0]
 
 
-def test_an_agent_comes_back_after_kill_9(basestation, lab):
+def test_an_agent_comes_back_after_kill_9(workstation, lab):
     host, victim = lab.hosts[1], unit(token("1"))
     pid = f"systemctl show -p MainPID --value {victim}"
     killed = host.sh(pid).stdout
     host.sh(f"kill -9 {killed}")
     until(lambda: host.sh(pid).stdout not in (killed, "0\n"), 60, "restart")
-    assert_whole(basestation.next_round("complete"))
-    assert "status=9/KILL" in basestation.rootward("deploy", "logs", "--node", "1").stdout
+    assert_whole(workstation.next_round("complete"))
+    assert "status=9/KILL" in workstation.rootward("deploy", "logs", "--node", "1").stdout
 
 
-def test_children_are_adopted_during_a_partition_and_all_return_after_it(basestation, lab):
-    on_pi2 = basestation.deploy("status", status=None)["services"]["pi2"]
+def test_children_are_adopted_during_a_partition_and_all_return_after_it(workstation, lab):
+    on_pi2 = workstation.deploy("status", status=None)["services"]["pi2"]
     cut_off = {title.split("'")[1] for title in on_pi2}
-    with (basestation.fetch() / "plan.csv").open() as plan:
+    with (workstation.fetch() / "plan.csv").open() as plan:
         assert any(
             r["parent"] in cut_off and r["node"] not in cut_off for r in csv.DictReader(plan)
         )
@@ -204,59 +207,59 @@ def test_children_are_adopted_during_a_partition_and_all_return_after_it(basesta
     with lab.hosts[1].partitioned():
         record = until(partial, 120, "round without pi2")
     assert record["result"]["count"] == 100 * (NODES - len(cut_off))
-    assert_whole(basestation.next_round("complete"))
+    assert_whole(workstation.next_round("complete"))
 
 
-def test_hosts_come_back_from_a_power_cut_in_any_order(basestation, lab):
+def test_hosts_come_back_from_a_power_cut_in_any_order(workstation, lab):
     base, agents, _ = lab.hosts
-    before = basestation.next_round("complete")["number"]
+    before = workstation.next_round("complete")["number"]
     for host in (base, agents):
         host.pull_plug()
     for host in (agents, base):
         host.power_on()
         host.wait_for_boot()
-    assert_whole(basestation.next_round("complete"))
-    numbers = [r["number"] for r in records((basestation.fetch() / "latency.jsonl").read_text())]
+    assert_whole(workstation.next_round("complete"))
+    numbers = [r["number"] for r in records((workstation.fetch() / "latency.jsonl").read_text())]
     assert numbers == list(range(1, len(numbers) + 1))
     assert numbers[-1] > before
 
 
-def test_real_timing_restarts_only_the_basestation(basestation, lab):
+def test_real_timing_restarts_only_the_basestation(workstation, lab):
     before = invocations(lab)
-    record = basestation.deploy("up", "scenario.toml", "--timing", "real")["record"]
+    record = workstation.deploy("up", "scenario.toml", "--timing", "real")["record"]
     assert {name for name, _ in invocations(lab).items() - before.items()} == {unit("base")}
     assert record["latency_steps"] is None
     flags = "--timing", "real", "--rounds", record["number"], "--period", 0, "--json"
-    *_, emulated = records(basestation.rootward("emulate", "scenario.toml", *flags).stdout)
+    *_, emulated = records(workstation.rootward("emulate", "scenario.toml", *flags).stdout)
     assert record["result"] == pytest.approx(emulated["result"])
 
 
-def test_calibration_gives_a_table_that_plan_takes_and_disturbs_nothing(basestation, lab):
+def test_calibration_gives_a_table_that_plan_takes_and_disturbs_nothing(workstation, lab):
     before = invocations(lab)
-    basestation.rootward("calibrate", "scenario.toml", "--hosts", "hosts.toml")
-    with (basestation.folder / "calibrated.csv").open() as table:
+    workstation.rootward("calibrate", "scenario.toml", "--hosts", "hosts.toml")
+    with (workstation.folder / "calibrated.csv").open() as table:
         rows = {row["node"]: row for row in csv.DictReader(table)}
     assert len(rows) == NODES
     assert all(float(row["t_n"]) > 0 for row in rows.values())
     # Node 2 is on the host that decodes its readings in pure Python.
     assert float(rows["2"]["c_n"]) > float(rows["1"]["c_n"]) > 0
-    basestation.rootward("plan", "calibrated.toml")
+    workstation.rootward("plan", "calibrated.toml")
     assert invocations(lab) == before
     assert {host.sh("ls /opt/rootward").stdout for host in lab.hosts} == {"default\n"}
 
 
-def test_down_keeps_the_logs_and_purge_leaves_nothing(basestation, lab):
-    basestation.rootward("deploy", "down")
-    for host, before in zip(lab.hosts, basestation.before, strict=True):
+def test_down_keeps_the_logs_and_purge_leaves_nothing(workstation, lab):
+    workstation.rootward("deploy", "down")
+    for host, before in zip(lab.hosts, workstation.before, strict=True):
         left = set(host.sh(INVENTORY).stdout.splitlines()) - set(before.splitlines())
         assert all(path.startswith(("/var/lib/rootward", "/var/lib/private/")) for path in left)
         assert bool(left) == (host.name == "pi1")
-    folder = basestation.fetch()
+    folder = workstation.fetch()
     assert tomllib.loads((folder / "scenario.toml").read_text())["run"]["timing"] == "real"
-    basestation.rootward("simulate", folder / "scenario.toml", "--rounds", 1)
-    basestation.rootward("deploy", "fetch", "--all", "--out", "all")
-    assert len(list(basestation.folder.glob("all/*/latency.jsonl"))) == 2
-    basestation.rootward("deploy", "down", "--purge")
-    assert [host.sh(INVENTORY).stdout for host in lab.hosts] == basestation.before
-    assert basestation.deploy("down")["changes"] == {}
-    assert not list(basestation.folder.glob("state/**/*.pem"))
+    workstation.rootward("simulate", folder / "scenario.toml", "--rounds", 1)
+    workstation.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert len(list(workstation.folder.glob("all/*/latency.jsonl"))) == 2
+    workstation.rootward("deploy", "down", "--purge")
+    assert [host.sh(INVENTORY).stdout for host in lab.hosts] == workstation.before
+    assert workstation.deploy("down")["changes"] == {}
+    assert not list(workstation.folder.glob("state/**/*.pem"))

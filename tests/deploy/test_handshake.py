@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import pytest
 from cryptography import x509
 
-from deploy.hosts import pki as vault
-from deploy.hosts.pki import Vault
+from deploy.hosts import pki
+from deploy.hosts.pki import CertificateAuthority
 from deploy.install.check import try_broker
 from emulator.broker import find_mosquitto, free_port
 from node_agent.mqtt.broker import Broker
@@ -42,7 +42,11 @@ def said(broker):
 
 @contextlib.contextmanager
 def serving(folder, settings="require_certificate true\nuse_identity_as_username true"):
-    program, keys, port = needs(find_mosquitto(), "Mosquitto"), Vault(folder), free_port()
+    program, keys, port = (
+        needs(find_mosquitto(), "Mosquitto"),
+        CertificateAuthority(folder),
+        free_port(),
+    )
     server = keys.server(["127.0.0.1"])
     (folder / "conf").write_text(
         f"user root\nlistener {port} 127.0.0.1\ncafile {keys.ca_file}\n"
@@ -65,7 +69,7 @@ def serving(folder, settings="require_certificate true\nuse_identity_as_username
 
 @pytest.mark.parametrize("version", ["tlsv1.2", "tlsv1.3"])
 def test_our_certificates_pass_and_each_mistake_is_named(tmp_path, version):
-    stranger = Vault(tmp_path / "stranger")
+    stranger = CertificateAuthority(tmp_path / "stranger")
     settings = f"require_certificate true\nuse_identity_as_username true\ntls_version {version}"
     with serving(tmp_path, settings) as broker:
         assert said(broker) is None
@@ -91,7 +95,7 @@ def test_a_long_login_is_sent_whole_and_never_shown(tmp_path):
 
 @pytest.mark.parametrize(("year", "cause"), [(2900, "is not valid yet"), (2000, "has expired")])
 def test_a_certificate_out_of_date_comes_with_the_hosts_clock(tmp_path, monkeypatch, year, cause):
-    monkeypatch.setattr(vault, "_ALWAYS", [datetime(y, 1, 1, tzinfo=UTC) for y in (year, year + 1)])
+    monkeypatch.setattr(pki, "_ALWAYS", [datetime(y, 1, 1, tzinfo=UTC) for y in (year, year + 1)])
     with serving(tmp_path) as broker:
         assert f"{cause}, and this host's clock says" in said(broker)
 

@@ -73,14 +73,14 @@ def test_four_hosts_share_a_hundred_nodes_and_another_tree_moves_none():
 
 def test_a_node_runs_on_the_host_of_its_name():
     placement = place(load_cluster(EXAMPLES / "hosts.toml"), network(EXAMPLES / "live.toml"))
-    assert (placement.basestation, placement.dealt) == ("pi1", ())
+    assert (placement.basestation, placement.unlisted) == ("pi1", ())
     assert placement.agents == {"pi2": "pi2", "pi3": "pi3", "pi4": "pi4"}
 
 
 def test_the_basestation_follows_the_root(hosts):
     placement = place(hosts("[hosts]\na = {}\nb = {nodes = [0, 2]}"), network(nodes=4))
     assert (placement.basestation, placement.agents) == ("b", {"1": "a", "2": "b", "3": "a"})
-    assert placement.dealt == ("1", "3")
+    assert placement.unlisted == ("1", "3")
 
 
 @pytest.mark.parametrize(

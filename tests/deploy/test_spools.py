@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from deploy.hosts.hosts_file import Host
-from deploy.hosts.layout import Layout
+from deploy.hosts.paths import HostPaths
 from deploy.install import changes
 from deploy.monitor import spools
 from tests.deploy.samples import FRESH
@@ -17,19 +17,19 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux
 
 
 def test_only_a_purge_deletes_a_spool(tmp_path, monkeypatch):
-    layout = Layout("default")
+    paths = HostPaths("default")
     for name in ("programs", "settings", "stamps", "state", "state_links"):
-        setattr(layout, name, str(tmp_path / name))
+        setattr(paths, name, str(tmp_path / name))
     monkeypatch.setattr(changes, "UNITS", str(tmp_path / "units"))
     monkeypatch.setattr(changes, "_PARENTS", ())
     for name in ("na", "nb"):
         (tmp_path / "state" / name).mkdir(parents=True)
     (spool := tmp_path / "state/na/na.spool").write_bytes(b"readings")
-    folders = [layout.programs, layout.settings, layout.state]
+    folders = [paths.programs, paths.settings, paths.state]
     facts = replace(FRESH, services={"na": {}, "nb": {}}, folders=folders)
 
     def down(purge):
-        for step in changes.to_remove(layout, facts, purge):
+        for step in changes.to_remove(paths, facts, purge):
             subprocess.run(["sh", "-ec", f"systemctl() {{ :; }}\n{step.script}"], check=True)
 
     down(purge=False)

@@ -1,4 +1,4 @@
-"""Logins, with a script in the place of `ssh`."""
+"""Logins and steps, with a script in the place of `ssh`."""
 
 import os
 import sys
@@ -6,8 +6,11 @@ import sys
 import pytest
 
 from deploy.hosts.hosts_file import Host
+from deploy.hosts.paths import HostPaths
 from deploy.hosts.site import open_site
 from deploy.hosts.ssh import Sudo, on_each, shells
+from deploy.install.apply import apply
+from deploy.install.changes import Phase, Step
 
 # Counts the logins that are under way, and then shows its socket as a master does.
 COUNTING = """\
@@ -58,3 +61,29 @@ def test_the_sudo_password_is_asked_for_once_when_a_host_wants_it(program, tmp_p
         assert problems == [None, None]
     else:
         assert ["check the password" in problem.fix for problem in problems] == [True, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
+def test_phases_end_on_all_hosts_in_turn_and_a_host_that_fails_is_left(program, tmp_path):
+    program("ssh", RUNNING)
+    program("id", "echo 0")
+    paths, heard = HostPaths("trial"), []
+    paths.settings, paths.upload = "settings", "settings/upload.tar"
+    work = {
+        "slow": [
+            Step(Phase.INSTALL, "wait", "sleep 0.2"),
+            Step(Phase.INSTALL, "unpack", f"cat {paths.upload} >>trace", b"key\n"),
+        ],
+        "quick": [Step(Phase.WRITE, "write", "echo written >>trace")],
+        "broken": [
+            Step(Phase.INSTALL, "install", "echo disk full >&2; false; echo went on >>trace"),
+            Step(Phase.TIDY, "tidy", "echo tidied >>trace"),
+        ],
+    }
+    with shells(Sudo()) as shell:
+        by_shell = {shell(Host(name, name)): steps for name, steps in work.items()}
+        failures = apply(paths, by_shell, lambda *change: heard.append(change))
+    assert failures == {"broken": "could not install: disk full"}
+    assert heard == [("slow", "wait"), ("slow", "unpack"), ("quick", "write")]
+    assert (tmp_path / "trace").read_text() == "key\nwritten\n"
+    assert (tmp_path / paths.upload).stat().st_mode & 0o777 == 0o600

@@ -7,7 +7,7 @@ import tomllib
 import msgpack
 import pytest
 
-from deploy.hosts.pki import Vault
+from deploy.hosts.pki import CertificateAuthority
 from node_agent.model.names import token
 from tests.deploy.standins import until
 from tests.deploy.workstation import Workstation
@@ -34,26 +34,26 @@ use_identity_as_username true
 
 
 @pytest.fixture
-def basestation(lab, installed, tmp_path):
-    basestation = Workstation(lab, installed, tmp_path)
-    basestation.write_hosts({"pi1": "pi1", "pi2": "pi2"})
-    yield basestation
-    basestation.write_hosts({host.name: host.name for host in lab.hosts})
-    basestation.rootward("deploy", "down", "--purge")
+def workstation(lab, installed, tmp_path):
+    workstation = Workstation(lab, installed, tmp_path)
+    workstation.write_hosts({"pi1": "pi1", "pi2": "pi2"})
+    yield workstation
+    workstation.write_hosts({host.name: host.name for host in lab.hosts})
+    workstation.rootward("deploy", "down", "--purge")
 
 
 @pytest.fixture
 def theirs(lab, tmp_path):
     """The user's own system-wide Mosquitto, on the third host."""
-    host, vault = lab.hosts[2], Vault(tmp_path / "theirs")
+    host, authority = lab.hosts[2], CertificateAuthority(tmp_path / "theirs")
     host.sh("apt-get -qq update; apt-get -qq install --no-install-recommends mosquitto")
     folder = host.root / "etc/mosquitto"
     (folder / "conf.d/theirs.conf").write_text(THEIR_BROKER)
-    (folder / "certs/server.pem").write_bytes(vault.server([host.address]).read_bytes())
-    (folder / "certs/ca.crt").write_bytes(vault.ca_file.read_bytes())
+    (folder / "certs/server.pem").write_bytes(authority.server([host.address]).read_bytes())
+    (folder / "certs/ca.crt").write_bytes(authority.ca_file.read_bytes())
     host.sh(f"mosquitto_passwd -c -b /etc/mosquitto/passwords sam '{PASSWORD}'")
     host.sh("systemctl restart mosquitto")
-    yield vault
+    yield authority
     host.sh("apt-get -qq purge mosquitto; rm -rf /etc/mosquitto")
 
 
@@ -62,41 +62,41 @@ def write_rows(path, rows):
         csv.writer(file).writerows(rows)
 
 
-def test_a_table_and_an_own_reducer_with_odd_names(basestation, lab):
+def test_a_table_and_an_own_reducer_with_odd_names(workstation, lab):
     parents = ["", *ODD[:3], *ODD[:3]]
     write_rows(
-        basestation.folder / "tree.csv", [("node", "parent"), *zip(ODD, parents, strict=True)]
+        workstation.folder / "tree.csv", [("node", "parent"), *zip(ODD, parents, strict=True)]
     )
     rows = [(node, n, i - 2.5 * n) for i, node in enumerate(ODD) for n in (1, 2, 3)]
-    write_rows(basestation.folder / "data.csv", [("node", "round", "value"), *rows])
-    shutil.copy(REPOSITORY / "examples/reducer.py", basestation.folder / "my $reducer.py")
-    basestation.write_hosts(
+    write_rows(workstation.folder / "data.csv", [("node", "round", "value"), *rows])
+    shutil.copy(REPOSITORY / "examples/reducer.py", workstation.folder / "my $reducer.py")
+    workstation.write_hosts(
         {"`touch /odd`; '": "pi1", "-x %H\n": {"ssh": "pi2", "nodes": ODD[1:5]}}
     )
-    basestation.write(
+    workstation.write(
         "odd.toml",
         network={"file": "tree.csv"},
         job={"reducer": "my $reducer.py:Frost"},
         readings={"file": "data.csv", "node": "node", "round": "round", "value": "value"},
         run=QUICK | {"name": "odd"},
     )
-    basestation.deploy("up", "odd.toml")
+    workstation.deploy("up", "odd.toml")
     until(
-        lambda: "basestation finished" in basestation.rootward("deploy", "status").stdout, 60, "end"
+        lambda: "basestation finished" in workstation.rootward("deploy", "status").stdout, 60, "end"
     )
-    folder = basestation.fetch()
-    emulated = records(basestation.rootward("emulate", folder / "scenario.toml", "--json").stdout)
+    folder = workstation.fetch()
+    emulated = records(workstation.rootward("emulate", folder / "scenario.toml", "--json").stdout)
     real = records((folder / "latency.jsonl").read_text())
     assert [record["result"] for record in real] == [record["result"] for record in emulated]
     assert [record["result"]["count"] for record in real] == [len(ODD)] * 3
     assert not any((host.root / "odd").exists() for host in lab.hosts)
-    assert basestation.deploy("up", "odd.toml")["changes"] == {}
-    basestation.deploy("up", "odd.toml", "--new-log")
-    assert basestation.fetch() != folder
+    assert workstation.deploy("up", "odd.toml")["changes"] == {}
+    workstation.deploy("up", "odd.toml", "--new-log")
+    assert workstation.fetch() != folder
 
 
-def test_a_sensor_with_a_library_and_a_host_that_leaves(basestation, lab):
-    (basestation.folder / "sensor.py").write_text(
+def test_a_sensor_with_a_library_and_a_host_that_leaves(workstation, lab):
+    (workstation.folder / "sensor.py").write_text(
         "def read(node):\n    import gadget\n    return [gadget.READING]\n"
     )
     # A library as apt would install it, of which there is no wheel.
@@ -105,8 +105,8 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(basestation, lab):
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: gadget\nVersion: 1\n")
         (info.parent / "gadget.py").write_text(f"READING = {host.number}")
     libraries = {"requires": ["gadget"], "system_packages": True}
-    basestation.write_hosts({"pi1": "pi1", "pi2": "pi2"}, **libraries)
-    basestation.write(
+    workstation.write_hosts({"pi1": "pi1", "pi2": "pi2"}, **libraries)
+    workstation.write(
         "live.toml",
         network={"nodes": 4, "units": 1},
         job={"reducer": "quantiles", "quantiles": [0, 1]},
@@ -115,16 +115,16 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(basestation, lab):
     )
 
     def extremes():
-        result = basestation.deploy("up", "live.toml")["record"]["result"]
+        result = workstation.deploy("up", "live.toml")["record"]["result"]
         return [round(value) for value in result["quantiles"].values()]
 
     assert extremes() == [1, 2]
-    basestation.write_hosts({"pi1": lab.hosts[0].address, "pi3": "pi3"}, **libraries)
+    workstation.write_hosts({"pi1": lab.hosts[0].address, "pi3": "pi3"}, **libraries)
     assert extremes() == [1, 3]
     assert not (lab.hosts[1].root / "opt/rootward").exists()
 
 
-def test_spools_outlast_every_change_but_a_purge(basestation, lab):
+def test_spools_outlast_every_change_but_a_purge(workstation, lab):
     def spooled(folder):
         """The nodes whose readings are there, by the folder of their host."""
         found = {}
@@ -133,77 +133,77 @@ def test_spools_outlast_every_change_but_a_purge(basestation, lab):
                 found.setdefault(path.parent.name, set()).update(next(msgpack.Unpacker(file))[2])
         return found
 
-    (basestation.folder / "sensor.py").write_text("def read(node): return int(node)")
+    (workstation.folder / "sensor.py").write_text("def read(node): return int(node)")
     sensor = {"sensor": "sensor.py:read"}
-    basestation.write("s.toml", network={"units": 1}, readings=sensor, run={"period": 0.5})
-    basestation.write_hosts({"pi1": {"nodes": [0, 1]}, "pi2": {"nodes": [2, 3]}})
-    assert basestation.deploy("up", "s.toml", "--nodes", 4)["record"]["latency_steps"] is None
+    workstation.write("s.toml", network={"units": 1}, readings=sensor, run={"period": 0.5})
+    workstation.write_hosts({"pi1": {"nodes": [0, 1]}, "pi2": {"nodes": [2, 3]}})
+    assert workstation.deploy("up", "s.toml", "--nodes", 4)["record"]["latency_steps"] is None
     # Node 1 and node 2 move, node 3 is removed, and a host leaves.
-    basestation.write_hosts({"pi1": {"nodes": [0]}, "pi3": {"nodes": [1, 2]}})
-    basestation.deploy("up", "s.toml", "--nodes", 3)
-    basestation.rootward("deploy", "down")
+    workstation.write_hosts({"pi1": {"nodes": [0]}, "pi3": {"nodes": [1, 2]}})
+    workstation.deploy("up", "s.toml", "--nodes", 3)
+    workstation.rootward("deploy", "down")
     expected = {token("pi1"): {1}, token("pi2"): {2, 3}, token("pi3"): {1, 2}}
-    assert spooled(basestation.fetch()) == expected | {"spool": {0}}
-    basestation.rootward("deploy", "fetch", "--all", "--out", "all")
-    assert spooled(basestation.folder / "all/default-spool") == expected
-    basestation.rootward("deploy", "down", "--purge")
+    assert spooled(workstation.fetch()) == expected | {"spool": {0}}
+    workstation.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert spooled(workstation.folder / "all/default-spool") == expected
+    workstation.rootward("deploy", "down", "--purge")
     assert not any((host.root / "var/lib/private/rootward").exists() for host in lab.hosts)
 
 
-def test_a_sensors_paced_log_goes_on_until_a_new_one_is_asked_for(basestation):
-    (basestation.folder / "sensor.py").write_text("def read(node): return 1")
+def test_a_sensors_paced_log_goes_on_until_a_new_one_is_asked_for(workstation):
+    (workstation.folder / "sensor.py").write_text("def read(node): return 1")
     network, sensor = {"nodes": 3, "units": 1}, {"sensor": "sensor.py:read"}
-    basestation.write("s.toml", network=network, readings=sensor, run={"period": 0.5})
-    first = basestation.deploy("up", "s.toml", "--timing", "paced")["record"]
-    paced = basestation.fetch()
-    assert basestation.deploy("up", "s.toml")["record"]["number"] > first["number"]
-    assert basestation.fetch() == paced
-    assert basestation.deploy("up", "s.toml", "--new-log")["record"]["latency_steps"] is None
-    basestation.rootward("deploy", "fetch", "--all", "--out", "all")
-    assert len(list(basestation.folder.glob("all/*/latency.jsonl"))) == 2
+    workstation.write("s.toml", network=network, readings=sensor, run={"period": 0.5})
+    first = workstation.deploy("up", "s.toml", "--timing", "paced")["record"]
+    paced = workstation.fetch()
+    assert workstation.deploy("up", "s.toml")["record"]["number"] > first["number"]
+    assert workstation.fetch() == paced
+    assert workstation.deploy("up", "s.toml", "--new-log")["record"]["latency_steps"] is None
+    workstation.rootward("deploy", "fetch", "--all", "--out", "all")
+    assert len(list(workstation.folder.glob("all/*/latency.jsonl"))) == 2
 
 
-def test_a_run_that_ended_without_a_host_is_run_again(basestation, lab):
-    basestation.write(
+def test_a_run_that_ended_without_a_host_is_run_again(workstation, lab):
+    workstation.write(
         "s.toml", network={"nodes": 4}, run=QUICK | {"period": 10, "rounds": 2, "patience": 1}
     )
-    basestation.deploy("up", "s.toml")
+    workstation.deploy("up", "s.toml")
     lab.hosts[1].sh("systemctl stop 'rootward-*'")
     log = lab.hosts[0].root / "var/lib/private/rootward/default/base/current/latency.jsonl"
     until(lambda: log.read_text().count("\n") == 2, 60, "end")
-    assert basestation.deploy("status", status=1)["record"]["status"] == "partial"
-    assert basestation.deploy("up", "s.toml")["record"]["result"]["count"] == 400
-    basestation.rootward("deploy", "fetch", "--all")
-    assert len(list(basestation.folder.glob("runs/*/latency.jsonl"))) == 2
+    assert workstation.deploy("status", status=1)["record"]["status"] == "partial"
+    assert workstation.deploy("up", "s.toml")["record"]["result"]["count"] == 400
+    workstation.rootward("deploy", "fetch", "--all")
+    assert len(list(workstation.folder.glob("runs/*/latency.jsonl"))) == 2
 
 
-def test_our_broker_runs_beside_the_users(basestation, lab, theirs):
+def test_our_broker_runs_beside_the_users(workstation, lab, theirs):
     pid = "systemctl show -p MainPID mosquitto"
     before = lab.hosts[2].sh(pid).stdout
-    basestation.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3", broker_port=8883)
-    (problem,) = basestation.deploy("check", status=1)["pi3"]
+    workstation.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3", broker_port=8883)
+    (problem,) = workstation.deploy("check", status=1)["pi3"]
     assert "choose another broker_port" in problem["fix"]
-    basestation.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3")
-    done = basestation.deploy("up", "--nodes", 4, "--timing", "real")
+    workstation.write_hosts({"pi1": "pi1", "pi3": "pi3"}, broker="pi3")
+    done = workstation.deploy("up", "--nodes", 4, "--timing", "real")
     assert done["record"]["result"]["count"] == 400
-    basestation.rootward("deploy", "down")
+    workstation.rootward("deploy", "down")
     assert lab.hosts[2].sh(pid).stdout == before != "MainPID=0\n"
 
 
-def test_the_users_broker_by_password_and_by_certificate(basestation, lab, theirs, tmp_path):
+def test_the_users_broker_by_password_and_by_certificate(workstation, lab, theirs, tmp_path):
     url = f"mqtts://{lab.hosts[2].address}"
     (tmp_path / "password").write_text(PASSWORD + "\n")
     (tmp_path / "wrong").write_text("wrong")
-    basestation.write("s.toml", network={"nodes": 4}, run=QUICK | {"ca_file": str(theirs.ca_file)})
+    workstation.write("s.toml", network={"nodes": 4}, run=QUICK | {"ca_file": str(theirs.ca_file)})
     by_password = "s.toml", "--broker", url, "--username", "sam", "--password-file"
     assert (
-        "username" in basestation.rootward("deploy", "up", *by_password, "wrong", status=2).stderr
+        "username" in workstation.rootward("deploy", "up", *by_password, "wrong", status=2).stderr
     )
-    stranger = "--ca-file", Vault(tmp_path / "stranger").ca_file
-    refused = basestation.rootward("deploy", "up", *by_password, "password", *stranger, status=2)
+    stranger = "--ca-file", CertificateAuthority(tmp_path / "stranger").ca_file
+    refused = workstation.rootward("deploy", "up", *by_password, "password", *stranger, status=2)
     assert "ca_file" in refused.stderr
-    assert basestation.deploy("up", *by_password, "password")["record"]["result"]["count"] == 400
-    folder = basestation.fetch()
+    assert workstation.deploy("up", *by_password, "password")["record"]["result"]["count"] == 400
+    folder = workstation.fetch()
     assert not any(PASSWORD in path.read_text() for path in folder.iterdir())
     assert "password_file" not in tomllib.loads((folder / "scenario.toml").read_text())["run"]
     for host in lab.hosts[:2]:
@@ -211,20 +211,20 @@ def test_the_users_broker_by_password_and_by_certificate(basestation, lab, their
         found = host.sh(f"grep -rl '{PASSWORD}' /etc /opt /var/lib | xargs stat -c %a").stdout
         assert set(found.split()) == {"600"}
     by_certificate = "s.toml", "--broker", f"{url}:8884", "--cert-file", theirs.client("sam")
-    assert basestation.deploy("up", *by_certificate)["record"]["result"]["count"] == 400
+    assert workstation.deploy("up", *by_certificate)["record"]["result"]["count"] == 400
     assert lab.hosts[1].sh("find /etc/rootward -name password").stdout == ""
 
 
-def test_check_names_each_failure_with_its_fix(basestation, lab):
-    config = basestation.folder / "config"
+def test_check_names_each_failure_with_its_fix(workstation, lab):
+    config = workstation.folder / "config"
     config.write_text(
         f"Host new\n HostName {lab.hosts[2].address}\n HostKeyAlias new\n"
         f"Host locked\n HostName {lab.hosts[2].address}\n User nobody\n{lab.ssh_config.read_text()}"
     )
     hosts = {"pi1": {"address": "localhost"}, "pi2": {}, "twin": {"ssh": "pi2"}}
     hosts |= {"new": {}, "locked": {}}
-    basestation.write("hosts.toml", ssh_config="config", hosts=hosts)
-    found = basestation.deploy("check", status=1)
+    workstation.write("hosts.toml", ssh_config="config", hosts=hosts)
+    found = workstation.deploy("check", status=1)
     assert found["pi1"] == []
     assert "`address`" in found["pi2"][0]["fix"]
     assert "same machine as 'pi2'" in found["twin"][-1]["cause"]
@@ -232,33 +232,33 @@ def test_check_names_each_failure_with_its_fix(basestation, lab):
     assert "ssh-copy-id" in found["locked"][0]["fix"]
 
 
-def test_sudo_may_want_a_password(basestation, lab):
+def test_sudo_may_want_a_password(workstation, lab):
     host, flags = lab.hosts[1], ("--nodes", 3, "--timing", "real", "--ask-sudo-password")
     sudoers = host.root / "etc/sudoers.d/pi"
     before = sudoers.read_text()
     host.sh(f"echo 'pi:{PASSWORD}' | chpasswd")
     sudoers.write_text("pi ALL=(ALL) ALL\n")
     try:
-        (problem,) = basestation.deploy("check", status=1)["pi2"]
+        (problem,) = workstation.deploy("check", status=1)["pi2"]
         assert "--ask-sudo-password" in problem["fix"]
-        done = basestation.deploy("up", *flags, typed=PASSWORD + "\n")
+        done = workstation.deploy("up", *flags, typed=PASSWORD + "\n")
     finally:
         sudoers.write_text(before)
     assert done["record"]["result"]["count"] == 300
     assert not any(PASSWORD in each.sh("journalctl -q").stdout for each in lab.hosts)
 
 
-def test_hosts_may_come_from_an_ansible_inventory(basestation, lab):
+def test_hosts_may_come_from_an_ansible_inventory(workstation, lab):
     needs(shutil.which("ansible-inventory"), "Ansible")
-    (basestation.folder / "inventory.ini").write_text(
+    (workstation.folder / "inventory.ini").write_text(
         f"[rootward]\nhall ansible_host={lab.hosts[0].address} rootward_nodes=1,2\n"
         "pi2 ansible_port=22 rootward_pure_python=true\n"
         "[rootward_basestation]\npi2\n[others]\npi3\n"
         f"[all:vars]\nansible_ssh_common_args=-F {lab.ssh_config}\n"
     )
     inventory = "--hosts", "inventory.ini"
-    basestation.deploy("up", "--nodes", 4, "--timing", "real", *inventory)
-    services = basestation.deploy("status", *inventory)["services"]
+    workstation.deploy("up", "--nodes", 4, "--timing", "real", *inventory)
+    services = workstation.deploy("status", *inventory)["services"]
     assert {host: set(each) for host, each in services.items()} == {
         "hall": {"node '1'", "node '2'"},
         "pi2": {"basestation", "broker", "node '3'"},

@@ -5,7 +5,7 @@ BROKER, BASE = "broker", "base"
 SETTINGS_ROOT = "/etc/rootward"
 
 
-class Layout:
+class HostPaths:
     """A service is `BROKER`, `BASE` or a node's token."""
 
     def __init__(self, name: str) -> None:
@@ -14,12 +14,14 @@ class Layout:
         self.mosquitto = f"{self.programs}/mosquitto"
         # Closed to all but root. Each service is shown its own folder in it.
         self.settings = f"{SETTINGS_ROOT}/{name}"
+        # The archive of the step that is under way.
+        self.upload = f"{self.settings}/upload.tar"
         # For each service, the digest of all that it was last started with.
         self.stamps = f"{self.settings}/started"
         # Where systemd keeps the state of services with dynamic users, and its links to that.
         self.state = f"/var/lib/private/rootward/{name}"
         self.state_links = f"/var/lib/rootward/{name}"
-        # Holds a run folder for each setup, and the link `current`.
+        # Holds a run folder for each fingerprint, and the link `current`.
         self.logs = f"{self.state}/{BASE}"
         # Belongs to the broker's user, while the broker runs.
         self.broker_runtime = f"/run/rootward-{name}.{BROKER}"

@@ -8,12 +8,12 @@ import pytest
 
 from deploy.hosts import probe
 from deploy.hosts.facts import Facts
-from deploy.install.preflight import Part, problems, warnings
+from deploy.install.preflight import HostRole, problems, warnings
 from emulator.broker import free_port
 from tests.deploy.samples import FRESH
 from tests.support import rootward
 
-AGENTS = Part(3, "mqtts://a:1", runs_broker=False, own_broker=True, broker_running=False)
+AGENTS = HostRole(3, "mqtts://a:1", runs_broker=False, own_broker=True, broker_running=False)
 
 
 def test_a_fresh_pi_is_fit_and_is_known_by_its_python():

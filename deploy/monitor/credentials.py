@@ -1,0 +1,58 @@
+"""The way in to the broker for those who only read."""
+
+import contextlib
+import fcntl
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+
+from deploy.hosts.site import Site
+from deploy.services import mosquitto
+from node_agent.errors import BadInput, RootwardError
+from node_agent.mqtt.broker import Broker
+
+
+@contextlib.contextmanager
+def watcher(site: Site) -> Iterator[Broker]:
+    """The deployment's broker, with a credential that no other watcher is using."""
+    broker, ours = _deployed_broker(site)
+    if not ours:
+        yield broker
+        return
+    for user in mosquitto.WATCHERS:
+        with (site.home / f"{user}.lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield _as_user(site, broker, user)
+            return
+    raise RootwardError(f"{len(mosquitto.WATCHERS)} watchers are running already; close one")
+
+
+def reader(site: Site, name: str) -> Broker:
+    """The broker, with the lasting read-only credential of one of the hosts file's `readers`."""
+    broker, ours = _deployed_broker(site)
+    if not ours:
+        raise BadInput(f"{broker.url} is your own broker; make a user there that may read")
+    if name not in site.cluster.readers:
+        raise BadInput(
+            f"{site.cluster.source} has no reader {name!r}; add readers = [{json.dumps(name)}] "
+            "above its [hosts], and run `rootward deploy up`"
+        )
+    return _as_user(site, broker, mosquitto.reader_user(name))
+
+
+def _as_user(site: Site, broker: Broker, user: str) -> Broker:
+    authority = site.authority
+    return replace(broker, ca_file=str(authority.ca_file), cert_file=str(authority.client(user)))
+
+
+def _deployed_broker(site: Site) -> tuple[Broker, bool]:
+    memory = site.memory()
+    if "broker" not in memory:
+        raise BadInput(
+            f"{site.paths.name!r} was not deployed from {site.cluster.source} on this machine; "
+            "run `rootward deploy up`"
+        )
+    return Broker(**memory["broker"]), memory["ours"]
