@@ -6,6 +6,7 @@ try:
     import importlib
     from typing import Any
 
+    import basestation.cli.calibrate
     import basestation.cli.plan
     import basestation.cli.report
     import basestation.cli.run
@@ -13,13 +14,13 @@ try:
     import deploy.commands
     import emulator.commands
     import emulator.experiments.commands
-    from basestation.cli.process import Process
+    from basestation.cli.program import Program
 except KeyboardInterrupt:
     if sys.argv[0].rpartition("/")[2] == "rootward":
         sys.exit("rootward: interrupted")
     raise
 
-main = Process(
+main = Program(
     "rootward",
     help=__doc__,
     epilog="Example: rootward emulate --nodes 100",
@@ -28,6 +29,7 @@ main = Process(
         *basestation.cli.run.COMMANDS,
         *basestation.cli.plan.COMMANDS,
         *basestation.cli.tree.COMMANDS,
+        *basestation.cli.calibrate.COMMANDS,
         *basestation.cli.report.COMMANDS,
         *emulator.experiments.commands.COMMANDS,
         *deploy.commands.COMMANDS,

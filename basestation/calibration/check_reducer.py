@@ -21,7 +21,7 @@ _SECONDS = 20
 _WRITTEN_OUT = 6
 
 # A reading's position in the case, or the merge of two such trees.
-Tree = int | tuple["Tree", "Tree"]
+MergeTree = int | tuple["MergeTree", "MergeTree"]
 
 
 class Counterexample(NamedTuple):
@@ -35,7 +35,7 @@ class Counterexample(NamedTuple):
     second_answer: Any = None
 
 
-class Verdict(NamedTuple):
+class ReducerCheck(NamedTuple):
     cases: int
     largest: int
     counterexample: Counterexample | None
@@ -45,11 +45,11 @@ class _Way(NamedTuple):
     """With no `tree`, the reducer's own `lift_many` takes all the readings."""
 
     problem: str
-    tree: Tree | None
+    tree: MergeTree | None
     packed: bool = False
 
 
-def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> Verdict:
+def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> ReducerCheck:
     """Tries the scenario's reducer on its readings. `tolerance` is relative, for floats."""
     sample = take_sample(scenario)
     inputs = sample.inputs
@@ -60,10 +60,10 @@ def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> Verdict:
     for readings in _cases(_pool(sample), rng):
         cases, largest = cases + 1, len(readings)
         if found := _try(reducer, readings, rng, tolerance):
-            return Verdict(cases, largest, found)
+            return ReducerCheck(cases, largest, found)
         if largest >= 4 and time.monotonic() > deadline:
             break
-    return Verdict(cases, largest, None)
+    return ReducerCheck(cases, largest, None)
 
 
 def _pool(sample: Sample) -> list[Any]:
@@ -118,7 +118,7 @@ def _try(
     return None
 
 
-def _tree(order: list[int], cut: Callable[[int], int]) -> Tree:
+def _tree(order: list[int], cut: Callable[[int], int]) -> MergeTree:
     if len(order) == 1:
         return order[0]
     at = cut(len(order))
@@ -128,7 +128,7 @@ def _tree(order: list[int], cut: Callable[[int], int]) -> Tree:
 def _answer(reducer: Reducer, readings: list[Any], way: _Way) -> Any:
     readings = [copy.copy(reading) for reading in readings]
 
-    def state(tree: Tree | None) -> Any:
+    def state(tree: MergeTree | None) -> Any:
         if tree is None:
             made = reducer.lift_many(readings)
         elif isinstance(tree, tuple):
@@ -143,7 +143,7 @@ def _answer(reducer: Reducer, readings: list[Any], way: _Way) -> Any:
 
 
 def _written(way: _Way, readings: list[Any]) -> str:
-    def text(tree: Tree | None) -> str:
+    def text(tree: MergeTree | None) -> str:
         if tree is None:
             call = f"lift_many({reprlib.repr(readings)})"
         elif len(readings) > _WRITTEN_OUT:

@@ -14,7 +14,7 @@ from node_agent.model.config import RunConfig
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.sensor import Sensor
 from node_agent.readings.spool import Spool
-from node_agent.runtime import event_loop as running
+from node_agent.runtime import event_loop
 
 log = logging.getLogger("rootward")
 
@@ -40,7 +40,7 @@ class Sensed:
         config = RunConfig("real", inputs.reducer, "sensor", "", patience)
         with tempfile.TemporaryDirectory() as folder:
             spool = Spool(Path(folder, "spool"), _SPOOL_BYTES)
-            if failure := running.run(self._call(reference, inputs, config, spool, most)):
+            if failure := event_loop.run(self._call(reference, inputs, config, spool, most)):
                 raise SensorFailed(failure)
         if not self.readings:
             raise SensorFailed("it gave no readings")
@@ -75,7 +75,7 @@ class Sensed:
             except (BadInput, WorkFailed) as error:
                 return f"node {ids[i]!r}: {error}"
             self.counts[i] = len(readings)
-            # Each node's share, in proportion to what it gave, going by the nodes so far.
+            # Each node's shard, in proportion to what it gave, going by the nodes so far.
             expected = sum(self.counts.values()) * len(ids) / len(self.counts)
             if expected > most:
                 readings = rng.sample(readings, int(len(readings) * most / expected + 0.999))

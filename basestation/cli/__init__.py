@@ -1,1 +1,1 @@
-"""The basestation's commands."""
+"""The basestation's commands. Each module's `COMMANDS` are mounted in rootward.py."""

@@ -1,3 +1,5 @@
+"""`rootward check-reducer` and `rootward calibrate`."""
+
 import json
 import reprlib
 from pathlib import Path
@@ -5,7 +7,7 @@ from typing import Any
 
 import click
 
-from basestation.cli.options import ScenarioCommand, only_json, scenario_options
+from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
 from basestation.scenario.keys import REDUCERS, Scenario
 from node_agent.runtime import usercode
 
@@ -47,16 +49,16 @@ class _TakesReducer(ScenarioCommand):
     show_default=True,
     help="Relative difference allowed between two answers.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the verdict as JSON.")
-def check_reducer(scenario: Scenario, tolerance: float, as_json: bool) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+def check_reducer_command(scenario: Scenario, tolerance: float, as_json: bool) -> None:
     """Test that grouping, order and msgpack do not change a reducer's answer.
 
     Uses the scenario's table or sensor, or synthetic readings. Exits with 1 on a counter-example.
     """
-    from basestation.calibration import check_reducer as checking
+    from basestation.calibration.check_reducer import check_reducer
 
     with only_json(as_json):
-        cases, largest, found = checking.check_reducer(scenario, tolerance)
+        cases, largest, found = check_reducer(scenario, tolerance)
     name = Path(scenario.job.reducer).name
     if as_json:
         example = found and found._asdict()
@@ -82,6 +84,7 @@ def _brief(answer: Any) -> str:
 
 
 @click.command(
+    "calibrate",
     cls=_TakesReducer,
     epilog="Example: rootward calibrate scenario.toml --link-rate 250kbit/s --slowdown 40",
 )
@@ -91,14 +94,14 @@ def _brief(answer: Any) -> str:
 @click.option("--root-slowdown", default=1.0, help="The same for the root.  [default: 1]")
 @click.option(
     "--out",
-    type=click.Path(path_type=Path),
+    type=PATH,
     default="calibrated.toml",
     show_default=True,
     help="The scenario to write.",
 )
 @click.option("--force", is_flag=True, help="Replace a file that was written or edited by hand.")
 @click.option("--json", "as_json", is_flag=True, help="Print measurements and keys as JSON.")
-def calibrate(
+def calibrate_command(
     scenario: Scenario,
     link_rate: str,
     slowdown: float,
@@ -108,17 +111,20 @@ def calibrate(
     as_json: bool,
 ) -> None:
     """Time the reducer here, and write a scenario whose latencies are in seconds."""
-    from basestation.calibration import calibrate as calibration
     from basestation.calibration import saving
+    from basestation.calibration.calibrate import calibrate, describe
 
     source = click.get_current_context().params["scenario_file"]
     saving.check_target(out, scenario, source, force)
     with only_json(as_json):
-        done = calibration.calibrate(scenario, link_rate, slowdown, root_slowdown)
+        done = calibrate(scenario, link_rate, slowdown, root_slowdown)
     remark = f"Link rate {link_rate}, slowdown {slowdown:g}, root slowdown {root_slowdown:g}."
     saving.save(out, done, remark)
     if as_json:
         click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))
     else:
-        click.echo(calibration.describe(done))
+        click.echo(describe(done))
         click.echo(f"Wrote {out}; `rootward plan {out}` now answers in seconds.")
+
+
+COMMANDS: list[click.Command] = [check_reducer_command, calibrate_command]

@@ -1,12 +1,10 @@
-"""What all commands share: scenario flags, one-line errors and exit statuses.
+"""The options that commands share, above all a flag for each key of a scenario.
 
 Command modules import their libraries inside the command's function, so `--help` stays quick.
 """
 
 import contextlib
 import functools
-import logging
-import signal
 import sys
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -16,41 +14,9 @@ import click
 
 from basestation.scenario.keys import KEYS, Key
 from basestation.scenario.loading import load_scenario
-from node_agent.errors import RootwardError
 
 Function = Callable[..., Any]
-
-
-class Program(click.Group):
-    """Notices and errors go to standard error, a line each."""
-
-    def main(self, *args: Any, **kwargs: Any) -> Any:
-        handler = logging.StreamHandler(_Stderr())
-        logging.getLogger("rootward").handlers = [handler]
-        logging.getLogger("rootward").setLevel(logging.INFO)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        try:
-            kwargs["standalone_mode"] = False
-            sys.exit(super().main(*args, **kwargs))
-        except click.exceptions.NoArgsIsHelpError as error:
-            click.echo(error.format_message())
-            sys.exit(2)
-        except click.ClickException as error:
-            message, status = error.format_message(), error.exit_code
-        except RootwardError as error:
-            message, status = str(error), error.exit_status
-        except OSError as error:
-            message, status = (
-                f"{error.filename or 'input or output failed'}: {error.strerror or error}",
-                1,
-            )
-        except click.Abort:
-            message, status = "interrupted", 1
-        click.echo(f"rootward: {message}", err=True)
-        sys.exit(status)
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+PATH = click.Path(path_type=Path)
 
 
 class _KeyOption(click.Option):
@@ -71,13 +37,6 @@ class ScenarioCommand(click.Command):
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=20)
-
-
-class _Stderr:
-    """Looks the stream up at each write, since a live display replaces it while it runs."""
-
-    def write(self, text: str) -> None:
-        sys.stderr.write(text)
 
 
 def scenario_options(*, without: Collection[str] = ()) -> Callable[[Function], Function]:
@@ -106,8 +65,7 @@ def scenario_options(*, without: Collection[str] = ()) -> Callable[[Function], F
 
 
 def _parameters(keys: list[Key], faults: bool) -> Iterable[click.Parameter]:
-    path = click.Path(path_type=Path)
-    yield click.Argument(["scenario_file"], required=False, type=path, metavar="[SCENARIO.toml]")
+    yield click.Argument(["scenario_file"], required=False, type=PATH, metavar="[SCENARIO.toml]")
     for key in keys:
         flags = ["--" + flag.replace("_", "-") for flag in key.flags]
         if isinstance(key.default, bool):
@@ -131,4 +89,4 @@ def run_options(function: Function) -> Function:
     about_out = "Folder for the run.  [default: one under runs/]"
     about_json = "Print the records as JSON, one a line, and nothing else."
     function = click.option("--json", "as_json", is_flag=True, help=about_json)(function)
-    return click.option("--out", type=click.Path(path_type=Path), help=about_out)(function)
+    return click.option("--out", type=PATH, help=about_out)(function)

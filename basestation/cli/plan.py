@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from basestation.cli.options import ScenarioCommand, scenario_options
+from basestation.cli.options import PATH, ScenarioCommand, scenario_options
 from basestation.scenario.keys import KEYS, Scenario
 
 if TYPE_CHECKING:
@@ -16,20 +16,22 @@ _RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - {"step_ms", "
 
 
 @click.command(
-    cls=ScenarioCommand, epilog="Example: rootward plan --nodes 250 --c-r 0.8 --out plan.csv"
+    "plan",
+    cls=ScenarioCommand,
+    epilog="Example: rootward plan --nodes 250 --c-r 0.8 --out plan.csv",
 )
 @scenario_options(without={"faults", "replan", *_RUN_ONLY})
-@click.option("--out", type=click.Path(path_type=Path), help="Node table to write.")
+@click.option("--out", type=PATH, help="Node table to write.")
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Print the roles and latencies as JSON.")
-def plan(scenario: Scenario, out: Path | None, force: bool, as_json: bool) -> None:
+def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: bool) -> None:
     """Choose where to reduce, and print the latency to expect beside the baselines'."""
     from basestation.common.files import check_output
-    from basestation.planning import plan as outlook
+    from basestation.planning.plan import plan
 
     if out:
         check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
-    made = outlook.plan(scenario, out, force)
+    made = plan(scenario, out, force)
     if as_json:
         click.echo(json.dumps(made.as_json(scenario.run.step_ms)))
     else:
@@ -38,7 +40,7 @@ def plan(scenario: Scenario, out: Path | None, force: bool, as_json: bool) -> No
 
 
 def _print(made: "Plan", step_ms: float | None) -> None:
-    from basestation.cli.tables import number, print_table, short_name
+    from basestation.cli.formatting import number, print_table, short_name
 
     header = ["scheduler", "reducers", "mean timesteps", "5% to 95%"]
     rows = []
@@ -60,4 +62,4 @@ def _print(made: "Plan", step_ms: float | None) -> None:
         )
 
 
-COMMANDS: list[click.Command] = [plan]
+COMMANDS: list[click.Command] = [plan_command]

@@ -8,21 +8,20 @@ from typing import Any
 
 import click
 
-from basestation.cli.options import Function
+from basestation.cli.options import PATH, Function
 from basestation.scenario.keys import KEYS
 
-_PATH = click.Path(path_type=Path)
 _ACCESS = ("username", "password_file", "ca_file", "cert_file", "key_file")
 _force = click.option("--force", is_flag=True, help="Replace a file that Rootward did not write.")
 
 
 @click.command(epilog="Example: rootward report runs/before runs/after --html report.html")
-@click.argument("runs", nargs=-1, required=True, type=_PATH, metavar="RUN...")
+@click.argument("runs", nargs=-1, required=True, type=PATH, metavar="RUN...")
 @click.option("--since", metavar="WHEN", help="A duration (2h), a time (UTC) or a round.")
-@click.option("--html", type=_PATH, help="Write one page that works offline.")
+@click.option("--html", type=PATH, help="Write one page that works offline.")
 @click.option("--round", "label", metavar="ROUND", help="Open the page's timeline at this round.")
-@click.option("--csv", type=_PATH, help="Write a row for each round.")
-@click.option("--summary-csv", type=_PATH, help="Write a row for each run.")
+@click.option("--csv", type=PATH, help="Write a row for each round.")
+@click.option("--summary-csv", type=PATH, help="Write a row for each run.")
 @_force
 @click.option("--json", "as_json", is_flag=True, help="Print each summary as a line of JSON.")
 def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: Any) -> None:
@@ -43,31 +42,31 @@ def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: 
 
 
 @click.command(epilog="Example: rootward explain runs/before --round 2 --trace round2.json")
-@click.argument("run", type=_PATH)
+@click.argument("run", type=PATH)
 @click.option("--round", "label", metavar="ROUND", help="[default: the latest with a trace]")
 @click.option("--slowest", is_flag=True, help="Take the slowest round that has a trace.")
-@click.option("--trace", type=_PATH, help="Write the round in the Chrome trace format (Perfetto).")
+@click.option("--trace", type=PATH, help="Write the round in the Chrome trace format (Perfetto).")
 @_force
 @click.option("--json", "as_json", is_flag=True, help="Print the explanation as JSON.")
 def explain(run: Path, label: str | None, as_json: bool, **options: Any) -> None:
     """Say where a round's time went, and what one change would gain most."""
     from basestation.reports import api
-    from basestation.reports.explain import text as telling
+    from basestation.reports.explain import text
 
     told = api.explain(run, round=label, **options)
-    _echo([json.dumps(dataclasses.asdict(told))] if as_json else telling.explanation_lines(told))
+    _echo([json.dumps(dataclasses.asdict(told))] if as_json else text.explanation_lines(told))
 
 
 def _access_options(function: Function) -> Function:
     for key in reversed([key for key in KEYS if key.name in _ACCESS]):
-        kind = _PATH if key.name.endswith("file") else str
+        kind = PATH if key.name.endswith("file") else str
         option = click.option("--" + key.name.replace("_", "-"), type=kind, help=key.about)
         function = option(function)
     return function
 
 
 @click.command(epilog="Example: rootward watch --broker mqtt://localhost:1883 --name greenhouse")
-@click.argument("run", required=False, type=_PATH)
+@click.argument("run", required=False, type=PATH)
 @click.option("--broker", "url", metavar="URL", help="The basestation's broker, in place of RUN.")
 @click.option("--name", help="The network's name on that broker.  [default: default]")
 @_access_options
@@ -77,20 +76,19 @@ def watch(run: Path | None, url: str | None, name: str | None, **access: Any) ->
     RUN is its folder, by default the newest running one under runs/. Prints plain lines when
     piped.
     """
-    from basestation.reports.watch import follow as watching
-    from basestation.reports.watch import running
+    from basestation.reports.watch import follow, running
     from node_agent.mqtt.broker import parse_broker
     from node_agent.protocol.topics import Topics
 
     if url and run:
         raise click.UsageError("a run's folder names its own broker; give RUN or --broker")
     if url:
-        watching.watch(parse_broker(url, **access), Topics(name or "default"))
+        follow.watch(parse_broker(url, **access), Topics(name or "default"))
     elif name:
         raise click.UsageError("--name needs --broker; or give a run's folder in place of both")
     else:
         live = running.find_live_run(run, **access)
-        watching.watch(live.broker, live.topics, lambda: running.is_running(live.folder))
+        follow.watch(live.broker, live.topics, lambda: running.is_running(live.folder))
 
 
 def _echo(lines: Iterable[str]) -> None:

@@ -1,13 +1,12 @@
+"""`rootward tree`."""
+
 import json
 from pathlib import Path
 
 import click
 
-from basestation.cli.calibrate import calibrate, check_reducer
-from basestation.cli.options import ScenarioCommand, scenario_options
+from basestation.cli.options import PATH, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
-
-_FILE = click.Path(path_type=Path)
 
 
 @click.command(
@@ -15,8 +14,8 @@ _FILE = click.Path(path_type=Path)
     epilog="Example: rootward tree --network links.csv --root 0 --out tree.csv --picture tree.png",
 )
 @scenario_options(without=("job", "schedule", "readings", "run", "faults", "jitter"))
-@click.option("--out", type=_FILE, help="Write the node table here.")
-@click.option("--picture", type=_FILE, help="Draw the tree here: .png, .svg or .pdf.")
+@click.option("--out", type=PATH, help="Write the node table here.")
+@click.option("--picture", type=PATH, help="Draw the tree here: .png, .svg or .pdf.")
 @click.option("--force", is_flag=True, help="Replace those files if they exist.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def tree(
@@ -25,8 +24,9 @@ def tree(
     """Build a network's routing tree, and print its size and depth."""
     from basestation.common.files import check_output
     from basestation.network import overview
-    from basestation.network.loader import load_network, planned_for
+    from basestation.network.loader import load_network
     from basestation.planning.inputs import input_files
+    from basestation.scenario.network_file import planned_for
 
     source = click.get_current_context().params["scenario_file"]
     for path in filter(None, (out, picture)):
@@ -49,4 +49,4 @@ def tree(
     )
 
 
-COMMANDS: list[click.Command] = [tree, check_reducer, calibrate]
+COMMANDS: list[click.Command] = [tree]

@@ -3,18 +3,14 @@
 import contextlib
 import csv
 import functools
-import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
-from basestation.network.tree import Network
-from basestation.planning.model import Roles
-from basestation.scenario import planned
-from basestation.tables.cells import FORMULA_STARTS, protect_id
 from node_agent.errors import RootwardError
-from node_agent.model.rule import ROLE_NAMES
+
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @contextlib.contextmanager
@@ -50,10 +46,11 @@ def write_text(path: Path, text: str, private: bool = False) -> None:
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    _write(path, header, ([as_cell(value) for value in row] for row in rows))
+    write_verbatim_csv(path, header, ([as_cell(value) for value in row] for row in rows))
 
 
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_verbatim_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """For rows whose text is already safe in a spreadsheet."""
     with _replacing(path) as file:
         writer = csv.writer(file)
         writer.writerow(header)
@@ -62,27 +59,3 @@ def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> 
 
 def as_cell(value: Any) -> Any:
     return "'" + value if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
-
-
-def write_node_table(
-    path: Path,
-    network: Network,
-    roles: Roles | None,
-    without: Collection[str] = (),
-    planned_for: planned.Planned | None = None,
-) -> None:
-    """Reading the file gives the same network and roles, but for the columns in `without`."""
-    ids = [protect_id(node) for node in network.ids]
-    below = [""] * (len(ids) - 1)
-    columns: dict[str, Sequence[Any] | None] = {
-        "node": ids,
-        "parent": ["" if parent < 0 else ids[parent] for parent in network.parent],
-        "role": None if roles is None else [ROLE_NAMES[role] for role in roles],
-        "c_n": network.c_n,
-        "t_n": network.t_n,
-        "units": network.units,
-        "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
-        planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
-    }
-    kept = {name: cells for name, cells in columns.items() if cells and name not in without}
-    _write(path, list(kept), zip(*kept.values(), strict=True))

@@ -1,24 +1,26 @@
-"""A table of nodes and their parents, whose cells override the scenario."""
+"""Reads and writes a table of nodes and their parents, whose cells override the scenario."""
 
 import json
 import logging
+from collections.abc import Collection, Sequence
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 from basestation.common.text import listed, shown
-from basestation.network.tree import MAX_NODES, Network, NodeRow, build_network
+from basestation.common.writing import write_verbatim_csv
+from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario import planned
-from basestation.scenario.keys import KEYS, NetworkKeys
-from basestation.tables.cells import as_id, folded, is_missing
+from basestation.scenario.keys import KEYS, MAX_NODES, NetworkKeys
+from basestation.scenario.network_file import read_planned
+from basestation.tables.cells import as_id, folded, is_missing, protect_id
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
-from node_agent.model.rule import HOLD, REDUCE, RELAY
+from node_agent.model.rule import HOLD, REDUCE, RELAY, ROLE_NAMES
 
 log = logging.getLogger("rootward")
 
-NODE = ("node", "node_id", "id", "mote_id", "mote", "child", "mac", "name", "sensor_id", "sensor")
-PARENT = ("parent", "parent_id", "parent_node")
 OPTIONAL = ("role", "c_n", "t_n", "units", "unreachable", planned.COLUMN)
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
@@ -62,17 +64,6 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     if keys.c_r not in (None, network.c_n[0]):
         log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
     return network
-
-
-def read_planned(column: Column) -> planned.Planned:
-    """We write it in the root's row, but rows get sorted and cells get filled down."""
-    cells = [cell for cell in dict.fromkeys(column.cells) if not is_missing(cell)]
-    if len(cells) > 1:
-        raise column.refuse(cells[1], "another row has other keys; keep one of the two cells")
-    try:
-        return planned.from_cell(cells[0]) if cells else {}
-    except ValueError as error:
-        raise column.refuse(cells[0], str(error)) from None
 
 
 def required_ids(column: Column) -> list[str]:
@@ -155,3 +146,27 @@ def _unreachable(column: Column | None, present: set[str]) -> list[str]:
             raise column.refuse(cell, 'give a list of ids, as ["5", "9"]')
         nodes += more
     return [node for node in nodes if node not in present]
+
+
+def write_node_table(
+    path: Path,
+    network: Network,
+    roles: Sequence[int] | None,
+    without: Collection[str] = (),
+    planned_for: planned.Planned | None = None,
+) -> None:
+    """Reading the file gives the same network and roles, but for the columns in `without`."""
+    ids = [protect_id(node) for node in network.ids]
+    below = [""] * (len(ids) - 1)
+    columns: dict[str, Sequence[Any] | None] = {
+        "node": ids,
+        "parent": ["" if parent < 0 else ids[parent] for parent in network.parent],
+        "role": None if roles is None else [ROLE_NAMES[role] for role in roles],
+        "c_n": network.c_n,
+        "t_n": network.t_n,
+        "units": network.units,
+        "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
+        planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
+    }
+    kept = {name: cells for name, cells in columns.items() if cells and name not in without}
+    write_verbatim_csv(path, list(kept), zip(*kept.values(), strict=True))

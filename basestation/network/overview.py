@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from basestation.common.text import counted, shown
-from basestation.common.writing import write_node_table
+from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.scenario.keys import NetworkKeys
 from basestation.scenario.planned import Planned

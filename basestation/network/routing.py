@@ -7,8 +7,8 @@ from pathlib import Path
 import networkx as nx
 
 from basestation.common.text import counted, listed, natural, shown
-from basestation.network.tree import MAX_NODES, Network, NodeRow, build_network
-from basestation.scenario.keys import NetworkKeys
+from basestation.network.tree import Network, NodeRow, build_network
+from basestation.scenario.keys import MAX_NODES, NetworkKeys
 from basestation.scenario.values import nearest
 from basestation.tables.cells import as_id, lookalikes
 from node_agent.errors import BadInput

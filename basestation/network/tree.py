@@ -8,8 +8,6 @@ from typing import NamedTuple
 from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 
-MAX_NODES = 1_000_000
-
 
 class NodeRow(NamedTuple):
     """`place` says where the row came from, for error messages."""

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from basestation.network.loader import load_network, planned_for
+from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.model import Model, build_model
 from basestation.readings.table import Kind, ReadingsTable, read_readings
 from basestation.scenario import jobs, planned
 from basestation.scenario.keys import ReadingsKeys, Scenario
+from basestation.scenario.network_file import planned_for
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import options_of

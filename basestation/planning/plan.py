@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from basestation.common.files import check_output
-from basestation.common.writing import write_node_table
+from basestation.network.node_table import write_node_table
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import input_files, load_inputs
 from basestation.planning.model import Model, Roles

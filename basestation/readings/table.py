@@ -13,13 +13,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from basestation.common.text import counted, listed, shown
-from basestation.network.node_table import NODE
 from basestation.network.tree import Network
-from basestation.readings.owners import known_rows
-from basestation.readings.partition import ByNode, cut_windows, deal
-from basestation.readings.rounds import Label, assign_rounds
+from basestation.readings.partition import ByNode, Label, assign_rounds, known_rows, shard
 from basestation.readings.unknown import UnknownRows, count_unknown
+from basestation.readings.windows import cut_windows
 from basestation.scenario.keys import ReadingsKeys
+from basestation.scenario.network_file import NODE
 from basestation.tables import cells, times
 from basestation.tables.cells import as_id, is_missing
 from basestation.tables.columns import Column
@@ -72,10 +71,10 @@ def read_readings(
 ) -> ReadingsTable:
     """With a `segment`, each reading is a window of that many values."""
     columns = _read_columns(path, keys)
-    owners: Iterable[str] = repeat("")
+    row_nodes: Iterable[str] = repeat("")
     others = None
     if "node" in columns:
-        columns, owners, others = known_rows(columns, network)
+        columns, row_nodes, others = known_rows(columns, network)
     labels: list[Label] = [1]
     rounds: Iterable[int | None] = repeat(1)
     if "round" in columns:
@@ -85,13 +84,13 @@ def read_readings(
     for role, parsed in (("value", values), ("round", rounds), ("group", groups)):
         if isinstance(parsed, list):
             _note_empty(columns[role], parsed)
-    by_node = _collect(owners, rounds, groups, values, keep_gaps=segment is not None)
+    by_node = _collect(row_nodes, rounds, groups, values, keep_gaps=segment is not None)
     if segment is not None:
         by_node = cut_windows(path, by_node, segment, groups is not None)
     if not by_node:
         raise BadInput(f"{path}: no row has a reading in {columns['value'].name}; check the column")
     if "node" not in columns:
-        by_node = deal(by_node[""], network.ids)
+        by_node = shard(by_node[""], network.ids)
     if cut_off := [node for node in network.unreachable if node in by_node]:
         log.warning(
             f"{path}: no path to the root, so their readings are missing: {listed(cut_off)}"
@@ -190,7 +189,7 @@ def _note_empty(column: Column, parsed: list[Any]) -> None:
 
 
 def _collect(
-    owners: Iterable[str],
+    row_nodes: Iterable[str],
     rounds: Iterable[int | None],
     groups: list[str | None] | None,
     values: list[Any],
@@ -198,7 +197,7 @@ def _collect(
 ) -> ByNode:
     by_node: ByNode = defaultdict(dict)
     for node, number, group, value in zip(
-        owners, rounds, groups or repeat(""), values, strict=False
+        row_nodes, rounds, groups or repeat(""), values, strict=False
     ):
         if number is None or group is None or (value is None and not keep_gaps):
             continue

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import repeat
 from typing import NamedTuple
 
-from basestation.readings.rounds import Label, assign_rounds
+from basestation.readings.partition import Label, assign_rounds
 from basestation.scenario.keys import ReadingsKeys
 from basestation.tables.cells import is_number
 from basestation.tables.columns import Column

@@ -15,7 +15,8 @@ from typing import Any
 
 import tomli_w
 
-from basestation.common.writing import write_csv, write_node_table, write_text
+from basestation.common.writing import write_csv, write_text
+from basestation.network.node_table import write_node_table
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.runlog.logfile import LogFile, Record, last_record, read_log
 from basestation.scenario import planned

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from basestation.network.tree import MAX_NODES
 from basestation.scenario import values as v
 from basestation.scenario.faults import Fault
 from node_agent.model.config import DEFAULT_MAX_MESSAGE, Timing
 from node_agent.model.rule import MAX_UNITS
 from node_agent.reducers import catalog
 
+MAX_NODES = 1_000_000
 SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
 REDUCERS = tuple(catalog.BUILT_INS)
 _DECIMAL = v.choice("point", "comma")
@@ -197,6 +197,9 @@ class Key(NamedTuple):
     about: str
     flags: tuple[str, ...]
     code: bool
+
+    def value_in(self, scenario: Scenario) -> Any:
+        return getattr(getattr(scenario, self.table) if self.table else scenario, self.name)
 
 
 TABLES = ("network", "job", "schedule", "readings", "run")

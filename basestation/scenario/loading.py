@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from basestation.network.loader import planned_for
 from basestation.scenario import planned
 from basestation.scenario.faults import parse_fault
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
+from basestation.scenario.network_file import planned_for
 from basestation.scenario.values import nearest
 from node_agent.errors import BadInput
 from node_agent.runtime import usercode
@@ -19,7 +19,7 @@ FORMAT = 1
 MAX_BYTES = 16 * 2**20
 
 _BY_FLAG = {flag: key for key in KEYS for flag in key.flags}
-_BY_PLACE = {(key.table, key.name): key for key in KEYS}
+_BY_TABLE_AND_NAME = {(key.table, key.name): key for key in KEYS}
 
 
 def load_scenario(path: Path | str | None = None, **flags: Any) -> Scenario:
@@ -100,9 +100,9 @@ def from_tables(tables: Mapping[str, Any], source: str, folder: Path) -> Scenari
     scenario = Scenario(faults=tuple(faults))
     for table, name, value in _entries(tables, source):
         place = f"{source}: [{table}] {name}" if table else f"{source}: {name}"
-        if (table, name) not in _BY_PLACE:
+        if (table, name) not in _BY_TABLE_AND_NAME:
             raise BadInput(f"{place} is an unknown key; {_suggest(table, name)}")
-        scenario = _set(scenario, _BY_PLACE[table, name], value, place, folder)
+        scenario = _set(scenario, _BY_TABLE_AND_NAME[table, name], value, place, folder)
     return scenario
 
 
@@ -110,7 +110,7 @@ def to_tables(scenario: Scenario) -> dict[str, Any]:
     """What `from_tables` turns into the same scenario."""
     tables: dict[str, Any] = {"format": FORMAT}
     for key in KEYS:
-        value = getattr(getattr(scenario, key.table) if key.table else scenario, key.name)
+        value = key.value_in(scenario)
         if value is None and key.name == "step_ms" and key.name in scenario.explicit:
             # Left out, it would give way to a node table's step.
             value = "auto"

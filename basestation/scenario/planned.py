@@ -94,7 +94,7 @@ def check_against(scenario: Scenario, planned: Planned) -> None:
 
 
 def _value(scenario: Scenario, key: Key) -> Any:
-    value = getattr(getattr(scenario, key.table) if key.table else scenario, key.name)
+    value = key.value_in(scenario)
     return _OWN + value.rpartition(":")[2] if key.code and usercode.is_reference(value) else value
 
 

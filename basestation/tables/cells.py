@@ -5,8 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
+from basestation.common.writing import FORMULA_STARTS
+
 MISSING = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-"})
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 
 TOTALS = frozenset(
     case(word) + colon

@@ -21,7 +21,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class Dialect(NamedTuple):
     """`skip` lines come before the rows. `header` is the file's own, if it has one."""
 
     separator: str
@@ -38,9 +38,9 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
-def with_header(lines: Sequence[str], known: Collection[str]) -> Layout:
+def with_header(lines: Sequence[str], known: Collection[str]) -> Dialect:
     """The header is the row that fits the rows below it and has the most `known` folded names."""
-    best: tuple[tuple[Any, ...], Layout] | None = None
+    best: tuple[tuple[Any, ...], Dialect] | None = None
     for separator in SEPARATORS:
         rows = _rows(lines, separator)
         for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
@@ -58,16 +58,16 @@ def with_header(lines: Sequence[str], known: Collection[str]) -> Layout:
                 score = (False, fits, 0, whole, plain, 0, 0)
             if best is None or score > best[0]:
                 names = tuple(cell.strip() for cell in _trimmed(cells))
-                best = score, Layout(separator, names, row.end, row.cells, below)
+                best = score, Dialect(separator, names, row.end, row.cells, below)
     if best is None:
         raise ValueError("it is empty; check the path")
-    layout = best[1]
-    if not best[0][0] and _lacks_header(lines, layout):
+    dialect = best[1]
+    if not best[0][0] and _lacks_header(lines, dialect):
         raise ValueError('it has no header; name its columns in order, as columns = ["a", "b"]')
-    return layout
+    return dialect
 
 
-def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Layout:
+def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Dialect:
     """For a file whose columns the user named. Its own header, if any, is passed over."""
 
     def score(separator: str) -> tuple[int, int]:
@@ -97,7 +97,7 @@ def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Layout:
         own = [folded(cell) for cell in _trimmed(header)]
         if own != wanted and sorted(own) == sorted(wanted):
             raise ValueError(f"its header, {listed(header)}, contradicts `columns`; drop that key")
-    return Layout(separator, names, rows[0].start, header, rows)
+    return Dialect(separator, names, rows[0].start, header, rows)
 
 
 def _rows(lines: Sequence[str], separator: str) -> list[Row]:
@@ -133,9 +133,9 @@ def is_comment(cells: list[str], width: int, spaced: bool = True) -> bool:
     return first.startswith("#") and (first[:2] in ("#", "# ") or not _fits(cells, width))
 
 
-def _lacks_header(lines: Sequence[str], layout: Layout) -> bool:
+def _lacks_header(lines: Sequence[str], dialect: Dialect) -> bool:
     """Under the wrong separator, a row of numbers looks like one long name."""
-    header = lines[layout.skip - 1]
+    header = lines[dialect.skip - 1]
     return any(
         row.cells and sum(map(is_number, row.cells)) * 2 > len(row.cells)
         for separator in SEPARATORS

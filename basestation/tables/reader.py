@@ -15,10 +15,9 @@ from pathlib import Path
 
 from basestation.common import files
 from basestation.common.text import counted, listed, shown
-from basestation.tables import dialect as layout
 from basestation.tables.cells import TOTALS, decimal_marks, folded, is_missing
 from basestation.tables.columns import Column
-from basestation.tables.dialect import is_comment
+from basestation.tables.dialect import Dialect, is_comment, split, with_columns, with_header
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
@@ -36,12 +35,12 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * files.MAX_LINE_BYTES))
 @dataclass(frozen=True)
 class Table:
     path: Path
-    layout: layout.Layout
+    dialect: Dialect
     decimal: str | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
-        return self.layout.names
+        return self.dialect.names
 
     def find(self, *aliases: str, exact: bool = False) -> int | None:
         """The column with the first of these names that any has. `exact` spelling breaks ties."""
@@ -71,7 +70,7 @@ class Table:
             cells = [column[:-1] for column in cells]
         if not lines:
             raise BadInput(f"{self.path}: no rows below the header; check the file")
-        marks = frozenset(decimal_marks(c for row in self.layout.sample for c in row.cells))
+        marks = frozenset(decimal_marks(c for row in self.dialect.sample for c in row.cells))
         return [
             Column(self.path, self.names[i], column, lines, self.decimal, marks)
             for i, column in zip(indices, cells, strict=True)
@@ -87,12 +86,12 @@ class Table:
 
     def _rows(self, lines: "array[int]", totals: list[int], sure: int) -> Iterator[list[str]]:
         """Rows of full width. Each one's line joins `lines`, and perhaps `totals`."""
-        separator, _, skip, header, _ = self.layout
+        separator, _, skip, header, _ = self.dialect
         width, line, spaced = len(self.names), skip + 1, separator == " "
         short = array("q")
         titles = {case(name) for name in self.names if name for case in _CASES}
         with files.opened(self.path) as file:
-            reader = layout.split(islice(file, skip, None), separator)
+            reader = split(islice(file, skip, None), separator)
             try:
                 for row in reader:
                     if spaced and "" in row:
@@ -133,7 +132,7 @@ class Table:
     def _indent(self) -> int | None:
         """Spaces before every row, if single spaces part the cells; None if they are aligned."""
         with files.opened(self.path) as file:
-            head = list(islice(file, self.layout.skip, self.layout.skip + _SAMPLE_LINES))
+            head = list(islice(file, self.dialect.skip, self.dialect.skip + _SAMPLE_LINES))
         lines = [line for line in head if line.strip() and not line.startswith("#")]
         full = [line for line in lines if len(line.split()) == len(self.names)]
         indents = {len(line) - len(line.lstrip()) for line in full or lines}
@@ -155,7 +154,7 @@ class Table:
                 f"{place}: {len(row)} cells, but the table has {width} columns "
                 f"({listed(self.names)}); put quotes round a cell that holds the separator"
             )
-        if sure < len(row) < width and self.layout.separator == " ":
+        if sure < len(row) < width and self.dialect.separator == " ":
             raise BadInput(
                 f"{place}: {len(row)} cells for {width} columns, and the spaces do not show which "
                 "is empty; write NaN in its place"
@@ -185,8 +184,8 @@ def open_table(
         raise BadInput(f"{path}: over the limit of {MAX_COLUMNS:,} columns; put records in rows")
     try:
         if not columns:
-            return Table(path, layout.with_header(lines, set(map(folded, known))), decimal)
-        found = layout.with_columns(lines, columns)
+            return Table(path, with_header(lines, set(map(folded, known))), decimal)
+        found = with_columns(lines, columns)
     except (ValueError, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from None
     if found.header and not found.header[0].startswith("#"):

@@ -12,7 +12,7 @@ from basestation.calibration import saving
 from basestation.calibration.calibrate import Calibration, to_parameters
 from basestation.calibration.samples import sample_round
 from basestation.common.files import check_output
-from basestation.common.writing import write_node_table
+from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.planning.inputs import input_files, load_inputs
 from basestation.planning.model import build_model

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from basestation.cli.calibrate import calibrate as _local
+from basestation.cli.calibrate import calibrate_command
 from basestation.scenario.loading import load_scenario
 
 _GUESSES = ("link_rate", "slowdown", "root_slowdown")
@@ -44,8 +44,8 @@ def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
     if hosts is None:
         if given["link_rate"] is None:
             raise click.UsageError("give --link-rate, as 250kbit/s, or measure it with --hosts")
-        assert _local.callback is not None
-        return _local.callback(**given)
+        assert calibrate_command.callback is not None
+        return calibrate_command.callback(**given)
     for name in _GUESSES:
         if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
             raise click.UsageError(f"--hosts measures it, so leave out --{name.replace('_', '-')}")
@@ -67,8 +67,8 @@ def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
         )
 
 
-calibrate = copy.copy(_local)
-calibrate.params = [copy.copy(each) for each in _local.params]
+calibrate = copy.copy(calibrate_command)
+calibrate.params = [copy.copy(each) for each in calibrate_command.params]
 for _each in calibrate.params:
     _each.required = _each.required and _each.name != "link_rate"
 calibrate.callback = _calibrate

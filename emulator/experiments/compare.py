@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from basestation.cli.tables import short_name
+from basestation.cli.formatting import short_name
 from basestation.planning.inputs import input_files
 from basestation.planning.schedulers.baselines import COVERAGES
 from basestation.scenario.keys import Scenario

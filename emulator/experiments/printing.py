@@ -10,7 +10,7 @@ from typing import Any
 from rich import progress
 from rich.console import Console
 
-from basestation.cli.tables import number, print_table
+from basestation.cli.formatting import number, print_table
 from basestation.rounds.printing import printable
 from emulator.experiments.points import Row
 

@@ -6,11 +6,11 @@ from typing import Annotated
 import msgspec
 
 from basestation.common.text import listed
-from basestation.network.tree import MAX_NODES
 from basestation.reports.wording import SECONDS, amount
 from basestation.runlog.folder import FORMAT
 from basestation.runlog.schema import Label, Line, Round, Span, too_new
 from basestation.scenario.faults import fault_text
+from basestation.scenario.keys import MAX_NODES
 
 # A basestation answers about twice a second.
 SILENCE_S = 5.0

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from basestation.common.writing import write_node_table
+from basestation.network.node_table import write_node_table
 from basestation.network.tree import NodeRow, build_network
 from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario

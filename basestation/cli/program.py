@@ -1,9 +1,10 @@
-"""The `rootward` command as a process: its locale, and output that nobody can take.
+"""The `rootward` command as a process: its locale, errors, exit status and lost output.
 
 A command stops as on Ctrl-C once its standard output fails, so `rootward watch | head` ends.
 The basestation goes on, since its rounds belong to the log.
 """
 
+import logging
 import signal
 import sys
 import threading
@@ -11,13 +12,15 @@ from typing import Any
 
 import click
 
-from basestation.cli.options import Program
+from node_agent.errors import RootwardError
 from node_agent.runtime import console
 
 _SERVICES = ("basestation",)
 
 
-class Process(Program):
+class Program(click.Group):
+    """Notices and errors go to standard error, a line each."""
+
     _output: console.Output | None = None
     _running: click.Context | None = None
     _is_service = False
@@ -31,6 +34,34 @@ class Process(Program):
         except SystemExit as ending:
             sys.stdout.flush()
             sys.exit(ending.code or int(self._cut_short()))
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        handler = logging.StreamHandler(_Stderr())
+        logging.getLogger("rootward").handlers = [handler]
+        logging.getLogger("rootward").setLevel(logging.INFO)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            kwargs["standalone_mode"] = False
+            sys.exit(super().main(*args, **kwargs))
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message())
+            sys.exit(2)
+        except click.ClickException as error:
+            message, status = error.format_message(), error.exit_code
+        except RootwardError as error:
+            message, status = str(error), error.exit_status
+        except OSError as error:
+            message, status = (
+                f"{error.filename or 'input or output failed'}: {error.strerror or error}",
+                1,
+            )
+        except click.Abort:
+            message, status = "interrupted", 1
+        click.echo(f"rootward: {message}", err=True)
+        sys.exit(status)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -54,3 +85,10 @@ class Process(Program):
         if ctx and not self._is_service:
             # Not an exception from the write: a user's reducer that prints would get the blame.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+
+class _Stderr:
+    """Looks the stream up at each write, since a live display replaces it while it runs."""
+
+    def write(self, text: str) -> None:
+        sys.stderr.write(text)
