@@ -1,4 +1,4 @@
-"""The asyncio driver of a Peer: its timer, its work and its link to the broker."""
+"""The asyncio driver of a Peer: its timer, its work and its session with the broker."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ from node_agent.model.names import token
 from node_agent.model.work import Prepare, Read, Work, WorkFailed
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
+from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.peer import Peer
 from node_agent.protocol.topics import Topics
@@ -27,7 +28,10 @@ def new_boot_id() -> int:
 
 
 class Agent:
-    """One boot of one node. Agents in a process share `clock` and `reducing`."""
+    """One boot of one node. Agents in a process share `clock` and `executor`.
+
+    The root's agent runs in the basestation, which gives it its `boot` id and takes its results.
+    """
 
     def __init__(
         self,
@@ -37,11 +41,12 @@ class Agent:
         clock: BasestationClock,
         executor: ReduceExecutor,
         boot: int | None = None,
+        on_result: Callable[[RootResult], None] = lambda result: None,
     ) -> None:
         self.peer = Peer(token(node), topics, boot or new_boot_id(), clock)
         self.publish: Callable[[str, bytes], None] = lambda topic, payload: None
         self._source, self._executor = Source(node, files), executor
-        self._timer = Timer(self.step)
+        self._on_result, self._timer = on_result, Timer(self.step)
         self._log: logging.Logger | None = None
         self._noted = ""
         self._working: tuple[Work, asyncio.Task[None]] | None = None
@@ -132,7 +137,8 @@ class Agent:
 
     def _done(self, work: Work, result: Any) -> None:
         answer = self._source.spooled() if isinstance(work, Prepare) else result
-        self.peer.done(answer, time.monotonic())
+        if root_result := self.peer.done(answer, time.monotonic()):
+            self._on_result(root_result)
 
     def _fail(self, error: WorkFailed) -> None:
         self._note(str(error))

@@ -1,6 +1,6 @@
 """The basestation's side of the protocol, free of I/O. See docs/protocol.md.
 
-The driver reports messages and the root's outcome, calls `advance` after each and at `wake_at`,
+The driver reports messages and the root's result, calls `advance` after each and at `wake_at`,
 and publishes `outbox`. A round goes through these states:
 
     IDLE --> ASSIGNING --> NEGOTIATING --> RUNNING --> IDLE
@@ -10,7 +10,7 @@ and publishes `outbox`. A round goes through these states:
 ASSIGNING    A tree of the usable nodes has been built. Those whose place in it is new have been
              told, and have yet to accept. In a steady network there are none.
 NEGOTIATING  Only with the distributed scheduler: the nodes settle their roles among themselves.
-RUNNING      An attempt has been announced, and the root's outcome is awaited.
+RUNNING      An attempt has been announced, and the root's result is awaited.
 SETTLING     The tree no longer holds, since a node restarted, was given up on or must sit out.
              Any of the three states leads here. Changes come in bursts, so the next tree is built
              a moment later.
@@ -19,25 +19,24 @@ A restarted node has lost the data of its whole subtree, so nothing of an attemp
 the next one begins again from each node's own readings. Hence these invariants:
 
 - An attempt starts only when every boot in the tree has accepted its place in that tree.
-- Only the outcome of the newest attempt is taken, once, and only if its counts agree.
+- Only the result of the newest attempt is taken, once, and only if its counts agree.
 - A node that sits out does so for the rest of the round, so no node can restart it for ever.
-- Every round gets a verdict by its deadline, which only the progress of data can move.
+- Every round ends by its deadline, which only the progress of data can move.
 
-Who is alive, and when to ask, is for liveness.py to say.
+Who is alive, and when to ask, is for liveness.py to say. roster.py keeps what each node has been
+told, and round.py what is known of the round.
 """
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from enum import Enum, auto
-from typing import NamedTuple
 
 from basestation.common.text import listed
-from basestation.network.tree import Network
-from basestation.planning.model import Model, Roles
+from basestation.planning.model import Model
 from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Member, Roster
+from basestation.protocol.round import Round, RoundRequest
 from node_agent.model.config import RunConfig
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
@@ -66,50 +65,6 @@ class State(Enum):
     RUNNING = auto()
 
 
-class RoundRequest(NamedTuple):
-    """A round to run. Without `roles` the nodes settle their own. `counts` are the readings that
-    each node holds, where that is known. A `sliding` timeout counts from the last progress."""
-
-    number: int
-    roles: Roles | None
-    counts: Mapping[str, int] | None
-    step_s: float
-    expected_s: float
-    timeout_s: float
-    sliding: bool = False
-
-
-class RoundResult(NamedTuple):
-    """A round either has an `outcome`, reached on the tree `network`, or an `error`.
-
-    In a round that an earlier basestation began, `read_s` is how long ago the sensors were read.
-    """
-
-    root_result: RootResult | None
-    error: str | None
-    network: Network
-    latency_s: float
-    attempts: int
-    left_out: dict[str, str]
-    hints: tuple[str, ...] = ()
-    read_s: float | None = None
-
-
-@dataclass
-class _Round:
-    """`joined` are the nodes that have been in one of its attempts."""
-
-    request: RoundRequest
-    began_at: float
-    deadline: float
-    sitting_out: dict[str, str] = field(default_factory=dict)
-    joined: set[str] = field(default_factory=set)
-    disconnected: set[str] = field(default_factory=set)
-    start: m.Start | None = None
-    read_at: float | None = None
-    reducer_error: str | None = None
-
-
 class Coordinator:
     """`boot` is also that of the root's agent, which runs in the same process."""
 
@@ -121,40 +76,42 @@ class Coordinator:
         self.state = State.IDLE
         self.outbox: list[tuple[str, bytes]] = []
         self.wake_at = 0.0
-        self.round_result: RoundResult | None = None
-        self.first_start: float | None = None
-        self.attempts = self.dropped = self.answers = 0
-        self.reports: dict[str, m.NodeTrace] = {}
+        self.dropped = self.answers = 0
+        self.traces: dict[str, m.NodeTrace] = {}
         self.strangers: set[str] = set()
         self._model, self._config, self._topics = model, config, topics
         self._boot, self._series, self._numbers = boot, series, Numbering(boot)
         self._decoder = wire.Decoder()
         # A broadcast takes time to reach everyone.
         self._lead_s = 0.01 + len(model.network) * 4e-4
-        self._round: _Round
+        self._round: Round
         self._tree = model.network
         self._unready: set[str] = set()
         self._late_at = self._settled_at = -math.inf
         self._root_has_twin = False
-        self._announced = self._collecting = 0
+        self._announced = self._traced_attempt = 0
 
-    def begin(self, request: RoundRequest, now: float) -> None:
-        self._round = _Round(request, now, now + request.timeout_s)
-        self.round_result, self.first_start, self.attempts = None, None, 0
+    @property
+    def current_round(self) -> Round | None:
+        return None if self.state is State.IDLE else self._round
+
+    def begin(self, request: RoundRequest, now: float) -> Round:
+        self._round = Round(request, now, now + request.timeout_s)
         self.detector.not_back(now)
-        self._call_absent(now)
-        self._place(now)
+        self._ask_absent(now)
+        self._assign_tree(now)
+        return self._round
 
-    def call(self, now: float, recipient: str | None = None) -> None:
+    def request_status(self, now: float, recipient: str | None = None) -> None:
         self._send(recipient, m.StatusRequest(self._clock(now), False))
 
-    def collect(self, attempt: int) -> None:
-        self.reports, self._collecting = {}, attempt
+    def request_traces(self, attempt: int) -> None:
+        self.traces, self._traced_attempt = {}, attempt
         self._send(None, m.TraceRequest(attempt))
 
     def connected(self, now: float) -> None:
         self.detector.forgive(now)
-        self.call(now)
+        self.request_status(now)
         self._suspect_loss(now)
 
     def receive(self, topic: str, payload: bytes, now: float) -> None:
@@ -182,28 +139,24 @@ class Coordinator:
                 if message.boot == member.health.boot:
                     self._note_will(member, now)
             case m.NodeTrace():
-                if (message.boot, message.attempt) == (member.health.boot, self._collecting):
-                    self.reports[member.id] = message
+                if (message.boot, message.attempt) == (member.health.boot, self._traced_attempt):
+                    self.traces[member.id] = message
             case _:
                 self.dropped += message is not None
 
     def root_finished(self, root_result: RootResult, now: float) -> None:
         if not self._is_running(root_result.attempt):
             return
-        expected, lacking = root_result.tally.readings, root_result.tally.lacking
-        if counts := self._round.request.counts:
-            expected = sum(
-                counts[n] for n in self._tree.ids if self.roster.tokens[n] not in lacking
-            )
-        if self._round.reducer_error and not root_result.readings:
+        current, lacking = self._round, root_result.tally.lacking
+        read = [node for node in self._tree.ids if self.roster.tokens[node] not in lacking]
+        miscount = current.miscount(root_result, read)
+        if current.reducer_error and not root_result.readings:
             # The reducer takes no node's readings, so the fault is its own.
-            self._end(now, error=self._round.reducer_error)
-        elif root_result.readings == root_result.tally.readings == expected:
-            self._end(now, root_result)
-        elif self.attempts < 3:
+            self._end(now, current.reducer_error)
+        elif miscount and current.attempts < 3:
             self._unsettle(now)
         else:
-            self._end(now, error=f"the root has {root_result.readings} readings of {expected}")
+            self._end(now, miscount or root_result)
 
     def advance(self, now: float) -> None:
         if now < self.wake_at:
@@ -213,12 +166,12 @@ class Coordinator:
         self._give_up(detector.not_back(now), now)
         if self.state is State.IDLE:
             self.wake_at = now + max(1.0, detector.interval)
-            self._call_absent(now)
+            self._ask_absent(now)
         elif now >= self._round.deadline:
             timeout = self._round.request.timeout_s
-            self._end(now, error=f"no result in {timeout:.3g} s: {self._why_late(now)}")
+            self._end(now, f"no result in {timeout:.3g} s: {self._why_late(now)}")
         elif self.state is State.SETTLING:
-            self._place(now)
+            self._assign_tree(now)
         elif now < (probe_at := max(self._late_at, detector.probe_at)):
             self._wake_by(probe_at)
         else:
@@ -241,17 +194,17 @@ class Coordinator:
         displaced = member.hear(status, now)
         if displaced and seemed_alive and member.usable and not health.crash_looping:
             # No will has come. If the other boot still runs, it must get the time to say so.
-            self.call(now, self.roster.tokens[member.id])
+            self.request_status(now, self.roster.tokens[member.id])
             self._settled_at = now + self.detector.answer_s
         if status.seen > member.since and not self._numbers.is_ours(status.seen):
             # It last obeyed another basestation, and ignores numbers below that one's.
             self._numbers.overtake(status.seen)
-            displaced, member.place = displaced or member.place is not None, None
+            displaced, member.position = displaced or member.position is not None, None
         if self.state is State.IDLE or member.id in self._round.sitting_out:
             return
         in_tree = member.id in self._tree.index
         if self.roster.root.refusal:
-            self._end(now, error=f"the root cannot take part: {self.roster.root.refusal}")
+            self._end(now, f"the root cannot take part: {self.roster.root.refusal}")
         elif self.state is State.RUNNING and not in_tree:
             pass
         elif displaced and in_tree and health.crash_looping:
@@ -260,7 +213,7 @@ class Coordinator:
             self._unsettle(now)
         elif self.state is State.RUNNING:
             if status.error == TOO_MANY_GROUPS and self._is_running(status.attempt):
-                self._end(now, error=status.error)
+                self._end(now, status.error)
             elif status.error and self._is_running(status.attempt):
                 self._note_error(f"node {member.id!r}: {status.error}", now)
         elif in_tree and self.state is not State.SETTLING:
@@ -285,7 +238,7 @@ class Coordinator:
     def _note_error(self, error: str, now: float) -> None:
         """The reducer may have failed far from the readings that it cannot take."""
         if self._round.reducer_error:
-            self._end(now, error=error)
+            self._end(now, error)
         else:
             self._round.reducer_error = error
             self._unsettle(now)
@@ -308,7 +261,7 @@ class Coordinator:
         self.state = State.SETTLING
         self._wake_by(now + self._lead_s)
 
-    def _place(self, now: float) -> None:
+    def _assign_tree(self, now: float) -> None:
         """Build the tree of the usable nodes, and tell those whose place in it is new."""
         if now < self._settled_at:
             self.state, self.wake_at = State.SETTLING, self._settled_at
@@ -319,7 +272,7 @@ class Coordinator:
                 current.sitting_out[node] = _RESTARTS
         self._tree = self._model.network.without({*roster.absent(), *current.sitting_out})
         roles, since = current.request.roles, self._numbers.next()
-        moved = roster.place(self._tree, self._model, roles, since, self._announced)
+        moved = roster.assign(self._tree, self._model, roles, since, self._announced)
         for member in moved:
             self._assign(member, now)
         members = (roster[node] for node in self._tree.ids)
@@ -342,18 +295,13 @@ class Coordinator:
 
     def _announce(self, now: float) -> None:
         current, request, at = self._round, self._round.request, now + self._lead_s
-        newcomers = [self.roster[node] for node in self._tree.ids if node not in current.joined]
-        spooled = {each.id: each.spooled_at(self._series, request.number) for each in newcomers}
-        if early := {node: when for node, when in spooled.items() if when is not None}:
-            # An earlier basestation began this round. Its readings and new ones must not be mixed.
-            if not self.attempts:
-                current.read_at = min(early.values())
-            elif current.read_at is None:
-                current.sitting_out |= dict.fromkeys(early, _OLD_READINGS)
-                return self._unsettle(now)
-        current.joined.update(spooled)
+        members = (self.roster[node] for node in self._tree.ids)
+        spooled_at = {each.id: each.spooled_at(self._series, request.number) for each in members}
+        if refused := current.admit(spooled_at):
+            current.sitting_out |= dict.fromkeys(refused, _OLD_READINGS)
+            return self._unsettle(now)
         self._announced = self._numbers.next()
-        current.start = m.Start(
+        start = m.Start(
             self._clock(now),
             self._announced,
             self._series,
@@ -364,22 +312,21 @@ class Coordinator:
             resumed=current.read_at is not None,
             check=current.reducer_error is not None,
         )
-        self._send(None, current.start)
-        self.attempts += 1
-        self.first_start = self.first_start or at
+        current.announced(start)
+        self._send(None, start)
         # Probes would disturb the measurement, so none goes out before the round is late.
         self._enter(State.RUNNING, at + request.expected_s, [])
 
-    def _enter(self, state: State, due_at: float, called: list[str]) -> None:
+    def _enter(self, state: State, due_at: float, asked: list[str]) -> None:
         self.detector.hurry()
-        if called:
-            self.detector.called(called, due_at)
+        if asked:
+            self.detector.asked(asked, due_at)
         self.state, self._late_at = state, due_at + self.detector.answer_s
         self.wake_at = min(self._late_at, self._round.deadline)
 
     def _probe(self, now: float) -> None:
         """Ask the nodes that the round waits for how they are. That also makes up for losses."""
-        start, called = self._round.start, list(self._tree.ids)
+        start, asked = self._round.start, list(self._tree.ids)
         stalled = False
         if self.state is State.RUNNING and start:
             stalled = self._judge_stalls(start.attempt, now)
@@ -387,10 +334,10 @@ class Coordinator:
         elif self.state is State.NEGOTIATING:
             self._send(None, m.StatusRequest(self._clock(now), True))
         else:
-            called = sorted({self.roster.root.id, *self._unready})
-            for node in called:
+            asked = sorted({self.roster.root.id, *self._unready})
+            for node in asked:
                 self._remind(self.roster[node], now)
-        self._give_up(self.detector.probe(called, now), now)
+        self._give_up(self.detector.probe(asked, now), now)
         if stalled:
             self.detector.hurry()
 
@@ -406,7 +353,7 @@ class Coordinator:
         return bool(stalls)
 
     def _remind(self, member: Member, now: float) -> None:
-        self.call(now, self.roster.tokens[member.id])
+        self.request_status(now, self.roster.tokens[member.id])
         allowed_s = max(_PREPARE_S, 6 * self._config.patience)
         preparing = member.status and member.status.seen == member.since and not member.accepted
         if preparing and member.heard_at - member.assigned_at > allowed_s:
@@ -423,30 +370,22 @@ class Coordinator:
         behind = listed(self.roster.laggards(self._tree, self._announced))
         return f"still waiting for {behind or 'the nodes'}; if that is normal, raise [run] timeout"
 
-    def _end(
-        self, now: float, root_result: RootResult | None = None, error: str | None = None
-    ) -> None:
-        members, current = self.roster.members, self._round
-        left_out = dict(current.sitting_out)
+    def _end(self, now: float, ending: RootResult | str) -> None:
+        members, left_out = self.roster.members, {}
         for member in members.values():
             if reason := _TWINS if member.health.has_twin else member.refusal:
                 left_out[member.id] = reason
-        if root_result:
-            left_out |= {
-                members[n].id: why for n, why in root_result.tally.lacking.items() if n in members
-            }
+        if isinstance(ending, RootResult):
+            lacking = ending.tally.lacking.items()
+            left_out |= {members[name].id: why for name, why in lacking if name in members}
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
         hints: tuple[str, ...] = ()
         if self._root_has_twin:
             hints = (f"an agent uses the root's id, {self.roster.root.id!r}, and is ignored",)
             self._root_has_twin = False
-            self.call(now, self.roster.tokens[self.roster.root.id])
-        latency = max(0.0, now - (self.first_start or current.began_at))
-        read_s = None if current.read_at is None else now - current.read_at
-        self.round_result = RoundResult(
-            root_result, error, self._tree, latency, self.attempts, left_out, hints, read_s
-        )
+            self.request_status(now, self.roster.tokens[self.roster.root.id])
+        self._round.end(now, ending, self._tree, left_out, hints)
         self.state = State.IDLE
 
     def _is_running(self, attempt: int) -> bool:
@@ -454,18 +393,18 @@ class Coordinator:
 
     # What the basestation says.
 
-    def _call_absent(self, now: float) -> None:
+    def _ask_absent(self, now: float) -> None:
         # While answers are coming in, the rest may be queued behind them.
         if now - self.detector.last_word_at < self.detector.answer_s:
             return
         for name, member in self.roster.members.items():
             if not member.health.present or member.health.has_twin:
-                self.call(now, name)
+                self.request_status(now, name)
 
     def _assign(self, member: Member, now: float) -> None:
-        assert member.place is not None
+        assert member.position is not None
         member.assigned_at = now
-        assignment = m.Assignment(self._clock(now), member.since, member.place, self._config)
+        assignment = m.Assignment(self._clock(now), member.since, member.position, self._config)
         self._send(self.roster.tokens[member.id], assignment)
 
     def _wake_by(self, instant: float) -> None:

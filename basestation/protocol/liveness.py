@@ -99,7 +99,7 @@ class FailureDetector:
         self.interval = max(min(0.25, patience / 5), len(ids) * 1e-3)
         self.answer_s = self.interval
         self._patience, self._delay_s, self._pause_s = patience, 0.0, 0.0
-        self._called_at = self._answered_at = self._moving_until = -math.inf
+        self._asked_at = self._answered_at = self._moving_until = -math.inf
         self.last_word_at = self._moved_at = -math.inf
         self._gone: set[str] = set()
 
@@ -111,16 +111,16 @@ class FailureDetector:
         if not any(each.unanswered and each.present for each in self.nodes.values()):
             # Where answers come quickly, a probe costs little, and may find a loss.
             moving_until = min(moving_until, self._moved_at + 2 * self.answer_s)
-        return max(self._called_at + pause, draining_until, moving_until)
+        return max(self._asked_at + pause, draining_until, moving_until)
 
     def broker_is_silent(self, now: float) -> bool:
         return self.root.unanswered and now - self._answered_at > self.interval
 
-    def called(self, nodes: Iterable[str], now: float) -> None:
+    def asked(self, nodes: Iterable[str], now: float) -> None:
         """These nodes have been sent something that they will answer."""
         for node in nodes:
             self.nodes[node].unanswered = True
-        self._called_at = now
+        self._asked_at = now
 
     def answered(self, node: str, delay_s: float | None, now: float) -> None:
         health = self.nodes[node]
@@ -162,7 +162,7 @@ class FailureDetector:
         root, lost = self.root, []
         for node in nodes:
             health = self.nodes[node]
-            if self._moved_at > self._called_at:
+            if self._moved_at > self._asked_at:
                 health.silent_s = 0.0
             elif health.unanswered and not root.unanswered:
                 health.silent_s += self._pause_s
@@ -170,7 +170,7 @@ class FailureDetector:
                 health.present = False
                 lost.append(node)
             health.unanswered = health.unanswered or health is not root
-        root.unanswered, self._called_at = True, now
+        root.unanswered, self._asked_at = True, now
         longer = min(2 * self._pause_s, 1.0, self._patience / 5)
         self.hurry()
         self._pause_s = max(self._pause_s, longer)

@@ -19,7 +19,7 @@ class Member:
     status: Status | None = None
     heard_at: float = 0.0
     assigned_at: float = 0.0
-    place: TreePosition | None = None
+    position: TreePosition | None = None
     since: int = 0
     accepted: bool = False
     role: int | None = None
@@ -40,9 +40,9 @@ class Member:
         """Take a Status, which may be late or repeated. True if it is from another boot."""
         rebooted = self.status is None or self.status.boot != status.boot
         if rebooted:
-            self.place, self.since, self.accepted, self.refusal = None, 0, False, None
+            self.position, self.since, self.accepted, self.refusal = None, 0, False, None
         self.status, self.heard_at = status, now
-        if self.place and status.since == self.since:
+        if self.position and status.since == self.since:
             self.accepted, self.refusal = True, status.refusal
             self.role = self.role if status.role is None else status.role
         return rebooted
@@ -67,7 +67,7 @@ class Roster:
     def absent(self) -> list[str]:
         return [member.id for member in self.members.values() if not member.usable]
 
-    def place(
+    def assign(
         self, tree: Network, model: Model, roles: Roles | None, since: int, announced: int
     ) -> list[Member]:
         """Give each node of `tree`, a part of the model's, its place. Returns who must be told.
@@ -76,7 +76,7 @@ class Roster:
         """
         members, names = [self[node] for node in tree.ids], [self.tokens[node] for node in tree.ids]
         boots = [member.status.boot if member.status else 0 for member in members]
-        places = [
+        positions = [
             TreePosition(
                 boots[i],
                 names[tree.parent[i]] if i else None,
@@ -86,19 +86,24 @@ class Roster:
             )
             for i, row in enumerate(model.network.index[node] for node in tree.ids)
         ]
-        everyone = list(zip(members, places, strict=True))
+        everyone = list(zip(members, positions, strict=True))
         # One that never got its place may since have joined a later attempt under the one before,
         # and would now refuse it as old.
         moved = [
             (each, to)
             for each, to in everyone
-            if to != each.place or (not each.accepted and each.since < announced)
+            if to != each.position or (not each.accepted and each.since < announced)
         ]
         # Nodes that settle their own roles do so all together, under one number.
         if roles is None and (moved or len({member.since for member in members}) > 1):
             moved = everyone
-        for member, place in moved:
-            member.place, member.since, member.accepted, member.role = place, since, False, None
+        for member, position in moved:
+            member.position, member.since, member.accepted, member.role = (
+                position,
+                since,
+                False,
+                None,
+            )
         return [member for member, _ in moved]
 
     def stalls(self, tree: Network, attempt: int) -> Iterator[tuple[str, int]]:

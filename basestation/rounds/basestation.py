@@ -10,7 +10,8 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from basestation.planning.prepared import PreparedRun
-from basestation.protocol.coordinator import Coordinator, RoundRequest, RoundResult
+from basestation.protocol.coordinator import Coordinator
+from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.auto_step import Costs
 from basestation.runlog.folder import RunFolder, shard_path
 from node_agent.agent import Agent, new_boot_id
@@ -18,6 +19,7 @@ from node_agent.errors import RootwardError
 from node_agent.model.names import token
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
+from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import SameClock
 from node_agent.protocol.messages import NodeTrace
 from node_agent.protocol.topics import BASE, Topics
@@ -33,14 +35,6 @@ def local_files(prepared: PreparedRun, node: str, shards: Path, run_folder: Path
     return LocalFiles(readings, prepared.scenario.readings.sensor, spool)
 
 
-class _Root(Agent):
-    after_step: Callable[[], None]
-
-    def step(self) -> None:
-        super().step()
-        self.after_step()
-
-
 class Basestation:
     def __init__(
         self, prepared: PreparedRun, folder: RunFolder, broker: Broker, topics: Topics, shards: Path
@@ -51,13 +45,13 @@ class Basestation:
         root = prepared.model.network.ids[0]
         self._executor = ReduceExecutor(prepared.own_reducer)
         files = local_files(prepared, root, shards, folder.path)
-        self.root = _Root(root, topics, files, SameClock(), self._executor, boot)
+        self.root = Agent(root, topics, files, SameClock(), self._executor, boot, self._finished)
         self._inbound = topics.to(BASE, "")
         filters = [*topics.filters(token(root)), topics.to(BASE, "+"), topics.watch]
         self.session = MqttSession(
             broker, topics.client_id(BASE), filters, self._receive, self._connected
         )
-        self.root.publish, self.root.after_step = self.session.publish, self._step
+        self.root.publish = self.session.publish
         self._timer = Timer(self._step)
         self._waiter: tuple[Callable[[], object], asyncio.Event] | None = None
         self._url, self._patience = broker.url, prepared.config.patience
@@ -100,44 +94,43 @@ class Basestation:
     async def measure_costs(self) -> Costs:
         roster = self.coordinator.roster
         present = len(roster.members) - len(roster.absent())
-        all_s = statistics.median([await self._time_call(None, present) for _ in range(3)])
-        there_and_back = [await self._time_call(self.root.peer.token, 1) for _ in range(5)]
+        all_s = statistics.median([await self._time_answers(None, present) for _ in range(3)])
+        there_and_back = [await self._time_answers(self.root.peer.token, 1) for _ in range(5)]
         return Costs(statistics.median(there_and_back) / 2, all_s / present)
 
     async def run_round(
         self, request: RoundRequest, on_start: Callable[[float], None]
     ) -> RoundResult:
-        coordinator = self.coordinator
-        coordinator.begin(request, time.monotonic())
+        current = self.coordinator.begin(request, time.monotonic())
         self._step()
-        await self._until(lambda: coordinator.first_start or coordinator.round_result)
-        if coordinator.first_start:
-            on_start(coordinator.first_start)
-        await self._until(lambda: coordinator.round_result)
-        assert coordinator.round_result is not None
-        return coordinator.round_result
+        await self._until(lambda: current.first_start or current.result)
+        if current.first_start:
+            on_start(current.first_start)
+        await self._until(lambda: current.result)
+        assert current.result is not None
+        return current.result
 
     async def collect(self, round_result: RoundResult) -> dict[str, NodeTrace]:
         """The agents' traces. They are asked for once, and some may never come."""
         coordinator = self.coordinator
         if round_result.root_result is None:
             return {}
-        coordinator.collect(round_result.root_result.attempt)
+        coordinator.request_traces(round_result.root_result.attempt)
         self._step()
         alive = sum(not coordinator.detector.nodes[node].gone for node in round_result.network.ids)
         came = -1
-        while came < (came := len(coordinator.reports)):
-            await self._until(lambda: len(coordinator.reports) >= alive, self._answers_s)
-        return {n: r for n, r in coordinator.reports.items() if n in round_result.network.index}
+        while came < (came := len(coordinator.traces)):
+            await self._until(lambda: len(coordinator.traces) >= alive, self._answers_s)
+        return {n: r for n, r in coordinator.traces.items() if n in round_result.network.index}
 
     @property
     def _answers_s(self) -> float:
         return 4 * self.coordinator.detector.answer_s
 
-    async def _time_call(self, recipient: str | None, answers: int) -> float:
+    async def _time_answers(self, recipient: str | None, answers: int) -> float:
         coordinator, began = self.coordinator, time.monotonic()
         wanted = coordinator.answers + answers
-        coordinator.call(began, recipient)
+        coordinator.request_status(began, recipient)
         self._step()
         await self._until(lambda: coordinator.answers >= wanted, self._answers_s)
         return time.monotonic() - began
@@ -164,11 +157,13 @@ class Basestation:
         else:
             self.root.receive(topic, payload)
 
+    def _finished(self, root_result: RootResult) -> None:
+        self.coordinator.root_finished(root_result, time.monotonic())
+        self._step()
+
     def _step(self) -> None:
-        coordinator, attempt, now = self.coordinator, self.root.peer.attempt, time.monotonic()
-        if attempt and attempt.root_result:
-            coordinator.root_finished(attempt.root_result, now)
-        coordinator.advance(now)
+        coordinator = self.coordinator
+        coordinator.advance(time.monotonic())
         outbox, coordinator.outbox = coordinator.outbox, []
         for topic, payload in outbox:
             self.session.publish(topic, payload)

@@ -1,4 +1,4 @@
-"""Runs round after round on a Station, and logs and publishes each."""
+"""Runs round after round on a Basestation, and logs and publishes each."""
 
 import asyncio
 import logging
@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.simulator import simulate_round
-from basestation.protocol.coordinator import RoundResult
+from basestation.protocol.round import RoundResult
 from basestation.rounds.auto_step import choose_step_ms
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.predictor import Predictor

@@ -10,7 +10,7 @@ from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun, with_units
 from basestation.planning.replanning import Replanner
 from basestation.planning.simulator import Simulated, simulate_round
-from basestation.protocol.coordinator import RoundRequest, RoundResult
+from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.speeds import Speeds
 from node_agent.protocol.messages import NodeTrace
 

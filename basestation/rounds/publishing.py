@@ -6,7 +6,6 @@ import json
 import time
 from collections import deque
 
-from basestation.protocol.coordinator import State
 from basestation.rounds.basestation import Basestation
 from basestation.runlog.folder import FORMAT
 from basestation.runlog.logfile import Record
@@ -54,7 +53,8 @@ class Publisher:
     def _status(self) -> bytes:
         coordinator = self._basestation.coordinator
         members = coordinator.roster.members.values()
-        started = coordinator.state is not State.IDLE and coordinator.first_start
+        current = coordinator.current_round
+        started = current and current.first_start
         down = [each.id for each in members if each.health.gone or not each.usable]
         recent = list(self._recent)
         status = {
@@ -63,7 +63,7 @@ class Publisher:
             "up": len(members) - len(down),
             **self.current,
             "elapsed_s": max(0.0, time.monotonic() - started) if started else None,
-            "attempts": coordinator.attempts,
+            "attempts": current.attempts if current else 0,
         }
         # The two lists give way to the broker's limit.
         while True:

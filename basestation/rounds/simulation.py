@@ -5,7 +5,7 @@ from pathlib import Path
 
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
-from basestation.protocol.coordinator import RoundResult
+from basestation.protocol.round import RoundResult
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace

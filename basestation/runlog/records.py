@@ -7,7 +7,7 @@ from typing import Any
 from basestation.common.text import counted, listed
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
-from basestation.protocol.coordinator import RoundResult
+from basestation.protocol.round import RoundResult
 from basestation.runlog.folder import FORMAT
 from basestation.runlog.logfile import Record
 from node_agent.model import rule

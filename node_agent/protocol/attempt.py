@@ -50,37 +50,37 @@ class Attempt:
         send: Send,
     ) -> None:
         self.number = start.attempt
-        self.place, self._config = place, config = assignment.place, assignment.config
-        self.params = place.params
+        self.position, self._config = position, config = assignment.position, assignment.config
+        self.params = position.params
         self.work: Work | None = Read(config, self.params, start.series, start.round, start.resumed)
         self.wake_at: float | None = None
-        self.root_result: RootResult | None = None
         self.error: str | None = None
         self._me, self._role, self._send, self._start = me, role, send, start
         self._origin, self._tick_s = origin, start.step_s / TICKS
         self._children = {
             child: (rank, Receiver(self.number, partial(send, child)))
-            for rank, child in enumerate(place.children)
+            for rank, child in enumerate(position.children)
         }
         self._sender = Sender(
             self.number,
-            place.boot,
+            position.boot,
             window,
             wire.max_body(config.max_message),
-            partial(send, place.parent or ""),
+            partial(send, position.parent or ""),
             lambda: self._report_progress(2 * window.segment_s),
         )
         self._progress_at = origin + max(config.progress_s, start.due_s - config.progress_s)
         self._node: Node | None = None
         self._waiting: list[tuple[int, Packet, int, bool]] = []
         self._units = self._readings = 0
+        self._ended = False
 
     @property
     def sent(self) -> int:
         return self._sender.sent
 
     def receive(self, child: str, message: Data | Poll, now: float) -> None:
-        if self.place.children.get(child) != message.boot:
+        if self.position.children.get(child) != message.boot:
             return
         rank, receiver = self._children[child]
         awaited = receiver.awaited
@@ -112,7 +112,8 @@ class Attempt:
         children = self._children.items()
         return {child: each.awaited for child, (rank, each) in children if rank in unfinished}
 
-    def done(self, result: Any, now: float) -> None:
+    def done(self, result: Any, now: float) -> RootResult | None:
+        """`work` has given this result. The root's last work gives that of the attempt."""
         work, self.work = self.work, None
         if isinstance(work, Read):
             if self._start.check and result:
@@ -129,9 +130,9 @@ class Attempt:
             self._node.folded(result, self._ticks(now))
         else:
             tally = self._node.tally()
-            self.root_result = RootResult(
-                self.number, result, self._readings, tally, self._node.clock
-            )
+            self._ended = True
+            return RootResult(self.number, result, self._readings, tally, self._node.clock)
+        return None
 
     def failed(self, reason: str, now: float) -> None:
         """A node without usable readings of its own still carries its children's packets."""
@@ -143,7 +144,7 @@ class Attempt:
 
     def advance(self, now: float) -> None:
         node, self.wake_at = self._node, None
-        if node is None or self.work or self.error or self.root_result:
+        if node is None or self.work or self.error or self._ended:
             return
         node.params = self.params
         node.advance(self._ticks(now))
@@ -157,15 +158,15 @@ class Attempt:
                 self._sender.add(packets, now)
             except wire.TooLarge as error:
                 self._fail(str(error))
-        elif node.finished and self.place.parent is None:
+        elif node.finished and self.position.parent is None:
             self._readings, state = node.aggregate()
             self.work = Finish(self._config.reducer, state)
 
-    def report(self, dropped: int) -> NodeTrace:
+    def trace(self, dropped: int) -> NodeTrace:
         node = self._node
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
         compute = None if self._config.timing == "real" else self.params.compute
-        boot = self.place.boot
+        boot = self.position.boot
         return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, compute)
 
     def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:

@@ -78,7 +78,7 @@ class Assignment(NamedTuple):
 
     clock: Clock
     since: int
-    place: TreePosition
+    position: TreePosition
     config: RunConfig
 
 

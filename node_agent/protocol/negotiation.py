@@ -9,8 +9,8 @@ class Negotiation:
     """`role` is None until it is settled, and settled from the start if the assignment gave one."""
 
     def __init__(self, assignment: Assignment, send: Send) -> None:
-        self.role = assignment.place.role
-        self._since, self._place, self._send = assignment.since, assignment.place, send
+        self.role = assignment.position.role
+        self._since, self._position, self._send = assignment.since, assignment.position, send
         self._below: dict[str, list[float]] = {}
         self._above: list[float] | None = None
         self._summary: list[float] | None = None
@@ -25,23 +25,23 @@ class Negotiation:
     def receive(self, sender: str, advice: ScheduleMessage) -> None:
         if advice.since != self._since:
             return
-        if sender == self._place.parent and len(advice.values) == local.ADVICE_SIZE:
+        if sender == self._position.parent and len(advice.values) == local.ADVICE_SIZE:
             self._above = advice.values
-        elif sender in self._place.children and len(advice.values) == local.SUMMARY_SIZE:
+        elif sender in self._position.children and len(advice.values) == local.SUMMARY_SIZE:
             self._below[sender] = advice.values
         self._go_on()
 
     def _go_on(self) -> None:
-        place = self._place
-        if self.role is not None or len(self._below) < len(place.children):
+        position = self._position
+        if self.role is not None or len(self._below) < len(position.children):
             return
-        below = [self._below[child] for child in place.children]
-        if place.parent is not None and self._summary is None:
-            self._summary = local.summarize(place.params, below)
-            self._say(place.parent, self._summary)
-        if place.parent is None or self._above is not None:
-            self.role, advice = local.choose(place.params, self._above, below)
-            for child, values in zip(place.children, advice, strict=True):
+        below = [self._below[child] for child in position.children]
+        if position.parent is not None and self._summary is None:
+            self._summary = local.summarize(position.params, below)
+            self._say(position.parent, self._summary)
+        if position.parent is None or self._above is not None:
+            self.role, advice = local.choose(position.params, self._above, below)
+            for child, values in zip(position.children, advice, strict=True):
                 self._say(child, values)
 
     def _say(self, neighbour: str, values: list[float]) -> None:

@@ -1,7 +1,23 @@
 """A node's side of the protocol, free of I/O. See docs/protocol.md.
 
 The driver reports messages, connections and finished work. After each it calls `advance`, then
-publishes `outbox`, sees to `work` and sets a timer for `wake_at`. Invariants:
+publishes `outbox`, sees to `work` and sets a timer for `wake_at`. One boot of a node goes through
+these states:
+
+    unassigned --> preparing --> negotiating --> ready --> in an attempt --> in a newer attempt
+                       |
+                       +--> refusing
+
+preparing      It has an Assignment, and checks that it has the reducer and the readings for it.
+refusing       It has not. It says why in each Status, and joins no attempt.
+negotiating    Only if the assignment gave it no role: it settles one with its neighbours.
+ready          It waits for a Start.
+in an attempt  An `Attempt` does the work. It is kept after the node has sent its last packet,
+               because the parent may have lost some, and the basestation may ask for the trace.
+
+A newer Assignment leads from any state back to preparing. A node never decides by itself that a
+neighbour is dead or that an attempt is over, since only the basestation sees the whole tree. It
+just answers, and forgets whatever a larger number has replaced. Hence these invariants:
 
 - A boot joins an attempt only under an assignment made for that boot, by that basestation.
 - It joins each attempt at most once, and a newer attempt or assignment clears the older.
@@ -15,7 +31,7 @@ from node_agent.model.config import DEFAULT_MAX_MESSAGE
 from node_agent.model.work import Prepare, Work
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
-from node_agent.protocol.attempt import Attempt
+from node_agent.protocol.attempt import Attempt, RootResult
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.negotiation import Negotiation
 from node_agent.protocol.topics import BASE, Topics, sender_of
@@ -78,13 +94,16 @@ class Peer:
             case m.Data() | m.Poll() if attempt and message.attempt == attempt.number:
                 attempt.receive(sender, message, now)
             case m.Data():
-                children = self._assignment.place.children if self._assignment else {}
+                children = self._assignment.position.children if self._assignment else {}
                 if message.attempt > self._seen and children.get(sender) == message.boot:
                     self._early.setdefault(sender, deque(maxlen=_MAX_EARLY)).append(message)
             case m.Poll() | None:
                 pass
             case m.Ack():
-                if attempt and (message.attempt, sender) == (attempt.number, attempt.place.parent):
+                if attempt and (message.attempt, sender) == (
+                    attempt.number,
+                    attempt.position.parent,
+                ):
                     attempt.acknowledge(message, now)
             case m.ScheduleMessage():
                 if self._negotiation and self._negotiation.role is None:
@@ -94,22 +113,22 @@ class Peer:
             case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
                 self._clock.observe(message.clock, now)
                 self._echo, self._echo_at = message.clock, now
-                self._obey(message, now)
+                self._handle_request(message, now)
             case m.TraceRequest() if sender == BASE:
                 if attempt and message.attempt == attempt.number:
-                    self._send(BASE, attempt.report(self.dropped))
+                    self._send(BASE, attempt.trace(self.dropped))
                     self.dropped = 0
             case _:
                 self.dropped += 1
 
-    def done(self, result: Any, now: float) -> None:
-        """`work` has given this result."""
+    def done(self, result: Any, now: float) -> RootResult | None:
+        """`work` has given this result. The root's last work gives that of the attempt."""
         if self.attempt:
-            self.attempt.done(result, now)
-        else:
-            self._preparing = None
-            self._spooled = result and (result[0], result[1], now - result[2])
-            self._send_status(now)
+            return self.attempt.done(result, now)
+        self._preparing = None
+        self._spooled = result and (result[0], result[1], now - result[2])
+        self._send_status(now)
+        return None
 
     def failed(self, reason: str, now: float) -> None:
         """`work` could not be done."""
@@ -121,7 +140,7 @@ class Peer:
 
     def advance(self, now: float) -> None:
         if attempt := self.attempt:
-            params, (compute, send) = attempt.place.params, self.slowdown
+            params, (compute, send) = attempt.position.params, self.slowdown
             if self.slowdown != (1, 1):
                 params = params._replace(
                     compute=round(params.compute * compute), send=max(1, round(params.send * send))
@@ -132,7 +151,9 @@ class Peer:
                 self._error_told = True
                 self._send_status(now)
 
-    def _obey(self, message: m.Assignment | m.StatusRequest | m.Start, now: float) -> None:
+    def _handle_request(
+        self, message: m.Assignment | m.StatusRequest | m.Start, now: float
+    ) -> None:
         if isinstance(message, m.Start):
             self._join(message, now)
             if not message.probe:
@@ -142,7 +163,7 @@ class Peer:
         elif isinstance(message, m.StatusRequest):
             if message.negotiate and self._negotiation:
                 self._negotiation.call()
-        elif message.place.boot == self.boot and message.since > self._seen:
+        elif message.position.boot == self.boot and message.since > self._seen:
             self._assignment, self._seen = message, message.since
             self._negotiation = Negotiation(message, self._send)
             self._preparing, self._refusal, self.attempt = Prepare(message.config), None, None

@@ -177,7 +177,9 @@ def _sound_params(params: NodeParams) -> bool:
 _SOUND: dict[type, Callable[[Any], bool]] = {
     Chunk: _sound_chunk,
     NodeParams: _sound_params,
-    TreePosition: lambda place: place.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT),
+    TreePosition: lambda position: (
+        position.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT)
+    ),
     Status: lambda status: (status.role or 0) <= rule.ROOT and status.seen < 1 << 62,
     RunConfig: lambda config: config.patience > 0 and config.max_message >= 4 * _ENVELOPE,
     Action: lambda action: action.kind <= rule.TRANSMIT and action.start <= action.end,

@@ -1,4 +1,4 @@
-"""Where a node's own readings come from: a seed, its share of a table, or a live sensor."""
+"""Where a node's own readings come from: a seed, its shard of a table, or a live sensor."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -92,9 +92,8 @@ def count(world, kind):
 def test_local_roles_take_two_messages_a_link_and_match_the_simulator(nodes):
     world = World(3, faults=False, nodes=nodes, scheduler="local")
     world.run()
-    assert world.roles == dict(
-        zip(world.prepared.model.network.ids, world.prepared.roles, strict=True)
-    )
+    roster, prepared = world.alive[world.root].coordinator.roster, world.prepared
+    assert tuple(roster[node].role for node in prepared.model.network.ids) == prepared.roles
     assert count(world, ScheduleMessage) == 2 * (nodes - 1)
 
 

@@ -1,5 +1,6 @@
 """Default settings on links with a rate and a queue, in virtual time."""
 
+import math
 from collections import Counter
 
 import pytest
@@ -15,7 +16,13 @@ from tests.basestation.protocol.world import World
 
 
 def slow_world(kbit, units, queue_bytes=1e9, rounds=2, **keys):
-    keys = {"nodes": 15, "shape": "balanced", "scheduler": "root-only", "timing": "real"} | keys
+    keys = {
+        "nodes": 15,
+        "shape": "balanced",
+        "scheduler": "root-only",
+        "timing": "real",
+        "step_ms": 1,
+    } | keys
     scenario = load_scenario(**keys, units=units)
     model = load_inputs(scenario).model
     readings = {
@@ -99,7 +106,7 @@ def test_what_a_full_queue_drops_is_sent_again():
 @pytest.mark.parametrize("will", [True, False])
 def test_a_node_that_dies_on_a_slow_link_is_found(node, will):
     def die():
-        world.alive[node].connected = will
+        world.alive[node].cut_until = 0 if will else math.inf
         world.fault("die", node)
 
     world = slow_world(20, 1000)

@@ -1,19 +1,20 @@
-"""The real Coordinator and Peers in virtual time, under a random schedule of faults.
+"""The real basestation and agents in virtual time, under a random schedule of faults.
 
-Only the broker, the clocks and the reducer are stand-ins. The reducer collects every reading,
+All from the round loop down to the MQTT session is the product's own code. The stand-ins are the
+connections and brokers, the clocks, the disks and the reducer. The reducer collects every reading,
 and each reading is unique, so a result shows exactly which readings went into it.
-
-The broker is beside the root. A message crosses the tree's links up to it, and then down to its
-recipient. A link may have a rate, and then has a queue of limited size in each direction.
 """
 
-import heapq
+import asyncio
+import contextlib
 import itertools
 import math
 import random
-from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import msgpack
 
@@ -22,17 +23,24 @@ from basestation.planning.inputs import ReadingsTable
 from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
-from basestation.protocol.coordinator import Coordinator
-from basestation.rounds.predictor import Predictor
-from basestation.runlog.records import make_record
+from basestation.rounds import basestation, loop
 from basestation.scenario.loading import load_scenario
+from node_agent import agent
 from node_agent.model.config import ReducerSpec
-from node_agent.model.names import token
 from node_agent.model.rule import Job
-from node_agent.model.work import Finish, Read, Reduce
-from node_agent.protocol.clock import BasestationClock, SameClock
-from node_agent.protocol.peer import Peer
-from node_agent.protocol.topics import Topics, sender_of
+from node_agent.model.work import Finish, Reduce, WorkFailed
+from node_agent.mqtt import session
+from node_agent.mqtt.broker import Broker
+from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.topics import Topics
+from node_agent.runtime import timer
+from tests.basestation.protocol.virtual_network import (
+    OUTSIDE,
+    Links,
+    VirtualBroker,
+    VirtualConnection,
+)
+from tests.basestation.protocol.virtual_time import CLOCK, Process, VirtualLoop
 
 TOPICS = Topics("world")
 ROUNDS = 5
@@ -43,7 +51,7 @@ LONGEST_DELAY_S = 3.0
 CALM_S = 16.0
 
 
-def random_setup(rng, nodes=None, scheduler=None):
+def random_run(rng, nodes=None, scheduler=None):
     rows = [
         NodeRow(
             f"n{i}",
@@ -61,6 +69,7 @@ def random_setup(rng, nodes=None, scheduler=None):
         timing=rng.choice(["paced", "free", "real"]),
         scheduler=scheduler or rng.choice(["given", "given", "local"]),
         patience=1,
+        step_ms=STEP_MS,
     )
     readings = {
         row.id: {
@@ -78,88 +87,112 @@ def random_setup(rng, nodes=None, scheduler=None):
     return PreparedRun(scenario, model, roles, ReducerSpec("collect", {}), table), readings
 
 
-class Links:
-    """`rate` is in bits a second. `carried` has the bytes of each (node, upward) link."""
+class Collector(contextlib.nullcontext):
+    """Stands in for the executor of reduces."""
 
-    def __init__(self, world, network, rate, queue_bytes):
-        self.world, self.bytes_a_second, self.queue_bytes = world, rate / 8, queue_bytes
-        self.free_at, self.carried = defaultdict(float), Counter()
-        self.longest_queue = self.overflows = 0
-        self.way_up = {network.ids[0]: []}
-        for node, parent in zip(network.ids[1:], network.parent[1:], strict=True):
-            self.way_up[node] = [node, *self.way_up[network.ids[parent]]]
+    def __init__(self, rng, own=None):
+        super().__init__()
+        self.rng = rng
 
-    def carry(self, node, upward, message, arrive):
-        """Between a node and the broker. MQTT adds its header, and TCP/IP one a segment."""
-        if self.bytes_a_second == math.inf:
-            return arrive()
-        size = 4 + len(message[0]) + len(message[1])
-        size += 66 * math.ceil(size / 1448)
-        way = self.way_up[node][:: 1 if upward else -1]
-        self.hop([(each, upward) for each in way], size, arrive)
+    def is_light(self, work):
+        return self.rng.random() < 0.5
 
-    def hop(self, way, size, arrive):
-        if not way:
-            return arrive()
-        link, now = way[0], self.world.now
-        waiting = max(0, self.free_at[link] - now) * self.bytes_a_second
-        if waiting > self.queue_bytes:
-            self.overflows += 1
-            return
-        self.longest_queue = max(self.longest_queue, waiting + size)
-        self.carried[link] += size
-        self.free_at[link] = now + (waiting + size) / self.bytes_a_second
-        self.world.at(self.free_at[link], self.hop, way[1:], size, arrive)
+    async def elsewhere(self, work):
+        await asyncio.sleep(self.rng.uniform(0, 0.01))
+        return self.at_once(work)
+
+    def at_once(self, work):
+        if isinstance(work, Reduce):
+            bodies = [chunk.body for chunk in work.chunks if chunk.body is not None]
+            lists = [msgpack.unpackb(b) if isinstance(b, bytes) else b for b in bodies]
+            return msgpack.packb([x for each in lists for x in each]) if lists else None
+        if isinstance(work, Finish):
+            return msgpack.unpackb(work.state) if work.state else []
 
 
-class Process:
-    """One boot of a node; for the root, of the basestation too."""
+class Readings:
+    """Stands in for a node's `Source`. Its spool outlives the boot."""
 
-    def __init__(self, world, node):
-        self.node, self.coordinator = node, None
-        self.offset = world.rng.uniform(0, 1e5)
-        clock = SameClock() if node == world.root else BasestationClock()
-        self.peer = Peer(token(node), TOPICS, next(world.boots), clock)
-        self.connected, self.paused_until, self.cut_until = False, 0, 0
-        self.working = self.timer = None
+    def __init__(self, world, node, files):
+        self.world, self.node = world, node
+
+    def prepare(self, config):
+        pass
+
+    def stored(self, read):
+        return self.world.readings[self.node][read.round]
+
+    async def sensed(self, read):
+        if self.world.spools.get(self.node) != (read.series, read.round):
+            if read.replay_only:
+                raise WorkFailed("nothing is spooled")
+            await asyncio.sleep(self.world.rng.uniform(0, 0.01))
+            self.world.spools[self.node] = read.series, read.round
+        return self.stored(read)
+
+    def spooled(self):
+        return (*self.world.spools[self.node], 0.0) if self.node in self.world.spools else None
 
 
 class World:
     rounds, calm_s, limit_s = ROUNDS, CALM_S, 300
+    kinds = "kill", "kill", "die", "pause", "cut", "restart", "freeze", "base", "rival"
 
-    def __init__(self, seed, faults=True, rate=None, queue_bytes=None, given=None, **prepared):
+    def __init__(self, seed, faults=True, rate=None, queue_bytes=None, given=None, **settings):
         self.rng = rng = random.Random(seed)
-        self.prepared, self.readings = given or random_setup(rng, **prepared)
+        self.prepared, self.readings = given or random_run(rng, **settings)
+        self.root, *self.others = (network := self.prepared.model.network).ids
         rate = rate or (rng.choice([math.inf, math.inf, 1e6, 1e5]) if faults else math.inf)
-        queue_bytes = queue_bytes or rng.choice([4000, 200_000])
-        self.links = Links(self, self.prepared.model.network, rate, queue_bytes)
-        self.predictor = Predictor(self.prepared)
-        self.root, *self.others = self.prepared.model.network.ids
-        self.now, self.events, self.request = 0.0, [], itertools.count()
-        self.boots, self.rivals = itertools.count(1), []
-        self.alive, self.log, self.published, self.struck = {}, [], [], []
-        self.dead_for_good, self.broker_down_until, self.frozen_until = set(), 0, 0
-        self.loss, self.repeats, self.delays = (
-            rng.choice([0, 0.03, 0.2]) * faults for _ in range(3)
-        )
-        self.by_token = {token(node): node for node in self.readings}
+        self.loop = VirtualLoop()
+        self.links = Links(self.loop, network, rate, queue_bytes or rng.choice([4000, 200_000]))
+        self.brokers = {self.root: VirtualBroker(self.links, self.root, self.delays)}
+        self.alive, self.processes, self.spools = {}, [], {}
+        self.log, self.traces, self.published, self.struck = [], [], [], []
+        self.dead_for_good, self.over = set(), False
+        self.loss, self.repeats, self.late = (rng.choice([0, 0.03, 0.2]) * faults for _ in range(3))
         for node in self.readings:
-            self.boot(node)
+            self.at(0, self.boot, node)
         for _ in range(rng.randint(1, 6) * faults):
-            kind = rng.choice(
-                ["kill", "kill", "die", "pause", "cut", "restart", "freeze", "base", "rival"]
+            self.at(
+                rng.uniform(0, STORM_S), self.fault, rng.choice(self.kinds), rng.choice(self.others)
             )
-            self.at(rng.uniform(0, STORM_S), self.fault, kind, rng.choice(self.others))
+
+    @property
+    def now(self):
+        return self.loop.now
 
     def at(self, time, action, *args):
-        heapq.heappush(self.events, (time, next(self.request), action, args))
+        self.loop.call_at(time, lambda: self.over or action(*args), context=OUTSIDE)
 
     def run(self):
-        while len(self.log) < self.rounds:
-            self.now, _, action, args = heapq.heappop(self.events)
-            assert self.now < self.limit_s, "the run hangs"
-            action(*args)
+        with self.standing_in(), self.loop.running():
+            try:
+                while len(self.log) < self.rounds:
+                    self.loop.step()
+                    assert self.now < self.limit_s, "the run hangs"
+            finally:
+                self.over = True
+                for process in self.processes:
+                    process.kill()
+                while asyncio.all_tasks(self.loop):
+                    self.loop.step()
         return self.log
+
+    def standing_in(self):
+        boots, patches = partial(next, itertools.count(1 << 62)), contextlib.ExitStack()
+        for module, stand_ins in {
+            agent: {"time": CLOCK, "new_boot_id": boots, "Source": partial(Readings, self)},
+            basestation: {
+                "time": CLOCK,
+                "new_boot_id": boots,
+                "ReduceExecutor": partial(Collector, self.rng),
+            },
+            loop: {"time": CLOCK},
+            timer: {"time": CLOCK},
+            session: {"random": self.rng, "Connection": partial(VirtualConnection, self)},
+        }.items():
+            patches.enter_context(mock.patch.dict(vars(module), stand_ins))
+        return patches
 
     def fault(self, kind, node):
         self.struck.append(kind)
@@ -167,155 +200,82 @@ class World:
         if kind in ("kill", "die", "base"):
             node = self.root if kind == "base" else node
             if process := self.alive.pop(node, None):
-                if process.connected and node != self.root:
-                    self.route(*process.peer.will())
+                process.kill()
                 self.at(until, self.boot, node)
             if kind == "die":
                 self.dead_for_good.add(node)
         elif kind == "rival":
-            self.rivals.append(rival := self.new_coordinator(next(self.boots)))
-            rival.begin(self.predictor.request(ROUNDS, 0, STEP_MS), self.now)
-            self.drive_rival(rival, until)
+            # A second basestation of the same name, with a log of its own.
+            self.at(until, self.spawn(self.root, self.basestation, 2, [], []).kill)
         elif kind == "freeze":
-            self.frozen_until = until
+            self.brokers[self.root].frozen_until = until
         elif kind == "restart":
-            self.broker_down_until = max(until, self.broker_down_until)
-            for process in self.alive.values():
-                process.connected = False
-                self.at(until + self.rng.uniform(0, 0.5), self.connect, process)
+            self.brokers[self.root].restart(until)
         elif node in self.alive:
             setattr(self.alive[node], "paused_until" if kind == "pause" else "cut_until", until)
 
     def boot(self, node):
-        if node in self.dead_for_good:
-            return
-        process = self.alive[node] = Process(self, node)
         if node == self.root:
-            process.coordinator = self.new_coordinator(process.peer.boot)
-            self.at(self.now + 0.6, self.act, process, self.begin_round, process)
-        self.connect(process)
+            self.alive[node] = self.spawn(node, self.basestation, 1, self.log, self.traces)
+        elif node not in self.dead_for_good:
+            self.alive[node] = self.spawn(node, self.agent)
 
-    def new_coordinator(self, boot):
-        return Coordinator(self.prepared.model, self.prepared.config, TOPICS, boot, 1)
+    def spawn(self, node, main, *args):
+        self.processes.append(process := Process(self.loop, node, self.rng.uniform(0, 1e5)))
+        process.start(main(process, *args))
+        return process
 
-    def drive_rival(self, rival, until):
-        """A second basestation of the same name, which wants another round."""
-        rival.advance(self.now)
-        while rival.outbox:
-            self.publish(*rival.outbox.pop(0))
-        if self.now < until:
-            self.at(self.now + 0.01, self.drive_rival, rival, until)
-        else:
-            self.rivals.remove(rival)
+    async def agent(self, process):
+        executor = Collector(self.rng)
+        process.agent = agent.Agent(process.node, TOPICS, None, BasestationClock(), executor)
+        await process.agent.serve(Broker(self.root, 1883))
 
-    def connect(self, process):
-        if self.now < self.broker_down_until:
-            return self.at(self.now + 0.2, self.connect, process)
-        process.connected = True
-        if process.coordinator:
-            self.act(process, lambda: process.coordinator.connected(self.now + process.offset))
-        else:
-            self.act(process, lambda: process.peer.connected(self.now + process.offset))
+    async def basestation(self, process, series, log, traces):
+        folder = SimpleNamespace(
+            path=Path(),
+            state={"series": series, "kind": "emulated"},
+            rounds_logged=len(log),
+            write_scenario=lambda step_ms: None,
+            latency=log,
+            traces=traces,
+        )
+        scenario = self.prepared.scenario
+        scenario = replace(scenario, run=replace(scenario.run, rounds=self.rounds))
+        prepared = replace(self.prepared, scenario=scenario)
+        base = basestation.Basestation(prepared, folder, Broker(self.root, 1883), TOPICS, Path())
+        process.agent, process.coordinator, run_round = base.root, base.coordinator, base.run_round
 
-    def begin_round(self, base):
-        number = len(self.log) + 1
-        if not self.log and self.now - base.coordinator.detector.last_word_at + base.offset < 0.5:
-            return self.at(self.now + 0.5, self.act, base, self.begin_round, base)
-        # The last two rounds come after the faults, and show that the network has healed.
-        if number > ROUNDS - 2 and self.now < self.calm_s:
-            return self.at(self.calm_s, self.act, base, self.begin_round, base)
-        self.predicted = self.predictor.predict(number, base.coordinator.roster.absent()).steps
-        request = self.predictor.request(number, self.predicted, STEP_MS)
-        base.coordinator.begin(request, self.now + base.offset)
+        async def after_a_pause(request, on_start):
+            # The last two rounds come after the faults, and show that the network has healed.
+            calm = request.number > ROUNDS - 2 and log is self.log
+            await asyncio.sleep(max(self.rng.uniform(0, 0.3), calm * self.calm_s - self.now))
+            return await run_round(request, on_start)
 
-    def publish(self, topic, payload):
-        self.published.append(payload)
-        sender = self.by_token.get(sender_of(topic), self.root)
-        self.links.carry(sender, True, (topic, payload), lambda: self.route(topic, payload))
+        base.run_round = after_a_pause
+        await self.until_reachable()
+        async with base.connected():
+            await base.wait_for_agents(0.5)
+            await loop.RoundLoop(prepared, folder, base, []).run()
 
-    def route(self, topic, payload):
-        """What the broker does with a message."""
-        rng, stormy = self.rng, self.now < STORM_S
-        to = topic.split("/")[3]
-        for node in (
-            self.readings if topic == TOPICS.everyone else [self.by_token.get(to, self.root)]
-        ):
-            if stormy and rng.random() < self.loss:
-                continue
-            for _ in range(1 + (stormy and rng.random() < self.repeats)):
-                late = stormy and rng.random() < self.delays
-                delay = rng.uniform(0, LONGEST_DELAY_S) if late else 0.001
-                arrive = partial(self.deliver, node, topic, payload)
-                when = max(self.now, self.frozen_until) + delay
-                self.at(when, self.links.carry, node, False, (topic, payload), arrive)
+    async def until_reachable(self):
+        """A basestation that finds no broker at its start ends, and systemd starts it again."""
+        while self.now < self.brokers[self.root].down_until:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
 
-    def deliver(self, node, topic, payload):
-        process, to_base = self.alive.get(node), topic.split("/")[2:4] == ["to", "base"]
-        for rival in self.rivals if to_base else ():
-            rival.receive(topic, payload, self.now)
-        if process and process.connected and self.now >= process.cut_until:
-            receive = (process.coordinator if to_base else process.peer).receive
-            self.act(process, lambda: receive(topic, payload, self.now + process.offset))
-
-    def act(self, process, action=None, *args):
-        """What the asyncio drivers do, around one event."""
-        if self.alive.get(process.node) is not process:
-            return
-        if self.now < process.paused_until:
-            return self.at(process.paused_until, self.act, process, action, *args)
-        if action:
-            action(*args)
-        peer, coordinator, now = process.peer, process.coordinator, self.now + process.offset
-        peer.advance(now)
-        if peer.work is not None and peer.work is not process.working:
-            process.working = peer.work
-            self.at(
-                self.now + self.rng.uniform(0, 0.01),
-                self.act,
-                process,
-                self.work,
-                process,
-                peer.work,
+    def publish(self, node, broker, topic, payload):
+        if "/results" not in topic:
+            self.published.append(payload)
+            self.links.carry(
+                node, broker.node, topic, payload, partial(broker.route, topic, payload)
             )
-        parts = [peer]
-        if coordinator:
-            parts.append(coordinator)
-            if peer.attempt and peer.attempt.root_result:
-                coordinator.root_finished(peer.attempt.root_result, now)
-            coordinator.advance(now)
-            self.commit(process)
-        for part in parts:
-            outbox, part.outbox = part.outbox, []
-            for message in outbox if process.connected and self.now >= process.cut_until else ():
-                self.publish(*message)
-        wake = min((part.wake_at for part in parts if part.wake_at is not None), default=None)
-        if wake is not None and wake != process.timer:
-            process.timer = wake
-            self.at(wake - process.offset + 1e-6, self.act, process)
 
-    def commit(self, base):
-        if round_result := base.coordinator.round_result:
-            base.coordinator.round_result = None
-            number = len(self.log) + 1
-            self.log.append(
-                make_record(self.prepared, number, round_result, self.predicted, STEP_MS)
-            )
-            self.roles = {
-                node: base.coordinator.roster[node].role for node in round_result.network.ids
-            }
-            if number < self.rounds:
-                self.at(self.now + self.rng.uniform(0, 0.3), self.act, base, self.begin_round, base)
-
-    def work(self, process, work):
-        if process.peer.work is not work:
-            return
-        result = None
-        if isinstance(work, Read):
-            result = self.readings[process.node][work.round]
-        elif isinstance(work, Reduce):
-            bodies = [chunk.body for chunk in work.chunks if chunk.body is not None]
-            lists = [msgpack.unpackb(b) if isinstance(b, bytes) else b for b in bodies]
-            result = msgpack.packb([x for each in lists for x in each]) if lists else None
-        elif isinstance(work, Finish):
-            result = msgpack.unpackb(work.state) if work.state else []
-        process.peer.done(result, self.now + process.offset)
+    def delays(self):
+        """In the storm, a broker loses, repeats and holds back messages."""
+        rng = self.rng
+        if self.now >= STORM_S:
+            return [0.001]
+        copies = (rng.random() >= self.loss) * (1 + (rng.random() < self.repeats))
+        return [
+            rng.uniform(0, LONGEST_DELAY_S) if rng.random() < self.late else 0.001
+            for _ in range(copies)
+        ]

@@ -145,14 +145,15 @@ def test_junk_on_every_topic_is_counted_and_changes_no_result():
     clean, world = (World(5, faults=False, nodes=4) for _ in range(2))
     publish, topics = world.publish, []
 
-    def with_junk(topic, payload):
+    def with_junk(node, broker, topic, payload):
         topics.append(topic)
-        publish(topic, payload[:-1])
-        publish(topic, payload)
+        publish(node, broker, topic, payload[:-1])
+        publish(node, broker, topic, payload)
 
     world.publish = with_junk
     for ours, theirs in zip(world.run(), clean.run(), strict=True):
         assert sorted(ours["result"]) == sorted(theirs["result"])
-    assert TOPICS.everyone in topics and len({sender_of(topic) for topic in topics}) == 5
-    assert all(process.peer.dropped for process in world.alive.values())
-    assert world.alive[world.root].coordinator.dropped
+    assert (
+        TOPICS.everyone in topics and len({sender_of(topic) for topic in topics} - {"results"}) == 5
+    )
+    assert all(trace["dropped"] >= 5 for trace in world.traces) and len(world.traces) == 4
