@@ -40,7 +40,10 @@ def packet_lags(tree: Network, reports: Mapping[str, NodeTrace], paced: bool) ->
 
 
 class Percentiles:
-    """Percentiles to two significant digits, in bounded memory."""
+    """By nearest rank, to two significant digits, in bounded memory.
+
+    DDSketch rounds the rank down, which would hide the latest packet of a small run.
+    """
 
     def __init__(self) -> None:
         self._counts: Counter[float] = Counter()

@@ -16,7 +16,7 @@ from basestation.network.tree import Network
 from basestation.planning.apart import schedule_apart
 from basestation.planning.inputs import ReadingsTable, load_inputs
 from basestation.planning.model import Model, Roles, build_model
-from basestation.planning.schedulers.registry import scheduler_name
+from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.readings.unknown import UnknownRows
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, to_tables
@@ -112,9 +112,12 @@ class PreparedRun:
 
 
 def prepare(
-    scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False
+    scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False, apart: bool = True
 ) -> PreparedRun:
-    """A `service` should then pass its existing logs to `resuming`."""
+    """A `service` should then pass its existing logs to `resuming`.
+
+    A process that plans many runs turns `apart` off, and so loads the compiler only once.
+    """
     scenario = as_service(scenario) if service else scenario
     inputs = load_inputs(scenario)
     if (nodes := len(inputs.model.network)) > max_nodes:
@@ -129,7 +132,7 @@ def prepare(
     sensor = scenario.readings.sensor
     digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
-    roles = schedule_apart(inputs.model, keys)
+    roles = (schedule_apart if apart else schedule)(inputs.model, keys)
     scenario = replace(scenario, schedule=keys)
     return PreparedRun(scenario, inputs.model, roles, inputs.reducer, inputs.table, digest)
 

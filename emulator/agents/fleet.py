@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import logging
 import os
 import signal
@@ -10,6 +9,8 @@ import subprocess
 import sys
 from dataclasses import asdict
 from pathlib import Path
+
+import msgpack
 
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.basestation import local_files
@@ -88,7 +89,7 @@ class Fleet:
     def _tend_worker(self, number: int) -> None:
         process = self._workers.get(number)
         if process and process.poll() is not None:
-            self._mourn(f"worker {number} (pid {process.pid})", process)
+            self._handle_death(f"worker {number} (pid {process.pid})", process)
             process = None
         if process:
             self._flush(number)
@@ -102,11 +103,11 @@ class Fleet:
         if not self._broker_is_down:
             if private.process.poll() is None:
                 return
-            self._mourn(f"the broker (pid {private.process.pid})", private.process)
+            self._handle_death(f"the broker (pid {private.process.pid})", private.process)
         self._broker_is_down = False
         await private.start(lambda: self._broker_is_down)
 
-    def _mourn(self, name: str, process: subprocess.Popen[bytes]) -> None:
+    def _handle_death(self, name: str, process: subprocess.Popen[bytes]) -> None:
         end(process)
         message = f"{name} {how_it_ended(process)}"
         if not self._prepared.scenario.run.respawn:
@@ -120,7 +121,7 @@ class Fleet:
         assert process.stdin is not None
         os.set_blocking(process.stdin.fileno(), False)
         self._unsent[number] = b""
-        brief = {
+        config = {
             "broker": asdict(self._broker),
             "name": self._name,
             "workers": len(self._hosted),
@@ -130,10 +131,11 @@ class Fleet:
             },
             "faults": {f.node: self._on(f.node, None) for f in self.faults if f.node is not None},
         }
-        self._tell(number, brief)
+        self._tell(number, config)
 
-    def _tell(self, number: int, order: object) -> None:
-        self._unsent[number] += json.dumps(order, default=str).encode() + b"\n"
+    def _tell(self, number: int, message: object) -> None:
+        # A path need not be valid UTF-8.
+        self._unsent[number] += msgpack.packb(message, default=str, unicode_errors="surrogatepass")
         self._flush(number)
 
     def _flush(self, number: int) -> None:

@@ -1,16 +1,18 @@
 """A worker process: many agents, each on its own connection.
 
-Standard input carries JSON lines: first the worker's brief, then [node, faults] whenever the
-faults that a node is under change.
+Standard input is a MessagePack stream, as for a reducer's process: first the worker's
+configuration, then [node, faults] whenever the faults that a node is under change.
 """
 
 import asyncio
 import contextlib
 import gc
-import json
 import sys
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
+
+import msgpack
 
 from basestation.scenario.faults import Fault
 from emulator.agents.faulty import FaultyAgent
@@ -29,15 +31,15 @@ _HANDSHAKES = 64
 
 class Worker:
     def __init__(
-        self, brief: dict[str, Any], executor: ReduceExecutor, tasks: asyncio.TaskGroup
+        self, config: dict[str, Any], executor: ReduceExecutor, tasks: asyncio.TaskGroup
     ) -> None:
-        self._broker, self._topics = Broker(**brief["broker"]), Topics(brief["name"])
+        self._broker, self._topics = Broker(**config["broker"]), Topics(config["name"])
         self._files = {
             node: LocalFiles(readings and Path(readings), sensor, Path(spool))
-            for node, (readings, sensor, spool) in brief["nodes"].items()
+            for node, (readings, sensor, spool) in config["nodes"].items()
         }
         self._clock, self._executor, self._tasks = BasestationClock(), executor, tasks
-        self._turns = asyncio.Semaphore(max(1, _HANDSHAKES // brief["workers"]))
+        self._turns = asyncio.Semaphore(max(1, _HANDSHAKES // config["workers"]))
         self._alive: dict[str, tuple[FaultyAgent, asyncio.Task[None]]] = {}
 
     def set_faults(self, node: str, faults: list[Fault]) -> None:
@@ -59,18 +61,25 @@ class Worker:
             task.cancel()
 
 
+async def _messages() -> AsyncIterator[Any]:
+    loop, pipe = asyncio.get_running_loop(), asyncio.StreamReader()
+    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(pipe), sys.stdin)
+    unpacker = msgpack.Unpacker(max_buffer_size=0, unicode_errors="surrogatepass")
+    while data := await pipe.read(1 << 16):
+        unpacker.feed(data)
+        for message in unpacker:
+            yield message
+
+
 async def serve() -> None:
-    loop, orders = asyncio.get_running_loop(), asyncio.StreamReader(limit=1 << 30)
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(orders), sys.stdin)
-    if not (line := await orders.readline()).endswith(b"\n"):
+    messages = _messages()
+    if (config := await anext(messages, None)) is None:
         return
-    brief = json.loads(line)
-    async with ReduceExecutor(brief["reducer"]) as executor, asyncio.TaskGroup() as tasks:
-        worker = Worker(brief, executor, tasks)
-        for node in brief["nodes"]:
-            worker.set_faults(node, [Fault(*each) for each in brief["faults"].get(node, ())])
-        async for line in orders:
-            node, faults = json.loads(line)
+    async with ReduceExecutor(config["reducer"]) as executor, asyncio.TaskGroup() as tasks:
+        worker = Worker(config, executor, tasks)
+        for node in config["nodes"]:
+            worker.set_faults(node, [Fault(*each) for each in config["faults"].get(node, ())])
+        async for node, faults in messages:
             worker.set_faults(node, [Fault(*each) for each in faults])
         worker.stop()
 
