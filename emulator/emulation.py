@@ -46,7 +46,7 @@ def emulate(
     topics = Topics(f"{Topics(scenario.run.name).name[:40]}-{secrets.token_hex(5)}")
     if theirs:
         run(check_broker(theirs, topics.client_id("check")))
-    prepared = prepare(scenario, MAX_AGENTS)
+    prepared = prepare(scenario, MAX_AGENTS, apart=True)
     check_faults(prepared, private_broker=theirs is None)
     agents = len(prepared.model.network)
     if theirs:

@@ -112,11 +112,11 @@ class PreparedRun:
 
 
 def prepare(
-    scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False, apart: bool = True
+    scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False, apart: bool = False
 ) -> PreparedRun:
     """A `service` should then pass its existing logs to `resuming`.
 
-    A process that plans many runs turns `apart` off, and so loads the compiler only once.
+    A service plans in a child process, and `apart` asks the same for another long run.
     """
     scenario = as_service(scenario) if service else scenario
     inputs = load_inputs(scenario)
@@ -132,7 +132,7 @@ def prepare(
     sensor = scenario.readings.sensor
     digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
-    roles = (schedule_apart if apart else schedule)(inputs.model, keys)
+    roles = (schedule_apart if service or apart else schedule)(inputs.model, keys)
     scenario = replace(scenario, schedule=keys)
     return PreparedRun(scenario, inputs.model, roles, inputs.reducer, inputs.table, digest)
 

@@ -92,7 +92,7 @@ def measured_steps(row: Row) -> float:
 def _simulated(scenario: Scenario) -> list[Row]:
     from basestation.planning.evaluate import latencies
 
-    prepared = prepare(scenario, apart=False)
+    prepared = prepare(scenario)
     numbers, step_ms = range(1, int(prepared.rounds()) + 1), scenario.run.step_ms
     if prepared.table:
         models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
