@@ -160,7 +160,8 @@ class Connection(aiomqtt.Client):
     def _read(self, stream: Stream) -> None:
         try:
             self._client.loop_read()
-            while not self._disconnected.done() and stream.pending():
+            # uvloop reports a reset only once, so all that came before it must be read now.
+            while not self._disconnected.done() and (stream.pending() or stream.broken()):
                 self._client.loop_read()
         except Exception:
             # Either `_on_message` has kept it, or paho could not parse what came.

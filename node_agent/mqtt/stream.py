@@ -7,6 +7,7 @@ the reason for a failure to itself. It is given a `Stream` in place of its own s
 import asyncio
 import contextlib
 import os
+import select
 import socket
 import ssl
 import struct
@@ -80,6 +81,9 @@ class Stream:
     def __init__(self, sock: socket.socket) -> None:
         self._sock, self._loop = sock, asyncio.get_running_loop()
         self._blocked = False
+        # With no events asked for, it reports only errors and hang-ups.
+        self._failures = select.poll()
+        self._failures.register(sock, 0)
         self.unsent = bytearray()
         self.error: OSError | None = None
 
@@ -135,6 +139,10 @@ class Stream:
     def pending(self) -> int:
         """Bytes that TLS has already decrypted, of which the event loop knows nothing."""
         return self._sock.pending() if isinstance(self._sock, ssl.SSLSocket) else 0
+
+    def broken(self) -> bool:
+        """Whether nothing more can arrive, though some bytes may be left to read."""
+        return bool(self._failures.poll(0))
 
     def fileno(self) -> int:
         return self._sock.fileno()

@@ -89,7 +89,9 @@ class Sensor:
         elif (call.read.series, call.read.round) != key:
             raise WorkFailed("its sensor has still not answered for an earlier round")
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(call), read.config.patience)
+            # In Python 3.11, `wait_for` drops a cancellation that comes together with the result.
+            async with asyncio.timeout(read.config.patience):
+                return await asyncio.wrap_future(call)
         except TimeoutError:
             raise call.too_slow() from None
 

@@ -18,6 +18,7 @@ from node_agent.mqtt import session as linking
 from node_agent.mqtt.broker import Broker, parse_broker
 from node_agent.mqtt.connection import MAX_BACKLOG, Connection
 from node_agent.mqtt.session import MqttSession, check_broker
+from node_agent.runtime.event_loop import run
 
 LOG = logging.getLogger("rootward")
 
@@ -185,3 +186,26 @@ async def test_the_protected_members_that_we_lean_on_are_unchanged():
     for hook in hooks:
         assert getattr(ours._client, hook[1:]) == getattr(ours, hook)
     assert {name for name in vars(Connection) if "__" not in name} & set(dir(theirs)) == hooks
+
+
+def test_a_reset_behind_unread_messages_is_noticed():
+    async def reset(server, heard):
+        loop, broker = asyncio.get_running_loop(), Broker(*server.getsockname())
+        with contextlib.closing(
+            Connection(broker, "me", None, lambda _, p: heard.append(p), 60)
+        ) as c:
+            opening = loop.create_task(c.open([], 20))
+            with (await loop.sock_accept(server))[0] as peer:
+                await loop.sock_recv(peer, 1000)
+                peer.send(b"\x20\x02\0\0")  # CONNACK
+                await opening
+                peer.send(b"\x30\x04\0\x01t1" + b"\x30\x04\0\x01t2")  # Two of PUBLISH
+                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            return await c.lost(10)
+
+    heard = []
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        assert run(reset(server, heard))
+    if sys.platform == "linux":
+        assert heard == [b"1", b"2"]

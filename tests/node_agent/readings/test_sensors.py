@@ -1,5 +1,7 @@
+import asyncio
 import math
 import os
+import threading
 import time
 
 import msgpack
@@ -55,7 +57,7 @@ def job(name, **options):
 
 
 @pytest.mark.parametrize(
-    ("terms", "given", "readings"),
+    ("config", "given", "readings"),
     [
         (job("stats", grouped=True), "[('t', 20), ('h', None), ('p', math.nan)]", [["t", 20]]),
         (job("stats", grouped=True), "[None, (None, 1), (math.nan, 1), [7, 0]]", [[7, 0]]),
@@ -82,7 +84,7 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize(("terms", "given", "said"), REFUSED)
+@pytest.mark.parametrize(("config", "given", "said"), REFUSED)
 async def test_a_node_refuses_what_the_reducer_cannot_take(tmp_path, config, given, said):
     with pytest.raises(WorkFailed, match=said):
         await sensor(tmp_path, f"return {given}").sensed(read(1, config))
@@ -158,3 +160,18 @@ def test_a_reducer_follows_the_basestations_copy(tmp_path):
         perform(own, new, "load", None)
     write(2)
     assert [perform(own, spec, "finish", None) for spec in (old, new)] == [1, 2]
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+async def test_a_stop_is_not_lost_when_the_sensor_has_just_answered(tmp_path, turns):
+    source = sensor(tmp_path, "time.sleep(0.05); return 1")
+    before = set(threading.enumerate())
+    reading = asyncio.create_task(source.sensed(read()))
+    await asyncio.sleep(0)
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+    for _ in range(turns):
+        await asyncio.sleep(0)
+    stopped = reading.cancel()
+    await asyncio.wait([reading])
+    assert reading.cancelled() == stopped
