@@ -17,6 +17,11 @@ from node_agent.model.rule import ROLE_NAMES, Job
 REPOSITORY = Path(__file__).parent.parent
 ROOTWARD = [str(Path(sys.executable).with_name("rootward"))]
 MODEL_CASES = json.loads((REPOSITORY / "tests/basestation/model-cases.json").read_text())
+# A folder that is named but lacks a file fails the tests that read it.
+DATA = Path(os.environ.get("ROOTWARD_DATA", "")).resolve()
+needs_data = pytest.mark.skipif(
+    not os.environ.get("ROOTWARD_DATA"), reason="set ROOTWARD_DATA to the public data sets' folder"
+)
 
 
 def rootward(*args, cwd=None, status=0, env=None):

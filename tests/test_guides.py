@@ -9,10 +9,9 @@ import sys
 
 import pytest
 
-from tests.support import REPOSITORY, records, rootward
+from tests.support import DATA, REPOSITORY, needs_data, records, rootward
 
 EXAMPLES = REPOSITORY / "examples"
-INTEL = REPOSITORY.parent / "shared/data/intel-lab"
 
 
 def follow(page, folder):
@@ -43,29 +42,30 @@ def test_reference_pages(tmp_path, page, last_says):
     assert last_says in follow(page, tmp_path)[-1]
 
 
-def like_the_intel_lab(folder):
-    """Files of the same form, for where the real ones are not at hand."""
+@needs_data
+def test_the_intel_lab_guide_on_the_published_files(tmp_path):
+    for name in ("connectivity.txt", "mote_locs.txt"):
+        shutil.copy(DATA / "intel-lab" / name, tmp_path)
+    trace = "".join(path.read_text() for path in sorted(DATA.glob("intel-lab/data_*")))
+    check_intel_lab_guide(tmp_path, trace, "54 nodes, depth 3")
+
+
+def test_the_intel_lab_guide_on_made_up_files_of_the_same_form(tmp_path):
     links = [f" {mote} {mote // 2} 0.8\n" for mote in range(1, 9)]
-    (folder / "connectivity.txt").write_text("".join(links) + " 0 3 \n")
-    (folder / "mote_locs.txt").write_text("".join(f"{m} {4 * m}.5 2\n" for m in range(1, 9)))
-    return "".join(
+    (tmp_path / "connectivity.txt").write_text("".join(links) + " 0 3 \n")
+    (tmp_path / "mote_locs.txt").write_text("".join(f"{m} {4 * m}.5 2\n" for m in range(1, 9)))
+    trace = "".join(
         f"2004-03-08 {18 + i // 60}:{i % 60:02}:06.8 {i} {m} 21.5 40.1 {i % 9 or ''} 2.6\n"
         for m in range(1, 9)
         for i in range(180)
     )
+    check_intel_lab_guide(tmp_path, trace, "9 nodes, depth 4")
 
 
-def test_the_intel_lab_guide(tmp_path):
-    if INTEL.is_dir():
-        for name in ("connectivity.txt", "mote_locs.txt"):
-            shutil.copy(INTEL / name, tmp_path)
-        trace = "".join(path.read_text() for path in sorted(INTEL.glob("data_*")))
-    else:
-        trace = like_the_intel_lab(tmp_path)
-    (tmp_path / "data.txt.gz").write_bytes(gzip.compress(trace.encode(), 1))
-    outputs = follow("intel-lab.md", tmp_path)
-    assert "54 nodes, depth 3" in outputs[0] or not INTEL.is_dir()
-    logs = [records(log.read_text()) for log in tmp_path.glob("runs/*/latency.jsonl")]
+def check_intel_lab_guide(folder, trace, headline):
+    (folder / "data.txt.gz").write_bytes(gzip.compress(trace.encode(), 1))
+    assert headline in follow("intel-lab.md", folder)[0]
+    logs = [records(log.read_text()) for log in folder.glob("runs/*/latency.jsonl")]
     (emulated,) = [log for log in logs if log[0]["latency_s"]]
     rows = [line.split(" ") for line in trace.splitlines()]
     for record, hour in zip(emulated, ("18", "19", "20"), strict=True):

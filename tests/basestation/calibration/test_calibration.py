@@ -27,13 +27,16 @@ def test_model_time_is_real_time():
 
 
 def test_any_measurement_gives_a_valid_model():
+    # A reading is 9 bytes. Only these batches and partials make a reduce worth its while.
+    halving = {(2, 1): 1, (3, 1): 1, (3, 10): 2, (100, 1): 1, (100, 10): 2}
     for batch, partial, seconds, rate in itertools.product(
         (1, 2, 3, 100), (1, 10, 500, 10**6), (1e-8, 0.1), (10, 1e11)
     ):
         measured = MEASURED | {"batch": batch, "partial_bytes": partial, "seconds": seconds}
         keys = to_parameters(measured, rate, slowdown=100)
         job = load_inputs(load_scenario(nodes=30, **keys)).model.job
-        assert job.min_input == NEVER or job.output * 9 >= partial
+        output = halving.get((batch, partial))
+        assert (job.min_input, job.output) == ((batch, output) if output else (NEVER, 1))
         assert keys["t_n"] * keys["step_ms"] == pytest.approx(72_000 / rate, rel=2e-3)
 
 

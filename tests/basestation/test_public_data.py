@@ -2,19 +2,17 @@
 
 import pytest
 
-from basestation.network import loader as networks
-from basestation.network import routing
+from basestation.network import loader, routing
 from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
 from node_agent.model.buffer import Chunk
 from node_agent.reducers.aggregator import Aggregator
-from tests.support import REPOSITORY
+from tests.support import DATA, needs_data
 
-DATA = REPOSITORY.parent / "shared/data"
-pytestmark = pytest.mark.skipif(not DATA.is_dir(), reason="the public data sets are not here")
+pytestmark = needs_data
 
 LINKS = {"network": DATA / "intel-lab/connectivity.txt", "columns": "src,dst,pdr"}
-PLACES = {"network": DATA / "intel-lab/mote_locs.txt", "columns": "node,x,y", "root": 1}
+POSITIONS = {"network": DATA / "intel-lab/mote_locs.txt", "columns": "node,x,y", "root": 1}
 TRACE = LINKS | {
     "readings": DATA / "intel-lab/data_2004-03-08_18-24h.txt",
     "readings_columns": "date,time,epoch,moteid,temperature,humidity,light,voltage",
@@ -35,7 +33,7 @@ def answer(label=1, **flags):
     ("flags", "nodes", "unreachable", "directions"),
     [
         (LINKS, 54, 1, 2458),
-        (PLACES | {"range": 6}, 54, 0, 2 * 91),
+        (POSITIONS | {"range": 6}, 54, 0, 2 * 91),
         # In exact arithmetic. Plain floats give 2359: they put one pair 2.5000000000000004 apart.
         (GRENOBLE | {"range": 2.5}, 250, 0, 2 * 2360),
         (NINUX, 141, 6, 2 * 191),
@@ -44,7 +42,7 @@ def answer(label=1, **flags):
 def test_networks(monkeypatch, flags, nodes, unreachable, directions):
     meshes, route = [], routing.route
     monkeypatch.setattr(routing, "route", lambda m, keys: meshes.append(m) or route(m, keys))
-    network = networks.load_network(load_scenario(**flags))
+    network = loader.load_network(load_scenario(**flags))
     assert (len(network), len(network.unreachable)) == (nodes, unreachable)
     assert len(meshes[0].cost) == directions
 
