@@ -183,9 +183,9 @@ def test_libraries_load_only_for_the_reducer_that_needs_them():
         import sys
         import node_agent.readings.synthetic, node_agent.reducers.measuring
         from node_agent.model.config import ReducerSpec
-        from node_agent.reducers.aggregator import Folder
+        from node_agent.reducers.aggregator import Aggregator
         for name in ("stats", "histogram", "top-k", "quantiles", "spectrum"):
-            Folder(ReducerSpec(name, {}))
+            Aggregator(ReducerSpec(name, {}))
             print(name, *sorted({"numpy", "ddsketch", "hyperloglog"} & sys.modules.keys()))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).splitlines() == [
