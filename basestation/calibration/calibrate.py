@@ -47,8 +47,7 @@ def calibrate(
     inputs, readings, sensed_keys = take_sample(scenario)
     batch, packet = sizes_to_measure(inputs.model)
     try:
-        own = scenario.job.reducer
-        measured = measure(inputs.reducer, readings, own, batch)
+        measured = measure(inputs.reducer, readings, scenario.job.reducer, batch)
     except RootwardError:
         raise
     except usercode.FAILURES as error:

@@ -12,7 +12,7 @@ def generate(keys: NetworkKeys, seed: int) -> Network:
     parents = _parents(keys, random.Random(f"tree {seed}"))
     rng = random.Random(f"speeds {seed}")
     family = Counter(parents)
-    rows = [NodeRow("0", None, keys.c_n if keys.c_r is None else keys.c_r, keys.t_n, keys.units)]
+    rows = [NodeRow("0", None, keys.root_c_n, keys.t_n, keys.units)]
     for node, parent in enumerate(parents, start=1):
         c_n = keys.c_n * keys.c_spread ** rng.uniform(-1, 1)
         t_n = keys.t_n * keys.t_spread ** rng.uniform(-1, 1)

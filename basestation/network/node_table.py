@@ -35,26 +35,18 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     columns = dict(zip(present, rest, strict=True))
     ids = required_ids(node)
     parents = _parents(ids, parent)
-    c_n, t_n, units = (_parameter(name, columns, keys, len(ids)) for name in OPTIONAL[1:4])
+    default_c_n = [keys.root_c_n if each is None else keys.c_n for each in parents]
+    c_n = _parameter("c_n", columns, keys, default_c_n)
+    t_n = _parameter("t_n", columns, keys, [keys.t_n] * len(ids))
+    units = _parameter("units", columns, keys, [keys.units] * len(ids))
     roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
-    c_r = keys.c_n if keys.c_r is None else keys.c_r
-    rows = [
-        NodeRow(
-            ids[i],
-            parents[i],
-            _or(c_n[i], c_r if parents[i] is None else keys.c_n),
-            _or(t_n[i], keys.t_n),
-            _or(units[i], keys.units),
-            roles[i],
-            node.place(i),
-        )
-        for i in range(len(ids))
-    ]
+    locations = map(node.place, range(len(ids)))
+    rows = list(map(NodeRow, ids, parents, c_n, t_n, units, roles, locations))
     if planned.COLUMN in columns:
         read_planned(columns[planned.COLUMN])
     root = keys.root
     if root is not None and root not in ids and None not in parents and root in parents:
-        rows.append(NodeRow(root, None, c_r, keys.t_n, keys.units))
+        rows.append(NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units))
     network = build_network(rows, _unreachable(columns.get("unreachable"), set(ids)))
     if root is not None and network.ids[0] not in (root, as_id(root)):
         raise BadInput(
@@ -73,10 +65,6 @@ def required_ids(column: Column) -> list[str]:
     if len(ids) > MAX_NODES and len(set(ids)) > MAX_NODES:
         raise BadInput(f"{column.path}: over the limit of {MAX_NODES:,} nodes; use a part of it")
     return ids
-
-
-def _or(cell: Any, default: Any) -> Any:
-    return default if cell is None else cell
 
 
 def _check_others(table: Table, used: list[int], absent: list[str]) -> None:
@@ -101,13 +89,15 @@ def _parents(ids: list[str], column: Column) -> list[str | None]:
     return [None if p not in known and (is_missing(p) or p == "-1") else p for p in parents]
 
 
-def _parameter(name: str, columns: dict[str, Column], keys: NetworkKeys, rows: int) -> list[Any]:
+def _parameter(
+    name: str, columns: dict[str, Column], keys: NetworkKeys, defaults: list[Any]
+) -> list[Any]:
     if (column := columns.get(name)) is None:
-        return [None] * rows
+        return defaults
     values = column.numbers(nan_is_empty=False)
-    checked: dict[float | None, Any] = {None: None}
+    checked: dict[float | None, Any] = {}
     for cell, value in zip(column.cells, values, strict=True):
-        if value not in checked:
+        if value is not None and value not in checked:
             try:
                 checked[value] = _KEYS[name].check(value)
             except ValueError as error:
@@ -117,7 +107,7 @@ def _parameter(name: str, columns: dict[str, Column], keys: NetworkKeys, rows: i
         log.warning(
             f"{column.path}: its {name} column overrides the scenario's {name} = {stated:g}"
         )
-    return [checked[value] for value in values]
+    return list(map(checked.get, values, defaults))
 
 
 def _roles(column: Column, parents: list[str | None]) -> list[int | None]:

@@ -53,7 +53,7 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
     root = _named_root(mesh, keys.root, down) if keys.root else _evident_root(mesh, down)
     ways, _ = nx.dijkstra_predecessor_and_distance(down, root)
-    rows = [NodeRow(root, None, keys.c_n if keys.c_r is None else keys.c_r, keys.t_n, keys.units)]
+    rows = [NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units)]
     for node in nodes:
         if ways.get(node):
             *_, parent = min(

@@ -60,6 +60,10 @@ class NetworkKeys:
     units: int = key(100, v.whole(0, MAX_UNITS), "Units that each node starts with.")
     jitter: float = key(0.05, v.number(0, 1), "Each duration varies by up to this share.")
 
+    @property
+    def root_c_n(self) -> float:
+        return self.c_n if self.c_r is None else self.c_r
+
 
 @dataclass(frozen=True)
 class JobKeys:

@@ -58,11 +58,9 @@ def zero_or(low: float, high: float) -> Check:
 
 def whole(low: int, high: int = 10**9) -> Check:
     def check(value: Any) -> int:
-        try:
+        with contextlib.suppress(ValueError):
             if (parsed := number(low, high)(value)).is_integer():
                 return int(parsed)
-        except ValueError:
-            pass
         raise ValueError(f"give a whole number from {low} to {high:,}")
 
     return check
