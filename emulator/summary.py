@@ -11,7 +11,7 @@ from basestation.planning.prepared import PreparedRun
 from basestation.rounds.auto_step import packet_steps
 from basestation.rounds.loop import Observer
 from basestation.runlog.folder import RunFolder
-from basestation.runlog.logfile import Record
+from basestation.runlog.schema import Round
 from emulator.lag import Percentiles, packet_lags
 from node_agent.protocol.messages import NodeTrace
 
@@ -71,27 +71,28 @@ class Summarizer(Observer):
         self._step_ms = step_ms or 0.0
 
     def traced(
-        self, record: Record, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
+        self, record: Round, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
     ) -> None:
         self._dropped += dropped
-        if record["status"] == "failed" or record["attempts"] > 1 or "faults" in record:
+        if record.status == "failed" or record.attempts > 1 or record.faults:
             return
-        if any(node in self._nodes for node in record["missing"]):
+        if any(node in self._nodes for node in record.missing):
             return
         # Without a step, a timestep of real timing is a millisecond.
         lags = packet_lags(tree, reports, self._timing == "paced")
         lags_ms = [lag * (self._step_ms or 1.0) for lag in lags]
         self._lags.add(lags_ms)
-        if predicted := record["predicted_s"]:
-            self._errors.append(record["latency_s"] / predicted - 1)
+        latency_s = record.latency_s or 0.0
+        if predicted := record.predicted_s:
+            self._errors.append(latency_s / predicted - 1)
             self._predictions.append(predicted)
-            self._partial += record["status"] == "partial"
-            if record["latency_s"] <= predicted:
+            self._partial += record.status == "partial"
+            if latency_s <= predicted:
                 return
         self._lags_when_late.add(lags_ms)
         if self._timing == "paced":
-            model_s = record["latency_steps"] * self._step_ms / 1000
-            self._overruns += record["latency_s"] > (1 + _LATE) * model_s + 0.005
+            model_s = (record.latency_steps or 0.0) * self._step_ms / 1000
+            self._overruns += latency_s > (1 + _LATE) * model_s + 0.005
 
     def summary(self) -> EmulationSummary:
         p50, p99 = self._lags.percentile(0.5), self._lags.percentile(0.99)

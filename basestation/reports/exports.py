@@ -8,8 +8,8 @@ from typing import Any
 from basestation.common.files import check_output
 from basestation.common.writing import write_csv
 from basestation.reports.summary import PERCENTILES, Summary
-from basestation.reports.wording import SECONDS, STEPS
 from basestation.runlog.history import History
+from basestation.runlog.schema import SECONDS, STEPS
 from basestation.scenario.faults import fault_text
 from node_agent.errors import BadInput
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from basestation.common.text import natural
 from basestation.runlog.history import Floats, History
-from basestation.runlog.schema import Label, Status
+from basestation.runlog.schema import Label, RoundStatus
 
 PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
 # With fewer rounds, the nearest rank is merely the slowest round.
@@ -83,7 +83,7 @@ def summarize(history: History) -> Summary:
         rounds=len(rounds),
         first_started_at=rounds[0].started_at or None if rounds else None,
         last_started_at=rounds[-1].started_at or None if rounds else None,
-        statuses={status: statuses[status] for status in get_args(Status)},
+        statuses={status: statuses[status] for status in get_args(RoundStatus)},
         unit=history.unit,
         latency={
             name: value if results >= FEWEST_ROUNDS.get(name, 1) else None

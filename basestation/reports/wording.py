@@ -1,8 +1,8 @@
-"""Figures and faults as people read them."""
+"""Times and percentages as people read them."""
 
 import math
 
-SECONDS, STEPS = "s", "steps"
+from basestation.runlog.schema import SECONDS
 
 
 def amount(value: float, unit: str) -> str:

@@ -1,10 +1,12 @@
-"""Runs round after round on a Basestation, and logs and publishes each."""
+"""Runs round after round on a basestation, and logs and publishes each."""
 
 import asyncio
 import logging
 import math
 import time
 from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
@@ -17,6 +19,7 @@ from basestation.rounds.publishing import Publisher
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace
+from basestation.runlog.schema import Replanned, Round
 from node_agent.protocol.messages import NodeTrace
 
 log = logging.getLogger("rootward")
@@ -38,14 +41,15 @@ class Observer:
     def started(self, number: int, at: float, predicted_s: float | None) -> None:
         """A round's first attempt starts at that instant of the monotonic clock."""
 
-    def amend(self, record: Record) -> None:
-        """The last chance to add to a record."""
+    def faults_met(self) -> list[dict[str, Any]]:
+        """The faults to note in the record of the round that has just ended. Asked once a round."""
+        return []
 
     def logged(self, record: Record) -> None:
-        """The record is on disk."""
+        """The record is on disk, as this JSON object."""
 
     def traced(
-        self, record: Record, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
+        self, record: Round, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
     ) -> None:
         """The nodes of `tree` have reported on the round. `dropped` counts malformed messages."""
 
@@ -96,17 +100,14 @@ class RoundLoop:
         number, slot, skipped = self._folder.rounds_logged, time.monotonic(), 0
         while number < self._prepared.rounds(self._service):
             number += 1
-            notes = {
-                "replanned": await asyncio.to_thread(self._predictor.replan),
-                "skipped": skipped,
-            }
+            replanned = await asyncio.to_thread(self._predictor.replan)
             await asyncio.sleep(max(0.0, slot - time.monotonic()))
-            await self._round(number, {name: note for name, note in notes.items() if note})
+            await self._round(number, replanned, skipped)
             # Rounds never overlap and never bunch up: one that overruns costs the next slots.
             skipped = max(0, math.floor((time.monotonic() - slot) / period)) if period else 0
             slot += (1 + skipped) * period
 
-    async def _round(self, number: int, notes: Record) -> None:
+    async def _round(self, number: int, replanned: Replanned | None, skipped: int) -> None:
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         absent = basestation.coordinator.roster.absent()
         predicted = (await asyncio.to_thread(predictor.predict, number, absent)).steps
@@ -123,20 +124,24 @@ class RoundLoop:
         round_result = await basestation.run_round(
             predictor.request(number, predicted, step_ms or 1.0), on_start
         )
-        record = make_record(self._prepared, number, round_result, predicted, step_ms) | notes
+        record = replace(
+            make_record(self._prepared, number, round_result, predicted, step_ms),
+            replanned=replanned,
+            skipped=skipped,
+            faults=tuple(fault for each in self._observers for fault in each.faults_met()),
+        )
+        line = record.as_json()
+        self._folder.latency.append(line)
+        self._publisher.publish(line)
         for observer in self._observers:
-            observer.amend(record)
-        self._folder.latency.append(record)
-        self._publisher.publish(record)
-        for observer in self._observers:
-            observer.logged(record)
+            observer.logged(line)
         reports = await basestation.collect(round_result)
         predictor.learn(number, round_result, reports)
         self._trace(record, round_result, reports)
         self._warn_of_strangers()
 
     def _trace(
-        self, record: Record, round_result: RoundResult, reports: Mapping[str, NodeTrace]
+        self, record: Round, round_result: RoundResult, reports: Mapping[str, NodeTrace]
     ) -> None:
         coordinator, tree = self._basestation.coordinator, round_result.network
         dropped = coordinator.dropped + sum(report.dropped for report in reports.values())
@@ -150,15 +155,14 @@ class RoundLoop:
             believed = known.without(known.index.keys() - tree.index.keys())
             roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}
             trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
-            self._folder.traces.append(
-                trace | {"step_ms": self._step_ms or 1.0, "dropped": dropped}
-            )
+            trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
+            self._folder.traces.append(trace.as_json())
 
-    def _keeps_trace(self, record: Record) -> bool:
-        now, slowest = time.monotonic(), self._slowest
-        self._slowest = max(slowest, record["latency_s"])
-        early = record["number"] <= self._folder.rounds_logged + _TRACED_ROUNDS
-        notable = record["latency_s"] > slowest or record["attempts"] > 1 or "replanned" in record
+    def _keeps_trace(self, record: Round) -> bool:
+        now, slowest, latency_s = time.monotonic(), self._slowest, record.latency_s or 0.0
+        self._slowest = max(slowest, latency_s)
+        early = record.number <= self._folder.rounds_logged + _TRACED_ROUNDS
+        notable = latency_s > slowest or record.attempts > 1 or record.replanned
         if self._service and not (early or notable or now - self._traced_at > _TRACE_PERIOD_S):
             return False
         self._traced_at = now

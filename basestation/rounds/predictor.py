@@ -4,7 +4,6 @@ import statistics
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun, with_units
@@ -12,6 +11,7 @@ from basestation.planning.replanning import Replanner
 from basestation.planning.simulator import Simulated, simulate_round
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.speeds import Speeds
+from basestation.runlog.schema import Replanned
 from node_agent.protocol.messages import NodeTrace
 
 # How far past its prediction a sound round may run, before the basestation starts to probe.
@@ -74,7 +74,7 @@ class Predictor:
         if self._replanner:
             self._speeds.observe(number, round_result.network, reports)
 
-    def replan(self) -> dict[str, Any] | None:
+    def replan(self) -> Replanned | None:
         """Change the roles if speeds have changed and that pays. Returns why, for the log."""
         if self._replanner is None or self.model is self._considered:
             return None
@@ -84,9 +84,4 @@ class Predictor:
             return None
         moved = sum(old != new for old, new in zip(self.roles, plan.roles, strict=True))
         self.roles, self._planned_for = plan.roles, self.model
-        return {
-            "reason": plan.reason,
-            "roles_changed": moved,
-            "before_steps": plan.before_steps,
-            "after_steps": plan.after_steps,
-        }
+        return Replanned(plan.reason, moved, plan.before_steps, plan.after_steps)

@@ -52,13 +52,14 @@ def _round(prepared: PreparedRun, reducer: Aggregator, number: int, folder: RunF
         round_result.network,
         prepared.scenario.run.step_ms,
     )
-    record = make_record(prepared, number, round_result, done.steps, step_ms) | {"latency_s": None}
-    folder.latency.append(record)
+    record = make_record(prepared, number, round_result, done.steps, step_ms)
+    record.latency_s = None
+    folder.latency.append(line := record.as_json())
     if root_result:
         roles = dict(zip(network.ids, prepared.roles, strict=True))
         reports = dict(zip(network.ids, done.reports, strict=True))
-        folder.traces.append(make_trace(record, "paced", network, roles, reports))
-    return record
+        folder.traces.append(make_trace(record, "paced", network, roles, reports).as_json())
+    return line
 
 
 def _attempt(

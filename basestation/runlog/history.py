@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.reports.wording import SECONDS, STEPS
 from basestation.runlog.folder import FORMAT, LATENCY, STATE, TRACES
 from basestation.runlog.logfile import parts
-from basestation.runlog.schema import Line, Round, TraceLine, read_lines, too_new
+from basestation.runlog.reader import Line, RoundLine, TraceLine, read_lines, too_new
+from basestation.runlog.schema import SECONDS, STEPS, Round
 from basestation.runlog.since import narrow
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import load_scenario
@@ -24,7 +24,7 @@ Floats = NDArray[np.float64]
 SCENARIO, PLAN = "scenario.toml", "plan.csv"
 
 
-class State(Line):
+class RunState(Line):
     kind: str = ""
     broker: str = ""
     name: str = ""
@@ -105,7 +105,7 @@ def load_history(run: Path | str, since: str | None = None) -> History:
     folder = log.parent if log.name == LATENCY else None
     if folder:
         read_state(folder)
-    rounds = read_lines(log, Round)
+    rounds = read_lines(log, RoundLine)
     measured = {record.latency_s is not None for record in rounds if record.status != "failed"}
     if len(measured) > 1:
         raise BadInput(f"{log} mixes measured and simulated rounds; give each run its own log")
@@ -118,12 +118,12 @@ def load_history(run: Path | str, since: str | None = None) -> History:
     return History(str(path), log, folder, kept, len(rounds), words, is_measured, unit)
 
 
-def read_state(folder: Path) -> State:
+def read_state(folder: Path) -> RunState:
     path = folder / STATE
     try:
-        state = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=State)
+        state = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=RunState)
     except FileNotFoundError:
-        return State()
+        return RunState()
     except (ValueError, msgspec.DecodeError) as error:
         raise BadInput(f"{path}: not Rootward's ({error}); mend or remove it") from None
     if state.format > FORMAT:

@@ -2,14 +2,22 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import cast
 
 from basestation.common.text import counted, listed
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundResult
-from basestation.runlog.folder import FORMAT
-from basestation.runlog.logfile import Record
+from basestation.runlog.schema import (
+    RoleName,
+    Round,
+    RoundTrace,
+    Timing,
+    TracedAction,
+    TracedArrival,
+    TracedNode,
+    steps,
+)
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
 
@@ -22,7 +30,7 @@ def make_record(
     round_result: RoundResult,
     predicted_steps: float,
     step_ms: float | None,
-) -> Record:
+) -> Round:
     root_result, network, counts = (
         round_result.root_result,
         prepared.model.network,
@@ -34,23 +42,6 @@ def make_record(
     missing = [node for node in holders if node not in included]
     started = datetime.now(UTC) - timedelta(seconds=round_result.read_s or round_result.latency_s)
     timed = root_result and prepared.config.timing != "real"
-    record: Record = {
-        "format": FORMAT,
-        "round": prepared.label(number),
-        "number": number,
-        "status": "failed" if root_result is None else "partial" if missing else "complete",
-        "latency_s": round(round_result.latency_s, 6),
-        "latency_steps": root_result.ticks / rule.TICKS if root_result and timed else None,
-        "predicted_s": None if step_ms is None else round(predicted_steps * step_ms / 1000, 9),
-        "predicted_steps": predicted_steps,
-        "step_ms": step_ms,
-        "result": root_result.result if root_result else None,
-        "missing": missing,
-        "attempts": round_result.attempts,
-        "messages": root_result.tally.messages if root_result else 0,
-        "bytes": root_result.tally.size if root_result else 0,
-        "started_at": started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
-    }
     hints = [f"node {node!r}: {why}" for node, why in round_result.left_out.items()][:_MAX_REASONS]
     hints += round_result.hints
     if cut_off := [node for node in missing if node not in network.index]:
@@ -58,56 +49,64 @@ def make_record(
     elif network.unreachable and prepared.config.source == "synthetic":
         hints.append(f"no path to the root, so no readings made: {listed(network.unreachable)}")
     unknown = prepared.table.unknown if prepared.table else None
-    if unknown and number in unknown.by_round:
-        record["unknown_rows"], record["unknown_nodes"] = unknown.by_round[number]
-    if root_result and root_result.tally.recovered:
-        record["recovered"] = root_result.tally.recovered
+    unknown_rows, unknown_nodes = (unknown.by_round if unknown else {}).get(number, (0, []))
+    if recovered := root_result.tally.recovered if root_result else 0:
         hints.append(
-            f"{counted(root_result.tally.recovered, 'packet')} had to be sent again; unless a "
+            f"{counted(recovered, 'packet')} had to be sent again; unless a "
             "link or the broker failed, the broker drops messages "
             "(Mosquitto: set max_queued_messages 0)"
         )
-    optional = {
-        "error": round_result.error,
-        "resumed": round_result.read_s is not None,
-        "hints": hints,
-    }
-    return record | {name: value for name, value in optional.items() if value}
+    return Round(
+        round=prepared.label(number),
+        number=number,
+        status="failed" if root_result is None else "partial" if missing else "complete",
+        latency_s=round(round_result.latency_s, 6),
+        latency_steps=root_result.ticks / rule.TICKS if root_result and timed else None,
+        predicted_s=None if step_ms is None else round(predicted_steps * step_ms / 1000, 9),
+        predicted_steps=predicted_steps,
+        step_ms=step_ms,
+        result=root_result.result if root_result else None,
+        missing=tuple(missing),
+        attempts=round_result.attempts,
+        messages=root_result.tally.messages if root_result else 0,
+        bytes=root_result.tally.size if root_result else 0,
+        started_at=started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        unknown_rows=unknown_rows,
+        unknown_nodes=tuple(unknown_nodes),
+        recovered=recovered,
+        error=round_result.error or "",
+        resumed=round_result.read_s is not None,
+        hints=tuple(hints),
+    )
 
 
 def make_trace(
-    record: Record,
+    record: Round,
     timing: str,
     tree: Network,
     roles: Mapping[str, int],
     reports: Mapping[str, NodeTrace],
-) -> Record:
+) -> RoundTrace:
     """`tree` has the parameters that the prediction used. Times are in timesteps."""
-
-    def steps(ticks: int) -> float:
-        return round(ticks / rule.TICKS, 6)
-
     nodes = {}
     for i, node in enumerate(tree.ids):
-        entry: dict[str, Any] = {
-            "parent": tree.ids[tree.parent[i]] if i else None,
-            "role": rule.ROLE_NAMES[roles[node]],
-            "c_n": tree.c_n[i],
-            "t_n": tree.t_n[i],
-            "units": tree.units[i],
-        }
+        parent = tree.ids[tree.parent[i]] if i else None
+        role = cast(RoleName, rule.ROLE_NAMES[roles[node]])
+        nodes[node] = entry = TracedNode(parent, role, tree.c_n[i], tree.t_n[i], tree.units[i])
         if report := reports.get(node):
             children = [tree.ids[child] for child in tree.children[i]]
-            entry["units"] = report.units
-            entry["actions"] = [
-                ["compute" if kind == rule.COMPUTE else "send", steps(start), steps(end), units]
-                for kind, start, end, units in report.actions
-            ]
-            entry["arrivals"] = [
-                [children[rank], seq, steps(at), steps(seen)]
+            entry.units = report.units
+            entry.actions = list(map(TracedAction.of, report.actions))
+            entry.arrivals = [
+                TracedArrival(children[rank], seq, steps(at), steps(seen))
                 for rank, seq, at, seen in report.arrivals
                 if rank < len(children)
             ]
-        nodes[node] = entry
-    shared = {name: record[name] for name in ("format", "round", "number", "latency_s")}
-    return shared | {"timing": timing, "step_ms": record["step_ms"], "nodes": nodes}
+    return RoundTrace(
+        round=record.round,
+        number=record.number,
+        latency_s=record.latency_s,
+        timing=cast(Timing, timing),
+        step_ms=record.step_ms,
+        nodes=nodes,
+    )

@@ -1,167 +1,153 @@
-"""The lines of a run's logs as checked types, read while a run may still be writing them."""
+"""The fields of a run's logs, in the order in which they are written. See docs/logs.md.
 
-import codecs
-import functools
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+A field added here is written, published and read. A default is what a reader takes when a line
+lacks the field. A deployed basestation has no msgspec, so this module must not import it.
+"""
 
-import msgspec
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ForwardRef, Literal, NamedTuple, Self
 
 from basestation.runlog.folder import FORMAT
-from basestation.runlog.logfile import parts
-from node_agent.errors import BadInput
+from basestation.runlog.logfile import Record
+from node_agent.model import rule
+
+if TYPE_CHECKING:
+    Count = int
+    Positive = float
+    Span = float
+else:
+    # Numbers with limits, which only the reader looks up and checks.
+    Count, Positive, Span = (
+        ForwardRef(f"Checked{name}", module="basestation.runlog.reader")
+        for name in ("Count", "Positive", "Span")
+    )
 
 Label = int | float | str
-Span = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
-Status = Literal["complete", "partial", "failed"]
+RoundStatus = Literal["complete", "partial", "failed"]
+RoleName = Literal["relay", "reduce", "hold"]
+Timing = Literal["paced", "free", "real"]
+SECONDS, STEPS = "s", "steps"
+
+# Marks a field that is left out of the line while it has its default.
+_OPTIONAL = {"optional": True}
 
 
-class Line(msgspec.Struct, kw_only=True, gc=False):
-    format: int = FORMAT
-
-
-class Replanned(msgspec.Struct, gc=False):
+@dataclass(frozen=True)
+class Replanned:
     reason: str
     roles_changed: int = 0
+    before_steps: float | None = None
+    after_steps: float | None = None
 
 
-class Round(Line, gc=False):
-    """A record of latency.jsonl, without its result."""
+@dataclass(kw_only=True)
+class Round:
+    """A line of latency.jsonl."""
 
+    format: int = FORMAT
     round: Label
-    status: Status
     number: int = 0
+    status: RoundStatus
     latency_s: Span | None = None
     latency_steps: Span | None = None
     predicted_s: Span | None = None
     predicted_steps: Span | None = None
+    step_ms: float | None = None
+    result: Any = None
     missing: tuple[str, ...] = ()
     attempts: int = 1
     messages: int = 0
     bytes: int = 0
     started_at: str = ""
-    error: str = ""
-    recovered: int = 0
-    skipped: int = 0
-    faults: tuple[dict[str, Any], ...] = ()
-    replanned: Replanned | None = None
-    unknown_rows: int = 0
-    unknown_nodes: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.missing:
-            self.missing = _shared(self.missing)
-        if self.unknown_nodes:
-            self.unknown_nodes = _shared(self.unknown_nodes)
+    unknown_rows: int = field(default=0, metadata=_OPTIONAL)
+    unknown_nodes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
+    recovered: int = field(default=0, metadata=_OPTIONAL)
+    error: str = field(default="", metadata=_OPTIONAL)
+    resumed: bool = field(default=False, metadata=_OPTIONAL)
+    hints: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
+    replanned: Replanned | None = field(default=None, metadata=_OPTIONAL)
+    skipped: int = field(default=0, metadata=_OPTIONAL)
+    faults: tuple[dict[str, Any], ...] = field(default=(), metadata=_OPTIONAL)
 
     @property
     def disturbed(self) -> bool:
         return bool(self.faults) or self.attempts > 1 or self.status != "complete"
 
-
-@functools.lru_cache(maxsize=256)
-def _shared(nodes: tuple[str, ...]) -> tuple[str, ...]:
-    """An outage repeats one list of ids for days; one copy of it will do."""
-    return nodes
+    def as_json(self) -> Record:
+        return _written(self) | ({"replanned": asdict(self.replanned)} if self.replanned else {})
 
 
-class Action(NamedTuple):
+class TracedAction(NamedTuple):
+    """The model's action as it is logged: its kind is a word, and its times are timesteps."""
+
     kind: Literal["compute", "send"]
     start: Span
     end: Span
     units: int
 
+    @classmethod
+    def of(cls, action: rule.Action) -> Self:
+        kind, start, end, units = action
+        return cls("compute" if kind == rule.COMPUTE else "send", steps(start), steps(end), units)
 
-class Arrival(NamedTuple):
+    def in_ticks(self) -> rule.Action:
+        kind = rule.COMPUTE if self.kind == "compute" else rule.TRANSMIT
+        return rule.Action(kind, ticks(self.start), ticks(self.end), self.units)
+
+
+class TracedArrival(NamedTuple):
     child: str
-    seq: Annotated[int, msgspec.Meta(ge=0)]
+    seq: Count
     at: Span
     seen: Span
 
 
-class TracedNode(msgspec.Struct, gc=False):
+@dataclass
+class TracedNode:
     """`actions` is None if the node's report was lost."""
 
     parent: str | None
-    role: Literal["relay", "reduce", "hold"]
+    role: RoleName
     c_n: Span
     t_n: Span
-    units: Annotated[int, msgspec.Meta(ge=0)]
-    actions: list[Action] | None = None
-    arrivals: list[Arrival] = []
+    units: Count
+    actions: list[TracedAction] | None = None
+    arrivals: list[TracedArrival] = field(default_factory=list)
+
+    def as_json(self) -> Record:
+        lost = ("actions", "arrivals") if self.actions is None else ()
+        return {name: value for name, value in vars(self).items() if name not in lost}
 
 
-class TraceLine(Line, gc=False):
-    """`nodes` is most of a line, and is decoded only for the rounds that are looked at."""
+@dataclass(kw_only=True)
+class RoundTrace:
+    """A line of traces.jsonl."""
 
+    format: int = FORMAT
+    round: Label
     number: int
-    timing: Literal["paced", "free", "real"]
-    step_ms: Annotated[float, msgspec.Meta(gt=0)] | None
-    nodes: msgspec.Raw
+    latency_s: Span | None
+    timing: Timing
+    step_ms: Positive | None
+    nodes: dict[str, TracedNode]
+    dropped: int | None = field(default=None, metadata=_OPTIONAL)
+
+    def as_json(self) -> Record:
+        return _written(self) | {"nodes": {id_: node.as_json() for id_, node in self.nodes.items()}}
 
 
-L = TypeVar("L", bound=Line)
+def steps(ticks: int) -> float:
+    return round(ticks / rule.TICKS, 6)
 
 
-def read_lines(path: Path, kind: type[L]) -> list[L]:
-    """The whole log, oldest first. A rotation meanwhile neither drops nor doubles a line."""
-    lines: list[L] = []
-    done: set[Path] = set()
-    while True:
-        rotated = _rotated(path)
-        for part in sorted(rotated - done):
-            lines += _read_part(part, kind)
-        done |= rotated
-        live = list(_read_part(path, kind))
-        if _rotated(path) <= done:
-            return lines + live
+def ticks(steps: float) -> int:
+    return round(steps * rule.TICKS)
 
 
-def _rotated(path: Path) -> set[Path]:
-    return set(parts(path)) - {path}
-
-
-def _read_part(path: Path, kind: type[L]) -> Iterator[L]:
-    decode = msgspec.json.Decoder(kind).decode
-    try:
-        file = path.open("rb")
-    except FileNotFoundError:
-        return
-    with file:
-        if file.peek(3).startswith(codecs.BOM_UTF8):
-            file.read(3)
-        for number, text in enumerate(file, 1):
-            try:
-                line = decode(text)
-            except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                # What follows a torn line is its own end, which the writer has added since.
-                if not text.endswith(b"\n") and _bare(text) is None:
-                    return
-                if text.strip():
-                    raise _refusal(f"{path}, line {number}", text, error) from None
-            else:
-                if line.format > FORMAT:
-                    raise too_new(f"{path}, line {number}", line.format)
-                yield line
-
-
-def too_new(place: str, version: int) -> BadInput:
-    return BadInput(
-        f"{place}: format {version} is newer than this Rootward's, {FORMAT}; upgrade Rootward"
-    )
-
-
-def _bare(text: bytes) -> Line | None:
-    try:
-        return msgspec.json.decode(text, type=Line)
-    except (ValueError, msgspec.DecodeError, RecursionError):
-        return None
-
-
-def _refusal(place: str, text: bytes, error: Exception) -> BadInput:
-    if (line := _bare(text)) and line.format > FORMAT:
-        return too_new(place, line.format)
-    return BadInput(
-        f"{place}: not a line of Rootward's log ({error}); check the path, or mend the line"
-    )
+def _written(line: Round | RoundTrace) -> Record:
+    values = ((each, getattr(line, each.name)) for each in fields(line))
+    return {
+        each.name: list(value) if isinstance(value, tuple) else value
+        for each, value in values
+        if each.metadata != _OPTIONAL or value != each.default
+    }

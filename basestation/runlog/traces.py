@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import msgspec
 import numpy as np
 
 from basestation.common.text import shown
 from basestation.network.tree import Network, NodeRow, build_network
-from basestation.reports.wording import SECONDS, STEPS
 from basestation.runlog.folder import TRACES
 from basestation.runlog.history import History
-from basestation.runlog.schema import Round, TracedNode
+from basestation.runlog.schema import SECONDS, STEPS, Round, TracedNode
 from basestation.runlog.since import find_round
 from node_agent.errors import BadInput
 from node_agent.model.rule import ROLE_NAMES
@@ -59,19 +59,19 @@ class Trace:
 
 def load_trace(history: History, position: int) -> Trace:
     line, record = history.traces[position], history.rounds[position]
-    place = f"{history.log.with_name(TRACES)}, round {record.round!r}"
+    where = f"{history.log.with_name(TRACES)}, round {record.round!r}"
     try:
-        nodes = msgspec.json.decode(line.nodes, type=dict[str, TracedNode])
+        nodes = msgspec.json.decode(cast(msgspec.Raw, line.nodes), type=dict[str, TracedNode])
     except msgspec.DecodeError as error:
-        raise BadInput(f"{place}: not a trace ({error}); remove the line") from None
+        raise BadInput(f"{where}: not a trace ({error}); remove the line") from None
     tree = build_network(
-        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), place)
+        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), where)
         for node, n in nodes.items()
     )
     for node, entry in nodes.items():
         for child in {arrival.child for arrival in entry.arrivals}:
             if child not in nodes or nodes[child].parent != node:
-                raise BadInput(f"{place}: {child!r} is no child of {node!r}; remove the line")
+                raise BadInput(f"{where}: {child!r} is no child of {node!r}; remove the line")
     return Trace(record, line.timing, line.step_ms, tree, [nodes[node] for node in tree.ids])
 
 

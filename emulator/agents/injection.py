@@ -3,10 +3,10 @@
 import asyncio
 import time
 from collections import defaultdict
+from typing import Any
 
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.loop import Observer
-from basestation.runlog.logfile import Record
 from basestation.scenario.faults import Fault
 from emulator.agents.faulty import slowdown
 from emulator.agents.fleet import Fleet, worker_count
@@ -54,10 +54,9 @@ class Injector(Observer):
             self._pending.add(task)
             task.add_done_callback(self._pending.discard)
 
-    def amend(self, record: Record) -> None:
-        if self._met:
-            record["faults"] = [fault.as_table() for fault in self._met]
-        self._met = list(self._fleet.faults)
+    def faults_met(self) -> list[dict[str, Any]]:
+        met, self._met = self._met, list(self._fleet.faults)
+        return [fault.as_table() for fault in met]
 
     def stop(self) -> None:
         for task in self._pending:

@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +17,8 @@ from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.schedulers.baselines import count_reducers
 from basestation.rounds.loop import Observer
 from basestation.runlog.folder import RunFolder
+from basestation.runlog.logfile import Record
+from basestation.runlog.schema import Round
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import from_tables, to_tables
 from emulator.experiments.versions import rootward_version
@@ -23,10 +26,13 @@ from node_agent.errors import BadInput, RootwardError
 
 Row = dict[str, Any]
 
+# Fields of a Round, but for `tree_nodes`, `reducers` and `run_folder`.
 COLUMNS = (
     *("round", "status", "tree_nodes", "reducers", "latency_steps", "predicted_steps"),
     *("latency_s", "predicted_s", "step_ms", "attempts", "messages", "bytes", "run_folder"),
 )
+_MEASURED_COLUMNS = ("latency_s", "attempts", "messages", "bytes", "run_folder")
+_SIMULATED_COLUMNS = [name for name in COLUMNS if name not in _MEASURED_COLUMNS]
 
 
 class Point(NamedTuple):
@@ -99,19 +105,18 @@ def _simulated(scenario: Scenario) -> list[Row]:
         each = [latencies(model, prepared.roles, [n])[0] for n, model in enumerate(models, 1)]
     else:
         each = latencies(prepared.model, prepared.roles, numbers)
-    plan = _of_plan(prepared.roles)
-    return [
-        {
-            "round": prepared.label(number),
-            "status": "partial" if _lacks_readings(prepared, number) else "complete",
-            **plan,
-            "latency_steps": steps,
-            "predicted_steps": steps,
-            "predicted_s": step_ms and steps * step_ms / 1000,
-            "step_ms": step_ms,
-        }
+    records = (
+        Round(
+            round=prepared.label(number),
+            status="partial" if _lacks_readings(prepared, number) else "complete",
+            latency_steps=steps,
+            predicted_steps=steps,
+            predicted_s=step_ms and steps * step_ms / 1000,
+            step_ms=step_ms,
+        )
         for number, steps in zip(numbers, each, strict=True)
-    ]
+    )
+    return _rows(map(vars, records), _SIMULATED_COLUMNS, _of_plan(prepared.roles))
 
 
 def _lacks_readings(prepared: PreparedRun, number: int) -> bool:
@@ -124,8 +129,11 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
 
     first = _FirstPlan()
     run = emulate(scenario, folder, [first])
-    shared = _of_plan(first.roles) | {"run_folder": folder}
-    return [{name: record.get(name) for name in COLUMNS} | shared for record in run.records]
+    return _rows(run.records, COLUMNS, _of_plan(first.roles) | {"run_folder": folder})
+
+
+def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:
+    return [{name: record.get(name) for name in columns} | shared for record in records]
 
 
 def _of_plan(roles: Roles) -> Row:

@@ -1,6 +1,7 @@
 import pytest
 
 from basestation.planning.prepared import prepare
+from basestation.runlog.schema import Round
 from basestation.scenario.loading import load_scenario
 from emulator.summary import Summarizer
 
@@ -17,8 +18,9 @@ def said(monkeypatch):
         )
         summarizer.began(prepared, None)
         summarizer.agents_ready(1.0)
-        record = {"status": "partial" if missing else "complete", "missing": missing, "attempts": 1}
-        record |= {"latency_s": latency_s, "predicted_s": 1.0, "latency_steps": 1000.0}
+        status = "partial" if missing else "complete"
+        times = {"latency_s": latency_s, "predicted_s": 1.0, "latency_steps": 1000.0}
+        record = Round(round=1, status=status, missing=missing, **times)
         summarizer.traced(record, prepared.model.network, {}, 0)
         return "\n".join(summarizer.summary().lines())
 

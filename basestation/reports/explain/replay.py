@@ -7,10 +7,9 @@ from dataclasses import replace
 from basestation.network.tree import Network
 from basestation.planning.model import Model, build_model
 from basestation.rounds.speeds import slowdowns
+from basestation.runlog.schema import ticks
 from basestation.runlog.traces import Trace
 from basestation.scenario.keys import Scenario
-from node_agent.model import rule
-from node_agent.model.rule import Action
 
 # Time taken over time predicted, by node; a node that never did the thing has no entry.
 Factors = dict[int, float]
@@ -37,20 +36,13 @@ def _factors(trace: Trace, model: Model) -> dict[str, Factors]:
     arrivals: list[list[int]] = [[] for _ in trace.nodes]
     for entry in trace.nodes:
         for arrival in entry.arrivals:
-            arrivals[trace.tree.index[arrival.child]].append(_ticks(arrival.at))
+            arrivals[trace.tree.index[arrival.child]].append(ticks(arrival.at))
     for node, (params, entry) in enumerate(zip(model.node_params, trace.nodes, strict=True)):
-        actions = (
-            Action(KINDS.index(kind), _ticks(start), _ticks(end), units)
-            for kind, start, end, units in entry.actions or ()
-        )
+        actions = (action.in_ticks() for action in entry.actions or ())
         ends = arrivals[node] if trace.timing == "real" else None
         for kind, factor in slowdowns(params, trace.record.number, actions, ends).items():
             factors[KINDS[kind]][node] = factor
     return factors
-
-
-def _ticks(steps: float) -> int:
-    return round(steps * rule.TICKS)
 
 
 def _like_the_others(speeds: tuple[float, ...], factors: Factors) -> tuple[float, ...]:

@@ -12,7 +12,7 @@ from basestation.network.tree import Network
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.wording import amount, percent
 from basestation.runlog.history import History
-from basestation.runlog.schema import Action
+from basestation.runlog.schema import TracedAction
 from basestation.runlog.traces import Trace, load_trace
 from basestation.scenario.faults import fault_text
 
@@ -22,7 +22,7 @@ _MAX_NODES, _MAX_BARS, _MAX_TRACES, _MAX_ID = 10_000, 60_000, 100, 200
 # Bounds the time spent on decoding: bytes of traces read for each byte that the page may hold.
 _READ_PER_BYTE = 1.5
 
-Actions = dict[int, list[Action] | None]
+Actions = dict[int, list[TracedAction] | None]
 
 
 def tree_data(network: Network, path: Iterable[int] = ()) -> tuple[dict[str, Any], dict[int, int]]:
@@ -121,7 +121,7 @@ def _parts(part: float, *times: float) -> list[int]:
     return [round(time / part) for time in times]
 
 
-def _bars(actions: list[Action], part: float) -> list[int]:
+def _bars(actions: list[TracedAction], part: float) -> list[int]:
     """Three numbers an action: the gap before it, its length, and its units, negated if sent."""
     numbers, free = [], 0
     for action in actions:
@@ -147,10 +147,10 @@ def _drawable(actions: Actions, path: CriticalPath, span: float) -> Actions:
     }
 
 
-def _merged(actions: list[Action], grain: float) -> list[Action]:
+def _merged(actions: list[TracedAction], grain: float) -> list[TracedAction]:
     """Actions that begin within `grain` become one of each kind, end to end."""
-    merged: list[Action] = []
-    cells: dict[int, list[Action]] = {}
+    merged: list[TracedAction] = []
+    cells: dict[int, list[TracedAction]] = {}
     for action in actions:
         cells.setdefault(int(action.start / grain), []).append(action)
     for cell in cells.values():
@@ -158,7 +158,7 @@ def _merged(actions: list[Action], grain: float) -> list[Action]:
         for kind in dict.fromkeys(action.kind for action in cell):
             same = [action for action in cell if action.kind == kind]
             end = start + sum(action.end - action.start for action in same)
-            merged.append(Action(kind, start, end, sum(action.units for action in same)))
+            merged.append(TracedAction(kind, start, end, sum(action.units for action in same)))
             start = end
     return merged
 

@@ -6,9 +6,10 @@ from typing import Annotated
 import msgspec
 
 from basestation.common.text import listed
-from basestation.reports.wording import SECONDS, amount
+from basestation.reports.wording import amount
 from basestation.runlog.folder import FORMAT
-from basestation.runlog.schema import Label, Line, Round, Span, too_new
+from basestation.runlog.reader import Line, RoundLine, CheckedSpan, too_new
+from basestation.runlog.schema import SECONDS, Label
 from basestation.scenario.faults import fault_text
 from basestation.scenario.keys import MAX_NODES
 
@@ -27,10 +28,10 @@ class Beacon(Line):
     down: list[str]
     up: int | None = None
     round: Label | None = None
-    predicted_s: Span | None = None
-    elapsed_s: Span | None = None
+    predicted_s: CheckedSpan | None = None
+    elapsed_s: CheckedSpan | None = None
     attempts: int = 0
-    recent: list[Round] = msgspec.field(default_factory=list)
+    recent: list[RoundLine] = msgspec.field(default_factory=list)
 
 
 class Board:
@@ -38,20 +39,20 @@ class Board:
 
     def __init__(self, now: float) -> None:
         self.beacon: Beacon | None = None
-        self.rounds: deque[Round] = deque(maxlen=_REMEMBERED)
+        self.rounds: deque[RoundLine] = deque(maxlen=_REMEMBERED)
         self.heard_at = now
         self.silent = self.ended = False
         self.unreadable = ""
         self._announced: Label | None = None
 
-    def hear(self, kind: type[Beacon] | type[Round], payload: bytes, now: float) -> list[str]:
+    def hear(self, kind: type[Beacon] | type[RoundLine], payload: bytes, now: float) -> list[str]:
         try:
             if (version := msgspec.json.decode(payload, type=Line).format) > FORMAT:
                 return self._ignore(str(too_new("ignoring messages", version)))
             message = msgspec.json.decode(payload, type=kind)
         except (ValueError, msgspec.DecodeError, RecursionError):
             return self._ignore("ignoring messages that are not Rootward's")
-        if isinstance(message, Round):
+        if isinstance(message, RoundLine):
             return self._logged(message)
         assert isinstance(message, Beacon)
         news = ["the basestation is back"] if self.silent and self.beacon else []
@@ -91,7 +92,7 @@ class Board:
         named = [f"{what}: {listed(nodes)}" for what, nodes in changes.items() if nodes]
         return ["; ".join([nodes_up(beacon), *named])]
 
-    def _logged(self, record: Round) -> list[str]:
+    def _logged(self, record: RoundLine) -> list[str]:
         """A record comes whole as a result, and in brief with each later beacon."""
         key = record.round, record.latency_s
         if any((known.round, known.latency_s) == key for known in self.rounds):
@@ -105,7 +106,7 @@ def nodes_up(beacon: Beacon) -> str:
     return f"{max(0, up):,} of {beacon.nodes:,} nodes up"
 
 
-def outcome(record: Round) -> str:
+def outcome(record: RoundLine) -> str:
     if record.latency_s is None:
         return record.status
     took = amount(record.latency_s, SECONDS)
@@ -115,7 +116,7 @@ def outcome(record: Round) -> str:
     return f"{record.status} in {took}{_expected(record.predicted_s)}{error}"
 
 
-def remarks(record: Round) -> list[str]:
+def remarks(record: RoundLine) -> list[str]:
     notes = [
         record.error,
         f"{record.attempts} attempts" if record.attempts > 1 else "",

@@ -15,7 +15,7 @@ from basestation.reports.watch import screen
 from basestation.reports.watch.board import Beacon, Board
 from basestation.rounds.printing import printable
 from basestation.rounds.publishing import STATUS_PERIOD_S
-from basestation.runlog.schema import Round
+from basestation.runlog.reader import RoundLine
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.topics import Topics
@@ -47,7 +47,7 @@ async def _follow(
     board, news = Board(time.monotonic()), list[str]()
 
     def hear(topic: str, payload: bytes) -> None:
-        kind = Beacon if topic == topics.status else Round
+        kind = Beacon if topic == topics.status else RoundLine
         news.extend(board.hear(kind, payload, time.monotonic()))
 
     client_id = topics.client_id(f"watch-{secrets.token_hex(4)}")

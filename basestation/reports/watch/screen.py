@@ -7,9 +7,10 @@ from rich.text import Text
 
 from basestation.common.text import listed
 from basestation.reports.watch.board import Beacon, Board, nodes_up, outcome, remarks
-from basestation.reports.wording import SECONDS, amount
+from basestation.reports.wording import amount
 from basestation.rounds.printing import printable
-from basestation.runlog.schema import Round
+from basestation.runlog.reader import RoundLine
+from basestation.runlog.schema import SECONDS
 
 _COLOURS = {"complete": "green", "partial": "yellow", "failed": "red"}
 _BLOCKS = "▁▂▃▄▅▆▇█"
@@ -61,7 +62,7 @@ def _gauges(board: Board, beacon: Beacon, now: float) -> Table:
     return grid
 
 
-def _sparkline(rounds: list[Round]) -> list[Text]:
+def _sparkline(rounds: list[RoundLine]) -> list[Text]:
     results = sorted(r.latency_s for r in rounds if r.latency_s and r.status != "failed")
     line = Text.assemble(("Latency  ", "bold"))
     for record in rounds:

@@ -6,7 +6,7 @@ import pytest
 
 from basestation.reports.api import report
 from basestation.reports.lines import comparison, summary_lines
-from basestation.runlog import schema as logs
+from basestation.runlog import reader
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, read_csv, record, simulated, write_log
 from tests.support import records, rootward
@@ -75,7 +75,7 @@ def test_rotated_parts_and_a_torn_last_line(log):
 
 def test_a_rotation_while_reading_loses_and_doubles_nothing(log, monkeypatch):
     write_log(log, [record(1), record(2)])
-    read_part, rotated = logs._read_part, log.with_name("latency.000001.jsonl")
+    read_part, rotated = reader._read_part, log.with_name("latency.000001.jsonl")
 
     def read_after_rotating(path, kind):
         if not rotated.exists():
@@ -83,8 +83,8 @@ def test_a_rotation_while_reading_loses_and_doubles_nothing(log, monkeypatch):
             write_log(log, [record(3)])
         return read_part(path, kind)
 
-    monkeypatch.setattr(logs, "_read_part", read_after_rotating)
-    assert [each.round for each in logs.read_lines(log, logs.Round)] == [1, 2, 3]
+    monkeypatch.setattr(reader, "_read_part", read_after_rotating)
+    assert [each.round for each in reader.read_lines(log, reader.RoundLine)] == [1, 2, 3]
 
 
 def test_a_log_as_an_editor_saves_it(tmp_path):

@@ -11,7 +11,7 @@ from rich.console import Console
 from basestation.reports.watch import running
 from basestation.reports.watch.board import Beacon, Board
 from basestation.reports.watch.screen import draw
-from basestation.runlog.schema import Round
+from basestation.runlog.reader import RoundLine
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, record, simulated
 from tests.support import ROOTWARD, logged, rootward, wait_for
@@ -39,7 +39,7 @@ def test_each_event_is_news_once():
     ]
     assert hear(board, **now) == []
     assert "1: 0.7 s of about 1.000 s" in picture(board, 0.2)
-    assert board.hear(Round, json.dumps(record(1, 1.5)).encode(), 0) == [
+    assert board.hear(RoundLine, json.dumps(record(1, 1.5)).encode(), 0) == [
         "round 1: complete in 1.500 s, predicted 1.000 s (+50.0%)"
     ]
     assert hear(board, recent=[record(1, 1.5), record(2, 60.0, status="failed")]) == [
@@ -58,7 +58,7 @@ def test_silence_is_told_and_so_is_its_end():
     assert hear(board, 20) == ["the basestation is back"]
 
 
-@pytest.mark.parametrize("kind", [Beacon, Round])
+@pytest.mark.parametrize("kind", [Beacon, RoundLine])
 @pytest.mark.parametrize(
     "payload",
     [b"", b"\xff", b"[]", b'{"nodes": "9", "down": 1}', b'{"a":' + b"[" * 9999, b'{"format": 2}'],
