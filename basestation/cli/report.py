@@ -29,15 +29,15 @@ def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: 
 
     A RUN is a run's folder or a latency log, and may still be in progress.
     """
-    from basestation.reports import api, lines
+    from basestation.reports import api, summary_text
 
     summaries = api.report(*runs, round=label, **options)
     if as_json:
         _echo(json.dumps(dataclasses.asdict(summary)) for summary in summaries)
         return
-    blocks = [lines.summary_lines(summary) for summary in summaries]
+    blocks = [summary_text.summary_lines(summary) for summary in summaries]
     if len(summaries) > 1:
-        blocks.append(lines.comparison_lines(summaries))
+        blocks.append(summary_text.comparison_lines(summaries))
     _echo([line for block in blocks for line in ("", *block)][1:])
 
 
@@ -51,10 +51,14 @@ def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: 
 def explain(run: Path, label: str | None, as_json: bool, **options: Any) -> None:
     """Say where a round's time went, and what one change would gain most."""
     from basestation.reports import api
-    from basestation.reports.explain import text
+    from basestation.reports.explain import explanation_text
 
     told = api.explain(run, round=label, **options)
-    _echo([json.dumps(dataclasses.asdict(told))] if as_json else text.explanation_lines(told))
+    _echo(
+        [json.dumps(dataclasses.asdict(told))]
+        if as_json
+        else explanation_text.explanation_lines(told)
+    )
 
 
 def _access_options(function: Function) -> Function:
@@ -76,7 +80,7 @@ def watch(run: Path | None, url: str | None, name: str | None, **access: Any) ->
     RUN is its folder, by default the newest running one under runs/. Prints plain lines when
     piped.
     """
-    from basestation.reports.watch import follow, running
+    from basestation.reports.watch import follow
     from node_agent.mqtt.broker import parse_broker
     from node_agent.protocol.topics import Topics
 
@@ -87,8 +91,8 @@ def watch(run: Path | None, url: str | None, name: str | None, **access: Any) ->
     elif name:
         raise click.UsageError("--name needs --broker; or give a run's folder in place of both")
     else:
-        live = running.find_live_run(run, **access)
-        follow.watch(live.broker, live.topics, lambda: running.is_running(live.folder))
+        live = follow.find_live_run(run, **access)
+        follow.watch(live.broker, live.topics, lambda: follow.is_running(live.folder))
 
 
 def _echo(lines: Iterable[str]) -> None:

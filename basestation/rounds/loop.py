@@ -76,9 +76,9 @@ class RoundLoop:
         for observer in self._observers:
             observer.agents_ready(self._step_ms)
         async with asyncio.TaskGroup() as tasks:
-            beacon = tasks.create_task(self._publisher.answer_watchers())
+            answering = tasks.create_task(self._publisher.answer_watchers())
             await self._rounds()
-            beacon.cancel()
+            answering.cancel()
 
     async def _choose_step(self) -> None:
         prepared, timing = self._prepared, self._prepared.config.timing

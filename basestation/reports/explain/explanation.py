@@ -10,7 +10,7 @@ from basestation.planning.model import Model
 from basestation.reports.explain.critical_path import CriticalPath, critical_path
 from basestation.reports.explain.replay import Factors, replay_model
 from basestation.reports.explain.whatif import try_changes
-from basestation.reports.wording import amount, percent
+from basestation.reports.formatting import amount, percent
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.schema import Label
 from basestation.runlog.traces import Trace

@@ -6,11 +6,11 @@ from importlib import resources
 from string import Template
 from typing import Any
 
-from basestation.reports import lines
+from basestation.reports import summary_text
+from basestation.reports.formatting import amount
 from basestation.reports.page import charts
 from basestation.reports.page.timelines import timelines, to_script, tree_data
 from basestation.reports.summary import Summary
-from basestation.reports.wording import amount
 from basestation.runlog.history import History
 from basestation.runlog.traces import choose_round, why_untraced
 from node_agent.errors import BadInput
@@ -36,7 +36,7 @@ def render(histories: list[History], summaries: list[Summary], label: str | None
     return Template(_asset("page.html")).substitute(
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         style=_asset("page.css"),
-        data=to_script({"runs": runs, "comparison": lines.comparison(summaries)}),
+        data=to_script({"runs": runs, "comparison": summary_text.comparison(summaries)}),
         script=script,
     )
 
@@ -52,8 +52,8 @@ def _asset(name: str) -> str:
 def _run(history: History, summary: Summary, peers: list[History]) -> dict[str, Any]:
     return {
         "name": summary.run,
-        "about": lines.about(summary),
-        "facts": [fact for fact in lines.facts(summary) if fact[0] != "latency"],
+        "about": summary_text.about(summary),
+        "facts": [fact for fact in summary_text.facts(summary) if fact[0] != "latency"],
         "figures": [
             [p, value, amount(value, summary.unit)] for p, value in summary.known_latency().items()
         ],

@@ -10,7 +10,7 @@ import numpy as np
 from basestation.common.text import listed
 from basestation.network.tree import Network
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
-from basestation.reports.wording import amount, percent
+from basestation.reports.formatting import amount, percent
 from basestation.runlog.history import History
 from basestation.runlog.schema import TracedAction
 from basestation.runlog.traces import Trace, load_trace

@@ -1,30 +1,88 @@
-"""Follows a live basestation through its broker."""
+"""Finds a live run, and follows its basestation through its broker."""
 
 import asyncio
 import contextlib
+import fcntl
 import logging
+import os
 import secrets
 import sys
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.live import Live
 
-from basestation.reports.watch import screen
-from basestation.reports.watch.board import Beacon, Board
+from basestation.reports.watch import display
+from basestation.reports.watch.state import StatusMessage, WatchState
 from basestation.rounds.printing import printable
 from basestation.rounds.publishing import STATUS_PERIOD_S
+from basestation.runlog.folder import STATE
+from basestation.runlog.history import read_state
 from basestation.runlog.reader import RoundLine
-from node_agent.mqtt.broker import Broker
+from basestation.scenario.loading import load_scenario, override
+from node_agent.errors import BadInput
+from node_agent.mqtt.broker import Broker, parse_broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.topics import Topics
 from node_agent.runtime.event_loop import run
 
+# Long enough for a run that was started a moment before its watcher.
+PATIENCE_S = 5.0
 _FRAME_S = 0.2
 _MAX_LINE = 1000
 
-Show = Callable[[Board, list[str]], None]
+Show = Callable[[WatchState, list[str]], None]
+
+
+class LiveRun(NamedTuple):
+    folder: Path
+    broker: Broker
+    topics: Topics
+
+
+def is_running(folder: Path) -> bool:
+    """A run locks its folder before it writes run.json, so no new run meets this probe."""
+    if not (folder / STATE).exists():
+        return False
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(handle)
+    return False
+
+
+def find_live_run(folder: Path | None = None, **access: Any) -> LiveRun:
+    """The run in that folder, or the newest under runs/. `access` overrides its credentials."""
+    deadline = time.monotonic() + PATIENCE_S
+    while (found := _newest_live(folder)) is None:
+        ended = folder and (folder / STATE).exists() and not is_running(folder)
+        if ended or time.monotonic() > deadline:
+            problem = f"no run is going on {f'in {folder}' if folder else 'under runs/'}"
+            raise BadInput(
+                f"{problem}; use `rootward report` for one that has ended, "
+                "or give --broker and --name for one on another host"
+            )
+        time.sleep(0.1)
+    if folder is None:
+        logging.getLogger("rootward").info("run folder: %s", found)
+    state, scenario = read_state(found), load_scenario(found / "scenario.toml")
+    scenario = override(scenario, username=state.username, password_file=state.password_file)
+    keys = override(scenario, **access).run
+    files = keys.password_file, keys.ca_file, keys.cert_file, keys.key_file
+    broker = parse_broker(state.broker, keys.username, *files)
+    return LiveRun(found, broker, Topics(state.name))
+
+
+def _newest_live(folder: Path | None) -> Path | None:
+    folders = [folder] if folder else Path("runs").glob("*")
+    live = [each for each in folders if is_running(each) and read_state(each).broker]
+    return max(live, key=lambda each: (each / STATE).stat().st_mtime, default=None)
 
 
 def watch(broker: Broker, topics: Topics, running: Callable[[], bool] | None = None) -> None:
@@ -44,11 +102,11 @@ def watch(broker: Broker, topics: Topics, running: Callable[[], bool] | None = N
 async def _follow(
     broker: Broker, topics: Topics, running: Callable[[], bool] | None, show: Show
 ) -> None:
-    board, news = Board(time.monotonic()), list[str]()
+    state, news = WatchState(time.monotonic()), list[str]()
 
     def hear(topic: str, payload: bytes) -> None:
-        kind = Beacon if topic == topics.status else RoundLine
-        news.extend(board.hear(kind, payload, time.monotonic()))
+        kind = StatusMessage if topic == topics.status else RoundLine
+        news.extend(state.hear(kind, payload, time.monotonic()))
 
     client_id = topics.client_id(f"watch-{secrets.token_hex(4)}")
     session = MqttSession(broker, client_id, [topics.status, topics.results], hear)
@@ -63,15 +121,15 @@ async def _follow(
                 session.publish(topics.watch, b"")
                 asked_at = time.monotonic()
             await asyncio.sleep(_FRAME_S)
-            board.ended = not going
-            show(board, news + board.tick(time.monotonic()))
+            state.ended = not going
+            show(state, news + state.tick(time.monotonic()))
             news.clear()
         listening.cancel()
 
 
 @contextlib.contextmanager
 def _lines(title: str) -> Iterator[Show]:
-    def show(board: Board, news: list[str]) -> None:
+    def show(state: WatchState, news: list[str]) -> None:
         for line in news:
             print(time.strftime("%H:%M:%S"), printable(line[:_MAX_LINE]), flush=True)
 
@@ -83,6 +141,6 @@ def _lines(title: str) -> Iterator[Show]:
 def _live(title: str) -> Iterator[Show]:
     console = Console()
     with Live(console=console, auto_refresh=False) as live:
-        yield lambda board, news: live.update(
-            screen.draw(board, title, time.monotonic(), console.width), refresh=True
+        yield lambda state, news: live.update(
+            display.draw(state, title, time.monotonic(), console.width), refresh=True
         )

@@ -9,8 +9,8 @@ from basestation.planning.model import build_model
 from basestation.planning.simulator import simulate_round
 from basestation.reports.api import explain
 from basestation.reports.explain.critical_path import critical_path
+from basestation.reports.explain.explanation_text import explanation_lines
 from basestation.reports.explain.replay import replay_model
-from basestation.reports.explain.text import explanation_lines
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import load_trace
 from node_agent.errors import BadInput

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from basestation.reports.api import report
-from basestation.reports.lines import comparison, summary_lines
+from basestation.reports.summary_text import comparison, summary_lines
 from basestation.runlog import reader
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, read_csv, record, simulated, write_log

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 from rich.console import Console
 
-from basestation.reports.watch import running
-from basestation.reports.watch.board import Beacon, Board
-from basestation.reports.watch.screen import draw
+from basestation.reports.watch import follow
+from basestation.reports.watch.display import draw
+from basestation.reports.watch.state import StatusMessage, WatchState
 from basestation.runlog.reader import RoundLine
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, record, simulated
@@ -19,63 +19,63 @@ from tests.support import ROOTWARD, logged, rootward, wait_for
 SMALL = ["--nodes", 5, "--scheduler", "all", "--step-ms", 0.1]
 
 
-def hear(board, now=0, **fields):
-    return board.hear(Beacon, json.dumps({"nodes": 9, "down": []} | fields).encode(), now)
+def hear(state, now=0, **fields):
+    return state.hear(StatusMessage, json.dumps({"nodes": 9, "down": []} | fields).encode(), now)
 
 
-def picture(board, now=0):
+def picture(state, now=0):
     console = Console(file=io.StringIO(), width=160)
-    console.print(draw(board, "title", now, 160))
+    console.print(draw(state, "title", now, 160))
     return console.file.getvalue()
 
 
 def test_each_event_is_news_once():
-    board = Board(0)
-    assert hear(board) == ["9 of 9 nodes up"]
+    state = WatchState(0)
+    assert hear(state) == ["9 of 9 nodes up"]
     now = {"down": ["7"], "round": 1, "elapsed_s": 0.5, "predicted_s": 1}
-    assert hear(board, **now) == [
+    assert hear(state, **now) == [
         "8 of 9 nodes up; down: '7'",
         "round 1: running, predicted 1.000 s",
     ]
-    assert hear(board, **now) == []
-    assert "1: 0.7 s of about 1.000 s" in picture(board, 0.2)
-    assert board.hear(RoundLine, json.dumps(record(1, 1.5)).encode(), 0) == [
+    assert hear(state, **now) == []
+    assert "1: 0.7 s of about 1.000 s" in picture(state, 0.2)
+    assert state.hear(RoundLine, json.dumps(record(1, 1.5)).encode(), 0) == [
         "round 1: complete in 1.500 s, predicted 1.000 s (+50.0%)"
     ]
-    assert hear(board, recent=[record(1, 1.5), record(2, 60.0, status="failed")]) == [
+    assert hear(state, recent=[record(1, 1.5), record(2, 60.0, status="failed")]) == [
         "9 of 9 nodes up; back: '7'",
         "round 2: failed after 60.00 s",
     ]
-    assert "max 1.500 s" in picture(board)
+    assert "max 1.500 s" in picture(state)
 
 
 def test_silence_is_told_and_so_is_its_end():
-    board = Board(0)
-    assert "no word from a basestation" in board.tick(6)[0]
-    hear(board, 7)
-    assert [len(board.tick(now)) for now in (8, 13, 14)] == [0, 1, 0]
-    assert "silent for 8 s" in picture(board, 15)
-    assert hear(board, 20) == ["the basestation is back"]
+    state = WatchState(0)
+    assert "no word from a basestation" in state.tick(6)[0]
+    hear(state, 7)
+    assert [len(state.tick(now)) for now in (8, 13, 14)] == [0, 1, 0]
+    assert "silent for 8 s" in picture(state, 15)
+    assert hear(state, 20) == ["the basestation is back"]
 
 
-@pytest.mark.parametrize("kind", [Beacon, RoundLine])
+@pytest.mark.parametrize("kind", [StatusMessage, RoundLine])
 @pytest.mark.parametrize(
     "payload",
     [b"", b"\xff", b"[]", b'{"nodes": "9", "down": 1}', b'{"a":' + b"[" * 9999, b'{"format": 2}'],
     ids=range(6),
 )
 def test_other_messages_are_ignored_with_one_notice(kind, payload):
-    board = Board(0)
-    (notice,) = board.hear(kind, payload, 0)
+    state = WatchState(0)
+    (notice,) = state.hear(kind, payload, 0)
     assert ("upgrade" in notice) == (b"format" in payload)
-    assert not board.hear(kind, payload, 0) and not board.beacon and not board.rounds
+    assert not state.hear(kind, payload, 0) and not state.status and not state.rounds
 
 
 def test_names_cannot_steer_the_screen():
-    board = Board(0)
+    state = WatchState(0)
     rounds = [record(1, 0.0, round=label, error=label) for label in AWKWARD]
-    hear(board, down=AWKWARD, round=AWKWARD[-1], elapsed_s=1, recent=rounds[::-1])
-    assert "\x1b" not in picture(board) and "round [bold]küche" in picture(board)
+    hear(state, down=AWKWARD, round=AWKWARD[-1], elapsed_s=1, recent=rounds[::-1])
+    assert "\x1b" not in picture(state) and "round [bold]küche" in picture(state)
 
 
 def test_it_finds_an_emulation_and_ends_with_it(start, tmp_path):
@@ -113,8 +113,8 @@ def test_it_follows_a_basestation_by_broker_and_name(start, mosquitto):
 
 def test_nothing_to_watch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(running, "PATIENCE_S", 0)
+    monkeypatch.setattr(follow, "PATIENCE_S", 0)
     ended = simulated(tmp_path / "runs/old", nodes=2, scheduler="all")
     for folder in (None, ended, tmp_path / "none"):
         with pytest.raises(BadInput, match="no run is going on"):
-            running.find_live_run(folder)
+            follow.find_live_run(folder)

@@ -6,9 +6,9 @@ from typing import Annotated
 import msgspec
 
 from basestation.common.text import listed
-from basestation.reports.wording import amount
+from basestation.reports.formatting import amount
 from basestation.runlog.folder import FORMAT
-from basestation.runlog.reader import Line, RoundLine, CheckedSpan, too_new
+from basestation.runlog.reader import CheckedSpan, Line, RoundLine, too_new
 from basestation.runlog.schema import SECONDS, Label
 from basestation.scenario.faults import fault_text
 from basestation.scenario.keys import MAX_NODES
@@ -18,7 +18,7 @@ SILENCE_S = 5.0
 _REMEMBERED = 200
 
 
-class Beacon(Line):
+class StatusMessage(Line):
     """What the status topic carries. `elapsed_s` is None between rounds.
 
     `down` may have been cut short to fit the broker's limit, and `up` counts the rest.
@@ -34,18 +34,20 @@ class Beacon(Line):
     recent: list[RoundLine] = msgspec.field(default_factory=list)
 
 
-class Board:
+class WatchState:
     """Each method returns the news, as lines for a log."""
 
     def __init__(self, now: float) -> None:
-        self.beacon: Beacon | None = None
+        self.status: StatusMessage | None = None
         self.rounds: deque[RoundLine] = deque(maxlen=_REMEMBERED)
         self.heard_at = now
         self.silent = self.ended = False
         self.unreadable = ""
         self._announced: Label | None = None
 
-    def hear(self, kind: type[Beacon] | type[RoundLine], payload: bytes, now: float) -> list[str]:
+    def hear(
+        self, kind: type[StatusMessage] | type[RoundLine], payload: bytes, now: float
+    ) -> list[str]:
         try:
             if (version := msgspec.json.decode(payload, type=Line).format) > FORMAT:
                 return self._ignore(str(too_new("ignoring messages", version)))
@@ -54,15 +56,15 @@ class Board:
             return self._ignore("ignoring messages that are not Rootward's")
         if isinstance(message, RoundLine):
             return self._logged(message)
-        assert isinstance(message, Beacon)
-        news = ["the basestation is back"] if self.silent and self.beacon else []
-        news += self._roll_call(message)
+        assert isinstance(message, StatusMessage)
+        news = ["the basestation is back"] if self.silent and self.status else []
+        news += self._node_changes(message)
         for record in message.recent[-_REMEMBERED:]:
             news += self._logged(record)
         if message.elapsed_s is not None and message.round != self._announced:
             self._announced = message.round
             news.append(f"round {message.round}: running{_expected(message.predicted_s)}")
-        self.beacon, self.heard_at, self.silent = message, now, False
+        self.status, self.heard_at, self.silent = message, now, False
         return news
 
     def tick(self, now: float) -> list[str]:
@@ -73,7 +75,7 @@ class Board:
 
     def silence(self, now: float) -> str:
         seconds = f"{now - self.heard_at:.0f} s"
-        if self.beacon:
+        if self.status:
             return f"the basestation has been silent for {seconds}: it or the broker may be down"
         return (
             f"no word from a basestation in {seconds}: it may be starting or have another name, "
@@ -84,16 +86,16 @@ class Board:
         news, self.unreadable = [why] * (not self.unreadable), why
         return news
 
-    def _roll_call(self, beacon: Beacon) -> list[str]:
-        before, after = set(self.beacon.down if self.beacon else ()), set(beacon.down)
-        if self.beacon and before == after:
+    def _node_changes(self, status: StatusMessage) -> list[str]:
+        before, after = set(self.status.down if self.status else ()), set(status.down)
+        if self.status and before == after:
             return []
         changes = {"down": sorted(after - before), "back": sorted(before - after)}
         named = [f"{what}: {listed(nodes)}" for what, nodes in changes.items() if nodes]
-        return ["; ".join([nodes_up(beacon), *named])]
+        return ["; ".join([nodes_up(status), *named])]
 
     def _logged(self, record: RoundLine) -> list[str]:
-        """A record comes whole as a result, and in brief with each later beacon."""
+        """A record comes whole as a result, and in brief with each later status."""
         key = record.round, record.latency_s
         if any((known.round, known.latency_s) == key for known in self.rounds):
             return []
@@ -101,9 +103,9 @@ class Board:
         return ["; ".join([f"round {record.round}: {outcome(record)}", *remarks(record)])]
 
 
-def nodes_up(beacon: Beacon) -> str:
-    up = beacon.nodes - len(beacon.down) if beacon.up is None else beacon.up
-    return f"{max(0, up):,} of {beacon.nodes:,} nodes up"
+def nodes_up(status: StatusMessage) -> str:
+    up = status.nodes - len(status.down) if status.up is None else status.up
+    return f"{max(0, up):,} of {status.nodes:,} nodes up"
 
 
 def outcome(record: RoundLine) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from basestation.common.text import shown
 from basestation.reports.explain.explanation import Bottleneck, Explanation, Gain
 from basestation.reports.explain.whatif import LEAST_GAIN
-from basestation.reports.wording import amount, percent
+from basestation.reports.formatting import amount, percent
 
 _BAR = 30
 _STANDS_OUT = 0.05

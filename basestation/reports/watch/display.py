@@ -1,4 +1,4 @@
-"""A Board as a picture for a terminal. Text objects keep users' words from being markup."""
+"""A WatchState as a picture for a terminal. Text objects keep users' words from being markup."""
 
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -6,8 +6,8 @@ from rich.table import Table
 from rich.text import Text
 
 from basestation.common.text import listed
-from basestation.reports.watch.board import Beacon, Board, nodes_up, outcome, remarks
-from basestation.reports.wording import amount
+from basestation.reports.formatting import amount
+from basestation.reports.watch.state import StatusMessage, WatchState, nodes_up, outcome, remarks
 from basestation.rounds.printing import printable
 from basestation.runlog.reader import RoundLine
 from basestation.runlog.schema import SECONDS
@@ -17,17 +17,17 @@ _BLOCKS = "▁▂▃▄▅▆▇█"
 _BAR, _LISTED = 24, 8
 
 
-def draw(board: Board, title: str, now: float, width: int) -> RenderableType:
+def draw(state: WatchState, title: str, now: float, width: int) -> RenderableType:
     rows: list[RenderableType] = [_text(title, "bold")]
-    if board.silent:
-        rows.append(Text(board.silence(now), "bold red"))
-    elif board.beacon is None:
+    if state.silent:
+        rows.append(Text(state.silence(now), "bold red"))
+    elif state.status is None:
         rows.append(_text("waiting for the basestation", "dim"))
-    if board.unreadable:
-        rows.append(_text(board.unreadable, "yellow"))
-    if board.beacon:
-        rows += ["", _gauges(board, board.beacon, now)]
-    rounds = list(board.rounds)
+    if state.unreadable:
+        rows.append(_text(state.unreadable, "yellow"))
+    if state.status:
+        rows += ["", _gauges(state, state.status, now)]
+    rounds = list(state.rounds)
     if rounds:
         rows += ["", *_sparkline(rounds[-max(1, width - 10) :]), ""]
     for record in rounds[-_LISTED:]:
@@ -36,27 +36,27 @@ def draw(board: Board, title: str, now: float, width: int) -> RenderableType:
     return Group(*rows)
 
 
-def _gauges(board: Board, beacon: Beacon, now: float) -> Table:
+def _gauges(state: WatchState, status: StatusMessage, now: float) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(width=7, style="bold")
     grid.add_column(width=_BAR)
     grid.add_column(overflow="fold")
-    colour = "dim" if board.silent else "yellow" if beacon.down else "green"
-    nodes = nodes_up(beacon) + (", when last heard" if board.silent else "")
-    nodes += f"; down: {listed(beacon.down, 8)}" if beacon.down else ""
-    grid.add_row("Nodes", _bar(beacon.nodes - len(beacon.down), beacon.nodes, colour), Text(nodes))
-    if board.silent or board.ended:
+    colour = "dim" if state.silent else "yellow" if status.down else "green"
+    nodes = nodes_up(status) + (", when last heard" if state.silent else "")
+    nodes += f"; down: {listed(status.down, 8)}" if status.down else ""
+    grid.add_row("Nodes", _bar(status.nodes - len(status.down), status.nodes, colour), Text(nodes))
+    if state.silent or state.ended:
         return grid
-    ended = bool(board.rounds) and board.rounds[-1].round == beacon.round
-    if beacon.elapsed_s is None or ended:
+    ended = bool(state.rounds) and state.rounds[-1].round == status.round
+    if status.elapsed_s is None or ended:
         grid.add_row("Round", _bar(0, 1, "cyan"), _text("waiting for the next", "dim"))
         return grid
-    elapsed = beacon.elapsed_s + now - board.heard_at
-    results = [record.latency_s for record in board.rounds if record.status != "failed"]
-    expected = beacon.predicted_s or (results[-1] if results else None)
-    words = f"{beacon.round}: {elapsed:.1f} s"
+    elapsed = status.elapsed_s + now - state.heard_at
+    results = [record.latency_s for record in state.rounds if record.status != "failed"]
+    expected = status.predicted_s or (results[-1] if results else None)
+    words = f"{status.round}: {elapsed:.1f} s"
     words += f" of about {amount(expected, SECONDS)}" if expected else ""
-    words += f", attempt {beacon.attempts}" if beacon.attempts > 1 else ""
+    words += f", attempt {status.attempts}" if status.attempts > 1 else ""
     late = expected and elapsed > 1.25 * expected
     grid.add_row("Round", _bar(elapsed, expected or 1, "yellow" if late else "cyan"), _text(words))
     return grid

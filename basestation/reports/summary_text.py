@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from basestation.common.text import counted, listed
+from basestation.reports.formatting import amount
 from basestation.reports.summary import FEWEST_ROUNDS, PERCENTILES, Accuracy, Summary
-from basestation.reports.wording import amount
 
 
 def about(summary: Summary) -> str:
