@@ -26,7 +26,7 @@ def packet_lags(tree: Network, reports: Mapping[str, NodeTrace], paced: bool) ->
         for rank, seq, _, seen in report.arrivals:
             if rank < len(children) and seq < len(times := due.get(children[rank], ())):
                 lags.append(max(0, seen - times[seq]) / rule.TICKS)
-        sends = [action for action in report.actions if action.kind == rule.TRANSMIT]
+        sends = [action for action in report.actions if action.kind == rule.SEND]
         stamps[node] = [send.end for send in sends]
         due[node] = list(stamps[node])
         for child in children if paced else ():

@@ -7,7 +7,8 @@ from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model
 from basestation.scenario.loading import load_scenario
-from node_agent.model.rule import ROOT, Job
+from node_agent.model.config import Job
+from node_agent.model.rule import ROOT
 
 
 def model_of(**flags):

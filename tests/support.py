@@ -12,7 +12,8 @@ import pytest
 from basestation.network.tree import NodeRow, build_network
 from basestation.planning.model import Model
 from basestation.runlog.logfile import read_log
-from node_agent.model.rule import ROLE_NAMES, Job
+from node_agent.model.config import Job
+from node_agent.model.rule import ROLE_NAMES
 
 REPOSITORY = Path(__file__).parent.parent
 ROOTWARD = [str(Path(sys.executable).with_name("rootward"))]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numba
+import numba.extending
 
 from node_agent.model import rule
 
@@ -17,11 +17,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _numba: Any = numba
 
 # Numba checks only the file of the cached function, not the files of those that it calls.
-_SOURCES = (Path(rule.__file__), Path(__file__), Path(__file__).with_name("kernel.py"))
+_MODEL = sorted(Path(rule.__file__).parent.glob("*.py"))
+_SOURCES = (*_MODEL, Path(__file__), Path(__file__).with_name("kernel.py"))
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than
 # the model's own arithmetic. None of them can divide by zero.
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def allow_calls_to(*functions: Callable[..., Any]) -> None:
+    """Let compiled code call plain functions, which may also call each other."""
+    for function in functions:
+        _numba.extending.register_jitable(**_OPTIONS)(function)
 
 
 def inner(function: Function) -> Function:

@@ -11,7 +11,7 @@ from basestation.planning.kernel import Floats, Ints
 from basestation.planning.model import Model, Roles
 from node_agent.model import rule
 
-Plan = NDArray[np.int8]
+RoleArray = NDArray[np.int8]
 
 # Python sees Ctrl-C after at most this many packets: about a tenth of a second.
 _QUOTA = 5_000_000
@@ -60,16 +60,18 @@ class KernelModel:
     def seeds(self, rounds: Iterable[int]) -> Ints:
         return np.array([rule.draw(self.model.seed, number) for number in rounds], np.int64)
 
-    def latencies(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> Floats:
+    def latencies(self, plans: Sequence[Roles | RoleArray], rounds: Iterable[int]) -> Floats:
         """Timesteps, with a row for each plan and a column for each round."""
         return self._run(plans, rounds)[0]
 
-    def costs(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> Floats:
+    def costs(self, plans: Sequence[Roles | RoleArray], rounds: Iterable[int]) -> Floats:
         """What planners minimise: the latencies, and the messages, which all share one broker."""
         steps, messages = self._run(plans, rounds)
         return steps + self.model.message_steps * messages
 
-    def _run(self, plans: Sequence[Roles | Plan], rounds: Iterable[int]) -> tuple[Floats, Ints]:
+    def _run(
+        self, plans: Sequence[Roles | RoleArray], rounds: Iterable[int]
+    ) -> tuple[Floats, Ints]:
         roles, seeds = np.ascontiguousarray(plans, np.int8), self.seeds(rounds)
         size = len(self.order)
         if roles.shape[1:] != (size,) or (roles[:, 0] != rule.ROOT).any():

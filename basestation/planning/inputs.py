@@ -19,8 +19,6 @@ from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
 
-__all__ = ["Inputs", "ReadingsTable", "input_files", "load_inputs", "round_sizes"]
-
 _OF_A_FILE = ("columns", "node", "value", "round", "window", "decimal", "dates")
 
 

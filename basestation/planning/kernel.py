@@ -1,18 +1,16 @@
 """The timing model as machine code: units and times only, by the agents' own rule.
 
-A *stream* is what one node sends in one round: rows of (arrival, units) in order of time. Its
-last row is the instant at which the node finishes, and may carry no units. Data only flows up,
-so a node's stream follows from its children's.
-
+Each node runs `node_agent/model/stream.py`, which also says what a stream is.
 Kernels allocate nothing. One that runs out of room says so, and its caller calls again with more.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from basestation.planning.compiling import entry, inner
+from basestation.planning.compiling import allow_calls_to, entry, inner
 from node_agent.model import rule
-from node_agent.model.rule import COMPUTE, TRANSMIT, WAIT
+from node_agent.model.config import Job, NodeParams
+from node_agent.model.stream import room_needed, write_stream
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -24,10 +22,8 @@ AT, UNITS = range(2)
 
 DONE, PAUSED, FULL = range(3)
 
-decide = inner(rule.decide)
-reduced_units = inner(rule.reduced_units)
-draw = inner(rule.draw)
-jittered = inner(rule.jittered)
+allow_calls_to(rule.decide, rule.duration, rule.reduced_units, rule.draw, rule.jittered)
+allow_calls_to(room_needed, write_stream)
 
 
 @inner
@@ -74,40 +70,13 @@ def _run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: in
     most = node[OWN_UNITS]
     for row in range(start, end):
         most += rows[row, UNITS]
-    # A packet that is not full empties the buffer, and only an arrival fills it again.
-    if 2 * end - start + most // job[PACKET] + 2 > len(rows):
+    if end + room_needed(end - start, most, job[PACKET]) > len(rows):
         return -1
     _merge(rows, start, end)
-    stream = draw(seed, node[KEY])
-    buffered = node[OWN_UNITS]
-    unreduced, just_reduced = buffered > 0, False
-    clock, actions, taken, sent = 0, 0, start, end
-    while True:
-        while taken < end and rows[taken, AT] <= clock:
-            buffered += rows[taken, UNITS]
-            unreduced |= rows[taken, UNITS] > 0
-            taken += 1
-        action = decide(role, buffered, job[MIN_INPUT], just_reduced, unreduced, taken == end)
-        if action == WAIT:
-            clock = rows[taken, AT]
-            continue
-        if action == COMPUTE:
-            clock += jittered(buffered * node[COMPUTE_TICKS], job[JITTER], draw(stream, actions))
-            buffered = reduced_units(buffered, job[INPUT], job[OUTPUT])
-            unreduced = False
-        elif action == TRANSMIT:
-            units = min(buffered, job[PACKET])
-            clock += jittered(units * node[SEND_TICKS], job[JITTER], draw(stream, actions))
-            buffered -= units
-            rows[sent, AT], rows[sent, UNITS] = clock, units
-            sent += 1
-        else:
-            break
-        just_reduced = action == COMPUTE
-        actions += 1
-    if sent == end or rows[sent - 1, AT] < clock:
-        rows[sent, AT], rows[sent, UNITS] = clock, 0
-        sent += 1
+    sizes = Job(job[INPUT], job[OUTPUT], job[MIN_INPUT], job[PACKET])
+    compute, send, key = node[COMPUTE_TICKS], node[SEND_TICKS], rule.draw(seed, node[KEY])
+    params = NodeParams(sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0)
+    sent = write_stream(params, role, key, rows[:, AT], rows[:, UNITS], start, end)
     return _copy(rows, end, sent, rows, start)
 
 

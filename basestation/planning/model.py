@@ -8,7 +8,7 @@ from basestation.network.tree import Network
 from basestation.scenario.keys import RunKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model import rule
-from node_agent.model.config import NodeParams
+from node_agent.model.config import Job, NodeParams
 from node_agent.model.names import node_key
 
 # One of rule.RELAY, REDUCE and HOLD for each node of a network; the first is rule.ROOT.
@@ -24,7 +24,7 @@ class Model:
     """`message_steps` is what planners charge for each message. It is no part of the rule."""
 
     network: Network
-    job: rule.Job
+    job: Job
     c_d: float = 1.0
     jitter: float = 0.0
     seed: int = 1
@@ -51,7 +51,7 @@ class Model:
 
 def build_model(scenario: Scenario, network: Network) -> Model:
     keys = scenario.job
-    job = rule.Job(keys.input, keys.output, keys.min_input, keys.packet)
+    job = Job(keys.input, keys.output, keys.min_input, keys.packet)
     if (left := rule.reduced_units(job.min_input, job.input, job.output)) >= job.min_input:
         raise BadInput(
             f"[job] a reduce turns min_input = {job.min_input} units into {left}, so it would "

@@ -11,17 +11,12 @@ from basestation.network.node_table import write_node_table
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import input_files, load_inputs
 from basestation.planning.model import Model, Roles
-from basestation.planning.schedulers.baselines import (
-    COVERAGES,
-    at_random,
-    count_reducers,
-    everywhere,
-)
+from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario import planned
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service
-from node_agent.model.rule import HOLD, REDUCE, RELAY, ROLE_NAMES
+from node_agent.model.rule import ROLE_NAMES
 
 _ROUNDS, _RANDOM_PLANS = 200, 40
 # Packets to simulate for one estimate, and the most in one round of a baseline.
@@ -80,8 +75,7 @@ def plan(scenario: Scenario, out: Path | str | None = None, force: bool = False)
 
 def _baselines(tree: KernelModel) -> list[Estimate]:
     model = tree.model
-    uniform = {"root-only": RELAY, "all": REDUCE, "hold-all": HOLD}
-    plans = {name: everywhere(model, role) for name, role in uniform.items()}
+    plans = {name: baselines.everywhere(model, role) for name, role in baselines.UNIFORM.items()}
     found = [
         _estimate(tree, name, [roles])
         for name, roles in plans.items()
@@ -90,8 +84,9 @@ def _baselines(tree: KernelModel) -> list[Estimate]:
     others = len(model.network) - 1
     seeds = range(model.seed, model.seed + max(1, min(_RANDOM_PLANS, 100_000 // (others + 1))))
     randoms = []
-    for coverage in COVERAGES[1:-1]:
-        drawn = [at_random(replace(model, seed=seed), round(coverage * others)) for seed in seeds]
+    for coverage in baselines.COVERAGES[1:-1]:
+        count = round(coverage * others)
+        drawn = [baselines.at_random(replace(model, seed=seed), count) for seed in seeds]
         randoms.append(_estimate(tree, f"random:{coverage:g}", drawn))
     return [*found, min(randoms, key=lambda estimate: estimate.mean)]
 
@@ -101,4 +96,5 @@ def _estimate(tree: KernelModel, name: str, plans: list[Roles]) -> Estimate:
     rounds = max(2, min(_ROUNDS, _EFFORT // tree.packets(plans[0])) // len(plans))
     steps = tree.latencies(plans, range(1, rounds + 1))
     low, high = np.quantile(steps, [0.05, 0.95]).tolist()
-    return Estimate(name, count_reducers(plans[0]), float(steps.mean()), low, high, steps.size)
+    reducers = baselines.count_reducers(plans[0])
+    return Estimate(name, reducers, float(steps.mean()), low, high, steps.size)

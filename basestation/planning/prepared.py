@@ -14,9 +14,10 @@ import msgpack
 from basestation.common.text import counted
 from basestation.network.tree import Network
 from basestation.planning.apart import schedule_apart
-from basestation.planning.inputs import ReadingsTable, load_inputs
+from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model, Roles, build_model
 from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.readings.table import ReadingsTable
 from basestation.readings.unknown import UnknownRows
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, to_tables
@@ -55,7 +56,7 @@ class PreparedRun:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for setups whose rounds belong in one log."""
+        """Equal for runs whose rounds belong in one log."""
         model, config = self.model, self.config
         # Stored logs are known by this hash, so what goes into it cannot change.
         dataset = config.dataset if self.table else ""
@@ -138,7 +139,7 @@ def prepare(
 
 
 def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
-    """The setup with which to go on, given the fingerprints of the logs that exist.
+    """The run with which to go on, given the fingerprints of the logs that exist.
 
     A stored log of the same scenario may have paced timing where the default is real, or a plan
     that counts no cost for a message. It goes on as it began, so that its rounds stay comparable.
@@ -168,7 +169,7 @@ def unpack_run(path: Path) -> PreparedRun:
             path.read_bytes(), strict_map_key=False
         )
     except (ValueError, TypeError, msgpack.UnpackException):
-        raise BadInput(f"{path} is not a packed setup; run `rootward deploy up` again") from None
+        raise BadInput(f"{path} is not a packed run; run `rootward deploy up` again") from None
     scenario = from_tables(tables, str(path), path.parent)
     fields: list[Any] = [column if column is None else tuple(column) for column in columns]
     model = build_model(scenario, Network(*fields))

@@ -63,9 +63,9 @@ def simulate_round(
     return Simulated(root.clock, result, root.tally(), reports[::-1])
 
 
-def _run(node: Node, folder: Aggregator | None, is_root: bool) -> Any:
+def _run(node: Node, aggregator: Aggregator | None, is_root: bool) -> Any:
     node.advance(NEVER)
     while node.to_reduce is not None:
-        node.folded(folder.reduce(node.to_reduce) if folder else None, NEVER)
+        node.reduced(aggregator.reduce(node.to_reduce) if aggregator else None, NEVER)
         node.advance(NEVER)
-    return folder.finish(node.aggregate().state) if folder and is_root else None
+    return aggregator.finish(node.aggregate().state) if aggregator and is_root else None

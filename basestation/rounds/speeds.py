@@ -13,7 +13,7 @@ from node_agent.protocol.messages import NodeTrace
 # A change counts once it exceeds this factor, in one direction, in two reports running.
 _CLEAR = 1.25
 
-# A node's index, and rule.COMPUTE or rule.TRANSMIT.
+# A node's index, and rule.COMPUTE or rule.SEND.
 Speed = tuple[int, int]
 
 
@@ -40,7 +40,7 @@ class Speeds:
             network = self._scenario.network
             c_n, t_n = (
                 self._scaled(network.c_n, rule.COMPUTE),
-                self._scaled(network.t_n, rule.TRANSMIT),
+                self._scaled(network.t_n, rule.SEND),
             )
             self.model = replace(self._scenario, network=replace(network, c_n=c_n, t_n=t_n))
 
@@ -65,24 +65,22 @@ class Speeds:
 def slowdowns(
     params: NodeParams, number: int, actions: Iterable[Action], arrivals: Iterable[int] | None
 ) -> dict[int, float]:
-    """Time taken over the time that `duty` gives, for each kind of action that a node took.
+    """Time taken over the time that `params` give, for each kind of action that a node took.
 
-    `arrivals` are for real timing, where a send ends when the parent has the packet.
+    `arrivals` are for real timing, which has no jitter, and where a send ends on arrival.
     """
     taken, given = [0, 0], [0, 0]
-    stream, ends = rule.draw(rule.draw(params.seed, number), params.key), iter(arrivals or ())
+    key, ends = rule.jitter_key(params, number), iter(arrivals or ())
+    params = params if arrivals is None else params._replace(jitter=0)
     for n, (kind, start, end, units) in enumerate(actions):
-        ticks = units * (params.compute if kind == rule.COMPUTE else params.send)
-        if arrivals is None:
-            ticks = rule.jittered(ticks, params.jitter, rule.draw(stream, n))
-        elif kind == rule.TRANSMIT:
+        if arrivals is not None and kind == rule.SEND:
             end = next(ends, start)
             # A small packet's time is all overhead, and says nothing of speed.
             if end <= start or 2 * units < params.job.packet:
                 continue
         taken[kind] += end - start
-        given[kind] += ticks
-    kinds = (kind for kind in (rule.COMPUTE, rule.TRANSMIT) if taken[kind] and given[kind])
+        given[kind] += rule.duration(params, kind, units, key, n)
+    kinds = (kind for kind in (rule.COMPUTE, rule.SEND) if taken[kind] and given[kind])
     return {kind: float(f"{taken[kind] / given[kind]:.4g}") for kind in kinds}
 
 

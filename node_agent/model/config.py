@@ -2,8 +2,6 @@
 
 from typing import Any, Literal, NamedTuple
 
-from node_agent.model.rule import Job
-
 Timing = Literal["paced", "free", "real"]
 SourceKind = Literal["synthetic", "table", "sensor"]
 
@@ -17,6 +15,15 @@ class ReducerSpec(NamedTuple):
     name: str
     options: dict[str, Any]
     digest: str = ""
+
+
+class Job(NamedTuple):
+    """A reduce turns `input` units into `output`. The work per unit, c_d, is part of its time."""
+
+    input: int
+    output: int
+    min_input: int
+    packet: int
 
 
 class NodeParams(NamedTuple):

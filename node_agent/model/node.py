@@ -1,7 +1,18 @@
 """One node's part in one attempt at a round: the rule, applied to real content, free of I/O.
 
 Time is ticks since the attempt's start. The owner feeds `inbox`, calls `advance`, sends what
-appears in `sent`, and answers `to_fold` with `folded`. Invariants:
+appears in `sent`, and answers `to_reduce` with `reduced`. The node is in one of five states:
+
+    idle       It takes in what has arrived by `clock`, and `rule.decide` picks the next state.
+    reducing   `to_reduce` is set. It is idle again once `reduced` is called and `clock` has come.
+    sending    When `clock` has come, the packet goes to `sent`, and the node is idle or finished.
+    waiting    It needs a packet, or with paced timing the proof that no earlier one can come.
+    finished   Its children have finished, and it has sent all or, as the root, reduced all.
+
+An action moves `clock` to its end as it begins, so a late wake-up delays no later action. With
+real timing, `clock` follows the owner's time instead. Since the owner has the clock, the network
+and the reducer, agents and the simulator run this same class. `stream.py` does the same for units
+alone, much faster, and a property test holds the two equal. Invariants:
 
 - The node never acts ahead of the time that it is given, and its clock never goes back.
 - With paced timing, what it does depends on the packets' stamps alone, not on when they came.
@@ -46,7 +57,7 @@ class Node:
         self._role = role
         self._readings = own.readings
         self._timing = timing
-        self._stream = rule.draw(rule.draw(params.seed, round_number), params.key)
+        self._jitter_key = rule.jitter_key(params, round_number)
         self._unreduced = own.units > 0
         self._sending: list[Chunk] | None = None
 
@@ -64,8 +75,8 @@ class Node:
             elif self.inbox.horizon() < self.clock or not self._act():
                 return
 
-    def folded(self, state: bytes | None, now: int) -> None:
-        """Take the partial aggregate of `to_fold`, as the output of the reduce under way."""
+    def reduced(self, state: bytes | None, now: int) -> None:
+        """Take the partial aggregate of `to_reduce`, as the output of the reduce under way."""
         assert self.to_reduce is not None
         action, job = self.actions[-1], self.params.job
         units = rule.reduced_units(action.units, job.input, job.output)
@@ -103,9 +114,9 @@ class Node:
             not self.inbox.unfinished,
         )
         if action == rule.COMPUTE:
-            self.to_reduce = self._begin(action, buffered, params.compute)
-        elif action == rule.TRANSMIT:
-            self._sending = self._begin(action, min(buffered, params.job.packet), params.send)
+            self.to_reduce = self._begin(action, buffered)
+        elif action == rule.SEND:
+            self._sending = self._begin(action, min(buffered, params.job.packet))
         elif action == rule.WAIT:
             arrival = self.inbox.next_at()
             if arrival is None or arrival > self.inbox.horizon():
@@ -117,11 +128,11 @@ class Node:
             self._send([])
         return True
 
-    def _begin(self, kind: int, units: int, ticks_a_unit: int) -> list[Chunk]:
+    def _begin(self, kind: int, units: int) -> list[Chunk]:
         start = self.clock
         if self._timing != "real":
-            drawn = rule.draw(self._stream, len(self.actions))
-            self.clock += rule.jittered(units * ticks_a_unit, self.params.jitter, drawn)
+            number = len(self.actions)
+            self.clock += rule.duration(self.params, kind, units, self._jitter_key, number)
         self.actions.append(Action(kind, start, self.clock, units))
         return self.buffer.take(units)
 

@@ -1,10 +1,13 @@
 """What an idle node does next, and how long that takes: the paper's model.
 
-Every function maps integers to an integer below 2**63 and calls no other function, so Numba
+A node does one action at a time: it computes a reduce of its whole buffer, or it sends one packet.
+Every function here gives an integer below 2**63 and uses only integers and tuples, so Numba
 compiles the very code that agents run, and both get the same answers.
 """
 
 from typing import NamedTuple
+
+from node_agent.model.config import NodeParams
 
 # Ties decide a lot, so model time is counted in ticks. Six decimals, ninths and sevenths of a
 # timestep are whole numbers of them.
@@ -15,16 +18,7 @@ MAX_UNITS = 50_000_000
 RELAY, REDUCE, HOLD, ROOT = range(4)
 ROLE_NAMES = ("relay", "reduce", "hold", "reduce")
 
-COMPUTE, TRANSMIT, WAIT, FINISH = range(4)
-
-
-class Job(NamedTuple):
-    """A reduce turns `input` units into `output`. The work per unit, c_d, is part of its time."""
-
-    input: int
-    output: int
-    min_input: int
-    packet: int
+COMPUTE, SEND, WAIT, FINISH = range(4)
 
 
 class Action(NamedTuple):
@@ -53,20 +47,27 @@ def decide(
         if children_finished and unreduced:
             return COMPUTE
     elif buffered > 0 and (role != HOLD or children_finished):
-        return TRANSMIT
+        return SEND
     return FINISH if children_finished else WAIT
+
+
+def duration(params: NodeParams, kind: int, units: int, key: int, number: int) -> int:
+    """The ticks of a node's action `number` in a round, counted from 0. Waiting is no action."""
+    ticks = units * (params.compute if kind == COMPUTE else params.send)
+    return jittered(ticks, params.jitter, draw(key, number))
 
 
 def reduced_units(buffered: int, job_input: int, job_output: int) -> int:
     return (buffered * job_output + job_input - 1) // job_input
 
 
-def draw(key: int, number: int) -> int:
-    """A 32-bit hash of two 32-bit numbers.
+def jitter_key(params: NodeParams, round_number: int) -> int:
+    """The `key` from which all of a node's durations in one round are drawn."""
+    return draw(draw(params.seed, round_number), params.key)
 
-    A node's stream for a round is `draw(draw(seed, round), node_key)`, and its n-th action
-    (from 0; waiting is no action) is jittered by `draw(stream, n)`.
-    """
+
+def draw(key: int, number: int) -> int:
+    """A 32-bit hash of two 32-bit numbers."""
     x = (key + (number + 1) * 0x61C88647) & 0xFFFFFFFF
     x = ((x ^ (x >> 16)) * 0x21F0AAAD) & 0xFFFFFFFF
     x = ((x ^ (x >> 15)) * 0x735A2D97) & 0xFFFFFFFF

@@ -7,7 +7,7 @@ from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
 
 
 class Prepare(NamedTuple):
-    """Check that the node has what these terms need, and give `Source.spooled()`."""
+    """Check that the node has what this configuration needs, and give `Source.spooled()`."""
 
     config: RunConfig
 

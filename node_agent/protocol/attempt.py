@@ -127,7 +127,7 @@ class Attempt:
             else:
                 self.failed(str(wire.TooLarge(len(result))), now)
         elif isinstance(work, Reduce):
-            self._node.folded(result, self._ticks(now))
+            self._node.reduced(result, self._ticks(now))
         else:
             tally = self._node.tally()
             self._ended = True

@@ -182,7 +182,7 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
     ),
     Status: lambda status: (status.role or 0) <= rule.ROOT and status.seen < 1 << 62,
     RunConfig: lambda config: config.patience > 0 and config.max_message >= 4 * _ENVELOPE,
-    Action: lambda action: action.kind <= rule.TRANSMIT and action.start <= action.end,
+    Action: lambda action: action.kind <= rule.SEND and action.start <= action.end,
     Start: lambda start: 1e-12 <= start.step_s <= 1e6 and abs(start.at - start.clock.now) < 1e9,
 }
 

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
+from node_agent.model.stream import room_needed, write_stream
 from node_agent.scheduler.pareto import (
-    EARLY_SHARE,
     LEAST_JITTER,
     Merit,
     best_few,
     combinations,
+    lateness,
     useful_roles,
 )
 
@@ -32,7 +33,6 @@ ADVICE_SIZE = 1
 # A longer stream is tried in larger packets, which bounds a node's work.
 _MOST_PACKETS = 64
 
-# (arrival in ticks, units) in order of time. The last is the sender's finish, and may be empty.
 _Stream = list[tuple[int, int]]
 
 
@@ -78,6 +78,7 @@ def _offer(params: NodeParams, below: list[list[float]]) -> list[_Option]:
 
 
 def _try_all(params: NodeParams, below: list[list[float]], is_root: bool) -> list[_Option]:
+    params = params._replace(jitter=max(params.jitter, round(LEAST_JITTER * rule.JITTER_ONE)))
     offers = [_read_summary(summary, params) for summary in below]
     merits = [[_merit(params, *told) for told in offer] for offer in offers]
     tried = []
@@ -90,7 +91,7 @@ def _try_all(params: NodeParams, below: list[list[float]], is_root: bool) -> lis
             # What `reduce` does hangs on the order of near ties, which one try cannot foresee.
             roles = roles[:2]
         for role in (rule.ROOT,) if is_root else roles:
-            sent = _run(params, role, arrivals, load)
+            sent = _try(params, role, arrivals, load)
             messages = _count(params, role, sent, [messages for _, messages in picked])
             tried.append(_Option(role, picks, sent, messages))
     return tried
@@ -107,40 +108,20 @@ def _count(params: NodeParams, role: int, sent: _Stream, below: list[_Messages])
     return _Messages(own, own + sum(each.subtree for each in below))
 
 
-def _run(params: NodeParams, role: int, arrivals: _Stream, load: int) -> _Stream:
+def _try(params: NodeParams, role: int, arrivals: _Stream, load: int) -> _Stream:
     """What the node would send, on the jitter of round 0, which no run has."""
-    job, sent = params.job, _Stream()
-    packet = max(job.packet, math.ceil(load / _MOST_PACKETS))
-    jitter = max(params.jitter, round(LEAST_JITTER * rule.JITTER_ONE))
-    stream = rule.draw(rule.draw(params.seed, 0), params.key)
-    buffered, unreduced, last = params.units, params.units > 0, rule.WAIT
-    clock = taken = actions = 0
-    while last != rule.FINISH:
-        while taken < len(arrivals) and arrivals[taken][0] <= clock:
-            buffered += arrivals[taken][1]
-            unreduced |= arrivals[taken][1] > 0
-            taken += 1
-        closed = taken == len(arrivals)
-        last = rule.decide(role, buffered, job.min_input, last == rule.COMPUTE, unreduced, closed)
-        if last == rule.WAIT:
-            clock = arrivals[taken][0]
-        elif last == rule.COMPUTE:
-            clock += rule.jittered(buffered * params.compute, jitter, rule.draw(stream, actions))
-            buffered, unreduced = rule.reduced_units(buffered, job.input, job.output), False
-        elif last == rule.TRANSMIT:
-            units = min(buffered, packet)
-            clock += rule.jittered(units * params.send, jitter, rule.draw(stream, actions))
-            buffered -= units
-            sent.append((clock, units))
-        actions += last != rule.WAIT
-    return sent if sent and sent[-1][0] == clock else [*sent, (clock, 0)]
+    if (packet := math.ceil(load / _MOST_PACKETS)) > params.job.packet:
+        params = params._replace(job=params.job._replace(packet=packet))
+    end, room = len(arrivals), [0] * room_needed(len(arrivals), load, params.job.packet)
+    times, sizes = [at for at, _ in arrivals] + room, [units for _, units in arrivals] + room
+    last = write_stream(params, role, rule.jitter_key(params, 0), times, sizes, 0, end)
+    return list(zip(times[end:last], sizes[end:last], strict=True))
 
 
 def _merit(params: NodeParams, stream: _Stream, messages: _Messages) -> Merit:
     units = sum(units for _, units in stream)
     mean_arrival = sum(at * units for at, units in stream) / max(units, 1)
-    lateness = (1 - EARLY_SHARE) * stream[-1][0] + EARLY_SHARE * mean_arrival
-    return Merit(lateness + params.message * messages.subtree, units)
+    return Merit(lateness(stream[-1][0], mean_arrival) + params.message * messages.subtree, units)
 
 
 def _to_bursts(stream: _Stream) -> list[float]:

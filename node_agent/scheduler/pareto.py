@@ -10,17 +10,13 @@ import heapq
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
 
 # Exact ties are a knife edge: a plan that leans on them fails on the first late packet.
 LEAST_JITTER = 0.05
-
-# Lateness is mostly the finish. The rest is the mean arrival of a unit, since a parent can work
-# on what comes early.
-EARLY_SHARE = 0.2
 
 
 class Merit(NamedTuple):
@@ -29,6 +25,11 @@ class Merit(NamedTuple):
     lateness: float
     units: float
     reducers: int = 0
+
+
+def lateness(finish: Any, mean_arrival: Any) -> Any:
+    """Of numbers or arrays. A unit's arrival counts too, since a parent can work on early ones."""
+    return 0.8 * finish + 0.2 * mean_arrival
 
 
 def useful_roles(params: NodeParams, load: float, is_leaf: bool) -> tuple[int, ...]:

@@ -8,7 +8,7 @@ import pytest
 
 from node_agent.errors import BadInput
 from node_agent.model import rule
-from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import Job, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.names import token
 from node_agent.model.work import Read, WorkFailed
 from node_agent.mqtt.broker import parse_broker
@@ -19,7 +19,7 @@ from node_agent.readings.spool import Spool
 from node_agent.runtime.event_loop import run
 from node_agent.runtime.timer import Timer
 
-PARAMS = NodeParams(rule.Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
+PARAMS = NodeParams(Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
 
 
 def config(source, dataset="", patience=60):

@@ -4,8 +4,9 @@ import random
 from collections import Counter
 
 from basestation.planning.model import Model, Roles
-from node_agent.model.rule import REDUCE, RELAY, ROOT
+from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 
+UNIFORM = {"root-only": RELAY, "all": REDUCE, "hold-all": HOLD}
 COVERAGES = tuple(tenths / 10 for tenths in range(11))
 
 # The paper gives no numbers for "much faster" and "near". Its own fast root is five times faster.

@@ -1,14 +1,16 @@
 """The central scheduler: search on some jitter draws, then pick among finalists on others."""
 
+import bisect
 import itertools
 import math
 from dataclasses import replace
 
-from basestation.planning.evaluate import KernelModel
+import numpy as np
+
+from basestation.planning.evaluate import KernelModel, RoleArray
 from basestation.planning.model import Model, Roles
 from basestation.planning.schedulers.baselines import count_reducers, everywhere
-from basestation.planning.schedulers.refining import climb, even_shares
-from basestation.planning.schedulers.search import search
+from basestation.planning.schedulers.search import Search
 from node_agent.model import rule
 from node_agent.scheduler.pareto import LEAST_JITTER, useful_roles
 
@@ -22,6 +24,8 @@ _HEATS = ((8, 2000), (48, 300), (256, 40))
 
 # Packets to simulate in trying every plan, and in one ranking.
 _EXHAUSTIVE_EFFORT, _RANKING_EFFORT = 30_000_000, 15_000_000
+# Packets to simulate in a climb, most changes to try, and changes tried at once.
+_CLIMB_EFFORT, _MOST_CHANGES, _BATCH = 40_000_000, 4000, 8
 
 
 def optimize(model: Model, budget: int | None = None) -> Roles:
@@ -53,16 +57,17 @@ def _every_plan(tree: KernelModel) -> list[Roles]:
 
 
 def _searched(tree: KernelModel, budget: int | None) -> Roles:
+    """The search sees a subtree only through a few figures, so other plans complement it."""
     model = tree.model
     size = len(model.network) + int(tree.load[0]) // model.job.packet
     # Under a budget, more options are worth more than more draws.
     draws = min(max(4, 200_000 // size), 32) if budget is None else 4
-    plans = search(tree, _SEARCH_ROUNDS[:draws], budget)
+    plans = Search(tree, _SEARCH_ROUNDS[:draws], budget).run()
     plans += (everywhere(model, role) for role in (rule.HOLD, rule.REDUCE, rule.RELAY))
     if budget is not None:
-        plans += (even_shares(tree, role, budget) for role in (rule.HOLD, rule.REDUCE))
+        plans += (_even_cut(tree, role, budget) for role in (rule.HOLD, rule.REDUCE))
     best = _best(tree, _within(plans, budget))
-    return _best(tree, [best, climb(tree, best, _CLIMB_ROUNDS, budget)])
+    return _best(tree, [best, _climb(tree, best, _CLIMB_ROUNDS, budget)])
 
 
 def _within(plans: list[Roles], budget: int | None) -> list[Roles]:
@@ -85,3 +90,53 @@ def _ranked(tree: KernelModel, plans: list[Roles], rounds: range) -> list[Roles]
     """Of equal plans, the one with fewer reducers comes first."""
     means = tree.costs(plans, rounds).mean(axis=1).tolist()
     return [plan for *_, plan in sorted(zip(means, map(count_reducers, plans), plans, strict=True))]
+
+
+def _even_cut(tree: KernelModel, role: int, budget: int) -> Roles:
+    """Cut the tree so that at most `budget` nodes each take about as many raw units."""
+    thresholds = range(1, int(tree.load[0]) + 2)
+    fits = bisect.bisect_left(
+        thresholds, True, key=lambda units: count_reducers(_cut(tree, role, units)) <= budget
+    )
+    return _cut(tree, role, thresholds[fits])
+
+
+def _cut(tree: KernelModel, role: int, threshold: int) -> Roles:
+    network = tree.model.network
+    raw, roles = list(network.units), [rule.RELAY] * len(network)
+    for node in range(len(network) - 1, 0, -1):
+        if raw[node] >= threshold:
+            roles[node] = role
+        else:
+            raw[network.parent[node]] += raw[node]
+    return (rule.ROOT, *roles[1:])
+
+
+def _climb(tree: KernelModel, start: Roles, rounds: range, budget: int | None) -> Roles:
+    """Try small changes, most of them where much data passes, and keep those that help."""
+    batches = min(_CLIMB_EFFORT // (tree.packets(start) * len(rounds)), _MOST_CHANGES) // _BATCH
+    rng = np.random.default_rng(tree.model.seed)
+    weights = np.sqrt(tree.load[1:] + 1)
+    nodes = 1 + rng.choice(len(weights), (batches, _BATCH), p=weights / weights.sum())
+    best = np.array(start, np.int8)
+    least = tree.costs([best], rounds).mean() if batches else 0
+    for batch in nodes.tolist():
+        plans = [_changed(tree, best, node, budget, rng) for node in batch]
+        means = tree.costs(plans, rounds).mean(axis=1)
+        if means.min() < least:
+            best, least = plans[means.argmin()], means.min()
+    return tuple(best.tolist())
+
+
+def _changed(
+    tree: KernelModel, plan: RoleArray, node: int, budget: int | None, rng: np.random.Generator
+) -> RoleArray:
+    """The node gets another role. A neighbour may give up its own; over budget, someone must."""
+    network, plan = tree.model.network, plan.copy()
+    plan[node] = (plan[node] + 1 + (rng.random() < 0.5)) % rule.ROOT
+    near = [n for n in (network.parent[node], *network.children[node][:8]) if n and plan[n]]
+    if near and rng.random() < 0.5:
+        plan[near[rng.integers(len(near))]] = rule.RELAY
+    if budget is not None and len(reducers := np.flatnonzero(plan)[1:]) > budget:
+        plan[reducers[rng.integers(len(reducers))]] = rule.RELAY
+    return plan

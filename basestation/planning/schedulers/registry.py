@@ -8,12 +8,9 @@ from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.custom import run_scheduler
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
-from node_agent.model.rule import HOLD, REDUCE, RELAY
-from node_agent.scheduler import distributed as local
+from node_agent.scheduler import distributed
 
 DEFAULT_COVERAGE = 0.5
-
-_EVERYWHERE = {"root-only": RELAY, "all": REDUCE, "hold-all": HOLD}
 
 
 def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
@@ -37,8 +34,8 @@ def schedule(model: Model, keys: ScheduleKeys) -> Roles:
 
 
 def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
-    if name in _EVERYWHERE:
-        return baselines.everywhere(model, _EVERYWHERE[name])
+    if name in baselines.UNIFORM:
+        return baselines.everywhere(model, baselines.UNIFORM[name])
     if name == "random":
         return baselines.at_random(model, _random_count(len(model.network) - 1, keys))
     if name == "given":
@@ -67,11 +64,12 @@ def _negotiate(model: Model) -> Roles:
     children, node_params = model.network.children, model.node_params
     summaries: dict[int, list[float]] = {}
     for node in range(len(node_params) - 1, 0, -1):
-        summaries[node] = local.summarize(node_params[node], [summaries[c] for c in children[node]])
+        below = [summaries[child] for child in children[node]]
+        summaries[node] = distributed.summarize(node_params[node], below)
     roles, advice = [], dict[int, list[float]]()
     for node, params in enumerate(node_params):
         below = [summaries.pop(child) for child in children[node]]
-        role, told = local.choose(params, advice.pop(node, None), below)
+        role, told = distributed.choose(params, advice.pop(node, None), below)
         roles.append(role)
         advice.update(zip(children[node], told, strict=True))
     return tuple(roles)

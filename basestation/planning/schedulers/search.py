@@ -7,8 +7,8 @@ counted in packets, never in seconds, so the same model always gives the same pl
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +18,10 @@ from basestation.planning.kernel import Floats, Ints
 from basestation.planning.model import Roles
 from node_agent.model import rule
 from node_agent.scheduler.pareto import (
-    EARLY_SHARE,
     Merit,
     best_few,
     combinations,
+    lateness,
     snapshots,
     useful_roles,
 )
@@ -32,8 +32,6 @@ _MOST_OPTIONS, _FEWEST_OPTIONS = 32, 3
 _FINALISTS = 12
 # A parent waits for the slowest child, so a finish that varies counts as a later one.
 _CAUTION = 0.5
-
-T = TypeVar("T")
 
 
 class _Offer(NamedTuple):
@@ -48,12 +46,9 @@ class _Offer(NamedTuple):
     starts: Ints
 
 
-def search(tree: KernelModel, rounds: Sequence[int], budget: int | None = None) -> list[Roles]:
-    """The plans that did best on those rounds' draws, each with at most `budget` reducers."""
-    return _Search(tree, rounds, budget).run()
+class Search:
+    """Finds the plans that do best on those rounds' draws, with at most `budget` reducers."""
 
-
-class _Search:
     def __init__(self, tree: KernelModel, rounds: Sequence[int], budget: int | None) -> None:
         self.tree, self.seeds, self.budget = tree, tree.seeds(rounds), budget
         self.children = tree.model.network.children
@@ -84,7 +79,7 @@ class _Search:
         finish, spread, units, arrival, messages = figures.T
         messages = messages + pool.messages[(choices + firsts)[:, 1:]].sum(axis=1)
         charge = messages * (self.tree.model.message_steps * rule.TICKS)
-        early = (1 - EARLY_SHARE) * (finish + _CAUTION * spread) + EARLY_SHARE * arrival
+        early = lateness(finish + _CAUTION * spread, arrival)
         columns = ((early if node else finish) + charge).tolist(), units.tolist(), reducers.tolist()
         merits = list(map(Merit, *columns))
         if not keep_all:
@@ -113,7 +108,8 @@ class _Search:
 
     def _best(self, node: int, merits: list[Merit]) -> list[int]:
         if node == 0:
-            different = {merit.lateness: i for merit, i in sorted(_numbered(merits), reverse=True)}
+            ranked = sorted(range(len(merits)), key=merits.__getitem__)
+            different = {merits[i].lateness: i for i in reversed(ranked)}
             return list(different.values())[::-1][:_FINALISTS]
         packet = self.tree.model.job.packet
         # The parent's effort sets how many options it can use, and how long their streams may be.
@@ -129,7 +125,7 @@ class _Search:
             among = [i for i in among if merits[i].units <= limit]
             rankings.append(best_few(merits, among, max(2, 2 * most // (len(caps) + 1)), packet))
         by_need = sorted(
-            (rank, n, i) for n, each in enumerate(rankings) for i, rank in _numbered(each)
+            (rank, n, i) for n, each in enumerate(rankings) for rank, i in enumerate(each)
         )
         return list(dict.fromkeys(i for _, _, i in by_need))[: 2 * most]
 
@@ -152,10 +148,6 @@ class _Search:
         while kernel.run_choices(*fixed, self.rows, starts, figures, keep) == kernel.FULL:
             self.rows = np.empty((4 * len(self.rows), 2), np.int64)
         return figures, starts
-
-
-def _numbered(items: Sequence[T]) -> Iterator[tuple[T, int]]:
-    return zip(items, range(len(items)), strict=True)
 
 
 def _pool(offers: list[_Offer]) -> _Offer:

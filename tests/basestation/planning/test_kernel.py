@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from basestation.planning import evaluate as latency
+from basestation.planning import evaluate
 from basestation.planning.evaluate import KernelModel, latencies
 from basestation.planning.schedulers.baselines import at_random, everywhere
 from basestation.planning.simulator import simulate_round
@@ -36,7 +36,7 @@ def test_pausing_and_growing_change_nothing(shape, monkeypatch):
     model = model_of(nodes=40, shape=shape, units=230, packet=30)
     plans = [everywhere(model, RELAY), at_random(model, 15)]
     expected = [[simulate_round(model, plan, n).steps for n in (1, 2)] for plan in plans]
-    monkeypatch.setattr(latency, "_QUOTA", 7)
+    monkeypatch.setattr(evaluate, "_QUOTA", 7)
     assert KernelModel(model).latencies(plans, (1, 2)).tolist() == expected
 
 
@@ -63,12 +63,12 @@ def test_the_cache_is_used_until_the_rule_is_edited(tmp_path):
         shutil.copytree(REPOSITORY / package, tmp_path / package)
     code = """
 from basestation.planning import kernel
-from basestation.planning import evaluate as latency
+from basestation.planning import evaluate
 from basestation.planning.model import Model
 from basestation.network.tree import NodeRow, build_network
-from node_agent.model.rule import Job
+from node_agent.model.config import Job
 model = Model(build_network([NodeRow("a", None, 1, 1, 50)]), Job(100, 1, 200, 100))
-print(*latency.latencies(model, (3,)), len(kernel.run_rounds.stats.cache_hits))
+print(*evaluate.latencies(model, (3,)), len(kernel.run_rounds.stats.cache_hits))
 """
     assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "0"]
     assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "1"]

@@ -7,8 +7,7 @@ import pytest
 from basestation.network.tree import NodeRow, build_network
 from basestation.planning.model import Model
 from basestation.planning.simulator import simulate_round
-from node_agent.model.config import ReducerSpec
-from node_agent.model.rule import Job
+from node_agent.model.config import Job, ReducerSpec
 from node_agent.reducers.aggregator import Aggregator
 from tests.support import MODEL_CASES, case_model
 

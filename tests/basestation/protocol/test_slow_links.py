@@ -5,9 +5,10 @@ from collections import Counter
 
 import pytest
 
-from basestation.planning.inputs import ReadingsTable, load_inputs
+from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
+from basestation.readings.table import ReadingsTable
 from basestation.scenario.loading import load_scenario
 from node_agent.model.config import ReducerSpec
 from node_agent.protocol import wire

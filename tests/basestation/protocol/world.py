@@ -19,15 +19,14 @@ from unittest import mock
 import msgpack
 
 from basestation.network.tree import NodeRow, build_network
-from basestation.planning.inputs import ReadingsTable
 from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
+from basestation.readings.table import ReadingsTable
 from basestation.rounds import basestation, loop
 from basestation.scenario.loading import load_scenario
 from node_agent import agent
-from node_agent.model.config import ReducerSpec
-from node_agent.model.rule import Job
+from node_agent.model.config import Job, ReducerSpec
 from node_agent.model.work import Finish, Reduce, WorkFailed
 from node_agent.mqtt import session
 from node_agent.mqtt.broker import Broker

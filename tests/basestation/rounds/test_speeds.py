@@ -8,7 +8,7 @@ from basestation.rounds.auto_step import Costs, choose_step_ms
 from basestation.rounds.speeds import Speeds
 from basestation.scenario.loading import load_scenario
 from emulator.lag import Percentiles, packet_lags
-from node_agent.model.rule import COMPUTE, TICKS, TRANSMIT, Action
+from node_agent.model.rule import COMPUTE, SEND, TICKS, Action
 from node_agent.protocol.messages import NodeTrace
 
 PREPARED = prepare(load_scenario(nodes=15, shape="balanced", scheduler="hold-all", jitter=0.5))
@@ -44,7 +44,7 @@ def test_with_real_timing_a_send_ends_at_the_parent():
     root = NodeTrace(
         0, 0, 100, [Action(COMPUTE, 0, 800 * TICKS, 200)], [(0, 0, 310 * TICKS, 310 * TICKS)], 0
     )
-    leaf = NodeTrace(0, 0, 100, [Action(TRANSMIT, 10 * TICKS, 10 * TICKS, 100)], [], 0)
+    leaf = NodeTrace(0, 0, 100, [Action(SEND, 10 * TICKS, 10 * TICKS, 100)], [], 0)
     speeds = Speeds(model, "real")
     for number in (1, 2):
         speeds.observe(number, model.network, {"0": root, "1": leaf})
@@ -55,7 +55,7 @@ def test_lag_leaves_out_the_wait_that_pacing_needs():
     tree = prepare(load_scenario(nodes=3, shape="chain", scheduler="all")).model.network
 
     def report(sends, arrivals):
-        actions = [Action(TRANSMIT, start * TICKS, end * TICKS, 1) for start, end in sends]
+        actions = [Action(SEND, start * TICKS, end * TICKS, 1) for start, end in sends]
         return NodeTrace(
             0, 0, 1, actions, [(0, seq, 0, at * TICKS) for seq, at in enumerate(arrivals)], 0
         )

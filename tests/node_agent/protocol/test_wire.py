@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from node_agent.model.buffer import Chunk, Packet, Tally
-from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import Job, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.names import token
-from node_agent.model.rule import Action, Job
+from node_agent.model.rule import Action
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.topics import Topics, sender_of

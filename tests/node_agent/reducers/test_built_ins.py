@@ -12,8 +12,7 @@ from scipy.signal import welch
 
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
-from node_agent.model.config import NodeParams, ReducerSpec
-from node_agent.model.rule import Job
+from node_agent.model.config import Job, NodeParams, ReducerSpec
 from node_agent.model.work import WorkFailed
 from node_agent.readings.synthetic import TONE, synthetic_readings
 from node_agent.reducers import requirements

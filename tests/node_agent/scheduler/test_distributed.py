@@ -1,11 +1,20 @@
 import math
+from unittest import mock
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from basestation.network.tree import NodeRow, build_network
+from basestation.planning.evaluate import latencies
+from basestation.planning.model import Model
+from basestation.planning.schedulers.optimized import with_least_jitter
+from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import simulate_round
-from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
-from node_agent.scheduler import distributed as local
+from basestation.scenario.keys import ScheduleKeys
+from node_agent.model.config import Job
+from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT, SEND
+from node_agent.scheduler import distributed
 from node_agent.scheduler.pareto import Merit, best_few, combinations
 from tests.models import model_of, models
 
@@ -17,25 +26,56 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
 def test_every_message_has_its_fixed_size_and_the_roles_make_a_plan(model):
     children, node_params, summaries = model.network.children, model.node_params, {}
     for node in reversed(range(len(node_params))):
-        summaries[node] = local.summarize(node_params[node], [summaries[c] for c in children[node]])
-        assert len(summaries[node]) == local.SUMMARY_SIZE
+        summaries[node] = distributed.summarize(
+            node_params[node], [summaries[c] for c in children[node]]
+        )
+        assert len(summaries[node]) == distributed.SUMMARY_SIZE
         assert all(type(x) is float and math.isfinite(x) for x in summaries[node])
     roles, advice = [], {0: None}
     for node, params in enumerate(node_params):
-        role, told = local.choose(params, advice[node], [summaries[c] for c in children[node]])
-        assert all(len(each) == local.ADVICE_SIZE for each in told)
+        role, told = distributed.choose(
+            params, advice[node], [summaries[c] for c in children[node]]
+        )
+        assert all(len(each) == distributed.ADVICE_SIZE for each in told)
         advice.update(zip(children[node], told, strict=True))
         roles.append(role)
     assert roles[0] == ROOT and ROOT not in roles[1:]
-    assert simulate_round(model, tuple(roles)).steps >= 0
+    assert tuple(roles) == schedule(model, ScheduleKeys(scheduler="local"))
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(models())
+def test_a_node_foresees_what_its_agent_sends_and_the_kernel_agrees(model):
+    model, roles, streams = with_least_jitter(model), model.network.roles, {}
+    children, simulated = model.network.children, simulate_round(model, roles, 0)
+    for node, params in reversed(list(enumerate(model.node_params))):
+        arrivals = sorted(row for child in children[node] for row in streams[child])
+        load = params.units + sum(units for _, units in arrivals)
+        with mock.patch.object(distributed, "_MOST_PACKETS", 10**9):
+            streams[node] = distributed._try(params, roles[node], arrivals, load)
+        actions = simulated.reports[node].actions
+        sent = [(end, units) for kind, _, end, units in actions if kind == SEND]
+        assert [row for row in streams[node] if row[1]] == sent
+    assert streams[0] == [(simulated.ticks, 0)]
+    assert latencies(model, roles, [0]) == [simulated.steps]
+
+
+@pytest.mark.parametrize(("c_n", "t_n", "reduces"), [(0.01, 10, True), (10, 0.01, False)])
+def test_a_leaf_reduces_only_if_that_is_faster_than_sending(c_n, t_n, reduces):
+    rows = [NodeRow("root", None, 0.01, 1, 0), NodeRow("leaf", "root", c_n, t_n, 1000)]
+    model = Model(build_network(rows), Job(100, 1, 200, 100))
+    steps = {role: simulate_round(model, (ROOT, role)).steps for role in (RELAY, REDUCE, HOLD)}
+    _, role = schedule(model, ScheduleKeys(scheduler="local"))
+    assert (role != RELAY) == reduces
+    assert steps[role] == min(steps.values()) < max(steps.values())
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(FINITE, min_size=1, max_size=25), FINITE)
 def test_any_finite_numbers_from_neighbours_still_give_a_role(numbers, advice):
-    params, summary = model_of(nodes=2).node_params[1], (numbers * 200)[: local.SUMMARY_SIZE]
-    assert all(map(math.isfinite, local.summarize(params, [summary, summary])))
-    assert local.choose(params, [advice], [summary])[0] in (RELAY, REDUCE, HOLD)
+    params, summary = model_of(nodes=2).node_params[1], (numbers * 200)[: distributed.SUMMARY_SIZE]
+    assert all(map(math.isfinite, distributed.summarize(params, [summary, summary])))
+    assert distributed.choose(params, [advice], [summary])[0] in (RELAY, REDUCE, HOLD)
 
 
 def test_options_are_the_ends_of_the_front_then_its_middle_then_the_rest():
