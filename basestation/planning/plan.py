@@ -66,20 +66,20 @@ def plan(scenario: Scenario, out: Path | str | None = None, force: bool = False)
     if out is not None:
         check_output(Path(out), input_files(scenario), force)
     model = load_inputs(scenario).model
-    roles, tree = schedule(model, scenario.schedule), KernelModel(model)
+    roles, arrays = schedule(model, scenario.schedule), KernelModel(model)
     if out is not None:
         write_node_table(Path(out), model.network, roles, (), planned.of_scenario(scenario))
-    expected = _estimate(tree, scheduler_name(scenario.schedule, model), [roles])
-    return Plan(model, roles, expected, _baselines(tree))
+    expected = _estimate(arrays, scheduler_name(scenario.schedule, model), [roles])
+    return Plan(model, roles, expected, _baselines(arrays))
 
 
-def _baselines(tree: KernelModel) -> list[Estimate]:
-    model = tree.model
+def _baselines(arrays: KernelModel) -> list[Estimate]:
+    model = arrays.model
     plans = {name: baselines.everywhere(model, role) for name, role in baselines.UNIFORM.items()}
     found = [
-        _estimate(tree, name, [roles])
+        _estimate(arrays, name, [roles])
         for name, roles in plans.items()
-        if tree.packets(roles) <= _MOST_PACKETS
+        if arrays.packets(roles) <= _MOST_PACKETS
     ]
     others = len(model.network) - 1
     seeds = range(model.seed, model.seed + max(1, min(_RANDOM_PLANS, 100_000 // (others + 1))))
@@ -87,14 +87,14 @@ def _baselines(tree: KernelModel) -> list[Estimate]:
     for coverage in baselines.COVERAGES[1:-1]:
         count = round(coverage * others)
         drawn = [baselines.at_random(replace(model, seed=seed), count) for seed in seeds]
-        randoms.append(_estimate(tree, f"random:{coverage:g}", drawn))
+        randoms.append(_estimate(arrays, f"random:{coverage:g}", drawn))
     return [*found, min(randoms, key=lambda estimate: estimate.mean)]
 
 
-def _estimate(tree: KernelModel, name: str, plans: list[Roles]) -> Estimate:
+def _estimate(arrays: KernelModel, name: str, plans: list[Roles]) -> Estimate:
     """On the draws of a run's first rounds, which no scheduler is tuned on."""
-    rounds = max(2, min(_ROUNDS, _EFFORT // tree.packets(plans[0])) // len(plans))
-    steps = tree.latencies(plans, range(1, rounds + 1))
+    rounds = max(2, min(_ROUNDS, _EFFORT // arrays.packets(plans[0])) // len(plans))
+    steps = arrays.latencies(plans, range(1, rounds + 1))
     low, high = np.quantile(steps, [0.05, 0.95]).tolist()
     reducers = baselines.count_reducers(plans[0])
     return Estimate(name, reducers, float(steps.mean()), low, high, steps.size)

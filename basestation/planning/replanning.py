@@ -61,9 +61,9 @@ def _costs(model: Model, plans: list[Roles]) -> list[list[float]]:
     from basestation.planning.evaluate import KernelModel
     from basestation.planning.schedulers.optimized import with_least_jitter
 
-    tree = KernelModel(with_least_jitter(model))
-    draws = max(4, _EFFORT // sum(map(tree.packets, plans)))
-    return [row.tolist() for row in tree.costs(plans, _ROUNDS[:draws])]
+    arrays = KernelModel(with_least_jitter(model))
+    draws = max(4, _EFFORT // sum(map(arrays.packets, plans)))
+    return [row.tolist() for row in arrays.costs(plans, _ROUNDS[:draws])]
 
 
 def _changes(old: Model, new: Model) -> list[_Change]:

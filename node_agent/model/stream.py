@@ -23,7 +23,7 @@ def write_stream(
 
     The columns are lists or arrays. Rows `start` to `end` are the children's streams, merged.
     """
-    job, buffered = params.job, params.units
+    (job_input, job_output, min_input, packet), buffered = params.job, params.units
     unreduced, just_reduced = buffered > 0, False
     clock, actions, taken, sent = 0, 0, start, end
     while True:
@@ -31,7 +31,7 @@ def write_stream(
             buffered += sizes[taken]
             unreduced |= sizes[taken] > 0
             taken += 1
-        action = decide(role, buffered, job.min_input, just_reduced, unreduced, taken == end)
+        action = decide(role, buffered, min_input, just_reduced, unreduced, taken == end)
         if action == WAIT:
             clock = times[taken]
             continue
@@ -39,9 +39,9 @@ def write_stream(
             break
         if action == COMPUTE:
             clock += duration(params, action, buffered, key, actions)
-            buffered, unreduced = reduced_units(buffered, job.input, job.output), False
+            buffered, unreduced = reduced_units(buffered, job_input, job_output), False
         else:
-            units = min(buffered, job.packet)
+            units = min(buffered, packet)
             clock += duration(params, action, units, key, actions)
             buffered -= units
             times[sent], sizes[sent] = clock, units

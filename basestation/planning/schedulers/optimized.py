@@ -32,77 +32,77 @@ def optimize(model: Model, budget: int | None = None) -> Roles:
     """The plan of least mean cost that the search finds, with at most `budget` reducers."""
     if budget == 0 or len(model.network) == 1:
         return everywhere(model, rule.RELAY)
-    tree = KernelModel(with_least_jitter(model))
-    if plans := _within(_every_plan(tree), budget):
+    arrays = KernelModel(with_least_jitter(model))
+    if plans := _within(_every_plan(arrays), budget):
         for draws, kept in _HEATS:
-            plans = _ranked(tree, plans, _SEARCH_ROUNDS[:draws])[:kept]
-        return _best(tree, plans)
-    plan = _searched(tree, None)
-    return plan if _within([plan], budget) else _searched(tree, budget)
+            plans = _ranked(arrays, plans, _SEARCH_ROUNDS[:draws])[:kept]
+        return _best(arrays, plans)
+    plan = _searched(arrays, None)
+    return plan if _within([plan], budget) else _searched(arrays, budget)
 
 
 def with_least_jitter(model: Model) -> Model:
     return model if model.jitter >= LEAST_JITTER else replace(model, jitter=LEAST_JITTER)
 
 
-def _every_plan(tree: KernelModel) -> list[Roles]:
+def _every_plan(arrays: KernelModel) -> list[Roles]:
     """Empty if they are too many to try."""
-    model = tree.model
-    nodes = zip(model.node_params, tree.load.tolist(), model.network.children, strict=True)
+    model = arrays.model
+    nodes = zip(model.node_params, arrays.load.tolist(), model.network.children, strict=True)
     roles = [useful_roles(params, load, not children) for params, load, children in nodes][1:]
-    each = _HEATS[0][0] * tree.packets(everywhere(model, rule.RELAY))
+    each = _HEATS[0][0] * arrays.packets(everywhere(model, rule.RELAY))
     if sum(math.log(len(useful)) for useful in roles) > math.log(_EXHAUSTIVE_EFFORT / each):
         return []
     return list(itertools.product([rule.ROOT], *roles))
 
 
-def _searched(tree: KernelModel, budget: int | None) -> Roles:
+def _searched(arrays: KernelModel, budget: int | None) -> Roles:
     """The search sees a subtree only through a few figures, so other plans complement it."""
-    model = tree.model
-    size = len(model.network) + int(tree.load[0]) // model.job.packet
+    model = arrays.model
+    size = len(model.network) + int(arrays.load[0]) // model.job.packet
     # Under a budget, more options are worth more than more draws.
     draws = min(max(4, 200_000 // size), 32) if budget is None else 4
-    plans = Search(tree, _SEARCH_ROUNDS[:draws], budget).run()
+    plans = Search(arrays, _SEARCH_ROUNDS[:draws], budget).run()
     plans += (everywhere(model, role) for role in (rule.HOLD, rule.REDUCE, rule.RELAY))
     if budget is not None:
-        plans += (_even_cut(tree, role, budget) for role in (rule.HOLD, rule.REDUCE))
-    best = _best(tree, _within(plans, budget))
-    return _best(tree, [best, _climb(tree, best, _CLIMB_ROUNDS, budget)])
+        plans += (_even_cut(arrays, role, budget) for role in (rule.HOLD, rule.REDUCE))
+    best = _best(arrays, _within(plans, budget))
+    return _best(arrays, [best, _climb(arrays, best, _CLIMB_ROUNDS, budget)])
 
 
 def _within(plans: list[Roles], budget: int | None) -> list[Roles]:
     return [plan for plan in plans if budget is None or count_reducers(plan) <= budget]
 
 
-def _best(tree: KernelModel, plans: list[Roles]) -> Roles:
+def _best(arrays: KernelModel, plans: list[Roles]) -> Roles:
     """Judged on fresh draws. A plan far too costly to simulate drops out."""
-    costs = {plan: tree.packets(plan) for plan in plans}
+    costs = {plan: arrays.packets(plan) for plan in plans}
     limit = max(_RANKING_EFFORT, 2 * min(costs.values()))
     plans = [plan for plan, cost in costs.items() if cost <= limit]
     if len(plans) == 1:
         return plans[0]
-    effort = min(_RANKING_EFFORT, 200_000 * len(tree.order))
+    effort = min(_RANKING_EFFORT, 200_000 * len(arrays.order))
     draws = max(2, effort // sum(map(costs.__getitem__, plans)))
-    return _ranked(tree, plans, _FINAL_ROUNDS[:draws])[0]
+    return _ranked(arrays, plans, _FINAL_ROUNDS[:draws])[0]
 
 
-def _ranked(tree: KernelModel, plans: list[Roles], rounds: range) -> list[Roles]:
+def _ranked(arrays: KernelModel, plans: list[Roles], rounds: range) -> list[Roles]:
     """Of equal plans, the one with fewer reducers comes first."""
-    means = tree.costs(plans, rounds).mean(axis=1).tolist()
+    means = arrays.costs(plans, rounds).mean(axis=1).tolist()
     return [plan for *_, plan in sorted(zip(means, map(count_reducers, plans), plans, strict=True))]
 
 
-def _even_cut(tree: KernelModel, role: int, budget: int) -> Roles:
+def _even_cut(arrays: KernelModel, role: int, budget: int) -> Roles:
     """Cut the tree so that at most `budget` nodes each take about as many raw units."""
-    thresholds = range(1, int(tree.load[0]) + 2)
+    thresholds = range(1, int(arrays.load[0]) + 2)
     fits = bisect.bisect_left(
-        thresholds, True, key=lambda units: count_reducers(_cut(tree, role, units)) <= budget
+        thresholds, True, key=lambda units: count_reducers(_cut(arrays, role, units)) <= budget
     )
-    return _cut(tree, role, thresholds[fits])
+    return _cut(arrays, role, thresholds[fits])
 
 
-def _cut(tree: KernelModel, role: int, threshold: int) -> Roles:
-    network = tree.model.network
+def _cut(arrays: KernelModel, role: int, threshold: int) -> Roles:
+    network = arrays.model.network
     raw, roles = list(network.units), [rule.RELAY] * len(network)
     for node in range(len(network) - 1, 0, -1):
         if raw[node] >= threshold:
@@ -112,27 +112,27 @@ def _cut(tree: KernelModel, role: int, threshold: int) -> Roles:
     return (rule.ROOT, *roles[1:])
 
 
-def _climb(tree: KernelModel, start: Roles, rounds: range, budget: int | None) -> Roles:
+def _climb(arrays: KernelModel, start: Roles, rounds: range, budget: int | None) -> Roles:
     """Try small changes, most of them where much data passes, and keep those that help."""
-    batches = min(_CLIMB_EFFORT // (tree.packets(start) * len(rounds)), _MOST_CHANGES) // _BATCH
-    rng = np.random.default_rng(tree.model.seed)
-    weights = np.sqrt(tree.load[1:] + 1)
+    batches = min(_CLIMB_EFFORT // (arrays.packets(start) * len(rounds)), _MOST_CHANGES) // _BATCH
+    rng = np.random.default_rng(arrays.model.seed)
+    weights = np.sqrt(arrays.load[1:] + 1)
     nodes = 1 + rng.choice(len(weights), (batches, _BATCH), p=weights / weights.sum())
     best = np.array(start, np.int8)
-    least = tree.costs([best], rounds).mean() if batches else 0
+    least = arrays.costs([best], rounds).mean() if batches else 0
     for batch in nodes.tolist():
-        plans = [_changed(tree, best, node, budget, rng) for node in batch]
-        means = tree.costs(plans, rounds).mean(axis=1)
+        plans = [_changed(arrays, best, node, budget, rng) for node in batch]
+        means = arrays.costs(plans, rounds).mean(axis=1)
         if means.min() < least:
             best, least = plans[means.argmin()], means.min()
     return tuple(best.tolist())
 
 
 def _changed(
-    tree: KernelModel, plan: RoleArray, node: int, budget: int | None, rng: np.random.Generator
+    arrays: KernelModel, plan: RoleArray, node: int, budget: int | None, rng: np.random.Generator
 ) -> RoleArray:
     """The node gets another role. A neighbour may give up its own; over budget, someone must."""
-    network, plan = tree.model.network, plan.copy()
+    network, plan = arrays.model.network, plan.copy()
     plan[node] = (plan[node] + 1 + (rng.random() < 0.5)) % rule.ROOT
     near = [n for n in (network.parent[node], *network.children[node][:8]) if n and plan[n]]
     if near and rng.random() < 0.5:

@@ -49,18 +49,18 @@ class _Offer(NamedTuple):
 class Search:
     """Finds the plans that do best on those rounds' draws, with at most `budget` reducers."""
 
-    def __init__(self, tree: KernelModel, rounds: Sequence[int], budget: int | None) -> None:
-        self.tree, self.seeds, self.budget = tree, tree.seeds(rounds), budget
-        self.children = tree.model.network.children
+    def __init__(self, arrays: KernelModel, rounds: Sequence[int], budget: int | None) -> None:
+        self.arrays, self.seeds, self.budget = arrays, arrays.seeds(rounds), budget
+        self.children = arrays.model.network.children
         self.rows: Ints = np.empty((1024, 2), np.int64)
         # Half of the effort is shared evenly, and half goes where most data passes.
-        share = (1 / len(tree.load) + tree.load / max(1, tree.load.sum())) / 2
+        share = (1 / len(arrays.load) + arrays.load / max(1, arrays.load.sum())) / 2
         self.effort: list[float] = np.minimum(_EFFORT * share, _NODE_EFFORT).tolist()
 
     def run(self) -> list[Roles]:
         offers: dict[int, _Offer] = {}
         kept: dict[int, Ints] = {}
-        for node in self.tree.order.tolist():
+        for node in self.arrays.order.tolist():
             offers[node], kept[node] = self._offer(node, [*map(offers.pop, self.children[node])])
         roles = np.empty((len(self.children), len(kept[0])), np.int8)
         taken = {0: np.arange(len(kept[0]))}
@@ -78,7 +78,7 @@ class Search:
         figures, starts = self._run(node, choices + firsts, pool, keep_all)
         finish, spread, units, arrival, messages = figures.T
         messages = messages + pool.messages[(choices + firsts)[:, 1:]].sum(axis=1)
-        charge = messages * (self.tree.model.message_steps * rule.TICKS)
+        charge = messages * (self.arrays.model.message_steps * rule.TICKS)
         early = lateness(finish + _CAUTION * spread, arrival)
         columns = ((early if node else finish) + charge).tolist(), units.tolist(), reducers.tolist()
         merits = list(map(Merit, *columns))
@@ -89,7 +89,7 @@ class Search:
         return _Offer(merits, messages, self.rows[: starts[-1]].copy(), starts), choices
 
     def _choices(self, node: int, below: list[_Offer]) -> tuple[Ints, Ints]:
-        params, load = self.tree.model.node_params[node], int(self.tree.load[node])
+        params, load = self.arrays.model.node_params[node], int(self.arrays.load[node])
         roles = useful_roles(params, load, not below) if node else (rule.ROOT,)
         merits = [offer.merits for offer in below]
         packets = sum(len(offer.rows) / len(offer.merits) for offer in below)
@@ -111,9 +111,9 @@ class Search:
             ranked = sorted(range(len(merits)), key=merits.__getitem__)
             different = {merits[i].lateness: i for i in reversed(ranked)}
             return list(different.values())[::-1][:_FINALISTS]
-        packet = self.tree.model.job.packet
+        packet = self.arrays.model.job.packet
         # The parent's effort sets how many options it can use, and how long their streams may be.
-        affordable = self.effort[self.tree.model.network.parent[node]] / len(self.seeds)
+        affordable = self.effort[self.arrays.model.network.parent[node]] / len(self.seeds)
         most = int(min(max(math.sqrt(affordable / 24), _FEWEST_OPTIONS), _MOST_OPTIONS))
         longest = max(affordable / 8, 16) * packet
         caps = [math.inf] if self.budget is None else self._caps(node, merits)
@@ -132,7 +132,7 @@ class Search:
     def _fair_share(self, node: int) -> int:
         """Children's shares add up to no more than their parent's, so one can always be met."""
         assert self.budget is not None
-        return self.budget * int(self.tree.load[node]) // max(1, int(self.tree.load[0]))
+        return self.budget * int(self.arrays.load[node]) // max(1, int(self.arrays.load[0]))
 
     def _caps(self, node: int, merits: list[Merit]) -> list[float]:
         """Numbers of reducers to keep options for: the fair share first, and fewer further off."""
@@ -144,7 +144,14 @@ class Search:
     def _run(self, node: int, choices: Ints, pool: _Offer, keep: bool) -> tuple[Floats, Ints]:
         figures = np.empty((len(choices), 5))
         starts = np.zeros(1 + keep * len(choices) * len(self.seeds), np.int64)
-        fixed = (self.tree.job, self.tree.nodes[node], choices, self.seeds, pool.rows, pool.starts)
+        fixed = (
+            self.arrays.job,
+            self.arrays.nodes[node],
+            choices,
+            self.seeds,
+            pool.rows,
+            pool.starts,
+        )
         while kernel.run_choices(*fixed, self.rows, starts, figures, keep) == kernel.FULL:
             self.rows = np.empty((4 * len(self.rows), 2), np.int64)
         return figures, starts
