@@ -25,16 +25,10 @@ _SOURCES = (*_MODEL, Path(__file__), Path(__file__).with_name("kernel.py"))
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
-def allow_calls_to(*functions: Callable[..., Any]) -> None:
-    """Let compiled code call plain functions, which may call each other. Inlining saves 6%."""
-    for function in functions:
-        _numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
-
-
 def inner(function: Function) -> Function:
-    """Compile a function that only other compiled functions call."""
-    compiled: Function = _numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function)
-    return compiled
+    """Let compiled code call a function, which stays plain Python for others. Inlining saves 6%."""
+    _numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
 
 
 def entry(function: Function) -> Function:

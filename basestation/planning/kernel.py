@@ -7,10 +7,9 @@ Kernels allocate nothing. One that runs out of room says so, and its caller call
 import numpy as np
 from numpy.typing import NDArray
 
-from basestation.planning.compiling import allow_calls_to, entry, inner
-from node_agent.model import rule
+from basestation.planning.compiling import entry, inner
+from node_agent.model import rule, stream
 from node_agent.model.config import Job, NodeParams
-from node_agent.model.stream import room_needed, write_stream
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -22,8 +21,9 @@ AT, UNITS = range(2)
 
 DONE, PAUSED, FULL = range(3)
 
-allow_calls_to(rule.decide, rule.duration, rule.reduced_units, rule.draw, rule.jittered)
-allow_calls_to(room_needed, write_stream)
+_RULE = rule.decide, rule.duration, rule.reduced_units, rule.draw, rule.jittered
+for _function in (*_RULE, stream.room_needed, stream.write_stream):
+    inner(_function)
 
 
 @inner
@@ -70,13 +70,13 @@ def _run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: in
     most = node[OWN_UNITS]
     for row in range(start, end):
         most += rows[row, UNITS]
-    if end + room_needed(end - start, most, job[PACKET]) > len(rows):
+    if end + stream.room_needed(end - start, most, job[PACKET]) > len(rows):
         return -1
     _merge(rows, start, end)
     sizes = Job(job[INPUT], job[OUTPUT], job[MIN_INPUT], job[PACKET])
     compute, send, key = node[COMPUTE_TICKS], node[SEND_TICKS], rule.draw(seed, node[KEY])
     params = NodeParams(sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0)
-    sent = write_stream(params, role, key, rows[:, AT], rows[:, UNITS], start, end)
+    sent = stream.write_stream(params, role, key, rows[:, AT], rows[:, UNITS], start, end)
     return _copy(rows, end, sent, rows, start)
 
 
