@@ -91,7 +91,7 @@ class TracedAction(NamedTuple):
         return cls("compute" if kind == rule.COMPUTE else "send", steps(start), steps(end), units)
 
     def in_ticks(self) -> rule.Action:
-        kind = rule.COMPUTE if self.kind == "compute" else rule.TRANSMIT
+        kind = rule.COMPUTE if self.kind == "compute" else rule.SEND
         return rule.Action(kind, ticks(self.start), ticks(self.end), self.units)
 
 

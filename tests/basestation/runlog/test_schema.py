@@ -36,7 +36,7 @@ def test_the_limits_of_numbers_are_checked(tmp_path):
         msgspec.json.decode(json.dumps(node.as_json()), type=TracedNode)
 
 
-@pytest.mark.parametrize("kind", [rule.COMPUTE, rule.TRANSMIT])
+@pytest.mark.parametrize("kind", [rule.COMPUTE, rule.SEND])
 def test_an_action_comes_back_from_its_trace(kind):
     action = rule.Action(kind, rule.TICKS, 5 * rule.TICKS // 2, 4)
     assert TracedAction.of(action).in_ticks() == action
