@@ -16,7 +16,7 @@ _CONNECT_S = 10
 
 
 def measure_on(address: str, points: Sequence[Point]) -> Measured:
-    """Each point's index and outcome, as they come. Close it to cancel the rest."""
+    """Each point's index and result, as they come. Close it to cancel the rest."""
     dask = _distributed()
     with _connect(address) as client:
         if not client.nthreads():
