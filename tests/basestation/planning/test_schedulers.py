@@ -11,7 +11,7 @@ from basestation.planning.evaluate import KernelModel
 from basestation.planning.schedulers.baselines import count_reducers, everywhere
 from basestation.planning.schedulers.optimized import optimize
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.schedulers.search import search
+from basestation.planning.schedulers.search import Search
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
@@ -74,7 +74,7 @@ def test_small_trees_get_the_best_plan_from_the_search_alone_too(seed, budget):
     allowed = [plan for plan in plans if count_reducers(plan) <= (budget or 7)]
     means = dict(zip(allowed, tree.latencies(allowed, range(1, 301)).mean(axis=1), strict=True))
     assert means[optimize(model, budget)] <= 1.02 * min(means.values())
-    finalists = search(tree, range(-32, 0), budget)
+    finalists = Search(tree, range(-32, 0), budget).run()
     assert min(means[plan] for plan in finalists) <= 1.02 * min(means.values())
 
 
@@ -90,7 +90,7 @@ def test_a_larger_budget_buys_a_faster_plan():
 @given(models(), st.none() | st.integers(0, 4))
 def test_the_search_gives_valid_plans_for_any_model(model, budget):
     tree = KernelModel(model)
-    plans = search(tree, (-1, -2), budget)
+    plans = Search(tree, (-1, -2), budget).run()
     means = tree.latencies(plans, (-1, -2)).mean(axis=1)
     assert means[0] == pytest.approx(means.min())
     assert budget is None or max(map(count_reducers, plans)) <= budget
