@@ -36,7 +36,7 @@ from basestation.planning.model import Model
 from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Member, Roster
-from basestation.protocol.round import Round, RoundRequest
+from basestation.protocol.round import ActiveRound, RoundRequest
 from node_agent.model.config import RunConfig
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
@@ -84,7 +84,7 @@ class Coordinator:
         self._decoder = wire.Decoder()
         # A broadcast takes time to reach everyone.
         self._lead_s = 0.01 + len(model.network) * 4e-4
-        self._round: Round
+        self._round: ActiveRound
         self._tree = model.network
         self._unready: set[str] = set()
         self._late_at = self._settled_at = -math.inf
@@ -92,11 +92,11 @@ class Coordinator:
         self._announced = self._traced_attempt = 0
 
     @property
-    def current_round(self) -> Round | None:
+    def current_round(self) -> ActiveRound | None:
         return None if self.state is State.IDLE else self._round
 
-    def begin(self, request: RoundRequest, now: float) -> Round:
-        self._round = Round(request, now, now + request.timeout_s)
+    def begin(self, request: RoundRequest, now: float) -> ActiveRound:
+        self._round = ActiveRound(request, now, now + request.timeout_s)
         self.detector.not_back(now)
         self._ask_absent(now)
         self._assign_tree(now)

@@ -43,7 +43,7 @@ class RoundResult(NamedTuple):
 
 
 @dataclass
-class Round:
+class ActiveRound:
     """`start` announced the latest attempt, and `joined` are the nodes that have been in any."""
 
     request: RoundRequest

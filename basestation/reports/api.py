@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from basestation.common.writing import write_text
 from basestation.reports import exports, perfetto
-from basestation.reports.page import html as page
+from basestation.reports.page.html import OPENING, render
 from basestation.reports.summary import Summary, summarize
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import choose_round, load_trace
@@ -34,14 +34,14 @@ def report(
     html, csv, summary_csv = (_path(file) for file in (html, csv, summary_csv))
     histories = [load_history(run, _text(since)) for run in runs]
     targets = {
-        "--html": (html, page.OPENING),
+        "--html": (html, OPENING),
         "--csv": (csv, exports.csv_opening(exports.ROUNDS)),
         "--summary-csv": (summary_csv, exports.csv_opening(exports.SUMMARIES)),
     }
     exports.check_targets(targets, histories, force)
     summaries = [summarize(history) for history in histories]
     if html:
-        write_text(html, page.render(histories, summaries, _text(round)))
+        write_text(html, render(histories, summaries, _text(round)))
     if csv:
         exports.write_rounds(csv, histories)
     if summary_csv:

@@ -1,6 +1,6 @@
-"""The deployed service: `python -m basestation.rounds SETUP OUT`.
+"""The deployed service: `python -m basestation.rounds PACKED OUT`.
 
-It takes a packed setup, so it needs no library but the agent's and tomli-w.
+It takes a packed run, so it needs no library but the agent's and tomli-w.
 """
 
 import sys

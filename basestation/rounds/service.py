@@ -27,7 +27,7 @@ def serve(
     observers: Sequence[Observer] = (),
     wait_s: float = WAIT_S,
 ) -> Run:
-    """Run rounds until they are done or this is interrupted. The same setup resumes its log.
+    """Run rounds until they are done or this is interrupted. The same scenario resumes its log.
 
     A new log's first round waits up to `wait_s` for the agents.
     """

@@ -7,8 +7,7 @@ from typing import Any
 
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec
-from node_agent.protocol import wire
+from node_agent.model.config import MAX_BYTES, ReducerSpec
 from node_agent.reducers.catalog import BUILT_INS, options_of
 from node_agent.reducers.interface import UserReducer
 from node_agent.runtime import usercode
@@ -56,14 +55,14 @@ def with_range(spec: ReducerSpec, readings: Iterator[Any]) -> ReducerSpec:
 
 def check_sizes(spec: ReducerSpec, packet: int, groups: int) -> None:
     """Refuse now what could only fail in the middle of a round. `packet` is in units."""
-    options, limit = options_of(spec), f"the limit of {wire.MAX_BYTES >> 20} MB for a message"
+    options, limit = options_of(spec), f"the limit of {MAX_BYTES >> 20} MB for a message"
     unit = options.get("segment", 1) * _FLOAT_BYTES + 8
-    if packet * unit > wire.MAX_BYTES:
+    if packet * unit > MAX_BYTES:
         raise BadInput(
             f"[job] a packet of {packet:,} units is over {limit}; "
-            f"set packet to at most {wire.MAX_BYTES // unit // 2:,}"
+            f"set packet to at most {MAX_BYTES // unit // 2:,}"
         )
-    if groups * (options.get("bins", 0) + 4 * options.get("segment", 0)) > wire.MAX_BYTES:
+    if groups * (options.get("bins", 0) + 4 * options.get("segment", 0)) > MAX_BYTES:
         raise BadInput(
             f"[job] a partial of {groups:,} groups is over {limit}; use fewer groups, "
             f"or lower {'bins' if 'bins' in options else 'segment'}"

@@ -12,8 +12,18 @@ from matplotlib.figure import Figure
 from basestation.planning.kernel import Floats
 from basestation.planning.schedulers.baselines import COVERAGES
 from emulator.experiments.intervals import Interval, interval
-from emulator.experiments.paper import curves as paper
-from emulator.experiments.paper.curves import ROOT_LABELS, Curves, Setting, speed_label
+from emulator.experiments.paper.curves import (
+    FIGURE_1,
+    FIGURE_2,
+    FIGURE_2_COVERAGES,
+    FIGURE_3,
+    ROOT_LABELS,
+    Curves,
+    Setting,
+    column,
+    relative,
+    speed_label,
+)
 from emulator.experiments.points import Row
 
 # Told apart without colour vision too, and by the markers in print.
@@ -43,12 +53,12 @@ def draw_paper(curves: Curves, emulated: list[Row], folder: Path) -> None:
 
 
 def _figure_1(curves: Curves, real: dict[Setting, list[Row]]) -> tuple[Figure, str]:
-    sizes, speeds, roots = paper.FIGURE_1
+    sizes, speeds, roots = FIGURE_1
     figure, panels = _panels(len(sizes), len(roots), (9.5, 9.5), sharey="all")
-    for setting in paper.FIGURE_1.settings:
+    for setting in FIGURE_1.settings:
         panel = panels[sizes.index(setting.nodes), roots.index(setting.root)]
         style, steps = speeds.index(setting.c_n), curves[setting]
-        _curve(panel, COVERAGES, paper.relative(steps).T, style, speed_label(setting.c_n))
+        _curve(panel, COVERAGES, relative(steps).T, style, speed_label(setting.c_n))
         for row in real.get(setting, []):
             _measured(panel, row["coverage"], row, style, 0, 1 / steps[:, 0].mean())
         panel.set_title(f"{setting.nodes} nodes, {ROOT_LABELS[setting.root]}")
@@ -58,12 +68,12 @@ def _figure_1(curves: Curves, real: dict[Setting, list[Row]]) -> tuple[Figure, s
 
 
 def _figure_2(curves: Curves, real: dict[Setting, list[Row]]) -> tuple[Figure, str]:
-    sizes, speeds, (root,) = paper.FIGURE_2
+    sizes, speeds, (root,) = FIGURE_2
     figure, panels = _panels(2, 2, (9.5, 7), sharey="all")
     for panel, c_n in zip(panels.flat, speeds, strict=True):
         settings = [Setting(nodes, c_n, root) for nodes in sizes]
-        for style, coverage in enumerate(paper.FIGURE_2_COVERAGES):
-            shares = [paper.relative(curves[each])[:, paper.column(coverage)] for each in settings]
+        for style, coverage in enumerate(FIGURE_2_COVERAGES):
+            shares = [relative(curves[each])[:, column(coverage)] for each in settings]
             _curve(panel, sizes, 1 - np.array(shares), style, f"coverage {coverage}")
             for each in settings:
                 for row in (row for row in real.get(each, []) if row["coverage"] == coverage):
@@ -76,9 +86,9 @@ def _figure_2(curves: Curves, real: dict[Setting, list[Row]]) -> tuple[Figure, s
 
 
 def _figure_3(curves: Curves, real: dict[Setting, list[Row]]) -> tuple[Figure, str]:
-    sizes, speeds, roots = paper.FIGURE_3
+    sizes, speeds, roots = FIGURE_3
     figure, panels = _panels(len(sizes), len(speeds), (12, 9), sharey="row")
-    for setting in paper.FIGURE_3.settings:
+    for setting in FIGURE_3.settings:
         panel = panels[sizes.index(setting.nodes), speeds.index(setting.c_n)]
         style = roots.index(setting.root)
         _curve(panel, COVERAGES, curves[setting].T, style, ROOT_LABELS[setting.root])

@@ -7,6 +7,8 @@ SourceKind = Literal["synthetic", "table", "sensor"]
 
 # AWS IoT takes 128 KiB, which is the lowest limit among the usual brokers.
 DEFAULT_MAX_MESSAGE = 128_000
+# The most that a packet or a message may hold, before it is cut into parts.
+MAX_BYTES = 16 * 2**20
 
 
 class ReducerSpec(NamedTuple):

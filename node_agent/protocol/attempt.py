@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from node_agent.model.buffer import Chunk, Packet, Tally
+from node_agent.model.config import MAX_BYTES
 from node_agent.model.node import Node
 from node_agent.model.rule import TICKS
 from node_agent.model.work import Finish, Read, Reduce, Work
@@ -122,7 +123,7 @@ class Attempt:
                 self._begin(result, {}, now)
         elif self._node is None:
             assert isinstance(work, Reduce) and isinstance(work.chunks[0].body, list)
-            if len(result) < wire.MAX_BYTES:
+            if len(result) < MAX_BYTES:
                 self._begin(work.chunks[0].body, {}, now)
             else:
                 self.failed(str(wire.TooLarge(len(result))), now)

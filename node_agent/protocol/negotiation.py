@@ -2,7 +2,7 @@
 
 from node_agent.protocol.attempt import Send
 from node_agent.protocol.messages import Assignment, ScheduleMessage
-from node_agent.scheduler import distributed as local
+from node_agent.scheduler import distributed
 
 
 class Negotiation:
@@ -25,9 +25,9 @@ class Negotiation:
     def receive(self, sender: str, advice: ScheduleMessage) -> None:
         if advice.since != self._since:
             return
-        if sender == self._position.parent and len(advice.values) == local.ADVICE_SIZE:
+        if sender == self._position.parent and len(advice.values) == distributed.ADVICE_SIZE:
             self._above = advice.values
-        elif sender in self._position.children and len(advice.values) == local.SUMMARY_SIZE:
+        elif sender in self._position.children and len(advice.values) == distributed.SUMMARY_SIZE:
             self._below[sender] = advice.values
         self._go_on()
 
@@ -37,10 +37,10 @@ class Negotiation:
             return
         below = [self._below[child] for child in position.children]
         if position.parent is not None and self._summary is None:
-            self._summary = local.summarize(position.params, below)
+            self._summary = distributed.summarize(position.params, below)
             self._say(position.parent, self._summary)
         if position.parent is None or self._above is not None:
-            self.role, advice = local.choose(position.params, self._above, below)
+            self.role, advice = distributed.choose(position.params, self._above, below)
             for child, values in zip(position.children, advice, strict=True):
                 self._say(child, values)
 

@@ -24,6 +24,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from node_agent.model.buffer import Packet
+from node_agent.model.config import MAX_BYTES
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Ack, Data, Poll
 
@@ -172,7 +173,7 @@ class Receiver:
             self.awaited += 1
             self._parts += data.body
             self._again |= data.again
-            if not data.more or len(self._parts) > wire.MAX_BYTES:
+            if not data.more or len(self._parts) > MAX_BYTES:
                 yield bytes(self._parts), self._again
                 self._parts, self._again = bytearray(), False
         if gap or isinstance(message, Poll) or message.ask:

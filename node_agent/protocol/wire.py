@@ -11,7 +11,7 @@ import msgpack
 
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Packet
-from node_agent.model.config import NodeParams, RunConfig
+from node_agent.model.config import MAX_BYTES, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.protocol.messages import (
     Fragment,
@@ -25,7 +25,6 @@ from node_agent.protocol.messages import (
 VERSION = 2
 # A Call is the same in every version, so that any agent answers it and thereby shows its own.
 _CALL_VERSION = 1
-MAX_BYTES = 16 * 2**20
 # The most that MQTT's header, the longest topic and the fields around a body take.
 _ENVELOPE = 256
 

@@ -15,7 +15,7 @@ _DIFFERENT_WINDOWS = 4
 
 
 def synthetic_readings(params: NodeParams, round_number: int, reducer: ReducerSpec) -> list[Any]:
-    """`duty.units` readings of the reducer's kind, which depend on seed, round and node alone."""
+    """`params.units` readings of the reducer's kind. They depend on seed, round and node alone."""
     uniform = random.Random(params.seed << 96 | round_number << 32 | params.key).random
     options = options_of(reducer)
     readings: list[Any]

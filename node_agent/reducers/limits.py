@@ -6,8 +6,7 @@ Raw readings are reduced further up the tree, where one that cannot be would fai
 import sys
 from typing import Any
 
-from node_agent.model.config import ReducerSpec
-from node_agent.protocol import wire
+from node_agent.model.config import MAX_BYTES, ReducerSpec
 from node_agent.reducers.catalog import MAX_GROUPS, options_of
 
 # The sketch's buckets, and a spectrum's sums of squares, must stay within the range of a float.
@@ -50,9 +49,9 @@ def _check_groups(readings: list[Any], options: dict[str, Any]) -> None:
             f"the group {longest!r:.60} is over the limit of {MAX_GROUP_NAME:,} characters"
         )
     state = _GROUP_BYTES + options.get("bins", 0) + 4 * options.get("segment", 0)
-    if sum(state + len(name.encode()) for name in names) > wire.MAX_BYTES:
+    if sum(state + len(name.encode()) for name in names) > MAX_BYTES:
         raise ValueError(
-            f"a partial of {len(names):,} groups is over the limit of {wire.MAX_BYTES >> 20} MB; "
+            f"a partial of {len(names):,} groups is over the limit of {MAX_BYTES >> 20} MB; "
             "group by something coarser"
         )
 

@@ -13,8 +13,8 @@ import pytest
 from basestation.scenario.loading import load_scenario
 from emulator.broker import find_mosquitto
 from emulator.emulation import emulate
+from node_agent.model.config import MAX_BYTES
 from node_agent.model.names import token
-from node_agent.protocol import wire
 from tests.support import ROOTWARD, logged, needs, records, rootward, wait_for
 
 SMALL = ("--nodes", 20, "--scheduler", "random", "--step-ms", 0.02)
@@ -168,7 +168,7 @@ def test_malformed_messages_are_counted_and_dropped(tmp_path, start, mosquitto):
     start(*ROOTWARD, "emulate", *ENDLESS, "--broker", broker.url, "--patience", 60)
     wait_for(lambda: logged(tmp_path / "run"))
     prefix = "rootward/" + json.loads((tmp_path / "run/run.json").read_text())["name"]
-    junk = [b"", b"\xc1", b"hello", b"\x93\x02\x00\x90", bytes(wire.MAX_BYTES + 1)]
+    junk = [b"", b"\xc1", b"hello", b"\x93\x02\x00\x90", bytes(MAX_BYTES + 1)]
     messages = [(f"{prefix}/to/base/{token('2')}", payload, 1) for payload in junk]
     paho.mqtt.publish.multiple(messages, "127.0.0.1", broker.port)
 

@@ -15,9 +15,21 @@ from basestation.scenario.loading import load_scenario, override
 from emulator.experiments import drawing
 from emulator.experiments.intervals import check_trees, interval
 from emulator.experiments.outputs import claim_folder, write_rows
-from emulator.experiments.paper import curves as paper
 from emulator.experiments.paper.claims import judge
-from emulator.experiments.paper.curves import EQUAL, FAST, Curves, Setting
+from emulator.experiments.paper.curves import (
+    EQUAL,
+    FAST,
+    FIGURE_1,
+    FIGURE_2,
+    FIGURE_2_COVERAGES,
+    FIGURE_3,
+    Curves,
+    Setting,
+    column,
+    gather,
+    relative,
+    run_trial,
+)
 from emulator.experiments.points import Row, make_points, measured_steps
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
@@ -34,7 +46,7 @@ _EMULATED = (
     *(Setting(250, 4.0, EQUAL), Setting(1000, 4.0, EQUAL)),
 )
 _ENOUGH_TREES = 100
-_EMULATED_COVERAGES = (0.0, *paper.FIGURE_2_COVERAGES, 1.0)
+_EMULATED_COVERAGES = (0.0, *FIGURE_2_COVERAGES, 1.0)
 _FILES = (
     *(f"figure{number}.{kind}" for number in (1, 2, 3) for kind in ("png", "csv")),
     *("claims.json", "sensitivity.csv", "emulated.csv"),
@@ -97,9 +109,9 @@ def reproduce(
 def _simulate(base: Scenario, trees: int, tick: Callable[[], None]) -> Curves:
     trials = []
     for tree in range(trees):
-        trials.append(paper.run_trial(replace(base, seed=(base.seed + tree) % 2**32)))
+        trials.append(run_trial(replace(base, seed=(base.seed + tree) % 2**32)))
         tick()
-    return paper.gather(trials)
+    return gather(trials)
 
 
 def _emulate(
@@ -125,9 +137,9 @@ def _write(result: Reproduction) -> None:
     for name in _FILES:
         (folder / name).unlink(missing_ok=True)
     for number, axes, coverages in (
-        (1, paper.FIGURE_1, COVERAGES),
-        (2, paper.FIGURE_2, paper.FIGURE_2_COVERAGES),
-        (3, paper.FIGURE_3, COVERAGES),
+        (1, FIGURE_1, COVERAGES),
+        (2, FIGURE_2, FIGURE_2_COVERAGES),
+        (3, FIGURE_3, COVERAGES),
     ):
         rows = [_numbers(result.curves, each, c) for each in axes.settings for c in coverages]
         write_rows(folder / f"figure{number}.csv", rows)
@@ -152,8 +164,8 @@ def _place(setting: Setting, coverage: float) -> Row:
 
 def _numbers(curves: Curves, setting: Setting, coverage: float) -> Row:
     steps, row = curves[setting], _place(setting, coverage)
-    shares = paper.relative(steps)
+    shares = relative(steps)
     for name, sample in (("latency", steps), ("relative", shares), ("benefit", 1 - shares)):
-        mean, low, high = interval(sample[:, paper.column(coverage)])
+        mean, low, high = interval(sample[:, column(coverage)])
         row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
     return row | {"trees": len(steps)}

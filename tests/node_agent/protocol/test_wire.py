@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from node_agent.model.buffer import Chunk, Packet, Tally
-from node_agent.model.config import Job, NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import MAX_BYTES, Job, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.names import token
 from node_agent.model.rule import Action
 from node_agent.protocol import messages as m
@@ -105,7 +105,7 @@ def test_malformed(payload):
 
 
 def test_a_sound_message_is_refused_past_the_limit():
-    huge = SAMPLES[0]._replace(body=bytes(wire.MAX_BYTES))
+    huge = SAMPLES[0]._replace(body=bytes(MAX_BYTES))
     with pytest.raises(wire.Malformed, match="over the limit"):
         wire.decode(wire.encode(huge))
 
