@@ -1,12 +1,15 @@
-"""The asyncio driver of a Peer: its timer, its work and its session with the broker."""
+"""The asyncio driver of a Peer: its timer, its work and its sessions with brokers."""
 
 import asyncio
+import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Coroutine
+import zlib
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
+from node_agent.errors import BadInput
 from node_agent.model.names import token
 from node_agent.model.work import Prepare, Read, Work, WorkFailed
 from node_agent.mqtt.broker import Broker
@@ -44,7 +47,10 @@ class Agent:
         on_result: Callable[[RootResult], None] = lambda result: None,
     ) -> None:
         self.peer = Peer(token(node), topics, boot or new_boot_id(), clock)
-        self.publish: Callable[[str, bytes], None] = lambda topic, payload: None
+        self._sessions: dict[str | None, MqttSession] = {}
+        self._hop_urls: set[str] = set()
+        self._hop_tasks: dict[str, asyncio.Task[None]] = {}
+        self._start_hop: Callable[[str], asyncio.Task[None]] | None = None
         self._source, self._executor = Source(node, files), executor
         self._on_result, self._timer = on_result, Timer(self.step)
         self._log: logging.Logger | None = None
@@ -58,20 +64,34 @@ class Agent:
         turns: asyncio.Semaphore | None = None,
     ) -> None:
         """Take part over a connection of its own, until cancelled."""
-        peer, topics = self.peer, self.peer.topics
-        # Two agents with one id then both stay connected, and the basestation hears of both.
-        client_id = topics.client_id(f"{peer.token}-{peer.boot & 0xFFFFFFFF:08x}")
-        filters = topics.filters(peer.token)
-        session = MqttSession(broker, client_id, filters, self.receive, self.connected, peer.will())
-        self.publish, self._log = session.publish, log
-        try:
+        peer = self.peer
+        session = MqttSession(
+            broker,
+            self._client_id,
+            peer.topics.filters(peer.token),
+            self.receive,
+            self.connected,
+            peer.will(),
+            quiet_s=lambda: peer.quiet_s(None, time.monotonic()),
+        )
+        async with self.running(session, broker, log):
             await session.run(log=log, turns=turns)
-        finally:
-            self.stop()
 
-    def stop(self) -> None:
-        self._timer.set(None)
-        self._abandon_work()
+    @contextlib.asynccontextmanager
+    async def running(
+        self, session: MqttSession, broker: Broker, log: logging.Logger | None = None
+    ) -> AsyncIterator[None]:
+        """The caller runs `session`, at the basestation's broker, and passes on what it hears."""
+        self._sessions[None], self._log = session, log
+        async with asyncio.TaskGroup() as tasks:
+            self._start_hop = lambda url: tasks.create_task(self._serve_hop(broker, url))
+            try:
+                yield
+            finally:
+                self._start_hop = None
+                self._keep_hops(set())
+                self._timer.set(None)
+                self._abandon_work()
 
     def connected(self) -> None:
         self.peer.connected(time.monotonic())
@@ -94,18 +114,61 @@ class Agent:
                 break
             self._begin(work)
         outbox, peer.outbox = peer.outbox, []
-        for topic, payload in outbox:
-            self.transmit(topic, payload)
+        for url, topic, payload in outbox:
+            self.transmit(url, topic, payload)
+        if self._hop_urls is not peer.router.urls:
+            self._keep_hops(peer.router.urls)
         self._timer.set(peer.wake_at)
 
-    def transmit(self, topic: str, payload: bytes) -> None:
-        self.publish(topic, payload)
+    def transmit(self, url: str | None, topic: str, payload: bytes) -> None:
+        if session := self._sessions.get(url):
+            session.publish(topic, payload)
+
+    @property
+    def _client_id(self) -> str:
+        # Two agents with one id then both stay connected, and the basestation hears of both.
+        return self.peer.topics.client_id(f"{self.peer.token}-{self.peer.boot & 0xFFFFFFFF:08x}")
+
+    def _keep_hops(self, urls: set[str]) -> None:
+        self._hop_urls = urls
+        for url in self._hop_tasks.keys() - urls:
+            self._hop_tasks.pop(url).cancel()
+            self._sessions.pop(url, None)
+        for url in sorted(urls - self._hop_tasks.keys()):
+            if self._start_hop:
+                self._hop_tasks[url] = self._start_hop(url)
+
+    async def _serve_hop(self, broker: Broker, url: str) -> None:
+        peer = self.peer
+
+        def connected() -> None:
+            peer.router.connected(url)
+            self.step()
+
+        def lost() -> None:
+            peer.hop_lost(url, time.monotonic())
+            self.step()
+
+        try:
+            session = self._sessions[url] = MqttSession(
+                broker.at(url),
+                f"{self._client_id}-{zlib.crc32(url.encode()):08x}",
+                [peer.topics.hop(peer.token, "+")],
+                self.receive,
+                connected,
+                on_down=lost,
+                quiet_s=lambda: peer.quiet_s(url, time.monotonic()),
+            )
+            await session.run(log=self._log)
+        except BadInput as error:
+            self._note(str(error))
+            lost()
 
     def _begin(self, work: Work) -> None:
         source, executor = self._source, self._executor
         try:
             if isinstance(work, Prepare):
-                self._note("the basestation has given this node its place")
+                self._note("the basestation has assigned this node its position")
                 source.prepare(work.config)
             if not isinstance(work, Read):
                 if not executor.is_light(work):

@@ -18,10 +18,11 @@ from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROLE_NAMES
+from node_agent.mqtt.broker import parse_broker
 
 log = logging.getLogger("rootward")
 
-OPTIONAL = ("role", "c_n", "t_n", "units", "unreachable", planned.COLUMN)
+OPTIONAL = ("role", "c_n", "t_n", "units", "broker", "unreachable", planned.COLUMN)
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
 _KEYS = {key.name: key for key in KEYS if key.table == "network"}
@@ -35,13 +36,14 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     columns = dict(zip(present, rest, strict=True))
     ids = required_ids(node)
     parents = _parents(ids, parent)
+    brokers = _brokers(columns["broker"]) if "broker" in columns else [None] * len(ids)
     default_c_n = [keys.root_c_n if each is None else keys.c_n for each in parents]
     c_n = _parameter("c_n", columns, keys, default_c_n)
     t_n = _parameter("t_n", columns, keys, [keys.t_n] * len(ids))
     units = _parameter("units", columns, keys, [keys.units] * len(ids))
     roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
     locations = map(node.place, range(len(ids)))
-    rows = list(map(NodeRow, ids, parents, c_n, t_n, units, roles, locations))
+    rows = list(map(NodeRow, ids, parents, c_n, t_n, units, roles, locations, brokers))
     if planned.COLUMN in columns:
         read_planned(columns[planned.COLUMN])
     root = keys.root
@@ -123,6 +125,22 @@ def _roles(column: Column, parents: list[str | None]) -> list[int | None]:
     return roles
 
 
+def _brokers(column: Column) -> list[str | None]:
+    urls: list[str | None] = []
+    for i, cell in enumerate(column.cells):
+        # The cell is not repeated in a message, since it may hold a password.
+        if "@" in cell:
+            raise BadInput(
+                f"{column.place(i)}: a broker's URL cannot hold credentials here; "
+                "agents use the ones that they have for the basestation's broker"
+            )
+        try:
+            urls.append(None if is_missing(cell) else parse_broker(cell.strip()).url)
+        except BadInput as error:
+            raise BadInput(f"{column.place(i)}: {error}") from None
+    return urls
+
+
 def _unreachable(column: Column | None, present: set[str]) -> list[str]:
     """A table that we wrote lists them in one cell, so that their readings stay `missing`."""
     nodes: list[str] = []
@@ -155,6 +173,7 @@ def write_node_table(
         "c_n": network.c_n,
         "t_n": network.t_n,
         "units": network.units,
+        "broker": network.brokers,
         "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
         planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
     }

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
+
+T = TypeVar("T")
 
 
 class NodeRow(NamedTuple):
@@ -19,6 +21,7 @@ class NodeRow(NamedTuple):
     units: int
     role: int | None = None
     place: str = "network"
+    broker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,8 @@ class Network:
     """Columns indexed by node, breadth first: the root is 0, and parents precede children.
 
     The root's parent is -1, and its c_n is c_r. `roles` are those that a node table gave.
-    `unreachable` names nodes of the user's file that have no path to the root.
+    `unreachable` names nodes of the user's file that have no path to the root. `brokers` are the
+    URLs at which each node's children publish to it, where it has a broker of its own.
     """
 
     ids: tuple[str, ...]
@@ -36,6 +40,7 @@ class Network:
     units: tuple[int, ...]
     roles: tuple[int, ...] | None = None
     unreachable: tuple[str, ...] = ()
+    brokers: tuple[str | None, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -58,6 +63,17 @@ class Network:
             depth[node] = depth[self.parent[node]] + 1
         return depth
 
+    def row(self, i: int) -> NodeRow:
+        return NodeRow(
+            self.ids[i],
+            self.ids[self.parent[i]] if i else None,
+            self.c_n[i],
+            self.t_n[i],
+            self.units[i],
+            self.roles[i] if self.roles else None,
+            broker=self.brokers[i] if self.brokers else None,
+        )
+
     def without(self, absent: Collection[str]) -> "Network":
         """The tree in which its nearest present ancestor adopts each absent node's children."""
         if not absent:
@@ -69,8 +85,7 @@ class Network:
                 carrier.append(parent)
             else:
                 carrier.append(node)
-                role = self.roles[i] if self.roles else None
-                rows.append(NodeRow(node, parent, self.c_n[i], self.t_n[i], self.units[i], role))
+                rows.append(self.row(i)._replace(parent=parent))
         return build_network(rows, self.unreachable)
 
 
@@ -114,7 +129,12 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
         units=tuple(row.units for row in order),
         roles=(ROOT, *(row.role or RELAY for row in order[1:])) if given else None,
         unreachable=tuple(unreachable),
+        brokers=_optional([row.broker for row in order]),
     )
+
+
+def _optional(column: list[T]) -> tuple[T, ...] | None:
+    return tuple(column) if any(cell is not None for cell in column) else None
 
 
 def _cycle(by_id: dict[str, NodeRow], node: str) -> BadInput:

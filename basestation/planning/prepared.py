@@ -31,6 +31,7 @@ from node_agent.runtime import usercode
 log = logging.getLogger("rootward")
 
 _DEFAULT_ROUNDS = 3
+_IDENTIFYING = "ids", "parent", "c_n", "t_n", "units", "roles", "unreachable"
 _PRIVATE_BROKERS = ("mosquitto", "amqtt")
 
 
@@ -62,7 +63,7 @@ class PreparedRun:
         dataset = config.dataset if self.table else ""
         return _digest(
             [
-                astuple(model.network),
+                [getattr(model.network, column) for column in _IDENTIFYING],
                 model.job,
                 model.c_d,
                 model.jitter,

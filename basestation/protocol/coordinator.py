@@ -28,7 +28,7 @@ told, and round.py what is known of the round.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 
 from basestation.common.text import listed
@@ -46,9 +46,12 @@ from node_agent.reducers.grouped import TOO_MANY_GROUPS
 
 _RESTARTS = "its agent keeps dying; see that agent's log"
 _TWINS = "two agents use this id; stop one of them"
-_CUT_OFF = "its packets do not reach its parent"
-_DISCONNECTS = "; if the broker limits the size of packets, lower [run] max_message_kb"
+_PACKET_LIMIT = "if the broker limits the size of packets, give that limit as [run] max_message_kb"
+_CUT_OFF = f"its packets do not reach its parent; {_PACKET_LIMIT}"
+_DISCONNECTS = f"the broker keeps ending its connection; {_PACKET_LIMIT}"
 _OLD_READINGS = "its readings are from before the basestation restarted"
+# A connection that ends this often in one round will not carry it.
+_MAX_WILLS = 6
 # A slow host can take this long to load a reducer's libraries.
 _PREPARE_S = 30.0
 # However slow a node finds its link, the others report too, or are probed after this long.
@@ -66,13 +69,23 @@ class State(Enum):
 
 
 class Coordinator:
-    """`boot` is also that of the root's agent, which runs in the same process."""
+    """`boot` is also that of the root's agent, which runs in the same process.
+
+    With `brokers`, the hop brokers' URLs by node, a Start goes down the tree and is not broadcast.
+    """
 
     def __init__(
-        self, model: Model, config: RunConfig, topics: Topics, boot: int, series: int
+        self,
+        model: Model,
+        config: RunConfig,
+        topics: Topics,
+        boot: int,
+        series: int,
+        brokers: Mapping[str, str | None],
     ) -> None:
         self.detector = FailureDetector(model.network.ids, config.patience)
-        self.roster = Roster(self.detector.nodes)
+        self.roster = Roster(self.detector.nodes, brokers)
+        self.follows_tree = bool(brokers)
         self.state = State.IDLE
         self.outbox: list[tuple[str, bytes]] = []
         self.wake_at = 0.0
@@ -225,9 +238,11 @@ class Coordinator:
     def _note_will(self, member: Member, now: float) -> None:
         self.detector.will_came(member.id, now)
         if self.state is not State.IDLE and member.id in self._tree.index:
-            self._round.disconnected.add(member.id)
+            self._round.wills[member.id] += 1
             if member.health.crash_looping:
                 self._sit_out(member.id, _RESTARTS, now)
+            elif self._round.wills[member.id] >= _MAX_WILLS:
+                self._sit_out(member.id, _DISCONNECTS, now)
             self._suspect_loss(now)
 
     def _note_progress(self, progress: m.Progress, now: float) -> None:
@@ -268,8 +283,8 @@ class Coordinator:
             return
         roster, current = self.roster, self._round
         for node, health in self.detector.nodes.items():
-            if health.gone and health.crash_looping:
-                current.sitting_out[node] = _RESTARTS
+            if health.has_twin or (health.gone and health.crash_looping):
+                current.sitting_out[node] = _TWINS if health.has_twin else _RESTARTS
         self._tree = self._model.network.without({*roster.absent(), *current.sitting_out})
         roles, since = current.request.roles, self._numbers.next()
         moved = roster.assign(self._tree, self._model, roles, since, self._announced)
@@ -295,6 +310,10 @@ class Coordinator:
 
     def _announce(self, now: float) -> None:
         current, request, at = self._round, self._round.request, now + self._lead_s
+        if self._config.timing == "real":
+            # On slow links, the Start needs about as long as a request and its answers.
+            self.detector.hurry()
+            at += self.detector.delay_s
         members = (self.roster[node] for node in self._tree.ids)
         spooled_at = {each.id: each.spooled_at(self._series, request.number) for each in members}
         if refused := current.admit(spooled_at):
@@ -313,7 +332,7 @@ class Coordinator:
             check=current.reducer_error is not None,
         )
         current.announced(start)
-        self._send(None, start)
+        self._send(self.roster.tokens[self.roster.root.id] if self.follows_tree else None, start)
         # Probes would disturb the measurement, so none goes out before the round is late.
         self._enter(State.RUNNING, at + request.expected_s, [])
 
@@ -329,8 +348,9 @@ class Coordinator:
         start, asked = self._round.start, list(self._tree.ids)
         stalled = False
         if self.state is State.RUNNING and start:
-            stalled = self._judge_stalls(start.attempt, now)
-            self._send(None, start._replace(clock=self._clock(now), probe=True))
+            stalled = not self.detector.is_moving(now) and self._judge_stalls(start.attempt, now)
+            idle = self.detector.is_idle(start.at, now)
+            self._send(None, start._replace(clock=self._clock(now), probe=True, idle=idle))
         elif self.state is State.NEGOTIATING:
             self._send(None, m.StatusRequest(self._clock(now), True))
         else:
@@ -347,9 +367,7 @@ class Coordinator:
         stalls = list(self.roster.stalls(self._tree, attempt))
         for node, probes in stalls:
             if probes > limit:
-                self._sit_out(
-                    node, _CUT_OFF + _DISCONNECTS * (node in self._round.disconnected), now
-                )
+                self._sit_out(node, _CUT_OFF, now)
         return bool(stalls)
 
     def _remind(self, member: Member, now: float) -> None:
@@ -381,8 +399,12 @@ class Coordinator:
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
         hints: tuple[str, ...] = ()
+        if parents := self.roster.detours(self._tree):
+            hints += (
+                f"the broker of {listed(parents)} could not be used; the basestation's stood in",
+            )
         if self._root_has_twin:
-            hints = (f"an agent uses the root's id, {self.roster.root.id!r}, and is ignored",)
+            hints += (f"an agent uses the root's id, {self.roster.root.id!r}, and is ignored",)
             self._root_has_twin = False
             self.request_status(now, self.roster.tokens[self.roster.root.id])
         self._round.end(now, ending, self._tree, left_out, hints)

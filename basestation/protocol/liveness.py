@@ -26,6 +26,7 @@ _CRASH_LOOP = 2
 _TWIN_S = 5.0
 # Data that is too small to be reported can fill a queue about five times as much as a probe does.
 _DELAYS_ALLOWED = 5
+_IDLE_S = 2.5
 
 
 class _Life(NamedTuple):
@@ -98,7 +99,7 @@ class FailureDetector:
         # A probe costs a message a node, so larger networks get longer.
         self.interval = max(min(0.25, patience / 5), len(ids) * 1e-3)
         self.answer_s = self.interval
-        self._patience, self._delay_s, self._pause_s = patience, 0.0, 0.0
+        self._patience, self.delay_s, self._pause_s = patience, 0.0, 0.0
         self._asked_at = self._answered_at = self._moving_until = -math.inf
         self.last_word_at = self._moved_at = -math.inf
         self._gone: set[str] = set()
@@ -133,6 +134,11 @@ class FailureDetector:
     def is_moving(self, now: float) -> bool:
         return now < self._moving_until
 
+    def is_idle(self, since: float, now: float) -> bool:
+        """Whether no data has moved for longer than a slow link explains."""
+        quiet_s = now - max(since, self._moved_at)
+        return not self.is_moving(now) and quiet_s > min(self._patience / 2, _IDLE_S) + self.delay_s
+
     def moved(self, now: float, next_s: float) -> None:
         self._moved_at, self._moving_until = now, max(self._moving_until, now + next_s)
 
@@ -154,8 +160,8 @@ class FailureDetector:
             median_high(each.delays) for each in self.nodes.values() if each.present and each.delays
         )
         # What holds up the root's answers as well is the broker or this host, and no link.
-        self._delay_s = max(delays, default=0.0) - median_high(self.root.delays or [0.0])
-        self._pause_s = self.answer_s = max(self.interval, 2 * self._delay_s)
+        self.delay_s = max(0.0, max(delays, default=0.0) - median_high(self.root.delays or [0.0]))
+        self._pause_s = self.answer_s = max(self.interval, 2 * self.delay_s)
 
     def probe(self, nodes: Iterable[str], now: float) -> list[str]:
         """Call before each probe of these nodes. Returns those that are now given up on."""
@@ -193,4 +199,4 @@ class FailureDetector:
 
     @property
     def _allowed_s(self) -> float:
-        return self._patience + _DELAYS_ALLOWED * max(0.0, self._delay_s)
+        return self._patience + _DELAYS_ALLOWED * self.delay_s

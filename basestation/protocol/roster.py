@@ -56,7 +56,8 @@ class Member:
 class Roster:
     """Members by token, in the network's order."""
 
-    def __init__(self, nodes: Mapping[str, Health]) -> None:
+    def __init__(self, nodes: Mapping[str, Health], brokers: Mapping[str, str | None]) -> None:
+        self._brokers = brokers
         self.tokens = {node: token(node) for node in nodes}
         self.members = {name: Member(node, nodes[node]) for node, name in self.tokens.items()}
         self.root = next(iter(self.members.values()))
@@ -83,6 +84,9 @@ class Roster:
                 {names[child]: boots[child] for child in tree.children[i]},
                 roles[row] if roles else None,
                 model.node_params[row],
+                self._brokers.get(tree.ids[i]) if tree.children[i] else None,
+                self._brokers.get(tree.ids[tree.parent[i]]) if i else None,
+                max(1, model.network.depth[row]),
             )
             for i, row in enumerate(model.network.index[node] for node in tree.ids)
         ]
@@ -98,13 +102,19 @@ class Roster:
         if roles is None and (moved or len({member.since for member in members}) > 1):
             moved = everyone
         for member, position in moved:
-            member.position, member.since, member.accepted, member.role = (
-                position,
-                since,
-                False,
-                None,
-            )
+            member.position, member.since = position, since
+            member.accepted, member.role = False, None
         return [member for member, _ in moved]
+
+    def detours(self, tree: Network) -> list[str]:
+        """The parents whose own broker some child cannot use."""
+        statuses = (self[node].status for node in tree.ids)
+        parents = (
+            at
+            for at, status in zip(tree.parent, statuses, strict=True)
+            if status and status.on_detour
+        )
+        return [tree.ids[at] for at in dict.fromkeys(parents)]
 
     def stalls(self, tree: Network, attempt: int) -> Iterator[tuple[str, int]]:
         """Call at each probe: the nodes whose parent lacks a segment, and for how many probes."""

@@ -1,5 +1,6 @@
 """One round as the basestation keeps it: what was asked for, its attempts, and how it ended."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -54,7 +55,7 @@ class ActiveRound:
     start: Start | None = None
     joined: set[str] = field(default_factory=set)
     sitting_out: dict[str, str] = field(default_factory=dict)
-    disconnected: set[str] = field(default_factory=set)
+    wills: Counter[str] = field(default_factory=Counter)
     read_at: float | None = None
     reducer_error: str | None = None
     result: RoundResult | None = None

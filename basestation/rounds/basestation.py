@@ -9,6 +9,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.coordinator import Coordinator
 from basestation.protocol.round import RoundRequest, RoundResult
@@ -35,12 +36,26 @@ def local_files(prepared: PreparedRun, node: str, shards: Path, run_folder: Path
     return LocalFiles(readings, prepared.scenario.readings.sensor, spool)
 
 
+def hop_brokers(network: Network, broker: Broker) -> dict[str, str | None]:
+    """The URL of each node's own broker, or None where that is the basestation's."""
+    named = zip(network.ids, network.brokers or (), strict=False)
+    urls = {node: broker.at(url).url for node, url in named if url}
+    return {node: None if url == broker.url else url for node, url in urls.items()}
+
+
 class Basestation:
     def __init__(
         self, prepared: PreparedRun, folder: RunFolder, broker: Broker, topics: Topics, shards: Path
     ) -> None:
         series, boot = folder.state["series"], new_boot_id()
-        self.coordinator = Coordinator(prepared.model, prepared.config, topics, boot, series)
+        self.coordinator = Coordinator(
+            prepared.model,
+            prepared.config,
+            topics,
+            boot,
+            series,
+            hop_brokers(prepared.model.network, broker),
+        )
         self.topics = topics
         root = prepared.model.network.ids[0]
         self._executor = ReduceExecutor(prepared.own_reducer)
@@ -51,28 +66,27 @@ class Basestation:
         self.session = MqttSession(
             broker, topics.client_id(BASE), filters, self._receive, self._connected
         )
-        self.root.publish = self.session.publish
         self._timer = Timer(self._step)
         self._waiter: tuple[Callable[[], object], asyncio.Event] | None = None
-        self._url, self._patience = broker.url, prepared.config.patience
+        self._broker, self._patience = broker, prepared.config.patience
         self.watched = asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
-        async with self._executor, asyncio.TaskGroup() as tasks:
-            log = logging.getLogger("rootward")
+        log = logging.getLogger("rootward")
+        root = self.root.running(self.session, self._broker)
+        async with self._executor, root, asyncio.TaskGroup() as tasks:
             session = tasks.create_task(self.session.run(must_connect=True, log=log))
             try:
                 if not await self._until(lambda: self.coordinator.detector.root.present, 30):
                     raise RootwardError(
-                        f"the broker at {self._url} does not carry our messages; "
+                        f"the broker at {self._broker.url} does not carry our messages; "
                         f"let its ACL allow {self.topics.prefix}/#"
                     )
                 yield
                 await self.session.drain(self._patience)
             finally:
                 session.cancel()
-                self.root.stop()
                 self._timer.set(None)
 
     async def wait_for_agents(self, seconds: float) -> list[str]:

@@ -16,6 +16,7 @@ from basestation.rounds.auto_step import choose_step_ms
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.predictor import Predictor
 from basestation.rounds.publishing import Publisher
+from basestation.rounds.sampling import TraceSampler
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace
@@ -25,8 +26,6 @@ from node_agent.protocol.messages import NodeTrace
 log = logging.getLogger("rootward")
 
 _SERVICE_PERIOD_S = 10.0
-# A service spares its disk: after its first rounds, it keeps an ordinary trace now and then.
-_TRACED_ROUNDS, _TRACE_PERIOD_S = 100, 60.0
 
 
 class Observer:
@@ -68,7 +67,8 @@ class RoundLoop:
         self._predictor = Predictor(prepared)
         self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
         self._publisher = Publisher(basestation, prepared.config.max_message)
-        self._traced_at = self._slowest = 0.0
+        sparse = basestation.coordinator.follows_tree and prepared.config.timing == "real"
+        self._sampler = TraceSampler(prepared.model.network, sparse, self._service)
         self._reported_strangers: set[str] = set()
 
     async def run(self) -> None:
@@ -135,7 +135,7 @@ class RoundLoop:
         self._publisher.publish(line)
         for observer in self._observers:
             observer.logged(line)
-        reports = await basestation.collect(round_result)
+        reports = await basestation.collect(round_result) if self._sampler.wants(record) else {}
         predictor.learn(number, round_result, reports)
         self._trace(record, round_result, reports)
         self._warn_of_strangers()
@@ -150,23 +150,13 @@ class RoundLoop:
             log.warning("malformed or oversized messages dropped: %d", dropped)
         for observer in self._observers:
             observer.traced(record, tree, reports, dropped)
-        if reports and self._keeps_trace(record):
+        if reports and self._sampler.keeps(record, time.monotonic()):
             known = self._predictor.model.network
             believed = known.without(known.index.keys() - tree.index.keys())
             roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}
             trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
             trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
             self._folder.traces.append(trace.as_json())
-
-    def _keeps_trace(self, record: Round) -> bool:
-        now, slowest, latency_s = time.monotonic(), self._slowest, record.latency_s or 0.0
-        self._slowest = max(slowest, latency_s)
-        early = record.number <= self._folder.rounds_logged + _TRACED_ROUNDS
-        notable = latency_s > slowest or record.attempts > 1 or record.replanned
-        if self._service and not (early or notable or now - self._traced_at > _TRACE_PERIOD_S):
-            return False
-        self._traced_at = now
-        return True
 
     def _warn_of_strangers(self) -> None:
         for name in self._basestation.coordinator.strangers - self._reported_strangers:

@@ -88,6 +88,7 @@ async def is_answering(broker: Broker, topics: Topics) -> bool:
         listening = tasks.create_task(session.run(must_connect=True))
         await asked.wait()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(heard.wait(), 2 * STATUS_PERIOD_S)
+            async with asyncio.timeout(2 * STATUS_PERIOD_S):
+                await heard.wait()
         listening.cancel()
     return heard.is_set()

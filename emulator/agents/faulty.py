@@ -47,9 +47,9 @@ class FaultyAgent(Agent):
         if not self._paused:
             super().step()
 
-    def transmit(self, topic: str, payload: bytes) -> None:
+    def transmit(self, url: str | None, topic: str, payload: bytes) -> None:
         lost = (
             self._loss and random.random() < self._loss and isinstance(wire.decode(payload), Data)
         )
         if not (self._cut or lost):
-            super().transmit(topic, payload)
+            super().transmit(url, topic, payload)

@@ -1,7 +1,7 @@
 """How to reach a broker. TLS always verifies the certificate and the host's name."""
 
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -27,6 +27,15 @@ class Broker:
         """Without credentials: fit for messages and run folders."""
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
+
+    def at(self, url: str) -> "Broker":
+        """Another broker, to which we show the same credentials."""
+        other = parse_broker(url)
+        if self.tls and not other.tls:
+            raise BadInput(
+                f"{other.url} has no TLS, and the basestation's broker has; use mqtts://"
+            )
+        return replace(self, host=other.host, port=other.port, tls=other.tls)
 
     @cached_property
     def tls_context(self) -> ssl.SSLContext | None:

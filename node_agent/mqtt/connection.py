@@ -15,7 +15,7 @@ import aiomqtt
 from paho.mqtt.client import MQTTMessageInfo
 
 from node_agent.mqtt.broker import Broker
-from node_agent.mqtt.stream import Stream, dial
+from node_agent.mqtt.stream import DEAD_S, PROBE_S, Stream, dial
 
 OnMessage = Callable[[str, bytes], None]
 
@@ -62,7 +62,8 @@ class Connection(aiomqtt.Client):
         self._bug: Exception | None = None
         self._unacknowledged: deque[tuple[MQTTMessageInfo, int]] = deque()
         self._unacknowledged_bytes = self._posted_bytes = 0
-        self.overflowed = False
+        self.overflowed = self._quiet = False
+        self._quiet_at = -math.inf
         self._connected.add_done_callback(lambda done: done.exception())
 
     async def open(self, filters: list[str], timeout: float) -> None:
@@ -122,7 +123,18 @@ class Connection(aiomqtt.Client):
         return self._disconnected.done()
 
     def silence(self) -> float:
-        return self._stream.silence() if self._stream else 0.0
+        """Seconds without a word from the broker, in which it should have answered a check."""
+        return (
+            min(self._stream.silence(), self._loop.time() - self._quiet_at) if self._stream else 0
+        )
+
+    def keep_quiet(self, idle_s: float | None) -> None:
+        """Check an idle connection only after that long; with None, as usual."""
+        if idle_s:
+            self._quiet_at = self._loop.time()
+        if self._stream and (idle_s or self._quiet):
+            self._stream.probe_after(idle_s or PROBE_S)
+        self._quiet = bool(idle_s)
 
     def close(self) -> None:
         """Hang up without a goodbye: that cannot block, and the broker publishes the will."""
@@ -149,9 +161,13 @@ class Connection(aiomqtt.Client):
 
     async def _ping(self) -> None:
         """Only so that the broker keeps us. Unlike paho, we set no deadline for its answer."""
+        pause_s, waited_s = min(self._keepalive, DEAD_S) / 2, 0.0
         while True:
-            await asyncio.sleep(self._keepalive / 2)
-            self._client._send_pingreq()
+            await asyncio.sleep(pause_s)
+            waited_s += pause_s
+            if not self._quiet or waited_s >= self._keepalive / 2:
+                self._client._send_pingreq()
+                waited_s = 0.0
 
     def _end(self) -> None:
         if not self._disconnected.done():

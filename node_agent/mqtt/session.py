@@ -21,7 +21,7 @@ from node_agent.mqtt.stream import DEAD_S, PROBE_S, dial
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.05, 2.0
 _TIMEOUTS_S = (8.0, 32.0, 128.0)
 # A broker drops a client after 1.5 keepalives without a packet. Some refuse a long keepalive.
-_KEEPALIVES_S = (DEAD_S, 120, 60, 30, 10)
+_KEEPALIVES_S = (65_535, DEAD_S, 120, 60, 30, 10)
 # Two probes have gone unanswered by then.
 _SUSPECT_S = 2.5 * PROBE_S
 _CHECK_S = 5.0
@@ -31,7 +31,11 @@ _FAILURES = (OSError, aiomqtt.MqttError)
 
 
 class MqttSession:
-    """What is published while it is down is lost; the protocol asks again for what it needs."""
+    """What is published while it is down is lost; the protocol asks again for what it needs.
+
+    `on_down` hears of each lost connection and each failure to connect. While `quiet_s` gives a
+    number, an idle connection is checked only that often.
+    """
 
     def __init__(
         self,
@@ -41,7 +45,10 @@ class MqttSession:
         on_message: OnMessage,
         on_connect: Callable[[], None] = lambda: None,
         will: tuple[str, bytes] | None = None,
+        on_down: Callable[[], None] = lambda: None,
+        quiet_s: Callable[[], float | None] = lambda: None,
     ) -> None:
+        self._on_down, self._quiet_s = on_down, quiet_s
         self._broker, self._client_id, self._filters = broker, client_id, filters
         self._on_message, self._on_connect, self._will = on_message, on_connect, will
         self._connection: Connection | None = None
@@ -100,8 +107,9 @@ class MqttSession:
                 if loop.time() - since > _LAST_RETRY_S / 4:
                     delay = _FIRST_RETRY_S
                 elif complaint.startswith(problem) and not connection.overflowed:
-                    problem += " again; is a second one running with this id and name?"
+                    problem += " again; does it limit the size of packets, or is this id in use?"
             complain(problem)
+            self._on_down()
             await asyncio.sleep(delay * random.uniform(0.5, 1))
             delay = min(2 * delay, _LAST_RETRY_S)
 
@@ -130,6 +138,7 @@ class MqttSession:
         """Returns when the connection is of no more use, with the reason."""
         url, suspected = self._broker.url, False
         while not await connection.lost(PROBE_S if suspected else _CHECK_S):
+            connection.keep_quiet(self._quiet_s())
             silent = connection.silence() > _SUSPECT_S
             if log and silent and not suspected:
                 log.warning("the broker at %s is silent; it is gone, or the link is full", url)

@@ -20,6 +20,8 @@ PROBE_S = 20
 # A healthy connection can be silent for TCP's longest wait to retransmit, 120 s, and then for as
 # long as the routers' queues are.
 DEAD_S = 300
+# The most that Linux accepts.
+_MAX_IDLE_S = 32_767
 
 # tcpi_last_data_recv and tcpi_last_ack_recv of Linux's `struct tcp_info`, in milliseconds.
 _LAST_HEARD = struct.Struct("52xII")
@@ -105,6 +107,10 @@ class Stream:
             return 0.0
         info = self._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_HEARD.size)
         return float(min(_LAST_HEARD.unpack(info))) / 1000
+
+    def probe_after(self, idle_s: float) -> None:
+        if self.fileno() >= 0:
+            self._sock.setsockopt(socket.IPPROTO_TCP, _IDLE_OPTION, min(round(idle_s), _MAX_IDLE_S))
 
     def send(self, buffer: bytes | bytearray) -> int:
         self.unsent += buffer

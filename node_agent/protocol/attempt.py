@@ -21,6 +21,7 @@ from node_agent.protocol.messages import (
     Progress,
     Start,
 )
+from node_agent.protocol.routing import Router
 from node_agent.protocol.topics import BASE
 from node_agent.protocol.transport import Receiver, Sender, Window
 
@@ -48,6 +49,7 @@ class Attempt:
         assignment: Assignment,
         role: int,
         window: Window,
+        router: Router,
         send: Send,
     ) -> None:
         self.number = start.attempt
@@ -68,7 +70,10 @@ class Attempt:
             window,
             wire.max_body(config.max_message),
             partial(send, position.parent or ""),
-            lambda: self._report_progress(2 * window.segment_s),
+            # On a direct link, the parent sees all that moves, and its own way up is free.
+            lambda: (
+                None if router.via(position.parent) else self._report_progress(2 * window.segment_s)
+            ),
         )
         self._progress_at = origin + max(config.progress_s, start.due_s - config.progress_s)
         self._node: Node | None = None
@@ -103,6 +108,10 @@ class Attempt:
             self._sender.acknowledge(ack, now)
         except wire.TooLarge as error:
             self._fail(str(error))
+
+    @property
+    def awaits_ack(self) -> bool:
+        return self._sender.awaits_ack
 
     def poll(self) -> None:
         self._sender.poll()

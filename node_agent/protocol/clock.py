@@ -25,6 +25,10 @@ class BasestationClock:
     def local(self, instant: float) -> float:
         return instant + self._offset
 
+    def reading(self, now: float) -> Clock:
+        """The basestation's clock, as far as it is known to have come."""
+        return Clock(self._boot or 0, now - self.local(0))
+
 
 class SameClock(BasestationClock):
     """For the root, which runs in the basestation's process."""

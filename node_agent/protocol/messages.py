@@ -53,6 +53,12 @@ class Ack(NamedTuple):
     missing: list[int]
 
 
+class Hello(NamedTuple):
+    """Tries the way through a hop broker. See routing.py."""
+
+    is_answer: bool
+
+
 class ScheduleMessage(NamedTuple):
     """What the `local` scheduler tells a parent or a child, under the assignments of `since`."""
 
@@ -64,13 +70,20 @@ class ScheduleMessage(NamedTuple):
 
 
 class TreePosition(NamedTuple):
-    """One boot of a node in the tree. Without a role, it settles one with its neighbours."""
+    """One boot of a node in the tree. Without a role, it settles one with its neighbours.
+
+    `broker` is the URL at which its children publish to it, and `parent_broker` the one at which it
+    publishes to its parent. None stands for the basestation's, which is `depth` links away.
+    """
 
     boot: int
     parent: str | None
     children: dict[str, int]
     role: int | None
     params: NodeParams
+    broker: str | None = None
+    parent_broker: str | None = None
+    depth: int = 1
 
 
 class Assignment(NamedTuple):
@@ -92,6 +105,9 @@ class StatusRequest(NamedTuple):
 class Start(NamedTuple):
     """Announces an attempt for the instant `at`. It is repeated as a probe while that is late.
 
+    The basestation broadcasts it, or sends it to the root, and each node passes it on. A probe is
+    always broadcast, and is `idle` if no data has moved for a while.
+
     `series` tells this log's round numbers from those of any other. The round is late `due_s`
     after its start. In a `resumed` round, nodes give only what they spooled for it. With `check`,
     each node first tries the reducer on its own readings, and withholds them if that fails.
@@ -105,6 +121,7 @@ class Start(NamedTuple):
     step_s: float
     due_s: float
     probe: bool = False
+    idle: bool = False
     resumed: bool = False
     check: bool = False
 
@@ -125,6 +142,7 @@ class Status(NamedTuple):
 
     `echo` is the clock of the last message from a basestation, which came `held_s` ago. `spooled`
     is the series, the round and the age of the last readings that it had when it was assigned.
+    It is `on_detour` while it cannot use its parent's broker.
     """
 
     boot: int
@@ -139,6 +157,7 @@ class Status(NamedTuple):
     echo: Clock | None
     held_s: float
     spooled: tuple[int, int, float] | None
+    on_detour: bool = False
 
 
 class Progress(NamedTuple):
@@ -200,4 +219,5 @@ Message = (
     | Poll
     | Progress
     | Fragment
+    | Hello
 )

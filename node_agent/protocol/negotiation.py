@@ -8,9 +8,10 @@ from node_agent.scheduler import distributed
 class Negotiation:
     """`role` is None until it is settled, and settled from the start if the assignment gave one."""
 
-    def __init__(self, assignment: Assignment, send: Send) -> None:
+    def __init__(self, assignment: Assignment, send: Send, resend: Send) -> None:
         self.role = assignment.position.role
         self._since, self._position, self._send = assignment.since, assignment.position, send
+        self._resend = resend
         self._below: dict[str, list[float]] = {}
         self._above: list[float] | None = None
         self._summary: list[float] | None = None
@@ -19,7 +20,7 @@ class Negotiation:
     def call(self) -> None:
         """The first call sets the leaves going. A later one means that something was lost."""
         for neighbour, advice in self._said:
-            self._send(neighbour, advice)
+            self._resend(neighbour, advice)
         self._go_on()
 
     def receive(self, sender: str, advice: ScheduleMessage) -> None:

@@ -1,15 +1,16 @@
 """A node's side of the protocol, free of I/O. See docs/protocol.md.
 
 The driver reports messages, connections and finished work. After each it calls `advance`, then
-publishes `outbox`, sees to `work` and sets a timer for `wake_at`. One boot of a node goes through
-these states:
+publishes `outbox`, keeps sessions at `router.urls`, sees to `work` and sets a timer for
+`wake_at`. One boot of a node goes through these states:
 
     unassigned --> preparing --> negotiating --> ready --> in an attempt --> in a newer attempt
                        |
                        +--> refusing
 
 preparing      It has an Assignment, and checks that it has the reducer and the readings for it.
-refusing       It has not. It says why in each Status, and joins no attempt.
+               If its parent's broker is new to it, it also waits a little to get through there.
+refusing       It lacks one of them. It says why in each Status, and joins no attempt.
 negotiating    Only if the assignment gave it no role: it settles one with its neighbours.
 ready          It waits for a Start.
 in an attempt  An `Attempt` does the work. It is kept after the node has sent its last packet,
@@ -25,6 +26,7 @@ just answers, and forgets whatever a larger number has replaced. Hence these inv
 """
 
 from collections import deque
+from functools import partial
 from typing import Any
 
 from node_agent.model.config import DEFAULT_MAX_MESSAGE
@@ -34,17 +36,24 @@ from node_agent.protocol import wire
 from node_agent.protocol.attempt import Attempt, RootResult
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.negotiation import Negotiation
+from node_agent.protocol.routing import Router
 from node_agent.protocol.topics import BASE, Topics, sender_of
 from node_agent.protocol.transport import Window
 
 # Segments that outran their attempt's Start, for each child. Any beyond these count as lost.
 _MAX_EARLY = 10_000
+# How long a new assignment waits for the way through the parent's broker.
+_CONNECT_S = 5.0
+# For each link on its way, an idle connection may stay unchecked for this long, or for four rounds.
+_QUIET_S = 120.0
 
 
 class Peer:
     def __init__(self, token: str, topics: Topics, boot: int, clock: BasestationClock) -> None:
         self.token, self.topics, self.boot = token, topics, boot
-        self.outbox: list[tuple[str, bytes]] = []
+        # A hop broker's URL or None, a topic and a payload.
+        self.outbox: list[tuple[str | None, str, bytes]] = []
+        self.router = Router(self._send_via)
         self.attempt: Attempt | None = None
         self.dropped = 0
         # Factors on the compute and the send time, for hardware that the scenario does not know.
@@ -61,7 +70,10 @@ class Peer:
         self._echo_at = 0.0
         # The series and the round of the spool's last readings, and when they were taken.
         self._spooled: tuple[int, int, float] | None = None
-        self._error_told = False
+        self._error_told = self._detour_told = False
+        self._connecting_until = 0.0
+        # When the last two Starts came down the tree.
+        self._started_at: tuple[float, ...] = ()
 
     @property
     def work(self) -> Work | None:
@@ -73,6 +85,27 @@ class Peer:
 
     def will(self) -> tuple[str, bytes]:
         return self.topics.to(BASE, self.token), wire.encode(m.LastWill(self.boot))
+
+    def quiet_s(self, url: str | None, now: float) -> float | None:
+        """How long the session at that broker may be idle without a check, if that is long.
+
+        Starts that keep coming down the tree show that all is well, and a check of the session at
+        the basestation's broker would cross every link on the way there.
+        """
+        if not (self._started_at and self._assignment):
+            return None
+        period = self._started_at[-1] - self._started_at[0]
+        if now - self._started_at[-1] > 2 * period + _QUIET_S / 6:
+            return None
+        return max(_QUIET_S, 4 * period) * (1 if url else self._assignment.position.depth)
+
+    def hop_lost(self, url: str, now: float) -> None:
+        """The session at that hop broker has ended, or could not begin."""
+        self.router.disconnected(url)
+        is_parents = self._assignment and url == self._assignment.position.parent_broker
+        if is_parents and now < self._connecting_until:
+            self._connecting_until = now
+            self._send_status(now)
 
     def connected(self, now: float) -> None:
         """The subscriptions are in place. What was sent before may have been lost."""
@@ -90,6 +123,7 @@ class Peer:
         except wire.Malformed:
             self.dropped += 1
             return
+        self.router.heard(sender, message, topic == self.topics.hop(self.token, sender))
         match message:
             case m.Data() | m.Poll() if attempt and message.attempt == attempt.number:
                 attempt.receive(sender, message, now)
@@ -97,7 +131,7 @@ class Peer:
                 children = self._assignment.position.children if self._assignment else {}
                 if message.attempt > self._seen and children.get(sender) == message.boot:
                     self._early.setdefault(sender, deque(maxlen=_MAX_EARLY)).append(message)
-            case m.Poll() | None:
+            case m.Poll() | m.Hello() | None:
                 pass
             case m.Ack():
                 if attempt and (message.attempt, sender) == (
@@ -113,7 +147,11 @@ class Peer:
             case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
                 self._clock.observe(message.clock, now)
                 self._echo, self._echo_at = message.clock, now
-                self._handle_request(message, now)
+                self._handle_request(message, now, broadcast=topic == self.topics.everyone)
+            case m.Start():
+                if self._assignment and sender == self._assignment.position.parent:
+                    self._clock.observe(message.clock, now)
+                    self._join(message, now, pass_on=True)
             case m.TraceRequest() if sender == BASE:
                 if attempt and message.attempt == attempt.number:
                     self._send(BASE, attempt.trace(self.dropped))
@@ -139,6 +177,10 @@ class Peer:
             self._send_status(now)
 
     def advance(self, now: float) -> None:
+        if self._detour_told != self.router.on_detour and not self._preparing:
+            self._send_status(now)
+            if self.attempt:
+                self.attempt.poll()
         if attempt := self.attempt:
             params, (compute, send) = attempt.position.params, self.slowdown
             if self.slowdown != (1, 1):
@@ -152,25 +194,30 @@ class Peer:
                 self._send_status(now)
 
     def _handle_request(
-        self, message: m.Assignment | m.StatusRequest | m.Start, now: float
+        self, message: m.Assignment | m.StatusRequest | m.Start, now: float, broadcast: bool
     ) -> None:
         if isinstance(message, m.Start):
-            self._join(message, now)
+            self._join(message, now, pass_on=not broadcast)
             if not message.probe:
                 return
             if self.attempt and self.attempt.number == message.attempt:
+                if message.idle and self.attempt.awaits_ack:
+                    self.router.polling_in_vain()
                 self.attempt.poll()
         elif isinstance(message, m.StatusRequest):
             if message.negotiate and self._negotiation:
                 self._negotiation.call()
         elif message.position.boot == self.boot and message.since > self._seen:
             self._assignment, self._seen = message, message.since
-            self._negotiation = Negotiation(message, self._send)
+            if self.router.assign(message.position):
+                self._connecting_until = now + min(_CONNECT_S, message.config.patience)
+            # No poll would show that a hop broker has frozen, so repeats go the other way.
+            self._negotiation = Negotiation(message, self._send, partial(self._send_via, None))
             self._preparing, self._refusal, self.attempt = Prepare(message.config), None, None
             return
         self._send_status(now)
 
-    def _join(self, start: m.Start, now: float) -> None:
+    def _join(self, start: m.Start, now: float, pass_on: bool) -> None:
         assignment, role = self._assignment, self._negotiation.role if self._negotiation else None
         if assignment is None or role is None or self._preparing or self._refusal:
             return
@@ -178,21 +225,33 @@ class Peer:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
         self.attempt = Attempt(
-            self.token, start, origin, assignment, role, self._window, self._send
+            self.token, start, origin, assignment, role, self._window, self.router, self._send
         )
         self._error_told = False
+        self.router.try_parent_again()
+        if pass_on:
+            self._pass_on(start, list(assignment.position.children), now)
         for child, early in self._early.items():
             for data in early:
                 if data.attempt == start.attempt:
                     self.attempt.receive(child, data, now)
         self._early.clear()
 
+    def _pass_on(self, start: m.Start, children: list[str], now: float) -> None:
+        self._started_at = (*self._started_at[-1:], now)
+        # A child's clock is as good as its quickest Start, so each gets its turn to be first.
+        first = start.round % max(1, len(children))
+        for child in children[first:] + children[:first]:
+            self._send(child, start._replace(clock=self._clock.reading(now)))
+
     def _send_status(self, now: float) -> None:
+        self._detour_told = self.router.on_detour
+        connecting = self._detour_told and now < self._connecting_until
         assignment, attempt, spooled = self._assignment, self.attempt, self._spooled
         status = m.Status(
             boot=self.boot,
             seen=self._seen,
-            since=assignment.since if assignment and not self._preparing else 0,
+            since=assignment.since if assignment and not (self._preparing or connecting) else 0,
             role=self._negotiation.role if self._negotiation else None,
             attempt=attempt.number if attempt else 0,
             sent=attempt.sent if attempt else 0,
@@ -202,10 +261,14 @@ class Peer:
             echo=self._echo,
             held_s=now - self._echo_at if self._echo else 0,
             spooled=spooled and (spooled[0], spooled[1], now - spooled[2]),
+            on_detour=self._detour_told,
         )
         self._send(BASE, status)
 
     def _send(self, recipient: str, message: m.Message) -> None:
+        self._send_via(self.router.via(recipient), recipient, message)
+
+    def _send_via(self, url: str | None, recipient: str, message: m.Message) -> None:
         limit = self._assignment.config.max_message if self._assignment else DEFAULT_MAX_MESSAGE
-        topic = self.topics.to(recipient, self.token)
-        self.outbox += ((topic, payload) for payload in wire.encode_within(message, limit))
+        topic = (self.topics.hop if url else self.topics.to)(recipient, self.token)
+        self.outbox += ((url, topic, payload) for payload in wire.encode_within(message, limit))

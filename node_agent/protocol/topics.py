@@ -22,6 +22,10 @@ class Topics:
     def to(self, recipient: str, sender: str) -> str:
         return f"{self.prefix}/to/{recipient}/{sender}"
 
+    def hop(self, recipient: str, sender: str) -> str:
+        """For a parent's own broker, which may also be the basestation's under another name."""
+        return f"{self.prefix}/hop/{recipient}/{sender}"
+
     def filters(self, node: str) -> list[str]:
         return [self.everyone, self.to(node, "+")]
 

@@ -94,6 +94,10 @@ class Sender:
         self._asked = self._answered = 0
         self._unacked_bytes = self._unasked_bytes = self._unreported_bytes = 0
 
+    @property
+    def awaits_ack(self) -> bool:
+        return bool(self._in_flight)
+
     def add(self, packets: list[Packet], now: float) -> None:
         """May raise `wire.TooLarge`, as may `acknowledge`."""
         self._queue += packets

@@ -54,7 +54,7 @@ def test_random_fault_schedules_count_each_reading_once(first):
             raise
         for record in world.log:
             seen.update(partial=bool(record["missing"]), retried=record["attempts"] > 1)
-            seen.update(recovered="recovered" in record)
+            seen.update(recovered="recovered" in record, detour="stood in" in str(record))
     assert min(seen.values()) >= 20, f"the faults hardly met a round: {seen}"
 
 

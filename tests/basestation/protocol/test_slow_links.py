@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -16,7 +17,7 @@ from node_agent.protocol.messages import Assignment, Data
 from tests.basestation.protocol.world import World
 
 
-def slow_world(kbit, units, queue_bytes=1e9, rounds=2, **keys):
+def slow_world(kbit, units, queue_bytes=1e9, rounds=2, hops=False, **keys):
     keys = {
         "nodes": 15,
         "shape": "balanced",
@@ -26,6 +27,9 @@ def slow_world(kbit, units, queue_bytes=1e9, rounds=2, **keys):
     } | keys
     scenario = load_scenario(**keys, units=units)
     model = load_inputs(scenario).model
+    if hops:
+        brokers = tuple(f"mqtt://{node}:1883" for node in model.network.ids)
+        model = replace(model, network=replace(model.network, brokers=brokers))
     readings = {
         node: {n: [1e6 * int(node) + k + n / 8 for k in range(units)] for n in range(1, rounds + 1)}
         for node in model.network.ids

@@ -89,9 +89,10 @@ class VirtualConnection:
         self.closed = asyncio.Event()
 
     async def open(self, filters, timeout):
-        now = self.world.now
         async with asyncio.timeout(timeout):
-            await asyncio.sleep(min(max(self.broker.frozen_until - now, 0), 2 * timeout) + 0.001)
+            await asyncio.sleep(0.001)
+            while self.world.now < self.broker.frozen_until:  # noqa: ASYNC110
+                await asyncio.sleep(0.2)
         if self.world.now < max(self.broker.down_until, self.process.cut_until):
             raise ConnectionRefusedError
         self.filters = filters

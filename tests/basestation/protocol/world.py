@@ -50,7 +50,9 @@ LONGEST_DELAY_S = 3.0
 CALM_S = 16.0
 
 
-def random_run(rng, nodes=None, scheduler=None):
+def random_run(rng, nodes=None, scheduler=None, hops=None):
+    """`hops` is the share of the nodes that have a broker of their own."""
+    hops = rng.choice([0, 0.5, 1]) if hops is None else hops
     rows = [
         NodeRow(
             f"n{i}",
@@ -59,6 +61,7 @@ def random_run(rng, nodes=None, scheduler=None):
             rng.choice([0.5, 1, 2]),
             4,
             rng.randrange(3),
+            broker=f"mqtt://n{i}:1883" if rng.random() < hops else None,
         )
         for i in range(nodes or rng.randint(2, 7))
     ]
@@ -136,6 +139,7 @@ class Readings:
 class World:
     rounds, calm_s, limit_s = ROUNDS, CALM_S, 300
     kinds = "kill", "kill", "die", "pause", "cut", "restart", "freeze", "base", "rival"
+    hop_kinds = "restart-hop", "freeze-hop", "lose-hop", "hang-hop"
 
     def __init__(self, seed, faults=True, rate=None, queue_bytes=None, given=None, **settings):
         self.rng = rng = random.Random(seed)
@@ -144,17 +148,16 @@ class World:
         rate = rate or (rng.choice([math.inf, math.inf, 1e6, 1e5]) if faults else math.inf)
         self.loop = VirtualLoop()
         self.links = Links(self.loop, network, rate, queue_bytes or rng.choice([4000, 200_000]))
-        self.brokers = {self.root: VirtualBroker(self.links, self.root, self.delays)}
+        self.brokers = {node: VirtualBroker(self.links, node, self.delays) for node in network.ids}
         self.alive, self.processes, self.spools = {}, [], {}
         self.log, self.traces, self.published, self.struck = [], [], [], []
         self.dead_for_good, self.over = set(), False
         self.loss, self.repeats, self.late = (rng.choice([0, 0.03, 0.2]) * faults for _ in range(3))
         for node in self.readings:
             self.at(0, self.boot, node)
+        kinds = self.kinds + self.hop_kinds * bool(network.brokers)
         for _ in range(rng.randint(1, 6) * faults):
-            self.at(
-                rng.uniform(0, STORM_S), self.fault, rng.choice(self.kinds), rng.choice(self.others)
-            )
+            self.at(rng.uniform(0, STORM_S), self.fault, rng.choice(kinds), rng.choice(self.others))
 
     @property
     def now(self):
@@ -206,10 +209,14 @@ class World:
         elif kind == "rival":
             # A second basestation of the same name, with a log of its own.
             self.at(until, self.spawn(self.root, self.basestation, 2, [], []).kill)
-        elif kind == "freeze":
-            self.brokers[self.root].frozen_until = until
-        elif kind == "restart":
-            self.brokers[self.root].restart(until)
+        elif kind in ("freeze", "restart", *self.hop_kinds):
+            # The last two kinds of a hop broker's faults never end.
+            broker = self.brokers[node if kind in self.hop_kinds else self.root]
+            until = 1e9 if kind in self.hop_kinds[2:] else until
+            if kind.startswith(("freeze", "hang")):
+                broker.frozen_until = max(until, broker.frozen_until)
+            else:
+                broker.restart(until)
         elif node in self.alive:
             setattr(self.alive[node], "paused_until" if kind == "pause" else "cut_until", until)
 

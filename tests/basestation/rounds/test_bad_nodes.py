@@ -144,3 +144,13 @@ def test_the_status_is_sent_only_when_it_is_asked_for(cluster):
     assert not heard("status")
     watcher.publish("rootward/default/watch")
     assert json.loads(wait_for(lambda: heard("status"))[0].payload)["up"] == 1
+
+
+@pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])
+def test_a_lower_limit_than_was_given_is_named(tmp_path, start, mosquitto, limit):
+    cluster = Cluster(tmp_path, start, mosquitto(f"{limit} 1000"))
+    cluster.agent(1)
+    large = "--nodes", 2, "--units", 500, "--packet", 500, "--scheduler", "root-only"
+    assert cluster.base(*large, "--timing", "real", "--rounds", 1, "--patience", 3).wait(90) == 1
+    (record,) = logged(tmp_path / "run")
+    assert record["missing"] == ["1"] and "max_message_kb" in record["hints"][0]

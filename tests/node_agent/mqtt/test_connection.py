@@ -110,7 +110,7 @@ async def test_a_rejected_identifier_names_max_keepalive():
     async with await asyncio.start_server(reject, "127.0.0.1", 0) as server:
         with pytest.raises(BadInput, match="max_keepalive"):
             await check_broker(Broker(*server.sockets[0].getsockname()), "me")
-    assert keepalives == [300, 120, 60, 30, 10]
+    assert keepalives == [65_535, 300, 120, 60, 30, 10]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of segments")

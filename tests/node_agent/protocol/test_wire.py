@@ -33,6 +33,7 @@ SAMPLES = [
     m.Poll(5, 6, 2),
     m.Progress(5, 2000),
     m.Fragment(99, 0, 2, b"part"),
+    m.Hello(True),
 ]
 SCALARS = (
     st.none()
@@ -64,7 +65,7 @@ def test_a_packet_comes_back_the_same():
 
 def test_the_kinds_are_as_the_protocol_page_has_them():
     kinds = [msgpack.unpackb(wire.encode(message))[:2] for message in SAMPLES]
-    assert kinds == [[1 if kind == 4 else 2, kind] for kind in range(13)]
+    assert kinds == [[1 if kind == 4 else 2, kind] for kind in range(14)]
 
 
 def test_a_call_is_what_every_version_understands():
