@@ -7,14 +7,14 @@ is the whole simulation, with no event queue.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import msgpack
-
 from basestation.planning.model import Model, Roles
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Tally
 from node_agent.model.inbox import NEVER
 from node_agent.model.node import Node
+from node_agent.protocol import wire
 from node_agent.protocol.messages import NodeTrace
+from node_agent.protocol.packing import ReadingsCodec
 from node_agent.reducers.aggregator import Aggregator
 from node_agent.runtime import usercode
 
@@ -51,8 +51,9 @@ def simulate_round(
         own = Chunk.raw(content[1][i]) if content else Chunk(params.units, 0, None)
         node = waiting[i] = Node(params, roles[i], len(children), own, round_number, "paced")
         for rank, child in enumerate(children):
+            codec = ReadingsCodec()
             for packet in waiting.pop(child).sent:
-                size = len(msgpack.packb(packet)) if content else 0
+                size = len(wire.encode_packet(packet, codec)) if content else 0
                 node.inbox.add(rank, packet, packet.stamp, size)
         try:
             result = _run(node, content[0] if content else None, is_root=i == 0)

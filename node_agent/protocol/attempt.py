@@ -90,11 +90,10 @@ class Attempt:
             return
         rank, receiver = self._children[child]
         awaited = receiver.awaited
-        for body, again in receiver.receive(message):
-            try:
-                self._waiting.append((rank, wire.decode_packet(body), len(body), again))
-            except wire.Malformed as error:
-                self._fail(f"a child sent a malformed packet: {error}")
+        try:
+            self._waiting += ((rank, *arrival) for arrival in receiver.receive(message))
+        except wire.Malformed as error:
+            self._fail(f"a child sent a malformed packet: {error}")
         self._deliver(now)
         # The way down from a broker can be the slow one, and only the receiver sees that move.
         if receiver.awaited > awaited and now >= self._progress_at:

@@ -27,6 +27,7 @@ from node_agent.model.buffer import Packet
 from node_agent.model.config import MAX_BYTES
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Ack, Data, Poll
+from node_agent.protocol.packing import ReadingsCodec
 
 # A segment of the largest size takes about 3 s at 20 kbit/s, which is within the default patience.
 _MAX_SEGMENT = 8000
@@ -88,7 +89,7 @@ class Sender:
         self._attempt, self._boot, self._window = attempt, boot, window
         self._max_body, self._send, self._on_progress = max_body, send, on_progress
         self._queue: deque[Packet] = deque()
-        self._rest = memoryview(b"")
+        self._rest, self._codec = memoryview(b""), ReadingsCodec()
         self._in_flight: dict[int, _InFlight] = {}
         self._serials = itertools.count(1)
         self._asked = self._answered = 0
@@ -103,7 +104,9 @@ class Sender:
         self._queue += packets
         window = self._window
         while (self._rest or self._queue) and self._unacked_bytes < window.size:
-            rest = self._rest or memoryview(wire.encode_packet(self._queue.popleft()))
+            rest = self._rest or memoryview(wire.encode_packet(self._queue.popleft(), self._codec))
+            if len(rest) > MAX_BYTES:
+                raise wire.TooLarge(len(rest))
             cut = min(window.segment, self._max_body)
             self._rest = rest[cut:]
             self._send_new(bytes(rest[:cut]), now)
@@ -165,10 +168,13 @@ class Receiver:
         self._serial = 0
         self._ahead: dict[int, Data] = {}
         self._parts = bytearray()
-        self._again = False
+        self._again, self._codec = False, ReadingsCodec()
 
-    def receive(self, message: Data | Poll) -> Iterator[tuple[bytes, bool]]:
-        """The encoded packets that are now whole, each with whether a part was sent again."""
+    def receive(self, message: Data | Poll) -> Iterator[tuple[Packet, int, bool]]:
+        """The packets that are now whole, each with its size and whether a part was sent again.
+
+        May raise `wire.Malformed`.
+        """
         gap = message.serial > self._serial + 1
         self._serial = max(self._serial, message.serial)
         if isinstance(message, Data) and 0 <= message.seq - self.awaited < _MAX_WINDOW:
@@ -178,8 +184,9 @@ class Receiver:
             self._parts += data.body
             self._again |= data.again
             if not data.more or len(self._parts) > MAX_BYTES:
-                yield bytes(self._parts), self._again
+                encoded, again = bytes(self._parts), self._again
                 self._parts, self._again = bytearray(), False
+                yield wire.decode_packet(encoded, self._codec), len(encoded), again
         if gap or isinstance(message, Poll) or message.ask:
             end = max(self._ahead, default=self.awaited - 1) + 1
             missing = (seq for seq in range(self.awaited, end) if seq not in self._ahead)

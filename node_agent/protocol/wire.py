@@ -21,6 +21,7 @@ from node_agent.protocol.messages import (
     StatusRequest,
     TreePosition,
 )
+from node_agent.protocol.packing import ReadingsCodec
 
 VERSION = 2
 # A Call is the same in every version, so that any agent answers it and thereby shows its own.
@@ -81,15 +82,24 @@ def decode(payload: bytes) -> Message:
     return message
 
 
-def encode_packet(packet: Packet) -> bytes:
-    body: bytes = msgpack.packb(packet)
-    if len(body) > MAX_BYTES:
-        raise TooLarge(len(body))
-    return body
+def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
+    """`codec` is that of the link. Packed readings are wrapped, to tell them from a partial."""
+    chunks = [
+        (units, count, [codec.pack(body)] if isinstance(body, list) else body)
+        for units, count, body in packet.chunks
+    ]
+    encoded: bytes = msgpack.packb((packet.stamp, chunks, packet.tally))
+    return encoded
 
 
-def decode_packet(body: bytes) -> Packet:
-    packet: Packet = _unpack(body, _packet)
+def decode_packet(encoded: bytes, codec: ReadingsCodec) -> Packet:
+    def parse(fields: Any) -> Any:
+        for chunk in _list(_list(fields)[1]):
+            if isinstance(_list(chunk)[2], list):
+                chunk[2] = codec.unpack(*chunk[2])
+        return _packet(fields)
+
+    packet: Packet = _unpack(encoded, parse)
     return packet
 
 

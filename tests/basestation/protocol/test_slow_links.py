@@ -31,7 +31,7 @@ def slow_world(kbit, units, queue_bytes=1e9, rounds=2, hops=False, **keys):
         brokers = tuple(f"mqtt://{node}:1883" for node in model.network.ids)
         model = replace(model, network=replace(model.network, brokers=brokers))
     readings = {
-        node: {n: [1e6 * int(node) + k + n / 8 for k in range(units)] for n in range(1, rounds + 1)}
+        node: {n: [1e6 * int(node) + k + n / 7 for k in range(units)] for n in range(1, rounds + 1)}
         for node in model.network.ids
     }
     table = ReadingsTable(list(range(1, rounds + 1)), readings)
@@ -52,13 +52,13 @@ def assert_right(world, missing=()):
 
 
 def needed_s(world, units):
-    """What the readings alone need on the busiest link: 9 bytes each, in full TCP segments."""
+    """What the readings alone need on the busiest link: 8 bytes each, in full TCP segments."""
     way_up, load = world.links.way_up, Counter()
     for way in way_up.values():
         for hop, sender in enumerate(way):
             load.update((link, True) for link in way_up[sender])
             load.update((link, False) for link in way[hop + 1 :])
-    return max(load.values()) * 9 * units * 1514 / 1448 / world.links.bytes_a_second
+    return max(load.values()) * 8 * units * 1514 / 1448 / world.links.bytes_a_second
 
 
 @pytest.mark.parametrize(
@@ -83,12 +83,13 @@ def test_rounds_complete_at_once_at_the_pace_of_the_links(kbit, units, keys):
     assert not [message for message in sent if isinstance(message, Data) and message.again]
     assert sum(isinstance(message, Assignment) for message in sent) == len(world.readings)
     ratios = [record["latency_s"] / needed_s(world, units) for record in log]
-    assert max(ratios) < 1.3
+    # The stand-in reducer's partial is a msgpack list, which takes 9 bytes a reading.
+    assert max(ratios) < 1.3 * (9 / 8 if "scheduler" in keys else 1)
 
 
 def test_a_round_may_outlast_the_automatic_timeout_but_not_a_given_one():
     keys = {"nodes": 2, "packet": 10**6, "rounds": 1}
-    (record,) = slow_world(20, 200_000, **keys).run()
+    (record,) = slow_world(20, 230_000, **keys).run()
     assert (record["status"], record["latency_s"] > 700) == ("complete", True)
     (record,) = slow_world(20, 200_000, timeout=100, **keys).run()
     assert record["error"].startswith("no result in 100 s: data was still arriving")
@@ -120,4 +121,4 @@ def test_a_node_that_dies_on_a_slow_link_is_found(node, will):
     assert_right(world, [node])
     assert (first["attempts"], second["attempts"]) == (2, 1)
     # Without a will, silence counts only once the others' data has drained.
-    assert first["latency_s"] < (1.9 if will else 3) * needed_s(world, 1000)
+    assert first["latency_s"] < (2 if will else 3) * needed_s(world, 1000)

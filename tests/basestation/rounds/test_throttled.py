@@ -56,6 +56,6 @@ def test_a_round_that_outlasts_patience_completes_at_once(cluster, throttle, tmp
         7500,
         False,
     )
-    # Each node's readings take 22,500 bytes, and those of the leaf go up the link twice.
-    assert record["latency_s"] > 3 * 22_500 / BYTES_A_SECOND
-    assert throttle.carried[0] < 1.2 * 3 * 22_500
+    # Each node's readings take 20,000 bytes, and those of the leaf go up the link twice.
+    assert record["latency_s"] > 3 * 20_000 / BYTES_A_SECOND
+    assert throttle.carried[0] < 1.2 * 3 * 20_000

@@ -22,7 +22,7 @@ def test_silence_is_reported_first_and_ends_the_connection_later():
     tools = shutil.which("unshare") and shutil.which("ip")
     if not tools or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("no network namespaces here")
-    command = [*UNSHARE, sys.executable, "-m", "tests.node_agent.test_silence"]
+    command = [*UNSHARE, sys.executable, "-m", "tests.node_agent.mqtt.test_silence"]
     said = subprocess.check_output(command, cwd=REPOSITORY, text=True, timeout=60).splitlines()
     assert said[:2] == ["connected", "cut"]
     assert "is silent" in said[2] and said[3].startswith("lost the broker")

@@ -11,6 +11,7 @@ from node_agent.model.names import token
 from node_agent.model.rule import Action
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
+from node_agent.protocol.packing import ReadingsCodec
 from node_agent.protocol.topics import Topics, sender_of
 from tests.basestation.protocol.world import TOPICS, World
 
@@ -58,9 +59,12 @@ def test_a_message_comes_back_the_same(message):
 
 
 def test_a_packet_comes_back_the_same():
-    assert wire.decode_packet(wire.encode_packet(PACKET)) == PACKET
+    def there_and_back(packet):
+        return wire.decode_packet(wire.encode_packet(packet, ReadingsCodec()), ReadingsCodec())
+
+    assert there_and_back(PACKET) == PACKET
     with pytest.raises(wire.Malformed):
-        wire.decode_packet(wire.encode_packet(Packet(1, [Chunk(3, 3, [1.0])], None)))
+        there_and_back(Packet(1, [Chunk(3, 3, [1.0])], None))
 
 
 def test_the_kinds_are_as_the_protocol_page_has_them():
