@@ -41,7 +41,7 @@ class _TakesReducer(ScenarioCommand):
     cls=_TakesReducer,
     epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
 )
-@scenario_options(without=("schedule", "run", "faults", "jitter", "packet", *_TIMING))
+@scenario_options(without=("schedule", "energy", "run", "faults", "jitter", "packet", *_TIMING))
 @click.option(
     "--tolerance",
     type=click.FloatRange(0, 1),

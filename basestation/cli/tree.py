@@ -13,7 +13,7 @@ from basestation.scenario.keys import Scenario
     cls=ScenarioCommand,
     epilog="Example: rootward tree --network links.csv --root 0 --out tree.csv --picture tree.png",
 )
-@scenario_options(without=("job", "schedule", "readings", "run", "faults", "jitter"))
+@scenario_options(without=("job", "schedule", "energy", "readings", "run", "faults", "jitter"))
 @click.option("--out", type=PATH, help="Write the node table here.")
 @click.option("--picture", type=PATH, help="Draw the tree here: .png, .svg or .pdf.")
 @click.option("--force", is_flag=True, help="Replace those files if they exist.")

@@ -15,6 +15,7 @@ MAX_NODES = 1_000_000
 SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
 REDUCERS = tuple(catalog.BUILT_INS)
 _DECIMAL = v.choice("point", "comma")
+_WATTS = v.number(0, 1e6)
 
 
 def key(default: Any, check: v.Check, about: str, *flags: str, code: bool = False) -> Any:
@@ -111,6 +112,25 @@ class ScheduleKeys:
     )
     budget: int | None = key(None, v.whole(0), "Most reducing nodes besides the root.")
     replan: bool = key(True, v.boolean, "Let `optimized` plan again when speeds change.")
+    deadline: float | None = key(None, v.time_limit, "Time that a round may take, such as 3s.")
+    objective: str = key(
+        "latency",
+        v.choice("latency", "traffic", "energy"),
+        "What `optimized` keeps low: latency, or traffic or energy within the deadline.",
+    )
+
+
+@dataclass(frozen=True)
+class EnergyKeys:
+    """These describe the user's device, so none has a default."""
+
+    idle_watts: float | None = key(None, _WATTS, "What a node draws while it waits.")
+    compute_watts: float | None = key(None, _WATTS, "What it draws in all while it computes.")
+    send_watts: float | None = key(None, _WATTS, "What it draws in all while it sends.")
+    receive_watts: float | None = key(None, _WATTS, "What it draws in all while it receives.")
+    battery_wh: float | None = key(
+        None, v.number(0, 1e9, above=True), "Watt-hours in a node's battery."
+    )
 
 
 @dataclass(frozen=True)
@@ -182,6 +202,7 @@ class Scenario:
     network: NetworkKeys = NetworkKeys()
     job: JobKeys = JobKeys()
     schedule: ScheduleKeys = ScheduleKeys()
+    energy: EnergyKeys = EnergyKeys()
     readings: ReadingsKeys = ReadingsKeys()
     run: RunKeys = RunKeys()
     faults: tuple[Fault, ...] = ()
@@ -206,7 +227,7 @@ class Key(NamedTuple):
         return getattr(getattr(scenario, self.table) if self.table else scenario, self.name)
 
 
-TABLES = ("network", "job", "schedule", "readings", "run")
+TABLES = ("network", "job", "schedule", "energy", "readings", "run")
 
 
 def _keys() -> Iterator[Key]:

@@ -107,6 +107,14 @@ def window(value: Any) -> str:
     return str(value)
 
 
+def time_limit(value: Any) -> float:
+    """Seconds, from a number of them or a time with its unit."""
+    with contextlib.suppress(ValueError):
+        if 1e-6 <= (seconds := span(str(value))[0]) <= 1e7:
+            return float(seconds)
+    raise ValueError("give a time such as 500ms, 3s or 2min, from a microsecond to 100 days")
+
+
 def boolean(value: Any) -> bool:
     if str(value).lower() not in ("true", "false"):
         raise ValueError("give true or false")
