@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -26,8 +25,6 @@ _MOST_STEPS_A_UNIT = 1000
 # Roughly what our envelope, MQTT and TCP/IP add to each packet.
 _HEADER_BYTES = 150
 _MIN_STEP_S, _MAX_STEP_S = 1e-9, 1e3
-_RATE = re.compile(r"\s*(\d+\.?\d*(?:e\d+)?|\.\d+)\s*([kKMG]?)(bits?|b|B|[bB]ytes?)(?:/s|ps)\s*")
-_PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
 
 
 class Calibration(NamedTuple):
@@ -40,10 +37,18 @@ class Calibration(NamedTuple):
 
 @notices_once()
 def calibrate(
-    scenario: Scenario, link_rate: str, slowdown: float = 1.0, root_slowdown: float = 1.0
+    scenario: Scenario,
+    link_rate: str | None = None,
+    slowdown: float | None = None,
+    root_slowdown: float | None = None,
 ) -> Calibration:
-    """A node is `slowdown` times slower than this machine, and the root `root_slowdown` times."""
-    bits = bits_a_second(link_rate)
+    """The arguments override the scenario's keys of the same names."""
+    scenario = override(
+        scenario, link_rate=link_rate, slowdown=slowdown, root_slowdown=root_slowdown
+    )
+    keys = scenario.network
+    if (bits := keys.link_bits_s) is None:
+        raise BadInput("calibration needs the links' rate; give it as --link-rate 250kbit/s")
     inputs, readings, sensed_keys = take_sample(scenario)
     batch, packet = sizes_to_measure(inputs.model)
     try:
@@ -59,7 +64,7 @@ def calibrate(
             "a typical packet holds less than its headers, which the model does not count: "
             "expect real latency to be higher, or make rounds longer with [readings] window"
         )
-    parameters = to_parameters(measured, bits, slowdown, root_slowdown) | sensed_keys
+    parameters = to_parameters(measured, bits, keys.slowdown, keys.root_slowdown) | sensed_keys
     calibrated = override(scenario, **parameters)
     # A link's t_n scales with the key, but a node table's cells override it: the loader says so.
     build_model(calibrated, replace(load_network(calibrated), units=inputs.model.network.units))
@@ -106,15 +111,3 @@ def describe(calibration: Calibration) -> str:
     if keys["min_input"] == NEVER:
         lines.append("Reducing does not even halve these readings, so reduce at the root only.")
     return "\n".join(lines)
-
-
-def bits_a_second(rate: str) -> float:
-    """A small b is a bit, and a capital B a byte."""
-    found = _RATE.fullmatch(re.sub(r"^([\d. ]+)([mg])(?=bit|bps)", lambda m: m[0].upper(), rate))
-    if found:
-        bits = (
-            float(found[1]) * _PREFIXES[found[2]] * (1 if found[3] in ("b", "bit", "bits") else 8)
-        )
-        if 1e-3 <= bits <= 1e13:
-            return bits
-    raise BadInput(f"the link rate cannot be {rate!r}; write it as 250kbit/s, 1Mbps or 30kB/s")

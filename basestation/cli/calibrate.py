@@ -12,6 +12,7 @@ from basestation.scenario.keys import REDUCERS, Scenario
 from node_agent.runtime import usercode
 
 _TIMING = ("c_n", "c_r", "t_n", "c_d", "input", "output", "min_input")
+_PHYSICAL = ("link_rate", "link_delay", "medium", "slowdown", "root_slowdown")
 
 
 class _TakesReducer(ScenarioCommand):
@@ -41,7 +42,9 @@ class _TakesReducer(ScenarioCommand):
     cls=_TakesReducer,
     epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
 )
-@scenario_options(without=("schedule", "energy", "run", "faults", "jitter", "packet", *_TIMING))
+@scenario_options(
+    without=("schedule", "energy", "run", "faults", "jitter", "packet", *_TIMING, *_PHYSICAL)
+)
 @click.option(
     "--tolerance",
     type=click.FloatRange(0, 1),
@@ -89,9 +92,6 @@ def _brief(answer: Any) -> str:
     epilog="Example: rootward calibrate scenario.toml --link-rate 250kbit/s --slowdown 40",
 )
 @scenario_options(without=("schedule", "run", "faults", *_TIMING))
-@click.option("--link-rate", required=True, metavar="RATE", help="Of a perfect link: 250kbit/s.")
-@click.option("--slowdown", default=1.0, help="Times slower that a node is than this machine.")
-@click.option("--root-slowdown", default=1.0, help="The same for the root.  [default: 1]")
 @click.option(
     "--out",
     type=PATH,
@@ -101,15 +101,7 @@ def _brief(answer: Any) -> str:
 )
 @click.option("--force", is_flag=True, help="Replace a file that was written or edited by hand.")
 @click.option("--json", "as_json", is_flag=True, help="Print measurements and keys as JSON.")
-def calibrate_command(
-    scenario: Scenario,
-    link_rate: str,
-    slowdown: float,
-    root_slowdown: float,
-    out: Path,
-    force: bool,
-    as_json: bool,
-) -> None:
+def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool) -> None:
     """Time the reducer here, and write a scenario whose latencies are in seconds."""
     from basestation.calibration import saving
     from basestation.calibration.calibrate import calibrate, describe
@@ -117,8 +109,12 @@ def calibrate_command(
     source = click.get_current_context().params["scenario_file"]
     saving.check_target(out, scenario, source, force)
     with only_json(as_json):
-        done = calibrate(scenario, link_rate, slowdown, root_slowdown)
-    remark = f"Link rate {link_rate}, slowdown {slowdown:g}, root slowdown {root_slowdown:g}."
+        done = calibrate(scenario)
+    keys = scenario.network
+    remark = (
+        f"Link rate {keys.link_rate}, slowdown {keys.slowdown:g}, "
+        f"root slowdown {keys.root_slowdown:g}."
+    )
     saving.save(out, done, remark)
     if as_json:
         click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))

@@ -2,7 +2,8 @@
 
 import json
 import logging
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario import planned
 from basestation.scenario.keys import KEYS, MAX_NODES, NetworkKeys
 from basestation.scenario.network_file import read_planned
+from basestation.scenario.values import bits_a_second, delay_seconds
 from basestation.tables.cells import as_id, folded, is_missing, protect_id
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
@@ -22,7 +24,9 @@ from node_agent.mqtt.broker import parse_broker
 
 log = logging.getLogger("rootward")
 
-OPTIONAL = ("role", "c_n", "t_n", "units", "broker", "unreachable", planned.COLUMN)
+# Columns that are near to these are common (`relay`, `rates`), and are not taken for typing errors.
+_OF_LINK = ("rate", "delay")
+OPTIONAL = ("role", "c_n", "t_n", "units", "broker", *_OF_LINK, "unreachable", planned.COLUMN)
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
 _KEYS = {key.name: key for key in KEYS if key.table == "network"}
@@ -31,7 +35,7 @@ _KEYS = {key.name: key for key in KEYS if key.table == "network"}
 def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
     present = {name: at for name in OPTIONAL if (at := table.find(name)) is not None}
     used = [node_at, parent_at, *present.values()]
-    _check_others(table, used, [name for name in OPTIONAL if name not in present])
+    _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])
     node, parent, *rest = table.read(used, ids=[node_at])
     columns = dict(zip(present, rest, strict=True))
     ids = required_ids(node)
@@ -42,8 +46,12 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     t_n = _parameter("t_n", columns, keys, [keys.t_n] * len(ids))
     units = _parameter("units", columns, keys, [keys.units] * len(ids))
     roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
+    rates = _with_units(columns.get("rate"), bits_a_second) or [None] * len(ids)
+    delays = _with_units(columns.get("delay"), delay_seconds) or [None] * len(ids)
     locations = map(node.place, range(len(ids)))
-    rows = list(map(NodeRow, ids, parents, c_n, t_n, units, roles, locations, brokers))
+    rows = list(
+        map(NodeRow, ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays)
+    )
     if planned.COLUMN in columns:
         read_planned(columns[planned.COLUMN])
     root = keys.root
@@ -141,6 +149,29 @@ def _brokers(column: Column) -> list[str | None]:
     return urls
 
 
+def _with_units(column: Column | None, parse: Callable[[str], float]) -> list[float | None]:
+    """A column in which no cell has such a unit is about something else, such as sampling."""
+    if column is None:
+        return []
+    values, refused = dict[str, float](), dict[str, str]()
+    for cell in dict.fromkeys(column.cells):
+        try:
+            if not is_missing(cell):
+                # Three digits after a comma may be a fraction or thousands.
+                values[cell] = parse(re.sub(r",(?!\d{3}(?!\d))", ".", cell))
+        except ValueError as error:
+            refused[cell] = str(error)
+    for cell, advice in refused.items():
+        if any(values.values()):
+            raise column.refuse(cell, advice)
+        log.warning(
+            f"{column.path}: not using {shown(column.name)}, which has {shown(cell)}; "
+            f"if it is the link's, {advice}"
+        )
+        return []
+    return list(map(values.get, column.cells))
+
+
 def _unreachable(column: Column | None, present: set[str]) -> list[str]:
     """A table that we wrote lists them in one cell, so that their readings stay `missing`."""
     nodes: list[str] = []
@@ -174,8 +205,14 @@ def write_node_table(
         "t_n": network.t_n,
         "units": network.units,
         "broker": network.brokers,
+        "rate": _in_unit(network.rate, "bit/s"),
+        "delay": _in_unit(network.delay, "s"),
         "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
         planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
     }
     kept = {name: cells for name, cells in columns.items() if cells and name not in without}
     write_verbatim_csv(path, list(kept), zip(*kept.values(), strict=True))
+
+
+def _in_unit(values: Sequence[float | None] | None, unit: str) -> list[str]:
+    return ["" if each is None else repr(each).removesuffix(".0") + unit for each in values or ()]

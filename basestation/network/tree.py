@@ -22,6 +22,8 @@ class NodeRow(NamedTuple):
     role: int | None = None
     place: str = "network"
     broker: str | None = None
+    rate: float | None = None
+    delay: float | None = None
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Network:
 
     The root's parent is -1, and its c_n is c_r. `roles` are those that a node table gave.
     `unreachable` names nodes of the user's file that have no path to the root. `brokers` are the
-    URLs at which each node's children publish to it, where it has a broker of its own.
+    URLs at which each node's children publish to it, where it has a broker of its own. `rate`,
+    in bits a second, and `delay`, in seconds, are of the link to the parent, where a table gave
+    them; None stands for the scenario's `link_rate` or `link_delay`.
     """
 
     ids: tuple[str, ...]
@@ -41,6 +45,8 @@ class Network:
     roles: tuple[int, ...] | None = None
     unreachable: tuple[str, ...] = ()
     brokers: tuple[str | None, ...] | None = None
+    rate: tuple[float | None, ...] | None = None
+    delay: tuple[float | None, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -72,6 +78,8 @@ class Network:
             self.units[i],
             self.roles[i] if self.roles else None,
             broker=self.brokers[i] if self.brokers else None,
+            rate=self.rate[i] if self.rate else None,
+            delay=self.delay[i] if self.delay else None,
         )
 
     def without(self, absent: Collection[str]) -> "Network":
@@ -130,6 +138,8 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
         roles=(ROOT, *(row.role or RELAY for row in order[1:])) if given else None,
         unreachable=tuple(unreachable),
         brokers=_optional([row.broker for row in order]),
+        rate=_optional([row.rate for row in order]),
+        delay=_optional([row.delay for row in order]),
     )
 
 

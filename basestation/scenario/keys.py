@@ -16,6 +16,7 @@ SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "l
 REDUCERS = tuple(catalog.BUILT_INS)
 _DECIMAL = v.choice("point", "comma")
 _WATTS = v.number(0, 1e6)
+_SLOWDOWN = v.number(0, 1e6, above=True)
 
 
 def key(default: Any, check: v.Check, about: str, *flags: str, code: bool = False) -> Any:
@@ -60,6 +61,25 @@ class NetworkKeys:
     t_n: float = key(1.0, v.number(above=True), "Timesteps to send one unit.")
     units: int = key(100, v.whole(0, MAX_UNITS), "Units that each node starts with.")
     jitter: float = key(0.05, v.number(0, 1), "Each duration varies by up to this share.")
+    link_rate: str | None = key(
+        None, v.with_unit(v.bits_a_second), "Rate of a perfect link, such as 250kbit/s."
+    )
+    link_delay: str | None = key(
+        None, v.with_unit(v.delay_seconds), "One-way delay of a link, such as 5ms.  [default: 0]"
+    )
+    medium: str = key(
+        "separate", v.choice("separate", "wifi"), "separate links, or wifi: one shared channel."
+    )
+    slowdown: float = key(1.0, _SLOWDOWN, "Times slower that a node is than this machine.")
+    root_slowdown: float = key(1.0, _SLOWDOWN, "The same for the root.")
+
+    @property
+    def link_bits_s(self) -> float | None:
+        return None if self.link_rate is None else v.bits_a_second(self.link_rate)
+
+    @property
+    def link_delay_s(self) -> float:
+        return v.delay_seconds(self.link_delay or "0")
 
     @property
     def root_c_n(self) -> float:
@@ -193,6 +213,12 @@ class RunKeys:
     workers: int | None = key(
         None, v.whole(1, 1024), "Emulator processes.  [default: one a core, from 2 to 8]"
     )
+    links: str = key(
+        "sleeps",
+        v.choice("sleeps", "shaped"),
+        "The emulator's links: sleeps of the model's length, or shaped by the kernel.",
+    )
+    hop_brokers: bool = key(True, v.boolean, "On shaped links, give each parent its own broker.")
     respawn: bool = key(False, v.boolean, "Restart a dead worker or broker, and go on.")
 
 

@@ -35,7 +35,7 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
 
     Keys that nobody has set are those that the network's node table was planned for.
     """
-    if scenario.network.file:
+    if scenario.inherited:
         scenario = _with_keys(scenario, dict.fromkeys(scenario.inherited))
     for name, value in flags.items():
         if value is None:
@@ -52,6 +52,8 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
     # A file that cannot be read is refused where the network is needed, which is not everywhere.
     with contextlib.suppress(BadInput):
         taken = planned.inherited(scenario, planned_for(scenario.network))
+    if scenario.run.links == "shaped" and "timing" not in scenario.explicit:
+        taken["timing"] = "real"
     return replace(_with_keys(scenario, taken), inherited=frozenset(taken))
 
 

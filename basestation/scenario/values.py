@@ -20,6 +20,10 @@ _SECONDS = {
     **dict.fromkeys(("h", "hr", "hour", "hours"), Fraction(3600)),
     **dict.fromkeys(("d", "day", "days"), Fraction(86400)),
 }
+_AMOUNT = r"\s*(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*"
+_RATE = re.compile(_AMOUNT + r"([kKMG]?)(bits?|b|B|[bB]ytes?)(?:/s|ps)\s*")
+_PREFIXES = {"": 1, "k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
+_DELAY = re.compile(_AMOUNT + r"(s|ms|[u\u00b5\u03bc]s)\s*")
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
@@ -113,6 +117,35 @@ def time_limit(value: Any) -> float:
         if 1e-6 <= (seconds := span(str(value))[0]) <= 1e7:
             return float(seconds)
     raise ValueError("give a time such as 500ms, 3s or 2min, from a microsecond to 100 days")
+
+
+def bits_a_second(rate: str) -> float:
+    """A small b is a bit, and a capital B a byte."""
+    found = _RATE.fullmatch(re.sub(r"^([\d. ]+)([mg])(?=bit|bps)", lambda m: m[0].upper(), rate))
+    if found:
+        size = 1 if found[3] in ("b", "bit", "bits") else 8
+        if 1e-3 <= (bits := float(found[1]) * _PREFIXES[found[2]] * size) <= 1e13:
+            return bits
+    raise ValueError("write it as 250kbit/s, 1Mbps or 30kB/s")
+
+
+def delay_seconds(delay: str) -> float:
+    if delay.strip() == "0":
+        return 0.0
+    found = _DELAY.fullmatch(delay)
+    if found and (seconds := float(found[1]) / {"s": 1, "ms": 1e3}.get(found[2], 1e6)) <= 3600:
+        return seconds
+    raise ValueError("write it as 5ms, 200us or 0.3s, up to an hour")
+
+
+def with_unit(parse: Callable[[str], float]) -> Check:
+    """The key keeps its text, so that a scenario is written as it was read."""
+
+    def check(value: Any) -> str:
+        parse(str(value))
+        return str(value).strip()
+
+    return check
 
 
 def boolean(value: Any) -> bool:

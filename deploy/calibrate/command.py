@@ -42,7 +42,7 @@ sudo_password = click.option(
 def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
     context = click.get_current_context()
     if hosts is None:
-        if given["link_rate"] is None:
+        if not (given["link_rate"] or load_scenario(given["scenario_file"]).network.link_rate):
             raise click.UsageError("give --link-rate, as 250kbit/s, or measure it with --hosts")
         assert calibrate_command.callback is not None
         return calibrate_command.callback(**given)
@@ -69,8 +69,6 @@ def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
 
 calibrate = copy.copy(calibrate_command)
 calibrate.params = [copy.copy(each) for each in calibrate_command.params]
-for _each in calibrate.params:
-    _each.required = _each.required and _each.name != "link_rate"
 calibrate.callback = _calibrate
 calibrate.help = "Time the reducer, here or on your hosts, and write a scenario in real seconds."
 click.option(

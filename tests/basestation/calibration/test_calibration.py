@@ -3,11 +3,12 @@ from dataclasses import replace
 
 import pytest
 
-from basestation.calibration.calibrate import NEVER, bits_a_second, calibrate, to_parameters
+from basestation.calibration.calibrate import NEVER, calibrate, to_parameters
 from basestation.calibration.check_reducer import check_reducer
 from basestation.planning.inputs import load_inputs
 from basestation.planning.simulator import simulate_round
 from basestation.scenario.loading import load_scenario
+from basestation.scenario.values import bits_a_second
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
 from node_agent.model.rule import RELAY, ROOT
@@ -73,7 +74,7 @@ def test_link_rates(text, bits):
 @pytest.mark.parametrize("text", ["250", "250k", "0bit/s", "-1bit/s", "fast", "1e999bps"])
 def test_a_rate_needs_a_size_and_a_unit(text):
     with pytest.raises(BadInput, match="250kbit/s"):
-        bits_a_second(text)
+        calibrate(load_scenario(), text)
 
 
 def test_the_written_scenario_differs_only_in_what_was_measured(tmp_path):
