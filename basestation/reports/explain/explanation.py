@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from basestation.reports.explain.replay import Factors, replay_model
 from basestation.reports.explain.whatif import try_changes
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.history import SCENARIO, History
+from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label
 from basestation.runlog.traces import Trace
 from basestation.scenario.faults import fault_text
@@ -48,7 +50,8 @@ class Gain:
 @dataclass(frozen=True)
 class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
-    `draws` simulated rounds; they are None if the run has no scenario to simulate."""
+    `draws` simulated rounds; they are None if the run has no scenario to simulate, or if retries
+    took most of the round."""
 
     run: str
     round: Label
@@ -67,11 +70,20 @@ class Explanation:
     notes: list[str]
 
 
+class _Hints(Line):
+    """A history leaves the hints out, to stay small."""
+
+    round: Label
+    hints: tuple[str, ...] = ()
+
+
 def explain_round(history: History, trace: Trace) -> Explanation:
     path, record, ids = critical_path(trace), trace.record, trace.tree.ids
-    notes = [*_circumstances(trace, path)]
+    notes = [*_circumstances(trace, path), *_hints(history, record.round)]
     gains, draws = None, 0
-    if history.scenario is None:
+    if path.by_kind().get("retries", 0) > path.length / 2:
+        notes.append("No faster node or link would save the retries: remove their cause first.")
+    elif history.scenario is None:
         notes.append(f"Changes cannot be simulated without the run's {SCENARIO}.")
     else:
         model, factors = replay_model(trace, history.scenario, history.plan)
@@ -94,6 +106,11 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         draws=draws,
         notes=[*notes, *_slower_round(history, trace)],
     )
+
+
+def _hints(history: History, label: Label) -> list[str]:
+    lines = read_lines(history.log, cast(Any, _Hints))
+    return [f"Hint: {hint}" for line in lines if line.round == label for hint in line.hints]
 
 
 def _scaled(trace: Trace, times: dict[str, float]) -> dict[str, float]:

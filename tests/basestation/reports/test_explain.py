@@ -181,3 +181,16 @@ def test_the_chrome_trace(tmp_path):
     assert sum(length for _, _, length in slices("critical path")) == 3850
     starts, ends = ({e["id"] for e in events if e["ph"] == phase} for phase in "sf")
     assert starts == ends and len(starts) == 3
+
+
+@pytest.mark.parametrize("retried", [False, True])
+def test_a_round_of_retries_gets_its_hints_and_no_advice_on_speed(tmp_path, retried):
+    run = simulated(tmp_path / "run", FORK, jitter=0, rounds=2, step_ms=1)
+    first, last = logged(run)
+    first["hints"], last["hints"] = ["of another round"], ["node 'far': it keeps restarting"]
+    first["latency_s"] = 4
+    last |= {"attempts": 2, "latency_s": 900 if retried else 4}
+    write_log(run / "latency.jsonl", [first, last])
+    text = "\n".join(explanation_lines(explain(run)))
+    assert "Hint: node 'far': it keeps restarting" in text and "another round" not in text
+    assert ("twice as fast" in text, "remove their cause" in text) == (not retried, retried)
