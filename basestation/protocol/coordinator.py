@@ -179,7 +179,9 @@ class Coordinator:
         self._give_up(detector.not_back(now), now)
         if self.state is State.IDLE:
             self.wake_at = now + max(1.0, detector.interval)
-            self._ask_absent(now)
+            # While answers are coming in, the rest may be queued behind them.
+            if now - detector.last_word_at > 1.0:
+                self._ask_absent(now)
         elif now >= self._round.deadline:
             timeout = self._round.request.timeout_s
             self._end(now, f"no result in {timeout:.3g} s: {self._why_late(now)}")
@@ -311,9 +313,10 @@ class Coordinator:
     def _announce(self, now: float) -> None:
         current, request, at = self._round, self._round.request, now + self._lead_s
         if self._config.timing == "real":
-            # On slow links, the Start needs about as long as a request and its answers.
+            # On slow links, the Start needs about as long as a request and its answers. Those
+            # may have been timed in a bad moment, but it never needs much longer than a round.
             self.detector.hurry()
-            at += self.detector.delay_s
+            at += min(self.detector.delay_s, request.expected_s / 2)
         members = (self.roster[node] for node in self._tree.ids)
         spooled_at = {each.id: each.spooled_at(self._series, request.number) for each in members}
         if refused := current.admit(spooled_at):
@@ -416,9 +419,6 @@ class Coordinator:
     # What the basestation says.
 
     def _ask_absent(self, now: float) -> None:
-        # While answers are coming in, the rest may be queued behind them.
-        if now - self.detector.last_word_at < self.detector.answer_s:
-            return
         for name, member in self.roster.members.items():
             if not member.health.present or member.health.has_twin:
                 self.request_status(now, name)

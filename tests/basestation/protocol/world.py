@@ -26,6 +26,7 @@ from basestation.readings.table import ReadingsTable
 from basestation.rounds import basestation, loop
 from basestation.scenario.loading import load_scenario
 from node_agent import agent
+from node_agent.errors import BadInput
 from node_agent.model.config import Job, ReducerSpec
 from node_agent.model.work import Finish, Reduce, WorkFailed
 from node_agent.mqtt import session
@@ -258,15 +259,15 @@ class World:
             return await run_round(request, on_start)
 
         base.run_round = after_a_pause
-        await self.until_reachable()
-        async with base.connected():
-            await base.wait_for_agents(0.5)
-            await loop.RoundLoop(prepared, folder, base, []).run()
-
-    async def until_reachable(self):
-        """A basestation that finds no broker at its start ends, and systemd starts it again."""
-        while self.now < self.brokers[self.root].down_until:  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
+        try:
+            async with base.connected():
+                await base.wait_for_agents(0.5)
+                await loop.RoundLoop(prepared, folder, base, []).run()
+        except* BadInput:
+            # A basestation that finds no broker at its start ends, and systemd starts it again.
+            if self.alive.get(self.root) is process:
+                del self.alive[self.root]
+                self.at(self.now + 0.1, self.boot, self.root)
 
     def publish(self, node, broker, topic, payload):
         if "/results" not in topic:

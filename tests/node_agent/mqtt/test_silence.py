@@ -10,8 +10,7 @@ import pytest
 
 from emulator.broker import PrivateBroker, find_mosquitto
 from emulator.children import own_children
-from node_agent.mqtt import session as link
-from node_agent.mqtt import stream
+from node_agent.mqtt import session, stream
 from tests.support import REPOSITORY, needs
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
@@ -30,8 +29,8 @@ def test_silence_is_reported_first_and_ends_the_connection_later():
 
 
 async def _cut_and_mend():
-    stream.PROBE_S, stream.DEAD_S, link.PROBE_S = 1, 100, 1
-    link._CHECK_S, link._SUSPECT_S, link.DEAD_S = 0.1, 2.5, 3
+    stream.PROBE_S, stream.DEAD_S, session.PROBE_S = 1, 100, 1
+    session._CHECK_S, session._SUSPECT_S, session.DEAD_S = 0.1, 2.5, 3
     said, log = asyncio.Queue(), logging.getLogger("rootward")
     log.addFilter(lambda record: said.put_nowait(record.getMessage()))
 
@@ -47,7 +46,9 @@ async def _cut_and_mend():
     with own_children() as children:
         broker = PrivateBroker(children, "mosquitto")
         await broker.start()
-        idle = link.Link(broker.address, "me", [], print, lambda: said.put_nowait("connected"))
+        idle = session.MqttSession(
+            broker.address, "me", [], print, lambda: said.put_nowait("connected")
+        )
         running = asyncio.create_task(idle.run(log=log))
         await show_until("connected")
         # Answered probes must count as signs of life.
