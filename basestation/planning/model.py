@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from basestation.network.tree import Network
+from basestation.planning.physical.hardware import Hardware, hardware_of
 from basestation.scenario.keys import RunKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model import rule
@@ -21,7 +22,10 @@ _HEADER_UNITS, _HANDLING_MS, _HANDLING_UNITS = 10, 0.1, 100
 
 @dataclass(frozen=True)
 class Model:
-    """`message_steps` is what planners charge for each message. It is no part of the rule."""
+    """`message_steps` is what planners charge for each message. It is no part of the rule.
+
+    With `hardware`, times follow the physical model, and otherwise the paper's.
+    """
 
     network: Network
     job: Job
@@ -29,6 +33,7 @@ class Model:
     jitter: float = 0.0
     seed: int = 1
     message_steps: float = 0.0
+    hardware: Hardware | None = None
 
     @cached_property
     def node_params(self) -> list[NodeParams]:
@@ -77,7 +82,9 @@ def build_model(scenario: Scenario, network: Network) -> Model:
             f"{2**63 / rule.TICKS:.2g}; scale c_n and t_n down, and step_ms up"
         )
     jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
-    return Model(network, job, keys.c_d, jitter, scenario.seed, message)
+    return Model(
+        network, job, keys.c_d, jitter, scenario.seed, message, hardware_of(scenario, network)
+    )
 
 
 def _message_steps(run: RunKeys, network: Network) -> float:

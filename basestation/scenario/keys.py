@@ -15,6 +15,7 @@ MAX_NODES = 1_000_000
 SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
 REDUCERS = tuple(catalog.BUILT_INS)
 _DECIMAL = v.choice("point", "comma")
+_SECONDS, _BYTES = v.number(0, 1e4), v.number(0, 1e9, above=True)
 _WATTS = v.number(0, 1e6)
 _SLOWDOWN = v.number(0, 1e6, above=True)
 
@@ -115,6 +116,20 @@ class JobKeys:
         None,
         v.whole(catalog.MIN_SEGMENT, catalog.MAX_SEGMENT),
         "Spectrum: samples in a unit.  [default: 256]",
+    )
+    reading_s: float | None = key(None, _SECONDS, "Measured: seconds to reduce one reading.")
+    merge_s: tuple[float, ...] | None = key(
+        None, v.several(_SECONDS), "Measured: seconds for each partial into or out of a reduce."
+    )
+    message_s: float | None = key(
+        None, _SECONDS, "Measured: seconds to send or to receive one message."
+    )
+    reading_bytes: float | None = key(None, _BYTES, "Measured: bytes of one reading as it is sent.")
+    partial_readings: tuple[int, ...] | None = key(
+        None, v.several(v.whole(1)), "Measured: rising counts of readings in a partial..."
+    )
+    partial_bytes: tuple[float, ...] | None = key(
+        None, v.several(_BYTES), "...and the bytes of each of those partials."
     )
 
 

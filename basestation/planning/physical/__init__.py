@@ -1,0 +1,1 @@
+"""The physical model: a round in seconds and bytes. See docs/physical-model.md."""

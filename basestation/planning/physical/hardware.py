@@ -1,0 +1,92 @@
+"""What a physical scenario says of its devices, its reducer and its links."""
+
+import itertools
+from dataclasses import dataclass
+
+from basestation.network.tree import Network
+from basestation.scenario.keys import Scenario
+from node_agent.errors import BadInput
+
+MEASURED = (
+    "reading_s",
+    "merge_s",
+    "message_s",
+    "reading_bytes",
+    "partial_readings",
+    "partial_bytes",
+)
+# Records and traces count timesteps, so a physical scenario has them too.
+DEFAULT_STEP_MS = 1.0
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """The scenario's keys of the same names, in seconds, bytes and bits a second.
+
+    `merge_s` has a value for each of `partial_readings`. `c_n` and `t_n` are those of a usual node
+    and a perfect link: a node with twice that `c_n` computes half as fast, and a link with twice
+    that `t_n` takes two transmissions a frame. With `hop_brokers`, every parent has a broker,
+    whatever the network says. `name_bytes` is the length of the run's name in a topic.
+    """
+
+    reading_s: float
+    merge_s: tuple[float, ...]
+    message_s: float
+    reading_bytes: float
+    partial_readings: tuple[int, ...]
+    partial_bytes: tuple[float, ...]
+    link_bits_s: float | None
+    link_delay_s: float = 0.0
+    wifi: bool = False
+    slowdown: float = 1.0
+    root_slowdown: float = 1.0
+    c_n: float = 4.0
+    t_n: float = 1.0
+    hop_brokers: bool = False
+    tls: bool = False
+    name_bytes: int = len("default")
+    max_message: int = 128_000
+    step_s: float = DEFAULT_STEP_MS / 1000
+
+
+def is_physical(scenario: Scenario) -> bool:
+    """No scenario in timesteps has the measured keys, and only `real` timing takes such times."""
+    return scenario.job.reading_s is not None and scenario.run.timing == "real"
+
+
+def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
+    """None for a scenario that follows the paper's model."""
+    job, keys, run = scenario.job, scenario.network, scenario.run
+    lacking = [name for name in MEASURED if getattr(job, name) is None]
+    if 0 < len(lacking) < len(MEASURED):
+        raise BadInput(f"[job] has measured costs, but no {lacking[0]}; run `rootward calibrate`")
+    if not is_physical(scenario):
+        return None
+    measured = {name: getattr(job, name) for name in MEASURED}
+    points = measured["partial_readings"]
+    if len(measured["merge_s"]) == 1:
+        measured["merge_s"] *= len(points)
+    for name in ("partial_bytes", "merge_s"):
+        if len(measured[name]) != len(points):
+            raise BadInput(
+                f"[job] {name} needs a value for each of the {len(points)} partial_readings"
+            )
+    if any(a >= b for a, b in itertools.pairwise(points)):
+        raise BadInput("[job] each of partial_readings must be greater than the one before")
+    if keys.link_bits_s is None and None in (network.rate or (None,) * len(network))[1:]:
+        raise BadInput("[network] the job has measured costs, so links need a rate; set link_rate")
+    return Hardware(
+        **measured,
+        link_bits_s=keys.link_bits_s,
+        link_delay_s=keys.link_delay_s,
+        wifi=keys.medium == "wifi",
+        slowdown=keys.slowdown,
+        root_slowdown=keys.root_slowdown,
+        c_n=keys.c_n,
+        t_n=keys.t_n,
+        hop_brokers=run.links == "shaped" and run.hop_brokers,
+        tls=(run.broker or "").startswith("mqtts:"),
+        name_bytes=len(run.name),
+        max_message=round(run.max_message_kb * 1000),
+        step_s=(run.step_ms or DEFAULT_STEP_MS) / 1000,
+    )
