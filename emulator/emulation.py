@@ -15,6 +15,7 @@ from basestation.rounds.basestation import Basestation
 from basestation.rounds.loop import Observer, RoundLoop
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import as_emulation
 from emulator.agents.fleet import Fleet, worker_count
 from emulator.agents.injection import Injector, check_faults
 from emulator.broker import PrivateBroker
@@ -41,6 +42,7 @@ def emulate(
     scenario: Scenario, out: Path | str | None = None, observers: Sequence[Observer] = ()
 ) -> Emulation:
     """Run the scenario's rounds into a new run folder. No process outlives the call."""
+    scenario = as_emulation(scenario)
     theirs = broker_of(scenario)
     # Two runs on one broker must share neither topics nor client ids.
     topics = Topics(f"{Topics(scenario.run.name).name[:40]}-{secrets.token_hex(5)}")

@@ -1,34 +1,31 @@
-"""From seconds and bytes to the model's timesteps and units."""
+"""Measures a job's costs for the physical model, and derives the paper's timesteps from them."""
 
-import logging
 import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from basestation.calibration.samples import sizes_to_measure, take_sample
+from basestation.calibration.samples import measuring_task, take_sample
 from basestation.common.notices import notices_once
 from basestation.network.loader import load_network
+from basestation.planning.calibrated import reducer_mark
 from basestation.planning.model import build_model
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
+from node_agent.costs import measure
 from node_agent.errors import BadInput, RootwardError
-from node_agent.reducers.measuring import measure
-from node_agent.runtime import usercode
-
-log = logging.getLogger("rootward")
+from node_agent.model.work import WorkFailed
+from node_agent.runtime import event_loop, usercode
 
 # As `min_input`: more units than any round holds, so only the root's last reduce happens.
 NEVER = 10**9
 # Model time has a limit, so the timestep grows where computing dwarfs sending.
 _MOST_STEPS_A_UNIT = 1000
-# Roughly what our envelope, MQTT and TCP/IP add to each packet.
-_HEADER_BYTES = 150
 _MIN_STEP_S, _MAX_STEP_S = 1e-9, 1e3
 
 
 class Calibration(NamedTuple):
-    """`measured` is what `measure` returned, and `parameters` the keys set in `scenario`."""
+    """`measured` is what `summarize` gives, and `parameters` are the keys set in `scenario`."""
 
     scenario: Scenario
     measured: dict[str, Any]
@@ -46,40 +43,59 @@ def calibrate(
     scenario = override(
         scenario, link_rate=link_rate, slowdown=slowdown, root_slowdown=root_slowdown
     )
-    keys = scenario.network
+    keys, reducer = scenario.network, scenario.job.reducer
     if (bits := keys.link_bits_s) is None:
         raise BadInput("calibration needs the links' rate; give it as --link-rate 250kbit/s")
     inputs, readings, sensed_keys = take_sample(scenario)
-    batch, packet = sizes_to_measure(inputs.model)
+    task = measuring_task(scenario, inputs, readings)
     try:
-        measured = measure(inputs.reducer, readings, scenario.job.reducer, batch)
-    except RootwardError:
-        raise
-    except usercode.FAILURES as error:
-        raise RootwardError(
-            f"the reducer raised {usercode.describe(error)}; try it with `rootward check-reducer`"
-        ) from error
-    if packet * measured["reading_bytes"] < _HEADER_BYTES:
-        log.warning(
-            "a typical packet holds less than its headers, which the model does not count: "
-            "expect real latency to be higher, or make rounds longer with [readings] window"
+        costs = event_loop.run(
+            measure(inputs.reducer, reducer if usercode.is_reference(reducer) else None, **task)
         )
+    except WorkFailed as error:
+        raise RootwardError(f"{error}; try it with `rootward check-reducer`") from error
+    measured = summarize(costs, task["batch"], task["in_round"])
     parameters = to_parameters(measured, bits, keys.slowdown, keys.root_slowdown) | sensed_keys
+    parameters |= rounded(costs) | {"calibrated_for": reducer_mark(inputs.reducer)}
     calibrated = override(scenario, **parameters)
     # A link's t_n scales with the key, but a node table's cells override it: the loader says so.
     build_model(calibrated, replace(load_network(calibrated), units=inputs.model.network.units))
     return Calibration(calibrated, measured, parameters)
 
 
+def summarize(costs: Mapping[str, Any], batch: int, in_round: int) -> dict[str, Any]:
+    """The one reduce that stands for all in the paper's model: the first that halves its input.
+
+    `batch` is its readings, `seconds` its time for each, and `partial_bytes` its output's size.
+    """
+    points = zip(costs["partial_readings"], costs["partial_bytes"], costs["merge_s"], strict=True)
+    for count, size, merge_s in points:  # noqa: B007
+        halves = 2 * size <= count * costs["reading_bytes"]
+        if count >= in_round or (count >= batch and halves):
+            break
+    return {
+        "batch": count,
+        "seconds": costs["reading_s"] + 2 * merge_s / count,
+        "reading_bytes": costs["reading_bytes"],
+        "partial_bytes": round(size),
+    }
+
+
+def rounded(values: Mapping[str, Any]) -> dict[str, Any]:
+    """To four digits, which is more than any measurement here is good for."""
+
+    def short(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(short, value))
+        return float(f"{value:.4g}") if isinstance(value, float) else value
+
+    return {name: short(value) for name, value in values.items()}
+
+
 def to_parameters(
     measured: Mapping[str, Any], link_bits_s: float, slowdown: float = 1, root_slowdown: float = 1
 ) -> dict[str, Any]:
-    """Keys for `override`. A unit is a reading, and a timestep normally the time to send one."""
-    for name, factor in (("slowdown", slowdown), ("root slowdown", root_slowdown)):
-        if not 0 < factor <= 1e6:
-            raise BadInput(
-                f"the {name} cannot be {factor:g}; give a factor above 0, up to a million"
-            )
+    """The paper's keys. A unit is a reading, and a timestep normally the time to send one."""
     send = measured["reading_bytes"] * 8 / link_bits_s
     compute, at_root = measured["seconds"] * slowdown, measured["seconds"] * root_slowdown
     step = max(send, max(compute, at_root) / _MOST_STEPS_A_UNIT, _MIN_STEP_S)
@@ -94,20 +110,26 @@ def to_parameters(
         "c_n": compute / step,
         "c_r": at_root / step,
     }
-    rounded = {name: float(f"{value:.4g}") for name, value in times.items()}
-    return rounded | {"c_d": 1.0, "input": batch, "output": output, "min_input": batch}
+    return rounded(times) | {"c_d": 1.0, "input": batch, "output": output, "min_input": batch}
 
 
 def describe(calibration: Calibration) -> str:
-    measured, keys = calibration.measured, calibration.parameters
-    send, compute = (keys[name] * keys["step_ms"] * 1e3 for name in ("t_n", "c_n"))
-    lines = [
-        f"A reading is {measured['reading_bytes']:,.0f} bytes, and the partial of "
-        f"{measured['batch']:,} readings is {measured['partial_bytes']:,}.",
-        f"Reducing a reading takes {measured['seconds'] * 1e6:,.3f} us here and {compute:,.3f} us "
-        f"on a node; sending it takes {send:,.3f} us.",
-        ", ".join(f"{name} = {value:.10g}" for name, value in keys.items()),
-    ]
-    if keys["min_input"] == NEVER:
-        lines.append("Reducing does not even halve these readings, so reduce at the root only.")
-    return "\n".join(lines)
+    keys, slowdown = calibration.parameters, calibration.scenario.network.slowdown
+    counts, sizes = keys["partial_readings"], keys["partial_bytes"]
+    at = counts.index(calibration.measured["batch"])
+    growth = (f"{sizes[n]:,.0f} for {counts[n]:,}" for n in sorted({0, at, len(counts) - 1}))
+    times = {
+        "Reducing a reading": keys["reading_s"],
+        "Merging two partials": 3 * keys["merge_s"][at],
+        "Sending or receiving a message": keys["message_s"],
+    }
+    return "\n".join(
+        [
+            f"A reading is sent as {keys['reading_bytes']:,.1f} bytes.",
+            f"A partial's bytes are {', '.join(growth)} readings.",
+            *(
+                f"{what} takes {s * 1e6:,.3f} us here, and {s * slowdown * 1e6:,.3f} us on a node."
+                for what, s in times.items()
+            ),
+        ]
+    )

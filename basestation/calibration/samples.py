@@ -6,8 +6,9 @@ import random
 from typing import Any, NamedTuple
 
 from basestation.calibration.sensing import Sensed, SensorFailed
+from basestation.network.loader import load_network
+from basestation.network.tree import Network
 from basestation.planning.inputs import Inputs, load_inputs, round_sizes
-from basestation.planning.model import Model
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
@@ -35,7 +36,7 @@ def take_sample(scenario: Scenario) -> Sample:
     if reference is None:
         return Sample(inputs, sample_round(inputs), {})
     usercode.split(reference)
-    stated = "units" in scenario.explicit or {*inputs.model.network.units} != {NetworkKeys.units}
+    stated = states_units(scenario, inputs.model.network)
     try:
         sensed = Sensed(reference, inputs, scenario.run.patience, _most(inputs))
     except SensorFailed as error:
@@ -56,21 +57,33 @@ def take_sample(scenario: Scenario) -> Sample:
     return Sample(inputs, list(itertools.islice(itertools.cycle(sensed.readings), size)), keys)
 
 
+def states_units(scenario: Scenario, network: Network) -> bool:
+    return "units" in scenario.explicit or {*network.units} != {NetworkKeys.units}
+
+
+def with_sensed_units(scenario: Scenario) -> Scenario:
+    """Where the user has not said how many readings a live sensor gives, it is called."""
+    if scenario.readings.sensor is None or states_units(scenario, load_network(scenario)):
+        return scenario
+    keys = take_sample(scenario).keys
+    log.info(f"[readings] the sensor gave about {keys['units']:,} readings a node; using that")
+    return override(scenario, **keys)
+
+
 def _most(inputs: Inputs) -> int:
     segment: int = options_of(inputs.reducer).get("segment", 1)
     return min(_MOST_READINGS, _MOST_SAMPLES // segment)
 
 
 def sample_round(inputs: Inputs) -> list[Any]:
-    """The readings of the largest round, or a seeded choice of them if there are very many."""
+    """The largest round's readings, node after node; of very many, a seeded choice of nodes'."""
     most = _most(inputs)
     readings: list[Any] = []
     if inputs.table is not None:
         ((number, _),) = round_sizes(inputs.table).most_common(1)
-        readings = [x for rounds in inputs.table.by_node.values() for x in rounds.get(number, ())]
-        if len(readings) > most:
-            readings = random.Random(inputs.model.seed).sample(readings, most)
-        return readings
+        held = [rounds.get(number, []) for rounds in inputs.table.by_node.values()]
+        random.Random(inputs.model.seed).shuffle(held)
+        return list(itertools.islice(itertools.chain.from_iterable(held), most))
     for params in inputs.model.node_params:
         if (wanted := min(params.units, most - len(readings))) > 0:
             readings += synthetic_readings(params._replace(units=wanted), 1, inputs.reducer)
@@ -79,10 +92,20 @@ def sample_round(inputs: Inputs) -> list[Any]:
     )
 
 
-def sizes_to_measure(model: Model) -> tuple[int, int]:
-    """The units of a reduce, and those of a typical packet.
-
-    The model reduces no fewer than the first, and most nodes should be able to reduce theirs.
-    """
+def measuring_task(scenario: Scenario, inputs: Inputs, readings: list[Any]) -> dict[str, Any]:
+    """The arguments for `costs.measure`. Nine nodes in ten hold at least `batch` readings."""
+    model, sample = inputs.model, list(readings)
+    if inputs.table is None and scenario.readings.sensor is None:
+        # Further rounds show how partials grow where `units` or `nodes` is raised later.
+        params = model.node_params[0]._replace(units=max(100, *model.network.units))
+        for number in itertools.count(2):
+            if (wanted := min(params.units, _most(inputs) - len(sample))) <= 0:
+                break
+            sample += synthetic_readings(params._replace(units=wanted), number, inputs.reducer)
     held = sorted(units for units in model.network.units if units) or [100]
-    return held[len(held) // 10], min(held[len(held) // 2], model.job.packet)
+    return {
+        "sample": sample,
+        "batch": min(held[len(held) // 10], len(sample)),
+        "packet": min(held[len(held) // 2], model.job.packet),
+        "in_round": len(readings),
+    }

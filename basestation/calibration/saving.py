@@ -29,14 +29,15 @@ def check_target(path: Path, scenario: Scenario, source: Path | None, force: boo
 
 
 def save(path: Path, calibration: Calibration, remark: str) -> None:
-    """Defaults that nobody chose are left out, and paths are relative to the file."""
+    """What nobody chose and nothing measured is left out, and paths are relative to the file."""
     scenario = calibration.scenario
     tables, chosen = to_tables(scenario), {*scenario.explicit, *calibration.parameters}
     for key in KEYS:
         table: dict[str, Any] = tables.get(key.table, {}) if key.table else tables
         if (value := table.get(key.name)) is None:
             continue
-        if value == key.default and key.flags[0] not in chosen:
+        implied = key.name == "timing" and scenario.job.reading_s is not None
+        if (value == key.default or implied) and key.flags[0] not in chosen:
             del table[key.name]
         elif key.name == "file" or (key.code and usercode.is_reference(value)):
             real = Path(value).parent.resolve() / Path(value).name

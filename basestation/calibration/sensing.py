@@ -1,6 +1,7 @@
 """Calls a live sensor on this machine, to learn what a round of its readings is like."""
 
 import logging
+import math
 import random
 import statistics
 import tempfile
@@ -78,7 +79,7 @@ class Sensed:
             # Each node's shard, in proportion to what it gave, going by the nodes so far.
             expected = sum(self.counts.values()) * len(ids) / len(self.counts)
             if expected > most:
-                readings = rng.sample(readings, int(len(readings) * most / expected + 0.999))
+                readings = readings[: math.ceil(len(readings) * most / expected)]
             self.readings += readings
             if time.monotonic() > deadline:
                 break

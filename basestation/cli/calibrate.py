@@ -12,6 +12,10 @@ from basestation.scenario.keys import REDUCERS, Scenario
 from node_agent.runtime import usercode
 
 _TIMING = ("c_n", "c_r", "t_n", "c_d", "input", "output", "min_input")
+_MEASURED = (
+    *("reading_s", "merge_s", "message_s", "reading_bytes", "partial_readings", "partial_bytes"),
+    "calibrated_for",
+)
 _PHYSICAL = ("link_rate", "link_delay", "medium", "slowdown", "root_slowdown")
 
 
@@ -43,7 +47,17 @@ class _TakesReducer(ScenarioCommand):
     epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
 )
 @scenario_options(
-    without=("schedule", "energy", "run", "faults", "jitter", "packet", *_TIMING, *_PHYSICAL)
+    without=(
+        "schedule",
+        "energy",
+        "run",
+        "faults",
+        "jitter",
+        "packet",
+        *_MEASURED,
+        *_TIMING,
+        *_PHYSICAL,
+    )
 )
 @click.option(
     "--tolerance",
@@ -91,7 +105,7 @@ def _brief(answer: Any) -> str:
     cls=_TakesReducer,
     epilog="Example: rootward calibrate scenario.toml --link-rate 250kbit/s --slowdown 40",
 )
-@scenario_options(without=("schedule", "run", "faults", *_TIMING))
+@scenario_options(without=("schedule", "run", "faults", *_MEASURED, *_TIMING))
 @click.option(
     "--out",
     type=PATH,
@@ -102,7 +116,7 @@ def _brief(answer: Any) -> str:
 @click.option("--force", is_flag=True, help="Replace a file that was written or edited by hand.")
 @click.option("--json", "as_json", is_flag=True, help="Print measurements and keys as JSON.")
 def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool) -> None:
-    """Time the reducer here, and write a scenario whose latencies are in seconds."""
+    """Measure the job here, and write a scenario that answers in seconds and bytes."""
     from basestation.calibration import saving
     from basestation.calibration.calibrate import calibrate, describe
 
@@ -110,12 +124,7 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     saving.check_target(out, scenario, source, force)
     with only_json(as_json):
         done = calibrate(scenario)
-    keys = scenario.network
-    remark = (
-        f"Link rate {keys.link_rate}, slowdown {keys.slowdown:g}, "
-        f"root slowdown {keys.root_slowdown:g}."
-    )
-    saving.save(out, done, remark)
+    saving.save(out, done, "The times in [job] are those of the machine that was measured.")
     if as_json:
         click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))
     else:

@@ -14,6 +14,7 @@ import msgpack
 from basestation.common.text import counted
 from basestation.network.tree import Network
 from basestation.planning.apart import schedule_apart
+from basestation.planning.calibrated import check_calibrated
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model, Roles, build_model
 from basestation.planning.schedulers.registry import schedule, scheduler_name
@@ -122,6 +123,7 @@ def prepare(
     """
     scenario = as_service(scenario) if service else scenario
     inputs = load_inputs(scenario)
+    check_calibrated(scenario, inputs, measuring=service or apart)
     if (nodes := len(inputs.model.network)) > max_nodes:
         raise BadInput(
             f"[network] {nodes:,} agents is over the limit of {max_nodes:,}; use `simulate`"

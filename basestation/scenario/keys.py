@@ -131,6 +131,7 @@ class JobKeys:
     partial_bytes: tuple[float, ...] | None = key(
         None, v.several(_BYTES), "...and the bytes of each of those partials."
     )
+    calibrated_for: str | None = key(None, v.text, "Measured: marks the reducer that was measured.")
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,10 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
         taken = planned.inherited(scenario, planned_for(scenario.network))
     if scenario.run.links == "shaped" and "timing" not in scenario.explicit:
         taken["timing"] = "real"
-    return replace(_with_keys(scenario, taken), inherited=frozenset(taken))
+    scenario = replace(_with_keys(scenario, taken), inherited=frozenset(taken))
+    # Measured costs are of real time, which is therefore the default wherever they are known.
+    implied = scenario.job.reading_s is not None and "timing" not in scenario.explicit
+    return _with_keys(scenario, {"timing": "real"}) if implied else scenario
 
 
 def _with_keys(scenario: Scenario, values: planned.Planned) -> Scenario:
@@ -71,6 +74,14 @@ def as_service(scenario: Scenario) -> Scenario:
     if chosen or not scenario.readings.sensor:
         return scenario
     return replace(scenario, run=replace(scenario.run, timing="real"))
+
+
+def as_emulation(scenario: Scenario) -> Scenario:
+    """Unless links are shaped, only the model's sleeps make them as slow as the calibrated ones."""
+    run = scenario.run
+    if scenario.job.reading_s is None or "timing" in scenario.explicit or run.links == "shaped":
+        return scenario
+    return replace(scenario, run=replace(run, timing="paced"))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -17,11 +17,18 @@ from node_agent.runtime import usercode
 log = logging.getLogger("rootward")
 
 COLUMN = "planned_for"
+# A plan rests on these only in the physical model, where c_n and t_n say what its cells mean.
+_PHYSICAL = (
+    *("link_rate", "link_delay", "medium", "slowdown", "root_slowdown", "c_n", "t_n"),
+    *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
+    "battery_wh",
+)
 CARRIED = {
     key.name: key
     for key in KEYS
-    if key.table == "job" or key.name in ("seed", "jitter", "timing", "step_ms")
+    if key.table == "job" or key.name in ("seed", "jitter", "timing", "step_ms", *_PHYSICAL)
 }
+_LONG = ("merge_s", "partial_readings", "partial_bytes")
 # Stands for a user's reducer, followed by the name that it has in its file.
 _OWN = "own:"
 
@@ -33,6 +40,8 @@ def of_scenario(scenario: Scenario) -> Planned:
     if planned["timing"] != "real":
         # The others share the paper's model, and would stand in the way of a service's default.
         del planned["timing"]
+    if scenario.job.reading_s is None:
+        planned = {name: value for name, value in planned.items() if name not in _PHYSICAL}
     return {name: value for name, value in planned.items() if value is not None}
 
 
@@ -65,6 +74,8 @@ def inherited(scenario: Scenario, planned: Planned) -> Planned:
     reducer = _value(scenario, CARRIED["reducer"])
     if "reducer" in scenario.explicit and planned.get("reducer", reducer) != reducer:
         options = [name for name, key in CARRIED.items() if key.table == "job" and not key.default]
+        # What was measured stays, so that it is refused by name rather than silently dropped.
+        options = options[: options.index("reading_s")]
         taken = {name: value for name, value in taken.items() if name not in options}
     if taken.get("reducer", "").startswith(_OWN):
         del taken["reducer"]
@@ -82,9 +93,11 @@ def check_against(scenario: Scenario, planned: Planned) -> None:
     taken, changed = {}, {}
     for name, value in planned.items():
         used = _value(scenario, CARRIED[name])
+        if name == "timing" and "reading_s" in planned and name not in scenario.explicit:
+            continue
         if used != value and (used is not None or name in scenario.explicit):
             changed[name] = "auto" if used is None else used
-        elif used != CARRIED[name].default and name not in scenario.explicit:
+        elif used != CARRIED[name].default and name not in (*scenario.explicit, *_LONG):
             taken[name] = value
     if taken:
         log.info(f"{path}: using what it was planned for, {as_cell(taken)}")

@@ -9,15 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.calibration import saving
-from basestation.calibration.calibrate import Calibration, to_parameters
-from basestation.calibration.samples import sample_round
+from basestation.calibration.calibrate import Calibration, rounded, to_parameters
+from basestation.calibration.samples import measuring_task, sample_round, states_units
 from basestation.common.files import check_output
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
+from basestation.planning.calibrated import reducer_mark
 from basestation.planning.inputs import input_files, load_inputs
 from basestation.planning.model import build_model
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.printing import printable
+from basestation.scenario.jobs import reducer_spec
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from deploy.calibrate.measure import Measurements, measure_hosts
@@ -27,9 +29,12 @@ from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
 
+# A full Ethernet frame, over the payload that it carries.
+_WITH_HEADERS = 1514 / 1448
+
 
 class HostCalibration(NamedTuple):
-    """`parameters` are the keys set in `scenario`, and `network` has each node's c_n and t_n."""
+    """`parameters` are the keys set in `scenario`, and `network` has each node's own speeds."""
 
     scenario: Scenario
     network: Network
@@ -46,13 +51,14 @@ def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
         _demand_units(scenario, network)
     placement = place(site.cluster, network)
     prepared = PreparedRun(scenario, inputs.model, (), inputs.reducer, inputs.table)
-    measured = measure_hosts(site, prepared, placement, sample_round(inputs))
+    job = measuring_task(scenario, inputs, sample_round(inputs))
+    measured = measure_hosts(site, prepared, placement, job)
     return convert(scenario, network, placement, measured)
 
 
 def _demand_units(scenario: Scenario, network: Network) -> None:
     """The sensor is not called: that could take its readings from a deployment that is running."""
-    if "units" not in scenario.explicit and {*network.units} == {NetworkKeys.units}:
+    if not states_units(scenario, network):
         raise BadInput(
             "[readings] calibrating on the hosts does not call the sensor; give the number of a "
             "node's readings in a round as [network] units, --units, or a node table's units"
@@ -64,7 +70,8 @@ def convert(
     scenario: Scenario, network: Network, placement: Placement, measured: Measurements
 ) -> HostCalibration:
     """A timestep is normally the time in which the median link sends a unit."""
-    slowest = max(measured.reducer.values(), key=lambda each: each["seconds"])
+    host = max(measured.reducer, key=lambda name: measured.reducer[name]["seconds"])
+    slowest = measured.reducer[host]
     rate = slowest["reading_bytes"] * 8 / statistics.median(measured.links.values())
     parameters = to_parameters(slowest, rate)
     del parameters["c_n"], parameters["c_r"], parameters["t_n"]
@@ -74,12 +81,21 @@ def convert(
 
     where = [placement.host_of(node) for node in network.ids]
     links = [(where[i], where[network.parent[i]]) for i in range(1, len(network))]
+    # A message was timed up to the broker and down again, which the model does link by link.
+    crossed = [2 * depth - 1 for depth in network.depth[1:]]
+    rates, trips = zip(*(measured.paths[link] for link in links), strict=True)
     network = replace(
         network,
         c_n=tuple(steps(measured.reducer[host]["seconds"]) for host in where),
         t_n=(1.0, *(steps(measured.links[link]) for link in links)),
+        rate=(None, *(float(f"{rate * _WITH_HEADERS:.4g}") for rate in rates)),
+        delay=(None, *(float(f"{s / n:.4g}") for s, n in zip(trips, crossed, strict=True))),
     )
-    keys = NetworkKeys(jitter=scenario.network.jitter)
+    # The costs are the slowest host's. No link counts as lossy, since its rate includes its losses.
+    parameters |= {"c_n": steps(slowest["seconds"]), "t_n": max(network.t_n)}
+    parameters |= rounded(measured.costs[host])
+    parameters["calibrated_for"] = reducer_mark(reducer_spec(scenario))
+    keys = NetworkKeys(jitter=scenario.network.jitter, medium=scenario.network.medium)
     scenario = override(replace(scenario, network=keys), **parameters)
     build_model(scenario, network)
     return HostCalibration(scenario, network, parameters, measured)
@@ -111,12 +127,14 @@ def as_json(done: HostCalibration) -> dict[str, Any]:
 
 
 def describe(done: HostCalibration) -> str:
-    reducer, links = done.measured
+    reducer, _, _, paths = done.measured
     lines = [
         f"{host}: {m['seconds'] * 1e6:,.3f} us to reduce a unit" for host, m in reducer.items()
     ]
-    lines += [f"{a} to {b}: {s * 1e6:,.3f} us to send a unit" for (a, b), s in links.items()]
-    lines.append(", ".join(f"{name} = {value:.10g}" for name, value in done.parameters.items()))
+    for (a, b), (bits_s, seconds) in paths.items():
+        lines.append(
+            f"{a} to {b}: {bits_s / 1e3:,.0f} kbit/s, and {seconds * 1e3:,.3f} ms a message"
+        )
     return "\n".join(map(printable, lines))
 
 

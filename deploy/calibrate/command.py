@@ -12,7 +12,7 @@ import click
 from basestation.cli.calibrate import calibrate_command
 from basestation.scenario.loading import load_scenario
 
-_GUESSES = ("link_rate", "slowdown", "root_slowdown")
+_GUESSES = ("link_rate", "link_delay", "slowdown", "root_slowdown")
 _NOT_KEYS = (*_GUESSES, "scenario_file", "out", "force", "as_json")
 
 

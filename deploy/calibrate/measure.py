@@ -5,7 +5,6 @@ import json
 import logging
 import math
 import shlex
-import statistics
 import subprocess
 import zlib
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from basestation.calibration.samples import sizes_to_measure
+from basestation.calibration.calibrate import summarize
 from basestation.planning.prepared import PreparedRun
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Host
@@ -30,16 +29,21 @@ from deploy.services.blueprint import Blueprint
 from deploy.services.units import Service, sandbox
 from node_agent.errors import RootwardError
 from node_agent.protocol.topics import Topics
-from node_agent.reducers.serialization import pack
 
 log = logging.getLogger("rootward")
 
 
 class Measurements(NamedTuple):
-    """By host, what `measure` found there; by sending and receiving host, seconds for a unit."""
+    """By host, the `costs` found there and their summary as `reducer`.
+
+    By sending and receiving host, `links` has the seconds for a unit of a typical packet, and
+    `paths` the payload's bits a second and an empty message's seconds.
+    """
 
     reducer: dict[str, dict[str, Any]]
     links: dict[tuple[str, str], float]
+    costs: dict[str, dict[str, Any]]
+    paths: dict[tuple[str, str], tuple[float, float]]
 
 
 class _RemoteBenchmark(NamedTuple):
@@ -63,24 +67,24 @@ class _RemoteBenchmark(NamedTuple):
 
 
 def measure_hosts(
-    site: Site, prepared: PreparedRun, placement: Placement, sample: list[Any]
+    site: Site, prepared: PreparedRun, placement: Placement, job: dict[str, Any]
 ) -> Measurements:
-    """One measurement at a time, so that none disturbs another."""
+    """One measurement at a time, so that none disturbs another. `job` is a `measuring_task`."""
     network = prepared.model.network
     where = [placement.host_of(node) for node in network.ids]
     pairs = sorted({(where[i], where[network.parent[i]]) for i in range(1, len(network))})
-    batch, units = sizes_to_measure(prepared.model)
-    size = math.ceil(units * statistics.fmean(len(pack(reading)) for reading in sample))
-    task = {"reducer": prepared.reducer, "sample": sample, "batch": batch}
+    task: dict[str, Any] = {"reducer": prepared.reducer, "job": job}
     task["max_message"] = prepared.config.max_message
     with _benchmarks(site, prepared, placement, task | {"name": site.paths.name}) as benchmarks:
         log.info("measuring the reducer on %d hosts, and %d links", len(set(where)), len(pairs))
+        costs = {host: benchmarks[host].ask("reduce") for host in dict.fromkeys(where)}
+        size = math.ceil(job["packet"] * costs[where[0]]["reading_bytes"])
+        ends = {(a, b): (benchmarks[a], benchmarks[b].address) for a, b in pairs}
         return Measurements(
-            {host: benchmarks[host].ask("reduce") for host in dict.fromkeys(where)},
-            {
-                (a, b): benchmarks[a].ask("send", benchmarks[b].address, size) / units
-                for a, b in pairs
-            },
+            {host: summarize(each, job["batch"], job["in_round"]) for host, each in costs.items()},
+            {pair: a.ask("send", b, size) / job["packet"] for pair, (a, b) in ends.items()},
+            costs,
+            {pair: tuple(a.ask("link", b)) for pair, (a, b) in ends.items()},
         )
 
 

@@ -14,15 +14,17 @@ from typing import Any
 
 import msgpack
 
+from node_agent.costs import measure
 from node_agent.model.config import ReducerSpec
+from node_agent.model.work import WorkFailed
 from node_agent.mqtt.broker import parse_broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.topics import Topics, sender_of
-from node_agent.reducers.measuring import measure
-from node_agent.runtime import usercode
 from node_agent.runtime.event_loop import run
 
 _PATIENCE_S = 30
+# A payload grows until its time stands out from the noise, and from a shaper's burst.
+_FIRST_BYTES, _MOST_BYTES, _CLEAR_S = 2**12, 2**20, 0.2
 _PART, _ASK, _ANSWER = b".", b"?", b"!"
 # What a PUBLISH takes beside its topic and payload: a header of up to 5 bytes, and 2 of length.
 _FRAMING = 7
@@ -47,13 +49,21 @@ class HostBenchmark:
 
     async def reduce(self) -> dict[str, Any]:
         task = self._task
-        spec = ReducerSpec(*task["reducer"])
-        return await asyncio.to_thread(measure, spec, task["sample"], task["own"], task["batch"])
+        return await measure(ReducerSpec(*task["reducer"]), task["own"], **task["job"])
 
     async def send(self, peer: str, size: int) -> float:
         """Seconds for that many bytes to reach the peer. One clock times it, so none need agree."""
         there_and_back = await self._median_trip(peer, 0)
         return max(await self._median_trip(peer, size) - there_and_back / 2, there_and_back / 2)
+
+    async def link(self, peer: str) -> tuple[float, float]:
+        """The payload's bits a second on the way to the peer, and an empty message's seconds."""
+        empty, size = await self._median_trip(peer, 0), _FIRST_BYTES
+        while (longer := await self._median_trip(peer, size) - empty) < _CLEAR_S:
+            if size >= _MOST_BYTES:
+                break
+            size *= 4
+        return size * 8 / max(longer, 1e-4), empty / 2
 
     async def _median_trip(self, peer: str, size: int) -> float:
         topic, times = self._topics.to(peer, self._address), list[float]()
@@ -86,13 +96,14 @@ async def _serve(task: dict[str, Any]) -> None:
             "connect": benchmark.connect,
             "reduce": benchmark.reduce,
             "send": benchmark.send,
+            "link": benchmark.link,
         }[name]
         try:
             answer = await ask(*arguments), None
         except TimeoutError:
             answer = None, f"no answer through the broker in {_PATIENCE_S} s; see `deploy check`"
-        except usercode.FAILURES as error:
-            answer = None, f"the reducer raised {usercode.describe(error)}"
+        except WorkFailed as error:
+            answer = None, str(error)
         # The user's reducer may have printed half a line.
         print("\n" + json.dumps({"answer": answer}), flush=True)
     session.cancel()

@@ -6,13 +6,12 @@ import pytest
 from basestation.calibration.calibrate import NEVER, calibrate, to_parameters
 from basestation.calibration.check_reducer import check_reducer
 from basestation.planning.inputs import load_inputs
+from basestation.planning.prepared import prepare
 from basestation.planning.simulator import simulate_round
-from basestation.scenario.loading import load_scenario
+from basestation.scenario.loading import as_emulation, load_scenario, override
 from basestation.scenario.values import bits_a_second
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec
 from node_agent.model.rule import RELAY, ROOT
-from node_agent.reducers.measuring import measure
 from tests.support import REPOSITORY, rootward
 
 MEASURED = {"batch": 100, "seconds": 2e-6, "reading_bytes": 9, "partial_bytes": 50}
@@ -42,9 +41,40 @@ def test_any_measurement_gives_a_valid_model():
 
 
 def test_the_batch_grows_until_a_reduce_halves_it():
-    measured = measure(ReducerSpec("top-k", {"k": 300}), [i / 7 for i in range(5000)])
-    assert measured["reading_bytes"] == 9 and 2700 <= measured["partial_bytes"] <= 2710
-    assert 600 < measured["batch"] < 800 and measured["seconds"] > 0
+    done = calibrate(load_scenario(nodes=50, reducer="top-k", k=300), "1Mbit/s")
+    assert done.measured["batch"] == 800 and done.measured["seconds"] > 0
+    job = done.scenario.job
+    assert job.reading_bytes == pytest.approx(8, abs=0.1)
+    sizes = dict(zip(job.partial_readings, job.partial_bytes, strict=True))
+    assert [sizes[n] // 9 for n in (1, 100, 200, 400, 3200)] == [1, 100, 200, 300, 300]
+
+
+@pytest.fixture(scope="module")
+def calibrated():
+    return calibrate(load_scenario(nodes=3, scheduler="all"), "1Mbit/s", slowdown=40).scenario
+
+
+def test_links_and_slowdown_stay_live(calibrated):
+    hardware = prepare(override(calibrated, link_rate="50kbit/s", slowdown=2)).model.hardware
+    assert (hardware.link_bits_s, hardware.slowdown) == (50_000, 2)
+    assert hardware.reading_s == calibrated.job.reading_s and hardware.message_s > 0
+
+
+def test_an_emulation_sleeps_unless_its_links_are_shaped(calibrated):
+    assert as_emulation(calibrated).run.timing == "paced"
+    assert as_emulation(override(calibrated, links="shaped")).run.timing == "real"
+    assert as_emulation(override(calibrated, timing="real")).run.timing == "real"
+
+
+def test_costs_that_are_missing_or_another_reducers_predict_nothing(calibrated):
+    with pytest.raises(BadInput, match="link_rate needs the reducer's costs"):
+        prepare(load_scenario(nodes=3, link_rate="1Mbit/s"))
+    with pytest.raises(BadInput, match="measured for 'stats', not 'top-k'"):
+        prepare(override(calibrated, reducer="top-k"))
+    again = calibrate(override(calibrated, reducer="top-k", k=3)).scenario
+    assert prepare(again).model.hardware
+    with pytest.raises(BadInput, match="other options or code of 'top-k'"):
+        prepare(override(again, k=300))
 
 
 def test_a_reducer_that_keeps_everything_reduces_at_the_root_only():
@@ -60,7 +90,7 @@ def test_time_is_measured(tmp_path):
         "    def finish(self, s): return s\n"
     )
     scenario = load_scenario(nodes=3, units=20, reducer=f"{tmp_path}/slow.py:Slow")
-    assert calibrate(scenario, "1Mbit/s").measured["seconds"] >= 0.002
+    assert calibrate(scenario, "1Mbit/s").scenario.job.reading_s >= 0.0015
 
 
 @pytest.mark.parametrize(
@@ -83,7 +113,8 @@ def test_the_written_scenario_differs_only_in_what_was_measured(tmp_path):
     rootward(*args, cwd=tmp_path)
     rootward(*args, cwd=tmp_path)
     written, given = load_scenario(out), load_scenario(source)
-    assert written.run.step_ms == 0.288
+    assert written.run.step_ms == pytest.approx(written.job.reading_bytes * 8 / 250, rel=1e-3)
+    assert "timing" not in written.explicit
     assert replace(written.readings, file=written.readings.file.resolve()) == given.readings
     assert load_inputs(written).reducer == load_inputs(given).reducer
 
@@ -101,7 +132,7 @@ def live(folder, body, **keys):
 def test_a_live_sensor_gives_the_units_and_the_sizes(tmp_path, caplog):
     done = calibrate(live(tmp_path, "return [] if node == '0' else [7] * 700"), "1Mbit/s")
     assert done.scenario.network.units == done.measured["batch"] == 700
-    assert done.measured["reading_bytes"] == 1 and "its sensor gave" not in caplog.text
+    assert done.measured["reading_bytes"] < 1.01 and "its sensor gave" not in caplog.text
     done = calibrate(live(tmp_path, "return [7] * 700", units=100), "1Mbit/s")
     assert done.scenario.network.units == 100
     assert "counts as 100 units, but its sensor gave 700" in caplog.text

@@ -1,0 +1,94 @@
+"""Measures what an agent spends on readings, partials and messages, for `rootward calibrate`."""
+
+import asyncio
+import contextlib
+import socket
+import statistics
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from node_agent.model.buffer import Chunk, Packet
+from node_agent.model.config import DEFAULT_MAX_MESSAGE, ReducerSpec
+from node_agent.mqtt.broker import Broker
+from node_agent.mqtt.session import MqttSession
+from node_agent.protocol import wire
+from node_agent.protocol.messages import Ack, Data, Message, Poll
+from node_agent.protocol.packing import pack_readings
+from node_agent.protocol.topics import Topics
+from node_agent.protocol.transport import Receiver, Sender, Window
+from node_agent.reducers.measuring import measure_reducer
+
+_MESSAGES_S, _PATIENCE_S = 0.3, 30
+_NODES_SIZED = 50
+_CONNACK = b"\x20\x02\x00\x00"
+
+
+async def measure(
+    spec: ReducerSpec, own: str | None, sample: list[Any], batch: int, packet: int, in_round: int
+) -> dict[str, Any]:
+    """The measured keys of `[job]`. A typical packet holds `packet` readings."""
+    starts = range(0, max(1, len(sample) - batch + 1), batch)
+    runs = [sample[at : at + batch] for at in starts[:: len(starts) // _NODES_SIZED + 1]]
+    return await measure_reducer(spec, own, sample, batch, in_round) | {
+        "reading_bytes": sum(len(pack_readings(run)) for run in runs) / sum(map(len, runs)),
+        "message_s": await _message_seconds(sample, packet),
+    }
+
+
+async def _message_seconds(sample: list[Any], units: int) -> float:
+    """The processor's time to send or to receive a message, through the agent's own stack."""
+    topic, connected, arrived = Topics("default").to("1", "2"), asyncio.Event(), asyncio.Event()
+    messages = 0
+
+    def publish(message: Message) -> None:
+        session.publish(topic, wire.encode(message))
+
+    def receive(_: str, payload: bytes) -> None:
+        nonlocal messages
+        messages += 1
+        message = wire.decode(payload)
+        if isinstance(message, Ack):
+            sender.acknowledge(message, time.monotonic())
+        elif isinstance(message, Data | Poll) and list(receiver.receive(message)):
+            arrived.set()
+
+    sender = Sender(1, 1, Window(), wire.max_body(DEFAULT_MAX_MESSAGE), publish, lambda: None)
+    receiver, times = Receiver(1, publish), list[float]()
+    with _mirror() as port:
+        session = MqttSession(Broker("127.0.0.1", port), "costs", [], receive, connected.set)
+        async with asyncio.TaskGroup() as tasks, asyncio.timeout(_PATIENCE_S):
+            running = tasks.create_task(session.run(must_connect=True))
+            await connected.wait()
+            deadline = time.monotonic() + _MESSAGES_S
+            while len(times) < 3 or (time.monotonic() < deadline and len(times) < 1000):
+                at = len(times) % max(1, len(sample) // units) * units
+                start, messages = time.thread_time(), 0
+                arrived.clear()
+                sender.add(
+                    [Packet(0, [Chunk.raw(sample[at : at + units])], None)], time.monotonic()
+                )
+                await arrived.wait()
+                times.append((time.thread_time() - start) / (2 * messages))
+            running.cancel()
+    return statistics.median(times)
+
+
+@contextlib.contextmanager
+def _mirror() -> Iterator[int]:
+    """A loopback port that accepts one MQTT client, and sends back all that it publishes."""
+
+    def serve(server: socket.socket) -> None:
+        with contextlib.suppress(OSError), server.accept()[0] as client:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            # The client writes its CONNECT at once, and nothing more until it has the answer.
+            client.recv(1 << 16)
+            client.sendall(_CONNACK)
+            while data := client.recv(1 << 16):
+                client.sendall(data)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(_PATIENCE_S)
+        threading.Thread(target=serve, args=(server,), daemon=True).start()
+        yield server.getsockname()[1]
