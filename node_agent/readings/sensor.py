@@ -125,8 +125,12 @@ def checked(spec: ReducerSpec, readings: list[Any]) -> list[Any]:
     try:
         check_readings(spec, readings)
     except ValueError as error:
-        raise WorkFailed(f"its readings were refused: {error}") from None
+        raise _refused(error) from None
     return readings
+
+
+def _refused(why: Exception) -> WorkFailed:
+    return WorkFailed(f"its readings were refused: {why}")
 
 
 def _as_readings(given: Iterable[Any], spec: ReducerSpec, max_bytes: int) -> list[Any]:
@@ -141,7 +145,10 @@ def _as_readings(given: Iterable[Any], spec: ReducerSpec, max_bytes: int) -> lis
         if _is_gap(reading, grouped, windows):
             gaps += 1
         else:
-            packed += packer.pack(reading)
+            try:
+                packed += packer.pack(reading)
+            except (TypeError, ValueError) as error:
+                raise _refused(error) from None
             count += 1
         if len(packed) + gaps > max_bytes:
             raise WorkFailed(
@@ -149,7 +156,10 @@ def _as_readings(given: Iterable[Any], spec: ReducerSpec, max_bytes: int) -> lis
                 f"and was stopped after {count + gaps:,} readings; give fewer, or raise --spool-mb"
             )
     packed[:0] = packer.pack_array_header(count)
-    readings: list[Any] = msgpack.unpackb(packed, strict_map_key=False)
+    try:
+        readings: list[Any] = msgpack.unpackb(packed, strict_map_key=False)
+    except (TypeError, ValueError) as error:
+        raise _refused(error) from None
     return readings
 
 

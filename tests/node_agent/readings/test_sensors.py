@@ -175,3 +175,14 @@ async def test_a_stop_is_not_lost_when_the_sensor_has_just_answered(tmp_path, tu
     stopped = reading.cancel()
     await asyncio.wait([reading])
     assert reading.cancelled() == stopped
+
+
+@pytest.mark.parametrize("given", ["2**64 + 1", "-2**63 - 1", "[1j]", "chr(0xD800)", "{(1, 2): 3}"])
+async def test_a_value_that_cannot_travel_is_refused(tmp_path, given):
+    with pytest.raises(WorkFailed, match=r"^its readings were refused: "):
+        await sensor(tmp_path, f"return {given}").sensed(read())
+
+
+async def test_a_generators_own_error_is_no_refusal(tmp_path):
+    with pytest.raises(WorkFailed, match=r"^reading its sensor gave ValueError"):
+        await sensor(tmp_path, "yield int('x')").sensed(read())
