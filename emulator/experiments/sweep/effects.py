@@ -30,10 +30,27 @@ def check_effects(
             if _is_idle(lines, emulate):
                 only_simulated = not emulate and not _is_idle(lines, emulate=True)
                 where = "a simulation of this scenario" if only_simulated else "this scenario"
-                raise BadInput(
-                    f"{name} has no effect on {where}: all its values give the same tree, units, "
-                    f"job and plan; vary another key{', or add --emulate' * only_simulated}"
+                why = _overridden(name, scenarios[0]) or (
+                    "all its values give the same tree, units, job and plan; vary another key"
                 )
+                raise BadInput(
+                    f"{name} has no effect on {where}: {why}{', or add --emulate' * only_simulated}"
+                )
+
+
+def _overridden(name: str, scenario: Scenario) -> str | None:
+    """The file that takes the place of a key which has been found idle, and what to do."""
+    network, readings = scenario.network.file, scenario.readings.file
+    if readings and name == "units":
+        return f"each node's units are its rows of {readings.name}; vary another key"
+    if network and name in ("c_n", "t_n", "units"):
+        return (
+            f"{network.name} gives each node its own {name}, and the key only fills in blanks; "
+            f"remove the {name} column from a copy of the file"
+        )
+    if network and name in ("nodes", "shape", "arity"):
+        return f"the tree comes from {network.name}; leave that file out to generate trees"
+    return None
 
 
 def _lines(grid: Grid, cells: Sequence[dict[str, Any]], axis: int) -> Iterator[list[int]]:

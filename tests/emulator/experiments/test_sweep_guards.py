@@ -127,3 +127,16 @@ def test_a_journal_of_format_1_is_named_and_kept():
     assert stored() == before
     rows = sweep(BASE, {"c_n": [1, 2]}, "sweep.csv", force=True, jobs=1)
     assert sweep(BASE, {"c_n": [1, 2]}, "sweep.csv") == rows
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "cause"),
+    [
+        ({"network": "tree.csv"}, "c_n", "tree.csv gives each node its own c_n.*remove the c_n"),
+        ({"network": "tree.csv"}, "nodes", "the tree comes from tree.csv"),
+        (TABLE, "units", "units are its rows of r.csv"),
+    ],
+)
+def test_the_file_that_overrides_a_key_is_named(keys, name, cause):
+    with pytest.raises(BadInput, match=cause):
+        sweep(override(BASE, **keys), {name: [2, 8]}, "sweep.csv")
