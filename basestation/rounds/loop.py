@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -66,19 +66,27 @@ class RoundLoop:
         self._service = folder.state["kind"] == "basestation"
         self._predictor = Predictor(prepared)
         self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
-        self._publisher = Publisher(basestation, prepared.config.max_message)
+        self._publisher = Publisher(
+            basestation,
+            prepared.config.max_message,
+            folder.rounds_logged,
+            prepared.rounds(self._service),
+        )
         sparse = basestation.coordinator.follows_tree and prepared.config.timing == "real"
         self._sampler = TraceSampler(prepared.model.network, sparse, self._service)
         self._reported_strangers: set[str] = set()
 
-    async def run(self) -> None:
-        await self._choose_step()
-        for observer in self._observers:
-            observer.agents_ready(self._step_ms)
-        async with asyncio.TaskGroup() as tasks:
-            answering = tasks.create_task(self._publisher.answer_watchers())
+    async def run(self, wait_for_agents: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Watchers are answered throughout, which is also how a second basestation sees us."""
+        async with self._publisher.answering():
+            if wait_for_agents:
+                self._publisher.current = {"waiting": True}
+                await wait_for_agents()
+                self._publisher.current = {}
+            await self._choose_step()
+            for observer in self._observers:
+                observer.agents_ready(self._step_ms)
             await self._rounds()
-            answering.cancel()
 
     async def _choose_step(self) -> None:
         prepared, timing = self._prepared, self._prepared.config.timing

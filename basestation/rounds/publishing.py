@@ -3,8 +3,10 @@
 import asyncio
 import contextlib
 import json
+import math
 import time
 from collections import deque
+from collections.abc import AsyncIterator
 
 from basestation.rounds.basestation import Basestation
 from basestation.runlog.folder import FORMAT
@@ -17,20 +19,25 @@ from node_agent.protocol.topics import Topics
 # A watcher asks for the status this often, and is answered no more often than that.
 STATUS_PERIOD_S = 0.5
 _BRIEF = "round", "status", "latency_s", "predicted_s"
+_MOST_MISSING, _MOST_FAULTS, _LONGEST_ERROR = 5, 3, 200
 
 
 class Publisher:
-    """`current` describes the round that is under way."""
+    """`current` describes the round or the wait under way. `logged` of `rounds` are done."""
 
-    def __init__(self, basestation: Basestation, max_message: int) -> None:
+    def __init__(
+        self, basestation: Basestation, max_message: int, logged: int, rounds: float
+    ) -> None:
         self.current: Record = {}
+        self._logged, self._rounds = logged, None if rounds == math.inf else int(rounds)
         self._basestation, self._size = basestation, wire.max_body(max_message)
         self._recent: deque[Record] = deque(maxlen=30)
 
     def publish(self, record: Record) -> None:
         """A record that is over the broker's limit goes in parts, and then in brief."""
         session, topic = self._basestation.session, self._basestation.topics.results
-        self._recent.append({name: record[name] for name in _BRIEF})
+        self._recent.append(_recalled(record))
+        self._logged = record["number"]
         payload = json.dumps(record).encode()
         if len(payload) > self._size:
             starts = range(0, len(payload), self._size)
@@ -42,7 +49,14 @@ class Publisher:
             payload = json.dumps(brief | {"parts": len(starts)}).encode()
         session.publish(topic, payload, 1)
 
-    async def answer_watchers(self) -> None:
+    @contextlib.asynccontextmanager
+    async def answering(self) -> AsyncIterator[None]:
+        async with asyncio.TaskGroup() as tasks:
+            answering = tasks.create_task(self._answer_watchers())
+            yield
+            answering.cancel()
+
+    async def _answer_watchers(self) -> None:
         """Nothing is sent unasked, since the broker may be at the far end of a slow link."""
         basestation = self._basestation
         while await basestation.watched.wait():
@@ -61,6 +75,8 @@ class Publisher:
             "format": FORMAT,
             "nodes": len(members),
             "up": len(members) - len(down),
+            "logged": self._logged,
+            "rounds": self._rounds,
             **self.current,
             "elapsed_s": max(0.0, time.monotonic() - started) if started else None,
             "attempts": current.attempts if current else 0,
@@ -71,6 +87,20 @@ class Publisher:
             if len(payload) <= self._size or not (down or recent):
                 return payload
             down, recent = down[: len(down) // 2], recent[(len(recent) + 1) // 2 :]
+
+
+def _recalled(record: Record) -> Record:
+    """What a watcher shows of a round. It goes out with every status, so its lists are cut."""
+    detail = {
+        "attempts": record["attempts"] > 1 and record["attempts"],
+        "missing": record["missing"][:_MOST_MISSING],
+        "more_missing": len(record["missing"][_MOST_MISSING:]),
+        "error": record.get("error", "")[:_LONGEST_ERROR],
+        "replanned": record.get("replanned"),
+        "faults": record.get("faults", ())[:_MOST_FAULTS],
+    }
+    brief = {name: record[name] for name in ("number", "started_at", *_BRIEF)}
+    return brief | {name: value for name, value in detail.items() if value}
 
 
 async def is_answering(broker: Broker, topics: Topics) -> bool:

@@ -1,5 +1,6 @@
 """The basestation as a long-running service, for agents that are started anywhere."""
 
+import asyncio
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from node_agent.runtime.event_loop import run
 log = logging.getLogger("rootward")
 
 WAIT_S = 60.0
+# Agents that are running have answered by the first notice.
+_FIRST_NOTICE_S, _NEXT_NOTICE_S = 2.0, 5.0
 
 
 def serve(
@@ -72,9 +75,24 @@ async def _serve(
         )
         for observer in observers:
             observer.began(prepared, folder)
-        patience = prepared.scenario.run.patience
-        if absent := await basestation.wait_for_agents(
-            patience if folder.rounds_logged else wait_s
-        ):
-            log.warning("starting without %s", listed(absent))
-        await RoundLoop(prepared, folder, basestation, observers).run()
+        seconds = prepared.scenario.run.patience if folder.rounds_logged else wait_s
+        loop = RoundLoop(prepared, folder, basestation, observers)
+        await loop.run(lambda: _wait_for_agents(basestation, seconds))
+
+
+async def _wait_for_agents(basestation: Basestation, seconds: float) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        naming = tasks.create_task(_name_absent(basestation, seconds))
+        absent = await basestation.wait_for_agents(seconds)
+        naming.cancel()
+    if absent:
+        log.warning("starting without %s", listed(absent))
+
+
+async def _name_absent(basestation: Basestation, seconds: float) -> None:
+    named, waited, pause = list[str](), 0.0, _FIRST_NOTICE_S
+    while (left := seconds - (waited := waited + pause)) >= 1:
+        await asyncio.sleep(pause)
+        if (absent := basestation.coordinator.roster.absent()) and absent != named:
+            log.info("waiting up to %.0f s more for node %s", left, listed(absent))
+        named, pause = absent, _NEXT_NOTICE_S

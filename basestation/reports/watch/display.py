@@ -49,7 +49,8 @@ def _gauges(state: WatchState, status: StatusMessage, now: float) -> Table:
         return grid
     ended = bool(state.rounds) and state.rounds[-1].round == status.round
     if status.elapsed_s is None or ended:
-        grid.add_row("Round", _bar(0, 1, "cyan"), _text("waiting for the next", "dim"))
+        awaited = "the agents" if status.waiting else "the next"
+        grid.add_row("Round", _bar(0, 1, "cyan"), _text(f"waiting for {awaited}", "dim"))
         return grid
     elapsed = status.elapsed_s + now - state.heard_at
     results = [record.latency_s for record in state.rounds if record.status != "failed"]

@@ -16,7 +16,7 @@ from rich.console import Console
 from rich.live import Live
 
 from basestation.reports.watch import display
-from basestation.reports.watch.state import StatusMessage, WatchState
+from basestation.reports.watch.state import Event, StatusMessage, WatchState
 from basestation.rounds.printing import printable
 from basestation.rounds.publishing import STATUS_PERIOD_S
 from basestation.runlog.folder import STATE
@@ -34,7 +34,7 @@ PATIENCE_S = 5.0
 _FRAME_S = 0.2
 _MAX_LINE = 1000
 
-Show = Callable[[WatchState, list[str]], None]
+Show = Callable[[WatchState, list[Event]], None]
 
 
 class LiveRun(NamedTuple):
@@ -93,16 +93,16 @@ def watch(broker: Broker, topics: Topics, running: Callable[[], bool] | None = N
     title = f"Watching {topics.name} at {broker.url}"
     with (_live if sys.stdout.isatty() else _lines)(title) as show:
         try:
-            run(_follow(broker, topics, running, show))
+            state = run(_follow(broker, topics, running, show))
         except KeyboardInterrupt:
             return
-    print("the run has ended", flush=True)
+    print(state.ending(), flush=True)
 
 
 async def _follow(
     broker: Broker, topics: Topics, running: Callable[[], bool] | None, show: Show
-) -> None:
-    state, news = WatchState(time.monotonic()), list[str]()
+) -> WatchState:
+    state, news = WatchState(time.monotonic()), list[Event]()
 
     def hear(topic: str, payload: bytes) -> None:
         kind = StatusMessage if topic == topics.status else RoundLine
@@ -121,17 +121,17 @@ async def _follow(
                 session.publish(topics.watch, b"")
                 asked_at = time.monotonic()
             await asyncio.sleep(_FRAME_S)
-            state.ended = not going
-            show(state, news + state.tick(time.monotonic()))
+            show(state, news + (state.tick(time.monotonic()) if going else state.end()))
             news.clear()
         listening.cancel()
+    return state
 
 
 @contextlib.contextmanager
 def _lines(title: str) -> Iterator[Show]:
-    def show(state: WatchState, news: list[str]) -> None:
-        for line in news:
-            print(time.strftime("%H:%M:%S"), printable(line[:_MAX_LINE]), flush=True)
+    def show(state: WatchState, news: list[Event]) -> None:
+        for text, at in news:
+            print(at or time.strftime("%H:%M:%S"), printable(text[:_MAX_LINE]), flush=True)
 
     logging.getLogger("rootward").info(title)
     yield show
