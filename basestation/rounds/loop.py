@@ -47,6 +47,9 @@ class Observer:
     def logged(self, record: Record) -> None:
         """The record is on disk, as this JSON object."""
 
+    def logged_late(self, record: Record) -> None:
+        """The record is in late.jsonl. It replaces every earlier record of its `slot`."""
+
     def traced(
         self, record: Round, tree: Network, reports: Mapping[str, NodeTrace], dropped: int
     ) -> None:

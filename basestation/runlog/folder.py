@@ -26,6 +26,7 @@ from node_agent.model.names import token
 
 FORMAT = 1
 LATENCY, TRACES, STATE = "latency.jsonl", "traces.jsonl", "run.json"
+LATE, DROPPED = "late.jsonl", "dropped.jsonl"
 UNKNOWN_NODES = "unknown_nodes.csv"
 
 

@@ -56,7 +56,7 @@ if TYPE_CHECKING:
 else:
     RoundLine = _struct(
         Round,
-        unread={"result", "hints", "step_ms", "resumed"},
+        unread={"result", "hints", "step_ms", "resumed", "slot_at"},
         disturbed=Round.disturbed,
         __post_init__=_share_ids,
     )

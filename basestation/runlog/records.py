@@ -1,7 +1,8 @@
 """What is logged of a round: its record, and its trace. See docs/logs.md."""
 
+import time
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import cast
 
 from basestation.common.text import counted, listed
@@ -24,6 +25,11 @@ from node_agent.protocol.messages import NodeTrace
 _MAX_REASONS = 10
 
 
+def timestamp(wall: float) -> str:
+    moment = datetime.fromtimestamp(wall, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 def make_record(
     prepared: PreparedRun,
     number: int,
@@ -40,7 +46,7 @@ def make_record(
     everyone = (*network.ids, *network.unreachable)
     holders = [node for node in everyone if counts is None or counts[node]]
     missing = [node for node in holders if node not in included]
-    started = datetime.now(UTC) - timedelta(seconds=round_result.read_s or round_result.latency_s)
+    started_at = timestamp(time.time() - (round_result.read_s or round_result.latency_s))
     timed = root_result and prepared.config.timing != "real"
     hints = [f"node {node!r}: {why}" for node, why in round_result.left_out.items()][:_MAX_REASONS]
     hints += round_result.hints
@@ -59,6 +65,8 @@ def make_record(
     return Round(
         round=prepared.label(number),
         number=number,
+        slot=number,
+        slot_at=started_at,
         status="failed" if root_result is None else "partial" if missing else "complete",
         latency_s=round(round_result.latency_s, 6),
         latency_steps=root_result.ticks / rule.TICKS if root_result and timed else None,
@@ -70,7 +78,7 @@ def make_record(
         attempts=round_result.attempts,
         messages=root_result.tally.messages if root_result else 0,
         bytes=root_result.tally.size if root_result else 0,
-        started_at=started.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+        started_at=started_at,
         unknown_rows=unknown_rows,
         unknown_nodes=tuple(unknown_nodes),
         recovered=recovered,

@@ -42,11 +42,13 @@ class Replanned:
 
 @dataclass(kw_only=True)
 class Round:
-    """A line of latency.jsonl."""
+    """A line of latency.jsonl or late.jsonl."""
 
     format: int = FORMAT
     round: Label
     number: int = 0
+    slot: int = 0
+    slot_at: str = ""
     status: RoundStatus
     latency_s: Span | None = None
     latency_steps: Span | None = None
@@ -63,6 +65,7 @@ class Round:
     unknown_nodes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     recovered: int = field(default=0, metadata=_OPTIONAL)
     error: str = field(default="", metadata=_OPTIONAL)
+    late: bool = field(default=False, metadata=_OPTIONAL)
     resumed: bool = field(default=False, metadata=_OPTIONAL)
     hints: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     replanned: Replanned | None = field(default=None, metadata=_OPTIONAL)

@@ -98,7 +98,7 @@ def round_rights(
         reads = [("read", topic) for topic in topics.filters(token(node))]
         return [*reads, ("write", topics.to("+", token(node)))]
 
-    reports = f"{topics.results}/#", topics.status
+    reports = f"{topics.results}/#", f"{topics.late}/#", topics.status
     writes = [("write", topic) for topic in (topics.to("+", BASE), topics.everyone, *reports)]
     rights = {user_of(BASE, base_host): [*of_node(root), ("read", topics.to(BASE, "+")), *writes]}
     # A starting basestation asks for the status as a watcher does, to find a rival.

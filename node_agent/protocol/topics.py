@@ -16,6 +16,7 @@ class Topics:
         self.prefix = f"rootward/{name}"
         self.everyone = f"{self.prefix}/all/{BASE}"
         self.results = f"{self.prefix}/results"
+        self.late = f"{self.prefix}/late"
         self.status = f"{self.prefix}/status"
         self.watch = f"{self.prefix}/watch"
 

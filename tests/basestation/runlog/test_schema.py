@@ -16,7 +16,8 @@ def test_a_round_is_read_as_it_was_written(tmp_path):
     log = tmp_path / "latency.jsonl"
     log.write_text(json.dumps(record.as_json()) + "\n")
     [read] = read_lines(log, RoundLine)
-    names = {each.name for each in fields(Round)} - {"result", "hints", "step_ms", "resumed"}
+    unread = {"result", "hints", "step_ms", "resumed", "slot_at"}
+    names = {each.name for each in fields(Round)} - unread
     assert msgspec.structs.asdict(read) == {name: getattr(record, name) for name in names}
 
 
