@@ -1,27 +1,27 @@
-"""A private broker on a loopback port: Mosquitto where it is installed, else amqtt.
+"""A private broker: Mosquitto where it is installed, else amqtt.
 
-Every user of the machine can reach that port, so each broker has a password of its own.
+Every user of the machine can reach a loopback port, so each run has a password of its own.
 """
 
 import asyncio
 import base64
 import contextlib
 import hashlib
-import os
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from emulator.children import Children, end
+from emulator.children import Children, end, find_program
 from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
 
-_HOST = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 _USER = "rootward"
 _START_S = 30
 _MQTT_LIMIT = 2**28 - 1
@@ -43,13 +43,18 @@ log_type error
 
 
 def find_mosquitto() -> str | None:
-    daemons = ("/usr/sbin", "/usr/local/sbin", "/opt/homebrew/sbin")
-    return shutil.which("mosquitto", path=os.pathsep.join((*os.get_exec_path(), *daemons)))
+    return find_program("mosquitto")
+
+
+def free_ports(count: int) -> list[int]:
+    """They are held together, so that no two are the same."""
+    with contextlib.ExitStack() as held:
+        servers = [held.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [server.getsockname()[1] for server in servers]
 
 
 def free_port() -> int:
-    with socket.create_server((_HOST, 0)) as server:
-        return int(server.getsockname()[1])
+    return free_ports(1)[0]
 
 
 def _write_private(path: Path, text: str) -> Path:
@@ -66,42 +71,66 @@ def _user_line(password: str) -> str:
     return f"{_USER}:$6${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}\n"
 
 
+class Login:
+    """A random password, and the files that hold it."""
+
+    def __init__(self, scratch: Path) -> None:
+        self.password = secrets.token_hex(32)
+        self.password_file = _write_private(scratch / "broker.password", self.password)
+        self.users = _write_private(scratch / "broker.users", _user_line(self.password))
+
+
+class Whereabouts(NamedTuple):
+    """Where a broker listens, and what to put before its command to run it in a namespace."""
+
+    address: Broker
+    enter: list[str]
+
+
 class PrivateBroker:
+    """Without `where`, it listens on a free loopback port."""
+
     def __init__(
-        self, children: Children, program: str | None, max_packet: int = _MQTT_LIMIT
+        self,
+        children: Children,
+        program: str | None,
+        max_packet: int = _MQTT_LIMIT,
+        login: Login | None = None,
+        where: Whereabouts | None = None,
     ) -> None:
         self._mosquitto = None if program == "amqtt" else find_mosquitto()
         if program == "mosquitto" and not self._mosquitto:
             raise BadInput("Mosquitto is not installed; install it, or use --broker amqtt")
         self.name = "Mosquitto" if self._mosquitto else "amqtt"
-        password = secrets.token_hex(32)
-        self.address = Broker(_HOST, free_port(), username=_USER, password=password)
-        self.password_file = _write_private(children.scratch / "broker.password", password)
-        self._users = _write_private(children.scratch / "broker.users", _user_line(password))
+        login = login or Login(children.scratch)
+        address, self._enter = where or (Broker(LOOPBACK, free_port()), [])
+        self.address = replace(address, username=_USER, password=login.password)
+        self.password_file, self._users = login.password_file, login.users
         self.process: subprocess.Popen[bytes] | None = None
         self._children, self._max_packet = children, max_packet
+        self._folder = Path(tempfile.mkdtemp(prefix="broker-", dir=children.scratch))
 
     async def start(self, called_off: Callable[[], bool] = lambda: False) -> None:
         """The first start may move to another port, if its own was taken in the meantime."""
-        log, first = self._children.scratch / "broker.log", self.process is None
+        log, first = self._folder / "broker.log", self.process is None
         for _ in range(5):
-            self.process = self._children.start(*self._command(), log=log)
+            self.process = self._children.start(*self._enter, *self._command(), log=log)
             if await self._listens(self.process) or called_off():
                 return
             end(self.process)
-            if first:
+            if first and not self._enter:
                 self.address = replace(self.address, port=free_port())
         said = log.read_text(errors="replace").strip().rpartition("\n")[2]
         raise RootwardError(f"{self.name} did not start ({said}); give a running one as --broker")
 
     def _command(self) -> list[str]:
-        port = self.address.port
+        host, port = self.address.host, self.address.port
         if not self._mosquitto:
-            arguments = _HOST, str(port), str(self.password_file), str(self._max_packet)
+            arguments = host, str(port), str(self.password_file), str(self._max_packet)
             return [sys.executable, "-P", "-m", "emulator.amqtt_broker", *arguments]
-        config = self._children.scratch / "mosquitto.conf"
+        config = self._folder / "mosquitto.conf"
         config.write_text(
-            _MOSQUITTO.format(host=_HOST, port=port, users=self._users, max_packet=self._max_packet)
+            _MOSQUITTO.format(host=host, port=port, users=self._users, max_packet=self._max_packet)
         )
         return [self._mosquitto, "-c", str(config)]
 
@@ -112,7 +141,9 @@ class PrivateBroker:
                 break
             with (
                 contextlib.suppress(OSError),
-                socket.create_connection((_HOST, self.address.port), 1),
+                self.address.new_socket(socket.AF_INET, socket.SOCK_STREAM, 0) as probe,
             ):
+                probe.settimeout(1)
+                probe.connect((self.address.host, self.address.port))
                 return True
         return False

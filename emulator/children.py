@@ -1,11 +1,14 @@
 """Child processes that cannot outlive this one."""
 
 import contextlib
+import os
 import resource
+import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import IO
 
 from node_agent.errors import BadInput
 from node_agent.reducers.executor import child_environment
@@ -25,17 +28,35 @@ class Children:
 
     def start(self, *command: str, log: Path | None = None) -> subprocess.Popen[bytes]:
         """Output goes to `log`, or else to our standard error."""
-        self.started = [child for child in self.started if child.poll() is None]
         with log.open("ab") if log else contextlib.nullcontext(2) as output:
-            child = subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                bufsize=0,
-                env=child_environment(),
-                process_group=self._group,
-            )
+            return self._spawn(command, output, output)
+
+    def start_until_ready(self, *command: str) -> tuple[subprocess.Popen[bytes], str]:
+        """Also gives the child's first line of output or, if it ends first, its last of errors."""
+        with tempfile.TemporaryFile(dir=self.scratch) as errors:
+            child = self._spawn(command, subprocess.PIPE, errors)
+            assert child.stdout
+            with child.stdout:
+                said = child.stdout.readline()
+            if not said:
+                child.wait()
+                errors.seek(0)
+                said = errors.read()
+        return child, said.decode(errors="replace").strip().rpartition("\n")[2]
+
+    def _spawn(
+        self, command: Sequence[str], output: int | IO[bytes], errors: int | IO[bytes]
+    ) -> subprocess.Popen[bytes]:
+        self.started = [child for child in self.started if child.poll() is None]
+        child = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=errors,
+            bufsize=0,
+            env=child_environment(),
+            process_group=self._group,
+        )
         self.started.append(child)
         return child
 
@@ -51,6 +72,12 @@ def own_children() -> Iterator[Children]:
         finally:
             for child in children.started:
                 end(child)
+
+
+def find_program(name: str) -> str | None:
+    """Daemons and network tools are often not on an ordinary user's path."""
+    others = ("/usr/sbin", "/sbin", "/usr/local/sbin", "/opt/homebrew/sbin")
+    return shutil.which(name, path=os.pathsep.join((*os.get_exec_path(), *others)))
 
 
 def end(child: subprocess.Popen[bytes]) -> None:

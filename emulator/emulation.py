@@ -19,9 +19,13 @@ from basestation.scenario.loading import as_emulation
 from emulator.agents.fleet import Fleet, worker_count
 from emulator.agents.injection import Injector, check_faults
 from emulator.broker import PrivateBroker
+from emulator.brokers import Owners, broker_owners, start_brokers, with_brokers
 from emulator.children import Children, allow_files, own_children
+from emulator.shaped import testbed as shaped
+from emulator.shaped.links import Links
+from emulator.shaped.stretching import StretchingExecutor, TimingExecutor
 from emulator.summary import EmulationSummary, Summarizer
-from node_agent.errors import RootwardError
+from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import check_broker
 from node_agent.protocol.topics import Topics
@@ -39,26 +43,48 @@ class Emulation(Run):
 
 
 def emulate(
-    scenario: Scenario, out: Path | str | None = None, observers: Sequence[Observer] = ()
+    scenario: Scenario,
+    out: Path | str | None = None,
+    observers: Sequence[Observer] = (),
+    *,
+    links: Links | None = None,
 ) -> Emulation:
-    """Run the scenario's rounds into a new run folder. No process outlives the call."""
+    """Run the scenario's rounds into a new run folder. No process outlives the call.
+
+    In a scenario with shaped links, `links` takes the place of the emulator's own.
+    """
     scenario = as_emulation(scenario)
+    is_shaped = scenario.run.links == "shaped"
+    if is_shaped:
+        shaped.check_scenario(scenario)
+    elif links:
+        raise BadInput('links of your own need a scenario with links = "shaped"')
     theirs = broker_of(scenario)
     # Two runs on one broker must share neither topics nor client ids.
     topics = Topics(f"{Topics(scenario.run.name).name[:40]}-{secrets.token_hex(5)}")
     if theirs:
         run(check_broker(theirs, topics.client_id("check")))
-    prepared = prepare(scenario, MAX_AGENTS, apart=True)
-    check_faults(prepared, private_broker=theirs is None)
+    prepared = prepare(scenario, shaped.MAX_NODES if is_shaped else MAX_AGENTS, apart=True)
+    owners = broker_owners(prepared)
+    check_faults(prepared, theirs is None, owners)
     agents = len(prepared.model.network)
     if theirs:
         allow_files(math.ceil(agents / max(1, worker_count(prepared))), "use more --workers")
     else:
-        allow_files(agents, "use fewer nodes")
+        # With a broker at each parent, an agent has up to three connections.
+        allow_files(3 * agents if owners else agents, "use fewer nodes")
     summarizer = Summarizer()
-    with open_folder(out, prepared, "emulated") as folder, own_children() as children:
-        run(_emulate(prepared, folder, children, theirs, topics, [*observers, summarizer]))
-    return Emulation(folder.path, summarizer.summary())
+    with own_children() as children:
+        testbed = shaped.Testbed(prepared, children, links) if is_shaped else None
+        everyone = [*([testbed] if testbed else []), *observers, summarizer]
+        with open_folder(out, prepared, "emulated") as folder:
+            run(_emulate(prepared, folder, children, theirs, topics, everyone, owners, testbed))
+    summary = summarizer.summary()
+    if testbed:
+        kept_up = 2 * testbed.held_up <= testbed.rounds
+        # A packet's lag would be its time on the link, which is no fault of the host's.
+        summary = summary._replace(kept_up=kept_up, shaped=True, lag_p50_ms=None, lag_p99_ms=None)
+    return Emulation(folder.path, summary)
 
 
 async def _emulate(
@@ -68,22 +94,33 @@ async def _emulate(
     broker: Broker | None,
     topics: Topics,
     observers: list[Observer],
+    owners: Owners,
+    testbed: shaped.Testbed | None,
 ) -> None:
+    began, private = time.monotonic(), {}
+    if broker is None:
+        private = await start_brokers(prepared, children, owners, testbed)
+        broker = private[0].address
+    prepared = with_brokers(prepared, {node: private[node].address.url for node in owners})
     for observer in observers:
         observer.began(prepared, folder)
-    began, private = time.monotonic(), None
-    if broker is None:
-        private = PrivateBroker(children, prepared.scenario.run.broker, prepared.config.max_message)
-        await private.start()
-        broker = private.address
-        # For `watch`. Run folders get shared, so this one only says where the password is.
-        folder.note(username=broker.username, password_file=str(private.password_file))
-    folder.note(broker=broker.url, name=topics.name)
+    if testbed:
+        # The brokers' addresses mean nothing outside, and must not be tried there.
+        folder.note(links="shaped", name=topics.name)
+    else:
+        if private:
+            # For `watch`. Run folders get shared, so this one only says where the password is.
+            folder.note(username=broker.username, password_file=str(private[0].password_file))
+        folder.note(broker=broker.url, name=topics.name)
     if prepared.table:
         folder.write_shards(children.scratch)
-    basestation = Basestation(prepared, folder, broker, topics, children.scratch)
-    fleet = Fleet(prepared, children, private, broker, topics.name, folder.path.absolute())
-    async with basestation.connected(), asyncio.TaskGroup() as tasks:
+    timing = TimingExecutor(prepared.own_reducer)
+    stretching = (
+        StretchingExecutor(timing, testbed.slowdown(0), testbed.holdups) if testbed else None
+    )
+    basestation = Basestation(prepared, folder, broker, topics, children.scratch, stretching)
+    fleet = Fleet(prepared, children, private, broker, topics.name, folder.path.absolute(), testbed)
+    async with timing, basestation.connected(), asyncio.TaskGroup() as tasks:
         tending = tasks.create_task(fleet.run())
         if absent := await basestation.wait_for_agents(
             _CONNECT_S + len(prepared.model.network) / 50
@@ -97,7 +134,7 @@ async def _emulate(
             *(
                 len(prepared.model.network),
                 worker_count(prepared),
-                private.name if private else broker.url,
+                _named(private) if private else broker.url,
             ),
             *(
                 time.monotonic() - began,
@@ -105,9 +142,14 @@ async def _emulate(
                 prepared.config.timing,
             ),
         )
-        injector = Injector(prepared, fleet, basestation.root.peer, tasks)
+        injector = Injector(prepared, fleet, basestation.root.peer, tasks, stretching)
         await RoundLoop(prepared, folder, basestation, [injector, *observers]).run()
         injector.stop()
         tending.cancel()
     if late := len(prepared.scenario.faults) - injector.struck:
         log.warning("%d of the faults were timed for after the run's end, and never struck", late)
+
+
+def _named(private: dict[int, PrivateBroker]) -> str:
+    count = len(set(private.values()))
+    return private[0].name if count == 1 else f"{count} {private[0].name} brokers"

@@ -33,6 +33,7 @@ class EmulationSummary(NamedTuple):
     kept_up: bool
     partial: int
     packets: int
+    shaped: bool = False
 
     def lines(self) -> list[str]:
         lines = []
@@ -48,9 +49,11 @@ class EmulationSummary(NamedTuple):
         if self.dropped:
             lines.append(f"malformed or oversized messages dropped: {self.dropped}")
         if not self.kept_up:
+            fix = "Raise --step-ms or use fewer nodes; if the reducer is slow, run `calibrate`."
+            if self.shaped:
+                fix = "Use fewer nodes, slower links or more cores."
             lines.append(
-                "The host could not keep up, so these latencies include its overload. "
-                "Raise --step-ms or use fewer nodes; if the reducer is slow, run `calibrate`."
+                f"The host could not keep up, so these latencies include its overload. {fix}"
             )
         return lines
 

@@ -45,7 +45,13 @@ def hop_brokers(network: Network, broker: Broker) -> dict[str, str | None]:
 
 class Basestation:
     def __init__(
-        self, prepared: PreparedRun, folder: RunFolder, broker: Broker, topics: Topics, shards: Path
+        self,
+        prepared: PreparedRun,
+        folder: RunFolder,
+        broker: Broker,
+        topics: Topics,
+        shards: Path,
+        executor: ReduceExecutor | None = None,
     ) -> None:
         series, boot = folder.state["series"], new_boot_id()
         self.coordinator = Coordinator(
@@ -58,7 +64,7 @@ class Basestation:
         )
         self.topics = topics
         root = prepared.model.network.ids[0]
-        self._executor = ReduceExecutor(prepared.own_reducer)
+        self._executor = executor or ReduceExecutor(prepared.own_reducer)
         files = local_files(prepared, root, shards, folder.path)
         self.root = Agent(root, topics, files, SameClock(), self._executor, boot, self._finished)
         self._inbound = topics.to(BASE, "")

@@ -20,7 +20,7 @@ from basestation.rounds.sampling import TraceSampler
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace
-from basestation.runlog.schema import Replanned, Round
+from basestation.runlog.schema import Replanned, Round, RoundTrace
 from node_agent.protocol.messages import NodeTrace
 
 log = logging.getLogger("rootward")
@@ -43,6 +43,13 @@ class Observer:
     def faults_met(self) -> list[dict[str, Any]]:
         """The faults to note in the record of the round that has just ended. Asked once a round."""
         return []
+
+    def amended(self, record: Round) -> Round:
+        """The record to log, with what this observer has measured. Asked once a round."""
+        return record
+
+    def amend_trace(self, trace: RoundTrace) -> None:
+        """Add to the trace of the round that was last logged."""
 
     def logged(self, record: Record) -> None:
         """The record is on disk, as this JSON object."""
@@ -141,6 +148,8 @@ class RoundLoop:
             skipped=skipped,
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),
         )
+        for observer in self._observers:
+            record = observer.amended(record)
         line = record.as_json()
         self._folder.latency.append(line)
         self._publisher.publish(line)
@@ -167,6 +176,8 @@ class RoundLoop:
             roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}
             trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
             trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
+            for observer in self._observers:
+                observer.amend_trace(trace)
             self._folder.traces.append(trace.as_json())
 
     def _warn_of_strangers(self) -> None:

@@ -30,6 +30,7 @@ class RunState(Line):
     name: str = ""
     username: str | None = None
     password_file: str | None = None
+    links: str = ""
 
 
 @dataclass(frozen=True)

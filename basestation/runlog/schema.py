@@ -61,6 +61,9 @@ class Round:
     messages: int = 0
     bytes: int = 0
     started_at: str = ""
+    link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
+    busiest_link: str | None = field(default=None, metadata=_OPTIONAL)
+    busiest_link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
     unknown_rows: int = field(default=0, metadata=_OPTIONAL)
     unknown_nodes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     recovered: int = field(default=0, metadata=_OPTIONAL)
@@ -116,10 +119,12 @@ class TracedNode:
     units: Count
     actions: list[TracedAction] | None = None
     arrivals: list[TracedArrival] = field(default_factory=list)
+    link_bytes: int | None = None
 
     def as_json(self) -> Record:
         lost = ("actions", "arrivals") if self.actions is None else ()
-        return {name: value for name, value in vars(self).items() if name not in lost}
+        absent = (*lost, "link_bytes") if self.link_bytes is None else lost
+        return {name: value for name, value in vars(self).items() if name not in absent}
 
 
 @dataclass(kw_only=True)

@@ -16,8 +16,8 @@ _TARGETS = {
     "cut": ("node",),
     "slow": ("node",),
     "drop": ("node",),
-    "restart-broker": (),
-    "pause-broker": (),
+    "restart-broker": ("node",),
+    "pause-broker": ("node",),
 }
 _AMOUNTS = {"slow": ("factor", "only"), "drop": ("share",)}
 _CHECKS: dict[str, v.Check] = {
@@ -46,6 +46,11 @@ class Fault(NamedTuple):
     only: str | None = None
     share: float | None = None
 
+    @property
+    def on_broker(self) -> bool:
+        """It strikes the broker of `node`, or without one the basestation's."""
+        return self.kind.endswith("broker")
+
     def as_table(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
 
@@ -69,7 +74,7 @@ def parse_fault(given: Any, place: str) -> Fault:
     targets, amounts = _TARGETS[kind], _AMOUNTS.get(kind, ())
     if extra := set(checked) - {"kind", "round", "at", "duration", *targets, *amounts}:
         raise BadInput(f"{place}: {kind} takes no {min(extra)}; remove it")
-    if targets and sum(target in checked for target in targets) != 1:
+    if not kind.endswith("broker") and sum(target in checked for target in targets) != 1:
         raise BadInput(f"{place}: {kind} needs one target; give {' or '.join(targets)}")
     if amounts and amounts[0] not in checked:
         raise BadInput(f"{place}: {kind} needs a {amounts[0]}; add one")

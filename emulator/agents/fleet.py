@@ -1,4 +1,4 @@
-"""The worker processes and the private broker, kept in the state that the faults call for."""
+"""The worker processes and the private brokers, kept in the state that the faults call for."""
 
 import asyncio
 import contextlib
@@ -15,8 +15,10 @@ import msgpack
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.basestation import local_files
 from basestation.scenario.faults import Fault
+from emulator.agents.faulty import slowdown
 from emulator.broker import PrivateBroker
 from emulator.children import Children, end, how_it_ended
+from emulator.shaped.testbed import Testbed
 from node_agent.errors import RootwardError
 from node_agent.mqtt.broker import Broker
 
@@ -29,17 +31,30 @@ def worker_count(prepared: PreparedRun) -> int:
     return min(wanted, len(prepared.model.network) - 1)
 
 
+def _suffer(process: subprocess.Popen[bytes], faults: list[Fault]) -> bool:
+    """Put a process under exactly these faults. True if they end it."""
+    if any(each.kind in _DEADLY for each in faults):
+        end(process)
+        return True
+    process.send_signal(signal.SIGSTOP if faults else signal.SIGCONT)
+    return False
+
+
 class Fleet:
-    """`faults` are those in force. Change them through `strike` and `lift`."""
+    """`faults` are those in force. Change them through `strike` and `lift`.
+
+    `private` has the brokers by their nodes' indices.
+    """
 
     def __init__(
         self,
         prepared: PreparedRun,
         children: Children,
-        private: PrivateBroker | None,
+        private: dict[int, PrivateBroker],
         broker: Broker,
         name: str,
         run_folder: Path,
+        testbed: Testbed | None,
     ) -> None:
         self.faults: list[Fault] = []
         self._prepared, self._children, self._private = prepared, children, private
@@ -49,7 +64,7 @@ class Fleet:
         self._host_of = {node: n for n, nodes in self._hosted.items() for node in nodes}
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._unsent: dict[int, bytes] = {}
-        self._broker_is_down = False
+        self._testbed, self._struck_down = testbed, set[PrivateBroker]()
 
     def strike(self, fault: Fault) -> None:
         self.faults.append(fault)
@@ -64,27 +79,41 @@ class Fleet:
         while True:
             for number in self._hosted:
                 self._tend_worker(number)
-            await self._tend_broker()
+            for private in dict.fromkeys(self._private.values()):
+                await self._tend_broker(private)
+            if self._testbed:
+                self._testbed.check()
             await asyncio.sleep(_WATCH_S)
 
     def _on(self, node: str | None, worker: int | None) -> list[Fault]:
-        return [fault for fault in self.faults if (fault.node, fault.worker) == (node, worker)]
+        return [f for f in self.faults if (f.node, f.worker, f.on_broker) == (node, worker, False)]
+
+    def _on_agent(self, node: str) -> list[Fault]:
+        """A shaped link is cut outside the agent, whose messages then wait in TCP."""
+        return [f for f in self._on(node, None) if f.kind != "cut" or not self._testbed]
+
+    def _on_broker(self, private: PrivateBroker) -> list[Fault]:
+        return [f for f in self.faults if f.on_broker and self._broker_of(f) is private]
+
+    def _broker_of(self, fault: Fault) -> PrivateBroker:
+        return self._private[self._prepared.model.network.index[fault.node] if fault.node else 0]
 
     def _apply(self, fault: Fault) -> None:
-        faults = self._on(fault.node, fault.worker)
-        deadly = any(each.kind in _DEADLY for each in faults)
-        if fault.node is not None:
-            if self._host_of.get(fault.node) in self._workers:
-                self._tell(self._host_of[fault.node], [fault.node, faults])
-            return
-        private = self._private
-        process = self._workers.get(fault.worker) if fault.worker else private and private.process
-        if process and deadly:
-            end(process)
-            self._workers.pop(fault.worker or 0, None)
-            self._broker_is_down |= fault.worker is None
-        elif process:
-            process.send_signal(signal.SIGSTOP if faults else signal.SIGCONT)
+        if fault.on_broker:
+            private = self._broker_of(fault)
+            if private.process and _suffer(private.process, self._on_broker(private)):
+                self._struck_down.add(private)
+        elif fault.worker:
+            process = self._workers.get(fault.worker)
+            if process and _suffer(process, self._on(None, fault.worker)):
+                del self._workers[fault.worker]
+        elif (node := fault.node) in self._host_of:
+            if self._host_of[node] in self._workers:
+                self._tell(self._host_of[node], [node, self._on_agent(node)])
+            if self._testbed and (fault.kind == "cut" or slowdown([fault])[1] != 1):
+                faults, link = self._on(node, None), self._prepared.model.network.index[node]
+                cut = any(each.kind == "cut" for each in faults)
+                self._testbed.links.disturb(link, cut, slowdown(faults)[1])
 
     def _tend_worker(self, number: int) -> None:
         process = self._workers.get(number)
@@ -96,16 +125,15 @@ class Fleet:
         elif not self._on(None, number):
             self._start_worker(number)
 
-    async def _tend_broker(self) -> None:
-        private = self._private
-        if private is None or private.process is None or self._on(None, None):
+    async def _tend_broker(self, private: PrivateBroker) -> None:
+        if private.process is None or self._on_broker(private):
             return
-        if not self._broker_is_down:
+        if private not in self._struck_down:
             if private.process.poll() is None:
                 return
             self._handle_death(f"the broker (pid {private.process.pid})", private.process)
-        self._broker_is_down = False
-        await private.start(lambda: self._broker_is_down)
+        self._struck_down.discard(private)
+        await private.start(lambda: private in self._struck_down)
 
     def _handle_death(self, name: str, process: subprocess.Popen[bytes]) -> None:
         end(process)
@@ -129,8 +157,11 @@ class Fleet:
             "nodes": {
                 n: local_files(self._prepared, n, scratch, self._run_folder)[:3] for n in nodes
             },
-            "faults": {f.node: self._on(f.node, None) for f in self.faults if f.node is not None},
+            "faults": {f.node: self._on_agent(f.node) for f in self.faults if f.node is not None},
         }
+        if testbed := self._testbed:
+            index = self._prepared.model.network.index
+            config["shaped"] = {n: (index[n], testbed.slowdown(index[n])) for n in nodes}
         self._tell(number, config)
 
     def _tell(self, number: int, message: object) -> None:

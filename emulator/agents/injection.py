@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Container
 from typing import Any
 
 from basestation.planning.prepared import PreparedRun
@@ -10,23 +11,33 @@ from basestation.rounds.loop import Observer
 from basestation.scenario.faults import Fault
 from emulator.agents.faulty import slowdown
 from emulator.agents.fleet import Fleet, worker_count
+from emulator.shaped.stretching import StretchingExecutor
 from node_agent.errors import BadInput
 from node_agent.protocol.peer import Peer
 
 
-def check_faults(prepared: PreparedRun, private_broker: bool) -> None:
+def check_faults(prepared: PreparedRun, private_broker: bool, with_broker: Container[int]) -> None:
     """Refuse a fault that could never strike."""
     network, workers = prepared.model.network, worker_count(prepared)
+    shaped = prepared.scenario.run.links == "shaped"
     for number, fault in enumerate(prepared.scenario.faults, 1):
         if fault.node is not None and fault.node not in network.index:
             problem = f"there is no node {fault.node!r} in the tree; check the id"
-        elif fault.node == network.ids[0] and fault.kind != "slow":
+        elif fault.node == network.ids[0] and fault.kind != "slow" and not fault.on_broker:
             problem = "the root runs in the basestation, and can only be slowed; pick another node"
         elif fault.worker and fault.worker > workers:
             problem = f"there are only {workers} workers; lower the number, or raise --workers"
-        elif fault.kind.endswith("broker") and not private_broker:
+        elif fault.on_broker and not private_broker:
             problem = "that broker is not the emulator's to disturb; leave out --broker"
-        elif fault.kind == "slow" and prepared.config.timing == "real":
+        elif (
+            fault.on_broker
+            and (at := network.index.get(fault.node or ""))
+            and at not in with_broker
+        ):
+            problem = f"node {fault.node!r} has no broker of its own; pick a parent that has"
+        elif shaped and slowdown([fault])[1] < 1:
+            problem = "a shaped link cannot exceed its rate; give a factor of 1 or more"
+        elif fault.kind == "slow" and prepared.config.timing == "real" and not shaped:
             problem = "real timing has no sleeps to stretch; use paced or free"
         elif fault.round > prepared.rounds():
             problem = f"the run ends before round {fault.round}; raise --rounds"
@@ -37,9 +48,15 @@ def check_faults(prepared: PreparedRun, private_broker: bool) -> None:
 
 class Injector(Observer):
     def __init__(
-        self, prepared: PreparedRun, fleet: Fleet, root: Peer, tasks: asyncio.TaskGroup
+        self,
+        prepared: PreparedRun,
+        fleet: Fleet,
+        root: Peer,
+        tasks: asyncio.TaskGroup,
+        stretching: StretchingExecutor | None,
     ) -> None:
         self._fleet, self._root, self._tasks = fleet, root, tasks
+        self._stretching = stretching
         self._root_id = prepared.model.network.ids[0]
         self._waiting: defaultdict[int, list[Fault]] = defaultdict(list)
         for fault in prepared.scenario.faults:
@@ -77,3 +94,5 @@ class Injector(Observer):
 
     def _slow_root(self) -> None:
         self._root.slowdown = slowdown([f for f in self._fleet.faults if f.node == self._root_id])
+        if self._stretching:
+            self._stretching.factor = self._root.slowdown[0]

@@ -15,7 +15,10 @@ from typing import Any
 import msgpack
 
 from basestation.scenario.faults import Fault
-from emulator.agents.faulty import FaultyAgent
+from emulator.agents.faulty import FaultyAgent, slowdown
+from emulator.shaped.holdups import Holdups
+from emulator.shaped.sockets import BrokerFromNode
+from emulator.shaped.stretching import StretchingExecutor, TimingExecutor
 from node_agent.mqtt.broker import Broker
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.topics import Topics
@@ -33,7 +36,7 @@ class Worker:
     def __init__(
         self, config: dict[str, Any], executor: ReduceExecutor, tasks: asyncio.TaskGroup
     ) -> None:
-        self._broker, self._topics = Broker(**config["broker"]), Topics(config["name"])
+        self._topics = Topics(config["name"])
         self._files = {
             node: LocalFiles(readings and Path(readings), sensor, Path(spool))
             for node, (readings, sensor, spool) in config["nodes"].items()
@@ -41,6 +44,17 @@ class Worker:
         self._clock, self._executor, self._tasks = BasestationClock(), executor, tasks
         self._turns = asyncio.Semaphore(max(1, _HANDSHAKES // config["workers"]))
         self._alive: dict[str, tuple[FaultyAgent, asyncio.Task[None]]] = {}
+        self._stretching: dict[str, StretchingExecutor] = {}
+        self._watching: asyncio.Task[None] | None = None
+        self._brokers: dict[str, Broker] = {}
+        if isinstance(executor, TimingExecutor):
+            holdups = Holdups(Path(config["broker"]["scratch"]))
+            self._watching = tasks.create_task(holdups.watch_loop())
+            for node, (index, factor) in config["shaped"].items():
+                self._brokers[node] = BrokerFromNode(**config["broker"] | {"node": index})
+                self._stretching[node] = StretchingExecutor(executor, factor, holdups)
+        else:
+            self._brokers = dict.fromkeys(config["nodes"], Broker(**config["broker"]))
 
     def set_faults(self, node: str, faults: list[Fault]) -> None:
         """A kill drops the agent and its connection; when that ends, a new boot begins."""
@@ -48,15 +62,20 @@ class Worker:
             if node in self._alive:
                 self._alive.pop(node)[1].cancel()
             return
+        if stretching := self._stretching.get(node):
+            stretching.factor = slowdown(faults)[0]
         if node not in self._alive:
-            agent = FaultyAgent(node, self._topics, self._files[node], self._clock, self._executor)
+            executor = stretching or self._executor
+            agent = FaultyAgent(node, self._topics, self._files[node], self._clock, executor)
             self._alive[node] = (
                 agent,
-                self._tasks.create_task(agent.serve(self._broker, turns=self._turns)),
+                self._tasks.create_task(agent.serve(self._brokers[node], turns=self._turns)),
             )
         self._alive[node][0].suffer(faults)
 
     def stop(self) -> None:
+        if self._watching:
+            self._watching.cancel()
         for _, task in self._alive.values():
             task.cancel()
 
@@ -75,7 +94,8 @@ async def serve() -> None:
     messages = _messages()
     if (config := await anext(messages, None)) is None:
         return
-    async with ReduceExecutor(config["reducer"]) as executor, asyncio.TaskGroup() as tasks:
+    kind = TimingExecutor if "shaped" in config else ReduceExecutor
+    async with kind(config["reducer"]) as executor, asyncio.TaskGroup() as tasks:
         worker = Worker(config, executor, tasks)
         for node in config["nodes"]:
             worker.set_faults(node, [Fault(*each) for each in config["faults"].get(node, ())])

@@ -1,5 +1,6 @@
 """How to reach a broker. TLS always verifies the certificate and the host's name."""
 
+import socket
 import ssl
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,6 +37,10 @@ class Broker:
                 f"{other.url} has no TLS, and the basestation's broker has; use mqtts://"
             )
         return replace(self, host=other.host, port=other.port, tls=other.tls)
+
+    def new_socket(self, family: int, kind: int, protocol: int) -> socket.socket:
+        """The emulator makes it in the node's network namespace."""
+        return socket.socket(family, kind, protocol)
 
     @cached_property
     def tls_context(self) -> ssl.SSLContext | None:

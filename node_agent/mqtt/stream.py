@@ -40,7 +40,7 @@ async def dial(broker: Broker, timeout: float) -> socket.socket:
     ):
         try:
             with contextlib.ExitStack() as unless_connected:
-                sock = unless_connected.enter_context(socket.socket(family, kind, protocol))
+                sock = unless_connected.enter_context(broker.new_socket(family, kind, protocol))
                 sock.setblocking(False)
                 with contextlib.suppress(BlockingIOError):
                     sock.connect(address)

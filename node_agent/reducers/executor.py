@@ -24,6 +24,8 @@ ReducerWork = Prepare | Reduce | Finish
 class ReduceExecutor:
     """`own` is the `file.py:Name` of the user's reducer on this host."""
 
+    program = "node_agent.reducers.process"
+
     def __init__(self, own: str | None) -> None:
         self._own = own
         self._numbers = itertools.count()
@@ -39,8 +41,7 @@ class ReduceExecutor:
             self._server.cancel()
             await asyncio.wait([self._server])
 
-    @staticmethod
-    def is_light(work: ReducerWork) -> bool:
+    def is_light(self, work: ReducerWork) -> bool:
         return is_light(_request(work)[0], work.chunks if isinstance(work, Reduce) else [])
 
     def at_once(self, work: ReducerWork) -> Any:
@@ -66,7 +67,7 @@ class ReduceExecutor:
     ) -> None:
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "node_agent.reducers.process", self._own or ""),
+            *(sys.executable, "-P", "-m", self.program, self._own or ""),
             stdin=pipe,
             stdout=pipe,
             env=child_environment(),

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -37,7 +38,7 @@ def perform(own: str | None, spec: ReducerSpec, step: str, argument: Any) -> Any
         raise WorkFailed(f"the reducer raised {usercode.describe(error)}") from error
 
 
-def main(own: str | None) -> None:
+def main(own: str | None, perform: Callable[..., Any] = perform) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     console.guard_streams()
     # What a user's reducer prints must not end up among the replies.

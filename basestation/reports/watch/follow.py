@@ -72,6 +72,11 @@ def find_live_run(folder: Path | None = None, **access: Any) -> LiveRun:
     if folder is None:
         logging.getLogger("rootward").info("run folder: %s", found)
     state, scenario = read_state(found), load_scenario(found / "scenario.toml")
+    if state.links == "shaped":
+        raise BadInput(
+            f"{found} runs on shaped links, whose brokers nothing outside can reach; "
+            f"use `rootward report {found}`, which also reads a run that is going on"
+        )
     scenario = override(scenario, username=state.username, password_file=state.password_file)
     keys = override(scenario, **access).run
     files = keys.password_file, keys.ca_file, keys.cert_file, keys.key_file
@@ -81,7 +86,7 @@ def find_live_run(folder: Path | None = None, **access: Any) -> LiveRun:
 
 def _newest_live(folder: Path | None) -> Path | None:
     folders = [folder] if folder else Path("runs").glob("*")
-    live = [each for each in folders if is_running(each) and read_state(each).broker]
+    live = [each for each in folders if is_running(each) and read_state(each).name]
     return max(live, key=lambda each: (each / STATE).stat().st_mtime, default=None)
 
 

@@ -1,0 +1,100 @@
+"""A run's shaped network: it is built, disturbed by faults, and measured in each round."""
+
+import math
+from dataclasses import replace
+
+from basestation.planning.prepared import PreparedRun
+from basestation.rounds.loop import Observer
+from basestation.runlog.schema import Round, RoundTrace
+from basestation.scenario.keys import Scenario
+from emulator.children import Children, how_it_ended
+from emulator.shaped.holdups import Holdups
+from emulator.shaped.links import Links, route_along_tree
+from emulator.shaped.namespaces import Namespaces, check_host
+from emulator.shaped.sockets import BrokerFromNode
+from emulator.shaped.veth import VethLinks
+from node_agent.errors import BadInput, RootwardError
+from node_agent.mqtt.broker import Broker
+
+MAX_NODES = 1000
+# IP's limit on hops.
+_MAX_DEPTH = 255
+# A wait matters when it is over this share of the round, and over the scheduler's usual noise.
+_LATE, _NOISE_S = 0.05, 0.005
+
+
+def check_scenario(scenario: Scenario) -> None:
+    if scenario.run.timing != "real":
+        raise BadInput("shaped links take real time; use --timing real, or --links sleeps")
+    if scenario.run.broker not in (None, "mosquitto"):
+        raise BadInput("shaped links have Mosquittos of their own, and no way out; drop --broker")
+    check_host()
+
+
+class Testbed(Observer):
+    """`held_up` of its `rounds` that met no fault were limited by the host."""
+
+    def __init__(self, prepared: PreparedRun, children: Children, links: Links | None) -> None:
+        self._network = network = prepared.model.network
+        self._keys = prepared.scenario.network
+        if max(network.depth) > _MAX_DEPTH:
+            raise BadInput(f"IP crosses at most {_MAX_DEPTH} links; use a shallower tree")
+        self.links = links or VethLinks(network, self._keys)
+        self.namespaces = Namespaces(children, len(network))
+        self.links.build(self.namespaces, network)
+        route_along_tree(self.namespaces, network, self.links)
+        self.holdups = Holdups(children.scratch)
+        self.rounds = self.held_up = 0
+        self._counts = self._in_round = [0] * len(network)
+        self._started = math.inf
+
+    def seen_from(self, node: int, broker: Broker) -> BrokerFromNode:
+        scratch = str(self.namespaces.children.scratch)
+        return BrokerFromNode(broker.host, broker.port, scratch=scratch, node=node)
+
+    def slowdown(self, node: int) -> float:
+        """A node whose c_n is twice the scenario's computes half as fast."""
+        keys = self._keys
+        factor, usual = (keys.slowdown, keys.c_n) if node else (keys.root_slowdown, keys.root_c_n)
+        return factor * (self._network.c_n[node] / usual if usual else 1.0)
+
+    def check(self) -> None:
+        if (keeper := self.namespaces.keeper).poll() is not None:
+            raise RootwardError(f"the process that holds the namespaces {how_it_ended(keeper)}")
+        self.links.check()
+
+    def agents_ready(self, step_ms: float | None) -> None:
+        self._counts = self.links.carried(self.namespaces, self._network)
+
+    def started(self, number: int, at: float, predicted_s: float | None) -> None:
+        self._started = at
+
+    def amended(self, record: Round) -> Round:
+        before, self._counts = self._counts, self.links.carried(self.namespaces, self._network)
+        self._in_round = [now - then for now, then in zip(self._counts, before, strict=True)]
+        most = max(self._in_round)
+        return replace(
+            record,
+            link_bytes=sum(self._in_round),
+            busiest_link=self._network.ids[self._in_round.index(most)] if most else None,
+            busiest_link_bytes=most,
+            hints=(*record.hints, *self._host_hints(record)),
+        )
+
+    def amend_trace(self, trace: RoundTrace) -> None:
+        for node, entry in trace.nodes.items():
+            entry.link_bytes = self._in_round[self._network.index[node]]
+
+    def _host_hints(self, record: Round) -> list[str]:
+        seconds, what = self.holdups.take_worst(self._started)
+        self._started = math.inf
+        if record.faults:
+            return []
+        self.rounds += 1
+        if seconds <= max(_LATE * (record.latency_s or 0), _NOISE_S):
+            return []
+        self.held_up += 1
+        how = (
+            f"lost {what}" if math.isinf(seconds) else f"held up {what} for {seconds * 1e3:.0f} ms"
+        )
+        return [f"the host was the limit: it {how}"]
