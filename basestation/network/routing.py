@@ -1,7 +1,7 @@
 """The tree that a collection protocol builds: least expected transmissions toward the root."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import networkx as nx
@@ -68,7 +68,8 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
             f"{mesh.path}: going on without {counted(len(cut_off), 'node')} with no path to the "
             f"root: {listed(cut_off, 30)}{mesh.advice}"
         )
-    return build_network(rows, cut_off)
+    heard = tuple((*link, cost) for link, cost in mesh.cost.items())
+    return replace(build_network(rows, cut_off), mesh=heard)
 
 
 def _named_root(mesh: Mesh, name: str, down: nx.DiGraph) -> str:

@@ -1,7 +1,7 @@
 """A routing tree and its nodes' parameters, as plain data."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
@@ -47,6 +47,8 @@ class Network:
     brokers: tuple[str | None, ...] | None = None
     rate: tuple[float | None, ...] | None = None
     delay: tuple[float | None, ...] | None = None
+    # Who hears whom, where the tree was routed over a mesh: sender, receiver and transmissions.
+    mesh: tuple[tuple[str, str, float], ...] = field(default=(), compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -94,7 +96,7 @@ class Network:
             else:
                 carrier.append(node)
                 rows.append(self.row(i)._replace(parent=parent))
-        return build_network(rows, self.unreachable)
+        return replace(build_network(rows, self.unreachable), mesh=self.mesh)
 
 
 def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> Network:

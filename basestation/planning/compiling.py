@@ -18,7 +18,8 @@ _numba: Any = numba
 
 # Numba checks only the file of the cached function, not the files of those that it calls.
 _MODEL = sorted(Path(rule.__file__).parent.glob("*.py"))
-_SOURCES = (*_MODEL, Path(__file__), Path(__file__).with_name("kernel.py"))
+_PHYSICAL = sorted(Path(__file__).with_name("physical").glob("*.py"))
+_SOURCES = (*_MODEL, *_PHYSICAL, Path(__file__), Path(__file__).with_name("kernel.py"))
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than
 # the model's own arithmetic. None of them can divide by zero.
@@ -28,6 +29,12 @@ _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrap
 def inner(function: Function) -> Function:
     """Let compiled code call a function, which stays plain Python for others. Inlining saves 6%."""
     _numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
+
+
+def called(function: Function) -> Function:
+    """As `inner`, for code that would take long to compile if it were all inlined."""
+    _numba.extending.register_jitable(no_cpython_wrapper=True, **_OPTIONS)(function)
     return function
 
 

@@ -75,7 +75,9 @@ def _run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: in
     _merge(rows, start, end)
     sizes = Job(job[INPUT], job[OUTPUT], job[MIN_INPUT], job[PACKET])
     compute, send, key = node[COMPUTE_TICKS], node[SEND_TICKS], rule.draw(seed, node[KEY])
-    params = NodeParams(sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0)
+    params = NodeParams(
+        sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0, None
+    )
     sent = stream.write_stream(params, role, key, rows[:, AT], rows[:, UNITS], start, end)
     return _copy(rows, end, sent, rows, start)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from basestation.network.tree import Network
+from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.hardware import Hardware, hardware_of
 from basestation.scenario.keys import RunKeys, Scenario
 from node_agent.errors import BadInput
@@ -39,6 +40,8 @@ class Model:
     def node_params(self) -> list[NodeParams]:
         """Each node's parameters in the integers that agents and simulators work with."""
         net, jitter = self.network, round(self.jitter * rule.JITTER_ONE)
+        if self.hardware:
+            return self._physical_params(self.hardware, jitter)
         return [
             NodeParams(
                 self.job,
@@ -53,19 +56,46 @@ class Model:
             for node, c_n, t_n, units in zip(net.ids, net.c_n, net.t_n, net.units, strict=True)
         ]
 
+    def _physical_params(self, hardware: Hardware, jitter: int) -> list[NodeParams]:
+        """`compute` and `send` are what one reading takes."""
+        net = self.network
+
+        def ticks(seconds: float) -> int:
+            return min(round(seconds / hardware.step_s * rule.TICKS), 2**62)
+
+        return [
+            NodeParams(
+                self.job,
+                ticks(costs.reading_s),
+                max(1, ticks(costs.reading_bytes * costs.byte_s)),
+                units,
+                jitter,
+                self.seed,
+                node_key(node),
+                costs=costs,
+            )
+            for node, units, costs in zip(
+                net.ids, net.units, node_costs(hardware, net), strict=True
+            )
+        ]
+
 
 def build_model(scenario: Scenario, network: Network) -> Model:
     keys = scenario.job
+    if (units := sum(network.units)) > rule.MAX_UNITS:
+        raise BadInput(
+            f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
+            "lower units or nodes"
+        )
+    if hardware := hardware_of(scenario, network):
+        # A partial is one unit whatever its size, and even one reading may be worth reducing.
+        job = Job(rule.MAX_UNITS, 1, 1, keys.packet)
+        return Model(network, job, 1.0, scenario.network.jitter, scenario.seed, 0.0, hardware)
     job = Job(keys.input, keys.output, keys.min_input, keys.packet)
     if (left := rule.reduced_units(job.min_input, job.input, job.output)) >= job.min_input:
         raise BadInput(
             f"[job] a reduce turns min_input = {job.min_input} units into {left}, so it would "
             "never end; raise min_input or input, or lower output"
-        )
-    if (units := sum(network.units)) > rule.MAX_UNITS:
-        raise BadInput(
-            f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
-            "lower units or nodes"
         )
     # Model time must fit 63 bits. At worst, all reduces run one after another on the slowest
     # node, all that is ever sent crosses the slowest link, and each hop of a path adds a packet
@@ -82,9 +112,7 @@ def build_model(scenario: Scenario, network: Network) -> Model:
             f"{2**63 / rule.TICKS:.2g}; scale c_n and t_n down, and step_ms up"
         )
     jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
-    return Model(
-        network, job, keys.c_d, jitter, scenario.seed, message, hardware_of(scenario, network)
-    )
+    return Model(network, job, keys.c_d, jitter, scenario.seed, message)
 
 
 def _message_steps(run: RunKeys, network: Network) -> float:

@@ -17,6 +17,7 @@ from basestation.planning.apart import schedule_apart
 from basestation.planning.calibrated import check_calibrated
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model, Roles, build_model
+from basestation.planning.physical.hardware import DEFAULT_STEP_MS
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.readings.table import ReadingsTable
 from basestation.readings.unknown import UnknownRows
@@ -71,6 +72,7 @@ class PreparedRun:
                 model.seed,
                 self.roles,
                 (config.timing, config.reducer, config.source, dataset, 0),
+                *([model.hardware.identity(model.network)] if model.hardware else []),
             ]
         )
 
@@ -138,6 +140,8 @@ def prepare(
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
     roles = (schedule_apart if service or apart else schedule)(inputs.model, keys)
     scenario = replace(scenario, schedule=keys)
+    if inputs.model.hardware and scenario.run.step_ms is None:
+        scenario = replace(scenario, run=replace(scenario.run, step_ms=DEFAULT_STEP_MS))
     return PreparedRun(scenario, inputs.model, roles, inputs.reducer, inputs.table, digest)
 
 
@@ -148,7 +152,7 @@ def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
     that counts no cost for a message. It goes on as it began, so that its rounds stay comparable.
     """
     scenario, model = prepared.scenario, prepared.model
-    if not logs or prepared.fingerprint in logs or scenario.run.timing != "real":
+    if not logs or prepared.fingerprint in logs or scenario.run.timing != "real" or model.hardware:
         return prepared
     if scenario.readings.sensor and "timing" not in scenario.explicit:
         scenario = replace(scenario, run=replace(scenario.run, timing="paced"))

@@ -6,6 +6,7 @@ import statistics
 from typing import NamedTuple
 
 from basestation.planning.model import Model, Roles
+from basestation.planning.objective import LATENCY, Objective, objective_of
 from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
 
@@ -42,7 +43,8 @@ class Replanner:
         if self._refused and self._refused[1] == roles and not _changes(self._refused[0], measured):
             return None
         fresh = schedule(measured, self._keys)
-        old, new = _costs(measured, [roles, fresh])
+        objective = objective_of(measured, self._keys)
+        old, new = _costs(measured, [roles, fresh], objective)
         before, after = statistics.fmean(old), statistics.fmean(new)
         saved = [a - b for a, b in zip(old, new, strict=True)]
         doubt = 2 * statistics.stdev(saved) / math.sqrt(len(saved))
@@ -50,18 +52,22 @@ class Replanner:
             self._refused = measured, roles
             return None
         self._refused = None
-        reason = (
-            f"{_describe(_changes(planned_for, measured))}, so a new plan cuts the expected "
-            f"latency by {1 - after / before:.0%}, from {before:,.0f} to {after:,.0f} timesteps"
-        )
+        gain = f"cuts the expected latency by {1 - after / before:.0%},"
+        if objective != LATENCY:
+            before, after = map(statistics.fmean, _costs(measured, [roles, fresh], LATENCY))
+            gain = f"suits the objective `{objective.name}` better. The expected latency goes"
+        span = f"{before:,.0f} to {after:,.0f} timesteps"
+        if hardware := measured.hardware:
+            span = f"{before * hardware.step_s:.3g} to {after * hardware.step_s:.3g} s"
+        reason = f"{_describe(_changes(planned_for, measured))}, so a new plan {gain} from {span}"
         return Replan(fresh, reason, before, after)
 
 
-def _costs(model: Model, plans: list[Roles]) -> list[list[float]]:
+def _costs(model: Model, plans: list[Roles], objective: Objective) -> list[list[float]]:
     from basestation.planning.evaluate import KernelModel
     from basestation.planning.schedulers.optimized import with_least_jitter
 
-    arrays = KernelModel(with_least_jitter(model))
+    arrays = KernelModel(with_least_jitter(model), objective)
     draws = max(4, _EFFORT // sum(map(arrays.packets, plans)))
     return [row.tolist() for row in arrays.costs(plans, _ROUNDS[:draws])]
 

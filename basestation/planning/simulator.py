@@ -1,13 +1,15 @@
 """One round in virtual time, on the agents' own state machine.
 
 Data only flows up, so a node's departures follow from its children's: one pass from the leaves
-is the whole simulation, with no event queue.
+is the whole simulation, with no event queue. A model with `hardware` is handed to `physical/`.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.planning.model import Model, Roles
+from basestation.planning.physical.prediction import trace_round
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Tally
 from node_agent.model.inbox import NEVER
@@ -43,6 +45,21 @@ def simulate_round(
     content: tuple[Aggregator, Sequence[list[Any]]] | None = None,
 ) -> Simulated:
     """Without `content`, a reducer and each node's readings, only the units are followed."""
+    if model.hardware is None:
+        return _in_timesteps(model, roles, round_number, content)
+    ticks, tally, reports = trace_round(model, roles, round_number)
+    # The physical model follows sizes only. The same roles reduce the content, in timesteps.
+    paper = replace(model, hardware=None)
+    result = content and _in_timesteps(paper, roles, round_number, content).result
+    return Simulated(ticks, result, tally, reports)
+
+
+def _in_timesteps(
+    model: Model,
+    roles: Roles,
+    round_number: int,
+    content: tuple[Aggregator, Sequence[list[Any]]] | None,
+) -> Simulated:
     network = model.network
     waiting: dict[int, Node] = {}
     reports = []

@@ -128,7 +128,7 @@ class RoundLoop:
     async def _round(self, number: int, replanned: Replanned | None, skipped: int) -> None:
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         absent = basestation.coordinator.roster.absent()
-        predicted = (await asyncio.to_thread(predictor.predict, number, absent)).steps
+        predicted = await asyncio.to_thread(predictor.predict, number, absent)
         predicted_s = step_ms and predicted * step_ms / 1000
         self._publisher.current = {
             "round": self._prepared.label(number),

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 
-from basestation.planning.model import Model
+from basestation.planning.model import Model, Roles
+from basestation.planning.physical.prediction import expected_s
 from basestation.planning.prepared import PreparedRun, with_units
 from basestation.planning.replanning import Replanner
-from basestation.planning.simulator import Simulated, simulate_round
+from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.speeds import Speeds
 from basestation.runlog.schema import Replanned
@@ -30,28 +31,34 @@ class Predictor:
         self._speeds = Speeds(prepared.model, run.timing)
         self._planned_for = self._considered = prepared.model
         self._recent: deque[float] = deque(maxlen=5)
+        self._predicted: tuple[Model, Roles, float] | None = None
 
     @property
     def model(self) -> Model:
         return self._speeds.model
 
-    def predict(self, number: int, absent: list[str]) -> Simulated:
-        """The round on the simulator, without the nodes that are known to be away."""
+    def predict(self, number: int, absent: list[str]) -> float:
+        """The round's timesteps on the simulator, without the nodes that are known to be away."""
         model = with_units(self.model, self._prepared.counts(number))
         whole, tree = model.network, model.network.without(set(absent))
         roles = tuple(self.roles[whole.index[node]] for node in tree.ids)
         if tree is not whole:
             model = replace(model, network=tree)
-        return simulate_round(model, roles, number)
+        if model.hardware is None:
+            return simulate_round(model, roles, number).steps
+        # Real rounds follow no draws, so the same model and roles always have the same prediction.
+        if self._predicted is None or self._predicted[:2] != (model, roles):
+            self._predicted = model, roles, expected_s(model, roles) / model.hardware.step_s
+        return self._predicted[2]
 
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
         scenario = self._prepared.scenario
         run, step_s = scenario.run, step_ms / 1000
         if run.timing == "real":
-            expected, floor = (
-                statistics.median(self._recent or [self._prepared.config.progress_s]),
-                600.0,
-            )
+            first = self._prepared.config.progress_s
+            if self.model.hardware:
+                first = max(first, predicted_steps * step_s)
+            expected, floor = statistics.median(self._recent or [first]), 600.0
         else:
             expected, floor = predicted_steps * step_s, 60.0
         timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected)
@@ -72,7 +79,7 @@ class Predictor:
         ):
             self._recent.append(round_result.latency_s)
         if self._replanner:
-            self._speeds.observe(number, round_result.network, reports)
+            self._speeds.observe(number, round_result.network, self.roles, reports)
 
     def replan(self) -> Replanned | None:
         """Change the roles if speeds have changed and that pays. Returns why, for the log."""

@@ -58,7 +58,8 @@ def _round(prepared: PreparedRun, reducer: Aggregator, number: int, folder: RunF
     if root_result:
         roles = dict(zip(network.ids, prepared.roles, strict=True))
         reports = dict(zip(network.ids, done.reports, strict=True))
-        folder.traces.append(make_trace(record, "paced", network, roles, reports).as_json())
+        timing = "real" if prepared.model.hardware else "paced"
+        folder.traces.append(make_trace(record, timing, network, roles, reports).as_json())
     return line
 
 

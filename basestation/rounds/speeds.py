@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from basestation.network.tree import Network
-from basestation.planning.model import Model
+from basestation.planning.model import Model, Roles
+from basestation.rounds.physical_speeds import observed_factors
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
 from node_agent.model.rule import Action
@@ -26,8 +27,15 @@ class Speeds:
         self._factors: dict[Speed, float] = {}
         self._suspected: dict[Speed, float] = {}
 
-    def observe(self, number: int, tree: Network, reports: Mapping[str, NodeTrace]) -> None:
-        seen, changed = self._measure(number, tree, reports), {}
+    def observe(
+        self, number: int, tree: Network, roles: Roles, reports: Mapping[str, NodeTrace]
+    ) -> None:
+        """`roles` are those of the whole network, and `tree` is the part that took the round."""
+        changed = {}
+        if self.model.hardware:
+            seen = self._measure_on_hardware(number, tree, roles, reports)
+        else:
+            seen = self._measure(number, tree, reports)
         for speed, factor in seen.items():
             believed = self._factors.get(speed, 1.0)
             ratios = factor / believed, self._suspected.pop(speed, believed) / believed
@@ -35,6 +43,10 @@ class Speeds:
                 changed[speed] = factor
             elif not 1 / _CLEAR <= ratios[0] <= _CLEAR:
                 self._suspected[speed] = factor
+        for (node, kind), factor in changed.items():
+            # A slow node that was made a relay cannot show that it computes quickly again.
+            if kind == rule.SEND and factor < _CLEAR and (node, rule.COMPUTE) not in seen:
+                self._factors.pop((node, rule.COMPUTE), None)
         if changed:
             self._factors |= changed
             network = self._scenario.network
@@ -47,6 +59,17 @@ class Speeds:
     def _scaled(self, column: tuple[float, ...], kind: int) -> tuple[float, ...]:
         return tuple(value * self._factors.get((i, kind), 1) for i, value in enumerate(column))
 
+    def _measure_on_hardware(
+        self, number: int, tree: Network, roles: Roles, reports: Mapping[str, NodeTrace]
+    ) -> dict[Speed, float]:
+        if len(tree) < len(roles):
+            return {}
+        index, factors = tree.index, observed_factors(self.model, roles, number, reports)
+        return {
+            (index[node], kind): factor * self._factors.get((index[node], kind), 1.0)
+            for (node, kind), factor in factors.items()
+        }
+
     def _measure(
         self, number: int, tree: Network, reports: Mapping[str, NodeTrace]
     ) -> dict[Speed, float]:
@@ -54,8 +77,6 @@ class Speeds:
         for name, report in reports.items():
             node = self._scenario.network.index[name]
             params = self._scenario.node_params[node]
-            if report.compute and params.compute:
-                factors[node, rule.COMPUTE] = report.compute / params.compute
             ends = None if arrived is None else arrived[name]
             for kind, factor in slowdowns(params, number, report.actions, ends).items():
                 factors[node, kind] = factor

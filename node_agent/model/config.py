@@ -28,6 +28,22 @@ class Job(NamedTuple):
     packet: int
 
 
+class Costs(NamedTuple):
+    """What a node of a physical scenario knows of itself, and of the way to its parent.
+
+    `partials` are measured ones: their readings, their bytes, and the seconds to merge one. That
+    way takes `byte_s` a byte and `message_s` a message, and may be `shared` with other nodes.
+    """
+
+    reading_s: float
+    reading_bytes: float
+    partials: list[tuple[int, float, float]]
+    byte_s: float
+    message_s: float
+    delay_s: float
+    shared: bool
+
+
 class NodeParams(NamedTuple):
     """A node's parameters in the rule's integers: `compute` and `send` are ticks a unit."""
 
@@ -40,6 +56,8 @@ class NodeParams(NamedTuple):
     key: int
     # Ticks that a scheduler charges for each message.
     message: int = 0
+    # For the `local` scheduler, in a physical scenario.
+    costs: Costs | None = None
 
 
 class RunConfig(NamedTuple):

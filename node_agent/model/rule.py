@@ -39,9 +39,11 @@ def decide(
     """The next action of an idle node that has taken in every packet up to this instant.
 
     `just_reduced`: its last action was a reduce. `unreduced`: it holds a unit that is not the
-    output of its own last reduce, which matters to the root alone.
+    output of its own last reduce. Only the physical model has a `min_input` of 1, with which a
+    node reduces even one large reading, but not its own partial again.
     """
-    if buffered >= min_input and role != RELAY and not (role == REDUCE and just_reduced):
+    enough = buffered >= min_input and (buffered > 1 or unreduced)
+    if enough and role != RELAY and not (role == REDUCE and just_reduced):
         return COMPUTE
     if role == ROOT:
         if children_finished and unreduced:

@@ -174,9 +174,8 @@ class Attempt:
     def trace(self, dropped: int) -> NodeTrace:
         node = self._node
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
-        compute = None if self._config.timing == "real" else self.params.compute
         boot = self.position.boot
-        return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, compute)
+        return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped)
 
     def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
         own, timing, number = Chunk.raw(readings), self._config.timing, self._start.round

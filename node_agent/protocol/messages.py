@@ -177,8 +177,7 @@ class NodeTrace(NamedTuple):
     """A node's trace of an attempt, sent after the round.
 
     An arrival is (child, seq, at, seen). `dropped` counts the malformed messages since the
-    node's last report. With scaled timing, `compute` is the ticks a unit that a reduce would now
-    take, which the actions of a relay do not show.
+    node's last report.
     """
 
     boot: int
@@ -187,7 +186,6 @@ class NodeTrace(NamedTuple):
     actions: list[Action]
     arrivals: list[tuple[int, int, int, int]]
     dropped: int
-    compute: int | None = None
 
 
 # In any direction.

@@ -11,7 +11,7 @@ import msgpack
 
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Packet
-from node_agent.model.config import MAX_BYTES, NodeParams, RunConfig
+from node_agent.model.config import MAX_BYTES, Costs, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.protocol.messages import (
     Fragment,
@@ -172,13 +172,18 @@ def _sound_chunk(chunk: Chunk) -> bool:
     return chunk.units > 0 and (chunk.body is None) == (chunk.readings == 0)
 
 
+def _sound_costs(costs: Costs) -> bool:
+    numbers = [*costs[:2], *costs[3:6], *(x for partial in costs.partials for x in partial)]
+    return bool(costs.partials) and all(0 <= x <= 1e30 for x in numbers)
+
+
 def _sound_params(params: NodeParams) -> bool:
     job = params.job
     return (
         min(*job, params.send) > 0
         and params.jitter <= rule.JITTER_ONE
         and params.units <= rule.MAX_UNITS
-        and rule.reduced_units(job.min_input, job.input, job.output) < job.min_input
+        and rule.reduced_units(job.min_input, job.input, job.output) < max(job.min_input, 2)
     )
 
 
@@ -186,6 +191,7 @@ def _sound_params(params: NodeParams) -> bool:
 _SOUND: dict[type, Callable[[Any], bool]] = {
     Chunk: _sound_chunk,
     NodeParams: _sound_params,
+    Costs: _sound_costs,
     TreePosition: lambda position: (
         position.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT)
     ),

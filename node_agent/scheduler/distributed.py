@@ -13,6 +13,7 @@ from typing import NamedTuple
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
 from node_agent.model.stream import room_needed, write_stream
+from node_agent.scheduler import physical
 from node_agent.scheduler.pareto import (
     LEAST_JITTER,
     Merit,
@@ -50,6 +51,9 @@ class _Option(NamedTuple):
 
 def summarize(params: NodeParams, below: list[list[float]]) -> list[float]:
     """What a node tells its parent, given what its children told it."""
+    if params.costs:
+        summary = physical.summarize(params, params.costs, below)
+        return summary + [0] * (SUMMARY_SIZE - len(summary))
     told = [
         [*_to_bursts(option.sent), *map(float, option.messages)] for option in _offer(params, below)
     ]
@@ -60,6 +64,9 @@ def choose(
     params: NodeParams, above: list[float] | None, below: list[list[float]]
 ) -> tuple[int, list[list[float]]]:
     """A node's role, and its advice to each child. `above` is None at the root."""
+    if params.costs:
+        role, picks = physical.choose(params, params.costs, above[0] if above else None, below)
+        return role, [[float(pick)] for pick in picks]
     if above is None:
         tried = _try_all(params, below, is_root=True)
         taken = min(

@@ -4,6 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from basestation.network.tree import Network
+from basestation.planning.energy import Power, power_of
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 
@@ -17,6 +18,8 @@ MEASURED = (
 )
 # Records and traces count timesteps, so a physical scenario has them too.
 DEFAULT_STEP_MS = 1.0
+# What the emulator adds to the name of a run.
+_EMULATORS_SUFFIX = 11
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,38 @@ class Hardware:
     name_bytes: int = len("default")
     max_message: int = 128_000
     step_s: float = DEFAULT_STEP_MS / 1000
+    power: Power | None = None
+
+    def identity(self, network: Network) -> list[object]:
+        """What the rounds of one log have in common. Stored logs are known by its hash."""
+        measured = [getattr(self, name) for name in MEASURED]
+        links = self.link_bits_s, self.link_delay_s, self.wifi, network.rate, network.delay
+        return [*measured, *links, self.slowdown, self.root_slowdown]
+
+    def slowness(self, network: Network, i: int) -> float:
+        """How many times longer a reduce takes on that node than where it was measured."""
+        relative = network.c_n[i] / self.c_n if self.c_n else 1.0
+        return relative * (self.slowdown if i else self.root_slowdown)
+
+    def bits_s(self, network: Network, i: int) -> float:
+        rate = (network.rate and network.rate[i]) or self.link_bits_s
+        assert rate
+        return rate
+
+    def delay_s(self, network: Network, i: int) -> float:
+        delay = network.delay[i] if network.delay else None
+        return self.link_delay_s if delay is None else delay
+
+    def is_direct(self, network: Network, i: int) -> bool:
+        """Whether the node publishes at a broker on its parent, other than the basestation's."""
+        parent = network.parent[i]
+        return parent > 0 and (
+            self.hop_brokers or bool(network.brokers and network.brokers[parent])
+        )
+
+    def follows_tree(self, network: Network) -> bool:
+        """Whether a Start is passed from parent to child, and traces are rare."""
+        return self.hop_brokers or network.brokers is not None
 
 
 def is_physical(scenario: Scenario) -> bool:
@@ -86,7 +121,8 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         t_n=keys.t_n,
         hop_brokers=run.links == "shaped" and run.hop_brokers,
         tls=(run.broker or "").startswith("mqtts:"),
-        name_bytes=len(run.name),
+        name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),
         max_message=round(run.max_message_kb * 1000),
         step_s=(run.step_ms or DEFAULT_STEP_MS) / 1000,
+        power=power_of(scenario.energy),
     )

@@ -3,13 +3,16 @@
 import bisect
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from basestation.planning.evaluate import KernelModel, RoleArray
 from basestation.planning.model import Model, Roles
+from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.schedulers.baselines import count_reducers, everywhere
+from basestation.planning.schedulers.local import negotiate
 from basestation.planning.schedulers.search import Search
 from node_agent.model import rule
 from node_agent.scheduler.pareto import LEAST_JITTER, useful_roles
@@ -26,13 +29,18 @@ _HEATS = ((8, 2000), (48, 300), (256, 40))
 _EXHAUSTIVE_EFFORT, _RANKING_EFFORT = 30_000_000, 15_000_000
 # Packets to simulate in a climb, most changes to try, and changes tried at once.
 _CLIMB_EFFORT, _MOST_CHANGES, _BATCH = 40_000_000, 4000, 8
+# In the physical model: draws of a climb and of a ranking, and the share of the cost that a plan
+# must save to be taken over a uniform one. A smaller gain is within the model's error.
+_PHYSICAL_CLIMB, _PHYSICAL_FINAL, _LEAST_GAIN = 4, 100, 0.02
 
 
-def optimize(model: Model, budget: int | None = None) -> Roles:
+def optimize(model: Model, budget: int | None = None, objective: Objective = LATENCY) -> Roles:
     """The plan of least mean cost that the search finds, with at most `budget` reducers."""
     if budget == 0 or len(model.network) == 1:
         return everywhere(model, rule.RELAY)
-    arrays = KernelModel(with_least_jitter(model))
+    arrays = KernelModel(with_least_jitter(model), objective)
+    if model.hardware:
+        return _on_hardware(arrays, budget)
     if plans := _within(_every_plan(arrays), budget):
         for draws, kept in _HEATS:
             plans = _ranked(arrays, plans, _SEARCH_ROUNDS[:draws])[:kept]
@@ -70,6 +78,30 @@ def _searched(arrays: KernelModel, budget: int | None) -> Roles:
     return _best(arrays, [best, _climb(arrays, best, _CLIMB_ROUNDS, budget)])
 
 
+def _on_hardware(arrays: KernelModel, budget: int | None) -> Roles:
+    """Links are shared, so no subtree can be judged alone. Whole plans are tried, and refined."""
+    model = arrays.model
+    uniform = _within([everywhere(model, role) for role in (rule.HOLD, rule.RELAY)], budget)
+    plans = [*uniform, everywhere(model, rule.REDUCE), negotiate(model), *_by_load(arrays)]
+    if budget is not None:
+        plans.append(_even_cut(arrays, rule.HOLD, budget))
+    start = _best(arrays, _within(plans, budget))
+    climbed = _climb(arrays, start, _CLIMB_ROUNDS[:_PHYSICAL_CLIMB], budget)
+    best, simple = _best(arrays, [start, climbed]), _best(arrays, uniform)
+    if best == simple or arrays.packets(simple) > _RANKING_EFFORT:
+        return best
+    found, usual = arrays.costs([best, simple], _final_rounds(arrays, [best, simple])).mean(axis=1)
+    return best if found < (1 - _LEAST_GAIN) * usual else simple
+
+
+def _by_load(arrays: KernelModel) -> Iterator[Roles]:
+    """Plans in which nodes hold once enough readings pass them, or enough raw ones."""
+    loads = sorted(set(arrays.load[1:].tolist()) - {0})
+    for least in {load.bit_length(): load for load in reversed(loads)}.values():
+        yield (rule.ROOT, *np.where(arrays.load[1:] >= least, rule.HOLD, rule.RELAY).tolist())
+        yield _cut(arrays, rule.HOLD, least)
+
+
 def _within(plans: list[Roles], budget: int | None) -> list[Roles]:
     return [plan for plan in plans if budget is None or count_reducers(plan) <= budget]
 
@@ -81,9 +113,13 @@ def _best(arrays: KernelModel, plans: list[Roles]) -> Roles:
     plans = [plan for plan, cost in costs.items() if cost <= limit]
     if len(plans) == 1:
         return plans[0]
+    return _ranked(arrays, plans, _final_rounds(arrays, plans))[0]
+
+
+def _final_rounds(arrays: KernelModel, plans: list[Roles]) -> range:
     effort = min(_RANKING_EFFORT, 200_000 * len(arrays.order))
-    draws = max(2, effort // sum(map(costs.__getitem__, plans)))
-    return _ranked(arrays, plans, _FINAL_ROUNDS[:draws])[0]
+    draws = max(2, effort // sum(map(arrays.packets, plans)))
+    return _FINAL_ROUNDS[: min(draws, _PHYSICAL_FINAL) if arrays.model.hardware else draws]
 
 
 def _ranked(arrays: KernelModel, plans: list[Roles], rounds: range) -> list[Roles]:
@@ -115,6 +151,8 @@ def _cut(arrays: KernelModel, role: int, threshold: int) -> Roles:
 def _climb(arrays: KernelModel, start: Roles, rounds: range, budget: int | None) -> Roles:
     """Try small changes, most of them where much data passes, and keep those that help."""
     batches = min(_CLIMB_EFFORT // (arrays.packets(start) * len(rounds)), _MOST_CHANGES) // _BATCH
+    if arrays.model.hardware:
+        batches = min(batches, 2 * len(start))
     rng = np.random.default_rng(arrays.model.seed)
     weights = np.sqrt(arrays.load[1:] + 1)
     nodes = 1 + rng.choice(len(weights), (batches, _BATCH), p=weights / weights.sum())

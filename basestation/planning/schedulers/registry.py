@@ -4,11 +4,12 @@ Only `optimized` loads NumPy and Numba, so a Pi can be the basestation with any 
 """
 
 from basestation.planning.model import Model, Roles
+from basestation.planning.objective import objective_of
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.custom import run_scheduler
+from basestation.planning.schedulers.local import negotiate
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
-from node_agent.scheduler import distributed
 
 DEFAULT_COVERAGE = 0.5
 
@@ -45,11 +46,11 @@ def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
     if name == "heuristic":
         return baselines.heuristic(model)
     if name == "local":
-        return _negotiate(model)
+        return negotiate(model)
     if name == "optimized":
         from basestation.planning.schedulers.optimized import optimize
 
-        return optimize(model, keys.budget)
+        return optimize(model, keys.budget, objective_of(model, keys))
     return run_scheduler(name, model)
 
 
@@ -57,19 +58,3 @@ def _random_count(others: int, keys: ScheduleKeys) -> int:
     if keys.coverage is not None:
         return round(keys.coverage * others)
     return min(round(DEFAULT_COVERAGE * others), others if keys.budget is None else keys.budget)
-
-
-def _negotiate(model: Model) -> Roles:
-    """The roles that agents reach among themselves, by the functions that they run."""
-    children, node_params = model.network.children, model.node_params
-    summaries: dict[int, list[float]] = {}
-    for node in range(len(node_params) - 1, 0, -1):
-        below = [summaries[child] for child in children[node]]
-        summaries[node] = distributed.summarize(node_params[node], below)
-    roles, advice = [], dict[int, list[float]]()
-    for node, params in enumerate(node_params):
-        below = [summaries.pop(child) for child in children[node]]
-        role, told = distributed.choose(params, advice.pop(node, None), below)
-        roles.append(role)
-        advice.update(zip(children[node], told, strict=True))
-    return tuple(roles)

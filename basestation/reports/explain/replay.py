@@ -4,12 +4,15 @@ import math
 import statistics
 from dataclasses import replace
 
-from basestation.network.tree import Network
+from basestation.network.tree import Network, build_network
 from basestation.planning.model import Model, build_model
+from basestation.planning.physical.hardware import is_physical
+from basestation.rounds.physical_speeds import observed_factors
 from basestation.rounds.speeds import slowdowns
 from basestation.runlog.schema import ticks
 from basestation.runlog.traces import Trace
 from basestation.scenario.keys import Scenario
+from node_agent.protocol.messages import NodeTrace
 
 # Time taken over time predicted, by node; a node that never did the thing has no entry.
 Factors = dict[int, float]
@@ -20,6 +23,8 @@ def replay_model(
     trace: Trace, scenario: Scenario, plan: Network | None
 ) -> tuple[Model, dict[str, Factors]]:
     """Also the factors by which the trace's speeds were seen to be off."""
+    if is_physical(scenario):
+        return _on_hardware(trace, scenario, plan)
     tree = trace.tree
     seen = _factors(trace, build_model(scenario, tree))
     if trace.timing == "real":
@@ -29,6 +34,41 @@ def replay_model(
         t_n = tuple(t * seen["send"].get(node, 1) for node, t in enumerate(tree.t_n))
         c_n = tuple(_compute_time(trace, node, seen, plan) for node in range(len(tree)))
     return build_model(scenario, replace(tree, c_n=c_n, t_n=t_n)), seen
+
+
+def _on_hardware(
+    trace: Trace, scenario: Scenario, plan: Network | None
+) -> tuple[Model, dict[str, Factors]]:
+    tree, seen = trace.tree, {kind: Factors() for kind in KINDS}
+    if plan and plan.index.keys() >= tree.index.keys():
+        # A trace does not say what the links are.
+        rows = (
+            plan.row(plan.index[row.id])._replace(
+                parent=row.parent, c_n=row.c_n, t_n=row.t_n, units=row.units, role=row.role
+            )
+            for row in map(tree.row, range(len(tree)))
+        )
+        tree = replace(build_network(rows), mesh=plan.mesh)
+    assert tree.roles is not None
+    model, number = build_model(scenario, tree), trace.record.number
+    for (node, kind), factor in observed_factors(
+        model, tree.roles, number, _reports(trace)
+    ).items():
+        seen[KINDS[kind]][tree.index[node]] = factor
+    c_n = tuple(c * seen["compute"].get(node, 1) for node, c in enumerate(tree.c_n))
+    t_n = tuple(t * seen["send"].get(node, 1) for node, t in enumerate(tree.t_n))
+    return replace(model, network=replace(tree, c_n=c_n, t_n=t_n)), seen
+
+
+def _reports(trace: Trace) -> dict[str, NodeTrace]:
+    tree, reports = trace.tree, {}
+    rank = {tree.ids[child]: n for children in tree.children for n, child in enumerate(children)}
+    for node, entry in zip(tree.ids, trace.nodes, strict=True):
+        if entry.actions is not None:
+            actions = [action.in_ticks() for action in entry.actions]
+            arrivals = [(rank[each.child], 0, 0, ticks(each.at)) for each in entry.arrivals]
+            reports[node] = NodeTrace(0, 0, entry.units, actions, arrivals, 0)
+    return reports
 
 
 def _factors(trace: Trace, model: Model) -> dict[str, Factors]:

@@ -7,7 +7,7 @@ so that one lucky order of packets is not mistaken for a gain.
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ _COLUMNS = {"node": kernel.COMPUTE_TICKS, "link": kernel.SEND_TICKS}
 # In simulated packets, for each of the two stages: about a second.
 _EFFORT = 50_000_000
 _SCREENING_DRAWS, _FINALISTS = 8, 6
+_LAYOUT_EFFORT = 500
 
 
 class Change(NamedTuple):
@@ -48,6 +49,9 @@ def try_changes(model: Model, roles: Roles, suspects: Sequence[int], budget: int
     """`suspects` are tried first, if there is no time for all. `budget` caps reducing nodes."""
     tree = KernelModel(model)
     rounds = _EFFORT // (tree.packets(roles) + len(roles))
+    if model.hardware:
+        # Each faster node or link is a model of its own, which takes long to lay out.
+        rounds = min(rounds, _EFFORT // (_LAYOUT_EFFORT * len(roles)))
     nodes = _nodes(tree, suspects, max(6, rounds // (4 * _SCREENING_DRAWS)))
     screening = range(1, 1 + min(_SCREENING_DRAWS, max(2, rounds // 24)))
     judging = range(1000, 1000 + min(200, max(8, rounds // (len(KINDS) * _FINALISTS))))
@@ -96,11 +100,21 @@ def _latencies(tree: KernelModel, roles: Roles, change: Change, draws: range) ->
     usual = tree.nodes[cell]
     if change.kind == "role":
         plan[change.node] = change.role
+    elif tree.model.hardware:
+        return KernelModel(_twice_as_fast(tree.model, change)).latencies([plan], draws).ravel()
     else:
         tree.nodes[cell] = (usual + 1) // 2
     steps: Floats = tree.latencies([plan], draws)[0]
     tree.nodes[cell] = usual
     return steps
+
+
+def _twice_as_fast(model: Model, change: Change) -> Model:
+    name = "c_n" if change.kind == "node" else "t_n"
+    column = list(getattr(model.network, name))
+    column[change.node] /= 2
+    halved: dict[str, Any] = {name: tuple(column)}
+    return replace(model, network=replace(model.network, **halved))
 
 
 def _gains(before: Floats, after: Floats) -> bool:

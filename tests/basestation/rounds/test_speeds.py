@@ -23,7 +23,7 @@ def reports(number, slow=1):
 def believed(*slowdowns):
     speeds = Speeds(MODEL, "paced")
     for number, slow in enumerate(slowdowns, 1):
-        speeds.observe(number, MODEL.network, reports(number, slow))
+        speeds.observe(number, MODEL.network, (), reports(number, slow))
     return speeds.model
 
 
@@ -44,5 +44,5 @@ def test_with_real_timing_a_send_ends_at_the_parent():
     leaf = NodeTrace(0, 0, 100, [Action(SEND, 10 * TICKS, 10 * TICKS, 100)], [], 0)
     speeds = Speeds(model, "real")
     for number in (1, 2):
-        speeds.observe(number, model.network, {"0": root, "1": leaf})
+        speeds.observe(number, model.network, (), {"0": root, "1": leaf})
     assert (speeds.model.network.c_n, speeds.model.network.t_n) == ((4, 4), (1, 3))

@@ -1,0 +1,68 @@
+"""The messages before and after a round: its Start, and with one broker its traces.
+
+They do not meet the round's data, so they are added up rather than simulated.
+"""
+
+import math
+from collections.abc import Sequence
+
+from basestation.planning.model import Model
+from basestation.planning.physical.layout import Layout
+from basestation.planning.physical.sizes import LinkSizes
+from basestation.planning.physical.standards import FRAME_HEADERS, MSS, WIFI_HEADERS
+
+
+class ControlTraffic:
+    def __init__(self, model: Model, layout: Layout) -> None:
+        assert model.hardware is not None
+        network = model.network
+        self._network, self._layout, self._world = network, layout, layout.world[0]
+        self._follows_tree = model.hardware.follows_tree(network)
+        self._sizes = [LinkSizes(model.hardware, network, i) for i in range(len(network))]
+
+    def starts(self) -> list[float]:
+        """How late each node begins. Its clock is behind by the time that a Start takes to it."""
+        late = [0.0]
+        for i in range(1, len(self._network)):
+            parent, link = self._network.parent[i], self._layout.links[i]
+            size = self._sizes[i].start + self._world.tls_bytes
+            crossing = self._link_s(i, size, 1) + self._world.gap_s * self._world.wifi
+            nodes = self._layout.nodes
+            handling = nodes[parent].message_s + nodes[i].message_s
+            passed_on = self._follows_tree or parent == 0
+            late.append(late[parent] + crossing + link.delay_s + handling * passed_on)
+        return late
+
+    def totals(self, actions: Sequence[int], packets: Sequence[int]) -> list[list[float]]:
+        """The last five columns of a `Prediction`, given what each node did in the round."""
+        network, tls, count = self._network, self._world.tls_bytes, len(self._network)
+        up, down, frames, computing, sending, receiving = ([0.0] * count for _ in range(6))
+        for i in range(count - 1, 0, -1):
+            sizes, parent = self._sizes[i], network.parent[i]
+            # Each segment is acknowledged, so as many frames go up as down.
+            down[i] += sizes.start + tls
+            frames[i] += 1
+            computing[i] += self._layout.nodes[i].message_s * (1 if self._follows_tree else 3)
+            asker = parent if self._follows_tree else 0
+            computing[asker] += self._layout.nodes[asker].message_s
+            if not self._follows_tree:
+                trace = sizes.trace(actions[i], sum(packets[c] for c in network.children[i])) + tls
+                down[i] += sizes.trace_request + tls
+                up[i] += trace
+                # The trace's first segment also acknowledges the request.
+                frames[i] += math.ceil(trace / MSS) + 0.5
+                for column in (up, down, frames) if parent else ():
+                    column[parent] += column[i]
+            up_s, down_s = self._link_s(i, up[i], frames[i]), self._link_s(i, down[i], frames[i])
+            sending[i] += up_s
+            receiving[parent] += up_s
+            sending[parent] += down_s
+            receiving[i] += down_s
+            up[i] += frames[i] * FRAME_HEADERS
+            down[i] += frames[i] * FRAME_HEADERS
+        return [up, down, computing, sending, receiving]
+
+    def _link_s(self, i: int, payload: float, frames: float) -> float:
+        link, world = self._layout.links[i], self._world
+        headers, fixed_s = (WIFI_HEADERS, world.preamble_s) if world.wifi else (FRAME_HEADERS, 0)
+        return link.transmissions * ((payload + frames * headers) * link.byte_s + frames * fixed_s)

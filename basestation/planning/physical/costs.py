@@ -1,0 +1,47 @@
+"""A node's share of the hardware, for the schedulers that look at one node at a time."""
+
+from basestation.network.tree import Network
+from basestation.planning.physical import standards
+from basestation.planning.physical.hardware import Hardware
+from basestation.planning.physical.sizes import CHUNK_BYTES, PACKET_BYTES, LinkSizes
+from node_agent.model.config import Costs
+
+
+def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
+    one_broker = not hardware.follows_tree(network) and network.depth[-1] > 1
+    # Seconds for a byte, for a frame and of delay: over each link, and from each node to the root.
+    links = [(0.0, 0.0, 0.0), *(_link(hardware, network, i) for i in range(1, len(network)))]
+    paths, costs = list(links), []
+    for i, parent in enumerate(network.parent):
+        above = paths[max(parent, 0)]
+        byte_s, frame_s, delay_s = links[i]
+        paths[i] = above[0] + byte_s, above[1] + frame_s, above[2] + delay_s
+        if not hardware.is_direct(network, i):
+            byte_s, frame_s, delay_s = (a + b for a, b in zip(paths[i], above, strict=True))
+        slowness = hardware.slowness(network, i)
+        envelope = LinkSizes(hardware, network, i).data + PACKET_BYTES + CHUNK_BYTES
+        merges = (seconds * slowness for seconds in hardware.merge_s)
+        partials = zip(hardware.partial_readings, hardware.partial_bytes, merges, strict=True)
+        costs.append(
+            Costs(
+                reading_s=hardware.reading_s * slowness,
+                reading_bytes=hardware.reading_bytes,
+                partials=list(partials),
+                byte_s=byte_s + frame_s / standards.MSS,
+                message_s=envelope * byte_s + frame_s + 2 * hardware.message_s * hardware.slowdown,
+                delay_s=delay_s,
+                shared=hardware.wifi or one_broker,
+            )
+        )
+    return costs
+
+
+def _link(hardware: Hardware, network: Network, i: int) -> tuple[float, float, float]:
+    bits_s, tries = hardware.bits_s(network, i), network.t_n[i] / hardware.t_n
+    frame_s = standards.FRAME_HEADERS * 8 / bits_s
+    if hardware.wifi:
+        radio = standards.radio(bits_s)
+        turn_s = radio.gap_s + radio.slot_s * radio.window / 2 + radio.preamble_s + radio.mac_ack_s
+        # TCP's acknowledgement takes a turn too.
+        frame_s = 2 * (turn_s + standards.WIFI_HEADERS * 8 / bits_s)
+    return tries * 8 / bits_s, tries * frame_s, hardware.delay_s(network, i)

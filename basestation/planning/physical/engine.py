@@ -1,0 +1,77 @@
+"""One round, event by event. Links are shared in both directions, so no single pass would do.
+
+This file and those that it calls are plain Python that Numba also compiles.
+"""
+
+from basestation.planning.physical import agent, events, links, tcp
+from basestation.planning.physical.state import FROM_BASE, NONE, STREAMS, Tables
+
+
+def run_events(t: Tables, quota: int) -> bool:
+    """Handle at most `quota` events. False if some are left, so that it is to be called again."""
+    world = t.world[0]
+    if world.events == 0:
+        for i in range(len(t.nodes)):
+            agent.wake(t, i)
+    for _ in range(quota):
+        kind, subject = events.next_event(t)
+        _handle(t, kind, subject)
+        if world.events == 0 or world.out_of_room:
+            return True
+    return False
+
+
+def _handle(t: Tables, kind: int, subject: int) -> None:
+    now = t.world[0].now
+    if kind == events.FRAME_ARRIVES:
+        _arrive(t, subject)
+    elif kind == events.CHANNEL_FREE:
+        links.take_turns(t)
+    elif kind == events.WAKE:
+        agent.take_turn(t, subject)
+    elif kind == events.REDUCED:
+        agent.reduced(t, subject)
+    elif kind == events.LEFT_HOST:
+        t.streams[subject].in_host -= 1
+        tcp.send_segments(t, subject)
+    elif kind == events.ANSWER_DUE:
+        if t.streams[subject].unanswered and t.streams[subject].answer_at == now:
+            tcp.answer(t, subject)
+    elif t.nodes[t.streams[subject].source].clock > now:
+        # All that is published in one turn of the event loop is written at its end.
+        events.schedule(t, t.nodes[t.streams[subject].source].clock, events.FLUSH, subject)
+    else:
+        _write(t, subject)
+
+
+def _write(t: Tables, number: int) -> None:
+    t.streams[number].written = t.streams[number].published
+    tcp.send_segments(t, number)
+
+
+def _arrive(t: Tables, row: int) -> None:
+    frame = t.frames[row]
+    frame.at = frame.to
+    if frame.at != frame.target:
+        links.forward(t, row)
+        return
+    number, payload, answers = frame.stream, frame.payload, frame.answers
+    stream = t.streams[number]
+    events.free_frame(t, row)
+    if answers:
+        stream.in_flight -= answers
+        stream.answered += answers
+        tcp.send_segments(t, number)
+        return
+    tcp.receive_segment(t, number, payload)
+    while not t.world[0].out_of_room:
+        message = tcp.take_message(t, number)
+        if message == NONE:
+            return
+        recipient = t.messages[message].recipient
+        if recipient == stream.target:
+            agent.deliver(t, message)
+        else:
+            # The basestation's broker passes it on, back down the tree.
+            tcp.append(t, recipient * STREAMS + FROM_BASE, message)
+            _write(t, recipient * STREAMS + FROM_BASE)

@@ -1,0 +1,103 @@
+"""Runs the rounds of one model: fills the tables, calls the engine, and reads them."""
+
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from basestation.planning.model import Model, Roles
+from basestation.planning.physical import engine
+from basestation.planning.physical.control import ControlTraffic
+from basestation.planning.physical.layout import lay_out
+from basestation.planning.physical.state import (
+    Contention,
+    Entry,
+    Frame,
+    Link,
+    Message,
+    Node,
+    Point,
+    Stream,
+    Tables,
+    World,
+)
+from node_agent.model import rule
+
+# A window outlives its round, and at most doubles with each Ack. These many rounds settle it.
+_SETTLING_ROUNDS = 3
+# Python sees Ctrl-C after at most this many events.
+_QUOTA = 500_000
+
+
+class Simulation:
+    """In plain Python. `compiled.py` has the same on arrays. One thread may use it at a time."""
+
+    def __init__(self, model: Model, tracing: bool = False) -> None:
+        self.model, layout = model, lay_out(model)
+        self.control = ControlTraffic(model, layout)
+        for node, late in zip(layout.nodes, self.control.starts(), strict=True):
+            node.clock = late
+        layout.world[0].tracing = self._tracing = tracing
+        self._fresh = [self.table(World, layout.world), self.table(Node, layout.nodes)]
+        self._fresh += self.table(Link, layout.links), self.table(Stream, layout.streams)
+        self._fixed = [self.table(Point, layout.points), self.table(Contention, layout.contention)]
+        self._heard = self.numbers(layout.heard, int)
+        self._make_room(8 * len(model.network) + 64)
+
+    def rounds(self, roles: Roles | Sequence[int], numbers: Iterable[int]) -> Iterator[Tables]:
+        """The tables after each of those rounds, in a run that has gone on for a while."""
+        nodes = self.copy(self._fresh[1])
+        self.fill(nodes, "role", roles)
+        for _ in range(_SETTLING_ROUNDS):
+            done = self._run(nodes, 0)
+            for name in ("window", "window_rate"):
+                self.fill(nodes, name, self.column(done.nodes, name))
+            if not self.column(done.world, "window_changed")[0]:
+                break
+        for number in numbers:
+            yield self._run(nodes, number)
+
+    def _run(self, nodes: Any, number: int) -> Tables:
+        while True:
+            world, _, links, streams = self._fresh
+            changing = [self.copy(table) for table in (world, nodes, links, streams)]
+            self.fill(changing[0], "seed", [rule.draw(self.model.seed, number)])
+            tables = Tables(*changing, *self._fixed, *self._pools)
+            while not self.run_events(tables, _QUOTA):
+                pass
+            if not self.column(tables.world, "out_of_room")[0]:
+                return tables
+            self._make_room(4 * self._room)
+
+    def _make_room(self, room: int) -> None:
+        self._room = room
+        self._pools = [
+            self.pool(Message, room),
+            self.pool(Frame, room),
+            self.pool(Entry, 4 * room if self._tracing else 1),
+            self._heard,
+            self.numbers([0] * len(self.model.network), int),
+            self.numbers([0.0] * 2 * room, float),
+            self.numbers([0] * 2 * room, int),
+        ]
+
+    def run_events(self, tables: Tables, quota: int) -> bool:
+        return engine.run_events(tables, quota)
+
+    def table(self, kind: type, rows: list[Any]) -> Any:
+        return rows
+
+    def pool(self, kind: type, size: int) -> Any:
+        return [kind() for _ in range(size)]
+
+    def numbers(self, values: list[Any], kind: type) -> Any:
+        return values
+
+    def copy(self, table: Any) -> Any:
+        return list(map(copy.copy, table))
+
+    def column(self, table: Any, name: str) -> list[Any]:
+        return [getattr(row, name) for row in table]
+
+    def fill(self, table: Any, name: str, values: Sequence[Any]) -> None:
+        for row, value in zip(table, values, strict=True):
+            setattr(row, name, value)

@@ -1,0 +1,234 @@
+"""The tables on which a round is simulated. Times are seconds since the round's start.
+
+In plain Python a table is a list of one of these classes. For Numba it is a NumPy array of records
+with the same fields, and `table[row].field` means the same in both. So a field is an int, a float
+or a bool, one row names another by its index, and nothing is allocated while a round runs.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+NONE = -1
+
+# Each node has four one-way streams of bytes: to and from the basestation's broker, which is at
+# the root, and to and from its parent's. Stream `k` of node `n` is row `n * STREAMS + k`.
+TO_BASE, FROM_BASE, TO_PARENT, FROM_PARENT = range(4)
+STREAMS = 4
+
+DATA, POLL, ACK, PROGRESS = range(4)
+# The kind of an entry in the trace that is no action of the rule.
+ARRIVAL = -1
+
+
+@dataclass(slots=True)
+class World:
+    """The one row of what all nodes share."""
+
+    packet: int = 0
+    max_body: int = 0
+    reading_bytes: float = 0.0
+    packet_bytes: int = 0
+    chunk_bytes: int = 0
+    tally_bytes: int = 0
+    tls_bytes: int = 0
+    jitter: float = 0.0
+    wifi: bool = False
+    all_hear: bool = True
+    preamble_s: float = 0.0
+    slot_s: float = 0.0
+    gap_s: float = 0.0
+    mac_ack_s: float = 0.0
+    tracing: bool = False
+
+    seed: int = 0
+    draws: int = 0
+    now: float = 0.0
+    latency_s: float = 0.0
+    events: int = 0
+    traced: int = 0
+    # Rows of a pool that have ever been used, and the first of those that are free again.
+    messages: int = 0
+    free_message: int = NONE
+    frames: int = 0
+    free_frame: int = NONE
+    contenders: int = 0
+    quiet_at: float = 0.0
+    out_of_room: bool = False
+    window_changed: bool = False
+
+
+@dataclass(slots=True)
+class Node:
+    """An agent, with its end of the transport. Its messages' sizes are those of `LinkSizes`."""
+
+    parent: int = NONE
+    role: int = 0
+    key: int = 0
+    direct: bool = False
+    reading_s: float = 0.0
+    slowdown: float = 1.0
+    message_s: float = 0.0
+    data_bytes: int = 0
+    ack_bytes: int = 0
+    progress_bytes: int = 0
+
+    # The event loop, and the messages that wait for it.
+    clock: float = 0.0
+    waking: bool = False
+    first_in: int = NONE
+    last_in: int = NONE
+    computing_s: float = 0.0
+
+    # The rule. The buffer holds `raw` readings, and `partials` that stand for `folded` more.
+    unfinished: int = 0
+    raw: int = 0
+    partials: int = 0
+    folded: int = 0
+    partial_bytes: float = 0.0
+    merge_s: float = 0.0
+    reducing: int = 0
+    unreduced: bool = False
+    just_reduced: bool = False
+    finished: bool = False
+    actions: int = 0
+    packets: int = 0
+    body_bytes: int = 0
+
+    # As `transport.Window` and `transport.Sender`. `charged` counts what the window has let out.
+    window: int = 0
+    window_rate: float = 0.0
+    first_out: int = NONE
+    last_out: int = NONE
+    charged: int = 0
+    acknowledged: int = 0
+    asked: int = 0
+    unreported: int = 0
+    unasked_since: float = 0.0
+
+
+@dataclass(slots=True)
+class Link:
+    """The link from a node to its parent, and the node's radio."""
+
+    byte_s: float = 0.0
+    transmissions: float = 1.0
+    delay_s: float = 0.0
+    # Where the nodes that it hears are listed in `Tables.heard`.
+    first_heard: int = 0
+    end_heard: int = 0
+
+    up_free_at: float = 0.0
+    down_free_at: float = 0.0
+    first_frame: int = NONE
+    last_frame: int = NONE
+    quiet_at: float = 0.0
+    up_bytes: float = 0.0
+    down_bytes: float = 0.0
+    sending_s: float = 0.0
+    receiving_s: float = 0.0
+
+
+@dataclass(slots=True)
+class Stream:
+    """One direction of a TCP connection. The first four counts are of bytes since the start."""
+
+    source: int = 0
+    target: int = 0
+    published: int = 0
+    written: int = 0
+    sent: int = 0
+    received: int = 0
+    first: int = NONE
+    last: int = NONE
+    in_flight: int = 0
+    in_host: int = 0
+    delivered: int = 0
+    answered: int = 0
+    unanswered: int = 0
+    answer_at: float = 0.0
+
+
+@dataclass(slots=True)
+class Message:
+    """An MQTT message on the link of `child`, or a packet that waits to be cut into such.
+
+    `size` is a message's bytes, or those of a packet that are still to go. The segment that `ends`
+    a packet has its content. An Ack repeats `charged`, `since` and `sent_at` of what asked for it.
+    """
+
+    next: int = NONE
+    kind: int = DATA
+    child: int = 0
+    recipient: int = 0
+    size: int = 0
+    end: int = 0
+    ask: bool = False
+    charged: int = 0
+    since: float = 0.0
+    sent_at: float = 0.0
+    ends: bool = False
+    is_last: bool = False
+    raw: int = 0
+    partials: int = 0
+    folded: int = 0
+    partial_bytes: float = 0.0
+    merge_s: float = 0.0
+
+
+@dataclass(slots=True)
+class Frame:
+    """A TCP segment on its way from `at` by `to` to `target`. An empty one `answers` some."""
+
+    next: int = NONE
+    stream: int = 0
+    payload: int = 0
+    answers: int = 0
+    at: int = 0
+    to: int = 0
+    target: int = 0
+
+
+@dataclass(slots=True)
+class Point:
+    """A measured partial."""
+
+    readings: float = 0.0
+    size: float = 0.0
+    merge_s: float = 0.0
+
+
+@dataclass(slots=True)
+class Contention:
+    """With as many radios waiting as the row's number: idle slots, and the odds of a collision."""
+
+    slots: float = 0.0
+    collision: float = 0.0
+
+
+@dataclass(slots=True)
+class Entry:
+    """An action of `node`; or the ARRIVAL there of a packet of the child that `units` names."""
+
+    node: int = 0
+    kind: int = 0
+    start: float = 0.0
+    end: float = 0.0
+    units: int = 0
+
+
+class Tables(NamedTuple):
+    """The last four are columns of numbers. `due` and `events` are a heap."""
+
+    world: Any
+    nodes: Any
+    links: Any
+    streams: Any
+    points: Any
+    contention: Any
+    messages: Any
+    frames: Any
+    trace: Any
+    heard: Any
+    contenders: Any
+    due: Any
+    events: Any

@@ -1,0 +1,106 @@
+"""What `node_agent/protocol/transport.py` sends where nothing is lost, in sizes only.
+
+A test holds the segments, the Acks, the Progress and the window equal to the real ones.
+"""
+
+from basestation.planning.physical import tcp
+from basestation.planning.physical.events import FLUSH, new_message, schedule
+from basestation.planning.physical.state import (
+    ACK,
+    DATA,
+    FROM_BASE,
+    FROM_PARENT,
+    NONE,
+    POLL,
+    PROGRESS,
+    STREAMS,
+    TO_BASE,
+    TO_PARENT,
+    Tables,
+)
+
+MAX_SEGMENT, SEGMENT_OVERHEAD = 8000, 100
+_MIN_WINDOW, _MAX_WINDOW, _WINDOW_S = 11_200, 1 << 20, 4.0
+
+
+def send_packet(t: Tables, i: int, row: int) -> None:
+    node = t.nodes[i]
+    if node.first_out == NONE:
+        node.first_out = row
+    else:
+        t.messages[node.last_out].next = row
+    node.last_out = row
+    _fill_window(t, i)
+
+
+def receive(t: Tables, i: int, row: int) -> None:
+    """Do the transport's part for a message that has come to node `i`."""
+    node, message = t.nodes[i], t.messages[row]
+    if message.kind == ACK:
+        rate = (message.charged - node.acknowledged) / max(node.clock - message.since, 1e-6)
+        node.acknowledged, before = message.charged, node.window
+        if rate > node.window_rate or node.clock - message.sent_at > _WINDOW_S / 4:
+            node.window_rate = min(rate, 2 * before / _WINDOW_S)
+            node.window = max(_MIN_WINDOW, min(round(node.window_rate * _WINDOW_S), _MAX_WINDOW))
+        # A window that has found its size still wavers a little.
+        if node.window > 1.25 * before:
+            t.world[0].window_changed = True
+        _fill_window(t, i)
+    elif message.ask:
+        reply = new_message(t, ACK, message.child, message.child, t.nodes[message.child].ack_bytes)
+        ack = t.messages[reply]
+        ack.charged, ack.since, ack.sent_at = message.charged, message.since, message.sent_at
+        _publish(t, i, reply)
+
+
+def _fill_window(t: Tables, i: int) -> None:
+    world, node = t.world[0], t.nodes[i]
+    while node.first_out != NONE and node.charged - node.acknowledged < node.window:
+        if world.out_of_room:
+            return
+        _send_segment(t, i)
+    if node.first_out != NONE and node.asked <= node.acknowledged:
+        row = new_message(t, POLL, i, node.parent, node.ack_bytes)
+        _ask(t, i, row)
+        _publish(t, i, row)
+
+
+def _send_segment(t: Tables, i: int) -> None:
+    node = t.nodes[i]
+    row, segment = node.first_out, min(node.window // 4, MAX_SEGMENT)
+    packet = t.messages[row]
+    body = min(packet.size, segment, t.world[0].max_body)
+    if body == packet.size:
+        node.first_out = packet.next
+        packet.size, packet.ends = body + node.data_bytes, True
+    else:
+        packet.size -= body
+        row = new_message(t, DATA, i, node.parent, body + node.data_bytes)
+    if node.charged == node.asked:
+        node.unasked_since = node.clock
+    node.charged += body + SEGMENT_OVERHEAD
+    node.unreported += body + SEGMENT_OVERHEAD
+    if node.unreported >= segment and not node.direct:
+        node.unreported = 0
+        _publish(t, i, new_message(t, PROGRESS, i, 0, node.progress_bytes))
+    if node.charged - node.asked >= node.window // 2:
+        _ask(t, i, row)
+    _publish(t, i, row)
+
+
+def _ask(t: Tables, i: int, row: int) -> None:
+    node, message = t.nodes[i], t.messages[row]
+    message.ask, message.since, message.sent_at = True, node.unasked_since, node.clock
+    message.charged = node.asked = node.charged
+
+
+def _publish(t: Tables, i: int, row: int) -> None:
+    node, message = t.nodes[i], t.messages[row]
+    node.clock += node.message_s
+    node.computing_s += node.message_s
+    if t.nodes[message.child].direct:
+        stream = message.child * STREAMS + (TO_PARENT if i == message.child else FROM_PARENT)
+    else:
+        stream = i * STREAMS + TO_BASE if i else message.recipient * STREAMS + FROM_BASE
+    if tcp.append(t, stream, row):
+        schedule(t, node.clock, FLUSH, stream)

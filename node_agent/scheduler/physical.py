@@ -1,0 +1,120 @@
+"""The distributed scheduler's two sweeps for a physical scenario, in seconds and bytes.
+
+A node cannot simulate links that it does not know, so it reckons with flows. Its data has crossed
+its link once the link has had time for all of it, and the last of it has been ready and crossed.
+Where links are shared, a subtree also needs the sum of the times for which it keeps them busy.
+"""
+
+import bisect
+import math
+from typing import NamedTuple
+
+from node_agent.model import rule
+from node_agent.model.config import Costs, NodeParams
+from node_agent.scheduler.pareto import Merit, best_few, combinations
+
+
+class _Flow(NamedTuple):
+    """What a node would send: by `finish_s`, `raw` readings and partials of `folded` more."""
+
+    finish_s: float
+    busy_s: float
+    messages: float
+    raw: float
+    folded: float
+    partial_bytes: float
+    merge_s: float
+
+
+class _Option(NamedTuple):
+    role: int
+    picks: tuple[int, ...]
+    flow: _Flow
+
+
+_OPTIONS = 6
+_SIZE = len(_Flow._fields)
+# No sum of the numbers that come over the network can then overflow.
+_MOST = 1e30
+
+
+def summarize(params: NodeParams, costs: Costs, below: list[list[float]]) -> list[float]:
+    offered = _offer(params, costs, below)
+    return [float(x) for n in range(_OPTIONS) for x in offered[min(n, len(offered) - 1)].flow]
+
+
+def choose(
+    params: NodeParams, costs: Costs, pick: float | None, below: list[list[float]]
+) -> tuple[int, tuple[int, ...]]:
+    """The node's role, and the option of each child. `pick` is its own, or None at the root."""
+    if pick is None:
+        tried = _try_all(params, costs, below, (rule.ROOT,))
+        taken = min(tried, key=lambda option: _merit(costs, option.flow))
+    else:
+        offered = _offer(params, costs, below)
+        taken = offered[min(max(int(pick), 0), len(offered) - 1)]
+    return taken.role, taken.picks
+
+
+def _offer(params: NodeParams, costs: Costs, below: list[list[float]]) -> list[_Option]:
+    tried = _try_all(params, costs, below, (rule.RELAY, rule.HOLD))
+    merits = [_merit(costs, option.flow) for option in tried]
+    return [tried[i] for i in best_few(merits, range(len(tried)), _OPTIONS, 1)]
+
+
+def _try_all(
+    params: NodeParams, costs: Costs, below: list[list[float]], roles: tuple[int, ...]
+) -> list[_Option]:
+    offers = [_read_summary(summary) for summary in below]
+    merits = [[_merit(costs, flow) for flow in offer] for offer in offers]
+    return [
+        _Option(role, picks, _try(params, costs, role, [*map(list.__getitem__, offers, picks)]))
+        for picks in combinations(merits, _OPTIONS**2)
+        for role in roles
+    ]
+
+
+def _try(params: NodeParams, costs: Costs, role: int, below: list[_Flow]) -> _Flow:
+    own = _Flow(0, 0, math.ceil(params.units / params.job.packet), params.units, 0, 0, 0)
+    _, busy_s, messages, raw, folded, size, merge_s = map(math.fsum, zip(own, *below, strict=True))
+    ready_s = max((flow.finish_s for flow in below), default=0.0)
+    if role != rule.RELAY and raw + folded:
+        size, own_merge_s = _partial(costs, raw + folded)
+        # What has come earlier is reduced while the rest is on its way.
+        works = [(f.finish_s, f.raw * costs.reading_s + f.merge_s, f.messages) for f in below]
+        ready_s = params.units * costs.reading_s + own_merge_s
+        for finish_s, work_s, count in sorted(works):
+            again_s = 2 * own_merge_s
+            ready_s = max(ready_s + work_s, finish_s + work_s / max(count, 1)) + again_s
+        messages, raw, folded, merge_s = 1, 0, raw + folded, own_merge_s
+    messages = max(messages, 1)
+    link_s = (raw * costs.reading_bytes + size) * costs.byte_s + messages * costs.message_s
+    link_s *= role != rule.ROOT
+    finish_s = max(link_s, ready_s + link_s / messages) + costs.delay_s
+    return _Flow(finish_s, busy_s + link_s, messages, raw, folded, size, merge_s)
+
+
+def _partial(costs: Costs, readings: float) -> tuple[float, float]:
+    """Its bytes and `merge_s`, on the line through the nearest two that were measured."""
+    place = bisect.bisect_left(costs.partials, (readings,), hi=len(costs.partials) - 1)
+    (few, small, _), (many, large, merge_s) = (
+        costs.partials[max(place - 1, 0)],
+        costs.partials[place],
+    )
+    size = large + (large - small) * (readings - many) / max(many - few, 1)
+    size = min(max(size, min(small, large)), _MOST)
+    return size, merge_s * size / max(large, 1)
+
+
+def _merit(costs: Costs, flow: _Flow) -> Merit:
+    lateness = flow.finish_s + flow.busy_s * costs.shared
+    return Merit(lateness, flow.raw * costs.reading_bytes + flow.partial_bytes)
+
+
+def _read_summary(summary: list[float]) -> list[_Flow]:
+    """A short offer is padded with its last option, so dropping repeats keeps the numbering."""
+    numbers = [min(max(number, 0.0), _MOST) for number in summary[: _OPTIONS * _SIZE]]
+    flows = [_Flow(*numbers[at : at + _SIZE]) for at in range(0, len(numbers), _SIZE)]
+    while len(flows) > 1 and flows[-1] == flows[-2]:
+        flows.pop()
+    return flows
