@@ -226,7 +226,7 @@ def reader(site: "Site", reader_name: str) -> None:
 
     broker, topics = credentials.reader(site, reader_name), Topics(site.paths.name)
     files = {"ca_file": broker.ca_file, "cert_file": broker.cert_file, "key_file": broker.cert_file}
-    way = {"broker": broker.url, **files, "topics": [topics.results, topics.late, topics.status]}
+    way = {"broker": broker.url, **files, "topics": [topics.results, topics.status, topics.late]}
     way["watch_topic"] = topics.watch
     click.echo(json.dumps(way, indent=2))
 
