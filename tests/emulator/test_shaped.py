@@ -1,0 +1,177 @@
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from basestation.planning.prepared import prepare
+from basestation.scenario.loading import load_scenario
+from emulator.broker import find_mosquitto
+from emulator.brokers import broker_owners
+from emulator.children import find_program
+from emulator.emulation import emulate
+from emulator.shaped.holdups import Holdups
+from emulator.shaped.medium import Line, Medium, ports
+from node_agent.errors import BadInput
+from tests.support import ROOTWARD, needs, rootward, wait_for
+
+SHAPED = {"links": "shaped", "link_rate": "1Mbit/s", "scheduler": "hold-all", "shape": "chain"}
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SHAPED.items()]
+
+
+@pytest.fixture
+def namespaces():
+    needs(find_mosquitto() and find_program("tc") and shutil.which("unshare"), "Mosquitto or tc")
+    if subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
+        pytest.skip("user namespaces are not allowed")
+
+
+def shaped(tmp_path, **keys):
+    return emulate(load_scenario(**SHAPED | keys), tmp_path / "run")
+
+
+def arrivals(medium):
+    times = []
+    while (at := medium.next_arrival) is not None:
+        times += [(pytest.approx(at), port) for port, _ in medium.arrivals(at)]
+    return times
+
+
+def test_a_frame_takes_its_time_on_an_idle_link_and_directions_are_apart():
+    medium, (child, parent) = Medium({1: Line(8000, 0.5)}), ports(1)
+    for port, size in (child, 100), (child, 200), (parent, 150):
+        medium.send(port, b"", size, now=10)
+    assert arrivals(medium) == [(10.6, parent), (10.65, child), (10.8, parent)]
+
+
+def test_shared_lines_take_turns_each_at_its_own_rate():
+    medium = Medium({1: Line(8000, 0, 0.01, True), 2: Line(4000, 0, 0.01, True)})
+    for link in 1, 2:
+        medium.send(ports(link)[0], b"", 100, now=0)
+    assert arrivals(medium) == [(0.11, ports(1)[1]), (0.32, ports(2)[1])]
+
+
+def test_a_cut_loses_the_frames_under_way_and_a_slow_link_stretches_them():
+    medium, (child, parent) = Medium({1: Line(8000, 0)}), ports(1)
+    medium.send(child, b"", 100, now=0)
+    medium.disturb(1, True, 1)
+    assert arrivals(medium) == []
+    medium.disturb(1, False, 3)
+    medium.send(child, b"", 100, now=1)
+    assert arrivals(medium) == [(1.3, parent)]
+
+
+def test_only_waits_within_the_round_count(tmp_path, monkeypatch):
+    holdups = Holdups(tmp_path)
+    for now, what, seconds in (9, "agents", 5), (10.25, "a reduce", 3), (12, "a frame", 0.5):
+        monkeypatch.setattr("time.monotonic", lambda now=now: now)
+        holdups.note(what, seconds)
+    assert holdups.take_worst(since=10) == (0.5, "a frame")
+    assert holdups.take_worst(since=0) == (0, "")
+
+
+def test_raw_readings_take_their_time_and_cross_each_link_once(tmp_path, namespaces):
+    keys = {"nodes": 3, "units": 1000, "scheduler": "root-only", "link_delay": "20ms"}
+    run = shaped(tmp_path, **keys, rounds=1)
+    (record,) = run.records
+    assert record["result"]["count"] == 3000
+    assert record["latency_s"] > 16_000 * 8 / 1e6 + 0.02
+    assert record["bytes"] < record["link_bytes"] < 2 * record["bytes"]
+    nodes = json.loads((run.folder / "traces.jsonl").read_text())["nodes"]
+    assert (
+        nodes["1"]["link_bytes"] == record["busiest_link_bytes"] > nodes["2"]["link_bytes"] > 8000
+    )
+    assert record["busiest_link"] == "1"
+    assert "198.18" not in "".join(path.read_text() for path in run.folder.iterdir())
+    one = shaped(tmp_path / "one", **keys, rounds=1, hop_brokers=False).records[0]
+    assert one["link_bytes"] > record["link_bytes"] + 8000
+
+
+def test_slowdown_stretches_the_reducer(tmp_path, namespaces):
+    (tmp_path / "slow.py").write_text(
+        "import time\n"
+        "class Slow:\n"
+        "    def lift(self, readings): return 1\n"
+        "    def merge(self, a, b): return a + b\n"
+        "    def finish(self, state):\n"
+        "        end = time.thread_time() + 0.01\n"
+        "        while time.thread_time() < end: pass\n"
+        "        return state\n"
+    )
+    run = shaped(tmp_path, nodes=2, rounds=1, reducer=f"{tmp_path}/slow.py:Slow", root_slowdown=30)
+    assert run.records[0]["latency_s"] > 0.29
+
+
+def test_a_cut_takes_the_subtree_and_a_kill_only_the_node(tmp_path, namespaces):
+    faults = ["kill node=1 round=2", "cut node=2 round=3"]
+    records = shaped(tmp_path, nodes=4, rounds=4, patience=0.5, faults=faults).records
+    assert [records[n]["missing"] for n in (0, 1, 3)] == [[], ["1"], ["1", "2", "3"]]
+
+
+def test_watch_says_why_not_and_kill_9_leaves_nothing(tmp_path, namespaces, start):
+    devices = socket.if_nameindex()
+    run = start(*ROOTWARD, "emulate", *FLAGS, "--nodes=3", "--rounds=1000000", "--out=run")
+    wait_for(lambda: "round 1:" in run.said())
+    assert socket.if_nameindex() == devices
+    assert "shaped links" in rootward("watch", tmp_path / "run", status=2).stderr
+    children = psutil.Process(run.pid).children(recursive=True)
+    brokers = [child for child in children if child.name() == "mosquitto"]
+    assert len({os.readlink(f"/proc/{each.pid}/ns/net") for each in (run, *brokers)}) == 3
+    run.kill()
+
+    def gone(child):
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_for(lambda: all(map(gone, children)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({"link_rate": None}, "need a rate"),
+        ({"timing": "paced"}, "real time"),
+        ({"broker": "amqtt"}, "drop --broker"),
+        ({"faults": ["pause-broker node=2"]}, "no broker of its own"),
+        ({"faults": ["slow node=2 factor=0.5"]}, "cannot exceed"),
+    ],
+)
+def test_what_cannot_run_is_refused_before_a_folder_is_made(tmp_path, namespaces, keys, said):
+    with pytest.raises(BadInput, match=said):
+        shaped(tmp_path, nodes=3, **keys)
+    assert not (tmp_path / "run").exists()
+
+
+def test_another_system_is_told_what_it_lacks(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    with pytest.raises(BadInput, match="need Linux"):
+        shaped(tmp_path)
+
+
+def test_a_tables_brokers_are_replaced_by_private_ones_that_faults_strike(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as real:
+        url = f"mqtt://127.0.0.1:{real.getsockname()[1]}"
+        (tmp_path / "tree.csv").write_text(f"node,parent,broker\nr,,\na,r,{url}\nb,a,\n")
+        keys = {"network": tmp_path / "tree.csv", "scheduler": "hold-all", "timing": "real"}
+        faults = ["restart-broker node=a round=2 duration=1000"]
+        run = emulate(load_scenario(**keys, rounds=4, faults=faults), tmp_path / "run")
+        real.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            real.accept()
+    assert [record["result"]["count"] for record in run.records] == [300] * 4
+    assert "broker" in " ".join(run.records[-1]["hints"])
+    assert url in (run.folder / "plan.csv").read_text()
+
+
+def test_one_broker_stands_in_for_too_many(tmp_path, caplog):
+    rows = [f"{n},{n - 1 if n else ''},mqtt://127.0.0.1:{n + 1}\n" for n in range(12)]
+    (tmp_path / "tree.csv").write_text("node,parent,broker\n" + "".join(rows))
+    scenario = load_scenario(network=tmp_path / "tree.csv", scheduler="all", broker="amqtt")
+    assert broker_owners(prepare(scenario)) == {}
+    assert "one broker stands in for the 11" in caplog.text
