@@ -1,9 +1,9 @@
 import json
-import os
 import shutil
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -120,7 +120,7 @@ def test_watch_says_why_not_and_kill_9_leaves_nothing(tmp_path, namespaces, star
     assert "shaped links" in rootward("watch", tmp_path / "run", status=2).stderr
     children = psutil.Process(run.pid).children(recursive=True)
     brokers = [child for child in children if child.name() == "mosquitto"]
-    assert len({os.readlink(f"/proc/{each.pid}/ns/net") for each in (run, *brokers)}) == 3
+    assert len({Path(f"/proc/{each.pid}/ns/net").readlink() for each in (run, *brokers)}) == 3
     run.kill()
 
     def gone(child):
