@@ -44,6 +44,7 @@ class Hardware:
     slowdown: float = 1.0
     root_slowdown: float = 1.0
     c_n: float = 4.0
+    c_r: float = 4.0
     t_n: float = 1.0
     hop_brokers: bool = False
     tls: bool = False
@@ -60,7 +61,8 @@ class Hardware:
 
     def slowness(self, network: Network, i: int) -> float:
         """How many times longer a reduce takes on that node than where it was measured."""
-        relative = network.c_n[i] / self.c_n if self.c_n else 1.0
+        usual = self.c_n if i else self.c_r
+        relative = network.c_n[i] / usual if usual else 1.0
         return relative * (self.slowdown if i else self.root_slowdown)
 
     def bits_s(self, network: Network, i: int) -> float:
@@ -118,6 +120,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         slowdown=keys.slowdown,
         root_slowdown=keys.root_slowdown,
         c_n=keys.c_n,
+        c_r=keys.root_c_n,
         t_n=keys.t_n,
         hop_brokers=run.links == "shaped" and run.hop_brokers,
         tls=(run.broker or "").startswith("mqtts:"),
