@@ -1,4 +1,8 @@
-"""Nodes near the root turn ten times slower in a real run: how soon does the plan catch up?"""
+"""Nodes near the root turn ten times slower in a real run: how soon does the plan catch up?
+
+The basestation learns only from the times of what nodes did. A slow relay shows that it also
+computes slowly only once a plan lets it reduce, so the plan may change more than once.
+"""
 
 from dataclasses import replace
 from statistics import fmean
@@ -10,9 +14,9 @@ from basestation.scenario.loading import load_scenario
 from benchmarks.running import emulate
 from benchmarks.targets import Targets
 
-SLOW_FROM, ROUNDS, STEP_MS = 2, 10, 0.2
-# The fifth round since the change, and those after it.
-JUDGED = range(SLOW_FROM + 4, ROUNDS + 1)
+SLOW_FROM, ROUNDS, STEP_MS = 2, 12, 0.2
+# Each change of plan takes two rounds of evidence, and three changes are allowed.
+JUDGED = range(SLOW_FROM + 6, ROUNDS + 1)
 
 
 def measure(targets, seed):
@@ -35,7 +39,7 @@ def measure(targets, seed):
     measured = fmean(log[n - 1]["latency_s"] for n in JUDGED)
     targets.at_most(f"tree {seed}: latency over a fresh plan's", measured / fresh, 1.15)
     targets.note("  the old plan's would be", simulated_s(prepared.roles) / fresh)
-    targets.at_most("  changes of plan", sum("replanned" in record for record in log), 1)
+    targets.at_most("  changes of plan", sum("replanned" in record for record in log), 3)
 
 
 if __name__ == "__main__":

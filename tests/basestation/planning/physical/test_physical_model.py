@@ -1,0 +1,184 @@
+from collections import deque
+from dataclasses import replace
+
+import pytest
+
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.inputs import load_inputs
+from basestation.planning.physical.prediction import predict
+from basestation.planning.physical.simulation import Simulation
+from basestation.planning.physical.transport import SEGMENT_OVERHEAD
+from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.schedulers.baselines import everywhere
+from basestation.planning.simulator import simulate_round
+from basestation.reports.api import explain
+from basestation.rounds.simulation import simulate
+from basestation.rounds.speeds import Speeds
+from basestation.scenario.loading import load_scenario
+from node_agent.errors import BadInput
+from node_agent.model.buffer import Chunk, Packet, Tally
+from node_agent.model.rule import COMPUTE, HOLD, REDUCE, RELAY, TICKS
+from node_agent.protocol.transport import Receiver, Sender, Window
+
+KEYS = {
+    "nodes": 7,
+    "shape": "balanced",
+    "units": 1000,
+    "timing": "real",
+    "link_rate": "250kbit/s",
+    "links": "shaped",
+    "reading_s": 1e-7,
+    "merge_s": 3e-6,
+    "message_s": 5e-5,
+    "reading_bytes": 8,
+    "partial_readings": [1],
+    "partial_bytes": [50],
+}
+WIFI = {"medium": "wifi", "link_rate": "1Mbit/s"}
+WATTS = {"idle_watts": 0.1, "compute_watts": 5, "send_watts": 0.2, "receive_watts": 0.2}
+
+
+def scenario(**keys):
+    return load_scenario(**KEYS | keys)
+
+
+def model_of(**keys):
+    return load_inputs(scenario(**keys)).model
+
+
+def predicted(role, **keys):
+    model = model_of(**keys)
+    return predict(model, everywhere(model, role))[0]
+
+
+def test_a_link_takes_as_long_as_its_bytes_with_all_headers():
+    done = predicted(RELAY, nodes=2, units=10_000)
+    assert 1.1 * 80_000 < done.up_bytes[1] < 1.3 * 80_000
+    assert done.latency_s == pytest.approx(done.up_bytes[1] * 8 / 250e3, rel=0.01)
+    assert done.sending_s[1] == pytest.approx(done.up_bytes[1] * 8 / 250e3)
+    assert done.receiving_s[0] == pytest.approx(done.sending_s[1])
+
+
+def test_delay_counts_for_the_start_and_for_the_data_on_each_link():
+    near, far = (predicted(HOLD, link_delay=delay).latency_s for delay in ("0", "100ms"))
+    assert far - near == pytest.approx(0.4, rel=0.01)
+
+
+def test_a_lossy_link_is_slower_by_its_transmissions():
+    perfect, lossy = (predicted(RELAY, nodes=3, lossy=x).latency_s for x in (0, 1))
+    assert lossy / perfect == pytest.approx(2, rel=0.02)
+
+
+def test_through_one_broker_data_comes_back_down():
+    direct, detour = (predicted(RELAY, hop_brokers=each) for each in (True, False))
+    assert direct.down_bytes[1] < 3000 < 16_000 < detour.down_bytes[1]
+
+
+def test_tls_adds_a_record_to_the_start_and_to_the_partial():
+    plain, secure = (predicted(HOLD, broker=f"{way}://localhost") for way in ("mqtt", "mqtts"))
+    assert secure.up_bytes[3] - plain.up_bytes[3] == 22
+    assert secure.down_bytes[3] - plain.down_bytes[3] == 22
+
+
+def test_only_nodes_that_hear_each_other_take_turns(tmp_path):
+    path = tmp_path / "line.csv"
+    path.write_text("node,x,y\n" + "".join(f"{n},{n},0\n" for n in range(12)))
+    keys = {key: value for key, value in KEYS.items() if key not in ("nodes", "shape")}
+    prepared = prepare(
+        load_scenario(**keys | WIFI, network=path, root="0", range=1, scheduler="root-only")
+    )
+    model, roles = prepared.model, prepared.roles
+    apart = predict(model, roles)[0]
+    together = predict(replace(model, network=replace(model.network, mesh=())), roles)[0]
+    assert together.latency_s > sum(together.sending_s)
+    assert apart.latency_s < 0.7 * together.latency_s
+    assert KernelModel(model).predict(roles, [1]) == [apart]
+    (tmp_path / "packed").write_bytes(prepared.pack())
+    assert predict(unpack_run(tmp_path / "packed").model, roles) == [apart]
+
+
+@pytest.mark.parametrize("role", [RELAY, REDUCE, HOLD])
+@pytest.mark.parametrize("keys", [{}, WIFI, {"hop_brokers": False, "link_delay": "5ms"}])
+def test_the_compiled_model_is_the_plain_one(role, keys):
+    model = model_of(**keys, partial_readings=[1, 2000], partial_bytes=[50, 4000])
+    roles = everywhere(model, role)
+    assert KernelModel(model).predict(roles, [1, 2]) == predict(model, roles, [1, 2])
+
+
+def test_segments_and_windows_are_those_of_the_real_transport():
+    model = model_of(nodes=2, units=1, partial_bytes=[30_000], link_rate="100Mbit/s")
+    (done,) = Simulation(model).rounds(everywhere(model, HOLD), [1])
+    window, packet = Window(), Packet(TICKS, [Chunk(1, 1, bytes(30_000))], Tally(1, 0, 0, 0, {}))
+    for _ in range(8):
+        up, down, bodies = deque(), deque(), []
+        sender = Sender(1, 1, window, 100_000, up.append, lambda: None)
+        receiver = Receiver(1, down.append)
+        sender.add([packet], 0)
+        while up or down:
+            if up:
+                bodies.append(len(getattr(up[0], "body", b"")))
+                list(receiver.receive(up.popleft()))
+            else:
+                sender.acknowledge(down.popleft(), 0.001)
+    assert done.nodes[1].window == window.size
+    charged = sum(size + SEGMENT_OVERHEAD for size in bodies if size)
+    assert done.nodes[1].charged == pytest.approx(charged, abs=20)
+
+
+@pytest.mark.parametrize("scheduler", ["optimized", "local"])
+@pytest.mark.parametrize(
+    ("keys", "role"),
+    [
+        ({}, HOLD),
+        ({"units": 1, "reading_bytes": 5000}, HOLD),
+        ({"reading_s": 1e-5, "slowdown": 1000}, RELAY),
+        ({"units": 10, "partial_bytes": [9000]}, RELAY),
+    ],
+)
+def test_nodes_reduce_where_it_pays(scheduler, keys, role):
+    assert set(prepare(scenario(**keys, scheduler=scheduler)).roles[1:]) == {role}
+
+
+def test_an_objective_is_followed_as_far_as_the_deadline_allows():
+    def planned(**keys):
+        prepared = prepare(scenario(reading_s=1e-5, slowdown=300, **WATTS, **keys))
+        done = predict(prepared.model, prepared.roles)[0]
+        return done.latency_s, sum(done.up_bytes), sum(done.computing_s)
+
+    quickest, lightest = planned(), planned(objective="traffic")
+    assert lightest[0] > 2 > quickest[0]
+    assert lightest[1] < quickest[1] / 10
+    assert planned(objective="traffic", deadline="2s")[0] < 2
+    assert planned(objective="energy")[2] < lightest[2] / 5
+
+
+def test_an_objective_is_refused_in_timesteps():
+    with pytest.raises(BadInput, match="physical model"):
+        prepare(load_scenario(nodes=3, objective="traffic"))
+
+
+def test_the_roots_slowdown_counts_once():
+    keys = {"nodes": 1, "reading_s": 1e-3, "jitter": 0, "root_slowdown": 3, "c_r": 12}
+    assert predicted(HOLD, **keys).latency_s == pytest.approx(3, rel=0.001)
+
+
+def test_a_simulated_run_reduces_single_readings_and_can_be_explained(tmp_path):
+    run = simulate(scenario(units=1, scheduler="hold-all", rounds=1), tmp_path / "run")
+    (record,) = run.records
+    assert record["result"]["count"] == 7
+    assert record["predicted_s"] == pytest.approx(predicted(HOLD, units=1).latency_s)
+    model = model_of(units=1)
+    assert simulate_round(model, everywhere(model, HOLD)).reports[-1].actions[0].kind == COMPUTE
+    assert explain(tmp_path / "run").latency == pytest.approx(record["predicted_s"], rel=0.01)
+
+
+@pytest.mark.parametrize(("column", "role"), [("c_n", HOLD), ("t_n", RELAY)])
+def test_a_slower_node_or_link_is_found_in_the_traces(column, role):
+    model = model_of(reading_s=1e-4)
+    roles, speeds = everywhere(model, role), Speeds(model, "real")
+    slowed = [x * (8 if i == 2 else 1) for i, x in enumerate(getattr(model.network, column))]
+    real = replace(model, network=replace(model.network, **{column: tuple(slowed)}))
+    for number in range(1, 5):
+        reports = simulate_round(real, roles, number).reports
+        speeds.observe(number, model.network, roles, dict(zip("0123456", reports, strict=True)))
+    assert getattr(speeds.model.network, column) == pytest.approx(slowed, rel=0.25)
