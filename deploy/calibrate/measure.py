@@ -26,6 +26,7 @@ from deploy.install import changes, lifecycle
 from deploy.install.check import examine, find_route
 from deploy.services import mosquitto
 from deploy.services.blueprint import Blueprint
+from deploy.services.hops import Hops
 from deploy.services.units import Service, sandbox
 from node_agent.errors import RootwardError
 from node_agent.protocol.topics import Topics
@@ -94,7 +95,7 @@ def _benchmarks(
 ) -> Iterator[dict[str, _RemoteBenchmark]]:
     site = _beside(site, placement)
     route = find_route(site, prepared.scenario, placement)
-    checkup = examine(site, replace(placement, agents={}), route)
+    checkup = examine(site, replace(placement, agents={}), route, Hops())
     _require(checkup.failures)
     blueprint = Blueprint(
         site.cluster, site.paths, prepared, placement, route, lambda: site.authority

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 from basestation.runlog.logfile import Record
 from deploy.hosts.paths import BASE, UNITS, HostPaths
 from deploy.hosts.ssh import SSH_FAILED, Shell, last_words
+from node_agent.mqtt.broker import Broker
 
 _NO_COMMAND = 127
 
@@ -45,6 +47,7 @@ class Facts:
     volatile_journal: bool = False
     broker_path: str = ""
     broker_is_loopback: bool = False
+    hop_paths: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     stamps: dict[str, str] = field(default_factory=dict)
     services: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -87,11 +90,17 @@ class Survey(NamedTuple):
     problem: Problem | None = None
 
 
-def survey(shell: Shell, paths: HostPaths, broker: tuple[str, int] | None = None) -> Survey:
+def survey(
+    shell: Shell,
+    paths: HostPaths,
+    broker: tuple[str, int] | None = None,
+    hops: Iterable[Broker] = (),
+) -> Survey:
     names = ("unit_prefix", "stamps", "settings", "programs", "logs", "state")
     question: dict[str, Any] = {name: getattr(paths, name) for name in names}
     folders = [paths.programs, paths.settings, paths.state]
     question |= {"units": UNITS, "broker": broker, "folders": folders}
+    question["hops"] = {hop.url: (hop.host, hop.port) for hop in hops}
     command = f"echo entered; cd /; python3 -I - {shlex.quote(json.dumps(question))}"
     source = Path(__file__).with_name("probe.py").read_bytes()
     done, problem = shell.run(command, source), None

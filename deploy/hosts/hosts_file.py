@@ -27,6 +27,7 @@ _CLUSTER_KEYS = {
     "basestation": str,
     "broker": str,
     "broker_port": int,
+    "hop_brokers": bool,
     "ssh_config": str,
     "requires": list,
     "system_packages": bool,
@@ -59,6 +60,7 @@ class Cluster:
     requires: tuple[str, ...] = ()
     system_packages: bool = False
     readers: tuple[str, ...] = ()
+    hop_brokers: bool = True
 
     def host(self, name: str) -> Host:
         for host in self.hosts:

@@ -12,12 +12,12 @@ from typing import Any
 from deploy.hosts.hosts_file import Cluster, Host, make_cluster, make_host
 from node_agent.errors import BadInput
 
-_SETTINGS = ("broker_port", "requires", "system_packages", "readers")
+_SETTINGS = ("broker_port", "hop_brokers", "requires", "system_packages", "readers")
 _SSH_OPTIONS = {
     "-l": ("ansible_user", "ansible_ssh_user"),
     "-i": ("ansible_ssh_private_key_file", "ansible_private_key_file"),
 }
-_SWITCHES = ("rootward_system_packages", "rootward_pure_python")
+_SWITCHES = ("rootward_system_packages", "rootward_pure_python", "rootward_hop_brokers")
 # The spellings that Ansible itself takes for a boolean.
 _TRUTH = dict.fromkeys(("true", "yes", "on", "y", "t", "1"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "off", "n", "f", "0"), False)

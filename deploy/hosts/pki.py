@@ -43,7 +43,8 @@ class CertificateAuthority:
         ]
         usage = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
         file = f"broker-{hashlib.sha256(repr(addresses).encode()).hexdigest()[:12]}"
-        return self._issue(file, "broker", [usage, x509.SubjectAlternativeName(names)])
+        # Without a DNS name, OpenSSL matches the subject, so that must be no host's name.
+        return self._issue(file, "Rootward broker", [usage, x509.SubjectAlternativeName(names)])
 
     def _issue(self, file: str, subject: str, extensions: list[x509.ExtensionType]) -> Path:
         # Certificates are filed by authority, so none outlives the key that signed it.

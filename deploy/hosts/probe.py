@@ -18,6 +18,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def facts(question: dict[str, Any]) -> dict[str, Any]:
         "saving_power": saving_power(Path("/sys/class/net")),
         # Where the journal is kept on disk, this one is moved there at boot.
         "volatile_journal": any(Path("/run/log/journal").glob("*/system.journal")),
-        **(_path_to(*question["broker"]) if question["broker"] else {}),
+        **_paths(question["broker"], question["hops"]),
     }
     return {**found, **(_ours(question) if os.geteuid() == 0 and booted else {})}
 
@@ -123,8 +124,16 @@ def _systemctl(*words: str) -> str:
     return subprocess.run(["systemctl", *words], capture_output=True, text=True).stdout.strip()
 
 
-def _path_to(host: str, port: int) -> dict[str, Any]:
-    """The path is `open`, `refused`, or what went wrong."""
+def _paths(broker: list[Any] | None, hops: dict[str, list[Any]]) -> dict[str, Any]:
+    with ThreadPoolExecutor(32) as threads:
+        tries = {url: threads.submit(_path_to, *address) for url, address in hops.items()}
+        path, here = _path_to(*broker) if broker else ("", False)
+    found = {url: each.result()[0] for url, each in tries.items()}
+    return {"broker_path": path, "broker_is_loopback": here, "hop_paths": found}
+
+
+def _path_to(host: str, port: int) -> tuple[str, bool]:
+    """The path is `open`, `refused`, or what went wrong. With it, whether that is this host."""
     path, here = "open", False
     try:
         here = all(
@@ -135,7 +144,7 @@ def _path_to(host: str, port: int) -> dict[str, Any]:
         path = "refused"
     except OSError as error:
         path = error.strerror or "no answer"
-    return {"broker_path": path, "broker_is_loopback": here}
+    return path, here
 
 
 if __name__ == "__main__":

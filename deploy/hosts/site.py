@@ -17,6 +17,7 @@ from deploy.hosts.paths import HostPaths
 from deploy.hosts.pki import CertificateAuthority, write_private
 from deploy.hosts.ssh import Shell, Sudo, on_each, shells
 from node_agent.errors import BadInput
+from node_agent.mqtt.broker import Broker
 from node_agent.protocol.topics import Topics
 
 FORMER = " (former)"
@@ -40,11 +41,12 @@ class Site:
         self,
         hosts: Iterable[Host] | None = None,
         broker: Callable[[Host], tuple[str, int] | None] = lambda host: None,
+        hops: Callable[[Host], Iterable[Broker]] = lambda host: (),
     ) -> dict[str, Survey]:
         """Every command begins with this, so here the user is asked for sudo's password."""
 
         def look(host: Host) -> Survey:
-            return survey(self.shell(host), self.paths, broker(host))
+            return survey(self.shell(host), self.paths, broker(host), hops(host))
 
         hosts = list(self.cluster.hosts if hosts is None else hosts)
         found = on_each(hosts, look)
@@ -53,6 +55,9 @@ class Site:
             self.sudo.password = self.sudo.ask()
             found |= on_each(refused, look)
         return found
+
+    def address_of(self, host: Host) -> str:
+        return host.address or self.shell(host).hostname()
 
     def memory(self) -> dict[str, Any]:
         """Of the last `up`: its `hosts`, the `broker`'s fields, and whether that is `ours`."""

@@ -102,6 +102,21 @@ class Shell:
             raise RootwardError(f"host {self.host.name!r}: {last_words(done.stderr)}")
         return done.stdout.partition(b"\0")[2].decode(errors="replace")
 
+    @contextlib.contextmanager
+    def tunnel(self, port: int) -> Iterator[int | None]:
+        """A port on the host's loopback that leads to one on ours, or None if its sshd refuses."""
+
+        def ask(verb: str) -> bytes:
+            # Without the user's configuration, whose own forwardings would be asked for too.
+            ssh = ["ssh", "-F", os.devnull, "-S", self.socket, "-O", verb]
+            way = ["-R", f"127.0.0.1:0:127.0.0.1:{port}", "--", self.host.target]
+            return subprocess.run([*ssh, *way], capture_output=True).stdout.strip()
+
+        try:
+            yield int(said) if (said := ask("forward")).isdigit() else None
+        finally:
+            ask("cancel")
+
     def hostname(self) -> str:
         """The name or address that the target stands for in the user's configuration."""
         done = subprocess.run(self.ssh("-G"), capture_output=True, text=True)

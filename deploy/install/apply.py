@@ -7,6 +7,8 @@ from itertools import zip_longest
 from deploy.hosts.paths import HostPaths
 from deploy.hosts.ssh import PARALLEL, RUN_INPUT, Shell, last_words
 from deploy.install.changes import Phase, Step
+from deploy.packages.apt_proxy import apt_proxy
+from deploy.services.mosquitto import NOT_FETCHED
 
 # Hears of each change, with its host's name.
 OnChange = Callable[[str, str], None]
@@ -55,4 +57,10 @@ def _perform(paths: HostPaths, shell: Shell, step: Step) -> str | None:
         if (done := shell.run(upload, step.archive)).returncode:
             return last_words(done.stderr)
     done = shell.run(RUN_INPUT, f"umask 022\n{step.script}".encode())
+    if done.returncode == NOT_FETCHED:
+        with apt_proxy() as here, shell.tunnel(here) as there:
+            if there is None:
+                return f"{last_words(done.stderr)} (its sshd allows no tunnel to the workstation)"
+            script = f"umask 022; proxy=http://127.0.0.1:{there}\n{step.script}"
+            done = shell.run(RUN_INPUT, script.encode())
     return last_words(done.stderr) if done.returncode else None

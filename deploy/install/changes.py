@@ -42,12 +42,16 @@ class Step(NamedTuple):
     archive: bytes = b""
 
 
+def to_get_mosquitto(paths: HostPaths, facts: Facts) -> list[Step]:
+    if facts.mosquitto or facts.programs.get("mosquitto"):
+        return []
+    about = f"unpack Mosquitto from apt into {paths.mosquitto}"
+    return [Step(Phase.INSTALL, about, mosquitto.unpack_script(paths))]
+
+
 def to_install(paths: HostPaths, services: Sequence[Service], facts: Facts) -> list[Step]:
     """The programs and files of the services, without starting any."""
-    steps = []
-    if not facts.mosquitto and _has(services, BROKER) and not facts.programs.get("mosquitto"):
-        about = f"unpack Mosquitto from apt into {paths.mosquitto}"
-        steps.append(Step(Phase.INSTALL, about, mosquitto.unpack_script(paths)))
+    steps = to_get_mosquitto(paths, facts) if _has(services, BROKER) else []
     environments = {
         each.environment.name: each.environment for each in services if each.environment
     }

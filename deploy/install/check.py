@@ -3,8 +3,8 @@
 import json
 import secrets
 import socket
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from basestation.planning.prepared import broker_of
@@ -15,9 +15,10 @@ from deploy.hosts.paths import BROKER
 from deploy.hosts.placement import Placement
 from deploy.hosts.site import Site, reached
 from deploy.hosts.ssh import Shell, last_words, on_each
-from deploy.install.preflight import HostRole, problems
+from deploy.install.preflight import HostRole, hop_host_problem, hop_path_problem, problems
 from deploy.services import mosquitto
-from deploy.services.access import LOOPBACK, Route
+from deploy.services.access import Route, broker_identity
+from deploy.services.hops import HOP_CHECK, Hops
 from deploy.services.units import File
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker
@@ -27,10 +28,14 @@ from node_agent.runtime.event_loop import run
 
 @dataclass(frozen=True)
 class Checkup:
-    """By host. `facts` has only the hosts on which we are root."""
+    """By host. `facts` has only the hosts on which we are root.
+
+    `detours` are the problems of hop brokers. No round depends on those, so they stop no `up`.
+    """
 
     facts: dict[str, Facts]
     problems: dict[str, list[Problem]]
+    detours: dict[str, list[Problem]] = field(default_factory=dict)
 
     @property
     def failures(self) -> dict[str, str]:
@@ -42,7 +47,7 @@ def find_route(site: Site, scenario: Scenario, placement: Placement) -> Route:
         _try_credentials(theirs)
         return Route(theirs, None)
     host = site.cluster.host(placement.broker)
-    address = host.address or site.shell(host).hostname()
+    address = site.address_of(host)
     if not is_address(address):
         raise BadInput(
             f"{site.cluster.source}: other hosts cannot reach the broker at {address!r}; "
@@ -51,12 +56,12 @@ def find_route(site: Site, scenario: Scenario, placement: Placement) -> Route:
     return Route(Broker(address, site.cluster.broker_port, tls=True), host.name)
 
 
-def examine(site: Site, placement: Placement, route: Route) -> Checkup:
+def examine(site: Site, placement: Placement, route: Route, hops: Hops) -> Checkup:
     def way(host: Host) -> tuple[str, int]:
         broker = route.seen_from(host.name)
         return broker.host, broker.port
 
-    surveys = site.survey(broker=way)
+    surveys = site.survey(broker=way, hops=lambda host: hops.used.get(host.name, ()))
     facts, found, machines = reached(surveys), {}, dict[str, str]()
     serving = facts.get(route.host or "")
     running = serving is not None and _serves(serving)
@@ -76,29 +81,70 @@ def examine(site: Site, placement: Placement, route: Route) -> Checkup:
         if (twin := machines.setdefault(seen.boot_id, host.name)) != host.name:
             fix = "list it once, with all of its nodes"
             found[host.name].append(Problem("SSH", f"it is the same machine as {twin!r}", fix))
-    checkup = Checkup(facts, found)
+    checkup = Checkup(facts, found, _detours(facts, hops))
     if route.host is None:
         _try_from_hosts(site, checkup, lambda host: route.broker)
     return checkup
 
 
+def _detours(facts: dict[str, Facts], hops: Hops) -> dict[str, list[Problem]]:
+    # A broker of ours may refuse connections until it has started. Any other must be running.
+    idle = {
+        broker.url
+        for host, broker in hops.ours.items()
+        if host not in facts or not _serves_hop(facts[host], broker)
+    }
+
+    def of_host(host: str, seen: Facts) -> Iterator[Problem | None]:
+        yield hops.problems.get(host)
+        if host in hops.ours:
+            yield hop_host_problem(seen, hops.ours[host].url)
+        for url, path in seen.hop_paths.items():
+            yield hop_path_problem(url, path, url not in idle, ours=bool(hops.ours))
+
+    return {host: list(filter(None, of_host(host, seen))) for host, seen in facts.items()}
+
+
 def try_our_broker(site: Site, route: Route, checkup: Checkup) -> None:
-    """Only one that runs with the certificate that `up` would give it. Any other is to change."""
     facts = checkup.facts.get(route.host or "")
-    if facts is None or not _serves(facts) or "broker" not in site.memory():
-        return
-    authority, path = site.authority, f"{site.paths.folder(BROKER)}/identity.pem"
-    identity = File(authority.server([route.broker.host, LOOPBACK]).read_bytes(), 0o600)
-    if facts.files.get(path) != identity.seal:
-        return
+    if facts and _serves(facts) and _is_current(site, facts, route.broker, is_hop=False):
+        _try_from_hosts(site, checkup, lambda h: _as_guest(site, h, route.seen_from(h.name)))
 
-    def as_guest(host: Host) -> Broker:
-        guest = authority.client(mosquitto.user_of("check", host.name))
-        return replace(
-            route.seen_from(host.name), ca_file=str(authority.ca_file), cert_file=str(guest)
-        )
 
-    _try_from_hosts(site, checkup, as_guest)
+def try_hop_brokers(site: Site, hops: Hops, checkup: Checkup) -> None:
+    """Each host logs in to those that its nodes use."""
+    current = {
+        broker.url
+        for host, broker in hops.ours.items()
+        if (facts := checkup.facts.get(host))
+        and _serves_hop(facts, broker)
+        and _is_current(site, facts, broker, is_hop=True)
+    }
+
+    def log_in(host: Host) -> list[Problem]:
+        paths = checkup.facts[host.name].hop_paths
+        brokers = [each for each in hops.used.get(host.name, ()) if paths[each.url] == "open"]
+        if hops.ours:
+            brokers = [_as_guest(site, host, each) for each in brokers if each.url in current]
+        found = (try_broker(site.shell(host), broker) for broker in brokers)
+        return [problem._replace(check=HOP_CHECK) for problem in found if problem]
+
+    fit = [host for host in site.cluster.hosts if not checkup.problems[host.name]]
+    for name, found in on_each(fit, log_in).items():
+        checkup.detours[name] += found
+
+
+def _is_current(site: Site, facts: Facts, broker: Broker, is_hop: bool) -> bool:
+    """Whether it runs with the certificate that `up` would give it. Any other is to change."""
+    if "broker" not in site.memory():
+        return False
+    identity = File(broker_identity(site.authority, broker, is_hop), 0o600)
+    return facts.files.get(f"{site.paths.folder(BROKER)}/identity.pem") == identity.seal
+
+
+def _as_guest(site: Site, host: Host, broker: Broker) -> Broker:
+    guest = site.authority.client(mosquitto.user_of("check", host.name))
+    return replace(broker, ca_file=str(site.authority.ca_file), cert_file=str(guest))
 
 
 def _try_from_hosts(site: Site, checkup: Checkup, broker: Callable[[Host], Broker]) -> None:
@@ -127,6 +173,10 @@ def try_broker(shell: Shell, broker: Broker) -> Problem | None:
 def _serves(facts: Facts) -> bool:
     """Whether our broker has the port already. It may be running on the one that it had before."""
     return facts.state_of(BROKER) == "running" and facts.broker_path == "open"
+
+
+def _serves_hop(facts: Facts, broker: Broker) -> bool:
+    return facts.state_of(BROKER) == "running" and facts.hop_paths[broker.url] == "open"
 
 
 def _try_credentials(broker: Broker) -> None:

@@ -21,10 +21,13 @@ from deploy.hosts.site import Site, reached, unreached
 from deploy.install import changes
 from deploy.install.apply import OnChange, apply
 from deploy.install.changes import Step
-from deploy.install.check import Checkup, examine, find_route, try_our_broker
+from deploy.install.check import Checkup, examine, find_route, try_hop_brokers, try_our_broker
+from deploy.install.preflight import hop_host_problem
 from deploy.install.smoke_test import wait_for_round
 from deploy.packages.resolver import NoWheel
 from deploy.services.blueprint import Blueprint
+from deploy.services.hops import Hops, plan_hops
+from node_agent.mqtt.broker import Broker
 
 log = logging.getLogger("rootward")
 
@@ -52,11 +55,16 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     cluster = site.cluster
     base = cluster.basestation or cluster.hosts[0].name
     placement = Placement(base, cluster.broker or base, {})
-    if with_nodes:
-        placement = place(cluster, load_inputs(scenario).model.network)
+    network = load_inputs(scenario).model.network if with_nodes else None
+    if network:
+        placement = place(cluster, network)
     route = find_route(site, scenario, placement)
-    checkup = examine(site, placement, route)
+    hops = plan_hops(cluster, network, placement, route, site.address_of) if network else Hops()
+    checkup = examine(site, placement, route, hops)
     try_our_broker(site, route, checkup)
+    try_hop_brokers(site, hops, checkup)
+    for host, found in checkup.detours.items():
+        checkup.problems[host] += found
     return checkup
 
 
@@ -74,19 +82,24 @@ def up(
     placement = place(site.cluster, prepared.model.network)
     _warn_of_surprises(site, scenario, placement)
     route = find_route(site, scenario, placement)
-    checkup = examine(site, placement, route)
+    hops = plan_hops(site.cluster, prepared.model.network, placement, route, site.address_of)
+    if route.host is None and site.cluster.hop_brokers and not hops.urls:
+        log.info("every hop crosses your broker, since ours at the parents cannot share its logins")
+    checkup = examine(site, placement, route, hops)
     result = DeployResult(failures=checkup.failures)
     if not new_log and (base := checkup.facts.get(placement.basestation)):
         prepared = resuming(prepared, [name for name, last in base.last_rounds.items() if last])
+    prepared = hops.added_to(prepared)
     with _scratch_copy(site) if dry_run else contextlib.nullcontext(site) as own:
-        blueprint = Blueprint(
-            site.cluster, site.paths, prepared, placement, route, lambda: own.authority
-        )
-        work = _work(blueprint, checkup, new_log, result)
         former = site.former_hosts()
-        leaving, bare = _leaving(site, former, checkup)
         broker, ours = asdict(route.broker), route.host is not None
         own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
+        hop_brokers = _provide_hop_brokers(site, hops, checkup, result, dry_run, on_change)
+        blueprint = Blueprint(
+            site.cluster, site.paths, prepared, placement, route, lambda: own.authority, hop_brokers
+        )
+        work = _work(blueprint, checkup, new_log, result)
+        leaving, bare = _leaving(site, former, checkup)
         carry_out(site, work | leaving, result, dry_run, on_change)
         left = [host for host in former if host not in bare or host.name in result.failures]
         own.remember([*site.cluster.hosts, *left])
@@ -149,6 +162,32 @@ def _warn_of_surprises(site: Site, scenario: Scenario, placement: Placement) -> 
             "their own hosts' `nodes`",
             listed(list(placement.unlisted)),
         )
+
+
+def _provide_hop_brokers(
+    site: Site,
+    hops: Hops,
+    checkup: Checkup,
+    result: DeployResult,
+    dry_run: bool,
+    on_change: OnChange,
+) -> dict[str, Broker]:
+    """Gets Mosquitto for them, and returns those that can run. A host without one still serves."""
+    facts = checkup.facts
+    fit = {
+        host: broker
+        for host, broker in hops.ours.items()
+        if host not in result.failures and not hop_host_problem(facts[host], broker.url)
+    }
+    work = {site.cluster.host(h): changes.to_get_mosquitto(site.paths, facts[h]) for h in fit}
+    fetched = DeployResult(result.changes)
+    carry_out(site, work, fetched, dry_run, on_change)
+    for host in fetched.changes:
+        facts[host].programs["mosquitto"] = True
+    found = [(host, str(each)) for host, own in checkup.detours.items() for each in own]
+    for host, why in (*found, *fetched.failures.items()):
+        log.warning("%r: %s. Until then, that data goes by the basestation's broker", host, why)
+    return {host: broker for host, broker in fit.items() if host not in fetched.failures}
 
 
 def _work(

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from deploy.hosts.facts import Facts, Problem
+from deploy.hosts.paths import BROKER
+from deploy.services.hops import HOP_CHECK, TURN_OFF
 
 ARCHITECTURES = ("aarch64", "armv7l", "armv6l", "x86_64")
 _PYTHON, _SYSTEMD = [3, 11], 252
@@ -79,6 +81,25 @@ def _path_problem(facts: Facts, role: HostRole) -> tuple[str, str] | None:
     if path not in ("open", "refused"):
         return f"cannot reach {role.broker} ({path})", f"check the network and firewall, or {fix}"
     return None
+
+
+def hop_host_problem(facts: Facts, url: str) -> Problem | None:
+    """Why the host cannot run the hop broker that is to have this URL."""
+    if not facts.mosquitto and not facts.has_apt:
+        fix = f"install Mosquitto there, {TURN_OFF}"
+        return Problem(HOP_CHECK, "it has neither Mosquitto nor apt", fix)
+    if facts.hop_paths[url] == "open" and facts.state_of(BROKER) != "running":
+        fix = f"choose another broker_port, {TURN_OFF}"
+        return Problem(HOP_CHECK, f"something else listens on {url}", fix)
+    return None
+
+
+def hop_path_problem(url: str, path: str, running: bool, ours: bool) -> Problem | None:
+    if path == "open" or (path == "refused" and not running):
+        return None
+    fix = f"give it an `address` that its children reach, {TURN_OFF}"
+    fix = fix if ours else "or check the node table's `broker` column"
+    return Problem(HOP_CHECK, f"cannot reach {url} ({path})", f"open that host's port, {fix}")
 
 
 def summary(facts: Facts) -> str:

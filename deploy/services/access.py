@@ -64,6 +64,11 @@ def access(
     return Access(keys, files, secrets)
 
 
+def broker_identity(authority: CertificateAuthority, broker: Broker, is_hop: bool) -> bytes:
+    """A hop broker's is not for loopback, which is a name of the basestation's broker."""
+    return authority.server([broker.host] if is_hop else [broker.host, LOOPBACK]).read_bytes()
+
+
 def _one_line(username: str) -> str:
     if not username.isprintable():
         raise BadInput(f"[run] username cannot be {username!r}; remove its control characters")

@@ -1,8 +1,8 @@
 """The services that each host is to run."""
 
 import hashlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,11 @@ from deploy.hosts.placement import Placement
 from deploy.packages.bundle import Bundle, Bundler
 from deploy.packages.resolver import Target
 from deploy.services import mosquitto
-from deploy.services.access import LOOPBACK, Access, Route, access
+from deploy.services.access import Access, Route, access, broker_identity
 from deploy.services.units import Environment, Service
 from node_agent.errors import BadInput
 from node_agent.model.names import token
+from node_agent.mqtt.broker import Broker
 from node_agent.protocol.topics import Topics
 from node_agent.reducers.catalog import requirements
 from node_agent.runtime import usercode
@@ -44,32 +45,30 @@ class Blueprint:
     placement: Placement
     route: Route
     authority: Callable[[], CertificateAuthority]
+    hop_brokers: Mapping[str, Broker] = field(default_factory=dict)
 
     def services(self, host: Host, facts: Facts) -> Iterator[Service]:
-        prepared, placement = self.prepared, self.placement
+        """A host has at most one broker: the basestation's, or one for all of its parents."""
+        placement, root = self.placement, self.prepared.model.network.ids[0]
+        nodes = Topics(self.paths.name), root, placement.basestation, placement.agents
         if host.name == self.route.host:
-            rights = mosquitto.round_rights(
-                Topics(self.paths.name),
-                prepared.model.network.ids[0],
-                placement.basestation,
-                placement.agents,
-                self.cluster.readers,
-            )
-            yield self.broker(facts, rights)
+            yield self.broker(facts, mosquitto.round_rights(*nodes, self.cluster.readers))
+        elif hop := self.hop_brokers.get(host.name):
+            yield self.broker(facts, mosquitto.hop_rights(*nodes), hop)
         for node in placement.agents_on(host.name):
             yield self._agent(host, facts, node)
         if host.name == placement.basestation:
             yield self._basestation(host, facts)
 
-    def broker(self, facts: Facts, rights: mosquitto.Rights) -> Service:
-        paths, authority, address = self.paths, self.authority(), self.route.broker
+    def broker(self, facts: Facts, rights: mosquitto.Rights, hop: Broker | None = None) -> Service:
+        paths, authority, address = self.paths, self.authority(), hop or self.route.broker
         limit = self.prepared.config.max_message
         files = {
             "mosquitto.conf": mosquitto.settings(paths, address.port, limit).encode(),
             "acl": mosquitto.acl(rights).encode(),
             "ca.crt": authority.ca_file.read_bytes(),
         }
-        secrets = {"identity.pem": authority.server([address.host, LOOPBACK]).read_bytes()}
+        secrets = {"identity.pem": broker_identity(authority, address, is_hop=bool(hop))}
         directives = ["Restart=always", "LimitNOFILE=65536", *mosquitto.own_acl(paths)]
         if not facts.mosquitto:
             directives.append(f"Environment=LD_LIBRARY_PATH={paths.mosquitto}/lib")

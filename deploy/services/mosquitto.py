@@ -34,15 +34,21 @@ log_dest stderr
 log_timestamp false
 """
 
+# The status with which a script asks to be run again, with an HTTP proxy for apt in `$proxy`.
+NOT_FETCHED = 75
 # Installing the package would start a system-wide broker and add a user, so it is only unpacked.
 _UNPACK = """\
 rm -rf {folder}; mkdir -p {folder}/work/lists/partial {folder}/work/debs/partial {folder}/lib
+trap '[ -e {folder}/ready ] || rm -rf {folder}' EXIT
 cd {folder}/work
 apt="apt-get -qq -o Dir::State::lists=$PWD/lists -o Dir::Cache=$PWD -o Dir::Cache::archives=debs"
 apt="$apt -o Debug::NoLocking=true -o APT::Sandbox::User=root"
+apt="$apt -o Acquire::Languages=none -o Acquire::Retries=1 -o Acquire::http::Timeout=30"
+apt="$apt ${{proxy:+-o Acquire::http::Proxy=$proxy -o Acquire::http::Pipeline-Depth=0}}"
 $apt update && $apt install -y --download-only --reinstall --no-install-recommends mosquitto || {{
-    echo "apt cannot fetch Mosquitto: give this host the internet once, or install it there" >&2
-    exit 1
+    echo "apt cannot fetch Mosquitto, by itself or through the workstation: give either of them" \\
+        "the internet once, or install mosquitto on this host" >&2
+    exit {not_fetched}
 }}
 for deb in debs/*.deb; do dpkg-deb --extract "$deb" root; done
 find root -name 'lib*.so*' -exec cp -P -t ../lib {{}} +
@@ -77,7 +83,7 @@ def own_acl(paths: HostPaths) -> list[str]:
 
 
 def unpack_script(paths: HostPaths) -> str:
-    return _UNPACK.format(folder=paths.mosquitto)
+    return _UNPACK.format(folder=paths.mosquitto, not_fetched=NOT_FETCHED)
 
 
 def user_of(address: str, host: str) -> str:
@@ -108,6 +114,18 @@ def round_rights(
     for user in (*WATCHERS, *map(reader_user, readers)):
         rights[user] = [*(("read", topic) for topic in reports), asks]
     return rights
+
+
+def hop_rights(topics: Topics, root: str, base_host: str, agents: Mapping[str, str]) -> Rights:
+    """Every node is admitted, so adoption works and another tree of the same nodes needs no change.
+
+    Nothing of the basestation's own, such as an assignment or a result, passes a hop broker.
+    """
+    users = {user_of(token(node), host): token(node) for node, host in agents.items()}
+    return {
+        user: [("read", topics.hop(node, "+")), ("write", topics.hop("+", node))]
+        for user, node in (users | {user_of(BASE, base_host): token(root)}).items()
+    }
 
 
 def acl(rights: Rights) -> str:

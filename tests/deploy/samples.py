@@ -14,6 +14,7 @@ from deploy.hosts.placement import place
 from deploy.install import changes
 from deploy.services.access import Route
 from deploy.services.blueprint import Blueprint
+from deploy.services.hops import plan_hops
 from deploy.services.units import files_of
 from node_agent.mqtt.broker import Broker
 
@@ -36,7 +37,7 @@ FRESH = Facts(
     packages={},
     broker_path="refused",
 )
-CLUSTER = Cluster(Path("hosts.toml"), (Host("a", "a"), Host("b", "b")))
+CLUSTER = Cluster(Path("hosts.toml"), (Host("a", "a"), Host("b", "b")), hop_brokers=False)
 
 
 def services(folder, cluster=CLUSTER, **flags):
@@ -44,12 +45,19 @@ def services(folder, cluster=CLUSTER, **flags):
     scenario = load_scenario(**{"scheduler": "all"} | flags)
     prepared, theirs = prepare(scenario), broker_of(scenario)
     placement = place(cluster, prepared.model.network)
-    ours = Route(Broker("a.invalid", cluster.broker_port, tls=True), placement.broker)
+    ours = Route(
+        Broker(f"{placement.broker}.invalid", cluster.broker_port, tls=True), placement.broker
+    )
     route, authority = (
         Route(theirs, None) if theirs else ours,
         functools.cache(lambda: CertificateAuthority(folder)),
     )
-    blueprint = Blueprint(cluster, PATHS, prepared, placement, route, authority)
+    hops = plan_hops(
+        cluster, prepared.model.network, placement, route, lambda h: f"{h.name}.invalid"
+    )
+    blueprint = Blueprint(
+        cluster, PATHS, hops.added_to(prepared), placement, route, authority, hops.ours
+    )
     return {host.name: list(blueprint.services(host, FRESH)) for host in cluster.hosts}
 
 

@@ -1,6 +1,7 @@
 """Our settings and certificates, on a real Mosquitto on loopback."""
 
 import asyncio
+import contextlib
 import socket
 import ssl
 import subprocess
@@ -21,11 +22,25 @@ from tests.support import needs
 TOPICS = Topics("default")
 LIMIT = 2000
 A, B, C = map(token, "abc")
+NODES = TOPICS, "root", "pi", dict.fromkeys("abc", "pi")
 
 
 @pytest.fixture(scope="module")
 def broker(tmp_path_factory):
-    program, folder = needs(find_mosquitto(), "Mosquitto"), tmp_path_factory.mktemp("broker")
+    rights = mosquitto.round_rights(*NODES, ["chart"])
+    with serving(tmp_path_factory.mktemp("broker"), rights) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def hop(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("hop"), mosquitto.hop_rights(*NODES)) as started:
+        yield started
+
+
+@contextlib.contextmanager
+def serving(folder, rights):
+    program = needs(find_mosquitto(), "Mosquitto")
     authority, port = CertificateAuthority(folder), free_port()
     paths = SimpleNamespace(
         folder=lambda _: folder,
@@ -34,7 +49,6 @@ def broker(tmp_path_factory):
     )
     settings = mosquitto.settings(paths, f"{port} 127.0.0.1", LIMIT) + "user root\n"
     (folder / "conf").write_text(settings)
-    rights = mosquitto.round_rights(TOPICS, "root", "pi", dict.fromkeys("abc", "pi"), ["chart"])
     (folder / "acl").write_text(mosquitto.acl(rights))
 
     def listens():
@@ -47,6 +61,7 @@ def broker(tmp_path_factory):
             yield SimpleNamespace(
                 at=("127.0.0.1", port, str(authority.ca_file)),
                 node=lambda name, host="pi": str(authority.client(mosquitto.user_of(name, host))),
+                other_broker=str(authority.server(["other.invalid"])),
                 reader=str(authority.client(mosquitto.reader_user("chart"))),
             )
         finally:
@@ -65,6 +80,17 @@ def test_a_node_writes_to_any_other_but_only_as_itself(broker):
     false = [TOPICS.to(B, C), TOPICS.to(B, "base"), TOPICS.everyone]
     own = TOPICS.to(B, A)
     assert delivered(*broker.at, broker.node(B), broker.node(A), [*false, own]) == [own]
+
+
+def test_a_brokers_key_is_no_clients(broker):
+    assert not admits(*broker.at, broker.other_broker)
+
+
+@pytest.mark.parametrize(("user", "me"), [(A, A), ("base", token("root"))])
+def test_a_hop_broker_carries_only_a_nodes_own_hops(hop, user, me):
+    false = [TOPICS.hop(B, C), TOPICS.hop(B, "base"), TOPICS.hop(C, me), TOPICS.to(B, me)]
+    own = TOPICS.hop(B, me)
+    assert delivered(*hop.at, hop.node(B), hop.node(user), [*false, TOPICS.everyone, own]) == [own]
 
 
 def test_a_node_hears_only_what_is_for_it(broker):

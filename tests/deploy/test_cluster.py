@@ -39,9 +39,9 @@ def workstation(lab, installed, tmp_path_factory):
 
 
 def invocations(lab):
-    """For each of our units, what systemd changes whenever it starts it."""
+    """For each host's units, what systemd changes whenever it starts it."""
     script = "systemctl show -p Id,InvocationID --value 'rootward-*'"
-    words = [word for host in lab.hosts for word in host.sh(script).stdout.split()]
+    words = [(host.name, word) for host in lab.hosts for word in host.sh(script).stdout.split()]
     return dict(zip(words[::2], words[1::2], strict=True))
 
 
@@ -97,7 +97,7 @@ def test_the_aggregate_is_the_emulators_and_the_latency_the_predicted(workstatio
 
 def test_a_second_up_changes_nothing(workstation, lab):
     before = invocations(lab)
-    assert len(before) == NODES + 1
+    assert len(before) == NODES + len(lab.hosts)
     again = workstation.deploy("up", "scenario.toml")
     assert again["changes"] == {}
     assert_whole(again["record"])
@@ -193,7 +193,7 @@ def test_an_agent_comes_back_after_kill_9(workstation, lab):
 
 def test_children_are_adopted_during_a_partition_and_all_return_after_it(workstation, lab):
     on_pi2 = workstation.deploy("status", status=None)["services"]["pi2"]
-    cut_off = {title.split("'")[1] for title in on_pi2}
+    cut_off = {title.split("'")[1] for title in on_pi2 if title != "broker"}
     with (workstation.fetch() / "plan.csv").open() as plan:
         assert any(
             r["parent"] in cut_off and r["node"] not in cut_off for r in csv.DictReader(plan)
@@ -227,7 +227,9 @@ def test_hosts_come_back_from_a_power_cut_in_any_order(workstation, lab):
 def test_real_timing_restarts_only_the_basestation(workstation, lab):
     before = invocations(lab)
     record = workstation.deploy("up", "scenario.toml", "--timing", "real")["record"]
-    assert {name for name, _ in invocations(lab).items() - before.items()} == {unit("base")}
+    assert {name for name, _ in invocations(lab).items() - before.items()} == {
+        ("pi1", unit("base"))
+    }
     assert record["latency_steps"] is None
     flags = "--timing", "real", "--rounds", record["number"], "--period", 0, "--json"
     *_, emulated = records(workstation.rootward("emulate", "scenario.toml", *flags).stdout)

@@ -54,12 +54,14 @@ def test_the_probe_needs_only_the_standard_library(tmp_path):
     places["state"] = str(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as server:
         question = places | {"unit_prefix": "x", "folders": [], "broker": server.getsockname()}
+        question["hops"] = {"up": server.getsockname(), "down": ("127.0.0.1", free_port())}
         said = subprocess.check_output(
             [sys.executable, "-IS", probe.__file__, json.dumps(question)]
         )
     facts = Facts(**json.loads(said))
     assert facts.version == list(sys.version_info[:2])
     assert (facts.broker_path, facts.broker_is_loopback) == ("open", True)
+    assert facts.hop_paths == {"up": "open", "down": "refused"}
 
 
 def test_power_saving_and_a_journal_in_memory_are_warnings(tmp_path, monkeypatch):
