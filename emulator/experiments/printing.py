@@ -52,15 +52,19 @@ def _lines(title: str) -> Meter:
 def print_claims(claims: Claims, variations: dict[str, Claims], emulated: list[Row]) -> None:
     for claim in claims:
         print(f"{claim['claim']:>2}  {_verdict(claim):<13} {claim['statement']}")
+    print("\nRead otherwise than the paper has it:")
+    for claim in claims:
+        for other in claim["other_readings"]:
+            print(f"{claim['claim']:>2}  {_verdict(other):<13} {other['reading']}")
     if variations:
         print("\nWhere a verdict moves:")
-        rows = [
-            [name, *("." if a["verdict"] == b["verdict"] else b["verdict"] for a, b in pairs)]
-            for name, varied in variations.items()
-            for pairs in [zip(claims, varied, strict=True)]
-        ]
-        base = ["as above", *(claim["verdict"] for claim in claims)]
-        print_table(["claim", *(str(claim["claim"]) for claim in claims)], [base, *rows])
+        for name, varied in variations.items():
+            moved = [
+                f"{now['claim']} {now['verdict']}"
+                for before, now in zip(claims, varied, strict=True)
+                if now["verdict"] != before["verdict"]
+            ]
+            print(f"{name:<16}  {', '.join(moved) or 'none'}")
     if emulated:
         worst = max(
             (row["measured_steps"] / row["predicted_steps"] - 1 for row in emulated), key=abs
@@ -71,7 +75,9 @@ def print_claims(claims: Claims, variations: dict[str, Claims], emulated: list[R
 
 
 def _verdict(claim: dict[str, Any]) -> str:
-    return f"{claim['verdict']:<6} {claim['passed']}/{len(claim['cases'])}"
+    if not claim["cases"]:
+        return str(claim["verdict"])
+    return f"{claim['verdict']:<7} {claim['passed']}/{len(claim['cases'])}"
 
 
 def print_standings(summary: list[Row], measured: bool) -> None:

@@ -47,7 +47,11 @@ FIGURE_1 = Axes((50, 250, 1000), SLOW_COMPUTE + SLOW_RADIO, (EQUAL, FAST))
 FIGURE_2 = Axes((25, 50, 100, 250, 500, 1000), FIGURE_1.speeds, (EQUAL,))
 FIGURE_2_COVERAGES = (0.2, 0.5, 0.8)
 FIGURE_3 = Axes((25, 50, 250), (2.0, 5.0, 10.0, 20.0), (EQUAL, FAST, INSTANT))
-SETTINGS = sorted({*FIGURE_1.settings, *FIGURE_2.settings, *FIGURE_3.settings})
+# The text on figure 3 speaks of 100 nodes, where its caption has 250.
+HUNDRED_NODES = FIGURE_3._replace(sizes=(100,))
+SETTINGS = sorted(
+    {*FIGURE_1.settings, *FIGURE_2.settings, *FIGURE_3.settings, *HUNDRED_NODES.settings}
+)
 
 # For each setting, timesteps by tree and by coverage.
 Curves = dict[Setting, Floats]

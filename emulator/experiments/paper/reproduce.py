@@ -86,10 +86,12 @@ def reproduce(
     folder = claim_folder(out, "reproduce", _FILES, (), force)
     if trees < _ENOUGH_TREES:
         logging.getLogger("rootward").warning(
-            f"with {trees} trees the intervals are wide, and a claim may fail for that alone; "
+            f"with {trees} trees the intervals are wide, and a case may not pass for that alone; "
             f"use {_ENOUGH_TREES} or more to judge the paper"
         )
     others = {f"{key}={value}": override(base, **{key: value}) for key, value in VARIATIONS}
+    # The paper also calls t_n the time of a whole packet, and the model's is that of one unit.
+    others["t_n per packet"] = override(base, t_n=1 / packet)
     others = {name: each for name, each in others.items() if sensitivity and each != base}
     real = [setting for setting in _EMULATED if emulate and setting.nodes <= most_agents]
     total = trees * (1 + len(others)) + len(real) * len(_EMULATED_COVERAGES)
