@@ -29,7 +29,9 @@ _jobs = click.option(
 @click.option("--units", default=100, show_default=True, help="Units that each node starts with.")
 @click.option("--jitter", default=0.0, show_default=True, help="Share by which durations vary.")
 @click.option("--packet", default=100, show_default=True, help="Most units in one transmission.")
-@click.option("--sensitivity", is_flag=True, help="Judge again with other units, jitter, packet, t_n.")
+@click.option(
+    "--sensitivity", is_flag=True, help="Judge again with other units, jitter, packet, t_n."
+)
 @click.option("--emulate", is_flag=True, help="Add points measured on real agents.")
 @click.option(
     "--most-agents",
