@@ -1,15 +1,29 @@
-"""Trees made from a seed."""
+"""Trees and meshes made from a seed."""
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario.keys import NetworkKeys
 
 
 def generate(keys: NetworkKeys, seed: int) -> Network:
-    """Nodes are named by the order in which they joined; the root is "0"."""
-    parents = _parents(keys, random.Random(f"tree {seed}"))
+    """Nodes are named by the order in which they were made; the root is "0"."""
+    rng = random.Random(f"tree {seed}")
+    if keys.shape != "mesh":
+        return _with_speeds(_parents(keys, rng), keys, seed)
+    # NetworkX and SciPy load only for a mesh.
+    from basestation.network.geometric import scatter
+    from basestation.network.routing import route
+
+    routed = route(scatter(keys.nodes, keys.degree, rng), replace(keys, root="0"))
+    above = [routed.parent[routed.index[str(node)]] for node in range(1, keys.nodes)]
+    tree = _with_speeds([int(routed.ids[parent]) for parent in above], keys, seed)
+    return replace(tree, mesh=routed.mesh, positions=routed.positions)
+
+
+def _with_speeds(parents: list[int], keys: NetworkKeys, seed: int) -> Network:
     rng = random.Random(f"speeds {seed}")
     family = Counter(parents)
     rows = [NodeRow("0", None, keys.root_c_n, keys.t_n, keys.units)]

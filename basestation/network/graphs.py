@@ -6,16 +6,21 @@ import logging
 import math
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import ParseError
 
 import networkx as nx
+import numpy as np
 
 from basestation.common import files
 from basestation.common.text import shown
-from basestation.network.links import COST, MIN_COST, PDR, build_mesh
+from basestation.network.links import COST, PDR, build_mesh
+from basestation.network.positions import in_metres, placed
 from basestation.network.routing import MAX_LINKS, Link, Mesh
+from basestation.network.tree import MIN_COST, Positions
+from basestation.scenario.network_file import AXES, GLOBE
 from basestation.tables.cells import as_id, folded, is_missing
 from node_agent.errors import BadInput
 
@@ -39,6 +44,7 @@ class _Graph(NamedTuple):
     opposite direction only where that is not listed."""
 
     nodes: list[Any]
+    attributes: list[dict[str, Any]]
     edges: list[tuple[Any, Any, dict[str, Any]]]
     directed: bool
     mirrored: bool = False
@@ -78,7 +84,23 @@ def read_graph(path: Path, both_ways: bool) -> Mesh:
         if not graph.directed and value is not None:
             measured.append(((link[1], link[0]), value))
     is_pdr = quality is not None and quality not in COST
-    return build_mesh(path, list(nodes), measured, is_pdr, both_ways or graph.mirrored)
+    mesh = build_mesh(path, list(nodes), measured, is_pdr, both_ways or graph.mirrored)
+    return replace(mesh, positions=_positions(mesh.nodes, graph.attributes))
+
+
+def _positions(ids: list[str], attributes: list[dict[str, Any]]) -> Positions:
+    """Only the picture needs them, so a file in which some node has none is read without."""
+    named = [{folded(str(name)): value for name, value in each.items()} for each in attributes]
+    for axes in (GLOBE, AXES, AXES[:2], [("pos",)]):
+        spellings = [[folded(name) for name in names] for names in axes]
+        try:
+            rows = [[next(n[s] for s in names if s in n) for names in spellings] for n in named]
+            points = np.array(rows, float).reshape(len(ids), -1)
+        except (StopIteration, ValueError, TypeError, OverflowError):
+            continue
+        if points.shape[1] in (2, 3) and (abs(points) <= 1e15).all():
+            return placed(ids, in_metres(points[:, :2]) if axes is GLOBE else points)
+    return ()
 
 
 def _id(path: Path, node: Any) -> str:
@@ -110,7 +132,7 @@ def _graphml(path: Path) -> _Graph:
         graph = nx.read_graphml(io.BytesIO(file.read().lstrip()), force_multigraph=True)
     default = graph.graph.get("edge_default", {})
     edges = [(a, b, default | data) for a, b, data in graph.edges(data=True)]
-    return _Graph(list(graph), edges, graph.is_directed())
+    return _Graph(list(graph), list(graph.nodes.values()), edges, graph.is_directed())
 
 
 def _gml(path: Path) -> _Graph:
@@ -122,7 +144,7 @@ def _gml(path: Path) -> _Graph:
     if None in labels.values() or len(set(labels.values())) < len(labels):
         labels = {node: node for node in graph}
     edges = [(labels[a], labels[b], data) for a, b, data in graph.edges(data=True)]
-    return _Graph(list(labels.values()), edges, graph.is_directed())
+    return _Graph(list(labels.values()), list(graph.nodes.values()), edges, graph.is_directed())
 
 
 def _json(path: Path) -> _Graph:
@@ -145,11 +167,12 @@ def _json(path: Path) -> _Graph:
     else:
         nodes = [i if isinstance(node, dict) else node for i, node in enumerate(listed)]
     edges = [(link["source"], link["target"], link) for link in links]
+    attributes = [node if isinstance(node, dict) else {} for node in listed]
     if data.get("type") != "NetworkGraph":
         directed = data.get("directed") or False
         if directed not in (True, False):
             raise BadInput(f"{path}: directed cannot be {directed!r:.60}; give true or false")
-        return _Graph(nodes, edges, directed)
+        return _Graph(nodes, attributes, edges, directed)
     if (metric := str(data.get("metric") or "etx")).lower() != "etx":
         log.warning(f"{path}: taking its {shown(metric)} costs as expected transmissions")
-    return _Graph(nodes, edges, directed=True, mirrored=True)
+    return _Graph(nodes, attributes, edges, directed=True, mirrored=True)

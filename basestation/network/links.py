@@ -9,6 +9,7 @@ from pathlib import Path
 from basestation.common.text import counted, listed
 from basestation.network.node_table import required_ids
 from basestation.network.routing import Link, Mesh
+from basestation.network.tree import MAX_COST, MIN_COST
 from basestation.tables.cells import folded
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
@@ -16,7 +17,6 @@ from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
 
-MIN_COST, MAX_COST = 1e-3, 1e9
 PDR = ("pdr", "prr", "delivery_probability", "delivery_ratio", "delivery", "probability")
 PERCENT = ("pdr %", "prr %", "delivery %")
 COST = ("cost", "etx", "weight")

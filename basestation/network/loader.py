@@ -19,7 +19,7 @@ from node_agent.errors import BadInput
 log = logging.getLogger("rootward")
 
 
-_OF_GENERATED = ("nodes", "shape", "arity", "c_spread", "t_spread", "lossy")
+_OF_GENERATED = ("nodes", "shape", "arity", "degree", "c_spread", "t_spread", "lossy")
 _OF_FILES = ("columns", "root", "range", "both_ways", "decimal")
 
 
@@ -28,8 +28,10 @@ def load_network(scenario: Scenario) -> Network:
     if keys.file is None:
         if given := _changed(keys, _OF_FILES):
             raise BadInput(f"[network] {given[0]} needs a file; set [network] file, or --network")
-        if keys.shape in ("chain", "star") and _changed(keys, ["arity"]):
+        if keys.shape in ("chain", "star", "mesh") and _changed(keys, ["arity"]):
             log.warning(f"[network] arity has no effect on a {keys.shape}")
+        if keys.shape != "mesh" and _changed(keys, ["degree"]):
+            log.warning('[network] degree has no effect on a tree; set shape = "mesh" to use it')
         return generate(keys, scenario.seed)
     if files.suffix(keys.file) in network_file.GRAPH_SUFFIXES:
         from basestation.network.graphs import read_graph

@@ -10,6 +10,7 @@ from typing import Any
 
 from basestation.common.text import listed, shown
 from basestation.common.writing import write_verbatim_csv
+from basestation.network import mesh_columns
 from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario import planned
 from basestation.scenario.keys import KEYS, MAX_NODES, NetworkKeys
@@ -33,7 +34,8 @@ _KEYS = {key.name: key for key in KEYS if key.table == "network"}
 
 
 def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
-    present = {name: at for name in OPTIONAL if (at := table.find(name)) is not None}
+    known = (*OPTIONAL, *mesh_columns.NAMES)
+    present = {name: at for name in known if (at := table.find(name)) is not None}
     used = [node_at, parent_at, *present.values()]
     _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])
     node, parent, *rest = table.read(used, ids=[node_at])
@@ -65,7 +67,7 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         )
     if keys.c_r not in (None, network.c_n[0]):
         log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
-    return network
+    return mesh_columns.with_mesh(network, ids, columns)
 
 
 def required_ids(column: Column) -> list[str]:
@@ -209,6 +211,7 @@ def write_node_table(
         "delay": _in_unit(network.delay, "s"),
         "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
         planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
+        **mesh_columns.mesh_cells(path, network),
     }
     kept = {name: cells for name, cells in columns.items() if cells and name not in without}
     write_verbatim_csv(path, list(kept), zip(*kept.values(), strict=True))

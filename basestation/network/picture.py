@@ -1,7 +1,9 @@
-"""Draws a routing tree."""
+"""Draws a routing tree: as a map where its nodes have positions, and otherwise by depth."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
@@ -11,7 +13,10 @@ from basestation.common.text import listed
 from basestation.network.tree import Network
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 
-_MOST_LABELLED_ROWS = 160
+Place = tuple[float, float]
+
+_MOST_LABELLED = 160
+_MOST_FAINT_LINKS = 100_000
 _MOST_VECTOR_NODES = 5000
 _MARKS = {
     ROOT: ("root", "s", "#222222"),
@@ -22,20 +27,65 @@ _MARKS = {
 
 
 def draw_tree(path: Path, network: Network, title: str) -> None:
+    figure = _map(network, network.points) if network.points else _by_depth(network)
+    if network.unreachable:
+        title += f"\nUnreachable: {listed(network.unreachable, 4)}"
+    figure.axes[0].set_title(title, parse_math=False, fontsize=10)
+    if network.roles or network.points:
+        figure.legend(loc="outside lower center", ncols=7, frameon=False, columnspacing=1.2)
+    figure.savefig(path, dpi=120)
+
+
+def _by_depth(network: Network) -> Figure:
     """The root is on the left, and each leaf has a row of its own, so that ids have room."""
     rows, depth = _rows(network), network.depth
     leaves, deepest = int(max(rows)) + 1, max(depth)
-    labelled = leaves <= _MOST_LABELLED_ROWS and deepest <= 40
+    labelled = leaves <= _MOST_LABELLED and deepest <= 40
     names = [_label(node) for node in network.ids] if labelled else []
     hop = max(0.6, 0.065 * max(map(len, names), default=0) + 0.2)
     size = (max(7, hop * (deepest + 1) + 2), max(4, 0.22 * leaves + 1.5)) if labelled else (11, 8)
     figure = Figure(figsize=size, layout="constrained")
-    axes, dense = figure.add_subplot(), len(network) > _MOST_VECTOR_NODES
-    links = [
-        [(depth[parent], rows[parent]), (depth[node], rows[node])]
-        for node, parent in enumerate(network.parent)
-        if node
-    ]
+    axes, places = figure.add_subplot(), list(zip(depth, rows, strict=True))
+    _draw_links(figure, network, places, labelled, "#9aa5b1")
+    _draw_nodes(axes, network, places, labelled)
+    for node, name in enumerate(names):
+        _name(axes, name, places[node], above=bool(network.children[node]))
+    axes.set(xlabel="Hops from the root", yticks=[], xlim=(-0.5, deepest + 0.9), ylim=(leaves, -1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.spines[["top", "left", "right"]].set_visible(False)
+    return figure
+
+
+def _map(network: Network, points: list[tuple[float, ...]]) -> Figure:
+    """From above and to scale, with the links that the tree does not use behind it."""
+    figure = Figure(figsize=(10, 10), layout="constrained")
+    axes, places = figure.add_subplot(), [(x, y) for x, y, *_ in points]
+    known = {node: (x, y) for node, (x, y, *_) in network.positions}
+    labelled = len(known) <= _MOST_LABELLED
+    _draw_links(figure, network, places, labelled, "#3d4852").set_label("tree link")
+    pairs = {(min(a, b), max(a, b)) for a, b, _ in network.mesh if a in known and b in known}
+    if 0 < len(pairs) <= _MOST_FAINT_LINKS:
+        others = LineCollection([[known[a], known[b]] for a, b in sorted(pairs)], zorder=0)
+        others.set(color="#d5dbe1", linewidth=0.5, label="other link")
+        others.set_rasterized(len(pairs) > _MOST_VECTOR_NODES)
+        axes.add_collection(others)
+    _draw_nodes(axes, network, places, labelled)
+    if lost := [known[node] for node in network.unreachable if node in known]:
+        x, y = zip(*lost, strict=True)
+        axes.scatter(x, y, 26, "#cc0000", marker="x", label="unreachable")
+    for node, place in known.items() if labelled else ():
+        _name(axes, _label(node), place, above=True)
+    axes.set(xlabel="x", ylabel="y")
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _draw_links(
+    figure: Figure, network: Network, places: Sequence[Place], labelled: bool, colour: str
+) -> LineCollection:
+    axes, dense = figure.axes[0], len(network) > _MOST_VECTOR_NODES
+    links = [[places[parent], places[node]] for node, parent in enumerate(network.parent) if node]
     lines = LineCollection(links, linewidths=1.3 if labelled else 0.5, zorder=1, rasterized=dense)
     if len(set(network.t_n[1:])) > 1:
         lines.set(array=network.t_n[1:], cmap="viridis", norm=LogNorm())
@@ -45,35 +95,33 @@ def draw_tree(path: Path, network: Network, title: str) -> None:
         if max(network.t_n[1:]) < 20 * min(network.t_n[1:]):
             bar.ax.yaxis.set(minor_formatter=plain)
     else:
-        lines.set_color("#9aa5b1")
+        lines.set_color(colour)
     axes.add_collection(lines)
+    return lines
+
+
+def _draw_nodes(axes: Axes, network: Network, places: Sequence[Place], labelled: bool) -> None:
     roles = network.roles or (ROOT, *[RELAY] * (len(network) - 1))
     for role, (name, marker, colour) in _MARKS.items():
-        if nodes := [node for node, each in enumerate(roles) if each == role]:
-            x, y = [depth[node] for node in nodes], [rows[node] for node in nodes]
-            area = 26 if labelled or role == ROOT else 4
-            axes.scatter(x, y, area, colour, marker=marker, label=name, rasterized=dense)
-    for node, name in enumerate(names):
-        above = bool(network.children[node])
-        axes.annotate(
-            name,
-            (depth[node], rows[node]),
-            (0, 5) if above else (5, -2),
-            textcoords="offset points",
-            ha="center" if above else "left",
-            fontsize=7,
-            parse_math=False,
-            bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.3},
-        )
-    if network.unreachable:
-        title += f"\nUnreachable: {listed(network.unreachable, 4)}"
-    axes.set_title(title, parse_math=False, fontsize=10)
-    axes.set(xlabel="Hops from the root", yticks=[], xlim=(-0.5, deepest + 0.9), ylim=(leaves, -1))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.spines[["top", "left", "right"]].set_visible(False)
-    if network.roles:
-        figure.legend(loc="outside lower center", ncols=4, frameon=False)
-    figure.savefig(path, dpi=120)
+        if marked := [place for place, each in zip(places, roles, strict=True) if each == role]:
+            x, y = zip(*marked, strict=True)
+            area = 50 if role == ROOT else 26 if labelled else 4
+            marks = axes.scatter(x, y, area, colour, marker=marker, zorder=2 + (role == ROOT))
+            marks.set_label(name if network.roles or role == ROOT else "node")
+            marks.set_rasterized(len(network) > _MOST_VECTOR_NODES)
+
+
+def _name(axes: Axes, name: str, place: Place, above: bool) -> None:
+    axes.annotate(
+        name,
+        place,
+        (0, 5) if above else (5, -2),
+        textcoords="offset points",
+        ha="center" if above else "left",
+        fontsize=7,
+        parse_math=False,
+        bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.3},
+    )
 
 
 def _rows(network: Network) -> list[float]:

@@ -1,5 +1,8 @@
 """Nodes' positions and a radio range, as a mesh of perfect links."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
@@ -7,9 +10,12 @@ from scipy.spatial import KDTree
 from basestation.common.text import shown
 from basestation.network.node_table import required_ids
 from basestation.network.routing import MAX_LINKS, Mesh
+from basestation.network.tree import Positions
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
+
+Points = NDArray[np.float64]
 
 _EARTH_METRES = 6_371_008.8
 # A node exactly at the range is within it, whatever rounding does to the distance.
@@ -38,13 +44,43 @@ def read_position_table(
         raise BadInput(
             f"{table.path}: range {reach:g} gives over {MAX_LINKS // 2:,} links; lower it"
         )
-    pairs = tree.query_pairs(reach * _SLACK, output_type="ndarray")
+    mesh = mesh_in_range(table.path, ids, points, reach)
+    return replace(mesh, positions=placed(ids, _flattened(points))) if on_globe else mesh
+
+
+def pairs_in_range(points: Points, reach: float) -> NDArray[np.intp]:
+    pairs: NDArray[np.intp] = KDTree(points).query_pairs(reach * _SLACK, output_type="ndarray")
+    return pairs
+
+
+def mesh_in_range(source: Path | str, ids: list[str], points: Points, reach: float) -> Mesh:
+    pairs = pairs_in_range(points, reach)
     apart = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
     length = {}
     for (a, b), distance in zip(pairs.tolist(), apart.tolist(), strict=True):
         length[ids[a], ids[b]] = length[ids[b], ids[a]] = distance
     advice = "; a longer range may connect them"
-    return Mesh(table.path, ids, dict.fromkeys(length, 1.0), length=length, advice=advice)
+    cost, positions = dict.fromkeys(length, 1.0), placed(ids, points)
+    return Mesh(source, ids, cost, length=length, advice=advice, positions=positions)
+
+
+def placed(ids: list[str], points: Points) -> Positions:
+    return tuple(zip(ids, map(tuple, points.tolist()), strict=True))
+
+
+def in_metres(degrees: Points) -> Points:
+    """From rows of latitude and longitude to metres east and north of their middle."""
+    return _flattened(_on_globe(*np.radians(degrees).T))
+
+
+def _flattened(points: Points) -> Points:
+    """As seen from above their middle, to the millimetre."""
+    x, y, z = points.mean(axis=0)
+    lat, lon = np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)
+    east = [-np.sin(lon), np.cos(lon), 0]
+    north = [-np.sin(lat) * np.cos(lon), -np.sin(lat) * np.sin(lon), np.cos(lat)]
+    flat: Points = np.round(points @ np.array([east, north]).T, 3)
+    return flat
 
 
 def _unique_ids(column: Column) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import networkx as nx
 
 from basestation.common.text import counted, listed, natural, shown
-from basestation.network.tree import Network, NodeRow, build_network
+from basestation.network.tree import Network, NodeRow, Positions, build_network
 from basestation.scenario.keys import MAX_NODES, NetworkKeys
 from basestation.scenario.values import nearest
 from basestation.tables.cells import as_id, lookalikes
@@ -29,12 +29,13 @@ class Mesh:
     `silent` nodes were never measured as senders. `length` decides between equally good parents.
     """
 
-    path: Path
+    path: Path | str
     nodes: list[str]
     cost: dict[Link, float]
     silent: list[str] = field(default_factory=list)
     length: dict[Link, float] = field(default_factory=dict)
     advice: str = ""
+    positions: Positions = ()
 
 
 def route(mesh: Mesh, keys: NetworkKeys) -> Network:
@@ -69,7 +70,7 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
             f"root: {listed(cut_off, 30)}{mesh.advice}"
         )
     heard = tuple((*link, cost) for link, cost in mesh.cost.items())
-    return replace(build_network(rows, cut_off), mesh=heard)
+    return replace(build_network(rows, cut_off), mesh=heard, positions=mesh.positions)
 
 
 def _named_root(mesh: Mesh, name: str, down: nx.DiGraph) -> str:

@@ -9,6 +9,10 @@ from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 
 T = TypeVar("T")
+Positions = tuple[tuple[str, tuple[float, ...]], ...]
+
+# Of a link that works, in expected transmissions.
+MIN_COST, MAX_COST = 1e-3, 1e9
 
 
 class NodeRow(NamedTuple):
@@ -49,6 +53,9 @@ class Network:
     delay: tuple[float | None, ...] | None = None
     # Who hears whom, where the tree was routed over a mesh: sender, receiver and transmissions.
     mesh: tuple[tuple[str, str, float], ...] = field(default=(), compare=False, repr=False)
+    # Each node's x, y and perhaps z, where they are known. Like `mesh`, it goes by id, and may name
+    # nodes that are not in the tree.
+    positions: Positions = field(default=(), compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -70,6 +77,22 @@ class Network:
         for node in range(1, len(self)):
             depth[node] = depth[self.parent[node]] + 1
         return depth
+
+    @cached_property
+    def link_costs(self) -> list[dict[int, float]]:
+        """For each node, those of the tree that it can send to, with the expected transmissions."""
+        costs: list[dict[int, float]] = [{} for _ in self.ids]
+        index = self.index
+        for sender, receiver, cost in self.mesh:
+            if sender in index and receiver in index:
+                costs[index[sender]][index[receiver]] = cost
+        return [dict(sorted(each.items())) for each in costs]
+
+    @cached_property
+    def points(self) -> list[tuple[float, ...]] | None:
+        """The positions by node, if every node of the tree has one."""
+        known = dict(self.positions)
+        return [known[node] for node in self.ids] if known.keys() >= set(self.ids) else None
 
     def row(self, i: int) -> NodeRow:
         return NodeRow(
@@ -96,7 +119,8 @@ class Network:
             else:
                 carrier.append(node)
                 rows.append(self.row(i)._replace(parent=parent))
-        return replace(build_network(rows, self.unreachable), mesh=self.mesh)
+        tree = build_network(rows, self.unreachable)
+        return replace(tree, mesh=self.mesh, positions=self.positions)
 
 
 def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> Network:

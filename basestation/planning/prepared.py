@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Collection
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,8 @@ class PreparedRun:
     def pack(self) -> bytes:
         """For a host that is to run rounds without the libraries that read files and plan."""
         table = self.table and (self.table.labels, self.table.by_node, self.table.unknown)
-        parts = to_tables(self.scenario), astuple(self.model.network), self.roles, self.reducer
+        columns = [getattr(self.model.network, column.name) for column in fields(Network)]
+        parts = to_tables(self.scenario), columns, self.roles, self.reducer
         packed: bytes = msgpack.packb((*parts, table, self.sensor_digest))
         return packed
 
@@ -178,12 +179,15 @@ def unpack_run(path: Path) -> PreparedRun:
     except (ValueError, TypeError, msgpack.UnpackException):
         raise BadInput(f"{path} is not a packed run; run `rootward deploy up` again") from None
     scenario = from_tables(tables, str(path), path.parent)
-    fields: list[Any] = [column if column is None else tuple(column) for column in columns]
-    model = build_model(scenario, Network(*fields))
+    model = build_model(scenario, Network(*_frozen(columns)))
     if table:
         labels, by_node, unknown = table
         table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown))
     return PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, digest)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
 def with_units(model: Model, counts: dict[str, int] | None) -> Model:

@@ -31,10 +31,11 @@ class NetworkKeys:
     nodes: int = key(250, v.whole(1, MAX_NODES), "Nodes of a generated tree, with the root.")
     shape: str = key(
         "random",
-        v.choice("random", "balanced", "chain", "star"),
-        "Generated tree: random, balanced, chain or star.",
+        v.choice("random", "balanced", "chain", "star", "mesh"),
+        "Generated network: random, balanced, chain, star or mesh.",
     )
     arity: int = key(2, v.whole(1, MAX_NODES), "Most children in a random or balanced tree.")
+    degree: float = key(10.0, v.number(5, 1e3), "Mean neighbours of a node in a generated mesh.")
     c_spread: float = key(1.0, v.number(1, 1e3), "Generated c_n vary by up to this factor.")
     t_spread: float = key(1.0, v.number(1, 1e3), "Generated t_n vary by up to this factor.")
     lossy: float = key(
