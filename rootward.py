@@ -42,6 +42,7 @@ _API = {
     "override": "basestation.scenario.loading",
     "load_network": "basestation.network.loader",
     "plan": "basestation.planning.plan",
+    "capacity": "basestation.planning.capacity",
     "latencies": "basestation.planning.evaluate",
     "roles_from": "basestation.planning.schedulers.custom",
     "check_reducer": "basestation.calibration.check_reducer",

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from basestation.calibration.samples import Sample, take_sample
+from basestation.planning.samples import Sample, take_sample
 from basestation.scenario.keys import Scenario
 from node_agent.reducers.aggregator import build_reducer
 from node_agent.reducers.interface import Reducer, UserReducer

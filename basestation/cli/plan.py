@@ -1,4 +1,4 @@
-"""`rootward plan`."""
+"""`rootward plan` and `rootward capacity`."""
 
 import json
 from pathlib import Path
@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from basestation.cli.options import PATH, ScenarioCommand, scenario_options
+from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
 from basestation.scenario.keys import KEYS, Scenario
 
 if TYPE_CHECKING:
     from basestation.planning.plan import Plan
 
-_RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - {"step_ms", "timing"}
+_MODELLED = {"step_ms", "timing", "period", "links", "hop_brokers", "max_message_kb"}
+_RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - _MODELLED
 
 
 @click.command(
@@ -24,42 +25,85 @@ _RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - {"step_ms", "
 @click.option("--out", type=PATH, help="Node table to write.")
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Print the roles and latencies as JSON.")
-def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: bool) -> None:
-    """Choose where to reduce, and print the latency to expect beside the baselines'."""
+def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: bool) -> int:
+    """Choose where to reduce, and print what to expect beside the baselines.
+
+    A calibrated scenario is answered in seconds, bytes and joules. Exits with 1 if the plan does
+    not meet the deadline.
+    """
     from basestation.common.files import check_output
     from basestation.planning.plan import plan
 
     if out:
         check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
-    made = plan(scenario, out, force)
+    with only_json(as_json):
+        made = plan(scenario, out, force)
+    hardware = made.model.hardware
+    step_ms = scenario.run.step_ms or (hardware.step_s * 1000 if hardware else None)
     if as_json:
-        click.echo(json.dumps(made.as_json(scenario.run.step_ms)))
+        click.echo(json.dumps(made.as_json(step_ms)))
     else:
-        _print(made, scenario.run.step_ms)
+        _print_schedulers(made, step_ms)
+        if made.forecast and (hardware or scenario.schedule.deadline):
+            from basestation.cli import answers
+
+            click.echo()
+            answers.print_forecasts(made.forecast, made.raw)
+            for line in answers.verdict(made, scenario):
+                click.echo(line)
     click.echo(f"node table: {out}" if out else "add --out plan.csv to keep the plan", err=True)
+    return int(made.meets_deadline is False)
 
 
-def _print(made: "Plan", step_ms: float | None) -> None:
+def _print_schedulers(made: "Plan", step_ms: float | None) -> None:
     from basestation.cli.formatting import number, print_table, short_name
 
-    header = ["scheduler", "reducers", "mean timesteps", "5% to 95%"]
+    step_s, physical = (step_ms or 0) / 1000, made.model.hardware is not None
+    unit, scale = ("seconds", step_s) if physical else ("timesteps", 1)
+    header = ["scheduler", "reducers", f"mean {unit}", "5% to 95%"]
+    header += ["mean seconds"] if step_s and not physical else []
     rows = []
     for each in (made.expected, *made.baselines):
         is_plan = each is made.expected
+        mean, low, high = (number(steps * scale) for steps in (each.mean, each.low, each.high))
         row = [short_name(each.scheduler) + (" (this plan)" if is_plan else "")]
-        row += f"{each.reducers:,}", number(each.mean), f"{number(each.low)} to {number(each.high)}"
-        row += [number(each.mean * step_ms / 1000)] if step_ms else []
+        row += f"{each.reducers:,}", mean, f"{low} to {high}"
+        row += [number(each.mean * step_s)] if step_s and not physical else []
         row += ["" if is_plan or not each.mean else f"{made.expected.mean / each.mean:.2f}"]
         rows.append(row)
-    print_table([*header, *(["mean seconds"] if step_ms else []), "plan / this"], rows)
+    print_table([*header, "plan / this"], rows)
     roles = list(made.by_node.values())[1:]
     counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
     click.echo(f"below the root: {counts}")
-    if charge := made.model.message_steps:
+    if (charge := made.model.message_steps) and not physical:
         click.echo(
             f"real timing: `optimized` and `local` count {number(charge)} timesteps for each "
             "message, which these latencies leave out"
         )
 
 
-COMMANDS: list[click.Command] = [plan_command]
+@click.command(
+    "capacity",
+    cls=ScenarioCommand,
+    epilog="Example: rootward capacity calibrated.toml --deadline 3s",
+)
+@scenario_options(without={"faults", "replan", "objective", "energy", *_RUN_ONLY})
+@click.option("--json", "as_json", is_flag=True, help="Print the limits as JSON.")
+def capacity_command(scenario: Scenario, as_json: bool) -> int:
+    """Find the most readings a node, and the shortest period, that meet the deadline.
+
+    Needs a scenario from `calibrate`. Exits with 1 if not even one reading a node is in time.
+    """
+    from basestation.cli.answers import print_capacity
+    from basestation.planning.capacity import capacity
+
+    with only_json(as_json):
+        found = capacity(scenario)
+    if as_json:
+        click.echo(json.dumps(found.as_json()))
+    else:
+        print_capacity(found)
+    return int(not found.planned.readings)
+
+
+COMMANDS: list[click.Command] = [plan_command, capacity_command]

@@ -23,3 +23,10 @@ def listed(cells: Iterable[str], most: int = 10) -> str:
 
 def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: float) -> str:
+    for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:,.{2 if count < 10 * size else 1}f} {unit}"
+    return f"{count:.0f} B"

@@ -1,5 +1,6 @@
 """A plan with the latency to expect of it, beside the baselines'."""
 
+import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,18 +8,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from basestation.common.files import check_output
+from basestation.common.notices import notices_once
 from basestation.network.node_table import write_node_table
+from basestation.planning.calibrated import check_calibrated
 from basestation.planning.evaluate import KernelModel
-from basestation.planning.inputs import input_files, load_inputs
+from basestation.planning.forecast import ON_TIME, Forecast, forecast, predict_rounds
+from basestation.planning.inputs import Inputs, input_files, load_inputs
 from basestation.planning.model import Model, Roles
+from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario import planned
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import as_service
+from basestation.scenario.loading import as_service, override
 from node_agent.model.rule import ROLE_NAMES
 
-_ROUNDS, _RANDOM_PLANS = 200, 40
+log = logging.getLogger("rootward")
+
+_ROUNDS, _RANDOM_PLANS, _RANDOM_PHYSICAL_PLANS = 200, 40, 5
 # Packets to simulate for one estimate, and the most in one round of a baseline.
 _EFFORT, _MOST_PACKETS = 5_000_000, 100_000_000
 
@@ -36,65 +43,119 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`baselines` lacks any that is too large to simulate."""
+    """`baselines` lacks any that is too large to simulate.
+
+    `forecast` is this plan's, and `raw` that of sending everything raw. They are in seconds, so a
+    scenario in timesteps has them only with `step_ms`.
+    """
 
     model: Model
     roles: Roles
     expected: Estimate
     baselines: list[Estimate]
+    forecast: Forecast | None
+    raw: Forecast | None
 
     @property
     def by_node(self) -> dict[str, str]:
         names = (ROLE_NAMES[role] for role in self.roles)
         return dict(zip(self.model.network.ids, names, strict=True))
 
+    @property
+    def meets_deadline(self) -> bool | None:
+        on_time = self.forecast.on_time if self.forecast else None
+        return None if on_time is None else on_time >= ON_TIME
+
     def as_json(self, step_ms: float | None) -> dict[str, Any]:
         return {
             **self.expected._asdict(),
             "step_ms": step_ms,
             "baselines": [each._asdict() for each in self.baselines],
+            "forecast": self.forecast and self.forecast.as_json(),
+            "raw": self.raw and self.raw.as_json(),
+            "meets_deadline": self.meets_deadline,
             "roles": self.by_node,
         }
 
 
-def plan(scenario: Scenario, out: Path | str | None = None, force: bool = False) -> Plan:
+@notices_once()
+def plan(
+    scenario: Scenario,
+    out: Path | str | None = None,
+    force: bool = False,
+    *,
+    deadline: str | float | None = None,
+    objective: str | None = None,
+) -> Plan:
     """Choose the roles, and write them as a node table if `out` names a file.
 
     A live sensor is planned for as its service would run it.
     """
-    scenario = as_service(scenario)
     if out is not None:
         check_output(Path(out), input_files(scenario), force)
-    model = load_inputs(scenario).model
-    roles, arrays = schedule(model, scenario.schedule), KernelModel(model)
+    scenario = override(scenario, deadline=deadline, objective=objective)
+    scenario = as_service(with_sensed_units(scenario))
+    inputs, keys = load_inputs(scenario), scenario.schedule
+    model, name = inputs.model, scheduler_name(keys, inputs.model)
+    cheapest = None if keys.objective == "latency" else f"the objective {keys.objective!r}"
+    timeless = "a deadline" if keys.deadline and not scenario.run.step_ms else None
+    check_calibrated(scenario, inputs, needed_by=cheapest or timeless)
+    if cheapest and name != "optimized":
+        log.warning(f"[schedule] only `optimized` follows the objective; the scheduler is {name}")
+    chosen, estimator = schedule(model, keys), _Estimator(scenario, inputs)
     if out is not None:
-        write_node_table(Path(out), model.network, roles, (), planned.of_scenario(scenario))
-    expected = _estimate(arrays, scheduler_name(scenario.schedule, model), [roles])
-    return Plan(model, roles, expected, _baselines(arrays))
+        write_node_table(Path(out), model.network, chosen, (), planned.of_scenario(scenario))
+    expected, expected_s = estimator.of(name, [chosen])
+    uniform = {
+        name: estimator.of(name, [roles])
+        for name, role in baselines.UNIFORM.items()
+        if estimator.can_simulate(roles := baselines.everywhere(model, role))
+    }
+    return Plan(
+        model,
+        chosen,
+        expected,
+        [*(estimate for estimate, _ in uniform.values()), _best_random(model, estimator)],
+        expected_s,
+        uniform["root-only"][1] if "root-only" in uniform else None,
+    )
 
 
-def _baselines(arrays: KernelModel) -> list[Estimate]:
-    model = arrays.model
-    plans = {name: baselines.everywhere(model, role) for name, role in baselines.UNIFORM.items()}
-    found = [
-        _estimate(arrays, name, [roles])
-        for name, roles in plans.items()
-        if arrays.packets(roles) <= _MOST_PACKETS
-    ]
+class _Estimator:
+    """On the draws of a run's first rounds, which no scheduler is tuned on."""
+
+    def __init__(self, scenario: Scenario, inputs: Inputs) -> None:
+        self._scenario, self._inputs = scenario, inputs
+        self._arrays = KernelModel(inputs.model)
+
+    def can_simulate(self, roles: Roles) -> bool:
+        return self._arrays.packets(roles) <= _MOST_PACKETS
+
+    def of(self, name: str, plans: list[Roles]) -> tuple[Estimate, Forecast | None]:
+        scenario, inputs, in_seconds = self._scenario, self._inputs, None
+        if hardware := inputs.model.hardware:
+            most = _ROUNDS if len(plans) == 1 else 2
+            rounds = [each for roles in plans for each in predict_rounds(inputs, roles, most)]
+            steps = np.array([each.latency_s for each in rounds]) / hardware.step_s
+            in_seconds = forecast(scenario, inputs, rounds)
+        else:
+            count = max(2, min(_ROUNDS, _EFFORT // self._arrays.packets(plans[0])) // len(plans))
+            steps = self._arrays.latencies(plans, range(1, count + 1)).ravel()
+            if step_ms := scenario.run.step_ms:
+                seconds = (steps * step_ms / 1000).tolist()
+                in_seconds = Forecast.of(seconds, scenario.schedule.deadline, None)
+        low, high = np.quantile(steps, [0.05, 0.95]).tolist()
+        reducers = baselines.count_reducers(plans[0])
+        return Estimate(name, reducers, float(steps.mean()), low, high, steps.size), in_seconds
+
+
+def _best_random(model: Model, estimator: _Estimator) -> Estimate:
     others = len(model.network) - 1
-    seeds = range(model.seed, model.seed + max(1, min(_RANDOM_PLANS, 100_000 // (others + 1))))
+    most = _RANDOM_PHYSICAL_PLANS if model.hardware else _RANDOM_PLANS
+    seeds = range(model.seed, model.seed + max(1, min(most, 100_000 // (others + 1))))
     randoms = []
     for coverage in baselines.COVERAGES[1:-1]:
         count = round(coverage * others)
         drawn = [baselines.at_random(replace(model, seed=seed), count) for seed in seeds]
-        randoms.append(_estimate(arrays, f"random:{coverage:g}", drawn))
-    return [*found, min(randoms, key=lambda estimate: estimate.mean)]
-
-
-def _estimate(arrays: KernelModel, name: str, plans: list[Roles]) -> Estimate:
-    """On the draws of a run's first rounds, which no scheduler is tuned on."""
-    rounds = max(2, min(_ROUNDS, _EFFORT // arrays.packets(plans[0])) // len(plans))
-    steps = arrays.latencies(plans, range(1, rounds + 1))
-    low, high = np.quantile(steps, [0.05, 0.95]).tolist()
-    reducers = baselines.count_reducers(plans[0])
-    return Estimate(name, reducers, float(steps.mean()), low, high, steps.size)
+        randoms.append(estimator.of(f"random:{coverage:g}", drawn)[0])
+    return min(randoms, key=lambda estimate: estimate.mean)

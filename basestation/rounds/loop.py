@@ -21,11 +21,10 @@ from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace
 from basestation.runlog.schema import Replanned, Round, RoundTrace
+from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.protocol.messages import NodeTrace
 
 log = logging.getLogger("rootward")
-
-_SERVICE_PERIOD_S = 10.0
 
 
 class Observer:
@@ -114,7 +113,7 @@ class RoundLoop:
     async def _rounds(self) -> None:
         period = self._prepared.scenario.run.period
         if period is None:
-            period = _SERVICE_PERIOD_S if self._service else 0.0
+            period = SERVICE_PERIOD_S if self._service else 0.0
         number, slot, skipped = self._folder.rounds_logged, time.monotonic(), 0
         while number < self._prepared.rounds(self._service):
             number += 1

@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from basestation.common.text import counted, listed
+from basestation.common.text import byte_size, counted, listed
 from basestation.rounds.loop import Observer
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import fault_text
@@ -31,6 +31,7 @@ def describe(record: Record) -> str:
     if measured is None:
         timing = f"{record['predicted_steps']:,.1f} steps"
         timing += "" if predicted is None else f" = {predicted:.3f} s"
+        timing = _simulated_usage(record) if "link_bytes" in record else timing
     else:
         timing = f"measured {measured:.3f} s"
         timing += (
@@ -45,6 +46,13 @@ def describe(record: Record) -> str:
         result if len(result) <= _MAX_RESULT else f"{result[:_MAX_RESULT]}... (the log has it all)"
     )
     return f"{line}\n  {cut}"
+
+
+def _simulated_usage(record: Record) -> str:
+    text = f"{record['predicted_s']:.3f} s, {byte_size(record['link_bytes'])} on links"
+    if "energy_j" in record:
+        text += f", {record['energy_j']:,.4g} J in {record['energy_period_s']:,.4g} s (computed)"
+    return text
 
 
 def printable(text: str) -> str:

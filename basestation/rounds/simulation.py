@@ -1,10 +1,12 @@
 """A whole run in virtual time, with the records that real agents would give."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
+from basestation.planning.usage import usage_in_round
 from basestation.protocol.round import RoundResult
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.runlog.logfile import Record
@@ -54,6 +56,9 @@ def _round(prepared: PreparedRun, reducer: Aggregator, number: int, folder: RunF
     )
     record = make_record(prepared, number, round_result, done.steps, step_ms)
     record.latency_s = None
+    model = with_units(prepared.model, prepared.counts(number))
+    if usage := usage_in_round(prepared.scenario, model, prepared.roles, number):
+        record = replace(record, **usage._asdict())
     folder.latency.append(line := record.as_json())
     if root_result:
         roles = dict(zip(network.ids, prepared.roles, strict=True))

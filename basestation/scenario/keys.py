@@ -12,6 +12,7 @@ from node_agent.model.rule import MAX_UNITS
 from node_agent.reducers import catalog
 
 MAX_NODES = 1_000_000
+SERVICE_PERIOD_S = 10.0
 SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
 REDUCERS = tuple(catalog.BUILT_INS)
 _DECIMAL = v.choice("point", "comma")

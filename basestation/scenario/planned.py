@@ -19,7 +19,7 @@ log = logging.getLogger("rootward")
 COLUMN = "planned_for"
 # A plan rests on these only in the physical model, where c_n and t_n say what its cells mean.
 _PHYSICAL = (
-    *("link_rate", "link_delay", "medium", "slowdown", "root_slowdown", "c_n", "t_n"),
+    *("link_rate", "link_delay", "medium", "slowdown", "root_slowdown", "c_n", "c_r", "t_n"),
     *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
     "battery_wh",
 )

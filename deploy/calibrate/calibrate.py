@@ -1,7 +1,6 @@
 """From measurements on real hosts to a node table, and a scenario that uses it."""
 
 import logging
-import statistics
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,6 @@ from typing import Any, NamedTuple
 
 from basestation.calibration import saving
 from basestation.calibration.calibrate import Calibration, rounded, to_parameters
-from basestation.calibration.samples import measuring_task, sample_round, states_units
 from basestation.common.files import check_output
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
@@ -18,6 +16,7 @@ from basestation.planning.calibrated import reducer_mark
 from basestation.planning.inputs import input_files, load_inputs
 from basestation.planning.model import build_model
 from basestation.planning.prepared import PreparedRun
+from basestation.planning.samples import measuring_task, sample_round, states_units
 from basestation.rounds.printing import printable
 from basestation.scenario.jobs import reducer_spec
 from basestation.scenario.keys import NetworkKeys, Scenario
@@ -69,32 +68,28 @@ def _demand_units(scenario: Scenario, network: Network) -> None:
 def convert(
     scenario: Scenario, network: Network, placement: Placement, measured: Measurements
 ) -> HostCalibration:
-    """A timestep is normally the time in which the median link sends a unit."""
+    """The keys are those of the slowest host and the fastest link, to which the cells relate."""
     host = max(measured.reducer, key=lambda name: measured.reducer[name]["seconds"])
-    slowest = measured.reducer[host]
-    rate = slowest["reading_bytes"] * 8 / statistics.median(measured.links.values())
-    parameters = to_parameters(slowest, rate)
-    del parameters["c_n"], parameters["c_r"], parameters["t_n"]
+    slowest, fastest = measured.reducer[host], max(bits_s for bits_s, _ in measured.links.values())
+    parameters = to_parameters(slowest, fastest) | rounded(measured.costs[host])
+    parameters["link_rate"] = f"{fastest * _WITH_HEADERS:.0f}bit/s"
+    parameters["calibrated_for"] = reducer_mark(reducer_spec(scenario))
+    del parameters["c_r"]
 
     def steps(seconds: float) -> float:
         return float(f"{seconds * 1e3 / parameters['step_ms']:.4g}")
 
     where = [placement.host_of(node) for node in network.ids]
-    links = [(where[i], where[network.parent[i]]) for i in range(1, len(network))]
+    links = [measured.links[where[i], where[network.parent[i]]] for i in range(1, len(network))]
     # A message was timed up to the broker and down again, which the model does link by link.
-    crossed = [2 * depth - 1 for depth in network.depth[1:]]
-    rates, trips = zip(*(measured.paths[link] for link in links), strict=True)
+    delays = (s / (2 * depth - 1) for (_, s), depth in zip(links, network.depth[1:], strict=True))
     network = replace(
         network,
         c_n=tuple(steps(measured.reducer[host]["seconds"]) for host in where),
-        t_n=(1.0, *(steps(measured.links[link]) for link in links)),
-        rate=(None, *(float(f"{rate * _WITH_HEADERS:.4g}") for rate in rates)),
-        delay=(None, *(float(f"{s / n:.4g}") for s, n in zip(trips, crossed, strict=True))),
+        t_n=(1.0, *(steps(slowest["reading_bytes"] * 8 / bits_s) for bits_s, _ in links)),
+        rate=None,
+        delay=(None, *(float(f"{delay:.4g}") for delay in delays)),
     )
-    # The costs are the slowest host's. No link counts as lossy, since its rate includes its losses.
-    parameters |= {"c_n": steps(slowest["seconds"]), "t_n": max(network.t_n)}
-    parameters |= rounded(measured.costs[host])
-    parameters["calibrated_for"] = reducer_mark(reducer_spec(scenario))
     keys = NetworkKeys(jitter=scenario.network.jitter, medium=scenario.network.medium)
     scenario = override(replace(scenario, network=keys), **parameters)
     build_model(scenario, network)
@@ -122,16 +117,20 @@ def save(done: HostCalibration, file: Path, table: Path) -> None:
 
 
 def as_json(done: HostCalibration) -> dict[str, Any]:
-    links = [{"from": a, "to": b, "seconds": s} for (a, b), s in done.measured.links.items()]
+    unit_bits = 8 * done.parameters["reading_bytes"]
+    links = [
+        {"from": a, "to": b, "seconds": unit_bits / bits_s, "bits_s": bits_s, "delay_s": delay_s}
+        for (a, b), (bits_s, delay_s) in done.measured.links.items()
+    ]
     return {"measured": done.measured.reducer, "links": links, "parameters": done.parameters}
 
 
 def describe(done: HostCalibration) -> str:
-    reducer, _, _, paths = done.measured
+    reducer, links, _ = done.measured
     lines = [
         f"{host}: {m['seconds'] * 1e6:,.3f} us to reduce a unit" for host, m in reducer.items()
     ]
-    for (a, b), (bits_s, seconds) in paths.items():
+    for (a, b), (bits_s, seconds) in links.items():
         lines.append(
             f"{a} to {b}: {bits_s / 1e3:,.0f} kbit/s, and {seconds * 1e3:,.3f} ms a message"
         )

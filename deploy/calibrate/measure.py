@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import math
 import shlex
 import subprocess
 import zlib
@@ -37,14 +36,12 @@ log = logging.getLogger("rootward")
 class Measurements(NamedTuple):
     """By host, the `costs` found there and their summary as `reducer`.
 
-    By sending and receiving host, `links` has the seconds for a unit of a typical packet, and
-    `paths` the payload's bits a second and an empty message's seconds.
+    `links` has a payload's bits a second and an empty message's seconds, by sender and receiver.
     """
 
     reducer: dict[str, dict[str, Any]]
-    links: dict[tuple[str, str], float]
+    links: dict[tuple[str, str], tuple[float, float]]
     costs: dict[str, dict[str, Any]]
-    paths: dict[tuple[str, str], tuple[float, float]]
 
 
 class _RemoteBenchmark(NamedTuple):
@@ -79,13 +76,10 @@ def measure_hosts(
     with _benchmarks(site, prepared, placement, task | {"name": site.paths.name}) as benchmarks:
         log.info("measuring the reducer on %d hosts, and %d links", len(set(where)), len(pairs))
         costs = {host: benchmarks[host].ask("reduce") for host in dict.fromkeys(where)}
-        size = math.ceil(job["packet"] * costs[where[0]]["reading_bytes"])
-        ends = {(a, b): (benchmarks[a], benchmarks[b].address) for a, b in pairs}
         return Measurements(
             {host: summarize(each, job["batch"], job["in_round"]) for host, each in costs.items()},
-            {pair: a.ask("send", b, size) / job["packet"] for pair, (a, b) in ends.items()},
+            {(a, b): tuple(benchmarks[a].ask("link", benchmarks[b].address)) for a, b in pairs},
             costs,
-            {pair: tuple(a.ask("link", b)) for pair, (a, b) in ends.items()},
         )
 
 

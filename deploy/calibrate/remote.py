@@ -51,13 +51,11 @@ class HostBenchmark:
         task = self._task
         return await measure(ReducerSpec(*task["reducer"]), task["own"], **task["job"])
 
-    async def send(self, peer: str, size: int) -> float:
-        """Seconds for that many bytes to reach the peer. One clock times it, so none need agree."""
-        there_and_back = await self._median_trip(peer, 0)
-        return max(await self._median_trip(peer, size) - there_and_back / 2, there_and_back / 2)
-
     async def link(self, peer: str) -> tuple[float, float]:
-        """The payload's bits a second on the way to the peer, and an empty message's seconds."""
+        """The payload's bits a second on the way to the peer, and an empty message's seconds.
+
+        One clock times both, so none need agree.
+        """
         empty, size = await self._median_trip(peer, 0), _FIRST_BYTES
         while (longer := await self._median_trip(peer, size) - empty) < _CLEAR_S:
             if size >= _MOST_BYTES:
@@ -95,7 +93,6 @@ async def _serve(task: dict[str, Any]) -> None:
         ask: Any = {
             "connect": benchmark.connect,
             "reduce": benchmark.reduce,
-            "send": benchmark.send,
             "link": benchmark.link,
         }[name]
         try:

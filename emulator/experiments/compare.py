@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from basestation.cli.formatting import short_name
 from basestation.planning.inputs import input_files
+from basestation.planning.physical.hardware import is_physical
 from basestation.planning.schedulers.baselines import COVERAGES
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import override
+from basestation.scenario.loading import as_emulation, override
 from emulator.experiments.drawing import draw_comparison
 from emulator.experiments.intervals import Interval, check_trees, interval, paired_ratio
 from emulator.experiments.outputs import claim_folder, write_rows
@@ -22,11 +23,15 @@ from node_agent.errors import BadInput, RootwardError
 
 BEST_RANDOM = "random:best"
 _FILES = ("rounds.csv", "summary.csv", "compare.png")
+_USAGE = ("link_bytes", "busiest_link_bytes", "energy_j", "worst_node_j", "battery_days")
 _SETTINGS = {"random": "coverage", "optimized": "budget"}
 
 
 class Standing(NamedTuple):
-    """`by_tree` has each tree's mean latency. `ratio` and `wins` are against the first."""
+    """`by_tree` has each tree's mean latency. `ratio` and `wins` are against the first.
+
+    `usage` has the means of those `_USAGE` fields that the rounds have.
+    """
 
     scheduler: str
     reducers: float
@@ -34,12 +39,13 @@ class Standing(NamedTuple):
     ratio: Interval
     wins: int
     by_tree: list[float]
+    usage: dict[str, float]
 
     def as_row(self) -> Row:
         row: Row = {"scheduler": self.scheduler, "trees": len(self.by_tree)}
         for name, (mean, low, high) in (("latency", self.latency), ("ratio", self.ratio)):
             row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
-        return row | {"wins": self.wins, "reducers": self.reducers}
+        return row | {"wins": self.wins, "reducers": self.reducers} | self.usage
 
 
 @dataclass(frozen=True)
@@ -84,10 +90,10 @@ def compare(
             f"{len(failed)} of {len(rounds)} rounds failed, and have no latency to compare; see "
             f"why with `rootward report {failed[0]['run_folder']}`"
         )
-    in_seconds = emulate and scenario.run.timing == "real"
+    in_seconds = as_emulation(scenario).run.timing == "real" if emulate else is_physical(scenario)
     for row in rounds:
         if in_seconds:
-            row["latency"] = row["latency_s"]
+            row["latency"] = row["latency_s" if emulate else "predicted_s"]
         else:
             row["latency"] = measured_steps(row) if emulate else row["latency_steps"]
     unit = "seconds" if in_seconds else "timesteps"
@@ -167,5 +173,7 @@ def _standings(variants: dict[str, Scenario], rounds: list[Row]) -> list[Standin
         reducers = statistics.fmean(row["reducers"] for row in own)
         wins = sum(ours < theirs for ours, theirs in zip(by_tree, first, strict=True))
         ratio = paired_ratio(by_tree, first)
-        standings.append(Standing(label, reducers, interval(by_tree), ratio, wins, by_tree))
+        known = [field for field in _USAGE if all(row[field] is not None for row in own)]
+        usage = {field: statistics.fmean(row[field] for row in own) for field in known}
+        standings.append(Standing(label, reducers, interval(by_tree), ratio, wins, by_tree, usage))
     return standings

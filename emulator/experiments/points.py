@@ -15,12 +15,13 @@ from basestation.planning.inputs import input_files
 from basestation.planning.model import Roles
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.schedulers.baselines import count_reducers
+from basestation.planning.usage import Usage, usage_in_round, usage_of
 from basestation.rounds.loop import Observer
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.schema import Round
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import from_tables, to_tables
+from basestation.scenario.loading import as_emulation, from_tables, to_tables
 from emulator.experiments.versions import rootward_version
 from node_agent.errors import BadInput, RootwardError
 
@@ -30,6 +31,7 @@ Row = dict[str, Any]
 COLUMNS = (
     *("round", "status", "tree_nodes", "reducers", "latency_steps", "predicted_steps"),
     *("latency_s", "predicted_s", "step_ms", "attempts", "messages", "bytes", "run_folder"),
+    *Usage._fields,
 )
 _MEASURED_COLUMNS = ("latency_s", "attempts", "messages", "bytes", "run_folder")
 _SIMULATED_COLUMNS = [name for name in COLUMNS if name not in _MEASURED_COLUMNS]
@@ -64,6 +66,7 @@ class PointResult(NamedTuple):
 def make_points(scenarios: list[Scenario], runs: Path | None) -> list[Point]:
     if runs is None and any(scenario.faults for scenario in scenarios):
         logging.getLogger("rootward").warning("faults are left out: only --emulate injects them")
+    scenarios = scenarios if runs is None else list(map(as_emulation, scenarios))
     files = [[str(path) for path in input_files(scenario)] for scenario in scenarios]
     digests = {path: file_digest(path) for path in {path for named in files for path in named}}
     folder, version = None if runs is None else str(runs.absolute()), rootward_version()
@@ -96,12 +99,19 @@ def measured_steps(row: Row) -> float:
 
 
 def _simulated(scenario: Scenario) -> list[Row]:
-    from basestation.planning.evaluate import latencies
+    from basestation.planning.evaluate import KernelModel, latencies
 
     prepared = prepare(scenario)
     numbers, step_ms = range(1, int(prepared.rounds()) + 1), scenario.run.step_ms
-    if prepared.table:
-        models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
+    models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
+    usages: list[Row] = [{} for _ in numbers]
+    if hardware := prepared.model.hardware:
+        each, step_ms = [], hardware.step_s * 1000
+        for number, model, usage in zip(numbers, models, usages, strict=True):
+            rounds = KernelModel(model).predict(prepared.roles, [number])
+            each.append(rounds[0].latency_s / hardware.step_s)
+            usage |= usage_of(scenario, model, rounds)._asdict()
+    elif prepared.table:
         each = [latencies(model, prepared.roles, [n])[0] for n, model in enumerate(models, 1)]
     else:
         each = latencies(prepared.model, prepared.roles, numbers)
@@ -113,8 +123,9 @@ def _simulated(scenario: Scenario) -> list[Row]:
             predicted_steps=steps,
             predicted_s=step_ms and steps * step_ms / 1000,
             step_ms=step_ms,
+            **usage,
         )
-        for number, steps in zip(numbers, each, strict=True)
+        for number, steps, usage in zip(numbers, each, usages, strict=True)
     )
     return _rows(map(vars, records), _SIMULATED_COLUMNS, _of_plan(prepared.roles))
 
@@ -129,7 +140,13 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
 
     first = _FirstPlan()
     run = emulate(scenario, folder, [first])
-    return _rows(run.records, COLUMNS, _of_plan(first.roles) | {"run_folder": folder})
+    prepared, records = first.prepared, []
+    for record in run.records:
+        model = with_units(prepared.model, prepared.counts(record["number"]))
+        usage = usage_in_round(scenario, model, prepared.roles, record["number"])
+        # Shaped links count their own bytes, which then stand in place of the model's.
+        records.append((usage._asdict() if usage else {}) | record)
+    return _rows(records, COLUMNS, _of_plan(prepared.roles) | {"run_folder": folder})
 
 
 def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:
@@ -142,7 +159,7 @@ def _of_plan(roles: Roles) -> Row:
 
 class _FirstPlan(Observer):
     def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
-        self.roles = prepared.roles
+        self.prepared = prepared
 
 
 def file_digest(path: Path | str) -> str:

@@ -11,6 +11,7 @@ from rich import progress
 from rich.console import Console
 
 from basestation.cli.formatting import number, print_table
+from basestation.common.text import byte_size
 from basestation.rounds.printing import printable
 from emulator.experiments.points import Row
 
@@ -19,6 +20,13 @@ Claims = list[dict[str, Any]]
 Meter = Callable[[int, int], None]
 
 _LINE_EVERY_S = 10
+_USAGE: dict[str, tuple[str, Callable[[float], str]]] = {
+    "link_bytes": ("all links", byte_size),
+    "busiest_link_bytes": ("busiest link", byte_size),
+    "energy_j": ("joules in all", number),
+    "worst_node_j": ("at the worst node", number),
+    "battery_days": ("its battery, days", number),
+}
 
 
 def silent(done: int, total: int) -> None:
@@ -97,6 +105,10 @@ def print_standings(summary: list[Row], measured: bool) -> None:
         "95%",
     ]
     print_table([*header, "ratio to first", "95%, paired", "faster on"], rows)
+    if fields := [field for field in _USAGE if all(field in row for row in summary)]:
+        print("\nA round's means. Energy is computed, and so are bytes unless links were shaped.")
+        rows = [[row["scheduler"], *(_USAGE[f][1](row[f]) for f in fields)] for row in summary]
+        print_table(["scheduler", *(_USAGE[field][0] for field in fields)], rows)
 
 
 def warn_of_incomplete(rows: list[Row]) -> int:

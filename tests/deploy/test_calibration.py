@@ -16,9 +16,8 @@ COSTS = {"reading_bytes": 9.0, "partial_readings": [100], "partial_bytes": [50.0
 COSTS |= {"merge_s": [1e-5], "message_s": 1e-4}
 MEASURED = Measurements(
     {"fast": SIZES | {"seconds": 1e-6}, "slow": SIZES | {"seconds": 4e-5}},
-    {("slow", "fast"): 2e-5, ("fast", "slow"): 5e-5},
+    {("slow", "fast"): (72 / 2e-5, 1e-3), ("fast", "slow"): (72 / 5e-5, 3e-3)},
     {"fast": COSTS | {"reading_s": 1e-6}, "slow": COSTS | {"reading_s": 4e-5}},
-    {("slow", "fast"): (1448e3, 1e-3), ("fast", "slow"): (724e3, 3e-3)},
 )
 
 
@@ -35,9 +34,11 @@ def test_the_table_holds_each_hosts_and_links_seconds(done, tmp_path):
     network, step_s = load_inputs(scenario).model.network, scenario.run.step_ms / 1000
     assert [c * step_s for c in network.c_n] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
     assert [t * step_s for t in network.t_n[1:]] == pytest.approx([2e-5, 5e-5], rel=1e-3)
-    assert (network.rate[1:], network.delay[1:]) == ((1514e3, 757e3), (1e-3, 1e-3))
-    hardware = load_inputs(scenario).model.hardware
-    assert hardware.reading_s * network.c_n[2] / hardware.c_n == pytest.approx(1e-6, rel=1e-3)
+    assert network.delay[1:] == (1e-3, 1e-3)
+    params = load_inputs(scenario).model.node_params
+    costs = [each.costs for each in params]
+    assert [each.reading_s for each in costs] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
+    assert costs[2].byte_s / costs[1].byte_s == pytest.approx(2.5, rel=1e-3)
 
 
 def test_only_untouched_files_of_ours_are_replaced(done, tmp_path):

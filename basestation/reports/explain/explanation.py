@@ -8,6 +8,7 @@ import numpy as np
 
 from basestation.common.text import counted, listed, shown
 from basestation.planning.model import Model
+from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
 from basestation.reports.explain.critical_path import CriticalPath, critical_path
 from basestation.reports.explain.replay import Factors, replay_model
 from basestation.reports.explain.whatif import try_changes
@@ -65,6 +66,7 @@ class Explanation:
     shares: dict[str, float]
     root_idle: float
     bottleneck: Bottleneck | None
+    busiest_link: BusiestLink | None
     gains: list[Gain] | None
     draws: int
     notes: list[str]
@@ -80,7 +82,7 @@ class _Hints(Line):
 def explain_round(history: History, trace: Trace) -> Explanation:
     path, record, ids = critical_path(trace), trace.record, trace.tree.ids
     notes = [*_circumstances(trace, path), *_hints(history, record.round)]
-    gains, draws = None, 0
+    gains, draws, model = None, 0, None
     if path.by_kind().get("retries", 0) > path.length / 2:
         notes.append("No faster node or link would save the retries: remove their cause first.")
     elif history.scenario is None:
@@ -102,6 +104,7 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         shares={kind: time / (path.length or 1) for kind, time in path.by_kind().items()},
         root_idle=trace.idle(0) * trace.scale,
         bottleneck=_bottleneck(trace, path),
+        busiest_link=busiest_link(history, trace, model),
         gains=gains,
         draws=draws,
         notes=[*notes, *_slower_round(history, trace)],

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from basestation.common.text import shown
+from basestation.common.text import byte_size, counted, shown
+from basestation.reports.explain.busiest_link import BusiestLink
 from basestation.reports.explain.explanation import Bottleneck, Explanation, Gain
 from basestation.reports.explain.whatif import LEAST_GAIN
 from basestation.reports.formatting import amount, percent
@@ -28,6 +29,8 @@ def explanation_lines(told: Explanation) -> Iterator[str]:
         yield f"Meanwhile the root waited {amount(told.root_idle, told.unit)} for packets."
     if told.bottleneck:
         yield _bottleneck(told.bottleneck, told)
+    if told.busiest_link:
+        yield _busiest(told.busiest_link)
     if told.gains:
         yield f"One change, simulated (mean of {told.draws} rounds):"
         yield from (f"  {_gain(gain, told.unit)}" for gain in told.gains)
@@ -58,6 +61,14 @@ def _heading(node: Bottleneck, told: Explanation) -> str:
         if told.shares.get(kind, 0) > 0.5 > node.share:
             return f"Bottleneck: {kind}. Among the nodes it is"
     return "Bottleneck:" if node.share >= _STANDS_OUT else "Bottleneck: none stands out. First is"
+
+
+def _busiest(link: BusiestLink) -> str:
+    load = byte_size(link.carried) if link.unit == "bytes" else counted(link.carried, "unit")
+    return (
+        f"Busiest link: from node {shown(link.node)}, {load}"
+        f"{' by the model' * link.predicted}, {percent(link.share)} of all traffic"
+    )
 
 
 def _gain(gain: Gain, unit: str) -> str:

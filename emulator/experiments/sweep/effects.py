@@ -11,10 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from basestation.common.notices import notices_once
+from basestation.planning.calibrated import check_calibrated
 from basestation.planning.inputs import load_inputs
+from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import as_emulation
 from emulator.experiments.sweep.grid import Grid
 from node_agent.errors import BadInput, RootwardError
 from node_agent.runtime import usercode
@@ -88,11 +91,15 @@ def _is_idle(lines: list[list[Scenario]], emulate: bool) -> bool:
 def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | None:
     """All that a measurement depends on, or None if it cannot run. Roles are slow to find."""
     try:
+        scenario = as_emulation(scenario) if emulate else scenario
         inputs = load_inputs(scenario)
-        model, keys, run = inputs.model, scenario.schedule, scenario.run
+        check_calibrated(scenario, inputs, measuring=emulate)
+        model, keys, run = _in_ratios(inputs.model), scenario.schedule, scenario.run
         prepared = PreparedRun(scenario, model, (), inputs.reducer, inputs.table)
         name, rounds = scheduler_name(keys, model), int(prepared.rounds())
         given: list[Any] = [name, rounds, run.step_ms]
+        if model.hardware and model.hardware.power:
+            given += [scenario.energy, run.period]
         if usercode.is_reference(name):
             # Users' code runs only in the measurement. It may draw on the seed.
             given += [model, keys.budget]
@@ -107,3 +114,18 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
     except RootwardError:
         return None
     return given
+
+
+def _in_ratios(model: Model) -> Model:
+    """The same model. In a physical one, c_n and t_n count only relative to their keys."""
+    if (hardware := model.hardware) is None:
+        return model
+    network = model.network
+    keys = (hardware.c_r, *[hardware.c_n] * (len(network) - 1))
+    c_n = tuple(round(c / key, 9) if key else 1.0 for c, key in zip(network.c_n, keys, strict=True))
+    t_n = tuple(round(t / hardware.t_n, 9) for t in network.t_n)
+    return replace(
+        model,
+        network=replace(network, c_n=c_n, t_n=t_n),
+        hardware=replace(hardware, c_n=1.0, c_r=1.0, t_n=1.0),
+    )

@@ -5,10 +5,10 @@ import logging
 import random
 from typing import Any, NamedTuple
 
-from basestation.calibration.sensing import Sensed, SensorFailed
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.inputs import Inputs, load_inputs, round_sizes
+from basestation.planning.sensing import Sensed, SensorFailed
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
@@ -66,7 +66,7 @@ def with_sensed_units(scenario: Scenario) -> Scenario:
     if scenario.readings.sensor is None or states_units(scenario, load_network(scenario)):
         return scenario
     keys = take_sample(scenario).keys
-    log.info(f"[readings] the sensor gave about {keys['units']:,} readings a node; using that")
+    log.info(f"[readings] the sensor gave about {keys['units']:,} readings a node")
     return override(scenario, **keys)
 
 

@@ -1,0 +1,96 @@
+"""A plan's latency, traffic and energy in words, beside those of sending everything raw."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import click
+
+from basestation.cli.formatting import number, print_table, short_name
+from basestation.common.text import byte_size, shown
+from basestation.planning.capacity import Capacity, Limits
+from basestation.planning.forecast import ON_TIME, Forecast
+from basestation.planning.plan import Plan
+from basestation.reports.formatting import amount, percent
+from basestation.runlog.schema import SECONDS
+from basestation.scenario.keys import Scenario
+
+
+def _time(seconds: float) -> str:
+    return amount(seconds, SECONDS)
+
+
+def _of_node(figure: str, node: str | None) -> str:
+    return figure if node is None else f"{figure} (node {shown(node)})"
+
+
+# A row is shown if its field has a value.
+_ROWS: dict[str, tuple[str, Callable[[dict[str, Any]], str]]] = {
+    "p50_s": ("latency, p50", lambda f: _time(f["p50_s"])),
+    "p99_s": ("latency, p99", lambda f: _time(f["p99_s"])),
+    "on_time": ("rounds within the deadline", lambda f: percent(f["on_time"])),
+    "link_bytes": ("bytes on all links", lambda f: byte_size(f["link_bytes"])),
+    "busiest_link": (
+        "bytes on the busiest link",
+        lambda f: _of_node(byte_size(f["busiest_link_bytes"]), f["busiest_link"]),
+    ),
+    "energy_period_s": ("from a round to the next", lambda f: _time(f["energy_period_s"])),
+    "energy_j": ("energy in that time", lambda f: f"{number(f['energy_j'])} J"),
+    "worst_node": (
+        "energy at the worst node",
+        lambda f: _of_node(f"{number(f['worst_node_j'])} J", f["worst_node"]),
+    ),
+    "battery_days": ("its battery life", lambda f: f"{number(f['battery_days'])} days"),
+}
+
+
+def print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
+    columns = [each.as_json() for each in (planned, raw) if each]
+    rows = [
+        [title, *("" if column.get(name) is None else cell(column) for column in columns)]
+        for name, (title, cell) in _ROWS.items()
+        if columns[0].get(name) is not None
+    ]
+    print_table(["a round", "this plan", "everything raw"][: len(columns) + 1], rows)
+    if min(column["rounds"] for column in columns) < 100:
+        click.echo("These rounds are large, so under 100 were simulated; p99 is the slowest.")
+    if planned.usage and planned.usage.energy_j is not None:
+        click.echo("Energy is computed from your watts, not measured, and leaves out the root.")
+    elif planned.usage:
+        click.echo(
+            "For energy, give --idle-watts, --compute-watts, --send-watts and --receive-watts."
+        )
+
+
+def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
+    keys, expected = scenario.schedule, made.forecast
+    if keys.deadline is None or expected is None or expected.on_time is None:
+        return
+    deadline = f"the deadline of {_time(keys.deadline)} in {percent(ON_TIME)} of rounds"
+    if made.meets_deadline:
+        yield f"This plan meets {deadline}."
+        return
+    needs = f"needs {_time(expected.p99_s)}"
+    if made.expected.scheduler == "optimized":
+        yield f"No plan was found that meets {deadline}. This is the fastest, and {needs}."
+    else:
+        yield f"This plan does not meet {deadline}: it {needs}. `optimized` may do better."
+    if expected.usage:
+        yield "`rootward capacity` finds how many readings would fit."
+
+
+def print_capacity(found: Capacity) -> None:
+    def readings(limits: Limits) -> str:
+        return f"{'at least ' * limits.capped}{limits.readings:,}" if limits.readings else "none"
+
+    def period(limits: Limits) -> str:
+        return "misses the deadline" if limits.period_s is None else _time(limits.period_s)
+
+    both = found.planned, found.raw
+    print_table(
+        ["", short_name(found.planned.scheduler), "everything raw"],
+        [
+            [f"most readings a node within {_time(found.within_s)}", *map(readings, both)],
+            [f"shortest period with {found.units:,} readings a node", *map(period, both)],
+        ],
+    )
+    click.echo(f"Each holds for {percent(ON_TIME)} of rounds.")

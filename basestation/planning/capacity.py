@@ -1,0 +1,126 @@
+"""How many readings a network can take within a deadline, and how often."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from basestation.common.notices import notices_once
+from basestation.planning.calibrated import check_calibrated, note_extrapolation
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.forecast import forecast, predict_rounds
+from basestation.planning.inputs import Inputs, load_inputs
+from basestation.planning.model import Roles, build_model
+from basestation.planning.samples import with_sensed_units
+from basestation.planning.schedulers.baselines import everywhere
+from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.scenario.keys import Scenario, ScheduleKeys
+from basestation.scenario.loading import override
+from node_agent.errors import BadInput
+from node_agent.model.rule import MAX_UNITS, RELAY
+
+log = logging.getLogger("rootward")
+
+# The search ends when the answer is known to this factor, and widens by at most the other.
+_PRECISION, _STRIDE = 1.02, 16
+_MOST_READINGS = 1_000_000
+# Beyond the size at which sending all raw takes this much to simulate, the plan stays as it is.
+_PLANNING_EFFORT = 500_000
+
+
+class Limits(NamedTuple):
+    """`readings` is the most at the fullest node, or 0; `capped` if the search stopped there.
+
+    `period_s` is the shortest for the scenario's own readings, and None if those miss the deadline.
+    """
+
+    scheduler: str
+    readings: int
+    capped: bool
+    period_s: float | None
+
+
+class Capacity(NamedTuple):
+    """`within_s` is the deadline or the period, whichever is less. `units` are the scenario's."""
+
+    within_s: float
+    units: int
+    planned: Limits
+    raw: Limits
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"planned": self.planned._asdict(), "raw": self.raw._asdict()}
+
+
+@notices_once()
+def capacity(scenario: Scenario, deadline: str | float | None = None) -> Capacity:
+    """For the scenario's scheduler, and for sending everything raw."""
+    scenario = override(scenario, deadline=deadline)
+    limits = [each for each in (scenario.schedule.deadline, scenario.run.period) if each]
+    if not limits:
+        raise BadInput("[schedule] capacity needs a deadline; give it as --deadline 3s")
+    scenario = with_sensed_units(scenario)
+    inputs = load_inputs(scenario)
+    check_calibrated(scenario, inputs, needed_by="capacity")
+    if not (units := max(inputs.model.network.units)):
+        raise BadInput("[network] no node has readings to scale up; set units")
+    # The fastest plan has the most room, whatever the objective.
+    ours = replace(scenario.schedule, deadline=None, objective="latency")
+    planned, raw = (
+        _limits(scenario, inputs, keys, min(limits)) for keys in (ours, ScheduleKeys("root-only"))
+    )
+    note_extrapolation(_scaled(scenario, inputs, planned.readings).model)
+    return Capacity(min(limits), units, planned, raw)
+
+
+def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: float) -> Limits:
+    """Planning is far slower than judging a plan, so it is repeated only near the first limit."""
+    model, roles = inputs.model, schedule(inputs.model, keys)
+    units = model.network.units
+    most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * max(units) // sum(units))
+
+    def limit(plan: Roles, start: int) -> int:
+        return _most_in_time(
+            lambda n: _p99_s(scenario, _scaled(scenario, inputs, n), plan), within_s, start, most
+        )
+
+    readings = limit(roles, min(max(units), most))
+    raw_effort = KernelModel(model).packets(everywhere(model, RELAY))
+    size = max(1, min(readings, max(units) * max(1, _PLANNING_EFFORT // raw_effort)))
+    if size != max(units):
+        other = schedule(_scaled(scenario, inputs, size).model, keys)
+        readings = readings if other == roles else max(readings, limit(other, max(1, readings)))
+    own_s = _p99_s(scenario, inputs, roles)
+    period_s = own_s if own_s <= (scenario.schedule.deadline or math.inf) else None
+    return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
+
+
+def _p99_s(scenario: Scenario, inputs: Inputs, roles: Roles) -> float:
+    return forecast(scenario, inputs, predict_rounds(inputs, roles)).p99_s
+
+
+def _most_in_time(seconds: Callable[[int], float], within_s: float, tried: int, most: int) -> int:
+    # `fits` readings are known to be in time, and `misses` to be late.
+    fits, misses = 0, math.inf
+    while True:
+        took = seconds(tried)
+        fits, misses = (tried, misses) if took <= within_s else (fits, tried)
+        if fits == most or misses <= max(fits + 1, fits * _PRECISION):
+            return fits
+        # Until both ends are known, aim well beyond where a straight line would put the limit.
+        aim = within_s / max(took, within_s / _STRIDE)
+        if misses == math.inf:
+            tried = min(most, math.ceil(fits * aim * 1.5))
+        elif not fits:
+            tried = max(1, math.floor(misses * aim / 1.5))
+        else:
+            tried = max(fits + 1, math.floor(math.sqrt(fits * misses)))
+
+
+def _scaled(scenario: Scenario, inputs: Inputs, readings: int) -> Inputs:
+    """The fullest node gets that many, and the others keep their shares."""
+    network = inputs.model.network
+    fullest = max(network.units)
+    units = tuple(-(-each * readings // fullest) for each in network.units)
+    return Inputs(build_model(scenario, replace(network, units=units)), inputs.reducer, None)

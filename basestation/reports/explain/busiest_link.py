@@ -1,0 +1,42 @@
+"""The link that carried most in a round."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from basestation.planning.model import Model
+from basestation.planning.usage import usage_in_round
+from basestation.runlog.history import History
+from basestation.runlog.traces import Trace
+
+
+@dataclass(frozen=True)
+class BusiestLink:
+    """From `node` to its parent. It is `predicted` where a measured round counted no bytes."""
+
+    node: str
+    carried: int
+    unit: Literal["bytes", "units"]
+    share: float
+    predicted: bool = False
+
+
+def busiest_link(history: History, trace: Trace, model: Model | None) -> BusiestLink | None:
+    """In bytes where the record or the model has them, and else in the units that were sent."""
+    record, tree = trace.record, trace.tree
+    if record.busiest_link and record.busiest_link_bytes and record.link_bytes:
+        carried = record.busiest_link_bytes
+        return BusiestLink(record.busiest_link, carried, "bytes", carried / record.link_bytes)
+    if model and history.scenario and tree.roles:
+        usage = usage_in_round(history.scenario, model, tree.roles, record.number)
+        if usage and usage.busiest_link:
+            share = usage.busiest_link_bytes / usage.link_bytes
+            return BusiestLink(usage.busiest_link, usage.busiest_link_bytes, "bytes", share, True)
+    if any(node.actions is None for node in trace.nodes):
+        return None
+    sent = [
+        sum(action.units for action in node.actions or () if action.kind == "send")
+        for node in trace.nodes
+    ]
+    if not (most := max(sent)):
+        return None
+    return BusiestLink(tree.ids[sent.index(most)], most, "units", most / sum(sent))
