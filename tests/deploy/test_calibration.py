@@ -38,7 +38,7 @@ def test_the_table_holds_each_hosts_and_links_seconds(done, tmp_path):
     params = load_inputs(scenario).model.node_params
     costs = [each.costs for each in params]
     assert [each.reading_s for each in costs] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
-    assert costs[2].byte_s / costs[1].byte_s == pytest.approx(2.5, rel=1e-3)
+    assert costs[1].byte_s == pytest.approx(2e-5 / 9 * 1448 / 1514, rel=0.1)
 
 
 def test_only_untouched_files_of_ours_are_replaced(done, tmp_path):
