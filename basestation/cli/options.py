@@ -39,11 +39,15 @@ class ScenarioCommand(click.Command):
                 formatter.write_dl(rows, col_max=20)
 
 
-def scenario_options(*, without: Collection[str] = ()) -> Callable[[Function], Function]:
+def scenario_options(
+    *, without: Collection[str] = (), service: bool = False
+) -> Callable[[Function], Function]:
     """Give a command the optional TOML file and a flag for each key; it receives `scenario`.
 
     `without` names the tables and flags that mean nothing to the command; "faults" is one.
+    Only a `service` has the flags of [outputs].
     """
+    without = without if service else {*without, "outputs"}
     keys = [key for key in KEYS if key.table not in without and key.flags[0] not in without]
 
     def decorate(function: Function) -> Function:

@@ -22,6 +22,7 @@ _force = click.option("--force", is_flag=True, help="Replace a file that Rootwar
 @click.option("--round", "label", metavar="ROUND", help="Open the page's timeline at this round.")
 @click.option("--csv", type=PATH, help="Write a row for each round.")
 @click.option("--summary-csv", type=PATH, help="Write a row for each run.")
+@click.option("--results-csv", type=PATH, help="Write a row for each value of each result.")
 @_force
 @click.option("--json", "as_json", is_flag=True, help="Print each summary as a line of JSON.")
 def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: Any) -> None:

@@ -31,7 +31,7 @@ def simulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
     cls=ScenarioCommand,
     epilog="Example: rootward basestation scenario.toml --broker mqtt://localhost:1883",
 )
-@scenario_options(without={"faults", "workers", "respawn", "links", "hop_brokers"})
+@scenario_options(without={"faults", "workers", "respawn", "links", "hop_brokers"}, service=True)
 @run_options
 @click.option(
     "--wait",

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from basestation.common.writing import write_text
-from basestation.reports import exports, perfetto
+from basestation.reports import exports, perfetto, results
 from basestation.reports.page.html import OPENING, render
 from basestation.reports.summary import Summary, summarize
 from basestation.runlog.history import load_history
@@ -26,17 +26,19 @@ def report(
     round: str | float | None = None,
     csv: File | None = None,
     summary_csv: File | None = None,
+    results_csv: File | None = None,
     force: bool = False,
 ) -> list[Summary]:
     """Sum up each run, and write the files that are asked for. The page opens at `round`."""
     if round is not None and html is None:
         raise BadInput("--round chooses the page's timeline; add --html FILE, or use `explain`")
-    html, csv, summary_csv = (_path(file) for file in (html, csv, summary_csv))
+    html, csv, summary_csv, results_csv = map(_path, (html, csv, summary_csv, results_csv))
     histories = [load_history(run, _text(since)) for run in runs]
     targets = {
         "--html": (html, OPENING),
         "--csv": (csv, exports.csv_opening(exports.ROUNDS)),
         "--summary-csv": (summary_csv, exports.csv_opening(exports.SUMMARIES)),
+        "--results-csv": (results_csv, exports.csv_opening(results.RESULTS)),
     }
     exports.check_targets(targets, histories, force)
     summaries = [summarize(history) for history in histories]
@@ -46,7 +48,9 @@ def report(
         exports.write_rounds(csv, histories)
     if summary_csv:
         exports.write_summaries(summary_csv, summaries)
-    for written in filter(None, (html, csv, summary_csv)):
+    if results_csv:
+        results.write_results(results_csv, histories)
+    for written in filter(None, (html, csv, summary_csv, results_csv)):
         log.info("wrote %s", written)
     return summaries
 

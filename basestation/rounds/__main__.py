@@ -1,6 +1,6 @@
 """The deployed service: `python -m basestation.rounds PACKED OUT`.
 
-It takes a packed run, so it needs no library but the agent's and tomli-w.
+It takes a packed run, so it needs no library but the agent's, tomli-w and those of its outputs.
 """
 
 import sys

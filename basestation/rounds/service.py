@@ -8,6 +8,7 @@ from pathlib import Path
 from basestation.common.text import listed
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.rounds.basestation import Basestation
+from basestation.rounds.feeding import Feeder
 from basestation.rounds.loop import Observer, RoundLoop
 from basestation.rounds.publishing import is_answering
 from basestation.runlog.folder import Run, RunFolder, open_folder
@@ -39,12 +40,14 @@ def serve(
         raise BadInput("[run] the basestation needs a broker; give --broker mqtt://host:port")
     note_left_out(prepared.scenario.faults)
     out = out or Path("runs", f"{topics.name}-{prepared.fingerprint[:8]}")
-    with open_folder(out, prepared, "basestation") as folder:
+    feeder = Feeder(prepared)
+    with open_folder(out, prepared, "basestation") as folder, feeder:
         folder.note(broker=broker.url, name=topics.name)
         if folder.rounds_logged >= prepared.rounds(service=True):
             log.info("%s already holds all %d rounds", folder.path, folder.rounds_logged)
+            feeder.catch_up(folder)
         else:
-            run(_serve(prepared, folder, broker, topics, list(observers), wait_s))
+            run(_serve(prepared, folder, broker, topics, [feeder, *observers], wait_s))
     return Run(folder.path)
 
 

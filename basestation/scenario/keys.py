@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from basestation.scenario import addresses
 from basestation.scenario import values as v
 from basestation.scenario.faults import Fault
 from node_agent.model.config import DEFAULT_MAX_MESSAGE, Timing
@@ -241,6 +242,29 @@ class RunKeys:
 
 
 @dataclass(frozen=True)
+class OutputsKeys:
+    """Only a service has outputs, so that a rehearsal never reaches a dashboard."""
+
+    prometheus: str | None = key(
+        None, addresses.listening, "Serve metrics on this port of loopback, or on ADDRESS:PORT."
+    )
+    influxdb: str | None = key(
+        None, addresses.influxdb_url, "URL to write to, such as http://host:8086/write?db=NAME."
+    )
+    influxdb_token_file: Path | None = key(None, v.path, "File with its token, or user:password.")
+    influxdb_ca_file: Path | None = key(None, v.path, "CA that signed its certificate.")
+    home_assistant: str | None = key(
+        None, addresses.broker_url, "Home Assistant's broker, as mqtt://host:port or mqtts://..."
+    )
+    home_assistant_username: str | None = key(None, v.text, "User name at that broker.")
+    home_assistant_password_file: Path | None = key(None, v.path, "File with that user's password.")
+    home_assistant_ca_file: Path | None = key(None, v.path, "CA that signed its certificate.")
+    home_assistant_prefix: str | None = key(
+        None, addresses.topic_prefix, "The discovery prefix.  [default: homeassistant]"
+    )
+
+
+@dataclass(frozen=True)
 class Scenario:
     seed: int = key(1, v.whole(0, 2**32 - 1), "Seed of trees, plans, jitter and readings.")
     network: NetworkKeys = NetworkKeys()
@@ -249,6 +273,7 @@ class Scenario:
     energy: EnergyKeys = EnergyKeys()
     readings: ReadingsKeys = ReadingsKeys()
     run: RunKeys = RunKeys()
+    outputs: OutputsKeys = OutputsKeys()
     faults: tuple[Fault, ...] = ()
     # The keys that the user set, by `Key.flags[0]`. A default that was asked for is not replaced.
     explicit: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
@@ -271,7 +296,7 @@ class Key(NamedTuple):
         return getattr(getattr(scenario, self.table) if self.table else scenario, self.name)
 
 
-TABLES = ("network", "job", "schedule", "energy", "readings", "run")
+TABLES = ("network", "job", "schedule", "energy", "readings", "run", "outputs")
 
 
 def _keys() -> Iterator[Key]:

@@ -158,7 +158,8 @@ def _set(scenario: Scenario, key: Key, given: Any, place: str, folder: Path) -> 
     try:
         value = key.check(given)
     except ValueError as error:
-        shown = "that" if key.name == "broker" else repr(given)  # A URL may hold a password.
+        # A URL may hold a password.
+        shown = "that" if key.name in ("broker", "influxdb", "home_assistant") else repr(given)
         raise BadInput(f"{place} cannot be {shown}; {error}") from None
     if isinstance(value, Path):
         value = (folder / value).absolute()

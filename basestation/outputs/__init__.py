@@ -1,0 +1,1 @@
+"""Results for the tools that users have: Prometheus, InfluxDB and Home Assistant."""

@@ -1,0 +1,116 @@
+"""An endpoint that Prometheus scrapes: the last live round, and counts since the start."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_server
+from prometheus_client.core import GaugeMetricFamily
+
+from basestation.outputs.output import Output
+from basestation.outputs.tidy import Grouped, rows, statuses
+from basestation.runlog.logfile import Record
+from basestation.runlog.schema import RoundStatus
+from basestation.scenario.addresses import host_and_port
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+MAX_VALUES = 20_000
+_STATUSES = get_args(RoundStatus)
+_BUCKETS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
+
+
+class PrometheusEndpoint(Output):
+    """Prometheus gives the label `job` a meaning of its own, so ours is `job_name`."""
+
+    def __init__(self, address: str, network: str, grouped: Grouped, nodes: int) -> None:
+        self._address, self._network = address, network
+        self._grouped, self._nodes = grouped, nodes
+        self._last: Record | None = None
+        self._registry = registry = CollectorRegistry()
+        rounds = Counter(
+            "rootward_rounds", "Live rounds, by status.", ["network", "status"], registry=registry
+        )
+        # A series that begins at 0 lets `increase` see its first round.
+        self._rounds = {status: rounds.labels(network, status) for status in _STATUSES}
+        self._late = Counter(
+            "rootward_late_records", "Records of earlier slots.", ["network"], registry=registry
+        ).labels(network)
+        self._latency = Histogram(
+            "rootward_round_latency_seconds",
+            "Latency of the live rounds that gave a result.",
+            ["network"],
+            buckets=_BUCKETS_S,
+            registry=registry,
+        ).labels(network)
+        registry.register(self)
+
+    def start(self, folder: Path) -> None:
+        host, port = host_and_port(self._address)
+        try:
+            self._server, _ = start_http_server(port, host, self._registry)
+        except OSError as error:
+            raise BadInput(
+                f"[outputs] prometheus cannot listen on port {port} of {host}: {error.strerror}; "
+                "give a free port, and an address of this host"
+            ) from None
+        log.info("metrics for Prometheus on port %d of %s", port, host)
+
+    def logged(self, record: Record) -> None:
+        self._last = record
+        self._rounds[record["status"]].inc()
+        if record["status"] != "failed":
+            self._latency.observe(record["latency_s"])
+
+    def logged_late(self, record: Record) -> None:
+        self._late.inc()
+
+    def stop(self, hurry: bool) -> None:
+        self._server.shutdown()
+        self._server.server_close()
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        """Runs on the server's thread. All gauges of one scrape are of one record."""
+        yield self._gauge("nodes", "Nodes of the network, with the root.", {(): self._nodes})
+        if (record := self._last) is None:
+            return
+        began = datetime.fromisoformat(record["slot_at"]).timestamp()
+        yield self._gauge("last_round_timestamp_seconds", "When its slot began.", {(): began})
+        if record["status"] != "failed":
+            yield self._gauge(
+                "last_round_latency_seconds", "Its latency.", {(): record["latency_s"]}
+            )
+        states: dict[tuple[str, ...], float] = {
+            (job, each): each == status
+            for job, status in statuses(record).items()
+            for each in _STATUSES
+        }
+        yield self._gauge("status", "1 for the last round's status.", states, "job_name", "status")
+        missing: dict[tuple[str, ...], float] = {(node,): 1 for node in record["missing"]}
+        yield self._gauge("missing_nodes", "Nodes missing in the last round.", {(): len(missing)})
+        yield self._gauge("node_missing", "1 for each of those nodes.", missing, "node")
+        numbers = (
+            (row[:3], row.value)
+            for row in rows(record, self._grouped)
+            if isinstance(row.value, int | float)
+        )
+        values: dict[tuple[str, ...], float] = dict(itertools.islice(numbers, MAX_VALUES))
+        yield self._gauge("result", "The last result.", values, "job_name", "group", "field")
+        if left_out := sum(1 for _ in numbers):
+            self._complain(
+                f"Prometheus gets only the first {MAX_VALUES:,} values of a result; "
+                "use fewer groups, or InfluxDB"
+            )
+        yield self._gauge("result_values_left_out", "Values over the limit.", {(): left_out})
+
+    def _gauge(
+        self, name: str, about: str, values: dict[tuple[str, ...], float], *labels: str
+    ) -> GaugeMetricFamily:
+        family = GaugeMetricFamily(f"rootward_{name}", about, labels=["network", *labels])
+        for names, value in values.items():
+            family.add_metric([self._network, *names], value)
+        return family

@@ -1,0 +1,30 @@
+# For `promtool test rules`. The network "well" must set off nothing.
+rule_files: [../../../examples/dashboards/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="rootward",instance="well"}', values: 1x20}
+      - {series: 'up{job="rootward",instance="ill"}', values: 0x20}
+      - {series: 'rootward_rounds_total{network="well",status="complete"}', values: 0+6x20}
+      - {series: 'rootward_rounds_total{network="ill",status="complete"}', values: 4x20}
+      - {series: 'rootward_rounds_total{network="ill",status="failed"}', values: 0+6x20}
+      - {series: 'rootward_status{network="ill",status="partial"}', values: 1x20}
+      - {series: 'rootward_node_missing{network="ill",node="7"}', values: 1x20}
+      - {series: 'rootward_status{network="failing",status="partial"}', values: 0x20}
+      - {series: 'rootward_node_missing{network="failing",node="7"}', values: 1x20}
+      - {series: 'rootward_round_latency_seconds_bucket{network="well",le="5.0"}', values: 0+6x20}
+      - {series: 'rootward_round_latency_seconds_bucket{network="well",le="+Inf"}', values: 0+6x20}
+      - {series: 'rootward_round_latency_seconds_bucket{network="ill",le="5.0"}', values: 0+3x20}
+      - {series: 'rootward_round_latency_seconds_bucket{network="ill",le="10.0"}', values: 0+6x20}
+      - {series: 'rootward_round_latency_seconds_bucket{network="ill",le="+Inf"}', values: 0+6x20}
+      - {series: 'rootward_result{network="well",field="max"}', values: 80x20}
+      - {series: 'rootward_result{network="ill",field="max"}', values: 81x20}
+    promql_expr_test:
+      - expr: count by (alertname, network, instance) (ALERTS{alertstate="firing"})
+        eval_time: 15m
+        exp_samples:
+          - {labels: '{alertname="RootwardDown",instance="ill"}', value: 1}
+          - {labels: '{alertname="RootwardNoResults",network="ill"}', value: 1}
+          - {labels: '{alertname="RootwardNodeMissing",network="ill"}', value: 1}
+          - {labels: '{alertname="RootwardSlow",network="ill"}', value: 1}
+          - {labels: '{alertname="RootwardHighReading",network="ill"}', value: 1}

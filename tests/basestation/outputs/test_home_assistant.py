@@ -1,0 +1,82 @@
+"""The rules here are those of Home Assistant's `mqtt/discovery.py` and `mqtt/sensor.py`."""
+
+import contextlib
+import json
+import re
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from basestation.outputs.home_assistant import MAX_SENSORS, HomeAssistantDevice
+from node_agent.mqtt.broker import parse_broker
+from tests.basestation.outputs.samples import NAMES, by_name, lone_basestation, record, two_jobs
+from tests.support import wait_for
+
+
+@contextlib.contextmanager
+def dashboard(broker):
+    """Gives a function for the available sensors' states, by name."""
+    heard, client = {}, Client(CallbackAPIVersion.VERSION2)
+    client.on_message = lambda _, __, message: heard.update({message.topic: message.payload})
+    client.connect("127.0.0.1", broker.port)
+    client.subscribe([("homeassistant/#", 0), ("rootward/+/home-assistant/#", 0)])
+    client.loop_start()
+
+    def states():
+        found, topics = {}, heard.copy()
+        for topic in (topic for topic in topics if topic.startswith("homeassistant/")):
+            assert re.fullmatch(r"homeassistant/sensor/[\w-]+/[\w-]+/config", topic, re.ASCII)
+            config = json.loads(topics[topic])
+            key = re.fullmatch(r"{{ value_json\.get\('(\w+)'\) }}", config["value_template"])[1]
+            if topics.get(config["availability_topic"]) == b"online":
+                state = json.loads(topics.get(config["state_topic"], "{}")).get(key)
+                found[config["name"]] = state
+        return found
+
+    try:
+        yield states
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+def test_sensors_follow_the_rounds_and_outlast_the_broker(mosquitto, tmp_path, caplog):
+    broker = mosquitto()
+    device = HomeAssistantDevice(parse_broker(broker.url), "homeassistant", "roof", lambda j: not j)
+    device.start(tmp_path)
+    try:
+        device.logged(record(1, by_name() | {"wide": {"power": [0] * 129}}, "partial", ["7"]))
+        means = {f"{name} mean" if name else "mean": index for index, name in enumerate(NAMES)}
+        own = {"Status": "partial", "Missing nodes": 1, "Latency": 0.25}
+        with dashboard(broker) as states:
+            wait_for(lambda: states() == own | means)
+        broker.kill()
+        broker.wait()
+        device.logged(two_jobs(2))
+        jobs = {"heat mean": 2.5, "heat status": "complete", "hum status": "failed"}
+        with dashboard(mosquitto(port=broker.port)) as states:
+            wait_for(lambda: states() == own | dict.fromkeys(means) | jobs | {"Missing nodes": 0})
+            device.logged(record(3, {str(group): 1 for group in range(999)}))
+            wait_for(lambda: len(states()) == MAX_SENSORS + len(own))
+        assert "only the first" in caplog.text
+    finally:
+        device.stop(hurry=False)
+
+
+def test_a_late_comer_sees_the_result_and_a_kill_makes_it_unavailable(mosquitto, start):
+    broker = mosquitto()
+    base = lone_basestation(start, broker, "--home-assistant", broker.url, "--period", 600)
+    with dashboard(broker) as states:
+        wait_for(lambda: states().get("count") == 4)
+    with dashboard(broker) as states:
+        wait_for(lambda: states().get("count") == 4)
+        base.kill()
+        wait_for(lambda: states() == {})
+
+
+def test_a_refusal_is_named(mosquitto, tmp_path, caplog):
+    broker = parse_broker(mosquitto("allow_anonymous false").url)
+    device = HomeAssistantDevice(broker, "homeassistant", "roof", bool)
+    device.start(tmp_path)
+    wait_for(lambda: "user name and password" in caplog.text)
+    device.stop(hurry=False)

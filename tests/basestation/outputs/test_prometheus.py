@@ -1,0 +1,84 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from basestation.outputs import prometheus
+from basestation.outputs.prometheus import PrometheusEndpoint
+from emulator.broker import free_port
+from node_agent.errors import BadInput
+from tests.basestation.outputs.samples import NAMES, by_name, get, record, two_jobs
+from tests.support import REPOSITORY, needs, wait_for
+
+
+@pytest.fixture
+def endpoint(tmp_path):
+    port = free_port()
+    endpoint = PrometheusEndpoint(str(port), "roof", lambda job: not job, 3)
+    endpoint.start(tmp_path)
+    endpoint.port, endpoint.scrape = port, lambda: get(f"http://127.0.0.1:{port}/metrics")
+    yield endpoint
+    endpoint.stop(hurry=False)
+
+
+def promtool(*args, **options):
+    program = needs(shutil.which("promtool"), "Prometheus")
+    done = subprocess.run([program, *args], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_the_example_rules_fire_when_they_should():
+    promtool("check", "config", REPOSITORY / "examples/dashboards/prometheus.yml")
+    promtool("test", "rules", Path(__file__).with_name("alerts-test.yml"))
+
+
+def test_prometheus_reads_back_every_name(endpoint, start, tmp_path):
+    endpoint.logged(record(1, by_name(), "partial", NAMES[:2]))
+    promtool("check", "metrics", input=endpoint.scrape())
+    job = {"job_name": "rootward", "static_configs": [{"targets": [f"127.0.0.1:{endpoint.port}"]}]}
+    settings = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
+    (tmp_path / "p.yml").write_text(json.dumps(settings))
+    address = f"127.0.0.1:{free_port()}"
+    flags = "--config.file=p.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"
+    start(
+        needs(shutil.which("prometheus"), "Prometheus"),
+        *flags,
+        "--scrape.discovery-reload-interval=100ms",
+    )
+
+    def series(query, label):
+        answer = get(f"http://{address}/api/v1/query", query=query)
+        found = answer["data"]["result"] if answer else []
+        return {each["metric"].get(label, ""): float(each["value"][1]) for each in found}
+
+    means = wait_for(lambda: series('rootward_result{network="roof",field="mean"}', "group"))
+    assert means == {name: index for index, name in enumerate(NAMES)}
+    assert series("rootward_node_missing", "node") == dict.fromkeys(NAMES[:2], 1)
+    assert series("rootward_rounds_total", "status") == {"complete": 0, "partial": 1, "failed": 0}
+
+
+def test_no_result_outlasts_its_round_and_a_late_one_is_not_the_present(endpoint):
+    endpoint.logged(two_jobs(1))
+    text = endpoint.scrape()
+    assert 'rootward_result{field="mean",group="",job_name="heat",network="roof"} 2.5' in text
+    assert 'rootward_status{job_name="hum",network="roof",status="failed"} 1.0' in text
+    endpoint.logged(record(2, None, "failed"))
+    endpoint.logged_late(record(1, by_name()))
+    text = endpoint.scrape()
+    assert "rootward_result{" not in text
+    assert 'rootward_round_latency_seconds_count{network="roof"} 1.0' in text
+    assert 'rootward_late_records_total{network="roof"} 1.0' in text
+
+
+def test_values_over_the_limit_are_counted(endpoint, monkeypatch):
+    monkeypatch.setattr(prometheus, "MAX_VALUES", 4)
+    endpoint.logged(record(1, by_name()))
+    assert f'values_left_out{{network="roof"}} {len(NAMES) - 4}.0' in endpoint.scrape()
+
+
+def test_a_port_alone_is_on_loopback_and_a_busy_one_is_refused(endpoint, tmp_path):
+    assert endpoint._server.server_address[0] == "127.0.0.1"
+    with pytest.raises(BadInput, match="cannot listen"):
+        PrometheusEndpoint(str(endpoint.port), "roof", bool, 3).start(tmp_path)
