@@ -22,16 +22,37 @@ class ControlTraffic:
 
     def starts(self) -> list[float]:
         """How late each node begins. Its clock is behind by the time that a Start takes to it."""
-        late = [0.0]
-        for i in range(1, len(self._network)):
-            parent, link = self._network.parent[i], self._layout.links[i]
-            size = self._sizes[i].start + self._world.tls_bytes
-            crossing = self._link_s(i, size, 1) + self._world.gap_s * self._world.wifi
-            nodes = self._layout.nodes
+        if not self._follows_tree:
+            return self._broadcast()
+        late, nodes = [0.0], self._layout.nodes
+        for i, parent in enumerate(self._network.parent[1:], 1):
             handling = nodes[parent].message_s + nodes[i].message_s
-            passed_on = self._follows_tree or parent == 0
-            late.append(late[parent] + crossing + link.delay_s + handling * passed_on)
+            crossing = self._start_s(i, i) + self._layout.links[i].delay_s
+            late.append(late[parent] + crossing + handling)
         return late
+
+    def _broadcast(self) -> list[float]:
+        """One broker sends each node a Start of its own. They queue, in no useful order."""
+        nodes, count = self._layout.nodes, len(self._network)
+        late, free_at = [0.0] * count, [0.0] * count
+        for i in sorted(range(1, count), key=lambda i: nodes[i].key):
+            path = [i]
+            while parent := nodes[path[-1]].parent:
+                path.append(parent)
+            at = nodes[0].message_s
+            for link in reversed(path):
+                # With Wi-Fi, all of them wait for the root's one radio.
+                queue = 0 if self._world.wifi and link == path[-1] else link
+                free_at[queue] = max(at, free_at[queue]) + self._start_s(i, link)
+                at = free_at[queue] + self._layout.links[link].delay_s
+            late[i] = at + nodes[i].message_s
+        return late
+
+    def _start_s(self, i: int, link: int) -> float:
+        """The time for which the Start of node `i` takes that link."""
+        world = self._world
+        turn_s = world.gap_s + world.mac_ack_s if world.wifi else 0.0
+        return self._link_s(link, self._sizes[i].start + world.tls_bytes, 1) + turn_s
 
     def totals(self, actions: Sequence[int], packets: Sequence[int]) -> list[list[float]]:
         """The last five columns of a `Prediction`, given what each node did in the round."""

@@ -28,7 +28,7 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
                 reading_bytes=hardware.reading_bytes,
                 partials=list(partials),
                 byte_s=byte_s + frame_s / standards.MSS,
-                message_s=envelope * byte_s + frame_s + 2 * hardware.message_s * hardware.slowdown,
+                message_s=envelope * byte_s + frame_s + 2 * hardware.handling_s(i),
                 delay_s=delay_s,
                 shared=hardware.wifi or one_broker,
             )

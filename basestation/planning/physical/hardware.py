@@ -46,6 +46,7 @@ class Hardware:
     c_n: float = 4.0
     c_r: float = 4.0
     t_n: float = 1.0
+    emulated: bool = False
     hop_brokers: bool = False
     tls: bool = False
     name_bytes: int = len("default")
@@ -64,6 +65,11 @@ class Hardware:
         usual = self.c_n if i else self.c_r
         relative = network.c_n[i] / usual if usual else 1.0
         return relative * (self.slowdown if i else self.root_slowdown)
+
+    def handling_s(self, i: int) -> float:
+        """That node's time for a message. The emulator slows reduces down, and nothing else."""
+        slowdown = self.slowdown if i else self.root_slowdown
+        return self.message_s * (1 if self.emulated else slowdown)
 
     def bits_s(self, network: Network, i: int) -> float:
         rate = (network.rate and network.rate[i]) or self.link_bits_s
@@ -122,6 +128,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         c_n=keys.c_n,
         c_r=keys.root_c_n,
         t_n=keys.t_n,
+        emulated=run.links == "shaped",
         hop_brokers=run.links == "shaped" and run.hop_brokers,
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),

@@ -65,7 +65,7 @@ def _node(model: Model, hardware: Hardware, i: int) -> Node:
         direct=hardware.is_direct(network, i),
         reading_s=hardware.reading_s,
         slowdown=slowdown,
-        message_s=hardware.message_s * (hardware.slowdown if i else hardware.root_slowdown),
+        message_s=hardware.handling_s(i),
         data_bytes=sizes.data,
         ack_bytes=sizes.ack,
         progress_bytes=sizes.progress,

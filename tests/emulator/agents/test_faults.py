@@ -98,12 +98,13 @@ def test_a_broker_that_never_returns_fails_the_round(tmp_path):
 @pytest.mark.parametrize("only", ["compute", "send"])
 def test_slow_nodes_lead_to_a_new_plan_that_stays(tmp_path, only):
     faults = [f"slow node={node} factor=10 only={only}" for node in (1, 2, 3, 4)]
-    scenario = load_scenario(nodes=15, shape="balanced", c_r=0.8, step_ms=0.01, rounds=8)
+    scenario = load_scenario(nodes=15, shape="balanced", c_r=0.8, step_ms=0.01, rounds=10)
     log = emulate(override(scenario, faults=faults), tmp_path).records
     replanned = [record["round"] for record in log if "replanned" in record]
-    # On a busy host the faults may reach some nodes too late to show in the first round.
-    assert replanned in ([3], [4], [3, 4])
-    assert log[-1]["latency_steps"] < 0.9 * max(record["latency_steps"] for record in log[:3])
+    # A node must show its speed twice, and one with the role `reduce` may skip a round.
+    assert 1 <= len(replanned) <= 2
+    assert 3 <= replanned[0] <= replanned[-1] <= 8
+    assert log[-1]["latency_steps"] < 0.9 * max(record["latency_steps"] for record in log[:4])
     assert log[-1]["latency_steps"] == pytest.approx(log[-1]["predicted_steps"])
     assert {record["result"]["count"] for record in log} == {1500}
 
