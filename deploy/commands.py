@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _PATH = click.Path(path_type=Path)
 _scenario = scenario_options(
-    without={"faults", "workers", "respawn", "replan", "links", "hop_brokers"}
+    without={"faults", "workers", "respawn", "replan", "links", "hop_brokers"}, service=True
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")

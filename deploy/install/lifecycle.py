@@ -27,6 +27,7 @@ from deploy.install.smoke_test import wait_for_round
 from deploy.packages.resolver import NoWheel
 from deploy.services.blueprint import Blueprint
 from deploy.services.hops import Hops, plan_hops
+from deploy.services.outputs import check_outputs
 from node_agent.mqtt.broker import Broker
 
 log = logging.getLogger("rootward")
@@ -82,6 +83,7 @@ def up(
     placement = place(site.cluster, prepared.model.network)
     _warn_of_surprises(site, scenario, placement)
     route = find_route(site, scenario, placement)
+    check_outputs(prepared, route)
     hops = plan_hops(site.cluster, prepared.model.network, placement, route, site.address_of)
     if route.host is None and site.cluster.hop_brokers and not hops.urls:
         log.info("every hop crosses your broker, since ours at the parents cannot share its logins")

@@ -53,9 +53,11 @@ class Bundler:
             self._bundles[target] = Bundle((self._agent, *sorted(chosen.values())))
         return self._bundles[target]
 
-    def for_basestation(self, target: Target) -> Bundle:
-        others = [wheel for wheel in self.for_agent(target).wheels if wheel.project != "tomli-w"]
-        return Bundle((self._basestation, _installed("tomli-w"), *others))
+    def for_basestation(self, target: Target, libraries: Iterable[str] = ()) -> Bundle:
+        """`libraries` are pure Python, and are copied from the workstation."""
+        own = "tomli-w", *libraries
+        others = [wheel for wheel in self.for_agent(target).wheels if wheel.project not in own]
+        return Bundle((self._basestation, *map(_installed, own), *others))
 
 
 def installer() -> Wheel:

@@ -10,16 +10,16 @@ from typing import Any
 import tomli_w
 
 from basestation.planning.prepared import PreparedRun
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import OutputsKeys, Scenario
 from basestation.scenario.loading import to_tables
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Cluster, Host
 from deploy.hosts.paths import BASE, BROKER, HostPaths
 from deploy.hosts.pki import CertificateAuthority
 from deploy.hosts.placement import Placement
-from deploy.packages.bundle import Bundle, Bundler
+from deploy.packages.bundle import Bundler
 from deploy.packages.resolver import Target
-from deploy.services import mosquitto
+from deploy.services import mosquitto, outputs
 from deploy.services.access import Access, Route, access, broker_identity
 from deploy.services.units import Environment, Service
 from node_agent.errors import BadInput
@@ -87,7 +87,12 @@ class Blueprint:
             facts.machine,
         )
         bundler = self._bundler
-        bundle: Bundle = (bundler.for_basestation if kind == BASE else bundler.for_agent)(target)
+        libraries = outputs.libraries(self.prepared.scenario.outputs)
+        bundle = (
+            bundler.for_basestation(target, libraries)
+            if kind == BASE
+            else bundler.for_agent(target)
+        )
         content = repr((bundle.digest, facts.python, facts.version, system_packages))
         name = f"{kind}-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
         return Environment(name, facts.python, bundle, system_packages)
@@ -150,11 +155,13 @@ class Blueprint:
         paths, prepared, way = self.paths, self.prepared, self.access(host, BASE)
         folder, (references, files) = paths.folder(BASE), self.code(BASE)
         origin = self._origin()
+        to_outputs = outputs.access_to_outputs(prepared.scenario.outputs, paths)
         there = replace(
             origin,
             job=replace(origin.job, reducer=references.get("reducer", origin.job.reducer)),
             readings=replace(origin.readings, sensor=references.get("sensor")),
             run=replace(origin.run, **_ACCESS_KEYS | way.keys),
+            outputs=OutputsKeys(**to_outputs.keys),
         )
         files["setup"] = replace(prepared, scenario=there).pack()
         files[ORIGIN] = tomli_w.dumps(to_tables(origin)).encode()
@@ -172,7 +179,7 @@ class Blueprint:
             "the basestation",
             f"{self.python(environment)} -m basestation.rounds {folder}/setup {log}",
             files | way.files,
-            way.secrets,
+            way.secrets | to_outputs.secrets,
             environment,
             self._hardware(facts),
             directives,
@@ -192,5 +199,6 @@ class Blueprint:
             scenario,
             schedule=replace(scenario.schedule, replan=False),
             run=replace(scenario.run, **_ACCESS_KEYS),
+            outputs=OutputsKeys(),
             faults=(),
         )

@@ -49,8 +49,11 @@ def install(bundle, target, folder):
 def test_a_32_bit_bundle_needs_no_internet_and_runs_alone(index, tmp_path):
     target, bundler = Target("armv7l"), Bundler([])
     assert projects(bundler.for_agent(target)) == AGENT
-    site = install(bundler.for_basestation(target), target, tmp_path / "host")
+    site = install(
+        bundler.for_basestation(target, ["prometheus-client"]), target, tmp_path / "host"
+    )
     script = (
+        "from basestation.outputs import home_assistant, influxdb, prometheus; "
         "import basestation.rounds.__main__, node_agent.__main__, msgpack; print(msgpack.Packer)"
     )
     said = subprocess.check_output([sys.executable, "-S", "-E", "-c", script], cwd=site, text=True)

@@ -1,8 +1,12 @@
 """Other brokers, readings and hosts, on the stand-ins."""
 
 import csv
+import json
+import shlex
 import shutil
+import sys
 import tomllib
+from urllib.parse import urlencode
 
 import msgpack
 import pytest
@@ -263,3 +267,59 @@ def test_hosts_may_come_from_an_ansible_inventory(workstation, lab):
         "hall": {"node '1'", "node '2'"},
         "pi2": {"basestation", "broker", "node '3'"},
     }
+
+
+def test_outputs(workstation, lab, theirs):
+    base, hub, folder = lab.hosts[0], lab.hosts[2], workstation.folder
+    shutil.copy(needs(shutil.which("influxd"), "InfluxDB"), hub.root / "opt/influxd")
+    settings = "-E INFLUXDB_REPORTING_DISABLED=true -E INFLUXDB_HTTP_AUTH_ENABLED=true -E HOME=/tmp"
+    hub.sh(f"systemd-run --unit influx {settings} /opt/influxd")
+
+    def get(host, url, data=None):
+        code = f"import urllib.request as r; print(r.urlopen({url!r}, {data!r}).read().decode())"
+        return host.sh(f"python3 -c {shlex.quote(code)}", check=False).stdout
+
+    def ask(query):
+        asked = urlencode({"q": query, "db": "site", "u": "sam", "p": PASSWORD})
+        return get(hub, f"http://127.0.0.1:8086/query?{asked}", b"")
+
+    try:
+        until(
+            lambda: ask(f"CREATE USER sam WITH PASSWORD '{PASSWORD}' WITH ALL PRIVILEGES"),
+            60,
+            "InfluxDB",
+        )
+        ask("CREATE DATABASE site")
+        (folder / "token").write_text(f"sam:{PASSWORD}\n")
+        (folder / "password").write_text(f"{PASSWORD}\n")
+        outputs = {
+            "prometheus": 9464,
+            "influxdb": f"http://{hub.address}:8086/write?db=site",
+            "influxdb_token_file": "token",
+            "home_assistant": f"mqtts://{hub.address}:8883",
+            "home_assistant_username": "sam",
+            "home_assistant_password_file": "password",
+            "home_assistant_ca_file": str(theirs.ca_file),
+        }
+        workstation.write("s.toml", network={"nodes": 2, "units": 21}, run=QUICK, outputs=outputs)
+        workstation.deploy("up", "s.toml", "--scheduler", "all")
+        assert 'field="count",group="",job_name="",network="default"} 42.0' in get(
+            base, "http://127.0.0.1:9464/metrics"
+        )
+        until(lambda: ",42]" in ask("SELECT value FROM rootward_result"), 60, "a point")
+        state = subscribed(
+            lab, hub.address, theirs.ca_file, "rootward/default/home-assistant/state"
+        )
+        assert 42 in json.loads(state).values()
+        kept = [path.read_bytes() for path in workstation.fetch().rglob("*") if path.is_file()]
+        assert PASSWORD not in f"{kept} {workstation.rootward('deploy', 'logs').stdout}"
+    finally:
+        hub.sh("systemctl stop influx; rm -rf /opt/influxd /tmp/.influxdb")
+
+
+def subscribed(lab, address, ca_file, topic):
+    """The first message on that topic of the user's broker."""
+    login = {"auth": {"username": "sam", "password": PASSWORD}, "tls": {"ca_certs": str(ca_file)}}
+    call = f"simple({topic!r}, hostname={address!r}, port=8883, **{login!r})"
+    code = f"from paho.mqtt.subscribe import simple; print({call}.payload.decode())"
+    return lab.run(sys.executable, "-c", code, timeout=60).stdout
