@@ -264,7 +264,7 @@ def test_hosts_may_come_from_an_ansible_inventory(workstation, lab):
     workstation.deploy("up", "--nodes", 4, "--timing", "real", *inventory)
     services = workstation.deploy("status", *inventory)["services"]
     assert {host: set(each) for host, each in services.items()} == {
-        "hall": {"node '1'", "node '2'"},
+        "hall": {"broker", "node '1'", "node '2'"},
         "pi2": {"basestation", "broker", "node '3'"},
     }
 
