@@ -34,7 +34,8 @@ def follow(page, folder):
         ("networks.md", "count 1200"),
         ("readings.md", "valley"),
         ("reducers.md", "count 3200, rms 0.7"),
-        ("calibration.md", "seconds"),
+        ("calibration.md", "everything raw"),
+        ("sizing.md", "most readings a node"),
     ],
 )
 def test_reference_pages(tmp_path, page, last_says):

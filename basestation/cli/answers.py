@@ -9,6 +9,7 @@ from basestation.cli.formatting import number, print_table, short_name
 from basestation.common.text import byte_size, shown
 from basestation.planning.capacity import Capacity, Limits
 from basestation.planning.forecast import ON_TIME, Forecast
+from basestation.planning.model import Model
 from basestation.planning.plan import Plan
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.schema import SECONDS
@@ -59,6 +60,14 @@ def print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
         click.echo(
             "For energy, give --idle-watts, --compute-watts, --send-watts and --receive-watts."
         )
+
+
+def assumptions(model: Model) -> Iterator[str]:
+    if (hardware := model.hardware) is None:
+        return
+    yield "Real rounds vary more than simulated ones, so take p99 as a lower bound."
+    if max(model.network.depth) > 1 and not hardware.follows_tree(model.network):
+        yield "All hops cross one broker at the root; --links shaped puts one at each parent."
 
 
 def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:

@@ -49,7 +49,7 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
 
             click.echo()
             answers.print_forecasts(made.forecast, made.raw)
-            for line in answers.verdict(made, scenario):
+            for line in (*answers.assumptions(made.model), *answers.verdict(made, scenario)):
                 click.echo(line)
     click.echo(f"node table: {out}" if out else "add --out plan.csv to keep the plan", err=True)
     return int(made.meets_deadline is False)

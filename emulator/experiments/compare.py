@@ -11,6 +11,7 @@ from basestation.cli.formatting import short_name
 from basestation.planning.inputs import input_files
 from basestation.planning.physical.hardware import is_physical
 from basestation.planning.schedulers.baselines import COVERAGES
+from basestation.planning.usage import Usage
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation, override
 from emulator.experiments.drawing import draw_comparison
@@ -23,7 +24,7 @@ from node_agent.errors import BadInput, RootwardError
 
 BEST_RANDOM = "random:best"
 _FILES = ("rounds.csv", "summary.csv", "compare.png")
-_USAGE = ("link_bytes", "busiest_link_bytes", "energy_j", "worst_node_j", "battery_days")
+_USAGE = [name for name in Usage._fields if name not in ("busiest_link", "worst_node")]
 _SETTINGS = {"random": "coverage", "optimized": "budget"}
 
 

@@ -23,6 +23,7 @@ _LINE_EVERY_S = 10
 _USAGE: dict[str, tuple[str, Callable[[float], str]]] = {
     "link_bytes": ("all links", byte_size),
     "busiest_link_bytes": ("busiest link", byte_size),
+    "energy_period_s": ("seconds to the next", number),
     "energy_j": ("joules in all", number),
     "worst_node_j": ("at the worst node", number),
     "battery_days": ("its battery, days", number),

@@ -71,6 +71,8 @@ def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float]]:
     if (actions := trace.nodes[0].actions) is not None:
         # Earlier attempts came before the trace began, and cannot be told from overhead.
         yield "retries" if trace.record.attempts > 1 else "overhead", None, trace.finish(0)
+    # Where links count their bytes, they take real time, and that is no overhead.
+    on_its_way = "overhead" if trace.record.link_bytes is None else "sending"
     node, done, instant = 0, len(actions or ()), trace.finish(0)
     while (actions := trace.nodes[node].actions) is not None:
         arrivals = sorted(trace.nodes[node].arrivals, key=_AT)
@@ -94,9 +96,9 @@ def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float]]:
         if packet.seq < len(sends):
             done = sends[packet.seq]
             instant = actions[done].start
-            yield "overhead", node, actions[done].end
+            yield on_its_way, node, actions[done].end
             yield "sending", node, instant
         else:
             done, instant = len(actions), trace.finish(node)
-            yield "overhead", node, instant
+            yield on_its_way, node, instant
     yield "untraced", node, 0.0

@@ -155,7 +155,7 @@ def _simulate(
         )
     if budget is not None:
         limits.append(f"New roles keep to the budget of {counted(budget, 'reducing node')}.")
-    if trace.timing == "real":
+    if trace.timing == "real" and not model.hardware:
         limits.append("With real timing, speeds are estimated from this round: gains are rough.")
     mean = amount(trial.before * trace.scale, trace.unit)
     if not trial.before / _CLEAR <= (trace.finish(0) or trace.latency) <= trial.before * _CLEAR:
@@ -190,7 +190,8 @@ def _circumstances(trace: Trace, path: CriticalPath) -> Iterator[str]:
         yield f"{counted(record.recovered, 'lost packet')} had to be sent again."
     share = times["overhead"] / (path.length or 1)
     if trace.timing == "real":
-        yield "With real timing, a packet's way through the network and broker is overhead."
+        kind = "is overhead" if record.link_bytes is None else "counts as sending"
+        yield f"With real timing, a packet's way through the network and broker {kind}."
     elif share > _NOTABLE_OVERHEAD and not (record.faults or record.recovered):
         yield f"Overhead is {percent(share)}: the host or broker is too slow for this step_ms."
     if record.missing:

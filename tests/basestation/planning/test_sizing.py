@@ -1,0 +1,134 @@
+import json
+
+import pytest
+
+import rootward as api
+from basestation.planning.forecast import Forecast
+from basestation.planning.physical.prediction import Prediction
+from basestation.planning.usage import usage_of
+from basestation.reports.explain.explanation_text import explanation_lines
+from node_agent.errors import BadInput
+from tests.support import rootward
+
+COSTS = {"reading_s": 1e-6, "merge_s": 1e-5, "message_s": 1e-5, "reading_bytes": 8}
+COSTS |= {"partial_readings": "1,1000", "partial_bytes": "50,50", "link_rate": "80kbit/s"}
+WATTS = {"idle_watts": 1, "compute_watts": 3, "send_watts": 2, "receive_watts": 1.5}
+
+
+def star(**keys):
+    """A raw round sends 8 kB on each link, which takes 0.8 s and its headers."""
+    return api.load_scenario(**COSTS | {"nodes": 3, "shape": "star", "units": 1000} | keys)
+
+
+def flags(**keys):
+    given = COSTS | {"nodes": 3, "units": 1000} | keys
+    return [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+
+
+def test_percentiles_and_the_share_on_time_agree():
+    seconds = [n / 100 for n in range(1, 201)]
+    assert Forecast.of(seconds, 1.98, None)[:4] == (1.0, 1.98, 0.99, 200)
+    assert Forecast.of(seconds, 1.975, None).on_time == 0.985
+
+
+@pytest.mark.parametrize(("period", "covered"), [(None, 10), (2, 4), (0, 3)])
+def test_energy_covers_the_time_to_the_next_round_and_leaves_out_the_root(period, covered):
+    scenario = star(period=period, battery_wh=24, scheduler="all", **WATTS)
+    round_ = Prediction(3, [0, 10, 30], [0, 5, 5], [9, 1, 0], [9, 0, 1], [9, 0, 0])
+    usage = usage_of(scenario, api.plan(scenario).model, [round_])
+    assert usage[:7] == (50, "2", 35, 2 * covered + 3, covered, "1", covered + 2)
+    assert usage.battery_days == pytest.approx(covered / (covered + 2))
+
+
+def test_the_plan_is_set_beside_sending_everything_raw(tmp_path):
+    made = api.plan(star(slowdown=2, **WATTS), tmp_path / "plan.csv", deadline="500ms")
+    assert 0.8 < made.raw.p50_s < 1 and 16_000 < made.raw.usage.link_bytes < 22_000
+    assert made.meets_deadline and made.raw.on_time == 0
+    assert made.forecast.usage.energy_j < made.raw.usage.energy_j
+    alone = api.plan(api.load_scenario(network=tmp_path / "plan.csv"))
+    assert (alone.forecast, alone.raw) == (made.forecast, made.raw)
+
+
+def test_traffic_is_saved_only_within_the_deadline():
+    slow_nodes = star(slowdown=2000, objective="traffic")
+    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in (5, 1.5))
+    assert (patient.expected.reducers, hurried.expected.reducers) == (2, 0)
+    assert patient.meets_deadline and hurried.meets_deadline
+
+
+def test_a_tables_large_rounds_set_the_tail(tmp_path):
+    rows = [f"1,{n},0.5" for n in range(10) for _ in range(2000 if n == 7 else 100)]
+    (tmp_path / "r.csv").write_text("\n".join(["node,round,value", *rows]))
+    keys = {"readings": tmp_path / "r.csv", "round": "round", "scheduler": "root-only"}
+    made = api.plan(star(**keys), deadline=1)
+    assert made.forecast.on_time == 0.9 and made.forecast.p99_s > 1.6
+
+
+def test_a_missed_deadline_is_said_and_fails(tmp_path):
+    said = rootward("plan", *flags(deadline="1ms", **WATTS), cwd=tmp_path, status=1).stdout
+    assert "No plan was found that meets the deadline of 1.000 ms" in said
+    assert "computed from your watts, not measured" in said
+
+
+def test_timesteps_need_a_length_for_a_deadline():
+    scenario = api.load_scenario(nodes=2, scheduler="root-only", jitter=0, deadline="1s")
+    with pytest.raises(BadInput, match="a deadline needs a scenario in seconds"):
+        api.plan(scenario)
+    assert [api.plan(api.override(scenario, step_ms=ms)).meets_deadline for ms in (1, 2)] == [1, 0]
+    with pytest.raises(BadInput, match="capacity needs a scenario in seconds"):
+        api.capacity(scenario)
+
+
+def test_capacity_is_where_plans_begin_to_miss():
+    found = api.capacity(star(slowdown=100), "2s")
+    for limits, scheduler in ((found.planned, "optimized"), (found.raw, "root-only")):
+        sized = (round(limits.readings * factor) for factor in (1, 1.03))
+        plans = (
+            api.plan(star(slowdown=100, units=n, scheduler=scheduler), deadline=2) for n in sized
+        )
+        assert [made.meets_deadline for made in plans] == [True, False]
+    assert found.planned.readings > 5 * found.raw.readings and 0.8 < found.raw.period_s < 1
+    assert api.capacity(star(period=0.5), "2s").raw.readings < 625
+
+
+def test_capacity_says_when_nothing_fits(tmp_path):
+    done = rootward("capacity", *flags(deadline="1ms"), "--json", cwd=tmp_path, status=1)
+    limits = json.loads(done.stdout)["planned"]
+    assert (limits["readings"], limits["period_s"]) == (0, None)
+
+
+def test_simulate_sweep_compare_and_explain_give_the_same_bytes(tmp_path):
+    scenario = star(shape="chain", scheduler="root-only", jitter=0, rounds=1, **WATTS)
+    run = api.simulate(scenario, tmp_path / "run")
+    [record] = run.records
+    rows = api.sweep(scenario, {"send_watts": [2, 4]}, tmp_path / "sweep.csv", jobs=1)
+    compared = api.compare(scenario, ["root-only", "hold-all"], tmp_path / "c", trees=2, jobs=1)
+    for name in ("link_bytes", "busiest_link_bytes", "energy_j"):
+        assert record[name] == rows[0][name] == pytest.approx(compared.summary[0][name], rel=0.01)
+    assert rows[1]["energy_j"] > rows[0]["energy_j"] and compared.unit == "seconds"
+    told = api.explain(run)
+    assert (told.busiest_link.node, told.busiest_link.carried) == (
+        "1",
+        record["busiest_link_bytes"],
+    )
+    assert told.shares["sending"] > 0.9
+    with pytest.raises(BadInput, match="c_n has no effect"):
+        api.sweep(scenario, {"c_n": [1, 2]}, tmp_path / "flat.csv")
+
+
+def test_in_timesteps_the_busiest_link_counts_units(tmp_path):
+    scenario = api.load_scenario(nodes=3, shape="chain", scheduler="root-only", rounds=1)
+    lines = explanation_lines(api.explain(api.simulate(scenario, tmp_path / "run")))
+    assert "Busiest link: from node '1', 200 units, 66.7% of all traffic" in lines
+
+
+def test_a_live_sensor_is_asked_for_its_units(tmp_path):
+    def planned(body, **keys):
+        (tmp_path / "s.py").write_text(f"def read(node):\n    {body}\n")
+        scenario = api.load_scenario(nodes=3, sensor=f"{tmp_path}/s.py:read", **keys)
+        return api.plan(scenario).model.network.units
+
+    assert planned("return [1.5] * 700") == (700,) * 3
+    with pytest.raises(BadInput, match="--units"):
+        planned("raise OSError('no I2C bus')")
+    assert planned("raise OSError('no I2C bus')", units=40) == (40,) * 3
