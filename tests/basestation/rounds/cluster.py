@@ -2,6 +2,8 @@
 
 import sys
 
+import paho.mqtt.client as mqtt
+
 from tests.support import ROOTWARD, logged, wait_for
 
 # Each call gives new readings, and notes them: one that is read twice or lost shows.
@@ -41,3 +43,14 @@ class Cluster:
     def next_record(self, test=lambda record: True):
         count = len(logged(self.folder / "run"))
         return wait_for(lambda: [r for r in logged(self.folder / "run")[count:] if test(r)])[0]
+
+
+def listener(cluster, topic):
+    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+    client.heard, subscribed = [], []
+    client.on_message = lambda client, data, message: client.heard.append(message)
+    client.on_subscribe = lambda *_: subscribed.append(True)
+    client.connect("127.0.0.1", cluster.broker.port)
+    client.subscribe(topic)
+    wait_for(lambda: client.loop(0.02) or subscribed)
+    return client

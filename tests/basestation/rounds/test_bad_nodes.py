@@ -6,25 +6,13 @@ import time
 from datetime import datetime
 
 import msgpack
-import paho.mqtt.client as mqtt
 import pytest
 
 from node_agent.model.names import token
-from tests.basestation.rounds.cluster import LIVE, SENSOR, Cluster
+from tests.basestation.rounds.cluster import LIVE, SENSOR, Cluster, listener
 from tests.support import logged, records, rootward, wait_for
 
 PATIENT = "--patience", 60
-
-
-def listener(cluster, topic):
-    client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
-    client.heard, subscribed = [], []
-    client.on_message = lambda client, data, message: client.heard.append(message)
-    client.on_subscribe = lambda *_: subscribed.append(True)
-    client.connect("127.0.0.1", cluster.broker.port)
-    client.subscribe(topic)
-    wait_for(lambda: client.loop(0.02) or subscribed)
-    return client
 
 
 def test_an_agent_that_keeps_dying_sits_out_until_it_is_mended(cluster, tmp_path):
