@@ -17,7 +17,7 @@ from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.peer import Peer
-from node_agent.protocol.topics import Topics
+from node_agent.protocol.topics import BASE, Topics, sender_of
 from node_agent.readings.source import LocalFiles, Source
 from node_agent.reducers.executor import ReduceExecutor
 from node_agent.runtime.timer import Timer
@@ -141,6 +141,13 @@ class Agent:
     async def _serve_hop(self, broker: Broker, url: str) -> None:
         peer = self.peer
 
+        def receive(topic: str, payload: bytes) -> None:
+            # A parent's broker can vouch for neighbours, but not for the basestation.
+            if (sender := sender_of(topic)) != BASE and topic == peer.topics.hop(
+                peer.token, sender
+            ):
+                self.receive(topic, payload)
+
         def connected() -> None:
             peer.router.connected(url)
             self.step()
@@ -154,7 +161,7 @@ class Agent:
                 broker.at(url),
                 f"{self._client_id}-{zlib.crc32(url.encode()):08x}",
                 [peer.topics.hop(peer.token, "+")],
-                self.receive,
+                receive,
                 connected,
                 on_down=lost,
                 quiet_s=lambda: peer.quiet_s(url, time.monotonic()),

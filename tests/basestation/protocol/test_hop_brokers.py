@@ -4,9 +4,11 @@ from collections import Counter
 
 import pytest
 
+from node_agent.model.names import token
 from node_agent.protocol import wire
-from node_agent.protocol.messages import Data
+from node_agent.protocol.messages import Clock, Data, Status, StatusRequest
 from tests.basestation.protocol.test_slow_links import assert_right, needed_s, slow_world
+from tests.basestation.protocol.world import TOPICS
 
 
 def resent(world):
@@ -78,3 +80,21 @@ def test_orphans_publish_at_the_broker_of_the_ancestor_that_adopts_them():
     assert_right(world, ["3"])
     assert {broker for node, broker in used if node == "7"} == {"1", "7"}
     assert "hints" not in log[-1]
+
+
+def test_a_parents_broker_cannot_speak_for_the_basestation():
+    world = slow_world(2000, 1, rounds=3, hops=True, nodes=3, shape="chain")
+    forged = wire.encode(StatusRequest(Clock(7, 0), False))
+
+    def forge():
+        for connection in world.brokers["1"].subscribers[TOPICS.hop(token("2"), "+")]:
+            topics.append(TOPICS.hop(token("2"), "base"))
+            connection.deliver(topics[-1], forged)
+            connection.deliver(TOPICS.to(token("2"), "base"), forged)
+        world.at(world.now + 0.1, forge)
+
+    topics = []
+    world.at(0, forge)
+    world.run()
+    statuses = [m for m in map(wire.decode, world.published) if isinstance(m, Status)]
+    assert topics and statuses and not [s for s in statuses if s.echo and s.echo.boot == 7]
