@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from node_agent.errors import RootwardError
@@ -19,6 +19,8 @@ except ImportError:
     from asyncio import new_event_loop  # type: ignore[assignment]
 
 T = TypeVar("T")
+
+_SIGNAL_S = 0.5
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -41,7 +43,11 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     before = {n: signal.signal(n, cancel) for n in (signal.SIGINT, signal.SIGTERM) if on_main}
     try:
         with ThreadPoolExecutor(1) as thread:
-            return thread.submit(complete).result()
+            done = thread.submit(complete)
+            # Only this thread runs signal handlers, and a signal may have woken another.
+            while not wait([done], _SIGNAL_S).done:
+                pass
+            return done.result()
     except asyncio.CancelledError:
         raise KeyboardInterrupt from None
     except ExceptionGroup as group:

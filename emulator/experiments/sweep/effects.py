@@ -111,6 +111,7 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
         if emulate:
             given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
             given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]
+            given.append(run.links == "shaped" and scenario.network)
     except RootwardError:
         return None
     return given
