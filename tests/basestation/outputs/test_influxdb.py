@@ -130,6 +130,11 @@ def test_an_outage_and_a_kill_lose_nothing_and_hold_up_no_round(influx, mosquitt
     assert second.wait() == 0
     points = influx.query("SELECT value FROM rootward_result WHERE \"field\" = 'mean'")
     assert [p["value"] for p in points] == [r["result"]["mean"] for r in logged(tmp_path / "run")]
+    # A run that has all its rounds still sends what is left.
+    influx.query("DROP MEASUREMENT rootward_round")
+    (tmp_path / "run/influxdb.json").unlink()
+    assert lone_basestation(start, broker, *flags, "--rounds", 5).wait() == 0
+    assert len(influx.query("SELECT slot FROM rootward_round")) == len(points)
     files = [path.read_text() for path in (tmp_path / "run").iterdir() if path.is_file()]
     assert PASSWORD not in "".join([first.said(), second.said(), *files])
 
