@@ -11,7 +11,7 @@ from node_agent.reducers.executor import ReduceExecutor
 
 # For readings that a round holds, and for those beyond, which only a larger round would need.
 _GROWTH_S, _SPARE_S = 10.0, 1.0
-_READING_S, _MERGE_S = 0.3, 0.03
+_READING_S, _MERGE_S, _PASSES = 0.06, 0.006, 5
 
 
 class _Timer:
@@ -28,12 +28,13 @@ class _Timer:
 
     async def seconds(self, chunks: list[Chunk], within_s: float) -> float:
         times: list[float] = []
-        deadline = time.perf_counter() + within_s
-        while len(times) < 3 or (time.perf_counter() < deadline and len(times) < 1000):
+        began = time.perf_counter()
+        # A few samples are worth more time, since one wait for the processor can fill `within_s`.
+        while not times or time.perf_counter() - began < within_s * (5 if len(times) < 7 else 1):
             start = time.perf_counter()
             await self.reduce(chunks)
             times.append(time.perf_counter() - start)
-        return statistics.median(times)
+        return statistics.median_low(times)
 
 
 async def measure_reducer(
@@ -45,7 +46,7 @@ async def measure_reducer(
     `sample` come from one node, as those in a subtree's partial do. Raises WorkFailed.
     """
     batch = min(batch, len(sample))
-    counts, sizes, merges = list[int](), list[float](), list[float]()
+    counts, sizes, reduces = list[int](), list[float](), list[tuple[list[Chunk], float]]()
     async with ReduceExecutor(own) as executor:
         timer = _Timer(executor, spec)
         # The first reduce starts the process and imports the reducer, as no round has to.
@@ -57,12 +58,15 @@ async def measure_reducer(
                 break
             starts = sorted({0, len(sample) - count})
             made = [await timer.reduce([Chunk.raw(sample[at : at + count])]) for at in starts]
-            pair = [Chunk(1, count, made[0]), Chunk(1, count, made[-1])]
             counts.append(count)
             sizes.append(statistics.fmean(map(len, made)))
-            # Two partials go in, and one comes out.
-            merges.append(await timer.seconds(pair, _MERGE_S) / 3)
-        whole = await timer.seconds([Chunk.raw(sample[:batch])], _READING_S)
+            reduces.append(([Chunk(1, count, made[0]), Chunk(1, count, made[-1])], _MERGE_S))
+        reduces.append(([Chunk.raw(sample[:batch])], _READING_S))
+        # Other work on the machine comes in spells and only adds time, so the best pass counts.
+        passes = [[await timer.seconds(*each) for each in reduces] for _ in range(_PASSES)]
+    *of_pairs, whole = map(min, zip(*passes, strict=True))
+    # Two partials go into a merge, and one comes out.
+    merges = [seconds / 3 for seconds in of_pairs]
     return {
         "reading_s": max(whole - merges[counts.index(batch)], 0.0) / batch,
         "partial_readings": counts,
