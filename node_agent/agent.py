@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-import secrets
+import os
 import time
 import zlib
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -27,7 +27,7 @@ _QUICK_UNITS = 50_000
 
 
 def new_boot_id() -> int:
-    return 1 << 62 | secrets.randbits(62)
+    return 1 << 62 | int.from_bytes(os.urandom(8)) >> 2
 
 
 class Agent:
@@ -53,6 +53,8 @@ class Agent:
         self._start_hop: Callable[[str], asyncio.Task[None]] | None = None
         self._source, self._executor = Source(node, files), executor
         self._on_result, self._timer = on_result, Timer(self.step)
+        self._slot_timer = Timer(self.step)
+        self.peer.spool = self._source.recorder
         self._log: logging.Logger | None = None
         self._noted = ""
         self._working: tuple[Work, asyncio.Task[None]] | None = None
@@ -86,12 +88,17 @@ class Agent:
         async with asyncio.TaskGroup() as tasks:
             self._start_hop = lambda url: tasks.create_task(self._serve_hop(broker, url))
             try:
+                # A sensor is read by the noted timetable, even if no broker ever answers.
+                self.step()
                 yield
             finally:
                 self._start_hop = None
                 self._keep_hops(set())
                 self._timer.set(None)
+                self._slot_timer.set(None)
                 self._abandon_work()
+                if self._source.recorder:
+                    self._source.recorder.close()
 
     def connected(self) -> None:
         self.peer.connected(time.monotonic())
@@ -119,6 +126,9 @@ class Agent:
         if self._hop_urls is not peer.router.urls:
             self._keep_hops(peer.router.urls)
         self._timer.set(peer.wake_at)
+        if recorder := self._source.recorder:
+            recorder.read_if_due(time.monotonic())
+            self._slot_timer.set(recorder.due_at)
 
     def transmit(self, url: str | None, topic: str, payload: bytes) -> None:
         if session := self._sessions.get(url):
@@ -176,7 +186,8 @@ class Agent:
         try:
             if isinstance(work, Prepare):
                 self._note("the basestation has assigned this node its position")
-                source.prepare(work.config)
+                source.prepare(work.config, work.timetable)
+                self.peer.spool = source.recorder
             if not isinstance(work, Read):
                 if not executor.is_light(work):
                     return self._await(work, lambda: executor.elsewhere(work))
@@ -206,8 +217,7 @@ class Agent:
         self._working = work, asyncio.create_task(finish())
 
     def _done(self, work: Work, result: Any) -> None:
-        answer = self._source.spooled() if isinstance(work, Prepare) else result
-        if root_result := self.peer.done(answer, time.monotonic()):
+        if root_result := self.peer.done(result, time.monotonic()):
             self._on_result(root_result)
 
     def _fail(self, error: WorkFailed) -> None:

@@ -1,5 +1,6 @@
 """Calls a live sensor on this machine, to learn what a round of its readings is like."""
 
+import asyncio
 import logging
 import math
 import random
@@ -12,7 +13,8 @@ from typing import Any
 from basestation.planning.inputs import Inputs
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
-from node_agent.model.work import Read, WorkFailed
+from node_agent.model.slots import DEFAULT_PERIOD_S
+from node_agent.model.work import WorkFailed
 from node_agent.readings.sensor import Sensor
 from node_agent.readings.spool import Spool
 from node_agent.runtime import event_loop
@@ -20,6 +22,8 @@ from node_agent.runtime import event_loop
 log = logging.getLogger("rootward")
 
 _SECONDS = 10
+# What stands for the period of a stream whose rounds follow each other at once.
+_UNPACED_S = 1.0
 _SPOOL_BYTES = 16 * 2**20
 # The share by which a node's readings may differ from its units without a warning.
 _CLOSE = 0.25
@@ -33,9 +37,11 @@ class Sensed:
     """One call for each node, in a seeded order, for as many nodes as there is time for.
 
     `counts` is by a node's position in the network. `readings` is a fair choice of about `most`.
+    A stream takes a period to give its readings, so it is tried on one node only.
     """
 
-    def __init__(self, reference: str, inputs: Inputs, patience: float, most: int) -> None:
+    def __init__(self, reference: str, inputs: Inputs, patience: float, most: int, period: float | None) -> None:
+        self._period = DEFAULT_PERIOD_S if period is None else period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
         config = RunConfig("real", inputs.reducer, "sensor", "", patience)
@@ -72,15 +78,19 @@ class Sensed:
             sensor = Sensor(ids[i], reference, spool)
             try:
                 sensor.load("")
-                readings = await sensor.read(Read(config, model.node_params[i], 0, i))
+                listened = min(self._period, _SECONDS) if sensor.is_stream else 0
+                await asyncio.sleep(listened)
+                readings = await sensor.call(config, (1, i), time.monotonic()).readings()
             except (BadInput, WorkFailed) as error:
                 return f"node {ids[i]!r}: {error}"
-            self.counts[i] = len(readings)
+            finally:
+                sensor.close()
+            self.counts[i] = round(len(readings) * (self._period / listened if listened else 1))
             # Each node's shard, in proportion to what it gave, going by the nodes so far.
             expected = sum(self.counts.values()) * len(ids) / len(self.counts)
             if expected > most:
                 readings = readings[: math.ceil(len(readings) * most / expected)]
             self.readings += readings
-            if time.monotonic() > deadline:
+            if listened or time.monotonic() > deadline:
                 break
         return None

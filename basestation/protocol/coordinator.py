@@ -23,6 +23,8 @@ the next one begins again from each node's own readings. Hence these invariants:
 - A node that sits out does so for the rest of the round, so no node can restart it for ever.
 - Every round ends by its deadline, which only the progress of data can move.
 
+A late round, which gathers spooled readings, is a round like any other, but may be abandoned.
+
 Who is alive, and when to ask, is for liveness.py to say. roster.py keeps what each node has been
 told, and round.py what is known of the round.
 """
@@ -38,6 +40,7 @@ from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import ActiveRound, RoundRequest
 from node_agent.model.config import RunConfig
+from node_agent.model.slots import Timetable
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.attempt import RootResult
@@ -49,7 +52,6 @@ _TWINS = "two agents use this id; stop one of them"
 _PACKET_LIMIT = "if the broker limits the size of packets, give that limit as [run] max_message_kb"
 _CUT_OFF = f"its packets do not reach its parent; {_PACKET_LIMIT}"
 _DISCONNECTS = f"the broker keeps ending its connection; {_PACKET_LIMIT}"
-_OLD_READINGS = "its readings are from before the basestation restarted"
 # A connection that ends this often in one round will not carry it.
 _MAX_WILLS = 6
 # A slow host can take this long to load a reducer's libraries.
@@ -91,6 +93,9 @@ class Coordinator:
         self.wake_at = 0.0
         self.dropped = self.answers = 0
         self.traces: dict[str, m.NodeTrace] = {}
+        # With a live sensor, this is set before the first round.
+        self.timetable: Timetable | None = None
+        self.spool_reports: dict[str, m.SpoolReport] = {}
         self.strangers: set[str] = set()
         self._model, self._config, self._topics = model, config, topics
         self._boot, self._series, self._numbers = boot, series, Numbering(boot)
@@ -106,7 +111,9 @@ class Coordinator:
 
     @property
     def current_round(self) -> ActiveRound | None:
-        return None if self.state is State.IDLE else self._round
+        """The live round that is under way."""
+        is_live = self.state is not State.IDLE and self._round.request.replay is None
+        return self._round if is_live else None
 
     def begin(self, request: RoundRequest, now: float) -> ActiveRound:
         self._round = ActiveRound(request, now, now + request.timeout_s)
@@ -114,6 +121,13 @@ class Coordinator:
         self._ask_absent(now)
         self._assign_tree(now)
         return self._round
+
+    def abandon(self, now: float) -> None:
+        """The nodes go on with the attempt until the next one begins."""
+        self._end(now, "it was abandoned")
+
+    def request_spool(self, node: str, first: int, until: int) -> None:
+        self._send(self.roster.tokens[node], m.SpoolRequest(self.roster[node].since, first, until))
 
     def request_status(self, now: float, recipient: str | None = None) -> None:
         self._send(recipient, m.StatusRequest(self._clock(now), False))
@@ -148,6 +162,9 @@ class Coordinator:
                 self._hear(member, message, now)
             case m.Progress():
                 self._note_progress(message, now)
+            case m.SpoolReport():
+                if message.since == member.since:
+                    self.spool_reports[member.id] = message
             case m.LastWill():
                 if message.boot == member.health.boot:
                     self._note_will(member, now)
@@ -317,11 +334,14 @@ class Coordinator:
             # may have been timed in a bad moment, but it never needs much longer than a round.
             self.detector.hurry()
             at += min(self.detector.delay_s, request.expected_s / 2)
-        members = (self.roster[node] for node in self._tree.ids)
-        spooled_at = {each.id: each.spooled_at(self._series, request.number) for each in members}
-        if refused := current.admit(spooled_at):
-            current.sitting_out |= dict.fromkeys(refused, _OLD_READINGS)
-            return self._unsettle(now)
+        slot, replay = current.start.slot if current.start else request.slot, None
+        if request.replay is not None:
+            network = self._model.network
+            bits = sum(1 << network.index[node] for node in request.replay)
+            replay = bits.to_bytes(len(network) // 8 + 1)
+        elif self.timetable and self.timetable.period and not current.start:
+            # If the tree took long to settle, the slots that have passed are left to late rounds.
+            slot = max(slot, self.timetable.slot(now))
         self._announced = self._numbers.next()
         start = m.Start(
             self._clock(now),
@@ -331,8 +351,9 @@ class Coordinator:
             at,
             request.step_s,
             request.expected_s,
-            resumed=current.read_at is not None,
+            replay=replay,
             check=current.reducer_error is not None,
+            slot=slot,
         )
         current.announced(start)
         self._send(self.roster.tokens[self.roster.root.id] if self.follows_tree else None, start)
@@ -426,7 +447,9 @@ class Coordinator:
     def _assign(self, member: Member, now: float) -> None:
         assert member.position is not None
         member.assigned_at = now
-        assignment = m.Assignment(self._clock(now), member.since, member.position, self._config)
+        assignment = m.Assignment(
+            self._clock(now), member.since, member.position, self._config, self.timetable
+        )
         self._send(self.roster.tokens[member.id], assignment)
 
     def _wake_by(self, instant: float) -> None:

@@ -47,11 +47,6 @@ class Member:
             self.role = self.role if status.role is None else status.role
         return rebooted
 
-    def spooled_at(self, series: int, number: int) -> float | None:
-        """When it read its sensor for that round, if that was before its last assignment."""
-        spooled = self.status and self.status.spooled
-        return self.heard_at - spooled[2] if spooled and spooled[:2] == (series, number) else None
-
 
 class Roster:
     """Members by token, in the network's order."""
@@ -87,6 +82,7 @@ class Roster:
                 self._brokers.get(tree.ids[i]) if tree.children[i] else None,
                 self._brokers.get(tree.ids[tree.parent[i]]) if i else None,
                 max(1, model.network.depth[row]),
+                row,
             )
             for i, row in enumerate(model.network.index[node] for node in tree.ids)
         ]

@@ -15,7 +15,8 @@ class RoundRequest(NamedTuple):
     """A round to run. Without `roles` the nodes settle their own.
 
     `counts` are the readings that each node holds, where that is known. A `sliding` timeout counts
-    from the last time that data moved.
+    from the last time that data moved. With `replay`, those nodes give what they spooled for `slot`,
+    and the others nothing.
     """
 
     number: int
@@ -25,13 +26,12 @@ class RoundRequest(NamedTuple):
     expected_s: float
     timeout_s: float
     sliding: bool = False
+    slot: int = 0
+    replay: frozenset[str] | None = None
 
 
 class RoundResult(NamedTuple):
-    """A round either has a `root_result`, reached on the tree `network`, or an `error`.
-
-    In a round that an earlier basestation began, `read_s` is how long ago the sensors were read.
-    """
+    """A round either has a `root_result`, reached on the tree `network`, or an `error`."""
 
     root_result: RootResult | None
     error: str | None
@@ -40,12 +40,12 @@ class RoundResult(NamedTuple):
     attempts: int
     left_out: dict[str, str]
     hints: tuple[str, ...] = ()
-    read_s: float | None = None
+    slot: int = 0
 
 
 @dataclass
 class ActiveRound:
-    """`start` announced the latest attempt, and `joined` are the nodes that have been in any."""
+    """`start` announced the latest attempt."""
 
     request: RoundRequest
     began_at: float
@@ -53,30 +53,10 @@ class ActiveRound:
     attempts: int = 0
     first_start: float | None = None
     start: Start | None = None
-    joined: set[str] = field(default_factory=set)
     sitting_out: dict[str, str] = field(default_factory=dict)
     wills: Counter[str] = field(default_factory=Counter)
-    read_at: float | None = None
     reducer_error: str | None = None
     result: RoundResult | None = None
-
-    def admit(self, spooled_at: Mapping[str, float | None]) -> list[str]:
-        """Let nodes into the next attempt. Returns those that must sit out instead.
-
-        A node that has readings for this round before it has joined it took them for an earlier
-        basestation. The round then holds either only such readings, or none of them.
-        """
-        early = {
-            node: at
-            for node, at in spooled_at.items()
-            if at is not None and node not in self.joined
-        }
-        if early and not self.attempts:
-            self.read_at = min(early.values())
-        elif early and self.read_at is None:
-            return list(early)
-        self.joined.update(spooled_at)
-        return []
 
     def announced(self, start: Start) -> None:
         self.start, self.first_start = start, self.first_start or start.at
@@ -101,8 +81,8 @@ class ActiveRound:
         """`ending` is the root's result, or an error."""
         root_result, error = (None, ending) if isinstance(ending, str) else (ending, None)
         latency_s = max(0.0, now - (self.first_start or self.began_at))
-        read_s = None if self.read_at is None else now - self.read_at
+        slot = self.start.slot if self.start else self.request.slot
         left_out = self.sitting_out | left_out
         self.result = RoundResult(
-            root_result, error, tree, latency_s, self.attempts, left_out, hints, read_s
+            root_result, error, tree, latency_s, self.attempts, left_out, hints, slot
         )

@@ -28,6 +28,19 @@ class Accuracy:
 
 
 @dataclass(frozen=True)
+class Slots:
+    """Each slot counts by its last record, and is `empty` if that has no result or there is none.
+
+    `late` of them have a late record. `dropped` has the periods that each node's spool lost."""
+
+    complete: int
+    partial: int
+    empty: int
+    late: int
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Summary:
     """`latency` is in `unit`, over the rounds with a result. A percentile is None where they are
     too few. `missing` counts those rounds too, since a failed round misses every node.
@@ -59,6 +72,7 @@ class Summary:
     skipped: int
     unknown_rows: int
     unknown_nodes: list[str]
+    slots: Slots | None = None
 
     def known_latency(self) -> dict[str, float]:
         return {name: value for name, value in self.latency.items() if value is not None}
@@ -101,6 +115,7 @@ def summarize(history: History) -> Summary:
         skipped=sum(record.skipped for record in rounds),
         unknown_rows=sum(record.unknown_rows for record in rounds),
         unknown_nodes=[node for node, _ in unknown.most_common(_MOST_NAMED)],
+        slots=_slots(history),
     )
 
 
@@ -119,6 +134,19 @@ def _accuracy(measured: Floats, predicted: Floats) -> Accuracy | None:
         return None
     typical, worst = percentiles(predicted[both], [0.5])[0], errors[np.argmax(abs(errors))]
     return Accuracy(len(errors), typical, float(np.median(errors)), float(worst))
+
+
+def _slots(history: History) -> Slots | None:
+    """None where the slots say no more than the rounds do."""
+    if not (history.late or history.dropped):
+        return None
+    final = {each.slot or each.number: each.status for each in (*history.rounds, *history.late)}
+    statuses, dropped = Counter(final.values()), Counter[str]()
+    for line in history.dropped:
+        dropped[line.node] += line.periods
+    complete, partial = statuses["complete"], statuses["partial"]
+    empty = max(final, default=0) - min(final, default=1) + 1 - complete - partial
+    return Slots(complete, partial, empty, len(history.late), dict(dropped.most_common()))
 
 
 def _missing(history: History) -> list[tuple[str, int]]:

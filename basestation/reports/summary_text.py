@@ -35,6 +35,12 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "", f"{_errors(calm)} in the {rounds} with no fault or retry"
     if summary.missing:
         yield "missing", _missing(summary)
+    if slots := summary.slots:
+        counts = f"{slots.complete:,} complete, {slots.partial:,} partial, {slots.empty:,} empty"
+        yield "slots", f"{counts}, with the late records of {counted(slots.late, 'slot')}"
+        if slots.dropped:
+            periods = counted(sum(slots.dropped.values()), "period")
+            yield "dropped", f"readings of {periods} on {listed(slots.dropped)}; see dropped.jsonl"
     if summary.unknown_rows:
         rows = counted(summary.unknown_rows, "row")
         yield "left out", f"{rows} of unknown nodes, such as {listed(summary.unknown_nodes)}"

@@ -6,8 +6,9 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
@@ -17,7 +18,9 @@ from basestation.rounds.auto_step import Costs
 from basestation.runlog.folder import RunFolder, shard_path
 from node_agent.agent import Agent, new_boot_id
 from node_agent.errors import RootwardError
+from node_agent.model.buffer import Chunk
 from node_agent.model.names import token
+from node_agent.model.work import Finish, Reduce
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.attempt import RootResult
@@ -43,6 +46,10 @@ def hop_brokers(network: Network, broker: Broker) -> dict[str, str | None]:
     return {node: None if url == broker.url else url for node, url in urls.items()}
 
 
+def _seconds_until(deadline: float) -> float | None:
+    return None if deadline == math.inf else max(0.0, deadline - time.monotonic())
+
+
 class Basestation:
     def __init__(
         self,
@@ -62,7 +69,7 @@ class Basestation:
             series,
             hop_brokers(prepared.model.network, broker),
         )
-        self.topics = topics
+        self.topics, self._reducer = topics, prepared.config.reducer
         root = prepared.model.network.ids[0]
         self._executor = executor or ReduceExecutor(prepared.own_reducer)
         files = local_files(prepared, root, shards, folder.path)
@@ -129,6 +136,36 @@ class Basestation:
         await self._until(lambda: current.result)
         assert current.result is not None
         return current.result
+
+    async def run_until(self, request: RoundRequest, deadline: float) -> RoundResult | None:
+        """None if the round has not ended by that instant, and was abandoned."""
+        current = self.coordinator.begin(request, time.monotonic())
+        self._step()
+        if await self._until(lambda: current.result, _seconds_until(deadline)):
+            return current.result
+        self.coordinator.abandon(time.monotonic())
+        return None
+
+    async def ask_spools(self, firsts: Mapping[str, int], until: int, deadline: float) -> None:
+        """Ask these nodes about their slots from that one on, and wait while answers come."""
+        reports = self.coordinator.spool_reports
+        for node, first in firsts.items():
+            self.coordinator.request_spool(node, first, until)
+        self._step()
+        came = -1
+        while came < (came := len(reports)):
+            seconds = min(self._answers_s, max(0.0, deadline - time.monotonic()) / 2)
+            await self._until(lambda: reports.keys() >= firsts.keys(), seconds)
+
+    async def merge(self, partials: Iterable[tuple[int, bytes | None]]) -> tuple[bytes | None, Any]:
+        """The partial and the result of these partials, each of so many readings, together."""
+        chunks = [Chunk(1, readings, state) for readings, state in partials if state is not None]
+        state = await self._perform(Reduce(self._reducer, chunks))
+        return state, await self._perform(Finish(self._reducer, state))
+
+    async def _perform(self, work: Reduce | Finish) -> Any:
+        executor = self._executor
+        return executor.at_once(work) if executor.is_light(work) else await executor.elsewhere(work)
 
     async def collect(self, round_result: RoundResult) -> dict[str, NodeTrace]:
         """The agents' traces. They are asked for once, and some may never come."""

@@ -1,6 +1,7 @@
 """Runs round after round on a basestation, and logs and publishes each."""
 
 import asyncio
+import contextlib
 import logging
 import math
 import time
@@ -8,20 +9,25 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from basestation.common.text import counted
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.simulator import simulate_round
-from basestation.protocol.round import RoundResult
+from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.auto_step import choose_step_ms
 from basestation.rounds.basestation import Basestation
+from basestation.rounds.late import LateRounds
 from basestation.rounds.predictor import Predictor
 from basestation.rounds.publishing import Publisher
 from basestation.rounds.sampling import TraceSampler
-from basestation.runlog.folder import RunFolder
-from basestation.runlog.logfile import Record
-from basestation.runlog.records import make_record, make_trace
+from basestation.rounds.slots import SlotClock
+from basestation.runlog.backlog import Backlog
+from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, RunFolder
+from basestation.runlog.logfile import LogFile, Record, last_record
+from basestation.runlog.records import make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round, RoundTrace
 from basestation.scenario.keys import SERVICE_PERIOD_S
+from node_agent.model.slots import Standing
 from node_agent.protocol.messages import NodeTrace
 
 log = logging.getLogger("rootward")
@@ -84,6 +90,12 @@ class RoundLoop:
         sparse = basestation.coordinator.follows_tree and prepared.config.timing == "real"
         self._sampler = TraceSampler(prepared.model.network, sparse, self._service)
         self._reported_strangers: set[str] = set()
+        period = prepared.scenario.run.period
+        self._period = SERVICE_PERIOD_S * self._service if period is None else period
+        self._is_sensed = prepared.config.source == "sensor"
+        self._logs: dict[str, LogFile] = {LATENCY: folder.latency}
+        self._clock: SlotClock
+        self._late: LateRounds | None = None
 
     async def run(self, wait_for_agents: Callable[[], Awaitable[None]] | None = None) -> None:
         """Watchers are answered throughout, which is also how a second basestation sees us."""
@@ -95,7 +107,12 @@ class RoundLoop:
             await self._choose_step()
             for observer in self._observers:
                 observer.agents_ready(self._step_ms)
-            await self._rounds()
+            if self._is_sensed and self._period:
+                with contextlib.closing(Backlog(self._folder.path / BACKLOG)) as backlog:
+                    self._recover(backlog)
+                    await self._rounds(backlog)
+            else:
+                await self._rounds(None)
 
     async def _choose_step(self) -> None:
         prepared, timing = self._prepared, self._prepared.config.timing
@@ -110,21 +127,61 @@ class RoundLoop:
             self._folder.note(step_ms=self._step_ms)
         self._folder.write_scenario(self._step_ms)
 
-    async def _rounds(self) -> None:
-        period = self._prepared.scenario.run.period
-        if period is None:
-            period = SERVICE_PERIOD_S if self._service else 0.0
-        number, slot, skipped = self._folder.rounds_logged, time.monotonic(), 0
-        while number < self._prepared.rounds(self._service):
+    def _recover(self, backlog: Backlog) -> None:
+        """Write what a killed basestation had committed, but had not logged."""
+        folder = self._folder
+        self._logs |= folder.late_logs()
+        for name, line in backlog.last_lines().items():
+            if name != LATENCY and line != last_record(self._logs[name].path):
+                self._write(name, line)
+            elif name == LATENCY and line["number"] > folder.rounds_logged:
+                self._write(name, line)
+                folder.last_record, folder.rounds_logged = line, line["number"]
+
+    async def _rounds(self, backlog: Backlog | None) -> None:
+        coordinator, rounds = self._basestation.coordinator, self._prepared.rounds(self._service)
+        statuses = (member.status for member in coordinator.roster.members.values())
+        standings = [status.standing for status in statuses if status and status.standing]
+        clock = self._clock = SlotClock(self._folder, self._period, standings)
+        if self._is_sensed:
+            coordinator.timetable = clock.timetable
+        if backlog:
+            self._late = LateRounds(self._prepared, self._basestation, backlog, clock, self._write)
+        number, slot, skipped = self._folder.rounds_logged, clock.first, 0
+        if not self._period and (begun := self._interrupted(standings)) and number < rounds:
+            number += 1
+            await self._round(number, begun.highest, read_s=begun.age_s)
+        done: tuple[RoundRequest, RoundResult] | None = None
+        while number < rounds:
             number += 1
             replanned = await asyncio.to_thread(self._predictor.replan)
-            await asyncio.sleep(max(0.0, slot - time.monotonic()))
-            await self._round(number, replanned, skipped)
-            # Rounds never overlap and never bunch up: one that overruns costs the next slots.
-            skipped = max(0, math.floor((time.monotonic() - slot) / period)) if period else 0
-            slot += (1 + skipped) * period
+            instant = clock.timetable.instant(slot)
+            await self._catch_up(done, instant)
+            await asyncio.sleep(max(0.0, instant - time.monotonic()))
+            done = await self._round(number, slot, replanned, skipped)
+            slot = clock.after(done[1].slot)
+            skipped = slot - done[1].slot - 1
+        await self._catch_up(done, math.inf)
 
-    async def _round(self, number: int, replanned: Replanned | None, skipped: int) -> None:
+    def _interrupted(self, standings: list[Standing]) -> Standing | None:
+        """Without a period there are no late rounds, so a slot that was begun gets a live one."""
+        series, last = self._clock.timetable.series, self._clock.last
+        begun = (each for each in standings if each.series == series and each.highest > last)
+        return max(begun, key=lambda each: (each.highest, each.age_s), default=None)
+
+    async def _catch_up(self, done: tuple[RoundRequest, RoundResult] | None, until: float) -> None:
+        if self._late and done:
+            await self._late.catch_up(done[0], done[1].latency_s, until)
+
+    async def _round(
+        self,
+        number: int,
+        slot: int,
+        replanned: Replanned | None = None,
+        skipped: int = 0,
+        read_s: float | None = None,
+    ) -> tuple[RoundRequest, RoundResult]:
+        """With `read_s`, it holds only the readings that were spooled that long ago."""
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         absent = basestation.coordinator.roster.absent()
         predicted = await asyncio.to_thread(predictor.predict, number, absent)
@@ -138,9 +195,11 @@ class RoundLoop:
             for observer in self._observers:
                 observer.started(number, at, predicted_s)
 
-        round_result = await basestation.run_round(
-            predictor.request(number, predicted, step_ms or 1.0), on_start
-        )
+        request = predictor.request(number, predicted, step_ms or 1.0)._replace(slot=slot)
+        if read_s is not None:
+            request = request._replace(replay=frozenset(self._prepared.model.network.ids))
+        read_at = None if read_s is None else timestamp(time.time() - read_s)
+        round_result = await basestation.run_round(request, on_start)
         record = replace(
             make_record(self._prepared, number, round_result, predicted, step_ms),
             replanned=replanned,
@@ -149,15 +208,33 @@ class RoundLoop:
         )
         for observer in self._observers:
             record = observer.amended(record)
-        line = record.as_json()
-        self._folder.latency.append(line)
-        self._publisher.publish(line)
-        for observer in self._observers:
-            observer.logged(line)
+        if read_at:
+            record = replace(record, resumed=True, started_at=read_at, slot_at=read_at)
+        elif self._period:
+            record.slot_at = self._clock.began_at(record.slot)
+        if self._late:
+            self._late.log_live(record.as_json(), round_result)
+        else:
+            self._write(LATENCY, record.as_json())
         reports = await basestation.collect(round_result) if self._sampler.wants(record) else {}
         predictor.learn(number, round_result, reports)
         self._trace(record, round_result, reports)
         self._warn_of_strangers()
+        return request, round_result
+
+    def _write(self, name: str, line: Record) -> None:
+        self._logs[name].append(line)
+        if name == LATENCY:
+            self._publisher.publish(line)
+            for observer in self._observers:
+                observer.logged(line)
+        elif name == LATE:
+            self._publisher.publish_late(line)
+            for observer in self._observers:
+                observer.logged_late(line)
+        elif name == DROPPED:
+            periods = counted(line["periods"], "period")
+            log.warning("node %r lost the readings of %s: %s", line["node"], periods, line["reason"])
 
     def _trace(
         self, record: Round, round_result: RoundResult, reports: Mapping[str, NodeTrace]

@@ -34,18 +34,24 @@ class Publisher:
         self._recent: deque[Record] = deque(maxlen=30)
 
     def publish(self, record: Record) -> None:
-        """A record that is over the broker's limit goes in parts, and then in brief."""
-        session, topic = self._basestation.session, self._basestation.topics.results
         self._recent.append(_recalled(record))
         self._logged = record["number"]
+        self._publish(self._basestation.topics.results, "number", record)
+
+    def publish_late(self, record: Record) -> None:
+        self._publish(self._basestation.topics.late, "slot", record)
+
+    def _publish(self, topic: str, key: str, record: Record) -> None:
+        """A record that is over the broker's limit goes in parts, and then in brief."""
+        session = self._basestation.session
         payload = json.dumps(record).encode()
         if len(payload) > self._size:
             starts = range(0, len(payload), self._size)
             for part, start in enumerate(starts, 1):
                 session.publish(
-                    f"{topic}/{record['number']}/{part}", payload[start : start + self._size], 1
+                    f"{topic}/{record[key]}/{part}", payload[start : start + self._size], 1
                 )
-            brief = {name: record[name] for name in ("format", "number", *_BRIEF)}
+            brief = {name: record[name] for name in ("format", "number", "slot", *_BRIEF)}
             payload = json.dumps(brief | {"parts": len(starts)}).encode()
         session.publish(topic, payload, 1)
 

@@ -26,7 +26,8 @@ from node_agent.model.names import token
 
 FORMAT = 1
 LATENCY, TRACES, STATE = "latency.jsonl", "traces.jsonl", "run.json"
-LATE, DROPPED = "late.jsonl", "dropped.jsonl"
+LATE, DROPPED, BACKLOG = "late.jsonl", "dropped.jsonl", "backlog.sqlite"
+_OF_SLOTS = LATE, DROPPED, BACKLOG
 UNKNOWN_NODES = "unknown_nodes.csv"
 
 
@@ -59,7 +60,7 @@ class RunFolder:
         max_bytes, live = prepared.scenario.run.log_mb * 2**20, kind != "simulated"
         self.latency = LogFile(path / LATENCY, max_bytes, keep=None, durable=live)
         self.traces = LogFile(path / TRACES, max_bytes, keep=1, durable=False)
-        last = last_record(self.latency.path)
+        self.last_record = last = last_record(self.latency.path)
         self.rounds_logged: int = last["number"] if last else 0
         self.write_scenario(prepared.scenario.run.step_ms)
         if not (path / "plan.csv").exists():
@@ -68,6 +69,11 @@ class RunFolder:
         if prepared.table and prepared.table.unknown:
             rows = prepared.table.unknown.by_node.items()
             write_csv(path / UNKNOWN_NODES, ("node", "rows"), rows)
+
+    def late_logs(self) -> dict[str, LogFile]:
+        """By name, the further logs of a run that completes its slots afterwards."""
+        max_bytes = self._prepared.scenario.run.log_mb * 2**20
+        return {name: LogFile(self.path / name, max_bytes, None, True) for name in (LATE, DROPPED)}
 
     def note(self, **facts: Any) -> None:
         self.state |= facts
@@ -147,7 +153,7 @@ def _new_folder() -> Path:
 def _resumed_state(path: Path, prepared: PreparedRun, kind: str) -> dict[str, Any] | None:
     ours = [
         name
-        for name in (STATE, LATENCY, TRACES, "scenario.toml", "plan.csv", UNKNOWN_NODES)
+        for name in (STATE, LATENCY, TRACES, "scenario.toml", "plan.csv", UNKNOWN_NODES, *_OF_SLOTS)
         if (path / name).exists()
     ]
     if not ours:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.runlog.folder import FORMAT, LATENCY, STATE, TRACES
+from basestation.runlog.folder import BACKLOG, DROPPED, FORMAT, LATE, LATENCY, STATE, TRACES
 from basestation.runlog.logfile import parts
 from basestation.runlog.reader import Line, RoundLine, TraceLine, read_lines, too_new
-from basestation.runlog.schema import SECONDS, STEPS, Round
+from basestation.runlog.schema import SECONDS, STEPS, Dropped, Round
 from basestation.runlog.since import narrow
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import load_scenario
@@ -78,6 +78,22 @@ class History:
         numbers = map(attrgetter("number"), self.rounds)
         return {at: by_number[n] for at, n in enumerate(numbers) if n in by_number}
 
+    @cached_property
+    def late(self) -> list[Round]:
+        """The last late record of each slot, from the slot of the first of `rounds` on."""
+        lines = read_lines(self.folder / LATE, RoundLine) if self.folder else []
+        return list({line.slot: line for line in lines if line.slot >= self._first_slot}.values())
+
+    @cached_property
+    def dropped(self) -> list[Dropped]:
+        """The losses that reach into those slots, and those whose slots are not known."""
+        lines = read_lines(self.folder / DROPPED, Dropped) if self.folder else []
+        return [line for line in lines if not line.slots or line.slots[-1][1] >= self._first_slot]
+
+    @property
+    def _first_slot(self) -> float:
+        return 0 if not self.since else self.rounds[0].slot if self.rounds else np.inf
+
     @property
     def kind(self) -> str:
         stated = read_state(self.folder).kind if self.folder else ""
@@ -87,8 +103,9 @@ class History:
         """What the run is made of, or may yet be."""
         if self.folder is None:
             return parts(self.log)
-        others = (self.folder / name for name in (STATE, SCENARIO, PLAN))
-        return [*parts(self.log), *parts(self.folder / TRACES), *others]
+        others = (self.folder / name for name in (STATE, SCENARIO, PLAN, BACKLOG))
+        logs = (part for name in (TRACES, LATE, DROPPED) for part in parts(self.folder / name))
+        return [*parts(self.log), *logs, *others]
 
     def _beside(self, name: str) -> Path | None:
         return self.folder / name if self.folder and (self.folder / name).exists() else None

@@ -73,8 +73,9 @@ class LogFile:
                     self._rotate()
             self._write(line)
         except OSError as error:
+            what = f"round {record['round']!r}" if record.get("number") else "the last line"
             raise RootwardError(
-                f"{self.path}: {error.strerror}; round {record['round']!r} is not in it, and the "
+                f"{self.path}: {error.strerror}; {what} is not in it, and the "
                 "earlier ones are whole. Make room, or choose another --out"
             ) from None
 

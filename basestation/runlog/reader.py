@@ -11,7 +11,7 @@ import msgspec
 
 from basestation.runlog.folder import FORMAT
 from basestation.runlog.logfile import parts
-from basestation.runlog.schema import Round, RoundTrace
+from basestation.runlog.schema import Dropped, Round, RoundTrace
 from node_agent.errors import BadInput
 
 # The limits of the schema's numbers, which it refers to by these names.
@@ -63,7 +63,7 @@ else:
     # `nodes` is most of a line, and is decoded only for the rounds that are looked at.
     TraceLine = _struct(RoundTrace, unread={"round", "latency_s", "dropped"}, raw="nodes")
 
-L = TypeVar("L", Round, RoundTrace)
+L = TypeVar("L", Round, RoundTrace, Dropped)
 
 
 def read_lines(path: Path, kind: type[L]) -> list[L]:

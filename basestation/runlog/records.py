@@ -46,7 +46,7 @@ def make_record(
     everyone = (*network.ids, *network.unreachable)
     holders = [node for node in everyone if counts is None or counts[node]]
     missing = [node for node in holders if node not in included]
-    started_at = timestamp(time.time() - (round_result.read_s or round_result.latency_s))
+    started_at = timestamp(time.time() - round_result.latency_s)
     timed = root_result and prepared.config.timing != "real"
     hints = [f"node {node!r}: {why}" for node, why in round_result.left_out.items()][:_MAX_REASONS]
     hints += round_result.hints
@@ -65,7 +65,7 @@ def make_record(
     return Round(
         round=prepared.label(number),
         number=number,
-        slot=number,
+        slot=round_result.slot or number,
         slot_at=started_at,
         status="failed" if root_result is None else "partial" if missing else "complete",
         latency_s=round(round_result.latency_s, 6),
@@ -83,7 +83,6 @@ def make_record(
         unknown_nodes=tuple(unknown_nodes),
         recovered=recovered,
         error=round_result.error or "",
-        resumed=round_result.read_s is not None,
         hints=tuple(hints),
     )
 

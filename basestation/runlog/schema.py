@@ -88,6 +88,24 @@ class Round:
         return _written(self) | ({"replanned": asdict(self.replanned)} if self.replanned else {})
 
 
+@dataclass
+class Dropped:
+    """A line of dropped.jsonl: a node's readings of so many periods will never be counted.
+
+    `slots` are the first and the last of each span of them, where they are known.
+    """
+
+    node: str
+    periods: Count
+    slots: list[tuple[int, int]]
+    reason: str
+    logged_at: str
+    format: int = FORMAT
+
+    def as_json(self) -> Record:
+        return {"format": FORMAT} | asdict(self) | {"slots": list(map(list, self.slots))}
+
+
 class TracedAction(NamedTuple):
     """The model's action as it is logged: its kind is a word, and its times are timesteps."""
 

@@ -4,18 +4,21 @@ from typing import NamedTuple
 
 from node_agent.model.buffer import Chunk
 from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+from node_agent.model.slots import Timetable
 
 
 class Prepare(NamedTuple):
-    """Check that the node has what this configuration needs, and give `Source.spooled()`."""
+    """Check that the node has what this configuration needs. `timetable` is on its clock."""
 
     config: RunConfig
+    timetable: Timetable | None = None
 
 
 class Read(NamedTuple):
     """Give the node's readings for a round: the same ones however often it is asked.
 
-    With `replay_only`, a live sensor is not called: the readings come from the spool or not at all.
+    With a live sensor, `round` is the slot. With `replay_only`, the sensor is not called: the
+    readings come from the spool or not at all.
     """
 
     config: RunConfig
@@ -23,6 +26,7 @@ class Read(NamedTuple):
     series: int
     round: int
     replay_only: bool = False
+    timetable: Timetable | None = None
 
 
 class Reduce(NamedTuple):

@@ -9,6 +9,7 @@ from node_agent.model.buffer import Chunk, Packet, Tally
 from node_agent.model.config import MAX_BYTES
 from node_agent.model.node import Node
 from node_agent.model.rule import TICKS
+from node_agent.model.slots import Timetable
 from node_agent.model.work import Finish, Read, Reduce, Work
 from node_agent.protocol import wire
 from node_agent.protocol.messages import (
@@ -29,17 +30,21 @@ Send = Callable[[str, Message], None]
 
 
 class RootResult(NamedTuple):
-    """What the root hands to the basestation. `readings` is how many went into `result`."""
+    """What the root hands to the basestation. `readings` is how many went into `result`.
+
+    `state` is the partial aggregate that `result` was finished from.
+    """
 
     attempt: int
     result: Any
     readings: int
     tally: Tally
     ticks: int
+    state: bytes | None = None
 
 
 class Attempt:
-    """`origin` is the attempt's start on this node's clock."""
+    """`origin` is the attempt's start. It and `timetable` are on this node's clock."""
 
     def __init__(
         self,
@@ -51,11 +56,13 @@ class Attempt:
         window: Window,
         router: Router,
         send: Send,
+        timetable: Timetable | None = None,
     ) -> None:
         self.number = start.attempt
         self.position, self._config = position, config = assignment.position, assignment.config
         self.params = position.params
-        self.work: Work | None = Read(config, self.params, start.series, start.round, start.resumed)
+        number, is_late = start.slot if timetable else start.round, start.replay is not None
+        self.work: Work | None = Read(config, self.params, start.series, number, is_late, timetable)
         self.wake_at: float | None = None
         self.error: str | None = None
         self._me, self._role, self._send, self._start = me, role, send, start
@@ -80,6 +87,8 @@ class Attempt:
         self._waiting: list[tuple[int, Packet, int, bool]] = []
         self._units = self._readings = 0
         self._ended = False
+        if start.replay is not None and not int.from_bytes(start.replay) >> position.row & 1:
+            self.done([], origin)
 
     @property
     def sent(self) -> int:
@@ -138,9 +147,10 @@ class Attempt:
         elif isinstance(work, Reduce):
             self._node.reduced(result, self._ticks(now))
         else:
-            tally = self._node.tally()
+            assert isinstance(work, Finish)
+            tally, ticks = self._node.tally(), self._node.clock
             self._ended = True
-            return RootResult(self.number, result, self._readings, tally, self._node.clock)
+            return RootResult(self.number, result, self._readings, tally, ticks, work.state)
         return None
 
     def failed(self, reason: str, now: float) -> None:

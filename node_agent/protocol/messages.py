@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from node_agent.model.config import NodeParams, RunConfig
 from node_agent.model.rule import Action
+from node_agent.model.slots import Holdings, Standing, Timetable
 
 
 class Clock(NamedTuple):
@@ -74,6 +75,7 @@ class TreePosition(NamedTuple):
 
     `broker` is the URL at which its children publish to it, and `parent_broker` the one at which it
     publishes to its parent. None stands for the basestation's, which is `depth` links away.
+    `row` is the node's place in the whole network, whoever is absent.
     """
 
     boot: int
@@ -84,15 +86,20 @@ class TreePosition(NamedTuple):
     broker: str | None = None
     parent_broker: str | None = None
     depth: int = 1
+    row: int = 0
 
 
 class Assignment(NamedTuple):
-    """Puts one boot of a node on the roster of all attempts after `since`."""
+    """Puts one boot of a node on the roster of all attempts after `since`.
+
+    With a live sensor, it has the `timetable` by which the node reads when no Start comes.
+    """
 
     clock: Clock
     since: int
     position: TreePosition
     config: RunConfig
+    timetable: Timetable | None = None
 
 
 class StatusRequest(NamedTuple):
@@ -109,8 +116,10 @@ class Start(NamedTuple):
     always broadcast, and is `idle` if no data has moved for a while.
 
     `series` tells this log's round numbers from those of any other. The round is late `due_s`
-    after its start. In a `resumed` round, nodes give only what they spooled for it. With `check`,
-    each node first tries the reducer on its own readings, and withholds them if that fails.
+    after its start. A live sensor's readings are those of `slot`. In a late round, `replay` has a
+    bit for each node's row: those that are set give what they spooled, and the others nothing.
+    With `check`, each node first tries the reducer on its own readings, and withholds them if that
+    fails.
     """
 
     clock: Clock
@@ -122,12 +131,24 @@ class Start(NamedTuple):
     due_s: float
     probe: bool = False
     idle: bool = False
-    resumed: bool = False
+    replay: bytes | None = None
     check: bool = False
+    slot: int = 0
 
 
 class TraceRequest(NamedTuple):
     attempt: int
+
+
+class SpoolRequest(NamedTuple):
+    """Asks the node that has assignment `since` what it has of the slots from `first` on.
+
+    The basestation will start no live round for a slot before `until`.
+    """
+
+    since: int
+    first: int
+    until: int
 
 
 # To the basestation.
@@ -140,8 +161,8 @@ class Status(NamedTuple):
     `attempt` it has sent `sent` segments, and awaits these sequence numbers from its children.
     `refusal` says why it cannot take its assignment, and `error` why it cannot end the attempt.
 
-    `echo` is the clock of the last message from a basestation, which came `held_s` ago. `spooled`
-    is the series, the round and the age of the last readings that it had when it was assigned.
+    `echo` is the clock of the last message from a basestation, which came `held_s` ago. `standing`
+    is what it knows of the slots, if it has a live sensor.
     It is `on_detour` while it cannot use its parent's broker.
     """
 
@@ -156,8 +177,16 @@ class Status(NamedTuple):
     error: str | None
     echo: Clock | None
     held_s: float
-    spooled: tuple[int, int, float] | None
+    standing: Standing | None
     on_detour: bool = False
+
+
+class SpoolReport(NamedTuple):
+    """Answers the SpoolRequest with this `since` and `first`."""
+
+    since: int
+    first: int
+    holdings: Holdings
 
 
 class Progress(NamedTuple):
@@ -218,4 +247,6 @@ Message = (
     | Progress
     | Fragment
     | Hello
+    | SpoolRequest
+    | SpoolReport
 )

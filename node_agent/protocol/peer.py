@@ -27,9 +27,10 @@ just answers, and forgets whatever a larger number has replaced. Hence these inv
 
 from collections import deque
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 from node_agent.model.config import DEFAULT_MAX_MESSAGE
+from node_agent.model.slots import Holdings, Standing, Timetable
 from node_agent.model.work import Prepare, Work
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
@@ -48,6 +49,14 @@ _CONNECT_S = 5.0
 _QUIET_S = 120.0
 
 
+class SpoolIndex(Protocol):
+    """What a node with a live sensor knows of its spool, without going to the disk."""
+
+    def standing(self, now: float) -> Standing | None: ...
+
+    def holdings(self, first: int, until: int) -> Holdings: ...
+
+
 class Peer:
     def __init__(self, token: str, topics: Topics, boot: int, clock: BasestationClock) -> None:
         self.token, self.topics, self.boot = token, topics, boot
@@ -55,6 +64,7 @@ class Peer:
         self.outbox: list[tuple[str | None, str, bytes]] = []
         self.router = Router(self._send_via)
         self.attempt: Attempt | None = None
+        self.spool: SpoolIndex | None = None
         self.dropped = 0
         # Factors on the compute and the send time, for hardware that the scenario does not know.
         self.slowdown = (1.0, 1.0)
@@ -68,8 +78,6 @@ class Peer:
         self._window, self._decoder = Window(), wire.Decoder()
         self._echo: m.Clock | None = None
         self._echo_at = 0.0
-        # The series and the round of the spool's last readings, and when they were taken.
-        self._spooled: tuple[int, int, float] | None = None
         self._error_told = self._detour_told = False
         self._connecting_until = 0.0
         # When the last two Starts came down the tree.
@@ -152,6 +160,8 @@ class Peer:
                 if self._assignment and sender == self._assignment.position.parent:
                     self._clock.observe(message.clock, now)
                     self._join(message, now, pass_on=True)
+            case m.SpoolRequest() if sender == BASE:
+                self._report_spool(message)
             case m.TraceRequest() if sender == BASE:
                 if attempt and message.attempt == attempt.number:
                     self._send(BASE, attempt.trace(self.dropped))
@@ -164,7 +174,6 @@ class Peer:
         if self.attempt:
             return self.attempt.done(result, now)
         self._preparing = None
-        self._spooled = result and (result[0], result[1], now - result[2])
         self._send_status(now)
         return None
 
@@ -213,7 +222,8 @@ class Peer:
                 self._connecting_until = now + min(_CONNECT_S, message.config.patience)
             # No poll would show that a hop broker has frozen, so repeats go the other way.
             self._negotiation = Negotiation(message, self._send, partial(self._send_via, None))
-            self._preparing, self._refusal, self.attempt = Prepare(message.config), None, None
+            self._preparing = Prepare(message.config, self._timetable(message))
+            self._refusal, self.attempt = None, None
             return
         self._send_status(now)
 
@@ -224,9 +234,8 @@ class Peer:
         if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
-        self.attempt = Attempt(
-            self.token, start, origin, assignment, role, self._window, self.router, self._send
-        )
+        links, timetable = (self._window, self.router, self._send), self._timetable(assignment)
+        self.attempt = Attempt(self.token, start, origin, assignment, role, *links, timetable)
         self._error_told = False
         self.router.try_parent_again()
         if pass_on:
@@ -237,8 +246,21 @@ class Peer:
                     self.attempt.receive(child, data, now)
         self._early.clear()
 
+    def _timetable(self, assignment: m.Assignment) -> Timetable | None:
+        timetable = assignment.timetable
+        return timetable and timetable._replace(at=self._clock.local(timetable.at))
+
+    def _report_spool(self, request: m.SpoolRequest) -> None:
+        """Only once the spool's slots are those of the basestation that asks."""
+        assignment, ready = self._assignment, not (self._preparing or self._refusal)
+        since = assignment.since if ready and assignment and assignment.timetable else None
+        if self.spool and since == request.since:
+            holdings = self.spool.holdings(request.first, request.until)
+            self._send(BASE, m.SpoolReport(request.since, request.first, holdings))
+
     def _pass_on(self, start: m.Start, children: list[str], now: float) -> None:
-        self._started_at = (*self._started_at[-1:], now)
+        if start.replay is None:
+            self._started_at = (*self._started_at[-1:], now)
         # A child's clock is as good as its quickest Start, so each gets its turn to be first.
         first = start.round % max(1, len(children))
         for child in children[first:] + children[:first]:
@@ -247,7 +269,7 @@ class Peer:
     def _send_status(self, now: float) -> None:
         self._detour_told = self.router.on_detour
         connecting = self._detour_told and now < self._connecting_until
-        assignment, attempt, spooled = self._assignment, self.attempt, self._spooled
+        assignment, attempt = self._assignment, self.attempt
         status = m.Status(
             boot=self.boot,
             seen=self._seen,
@@ -260,7 +282,7 @@ class Peer:
             error=attempt.error if attempt else None,
             echo=self._echo,
             held_s=now - self._echo_at if self._echo else 0,
-            spooled=spooled and (spooled[0], spooled[1], now - spooled[2]),
+            standing=self.spool.standing(now) if self.spool else None,
             on_detour=self._detour_told,
         )
         self._send(BASE, status)

@@ -1,34 +1,51 @@
-"""A live sensor: the user's function, and how what it returns becomes readings."""
+"""A live sensor: the user's function or stream, called on a thread and spooled."""
 
 import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future
+from functools import partial
 from typing import Any
 
-import msgpack
-
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec
-from node_agent.model.work import Read, WorkFailed
+from node_agent.model.config import RunConfig
+from node_agent.model.work import WorkFailed
 from node_agent.readings.spool import Spool
+from node_agent.readings.stream import Stream, Windows
+from node_agent.readings.values import as_readings, checked
 from node_agent.reducers.catalog import options_of
-from node_agent.reducers.limits import check_readings
 from node_agent.runtime import usercode
 
+# A series and a slot.
+Key = tuple[int, int]
+_FLOAT_BYTES = 9
 
-class _Call(Future[list[Any]]):
-    """One call of the function. It is `yielding` while an iterable of unknown length is read."""
 
-    def __init__(self, read: Read) -> None:
+class Call(Future[list[Any]]):
+    """One reading of the sensor. It is `yielding` while an iterable of unknown length is read.
+
+    Its readings are spooled under `key`, if it still has one by then. Of a stream, it takes the
+    samples that came before `until`.
+    """
+
+    def __init__(self, config: RunConfig, key: Key, until: float) -> None:
         super().__init__()
-        self.read, self.yielding = read, False
-        self.deadline = time.monotonic() + read.config.patience
+        self.key: Key | None = key
+        self.config, self.until, self.yielding = config, until, False
+        self.deadline = time.monotonic() + config.patience
         self.set_running_or_notify_cancel()
 
+    async def readings(self) -> list[Any]:
+        try:
+            # In Python 3.11, `wait_for` drops a cancellation that comes together with the result.
+            async with asyncio.timeout(self.config.patience):
+                return await asyncio.wrap_future(self)
+        except TimeoutError:
+            raise self.too_slow() from None
+
     def too_slow(self) -> WorkFailed:
-        patience = self.read.config.patience
+        patience = self.config.patience
         if self.yielding:
             return WorkFailed(
                 f"its sensor's readings had not ended after {patience:g} s; "
@@ -51,15 +68,26 @@ def sensor_digest(reference: str) -> str:
 
 
 class Sensor:
-    """Calls the user's function once a round, on a thread that cannot hold the agent up."""
+    """Calls the user's function when told to, on a thread that cannot hold the agent up."""
 
     def __init__(self, node: str, reference: str, spool: Spool) -> None:
-        self.spool = spool
+        self._spool = spool
         self._node, self._reference = node, reference
         self._function: Callable[[str], Any] | None = None
         self._digest = ""
-        self._call: _Call | None = None
-        self._keeping = threading.Lock()
+        self._call: Call | None = None
+        self._stream: Stream | None = None
+        self._windows: Windows | None = None
+        # The slot of the last call that failed, and why.
+        self._broken: tuple[Key | None, str] | None = None
+
+    @property
+    def is_stream(self) -> bool:
+        return getattr(self._function, "stream", False) is True
+
+    @property
+    def pending(self) -> Call | None:
+        return self._call if self._call and not self._call.done() else None
 
     def load(self, digest: str) -> None:
         """Load the sensor with this `sensor_digest`, or any if it is empty. Raises BadInput."""
@@ -74,111 +102,65 @@ class Sensor:
             self._function, self._digest = usercode.load(self._reference, code), digest
             # A call that hangs in the old code must not keep the new code from running.
             self._call = None
+            self.close()
+        if self.is_stream and self._stream is None:
+            self._open_stream()
 
-    async def read(self, read: Read) -> list[Any]:
-        call, key = self._call, (read.series, read.round)
-        # Asked before the spool, or a call that ends in between would be made twice.
-        idle = call is None or call.done()
-        if (replayed := self.spool.replay(*key)) is not None:
-            return checked(read.config.reducer, replayed)
-        if read.replay_only:
-            raise WorkFailed("it had not read its sensor when the basestation stopped")
-        if call is None or idle:
-            call = self._call = _Call(read)
-            threading.Thread(target=self._sense, args=(call,), daemon=True).start()
-        elif (call.read.series, call.read.round) != key:
-            raise WorkFailed("its sensor has still not answered for an earlier round")
-        try:
-            # In Python 3.11, `wait_for` drops a cancellation that comes together with the result.
-            async with asyncio.timeout(read.config.patience):
-                return await asyncio.wrap_future(call)
-        except TimeoutError:
-            raise call.too_slow() from None
+    def call(self, config: RunConfig, key: Key, until: float) -> Call:
+        """Only while no call is pending."""
+        call = self._call = Call(config, key, until)
+        threading.Thread(target=self._sense, args=(call,), daemon=True).start()
+        return call
 
-    def _sense(self, call: _Call) -> None:
-        doing, read = "reading its sensor", call.read
+    def close(self) -> None:
+        if self._stream:
+            self._stream.close()
+        self._stream = self._windows = None
+
+    def _open_stream(self) -> None:
+        assert self._function is not None
+        self.close()
+        self._stream = Stream(partial(self._function, self._node), self._spool.max_bytes)
+
+    def _sense(self, call: Call) -> None:
+        doing, spec = "reading its sensor", call.config.reducer
         try:
-            readings = checked(read.config.reducer, self._take(call))
+            given = self._streamed(call) if self.is_stream else self._returned(call)
+            readings = checked(spec, as_readings(given, spec, self._spool.max_bytes))
             doing = "writing its spool"
-            with self._keeping:
-                if call is self._call:
-                    self.spool.keep(read.series, read.round, readings)
+            with self._spool.lock:
+                if call is self._call and call.key:
+                    self._spool.keep(*call.key, readings)
             call.set_result(readings)
-        except WorkFailed as error:
-            # A new one, since the traceback would keep the user's generator open.
-            call.set_exception(WorkFailed(str(error)))
         except BaseException as error:
-            call.set_exception(WorkFailed(f"{doing} gave {usercode.describe(error)}"))
+            # A new one, since the traceback would keep the user's generator open.
+            ours = isinstance(error, WorkFailed)
+            reason = str(error) if ours else f"{doing} gave {usercode.describe(error)}"
+            self._broken = call.key, reason
+            call.set_exception(WorkFailed(reason))
 
-    def _take(self, call: _Call) -> list[Any]:
+    def _returned(self, call: Call) -> Iterable[Any]:
         assert self._function is not None
         given = self._function(self._node)
         single = isinstance(given, str | bytes | dict) or getattr(given, "shape", None) == ()
         if single or not isinstance(given, Iterable):
-            given = [given]
-        elif not isinstance(given, Sized):
-            given = call.in_time(given)
-        return _as_readings(given, call.read.config.reducer, self.spool.max_bytes)
+            return [given]
+        return given if isinstance(given, Sized) else call.in_time(given)
 
-
-def checked(spec: ReducerSpec, readings: list[Any]) -> list[Any]:
-    try:
-        check_readings(spec, readings)
-    except ValueError as error:
-        raise _refused(error) from None
-    return readings
-
-
-def _refused(why: Exception) -> WorkFailed:
-    return WorkFailed(f"its readings were refused: {why}")
-
-
-def _as_readings(given: Iterable[Any], spec: ReducerSpec, max_bytes: int) -> list[Any]:
-    """As they will be after a replay or a hop: plain data, with lists for tuples.
-
-    They are packed one by one, so an endless iterable takes no more memory than `max_bytes`.
-    """
-    options, packer = options_of(spec), msgpack.Packer(default=_plain)
-    grouped, windows = options["grouped"], "segment" in options
-    packed, count, gaps = bytearray(), 0, 0
-    for reading in given:
-        if _is_gap(reading, grouped, windows):
-            gaps += 1
-        else:
-            try:
-                packed += packer.pack(reading)
-            except (TypeError, ValueError) as error:
-                raise _refused(error) from None
-            count += 1
-        if len(packed) + gaps > max_bytes:
-            raise WorkFailed(
-                f"its sensor gave more in one round than the {max_bytes:,} bytes of its spool, "
-                f"and was stopped after {count + gaps:,} readings; give fewer, or raise --spool-mb"
-            )
-    packed[:0] = packer.pack_array_header(count)
-    try:
-        readings: list[Any] = msgpack.unpackb(packed, strict_map_key=False)
-    except (TypeError, ValueError) as error:
-        raise _refused(error) from None
-    return readings
-
-
-def _is_gap(reading: Any, grouped: bool = False, windows: bool = False) -> bool:
-    """None or NaN, or a pair or a window that has one."""
-    if hasattr(reading, "tolist"):
-        reading = reading.tolist()
-    if reading is None or isinstance(reading, float):
-        return reading is None or reading != reading
-    if not isinstance(reading, list | tuple):
-        return False
-    if grouped:
-        return len(reading) == 2 and (_is_gap(reading[0]) or _is_gap(reading[1], windows=windows))
-    return windows and any(map(_is_gap, reading))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, int):
-        raise ValueError("a reading cannot be a whole number of over 64 bits; give it as a float")
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"a reading cannot be a {type(value).__name__}; give numbers or lists")
-    return value.tolist()
+    def _streamed(self, call: Call) -> list[Any]:
+        assert self._stream is not None
+        if self._broken and self._broken[0] == call.key:
+            # Its samples are gone, and a second try must not pass for an empty period.
+            raise WorkFailed(self._broken[1])
+        try:
+            samples = self._stream.take(call.until)
+        except WorkFailed:
+            self._open_stream()
+            raise
+        options = options_of(call.config.reducer)
+        if "segment" not in options:
+            return samples
+        shape = options["segment"], options["grouped"], self._spool.max_bytes // _FLOAT_BYTES
+        if self._windows is None or self._windows.shape != shape:
+            self._windows = Windows(*shape)
+        return self._windows.cut(samples)

@@ -1,5 +1,6 @@
 """Where a node's own readings come from: a seed, its shard of a table, or a live sensor."""
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,8 +9,10 @@ import msgpack
 
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
+from node_agent.model.slots import Timetable
 from node_agent.model.work import Read, WorkFailed
-from node_agent.readings.sensor import Sensor, checked
+from node_agent.readings.recorder import Recorder
+from node_agent.readings.values import checked
 from node_agent.readings.spool import DEFAULT_BYTES, Spool
 from node_agent.readings.synthetic import synthetic_readings
 
@@ -34,20 +37,22 @@ class Source:
         self._node, self._files = node, files
         self._dataset = ""
         self._rounds: dict[int, bytes] = {}
-        self._sensor: Sensor | None = None
+        self.recorder: Recorder | None = None
+        # A spool that cannot be opened is reported when the basestation assigns the node.
+        with contextlib.suppress(OSError):
+            if files.spool and files.spool.exists():
+                self._open_recorder()
 
-    def prepare(self, config: RunConfig) -> None:
+    def prepare(self, config: RunConfig, timetable: Timetable | None = None) -> None:
         files = self._files
         try:
             if config.source == "table" and config.dataset != self._dataset:
                 self._load_shard(config.dataset)
             elif config.source == "sensor":
-                if files.sensor is None or files.spool is None:
+                self._open_recorder()
+                if self.recorder is None:
                     raise WorkFailed("it has no sensor; start it with --sensor file.py:name")
-                if self._sensor is None:
-                    spool = Spool(files.spool, files.spool_bytes)
-                    self._sensor = Sensor(self._node, files.sensor, spool)
-                self._sensor.load(config.dataset)
+                self.recorder.prepare(config, timetable)
             elif config.source == "synthetic" and (files.sensor or files.readings):
                 raise WorkFailed(
                     "it has readings of its own, but the scenario asks for synthetic ones; "
@@ -64,12 +69,18 @@ class Source:
         return checked(read.config.reducer, msgpack.unpackb(packed)) if packed else []
 
     async def sensed(self, read: Read) -> list[Any]:
-        assert self._sensor is not None
-        return await self._sensor.read(read)
+        assert self.recorder is not None
+        try:
+            readings: list[Any] = await self.recorder.read(read)
+        except (OSError, ValueError, msgpack.UnpackException) as error:
+            raise WorkFailed(f"its spool cannot be used: {error}") from None
+        return readings
 
-    def spooled(self) -> tuple[int, int, float] | None:
-        """The series, round and age in seconds of the sensor's last readings, after `prepare`."""
-        return self._sensor.spool.latest() if self._sensor else None
+    def _open_recorder(self) -> None:
+        files = self._files
+        if self.recorder is None and files.sensor and files.spool:
+            spool = Spool(files.spool, files.spool_bytes)
+            self.recorder = Recorder(self._node, files.sensor, spool)
 
     def _load_shard(self, wanted: str) -> None:
         path, fix = (

@@ -1,64 +1,217 @@
-"""Keeps a live sensor's readings on disk, so that a restarted agent replays the same ones."""
+"""Keeps a live sensor's readings on disk by slot, until newer ones need the room.
+
+The file is a stream of msgpack arrays, and is only ever appended to. A record is
+[series, slot, readings], where the readings are opaque here. A note is [None, None, changes]: it
+updates `facts`, and may give earlier records other slots. A full file replaces `NAME.old`, so the
+oldest records go first, and a note says which they were. Only the basestation knows whether they
+had been counted. Nothing is written when a round commits.
+"""
 
 import contextlib
 import os
+import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 
+from node_agent.model.slots import Span, merged
+
 DEFAULT_BYTES = 4 * 2**20
+# The series of readings that were taken with no slot known.
+ADRIFT = 0
+# These keep the index small, however small the records are.
+_RUN_RECORDS, _FILE_RUNS = 256, 1000
+_DROPPED_SPANS = 50
+
+
+class Move(NamedTuple):
+    """These slots of `series` become those of `to_series` from `to` on; or none, if that is 0."""
+
+    series: int
+    first: int
+    last: int
+    to_series: int
+    to: int
+
+
+class _Run(NamedTuple):
+    """Records of consecutive slots, which begin `skip` records after `offset` in their file."""
+
+    series: int
+    first: int
+    last: int
+    is_old: bool
+    offset: int
+    skip: int = 0
+
+    def part(self, first: int, last: int) -> "_Run":
+        first, last = max(first, self.first), min(last, self.last)
+        return self._replace(first=first, last=last, skip=self.skip + first - self.first)
 
 
 class Spool:
-    """One append and one sync a round, and no write when the round commits.
-
-    A record is [series, round, readings]. The basestation starts a round only after the one
-    before is in its log, so only the last record is ever replayed. The others stay for whoever
-    wants the readings of a round that went without them: a full file becomes `NAME.old`.
-    """
+    """The sensor's thread writes, so whoever changes or reads the files holds `lock`."""
 
     def __init__(self, path: Path, max_bytes: int = DEFAULT_BYTES) -> None:
-        self._path, self.max_bytes = path, max_bytes
-        self._last: Any = None
-        self._size = 0
+        self._path, self._old = path, path.with_name(path.name + ".old")
+        self.max_bytes, self.lock = max_bytes, threading.RLock()
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a+b") as file, contextlib.suppress(ValueError, msgpack.UnpackException):
-            file.seek(0)
-            records = msgpack.Unpacker(file, strict_map_key=False)
-            for record in records:
-                # A power cut can leave a torn record or zeros; the next append overwrites them.
-                if not (isinstance(record, list) and len(record) == 3):
-                    break
-                self._last, self._size = record, records.tell()
+        path.open("ab").close()
+        self._load()
         # A record has no time of its own, but the last one is the file's last write.
-        self._kept_at = time.monotonic() - max(0.0, time.time() - path.stat().st_mtime)
+        self.kept_at = time.monotonic() - max(0.0, time.time() - path.stat().st_mtime)
 
-    def latest(self) -> tuple[int, int, float] | None:
-        """The last record's series and round, and its age in seconds."""
-        if (last := self._last) is None:
-            return None
-        return last[0], last[1], max(0.0, time.monotonic() - self._kept_at)
+    @property
+    def last_series(self) -> int | None:
+        return next((run.series for run in self._runs[::-1] if run.series != ADRIFT), None)
 
-    def replay(self, series: int, round_number: int) -> list[Any] | None:
-        return self._last[2] if self._last and self._last[:2] == [series, round_number] else None
+    @property
+    def unplaced(self) -> int:
+        return int(self.facts.get("unplaced", 0))
 
-    def keep(self, series: int, round_number: int, readings: list[Any]) -> None:
-        record = [series, round_number, readings]
-        packed = msgpack.packb(record)
+    def held(self, series: int) -> list[Span]:
+        return merged((run.first, run.last) for run in self._runs[:] if run.series == series)
+
+    def dropped(self, series: int) -> list[Span]:
+        return merged((a, b) for of, a, b in self.facts.get("dropped", ()) if of == series)
+
+    def holds(self, series: int, slot: int) -> bool:
+        return self._find(series, slot) is not None
+
+    def replay(self, series: int, slot: int) -> Any:
+        """The slot's readings, or None."""
+        with self.lock:
+            self._refresh()
+            if (run := self._find(series, slot)) is None:
+                return None
+            with (self._old if run.is_old else self._path).open("rb") as file:
+                file.seek(run.offset)
+                records = msgpack.Unpacker(file, strict_map_key=False, read_size=1 << 14)
+                for _ in range(run.part(slot, slot).skip):
+                    records.skip()
+                return records.unpack()[2]
+
+    def keep(self, series: int, slot: int, readings: Any) -> None:
+        packed = msgpack.packb([series, slot, readings])
         if len(packed) > self.max_bytes:
             raise ValueError(
                 f"{len(packed):,} bytes in one round, and the spool holds {self.max_bytes:,}; "
                 "raise --spool-mb"
             )
-        if self._size + len(packed) > self.max_bytes:
-            self._path.replace(self._path.with_name(self._path.name + ".old"))
-            self._size = 0
+        with self.lock:
+            self._make_room(len(packed))
+            self._index(series, slot, False, self._append(packed))
+            self.kept_at = time.monotonic()
+
+    def note(self, **changes: Any) -> None:
+        """Update `facts`, and make the `moves`, in one write."""
+        with self.lock:
+            self._make_room(0)
+            self._note(changes)
+
+    def _note(self, changes: dict[str, Any]) -> None:
+        packed = msgpack.packb([None, None, changes])
+        self._append(packed)
+        self._apply(msgpack.unpackb(packed)[2])
+
+    def _append(self, packed: bytes) -> int:
+        offset = self._size
         with self._path.open("ab") as file:
-            file.truncate(self._size)
+            file.truncate(offset)
             file.write(packed)
             file.flush()
             os.fsync(file.fileno())
-        self._kept_at = time.monotonic()
-        self._last, self._size = record, self._size + len(packed)
+        self._size = self._file_size = offset + len(packed)
+        return offset
+
+    def _make_room(self, size: int) -> None:
+        self._refresh()
+        staying = [run._replace(is_old=True) for run in self._runs if not run.is_old]
+        if self._size + size <= self.max_bytes and len(staying) < _FILE_RUNS:
+            return
+        going = [run for run in self._runs if run.is_old]
+        adrift = sum(run.last - run.first + 1 for run in going if run.series == ADRIFT)
+        dropped = [*self.facts.get("dropped", ()), *(run[:3] for run in going)]
+        # The file that stays ends with all the facts, so the one that goes takes none with it.
+        self._note(self.facts | {"dropped": _fewer(dropped), "unplaced": self.unplaced + adrift})
+        self._path.replace(self._old)
+        self._runs, self._size, self._file_size = staying, 0, 0
+
+    def _refresh(self) -> None:
+        """An agent that was started twice has two writers, and a user may delete the file."""
+        size = self._path.stat().st_size if self._path.exists() else 0
+        if size != self._file_size:
+            self._load()
+
+    def _load(self) -> None:
+        self.facts: dict[str, Any] = {}
+        self._runs: list[_Run] = []
+        for path in (self._old, self._path):
+            self._size, self._extendable = 0, False
+            for series, slot, changes, end in _scan(path):
+                if series is None:
+                    self._apply(changes)
+                else:
+                    self._index(series, slot, path is self._old, self._size)
+                self._size = end
+        self._file_size = self._path.stat().st_size if self._path.exists() else 0
+
+    def _find(self, series: int, slot: int) -> _Run | None:
+        found = (r for r in self._runs[::-1] if r.series == series and r.first <= slot <= r.last)
+        return next(found, None)
+
+    def _index(self, series: int, slot: int, is_old: bool, offset: int) -> None:
+        run = self._runs[-1] if self._extendable else None
+        if run and (run.series, run.last + 1) == (series, slot) and slot - run.first < _RUN_RECORDS:
+            self._runs[-1] = run._replace(last=slot)
+        else:
+            self._runs.append(_Run(series, slot, slot, is_old, offset))
+        self._extendable = True
+
+    def _apply(self, changes: dict[str, Any]) -> None:
+        runs, moved = self._runs, []
+        for move in map(Move._make, changes.pop("moves", ())):
+            shift, rest = move.to - move.first, []
+            for run in runs:
+                part = run.part(move.first, move.last)
+                if run.series != move.series or part.first > part.last:
+                    rest.append(run)
+                    continue
+                sides = run.part(0, move.first - 1), run.part(move.last + 1, run.last)
+                rest += (side for side in sides if side.first <= side.last)
+                if move.to:
+                    first, last = part.first + shift, part.last + shift
+                    moved.append(part._replace(series=move.to_series, first=first, last=last))
+            runs = rest
+        self._runs, self._extendable = runs + moved, False
+        self.facts = self.facts | changes
+
+
+def _scan(path: Path) -> Iterator[tuple[int | None, int, Any, int]]:
+    """Each whole record's series and slot, or each note's changes; and where it ends.
+
+    A power cut can leave a torn record or zeros. The next append overwrites them.
+    """
+    failures = FileNotFoundError, ValueError, msgpack.UnpackException
+    with contextlib.suppress(*failures), path.open("rb") as file:
+        stream = msgpack.Unpacker(file, read_size=1 << 14)
+        while stream.read_array_header() == 3:
+            series, slot = stream.unpack(), stream.unpack()
+            changes = stream.unpack() if series is None else stream.skip()
+            if not (isinstance(changes, dict) or type(series) is type(slot) is int):
+                return
+            yield series, slot, changes, stream.tell()
+
+
+def _fewer(dropped: list[Any]) -> list[tuple[int, int, int]]:
+    """Past the limit, the oldest spans of a series are joined across the slots between them."""
+    spans: list[tuple[int, int, int]] = []
+    for series in [of for of in dict.fromkeys(span[0] for span in dropped) if of != ADRIFT][-2:]:
+        own = merged((first, last) for of, first, last in dropped if of == series)
+        if len(own) > _DROPPED_SPANS:
+            own[: 1 - _DROPPED_SPANS] = [(own[0][0], own[-_DROPPED_SPANS][1])]
+        spans += ((series, *span) for span in own)
+    return spans

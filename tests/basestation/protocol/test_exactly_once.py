@@ -21,6 +21,9 @@ def check_identities(world):
             continue
         kept = (node for node in world.readings if node not in record["missing"])
         expected = [reading for node in kept for reading in world.readings[node][number]]
+        if world.prepared.table is None:
+            slot, kept = record["slot"], set(world.readings) - set(record["missing"])
+            expected = [f"{n}/{slot}/{k}" for n in kept for k in range(world.size(n, slot))]
         if sorted(record["result"]) != sorted(expected):
             raise WrongResult(f"round {number}: {record['result']} for {expected}")
         assert (record["status"] == "complete") == (not record["missing"])

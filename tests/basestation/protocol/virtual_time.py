@@ -16,6 +16,7 @@ class Process:
     def __init__(self, loop, node, offset):
         self.loop, self.node, self.offset = loop, node, offset
         self.paused_until = self.cut_until = 0
+        self.wall_offset = 1.7e9
         self.context = contextvars.Context()
         self.context.run(PROCESS.set, self)
 
@@ -29,7 +30,10 @@ class Process:
 
 
 # Stands in for the `time` module.
-CLOCK = SimpleNamespace(monotonic=lambda: asyncio.get_running_loop().now + PROCESS.get().offset)
+CLOCK = SimpleNamespace(
+    monotonic=lambda: asyncio.get_running_loop().now + PROCESS.get().offset,
+    time=lambda: asyncio.get_running_loop().now + PROCESS.get().wall_offset,
+)
 
 
 class VirtualLoop(asyncio.AbstractEventLoop):
@@ -63,6 +67,11 @@ class VirtualLoop(asyncio.AbstractEventLoop):
 
     def call_soon(self, callback, *args, context=None):
         return self.call_at(self.now, callback, *args, context=context)
+
+    call_soon_threadsafe = call_soon
+
+    def is_closed(self):
+        return False
 
     def run_in_executor(self, executor, function, *args):
         (future := self.create_future()).set_result(function(*args))

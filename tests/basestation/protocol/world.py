@@ -23,11 +23,12 @@ from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
 from basestation.readings.table import ReadingsTable
-from basestation.rounds import basestation, loop
+from basestation.rounds import basestation, loop, slots
 from basestation.scenario.loading import load_scenario
 from node_agent import agent
 from node_agent.errors import BadInput
 from node_agent.model.config import Job, ReducerSpec
+from node_agent.model.slots import Standing
 from node_agent.model.work import Finish, Reduce, WorkFailed
 from node_agent.mqtt import session
 from node_agent.mqtt.broker import Broker
@@ -118,8 +119,10 @@ class Readings:
 
     def __init__(self, world, node, files):
         self.world, self.node = world, node
+        self.recorder = self
+        self.due_at = None
 
-    def prepare(self, config):
+    def prepare(self, config, timetable):
         pass
 
     def stored(self, read):
@@ -131,10 +134,17 @@ class Readings:
                 raise WorkFailed("nothing is spooled")
             await asyncio.sleep(self.world.rng.uniform(0, 0.01))
             self.world.spools[self.node] = read.series, read.round
-        return self.stored(read)
+        return [f"{self.node}/{read.round}/{k}" for k in range(self.world.size(self.node, read.round))]
 
-    def spooled(self):
-        return (*self.world.spools[self.node], 0.0) if self.node in self.world.spools else None
+    def standing(self, now):
+        spooled = self.world.spools.get(self.node)
+        return spooled and Standing(*spooled, 0.0, None, 0.0)
+
+    def read_if_due(self, now):
+        pass
+
+    def close(self):
+        pass
 
 
 class World:
@@ -152,6 +162,7 @@ class World:
         self.brokers = {node: VirtualBroker(self.links, node, self.delays) for node in network.ids}
         self.alive, self.processes, self.spools = {}, [], {}
         self.log, self.traces, self.published, self.struck = [], [], [], []
+        self.state = {"series": 1, "kind": "emulated"}
         self.dead_for_good, self.over = set(), False
         self.loss, self.repeats, self.late = (rng.choice([0, 0.03, 0.2]) * faults for _ in range(3))
         for node in self.readings:
@@ -163,6 +174,10 @@ class World:
     @property
     def now(self):
         return self.loop.now
+
+    def size(self, node, slot):
+        """How many readings a live sensor gives. A restart may leave a slot without a round."""
+        return len(self.readings[node][(slot - 1) % len(self.readings[node]) + 1])
 
     def at(self, time, action, *args):
         self.loop.call_at(time, lambda: self.over or action(*args), context=OUTSIDE)
@@ -191,6 +206,7 @@ class World:
                 "ReduceExecutor": partial(Collector, self.rng),
             },
             loop: {"time": CLOCK},
+            slots: {"time": CLOCK},
             timer: {"time": CLOCK},
             session: {"random": self.rng, "Connection": partial(VirtualConnection, self)},
         }.items():
@@ -237,15 +253,22 @@ class World:
         process.agent = agent.Agent(process.node, TOPICS, None, BasestationClock(), executor)
         await process.agent.serve(Broker(self.root, 1883))
 
-    async def basestation(self, process, series, log, traces):
-        folder = SimpleNamespace(
+    def folder(self, series, log, traces):
+        fresh = {"series": series, "kind": "emulated"}
+        state = self.state if log is self.log else fresh
+        return SimpleNamespace(
             path=Path(),
-            state={"series": series, "kind": "emulated"},
+            state=state,
+            note=state.update,
             rounds_logged=len(log),
+            last_record=log[-1] if log else None,
             write_scenario=lambda step_ms: None,
             latency=log,
             traces=traces,
         )
+
+    async def basestation(self, process, series, log, traces):
+        folder = self.folder(series, log, traces)
         scenario = self.prepared.scenario
         scenario = replace(scenario, run=replace(scenario.run, rounds=self.rounds))
         prepared = replace(self.prepared, scenario=scenario)
@@ -270,7 +293,7 @@ class World:
                 self.at(self.now + 0.1, self.boot, self.root)
 
     def publish(self, node, broker, topic, payload):
-        if "/results" not in topic:
+        if "/results" not in topic and "/late" not in topic:
             self.published.append(payload)
             self.links.carry(
                 node, broker.node, topic, payload, partial(broker.route, topic, payload)

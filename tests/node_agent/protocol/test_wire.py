@@ -9,6 +9,7 @@ from node_agent.model.buffer import Chunk, Packet, Tally
 from node_agent.model.config import MAX_BYTES, Job, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.names import token
 from node_agent.model.rule import Action
+from node_agent.model.slots import Holdings, Standing, Timetable
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.packing import ReadingsCodec
@@ -24,17 +25,19 @@ SAMPLES = [
     m.Data(5, 6, 1, 0, False, True, False, b"body"),
     m.Ack(5, 3, 4, [2]),
     m.ScheduleMessage(4, [1.0, -2.0]),
-    m.Assignment(CLOCK, 4, m.TreePosition(6, "p", {"c": 8}, 1, PARAMS), CONFIG),
+    m.Assignment(CLOCK, 4, m.TreePosition(6, "p", {"c": 8}, 1, PARAMS), CONFIG, Timetable(1, [1], 2.0, 3.0)),
     m.StatusRequest(CLOCK, True),
     m.Start(CLOCK, 5, 1, 1, 2.0, 0.001, 0.5),
     m.TraceRequest(5),
-    m.Status(6, 5, 4, None, 5, 1, {"c": 0}, None, "oops", CLOCK, 0.1, (1, 2, 3.5)),
+    m.Status(6, 5, 4, None, 5, 1, {"c": 0}, None, "oops", CLOCK, 0.1, Standing(1, 2, 3.5, 1, 2.5)),
     m.LastWill(6),
     m.NodeTrace(6, 5, 100, [Action(0, 1, 2, 3)], [(0, 0, 1, 2)], 0),
     m.Poll(5, 6, 2),
     m.Progress(5, 2000),
     m.Fragment(99, 0, 2, b"part"),
     m.Hello(True),
+    m.SpoolRequest(4, 2, 9),
+    m.SpoolReport(4, 2, Holdings([(5, 8)], [(2, 4)], 9, 1)),
 ]
 SCALARS = (
     st.none()

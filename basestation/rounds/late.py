@@ -1,0 +1,212 @@
+"""Completes slots after the fact, from the agents' spools. See docs/protocol.md.
+
+A node owes each slot that was logged without its readings, or that had no round. It stops owing
+when its readings are merged into the slot's stored aggregate, when it reports that it never read
+that slot, or when the loss is logged. Only nodes that owe a slot contribute to its late rounds, and
+the merge and the end of the debt are one transaction. So no reading is counted twice, and a slot's
+record never holds less than the one before.
+"""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from basestation.planning.prepared import PreparedRun
+from basestation.protocol.pacing import Pacer
+from basestation.protocol.round import RoundRequest, RoundResult
+from basestation.rounds.basestation import Basestation
+from basestation.rounds.slots import SlotClock
+from basestation.runlog.backlog import MAX_BYTES, Backlog, OpenSlot
+from basestation.runlog.folder import DROPPED, LATE, LATENCY
+from basestation.runlog.logfile import Record
+from basestation.runlog.records import make_record, timestamp
+from basestation.runlog.schema import Dropped
+from node_agent.model.names import token
+from node_agent.model.slots import Span, common, merged, without
+from node_agent.model.work import WorkFailed
+from node_agent.protocol.messages import SpoolReport
+
+_TRIES = 3
+_SPOOL_FULL = "its spool was full; raise --spool-mb"
+_UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
+_BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
+
+
+class LateRounds:
+    """`write` appends a line to the log of that name, and publishes it."""
+
+    def __init__(
+        self,
+        prepared: PreparedRun,
+        basestation: Basestation,
+        backlog: Backlog,
+        clock: SlotClock,
+        write: Callable[[str, Record], None],
+    ) -> None:
+        self._prepared, self._basestation, self._backlog = prepared, basestation, backlog
+        self._clock, self._write, self._last = clock, write, clock.last
+        self._ids, self._roster = prepared.model.network.ids, basestation.coordinator.roster
+        self._pacer = Pacer(len(self._ids))
+        # By node: the owed slots that it has said it holds, and under which assignment it said so.
+        self._held: dict[str, list[Span]] = {}
+        self._reported: dict[str, int] = {}
+        self._failures: Counter[tuple[int, str]] = Counter()
+        # Slots up to this one have proved too large for the idle time, and come last.
+        self._deferred = 0
+
+    def log_live(self, line: Record, round_result: RoundResult) -> None:
+        """Log a live round, with what it and the slots before it leave owing."""
+        slot, missing, backlog = line["slot"], line["missing"], self._backlog
+        passed, absent = merged([(self._last + 1, slot - 1)]), set(missing)
+        owed = {
+            node: merged([*self._owed(node), *passed, *[(slot, slot)] * (node in absent)])
+            for node in self._ids
+            if passed or node in absent
+        }
+        self._last = slot
+        if owed:
+            root = round_result.root_result
+            content = (root.readings, root.state) if root else (0, None)
+            kept = OpenSlot(line["number"], line["slot_at"], missing, *content)
+            backlog.commit(owed, (LATENCY, line), [(slot, kept)] * bool(missing))
+        self._write(LATENCY, line)
+        if owed and (excess := backlog.excess()):
+            for node in self._ids:
+                self._give_up(node, common(self._owed(node), [excess]), _BACKLOG_FULL)
+
+    async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> None:
+        """Until that instant, or until no more can be done. Late rounds are `like` the live one."""
+        await self._ask(deadline)
+        self._pacer.begin(deadline - time.monotonic(), live_s)
+        while self._pacer.fits(deadline - (began := time.monotonic())):
+            slot, nodes = self._choose()
+            if not nodes:
+                return
+            request = like._replace(number=slot, slot=slot, replay=frozenset(nodes))
+            if (round_result := await self._basestation.run_until(request, deadline)) is None:
+                if self._pacer.yielded(time.monotonic() - began, len(nodes)):
+                    self._deferred = slot
+                return
+            await self._conclude(slot, nodes, round_result)
+            self._pacer.ended(time.monotonic() - began)
+
+    def _owed(self, node: str) -> list[Span]:
+        return self._backlog.owed.get(node, [])
+
+    async def _ask(self, deadline: float) -> None:
+        """Each node is asked once for each assignment, and when it may hold what it owes."""
+        self._hear()
+        firsts = {
+            node: owed[0][0] if (owed := self._owed(node)) else self._last + 1
+            for node in self._ids
+            if self._roster[node].usable and self._roster[node].ready
+            if without(self._owed(node), self._held.get(node, []))
+            or self._reported.get(node) != self._roster[node].since
+        }
+        if firsts:
+            await self._basestation.ask_spools(firsts, self._last + 1, deadline)
+
+    def _hear(self) -> None:
+        reports = self._basestation.coordinator.spool_reports
+        while reports:
+            self._take(*reports.popitem())
+
+    def _take(self, node: str, report: SpoolReport) -> None:
+        backlog, (held, dropped, until, unplaced) = self._backlog, report.holdings
+        self._reported[node], self._held[node] = report.since, common(self._owed(node), held)
+        if unplaced != (known := backlog.unplaced.get(node, 0)):
+            backlog.unplaced[node] = unplaced
+            # A count that has gone down is that of a new spool.
+            self._give_up(node, [], _UNPLACED, unplaced - known * (unplaced > known))
+        absent = without(common(self._owed(node), [(report.first, until - 1)]), held)
+        self._give_up(node, common(absent, dropped), _SPOOL_FULL)
+        if (owed := without(self._owed(node), absent)) != self._owed(node):
+            backlog.commit({node: owed})
+
+    def _give_up(self, node: str, slots: list[Span], reason: str, unplaced: int = 0) -> None:
+        if periods := unplaced + sum(last - first + 1 for first, last in slots):
+            line = Dropped(node, periods, slots, reason, timestamp(time.time())).as_json()
+            self._backlog.commit({node: without(self._owed(node), slots)}, (DROPPED, line))
+            self._held[node] = without(self._held.get(node, []), slots)
+            self._write(DROPPED, line)
+
+    def _choose(self) -> tuple[int, list[str]]:
+        """The oldest slot for which there is something to fetch, since spools drop those first."""
+        self._hear()
+        held = {n: spans for n, spans in self._held.items() if self._roster[n].usable}
+        for after in (self._deferred, 0):
+            later = (max(a, after + 1) for spans in held.values() for a, b in spans if b > after)
+            if slot := min(later, default=0):
+                self._deferred = after
+                nodes = [node for node in self._ids if common(held.get(node, []), [(slot, slot)])]
+                return slot, nodes[: self._pacer.batch]
+        return 0, []
+
+    async def _conclude(
+        self, slot: int, nodes: list[str], round_result: RoundResult
+    ) -> None:
+        root, error = round_result.root_result, round_result.error
+        gave = [
+            node
+            for node in nodes
+            if root and node in round_result.network.index and node not in round_result.left_out
+        ]
+        if gave:
+            try:
+                await self._merge(slot, gave, round_result)
+            except WorkFailed as failure:
+                gave, error = [], str(failure)
+        for node in nodes:
+            failures = self._failures.pop((slot, node), 0)
+            if node in gave:
+                self._held[node] = without(self._held[node], [(slot, slot)])
+                continue
+            # It is asked again first, so a node or a broker that is away costs no further try.
+            self._held[node] = []
+            reason = error or (root and root.tally.lacking.get(token(node)))
+            if reason and failures + 1 >= _TRIES:
+                self._give_up(node, [(slot, slot)], reason)
+            else:
+                self._failures[slot, node] = failures + bool(reason)
+
+    async def _merge(
+        self, slot: int, gave: list[str], round_result: RoundResult
+    ) -> None:
+        network, root = self._prepared.model.network, round_result.root_result
+        assert root is not None
+        everyone = [*network.ids, *network.unreachable]
+        before = self._backlog.get(slot) or OpenSlot(
+            0, self._clock.began_at(slot), everyone, 0, None
+        )
+        state, result = root.state, root.result
+        if before.state is not None:
+            partials = (before.readings, before.state), (root.readings, root.state)
+            try:
+                async with asyncio.timeout(self._prepared.config.patience):
+                    state, result = await self._basestation.merge(partials)
+            except TimeoutError:
+                raise WorkFailed("the reducer took too long to merge two partials") from None
+        counted = set(gave)
+        missing = [node for node in before.missing if node not in counted]
+        left_out = {node: why for node, why in round_result.left_out.items() if node in missing}
+        record = replace(
+            make_record(
+                self._prepared, before.number, round_result._replace(left_out=left_out), 0, None
+            ),
+            slot=slot,
+            slot_at=before.slot_at,
+            status="partial" if missing else "complete",
+            predicted_steps=None,
+            result=result,
+            missing=tuple(missing),
+            late=True,
+        )
+        line = record.as_json()
+        after = before._replace(
+            missing=missing, readings=before.readings + root.readings, state=state
+        )
+        owed = {node: without(self._owed(node), [(slot, slot)]) for node in gave}
+        self._backlog.commit(owed, (LATE, line), [(slot, after)])
+        self._write(LATE, line)

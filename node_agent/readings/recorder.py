@@ -1,0 +1,204 @@
+"""Sees to it that a live sensor is read once in every slot, whether or not a round asks.
+
+The timetable and the job are noted in the spool, so a restarted agent goes on without the
+basestation. A reboot ends the clock that the timetable was on. The agent then keeps the period on a
+timetable of its own, whose readings are `ADRIFT`. When the basestation's timetable comes, these get
+the slots in which they were taken. So do readings that were numbered by an epoch that had ended.
+Whatever cannot be given a slot of its own is counted as unplaced.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgpack
+
+from node_agent.errors import BadInput
+from node_agent.model.config import ReducerSpec, RunConfig
+from node_agent.model.slots import Holdings, Standing, Timetable, common
+from node_agent.model.work import Read, WorkFailed
+from node_agent.readings.sensor import Sensor
+from node_agent.readings.spool import ADRIFT, Move, Spool
+from node_agent.readings.values import checked
+from node_agent.runtime.host import clock_id
+
+# How long after a slot's instant the agent waits for a Start, if that is under half a period.
+_GRACE_S = 1.0
+# The share of a period by which the noted timetable may be off before it is noted again.
+_DRIFT = 0.1
+_REPORTED_SPANS = 100
+_LOGS_REMEMBERED = 4
+_FOREVER = 1 << 62
+
+
+class Recorder:
+    def __init__(self, node: str, reference: str, spool: Spool) -> None:
+        self._spool, self._sensor = spool, Sensor(node, reference, spool)
+        self._timetable: Timetable | None = None
+        # None while the sensor is not to be read unasked.
+        self._config: RunConfig | None = None
+        self._next = 0
+        # The basestation has been told that no slot of this series before this one will be read.
+        self._closed = ADRIFT, 0
+        if spool.facts.get("timetable"):
+            self._go_on()
+
+    @property
+    def due_at(self) -> float | None:
+        timetable = self._timetable
+        if not (self._config and timetable and timetable.period):
+            return None
+        return timetable.instant(self._next) + min(_GRACE_S, timetable.period / 2)
+
+    def read_if_due(self, now: float) -> None:
+        if (due_at := self.due_at) is not None and now >= due_at:
+            assert self._config and self._timetable
+            slot = max(self._next, self._timetable.slot(now))
+            self._next, key = slot + 1, (self._timetable.series, slot)
+            if self._sensor.pending is None and not self._spool.holds(*key):
+                self._sensor.call(self._config, key, self._timetable.instant(slot))
+
+    def prepare(self, config: RunConfig, timetable: Timetable | None) -> None:
+        """Raises BadInput or OSError. Slots are put right even if the sensor is refused."""
+        self._config = None
+        if timetable:
+            self._follow(config, timetable)
+        self._sensor.load(config.dataset)
+        self._config = config
+
+    async def read(self, read: Read) -> Any:
+        """The slot's readings: the same ones however often this is called."""
+        key, timetable = (read.series, read.round), read.timetable
+        if timetable:
+            self._follow(read.config, timetable)
+        while True:
+            # Asked before the spool, or a call that ends in between would be made twice.
+            call = self._sensor.pending
+            if (replayed := self._spool.replay(*key)) is not None:
+                return checked(read.config.reducer, replayed)
+            if read.replay_only:
+                raise WorkFailed("it has no readings of this slot in its spool")
+            if call is None:
+                break
+            if call.key == key:
+                return await call.readings()
+            if time.monotonic() > call.deadline:
+                raise WorkFailed("its sensor has still not answered for an earlier round")
+            with contextlib.suppress(WorkFailed):
+                await call.readings()
+        until = now = time.monotonic()
+        if timetable and timetable.period:
+            until = timetable.instant(read.round)
+            closed = self._closed[0] == read.series and read.round < self._closed[1]
+            if closed or now > until + timetable.period + read.config.patience:
+                raise WorkFailed("it had not read its sensor when the round's period ended")
+        return await self._sensor.call(read.config, key, until).readings()
+
+    def standing(self, now: float) -> Standing | None:
+        timetable, spool = self._timetable, self._spool
+        epoch, position, series = None, 0.0, spool.last_series
+        if timetable and timetable.series != ADRIFT and timetable.period:
+            epoch, position, series = timetable.epoch, timetable.position(now), timetable.series
+        if series is None:
+            return None
+        highest = max((last for _, last in spool.held(series)), default=0)
+        return Standing(series, highest, max(0.0, now - spool.kept_at), epoch, position)
+
+    def holdings(self, first: int, until: int) -> Holdings:
+        """Of the slots from `first` on, in the log that it follows. `until` is at most as given."""
+        assert self._timetable is not None
+        series, call = self._timetable.series, self._sensor.pending
+        until = min(until, self._next, call.key[1] if call and call.key else until)
+        held = common(self._spool.held(series), [(first, _FOREVER)])
+        if len(held) > _REPORTED_SPANS:
+            held, until = held[:_REPORTED_SPANS], min(until, held[_REPORTED_SPANS][0])
+        self._closed = series, max(until, self._closed[1] if self._closed[0] == series else 0)
+        dropped = common(self._spool.dropped(series), [(first, _FOREVER)])
+        return Holdings(held, dropped, until, self._spool.unplaced)
+
+    def close(self) -> None:
+        self._config = None
+        self._sensor.close()
+
+    def _go_on(self) -> None:
+        spool, now = self._spool, time.monotonic()
+        timetable, config = Timetable(*spool.facts["timetable"]), RunConfig(*spool.facts["config"])
+        config = config._replace(reducer=ReducerSpec(*config.reducer))
+        if not timetable.period:
+            return
+        if spool.facts["clock"] != clock_id():
+            # A period on, so that the first reading cannot share a slot with the last one before.
+            timetable = Timetable(ADRIFT, [1], timetable.period, now + timetable.period)
+            moves = [Move(ADRIFT, *span, ADRIFT, 0) for span in spool.held(ADRIFT)]
+            unplaced = spool.unplaced + _unplaced(moves)
+            spool.note(timetable=timetable, clock=clock_id(), moves=moves, unplaced=unplaced)
+        self._timetable, self._next = timetable, max(timetable.epoch, timetable.slot(now))
+        # The basestation will hear of a sensor that cannot be loaded, when it assigns the node.
+        with contextlib.suppress(BadInput, OSError):
+            self._sensor.load(config.dataset)
+            self._config = config
+
+    def _follow(self, config: RunConfig, timetable: Timetable) -> None:
+        spool, before = self._spool, self._timetable
+        noted = spool.facts.get("timetable")
+        if before is None or before[:3] != timetable[:3]:
+            with spool.lock:
+                self._change_over(config, timetable)
+            if timetable.period:
+                self._next = max(timetable.epoch, timetable.slot(time.monotonic()))
+        elif timetable.period and (
+            not noted
+            or abs(noted[3] - timetable.at) > _DRIFT * timetable.period
+            or msgpack.packb(spool.facts["config"]) != msgpack.packb(config)
+        ):
+            spool.note(timetable=timetable, config=config, clock=clock_id())
+        self._timetable = timetable
+
+    def _change_over(self, config: RunConfig, timetable: Timetable) -> None:
+        spool, series = self._spool, timetable.series
+        epochs: dict[int, int] = dict(spool.facts.get("epochs", ()))
+        same_log = series == next(reversed(epochs), series)
+        followed = epochs.pop(series, timetable.epoch)
+        later = [first for first in timetable.epochs if first > followed]
+        wrong_from = min(later, default=_FOREVER) if followed in timetable.epochs else followed
+        moves = list(self._moves(timetable, wrong_from))
+        if (call := self._sensor.pending) and (key := call.key):
+            for move in moves:
+                if move.series == key[0] and move.first <= key[1] <= move.last:
+                    call.key = (series, move.to + key[1] - move.first) if move.to else None
+        spool.note(
+            timetable=timetable,
+            config=config,
+            clock=clock_id(),
+            epochs=[*epochs.items(), (series, timetable.epoch)][-_LOGS_REMEMBERED:],
+            moves=moves,
+            unplaced=spool.unplaced * same_log + _unplaced(moves),
+        )
+
+    def _moves(self, timetable: Timetable, wrong_from: int) -> Iterator[Move]:
+        """For readings that are adrift or of slots from `wrong_from` on, and a call under way."""
+        spool, before, call = self._spool, self._timetable, self._sensor.pending
+        right = common(spool.held(timetable.series), [(0, wrong_from - 1)])
+        taken = max(timetable.epoch - 1, right[-1][1] if right else 0)
+        for series, start in ((timetable.series, wrong_from), (ADRIFT, 0)):
+            spans = spool.held(series)
+            if call and call.key and call.key[0] == series:
+                spans.append((call.key[1], call.key[1]))
+            for first, last in common(spans, [(start, _FOREVER)]):
+                move = Move(series, first, last, timetable.series, 0)
+                if before and before.series == series and timetable.period:
+                    for slot in range(first, last + 1):
+                        # It was read this long after its instant, as `due_at` says.
+                        to = timetable.slot(before.instant(slot) + min(_GRACE_S, before.period / 2))
+                        to, taken = to * (to > taken), max(to, taken)
+                        if slot > first and to != (move.to and move.to + slot - move.first):
+                            yield move._replace(last=slot - 1)
+                            move = move._replace(first=slot, to=to)
+                        elif slot == first:
+                            move = move._replace(to=to)
+                yield move
+
+
+def _unplaced(moves: list[Move]) -> int:
+    return sum(move.last - move.first + 1 for move in moves if not move.to)

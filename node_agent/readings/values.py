@@ -1,0 +1,74 @@
+"""How what a sensor gives becomes readings that can travel, and that the reducer can take."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgpack
+
+from node_agent.model.config import ReducerSpec
+from node_agent.model.work import WorkFailed
+from node_agent.reducers.catalog import options_of
+from node_agent.reducers.limits import check_readings
+
+
+def checked(spec: ReducerSpec, readings: list[Any]) -> list[Any]:
+    try:
+        check_readings(spec, readings)
+    except ValueError as error:
+        raise _refused(error) from None
+    return readings
+
+
+def _refused(why: Exception) -> WorkFailed:
+    return WorkFailed(f"its readings were refused: {why}")
+
+
+def as_readings(given: Iterable[Any], spec: ReducerSpec, max_bytes: int) -> list[Any]:
+    """As they will be after a replay or a hop: plain data, with lists for tuples.
+
+    They are packed one by one, so an endless iterable takes no more memory than `max_bytes`.
+    """
+    options, packer = options_of(spec), msgpack.Packer(default=plain)
+    grouped, windows = options["grouped"], "segment" in options
+    packed, count, gaps = bytearray(), 0, 0
+    for reading in given:
+        if is_gap(reading, grouped, windows):
+            gaps += 1
+        else:
+            try:
+                packed += packer.pack(reading)
+            except (TypeError, ValueError) as error:
+                raise _refused(error) from None
+            count += 1
+        if len(packed) + gaps > max_bytes:
+            raise WorkFailed(
+                f"its sensor gave more in one round than the {max_bytes:,} bytes of its spool, "
+                f"and was stopped after {count + gaps:,} readings; give fewer, or raise --spool-mb"
+            )
+    packed[:0] = packer.pack_array_header(count)
+    try:
+        readings: list[Any] = msgpack.unpackb(packed, strict_map_key=False)
+    except (TypeError, ValueError) as error:
+        raise _refused(error) from None
+    return readings
+
+
+def is_gap(reading: Any, grouped: bool = False, windows: bool = False) -> bool:
+    """None or NaN, or a pair or a window that has one."""
+    if hasattr(reading, "tolist"):
+        reading = reading.tolist()
+    if reading is None or isinstance(reading, float):
+        return reading is None or reading != reading
+    if not isinstance(reading, list | tuple):
+        return False
+    if grouped:
+        return len(reading) == 2 and (is_gap(reading[0]) or is_gap(reading[1], windows=windows))
+    return windows and any(map(is_gap, reading))
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, int):
+        raise ValueError("a reading cannot be a whole number of over 64 bits; give it as a float")
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"a reading cannot be a {type(value).__name__}; give numbers or lists")
+    return value.tolist()
