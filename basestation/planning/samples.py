@@ -38,7 +38,9 @@ def take_sample(scenario: Scenario) -> Sample:
     usercode.split(reference)
     stated = states_units(scenario, inputs.model.network)
     try:
-        sensed = Sensed(reference, inputs, scenario.run.patience, _most(inputs), scenario.run.period)
+        sensed = Sensed(
+            reference, inputs, scenario.run.patience, _most(inputs), scenario.run.period
+        )
     except SensorFailed as error:
         failed = f"[readings] the sensor does not work on this machine ({error})"
         if not stated:

@@ -40,7 +40,9 @@ class Sensed:
     A stream takes a period to give its readings, so it is tried on one node only.
     """
 
-    def __init__(self, reference: str, inputs: Inputs, patience: float, most: int, period: float | None) -> None:
+    def __init__(
+        self, reference: str, inputs: Inputs, patience: float, most: int, period: float | None
+    ) -> None:
         self._period = DEFAULT_PERIOD_S if period is None else period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []

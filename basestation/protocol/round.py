@@ -15,8 +15,8 @@ class RoundRequest(NamedTuple):
     """A round to run. Without `roles` the nodes settle their own.
 
     `counts` are the readings that each node holds, where that is known. A `sliding` timeout counts
-    from the last time that data moved. With `replay`, those nodes give what they spooled for `slot`,
-    and the others nothing.
+    from the last time that data moved. With `replay`, those nodes give what they spooled for
+    `slot`, and the others nothing.
     """
 
     number: int

@@ -144,9 +144,7 @@ class LateRounds:
                 return slot, nodes[: self._pacer.batch]
         return 0, []
 
-    async def _conclude(
-        self, slot: int, nodes: list[str], round_result: RoundResult
-    ) -> None:
+    async def _conclude(self, slot: int, nodes: list[str], round_result: RoundResult) -> None:
         root, error = round_result.root_result, round_result.error
         gave = [
             node
@@ -171,9 +169,7 @@ class LateRounds:
             else:
                 self._failures[slot, node] = failures + bool(reason)
 
-    async def _merge(
-        self, slot: int, gave: list[str], round_result: RoundResult
-    ) -> None:
+    async def _merge(self, slot: int, gave: list[str], round_result: RoundResult) -> None:
         network, root = self._prepared.model.network, round_result.root_result
         assert root is not None
         everyone = [*network.ids, *network.unreachable]

@@ -234,7 +234,9 @@ class RoundLoop:
                 observer.logged_late(line)
         elif name == DROPPED:
             periods = counted(line["periods"], "period")
-            log.warning("node %r lost the readings of %s: %s", line["node"], periods, line["reason"])
+            log.warning(
+                "node %r lost the readings of %s: %s", line["node"], periods, line["reason"]
+            )
 
     def _trace(
         self, record: Round, round_result: RoundResult, reports: Mapping[str, NodeTrace]

@@ -17,8 +17,8 @@ from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
 from node_agent.model.work import WorkFailed
 from node_agent.protocol.attempt import RootResult
-from node_agent.readings.sensor import checked
 from node_agent.readings.synthetic import synthetic_readings
+from node_agent.readings.values import checked
 from node_agent.reducers.aggregator import Aggregator
 from node_agent.reducers.grouped import TOO_MANY_GROUPS
 from node_agent.reducers.process import perform

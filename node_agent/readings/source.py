@@ -12,9 +12,9 @@ from node_agent.model.config import RunConfig
 from node_agent.model.slots import Timetable
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.recorder import Recorder
-from node_agent.readings.values import checked
 from node_agent.readings.spool import DEFAULT_BYTES, Spool
 from node_agent.readings.synthetic import synthetic_readings
+from node_agent.readings.values import checked
 
 
 class LocalFiles(NamedTuple):

@@ -58,6 +58,10 @@ class Spool:
     def __init__(self, path: Path, max_bytes: int = DEFAULT_BYTES) -> None:
         self._path, self._old = path, path.with_name(path.name + ".old")
         self.max_bytes, self.lock = max_bytes, threading.RLock()
+        self.facts: dict[str, Any] = {}
+        self._runs: list[_Run] = []
+        # Where the last whole record ends, and where the file does.
+        self._size = self._file_size = 0
         path.parent.mkdir(parents=True, exist_ok=True)
         path.open("ab").close()
         self._load()
@@ -147,8 +151,7 @@ class Spool:
             self._load()
 
     def _load(self) -> None:
-        self.facts: dict[str, Any] = {}
-        self._runs: list[_Run] = []
+        self.facts, self._runs = {}, []
         for path in (self._old, self._path):
             self._size, self._extendable = 0, False
             for series, slot, changes, end in _scan(path):

@@ -134,7 +134,8 @@ def test_spools_outlast_every_change_but_a_purge(workstation, lab):
         found = {}
         for path in folder.rglob("*.spool"):
             with path.open("rb") as file:
-                found.setdefault(path.parent.name, set()).update(next(msgpack.Unpacker(file))[2])
+                first = next(record for record in msgpack.Unpacker(file) if record[0])
+                found.setdefault(path.parent.name, set()).update(first[2])
         return found
 
     (workstation.folder / "sensor.py").write_text("def read(node): return int(node)")

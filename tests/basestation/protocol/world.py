@@ -26,7 +26,7 @@ from basestation.readings.table import ReadingsTable
 from basestation.rounds import basestation, loop, slots
 from basestation.scenario.loading import load_scenario
 from node_agent import agent
-from node_agent.errors import BadInput
+from node_agent.errors import RootwardError
 from node_agent.model.config import Job, ReducerSpec
 from node_agent.model.slots import Standing
 from node_agent.model.work import Finish, Reduce, WorkFailed
@@ -88,7 +88,7 @@ def random_run(rng, nodes=None, scheduler=None, hops=None):
         scenario = replace(scenario, readings=replace(scenario.readings, sensor="s.py:read"))
         table = None
     roles = schedule(model, scenario.schedule)
-    return PreparedRun(scenario, model, roles, ReducerSpec("collect", {}), table), readings
+    return PreparedRun(scenario, model, roles, ReducerSpec("collect", {}, "own"), table), readings
 
 
 class Collector(contextlib.nullcontext):
@@ -134,7 +134,9 @@ class Readings:
                 raise WorkFailed("nothing is spooled")
             await asyncio.sleep(self.world.rng.uniform(0, 0.01))
             self.world.spools[self.node] = read.series, read.round
-        return [f"{self.node}/{read.round}/{k}" for k in range(self.world.size(self.node, read.round))]
+        return [
+            f"{self.node}/{read.round}/{k}" for k in range(self.world.size(self.node, read.round))
+        ]
 
     def standing(self, now):
         spooled = self.world.spools.get(self.node)
@@ -182,10 +184,13 @@ class World:
     def at(self, time, action, *args):
         self.loop.call_at(time, lambda: self.over or action(*args), context=OUTSIDE)
 
+    def is_over(self):
+        return len(self.log) >= self.rounds
+
     def run(self):
         with self.standing_in(), self.loop.running():
             try:
-                while len(self.log) < self.rounds:
+                while not self.is_over():
                     self.loop.step()
                     assert self.now < self.limit_s, "the run hangs"
             finally:
@@ -213,9 +218,9 @@ class World:
             patches.enter_context(mock.patch.dict(vars(module), stand_ins))
         return patches
 
-    def fault(self, kind, node):
+    def fault(self, kind, node, seconds=None):
         self.struck.append(kind)
-        until = self.now + self.rng.choice([0.01, 0.3, 0.8, 2.5])
+        until = self.now + (seconds or self.rng.choice([0.01, 0.3, 0.8, 2.5]))
         if kind in ("kill", "die", "base"):
             node = self.root if kind == "base" else node
             if process := self.alive.pop(node, None):
@@ -276,9 +281,7 @@ class World:
         process.agent, process.coordinator, run_round = base.root, base.coordinator, base.run_round
 
         async def after_a_pause(request, on_start):
-            # The last two rounds come after the faults, and show that the network has healed.
-            calm = request.number > ROUNDS - 2 and log is self.log
-            await asyncio.sleep(max(self.rng.uniform(0, 0.3), calm * self.calm_s - self.now))
+            await self.pause_before(request, log)
             return await run_round(request, on_start)
 
         base.run_round = after_a_pause
@@ -286,11 +289,16 @@ class World:
             async with base.connected():
                 await base.wait_for_agents(0.5)
                 await loop.RoundLoop(prepared, folder, base, []).run()
-        except* BadInput:
+        except* RootwardError:
             # A basestation that finds no broker at its start ends, and systemd starts it again.
             if self.alive.get(self.root) is process:
                 del self.alive[self.root]
                 self.at(self.now + 0.1, self.boot, self.root)
+
+    async def pause_before(self, request, log):
+        # The last two rounds come after the faults, and show that the network has healed.
+        calm = request.number > ROUNDS - 2 and log is self.log
+        await asyncio.sleep(max(self.rng.uniform(0, 0.3), calm * self.calm_s - self.now))
 
     def publish(self, node, broker, topic, payload):
         if "/results" not in topic and "/late" not in topic:

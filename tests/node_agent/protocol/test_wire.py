@@ -25,7 +25,9 @@ SAMPLES = [
     m.Data(5, 6, 1, 0, False, True, False, b"body"),
     m.Ack(5, 3, 4, [2]),
     m.ScheduleMessage(4, [1.0, -2.0]),
-    m.Assignment(CLOCK, 4, m.TreePosition(6, "p", {"c": 8}, 1, PARAMS), CONFIG, Timetable(1, [1], 2.0, 3.0)),
+    m.Assignment(
+        CLOCK, 4, m.TreePosition(6, "p", {"c": 8}, 1, PARAMS), CONFIG, Timetable(1, [1], 2.0, 3.0)
+    ),
     m.StatusRequest(CLOCK, True),
     m.Start(CLOCK, 5, 1, 1, 2.0, 0.001, 0.5),
     m.TraceRequest(5),
@@ -72,7 +74,7 @@ def test_a_packet_comes_back_the_same():
 
 def test_the_kinds_are_as_the_protocol_page_has_them():
     kinds = [msgpack.unpackb(wire.encode(message))[:2] for message in SAMPLES]
-    assert kinds == [[1 if kind == 4 else 2, kind] for kind in range(14)]
+    assert kinds == [[1 if kind == 4 else 2, kind] for kind in range(16)]
 
 
 def test_a_call_is_what_every_version_understands():

@@ -1,0 +1,121 @@
+import os
+from collections import Counter
+
+import pytest
+
+from basestation.protocol.epochs import Epoch, take_up
+from basestation.runlog import backlog
+from node_agent.model.slots import Standing
+from node_agent.readings.recorder import Recorder
+from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
+
+SEEDS = int(os.environ.get("LEDGER_SEEDS", 40))
+
+
+def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path):
+    seen = Counter()
+    for seed in range(SEEDS):
+        world = LedgerWorld(seed, tmp_path / str(seed), nodes=2 + seed % 3)
+        try:
+            world.run()
+            check_ledger(world)
+        except AssertionError as error:
+            error.add_note(f"seed {seed}: {world.struck}")
+            raise
+        seen.update(
+            merged=any(record["number"] for record in world.late_log),
+            filled=any(not record["number"] for record in world.late_log),
+            dropped=any(line["slots"] for line in world.dropped),
+            unplaced=any(not line["slots"] for line in world.dropped),
+        )
+    assert min(seen.values()) >= 1, seen
+
+
+def calm(path, *faults, **settings):
+    world = LedgerWorld(1, path, faults=False, **{"nodes": 4, "hops": 0} | settings)
+    for fault in faults:
+        world.strike(*fault)
+    world.run()
+    check_ledger(world)
+    return world
+
+
+def complete_slots(world):
+    return {r["slot"] for r in (*world.log, *world.late_log) if r["status"] == "complete"}
+
+
+def test_the_check_fails_if_readings_are_forgotten(tmp_path, monkeypatch):
+    holdings = Recorder.holdings
+    monkeypatch.setattr(Recorder, "holdings", lambda *args: holdings(*args)._replace(held=[]))
+    with pytest.raises(AssertionError, match="neither counted nor reported"):
+        calm(tmp_path, (3, "cut", "n2", 10))
+
+
+@pytest.mark.parametrize("outage", [("cut", "n2"), ("restart", "n0")])
+def test_an_outage_of_100_periods_leaves_no_gap(tmp_path, outage):
+    world = calm(tmp_path, (3.2, *outage, 100))
+    assert complete_slots(world) >= set(range(1, 110)) and not world.dropped
+
+
+def test_an_agent_reads_on_after_a_restart_and_a_reboot_in_an_outage(tmp_path):
+    faults = (3.2, "base", "n0", 20), (6.2, "kill", "n1", 0.1), (9.2, "reboot", "n2", 0.1)
+    world = calm(tmp_path, *faults)
+    missing = Counter(node for record in world.late_log for node in record["missing"])
+    assert len(world.late_log) >= 19 and missing["n1"] == 0 and missing["n2"] <= 1
+    assert not world.dropped
+
+
+def test_readings_between_two_reboots_are_reported(tmp_path):
+    faults = (3.2, "base", "n0", 20), (5.2, "reboot", "n2", 0.1), (11.2, "reboot", "n2", 0.1)
+    ((node, periods, slots),) = (
+        (line["node"], line["periods"], line["slots"]) for line in calm(tmp_path, *faults).dropped
+    )
+    assert (node, periods, slots) == ("n2", 5, [])
+
+
+def test_a_full_spool_loses_only_what_was_not_counted(tmp_path):
+    world = calm(tmp_path, (40.2, "cut", "n2", 60), spool_bytes=300)
+    (line,) = world.dropped
+    assert line["node"] == "n2" and line["slots"][0][0] == 42 and "--spool-mb" in line["reason"]
+
+
+def test_a_full_backlog_gives_up_its_oldest_slots(tmp_path, monkeypatch):
+    monkeypatch.setattr(backlog, "MAX_BYTES", 60_000)
+    world = calm(tmp_path, (3.2, "cut", "n2", 30), size=100, period=2.0, timing="real")
+    assert world.dropped and all("at the basestation" in line["reason"] for line in world.dropped)
+
+
+def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path):
+    """A live round takes more than half of the period, so a whole late one would never fit."""
+    world = LedgerWorld(
+        1, tmp_path, False, period=8.0, size=200, nodes=6, hops=0, rate=20_000, timing="real"
+    )
+    world.strike(21, "restart", "n0", 24)
+    world.is_over = lambda: world.now > 400
+    world.settled_at = 300
+    world.run()
+    check_ledger(world)
+    after = [record for record in world.log if record["slot"] > 9]
+    assert min(record["latency_s"] for record in after) > 4
+    assert [record["slot"] for record in after] == list(range(10, 10 + len(after)))
+    assert complete_slots(world) >= set(range(2, 30))
+
+
+BEFORE = Epoch(11, 10.0, 1000.0)
+
+
+@pytest.mark.parametrize(
+    ("elapsed_s", "agent", "period", "wall", "expected"),
+    [
+        (205.0, None, 10.0, 0.0, (11, 205.0)),
+        (None, (30, 11, 31.5), 10.0, 0.0, (11, 205.0)),
+        (None, None, 10.0, 1205.0, (21, 105.0)),
+        (None, (25, None, 0.0), 10.0, 1205.0, (26, 55.0)),
+        (None, (25, 3, 99.0), 10.0, 0.0, (26, 0.0)),
+        (205.0, None, 60.0, 0.0, (32, 0.0)),
+    ],
+    ids=["monotonic", "agents", "wall", "after spools", "wall went back", "new period"],
+)
+def test_slots_go_on_after_a_restart(elapsed_s, agent, period, wall, expected):
+    standings = [Standing(1, agent[0], 0.0, *agent[1:])] if agent else []
+    assert take_up(BEFORE, elapsed_s, standings, 20, period, wall) == expected
