@@ -141,6 +141,9 @@ class LateRounds:
             if slot := min(later, default=0):
                 self._deferred = after
                 nodes = [node for node in self._ids if common(held.get(node, []), [(slot, slot)])]
+                # Those near the root are the quickest, and must not wait for one that never fits.
+                network = self._prepared.model.network
+                nodes.sort(key=lambda node: network.depth[network.index[node]])
                 return slot, nodes[: self._pacer.batch]
         return 0, []
 

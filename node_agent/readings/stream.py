@@ -31,7 +31,7 @@ class Stream:
         """Raises WorkFailed once the stream has broken off, since the period is not whole."""
         with self._lock:
             if self.failure:
-                raise WorkFailed(f"{self.failure}; {len(self._times):,} samples were discarded")
+                raise WorkFailed(f"{self.failure}; samples discarded: {len(self._times):,}")
             count = bisect.bisect_left(self._times, until)
             unpacker = msgpack.Unpacker(strict_map_key=False, max_buffer_size=len(self._packed))
             unpacker.feed(self._packed)

@@ -1,4 +1,3 @@
-import os
 from collections import Counter
 
 import pytest
@@ -9,12 +8,10 @@ from node_agent.model.slots import Standing
 from node_agent.readings.recorder import Recorder
 from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
 
-SEEDS = int(os.environ.get("LEDGER_SEEDS", 40))
-
 
 def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path):
     seen = Counter()
-    for seed in range(SEEDS):
+    for seed in range(40):
         world = LedgerWorld(seed, tmp_path / str(seed), nodes=2 + seed % 3)
         try:
             world.run()
@@ -88,17 +85,17 @@ def test_a_full_backlog_gives_up_its_oldest_slots(tmp_path, monkeypatch):
 def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path):
     """A live round takes more than half of the period, so a whole late one would never fit."""
     world = LedgerWorld(
-        1, tmp_path, False, period=8.0, size=200, nodes=6, hops=0, rate=20_000, timing="real"
+        1, tmp_path, False, period=28.0, size=200, nodes=6, hops=0, rate=20_000, timing="real"
     )
-    world.strike(21, "restart", "n0", 24)
-    world.is_over = lambda: world.now > 400
-    world.settled_at = 300
+    world.strike(80, "restart", "n0", 80)
+    world.is_over = lambda: world.now > 700
+    world.settled_at = 600
     world.run()
     check_ledger(world)
-    after = [record for record in world.log if record["slot"] > 9]
-    assert min(record["latency_s"] for record in after) > 4
-    assert [record["slot"] for record in after] == list(range(10, 10 + len(after)))
-    assert complete_slots(world) >= set(range(2, 30))
+    after = [record for record in world.log if record["slot"] > 8]
+    assert min(record["latency_s"] for record in after) > 14
+    assert [record["slot"] for record in after] == list(range(9, 9 + len(after)))
+    assert complete_slots(world) >= set(range(1, 22))
 
 
 BEFORE = Epoch(11, 10.0, 1000.0)

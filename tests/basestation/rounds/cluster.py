@@ -2,6 +2,7 @@
 
 import sys
 
+import msgpack
 import paho.mqtt.client as mqtt
 
 from tests.support import ROOTWARD, logged, wait_for
@@ -25,6 +26,14 @@ class Collect:
 """
 LIVE = "--sensor", "live.py:read", "--reducer", "live.py:Collect"
 CHAIN = "--nodes", 3, "--shape", "chain", "--scheduler", "all", "--units", 1, "--out", "run"
+
+
+def spooled(path):
+    """The last slot in a spool."""
+    if not path.exists():
+        return 0
+    with path.open("rb") as file:
+        return max((slot for series, slot, _ in msgpack.Unpacker(file) if series), default=0)
 
 
 class Cluster:

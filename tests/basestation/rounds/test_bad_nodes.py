@@ -1,7 +1,7 @@
 """One node's trouble costs that node's readings, and is never hidden. All on real processes."""
 
 import json
-import signal
+import os
 import time
 from datetime import datetime
 
@@ -9,7 +9,7 @@ import msgpack
 import pytest
 
 from node_agent.model.names import token
-from tests.basestation.rounds.cluster import LIVE, SENSOR, Cluster, listener
+from tests.basestation.rounds.cluster import LIVE, SENSOR, Cluster, listener, spooled
 from tests.support import logged, records, rootward, wait_for
 
 PATIENT = "--patience", 60
@@ -70,20 +70,21 @@ def test_an_agent_of_another_version_is_named(cluster, tmp_path):
     assert record["missing"] == ["2"] and "version 1 of the protocol" in record["hints"][0]
 
 
-def test_a_resumed_round_holds_only_what_was_read_for_it(cluster, tmp_path):
+def test_without_a_period_a_resumed_round_holds_only_what_was_read_for_it(cluster, tmp_path):
     frozen, _ = cluster.agent(2, *LIVE), cluster.agent(1, *LIVE)
-    flags = *LIVE, *PATIENT, "--rounds", 3, "--period", 3
-    base = cluster.base(*flags)
-    wait_for(lambda: logged(tmp_path / "run"))
-    frozen.send_signal(signal.SIGSTOP)
+    flags = *LIVE, *PATIENT, "--period", 0
+    assert cluster.base(*flags, "--rounds", 1).wait(90) == 0
+    # Node 2's sensor does not answer in the next round.
+    (tmp_path / "2.read").unlink(), os.mkfifo(tmp_path / "2.read")
+    base = cluster.base(*flags, "--rounds", 3)
     spools = tmp_path / f"run/spool/{token('0')}.spool", tmp_path / f"spool/{token('1')}.spool"
-    number = len(logged(tmp_path / "run")) + 1
-    wait_for(lambda: all(spool.read_bytes().count(b"/") == 2 * number for spool in spools))
+    wait_for(lambda: all(spooled(spool) == 2 for spool in spools))
     base.kill(), frozen.kill(), base.wait(), frozen.wait()
     stopped = time.time()
+    (tmp_path / "2.read").unlink()
     cluster.agent(2, *LIVE)
-    assert cluster.base(*flags, "--period", 0).wait(90) == 1
-    resumed, after = logged(tmp_path / "run")[number - 1 :]
+    assert cluster.base(*flags, "--rounds", 3).wait(90) == 1
+    resumed, after = logged(tmp_path / "run")[1:]
     assert (resumed["resumed"], resumed["missing"]) == (True, ["2"])
     assert resumed["result"] == [(tmp_path / f"{n}.read").read_text().split()[1] for n in "01"]
     assert datetime.fromisoformat(resumed["started_at"]).timestamp() < stopped + 0.5

@@ -11,7 +11,7 @@ import paho.mqtt.client as mqtt
 from paho.mqtt import publish
 
 from node_agent.model.names import token
-from tests.basestation.rounds.cluster import LIVE, SENSOR
+from tests.basestation.rounds.cluster import LIVE, SENSOR, spooled
 from tests.support import ROOTWARD, logged, needs, rootward, wait_for
 
 
@@ -29,13 +29,14 @@ def test_results_are_published_as_json(cluster, tmp_path):
 
 def test_kills_lose_no_reading_and_repeat_no_round(cluster, tmp_path):
     flags = *LIVE, "--timing", "paced", "--patience", 90, "--step-ms", 100, "--rounds", 5
+    flags += "--period", 0
     base, agents = cluster.base(*flags), {node: cluster.agent(node, *LIVE) for node in "12"}
 
     def in_mid_round(number):
         """Every node has spooled its reading, and the round has half a second or more to go."""
         for node in "012":
             spool = tmp_path / ("run/spool" if node == "0" else "spool") / f"{token(node)}.spool"
-            wait_for(lambda: spool.exists() and spool.read_bytes().count(b"/") >= 2 * number)  # noqa: B023
+            wait_for(lambda: spooled(spool) >= number)  # noqa: B023
 
     in_mid_round(1)
     agents["2"].kill()

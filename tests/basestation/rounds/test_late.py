@@ -1,0 +1,87 @@
+"""Outages, with real processes."""
+
+import json
+import signal
+from datetime import datetime
+
+import paho.mqtt.client as mqtt
+import pytest
+
+from basestation.runlog.logfile import read_log
+from node_agent.model.names import token
+from tests.basestation.rounds.cluster import LIVE, spooled
+from tests.support import logged, rootward, wait_for
+
+PERIOD = 0.3
+STREAM = """
+import itertools, time
+
+def count(node):
+    for sample in itertools.count():
+        yield f"{node}/{sample}"
+        time.sleep(0.005)
+
+count.stream = True
+"""
+
+
+def final(folder):
+    records = *logged(folder), *read_log(folder / "late.jsonl")
+    return {record["slot"]: record for record in records}
+
+
+def test_the_slots_of_an_outage_are_completed_published_and_reported(cluster, tmp_path):
+    heard, client, run = [], mqtt.Client(mqtt.CallbackAPIVersion.VERSION2), tmp_path / "run"
+    client.on_message = lambda client, data, message: heard.append(json.loads(message.payload))
+    client.connect("127.0.0.1", cluster.broker.port)
+    client.subscribe("rootward/default/late")
+    flags = *LIVE, "--period", PERIOD, "--patience", 30
+    cluster.agent(1, *LIVE)
+    leaf, base = cluster.agent(2, *LIVE), cluster.base(*flags)
+    cluster.next_record(lambda record: record["status"] == "complete")
+    base.kill(), base.wait(), leaf.kill(), leaf.wait()
+    # The leaf starts again with no basestation to tell it the period.
+    spool = tmp_path / f"spool/{token('2')}.spool"
+    last = spooled(spool)
+    cluster.agent(2, *LIVE)
+    wait_for(lambda: spooled(spool) > last + 2)
+    read = [line for node in "12" for line in (tmp_path / f"{node}.read").read_text().split()]
+    base = cluster.base(*flags)
+
+    def counted():
+        return [reading for record in final(run).values() for reading in record["result"]]
+
+    # The kill may have come between the sensor's answer and the spool.
+    wait_for(lambda: len(set(read) - set(counted())) <= 1 and read[-1] in counted())
+    base.terminate(), base.wait()
+    assert len(counted()) == len(set(counted()))
+    late = list(read_log(run / "late.jsonl"))
+    wait_for(lambda: client.loop(0.02) or heard)
+    assert heard[0] in late and heard[0]["late"]
+    first, *_, newest = sorted(final(run).values(), key=lambda record: record["slot"])
+    apart = datetime.fromisoformat(newest["slot_at"]) - datetime.fromisoformat(first["slot_at"])
+    assert apart.total_seconds() == pytest.approx(
+        (newest["slot"] - first["slot"]) * PERIOD, abs=0.01
+    )
+    slots = len({record["slot"] for record in late})
+    assert f"with the late records of {slots} slots" in rootward("report", run).stdout
+
+
+def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
+    (tmp_path / "stream.py").write_text(STREAM)
+    live, run = ("--sensor", "stream.py:count", *LIVE[2:]), tmp_path / "run"
+    cluster.agent(1, *live), cluster.agent(2, *live)
+    cluster.base(*live, "--period", PERIOD, "--patience", 30)
+    began = cluster.next_record()["slot"]
+    cluster.broker.send_signal(signal.SIGSTOP)
+    wait_for(lambda: spooled(tmp_path / f"spool/{token('2')}.spool") > began + 4)
+    cluster.broker.send_signal(signal.SIGCONT)
+
+    def is_unbroken():
+        records = sorted(final(run).items())
+        results = (sorted(int(x[2:]) for x in r["result"] if x[0] == "2") for _, r in records)
+        samples = [sample for result in results for sample in result]
+        return records[-1][0] > began + 5 and samples == list(range(len(samples) or 1))
+
+    wait_for(is_unbroken)
+    assert any(read_log(run / "late.jsonl"))
