@@ -5,6 +5,11 @@ try:
     import logging
     from pathlib import Path
 
+    from node_agent.runtime.imports import import_without
+
+    # paho wants it only to find a proxy for sockets of its own, and it takes over 2 MB.
+    import_without("paho.mqtt.client", "urllib.request")
+
     from node_agent.agent import Agent
     from node_agent.errors import BadInput
     from node_agent.model.names import token

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from basestation.planning.inputs import Inputs
+from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
-from node_agent.model.slots import DEFAULT_PERIOD_S
 from node_agent.model.work import WorkFailed
 from node_agent.readings.sensor import Sensor
 from node_agent.readings.spool import Spool
@@ -43,7 +43,7 @@ class Sensed:
     def __init__(
         self, reference: str, inputs: Inputs, patience: float, most: int, period: float | None
     ) -> None:
-        self._period = DEFAULT_PERIOD_S if period is None else period or _UNPACED_S
+        self._period = SERVICE_PERIOD_S if period is None else period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
         config = RunConfig("real", inputs.reducer, "sensor", "", patience)

@@ -49,7 +49,7 @@ def test_the_slots_of_an_outage_are_completed_published_and_reported(cluster, tm
     base = cluster.base(*flags)
 
     def counted():
-        return [reading for record in final(run).values() for reading in record["result"]]
+        return [reading for record in final(run).values() for reading in record["result"] or ()]
 
     # The kill may have come between the sensor's answer and the spool.
     wait_for(lambda: len(set(read) - set(counted())) <= 1 and read[-1] in counted())
@@ -79,7 +79,7 @@ def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
 
     def is_unbroken():
         records = sorted(final(run).items())
-        results = (sorted(int(x[2:]) for x in r["result"] if x[0] == "2") for _, r in records)
+        results = (sorted(int(x[2:]) for x in r["result"] or () if x[0] == "2") for _, r in records)
         samples = [sample for result in results for sample in result]
         return records[-1][0] > began + 5 and samples == list(range(len(samples) or 1))
 

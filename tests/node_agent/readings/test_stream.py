@@ -64,15 +64,15 @@ async def test_a_stream_that_breaks_off_fails_its_slot_and_is_started_again(tmp_
     wait_for(lambda: starts.read_text() == "xx")
 
 
-@pytest.mark.parametrize("command", ["calibrate", "check-reducer"])
+@pytest.mark.parametrize("command", ["calibrate --link-rate 1Mbit/s", "check-reducer"])
 def test_a_stream_is_listened_to_for_a_period(tmp_path, command):
     (tmp_path / "s.py").write_text(
         "import time\ndef read(node):\n    yield from map(float, range(808))\n"
         "    time.sleep(600)\nread.stream = True\n"
     )
     (tmp_path / "s.toml").write_text(
-        '[network]\nnodes = 3\n[job]\nreducer = "spectrum"\nsegment = 16\n'
+        '[network]\nnodes = 3\n[job]\nreducer = "spectrum"\nsegment = 16\nsample_rate = 808\n'
         '[readings]\nsensor = "s.py:read"\n[run]\nperiod = 1\n'
     )
-    done = rootward(command, "s.toml", cwd=tmp_path)
+    done = rootward(*command.split(), "s.toml", cwd=tmp_path)
     assert "100" in done.stdout + done.stderr and "synthetic" not in done.stdout + done.stderr
