@@ -18,27 +18,28 @@ def suffix(path: Path) -> str:
 
 
 @contextmanager
-def opened(path: Path, *, binary: bool = False) -> Iterator[IO[Any]]:
+def opened(path: Path, encoding: str | None = None, *, binary: bool = False) -> Iterator[IO[Any]]:
     """Whatever goes wrong in reading becomes a BadInput."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    how = {"mode": "rb"} if binary else {"mode": "rt", "encoding": "utf-8-sig", "newline": ""}
+    codec = "utf-8-sig" if encoding in (None, "utf-8") else encoding
+    how = {"mode": "rb"} if binary else {"mode": "rt", "encoding": codec, "newline": ""}
     try:
         if path.exists() and not path.is_file():
             raise BadInput(f"{path}: not a regular file; name the file itself")
         with opener(path, **how) as file:
             yield file
-    except UnicodeDecodeError:
-        raise not_text(path) from None
+    except UnicodeError:
+        raise not_text(path, encoding) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise BadInput(f"{path}: not a whole gzip file ({error}); copy or pack it again") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}; check the path") from None
 
 
-def not_text(path: Path) -> BadInput:
+def not_text(path: Path, encoding: str | None = None) -> BadInput:
     return BadInput(
-        f"{path}: not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8'), "
-        "or end its name in .gz if it is gzipped"
+        f"{path}: not {(encoding or 'utf-8').upper()} text; set `encoding` to the file's, such as "
+        '"cp1252" or "utf-16", or save it as UTF-8, or end its name in .gz if it is gzipped'
     )
 
 

@@ -50,11 +50,12 @@ class _Graph(NamedTuple):
     mirrored: bool = False
 
 
-def read_graph(path: Path, both_ways: bool) -> Mesh:
+def read_graph(path: Path, both_ways: bool, encoding: str | None = None) -> Mesh:
     files.check_size(path, MAX_BYTES)
     kind = files.suffix(path)
     try:
-        graph = _gml(path) if kind == ".gml" else _json(path) if "json" in kind else _graphml(path)
+        read = _gml if kind == ".gml" else _json if "json" in kind else None
+        graph = read(path, encoding) if read else _graphml(path)
     except _BROKEN as error:
         cause = " ".join(str(error).split())[:200]
         raise BadInput(
@@ -128,6 +129,7 @@ def _value(path: Path, link: Link, name: str, given: Any) -> float | None:
 
 
 def _graphml(path: Path) -> _Graph:
+    """XML declares its own encoding."""
     with files.opened(path, binary=True) as file, warnings.catch_warnings(action="ignore"):
         graph = nx.read_graphml(io.BytesIO(file.read().lstrip()), force_multigraph=True)
     default = graph.graph.get("edge_default", {})
@@ -135,8 +137,8 @@ def _graphml(path: Path) -> _Graph:
     return _Graph(list(graph), list(graph.nodes.values()), edges, graph.is_directed())
 
 
-def _gml(path: Path) -> _Graph:
-    with files.opened(path) as file:
+def _gml(path: Path, encoding: str | None) -> _Graph:
+    with files.opened(path, encoding) as file:
         # Without this, NetworkX refuses a link that was measured twice.
         text = re.sub(r"(?m)^\s*graph\s*\[", r"\g<0> multigraph 1 ", file.read(), count=1)
     graph = nx.parse_gml(text, label=None)
@@ -147,8 +149,8 @@ def _gml(path: Path) -> _Graph:
     return _Graph(list(labels.values()), list(graph.nodes.values()), edges, graph.is_directed())
 
 
-def _json(path: Path) -> _Graph:
-    with files.opened(path) as file:
+def _json(path: Path, encoding: str | None) -> _Graph:
+    with files.opened(path, encoding) as file:
         data = json.load(file)
     if isinstance(data, dict) and data.get("type") == "NetworkCollection":
         graphs = [each for each in data["collection"] if "links" in each]

@@ -26,7 +26,7 @@ _OF_FILES = ("columns", "root", "range", "both_ways", "decimal")
 def load_network(scenario: Scenario) -> Network:
     keys = scenario.network
     if keys.file is None:
-        if given := _changed(keys, _OF_FILES):
+        if given := _changed(keys, (*_OF_FILES, "encoding")):
             raise BadInput(f"[network] {given[0]} needs a file; set [network] file, or --network")
         if keys.shape in ("chain", "star", "mesh") and _changed(keys, ["arity"]):
             log.warning(f"[network] arity has no effect on a {keys.shape}")
@@ -38,7 +38,7 @@ def load_network(scenario: Scenario) -> Network:
         from basestation.network.routing import route
 
         _note_unused(keys, "a graph file", ("root", "both_ways"))
-        return route(read_graph(keys.file, keys.both_ways), keys)
+        return route(read_graph(keys.file, keys.both_ways, keys.encoding), keys)
     table, uses = network_file.open_network_table(keys.file, keys)
     node, parent = table.find(*network_file.NODE), table.find(*network_file.PARENT)
     if node is not None and parent is not None:

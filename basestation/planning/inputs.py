@@ -19,7 +19,10 @@ from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
 
-_OF_A_FILE = ("columns", "node", "value", "round", "window", "decimal", "dates")
+_OF_A_FILE = (
+    *("columns", "node", "value", "round", "window", "decimal", "encoding", "short_rows"),
+    *("dates",),
+)
 
 
 @dataclass(frozen=True)

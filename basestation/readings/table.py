@@ -101,7 +101,8 @@ def read_readings(
 
 def _read_columns(path: Path, keys: ReadingsKeys) -> dict[str, Column]:
     names = [getattr(keys, role) or role for role in _ROLES]
-    table = open_table(path, names, MAX_ROWS, keys.columns, keys.decimal)
+    table = open_table(path, names, MAX_ROWS, keys.columns, keys.decimal, keys.encoding)
+    table = replace(table, short_rows=keys.short_rows)
     at = {role: i for role in _ROLES if (i := _locate(table, role, keys)) is not None}
     if "value" not in at:
         others = [i for i, name in enumerate(table.names) if name and i not in at.values()]

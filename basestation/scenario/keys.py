@@ -60,6 +60,9 @@ class NetworkKeys:
     decimal: str | None = key(
         None, _DECIMAL, "point or comma, if the network file does not show it.", "network_decimal"
     )
+    encoding: str | None = key(
+        None, v.encoding, "The network file's encoding.  [default: utf-8]", "network_encoding"
+    )
     c_n: float = key(4.0, v.number(), "Timesteps to process one unit.")
     c_r: float | None = key(None, v.number(), "The root's c_n.  [default: c_n]")
     t_n: float = key(1.0, v.number(above=True), "Timesteps to send one unit.")
@@ -186,6 +189,10 @@ class ReadingsKeys:
     )
     group: str | None = key(None, v.text, "Column whose values are reduced apart.")
     decimal: str | None = key(None, _DECIMAL, "point or comma, if the readings do not show it.")
+    encoding: str | None = key(None, v.encoding, "The readings file's encoding.  [default: utf-8]")
+    short_rows: str | None = key(
+        None, v.choice("skip", "pad"), "skip rows with too few cells, or pad them at the end."
+    )
     dates: str | None = key(
         None, v.choice("day-first", "month-first"), "day-first or month-first, for 01/02/2024."
     )

@@ -37,6 +37,9 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
     """
     if scenario.inherited:
         scenario = _with_keys(scenario, dict.fromkeys(scenario.inherited))
+    if scenario.network.file and any(flags.get(flag) for flag in _BY_FLAG["network"].flags):
+        # The encoding was that of the other file, and the node tables that we write are UTF-8.
+        scenario = replace(scenario, network=replace(scenario.network, encoding=None))
     for name, value in flags.items():
         if value is None:
             continue

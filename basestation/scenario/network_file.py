@@ -28,17 +28,18 @@ _KNOWN = [name for names in (NODE, PARENT, SRC, DST, *AXES, *GLOBE) for name in 
 def open_network_table(path: Path, keys: NetworkKeys) -> tuple[Table, tuple[str, ...]]:
     """`columns` that describe a scenario's link file do not apply to a plan given in its place."""
     if keys.columns and "parent" not in map(str.lower, keys.columns):
-        with files.opened(path) as file:
+        with files.opened(path, keys.encoding) as file:
             if file.read(12) in ("node,parent,", "node,parent\r"):
-                return open_table(path, _KNOWN, MAX_ROWS), ()
-    return open_table(path, _KNOWN, MAX_ROWS, keys.columns, keys.decimal), ("columns",)
+                return open_table(path, _KNOWN, MAX_ROWS, encoding=keys.encoding), ()
+    table = open_table(path, _KNOWN, MAX_ROWS, keys.columns, keys.decimal, keys.encoding)
+    return table, ("columns",)
 
 
 def planned_for(keys: NetworkKeys) -> planned.Planned:
     """Empty unless the file is a node table that says what it was planned for."""
     if keys.file is None or files.suffix(keys.file) in GRAPH_SUFFIXES:
         return {}
-    with files.opened(keys.file) as file:
+    with files.opened(keys.file, keys.encoding) as file:
         if folded(planned.COLUMN) not in folded(file.read(_HEAD_CHARACTERS)):
             return {}
     table, _ = open_network_table(keys.file, keys)

@@ -1,6 +1,8 @@
 """Checks for single values of a scenario. Each takes what TOML gives, or the text of a flag."""
 
+import codecs
 import contextlib
+import io
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -146,6 +148,14 @@ def with_unit(parse: Callable[[str], float]) -> Check:
         return str(value).strip()
 
     return check
+
+
+def encoding(value: Any) -> str:
+    try:
+        # The wrapper refuses codecs that give no text, such as base64.
+        return io.TextIOWrapper(io.BytesIO(), codecs.lookup(text(value)).name).encoding
+    except (LookupError, ValueError):
+        raise ValueError("name an encoding, such as cp1252, latin-1 or utf-16") from None
 
 
 def boolean(value: Any) -> bool:

@@ -17,6 +17,8 @@ TOTALS = frozenset(
 )
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_NAME_MARKS = re.compile(r"[\s_\-.()\[\]#\ufeff]+")
+_BETWEEN_DIGITS = re.compile(rf"(?<=\d){_NAME_MARKS.pattern}(?=\d)")
 _MARKERS = TOTALS | {"#"}
 _GAPS = " '\u2019\u00a0\u202f\u2009"
 
@@ -104,5 +106,9 @@ def lookalikes(names: Iterable[str]) -> list[str]:
 
 
 def folded(name: str) -> str:
-    """A column's name without what people vary: `Mote ID`, `mote_id` and `moteid` are one."""
-    return re.sub(r"[\s_\-.()\[\]#\ufeff]", "", name.casefold().replace("%", "percent"))
+    """A column's name without what people vary: `Mote ID`, `mote_id` and `moteid` are one.
+
+    A mark between digits stays, as a point: `PM1.0` is `pm1_0`, but not `PM10`.
+    """
+    parts = _BETWEEN_DIGITS.split(name.casefold().replace("%", "percent"))
+    return ".".join(_NAME_MARKS.sub("", part) for part in parts)

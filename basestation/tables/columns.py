@@ -19,7 +19,10 @@ _64_BITS = range(-(2**63), 2**64)
 
 @dataclass(frozen=True)
 class Column:
-    """`decimal` is the mark that the user stated; `marks` are those in the table's first rows."""
+    """`decimal` is the mark that the user stated; `marks` are those in the table's first rows.
+
+    `units_line` is the line of what looks like a row of units, or 0.
+    """
 
     path: Path
     name: str
@@ -27,13 +30,17 @@ class Column:
     lines: Sequence[int]
     decimal: str | None = None
     marks: frozenset[str] = frozenset()
+    units_line: int = 0
 
     def place(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+        hint = " (a row of units? If so, delete it)" if self.lines[row] == self.units_line else ""
+        return f"{self.path}, line {self.lines[row]}{hint}"
 
     def refuse(self, cell: str, why: str) -> BadInput:
         """The error for the first row that holds this cell."""
         place = self.place(self.cells.index(cell))
+        if "\0" in cell:
+            return BadInput(f"{place}: NUL bytes cut {self.name} short; delete the line")
         return BadInput(f"{place}: {self.name} cannot be {shown(cell.strip())}; {why}")
 
     def where(self, keep: Sequence[bool]) -> "Column":
@@ -44,8 +51,8 @@ class Column:
         meaning = {cell: as_id(cell) for cell in set(self.cells)}
         return list(map(meaning.__getitem__, self.cells))
 
-    def numbers(self, *, nan_is_empty: bool = True, exact: bool = False) -> list[float | None]:
-        """Finite numbers, and None for empty cells.
+    def numbers(self, *, words_are_empty: bool = True, exact: bool = False) -> list[float | None]:
+        """Finite numbers, and None for empty cells, which may include words such as NA.
 
         With `exact`, a whole number that a float would round is an int. All others stay floats,
         since stored logs are known by a hash of their readings.
@@ -59,7 +66,9 @@ class Column:
             size = math.hypot(*plain) if plain else math.nan
             parsed: Sequence[float | None] = plain
             if not math.isfinite(size):
-                meaning = {c: self._number(c, decimal, nan_is_empty) for c in dict.fromkeys(batch)}
+                meaning = {
+                    c: self._number(c, decimal, words_are_empty) for c in dict.fromkeys(batch)
+                }
                 parsed = list(map(meaning.__getitem__, batch))
                 size = math.hypot(*filter(None, meaning.values()))
             if exact and size >= _EXACT_BELOW:
@@ -95,7 +104,7 @@ class Column:
             marks = next(filter(None, (decimal_marks([c]) for c in self.cells)), others)
         return min(marks) if len(marks) == 1 else None
 
-    def _number(self, cell: str, decimal: str | None, nan_is_empty: bool) -> float | None:
+    def _number(self, cell: str, decimal: str | None, words_are_empty: bool) -> float | None:
         if (plain := _floats([cell], decimal)) and math.isfinite(plain[0]):
             return plain[0]
         marks = [decimal] if decimal else ["point", "comma"]
@@ -106,7 +115,7 @@ class Column:
             )
         if (number := meanings.pop() if meanings else None) is not None and math.isfinite(number):
             return number
-        if is_missing(cell) and (nan_is_empty or "nan" not in cell.lower()):
+        if is_missing(cell) and (words_are_empty or not cell.strip()):
             return None
         stated = f" with a decimal {self.decimal}" if self.decimal else ""
         raise self.refuse(cell, f"give a finite number{stated}, or leave the cell empty")

@@ -1,6 +1,7 @@
 """Works out from a table's first lines its separator, its header and where its rows begin."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,9 @@ from basestation.tables.cells import folded, is_missing, is_number
 # Where several fit equally, the earlier wins: commas and spaces also occur inside cells.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 MAX_TITLE_ROWS = 100
+# The rows that InfluxDB writes above each table of its annotated CSV.
+_ANNOTATIONS = frozenset({"#group", "#datatype", "#default"})
+_FIGURE = re.compile(r"\s*[-+\u2212]?[.,]?\d")
 
 
 class Row(NamedTuple):
@@ -22,13 +26,35 @@ class Row(NamedTuple):
 
 
 class Dialect(NamedTuple):
-    """`skip` lines come before the rows. `header` is the file's own, if it has one."""
+    """`skip` lines come before the rows. `header` is the file's own, if it has one.
+
+    `preamble` are other rows that stand above the data, and recur where files were joined.
+    """
 
     separator: str
     names: tuple[str, ...]
     skip: int
     header: list[str] | None
     sample: list[Row]
+    preamble: tuple[list[str], ...] = ()
+
+    def unit_words(self) -> list[str]:
+        """If the first row has no figure, its words that stand over columns of figures."""
+        if not self.sample or any(map(_FIGURE.match, first := self.sample[0].cells)):
+            return []
+        body = [row.cells for row in self.sample if any(map(_FIGURE.match, row.cells))]
+        later = {cell for cells in body for cell in cells}
+        return [
+            word
+            for i, word in enumerate(first)
+            if not is_missing(word) and word not in later
+            if (filled := [row[i] for row in body if i < len(row) and not is_missing(row[i])])
+            if all(map(_FIGURE.match, filled))
+        ]
+
+    def without_first_row(self) -> "Dialect":
+        first, *rest = self.sample
+        return self._replace(skip=first.end, sample=rest, preamble=(*self.preamble, first.cells))
 
 
 def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
@@ -40,7 +66,10 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
 
 def with_header(lines: Sequence[str], known: Collection[str]) -> Dialect:
     """The header is the row that fits the rows below it and has the most `known` folded names."""
-    best: tuple[tuple[Any, ...], Dialect] | None = None
+    if toa5 := _toa5(lines):
+        return toa5
+    found: list[tuple[tuple[Any, ...], Dialect]] = []
+    over_numbers: list[tuple[tuple[Any, ...], Dialect]] = []
     for separator in SEPARATORS:
         rows = _rows(lines, separator)
         for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
@@ -49,22 +78,44 @@ def with_header(lines: Sequence[str], known: Collection[str]) -> Dialect:
             matches = len({folded(cell) for cell in cells}.intersection(known))
             fitting = sum(_fits(each.cells, len(_trimmed(cells))) for each in below[:20])
             fits = fitting * 2 >= min(len(below), 20) and bool(below or matches)
-            wordy = not any(map(is_number, cells))
+            # Split at its spaces, a row of data with commas would look like words.
+            parts = re.split(r"[ ,;|]", " ".join(cells)) if separator == " " else cells
+            wordy = not any(map(is_number, parts))
             words = sum(bool(cell.strip()) for cell in cells) if wordy or matches else 0
             whole = separator != " " or not any(cell[-1] in ",;" for cell in cells)
-            plain = not row.cells[0].startswith("#")
+            plain = not row.cells[0].startswith("#") or (separator != " " and row.cells[0] == "#")
             score = (matches > 0, fits, matches, whole, plain, words, len(cells))
             if not matches and not wordy:
                 score = (False, fits, 0, whole, plain, 0, 0)
-            if best is None or score > best[0]:
-                names = tuple(cell.strip() for cell in _trimmed(cells))
-                best = score, Dialect(separator, names, row.end, row.cells, below)
-    if best is None:
+            names = tuple(cell.strip() for cell in _trimmed(cells))
+            found.append((score, Dialect(separator, names, row.end, row.cells, below)))
+            parted = separator != " " and fits and wordy and words > 1
+            if parted and any(is_number(cell) for each in below[:20] for cell in each.cells):
+                over_numbers.append(found[-1])
+    if not found:
         raise ValueError("it is empty; check the path")
-    dialect = best[1]
-    if not best[0][0] and _lacks_header(lines, dialect):
+    score, dialect = max(found, key=lambda each: each[0])
+    if dialect.separator == " " or len(dialect.names) == 1:
+        # A title may mention a known name, while the header below it spells that another way.
+        lower = [each for each in over_numbers if each[1].skip > dialect.skip]
+        score, dialect = max(lower, key=lambda each: each[0], default=(score, dialect))
+    if not score[0] and _lacks_header(lines, dialect):
         raise ValueError('it has no header; name its columns in order, as columns = ["a", "b"]')
     return dialect
+
+
+def _toa5(lines: Sequence[str]) -> Dialect | None:
+    """Campbell's loggers write four rows first: the station, names, units and kinds of sample."""
+    for separator in SEPARATORS[:-1]:
+        if lines and lines[0].replace('"', "").startswith("TOA5" + separator):
+            rows = _rows(lines, separator)
+            if len(rows) > 1:
+                names = tuple(cell.strip() for cell in _trimmed(rows[1].cells))
+                above = [row for row in rows[:4] if row.start < 4]
+                above[2:] = [row for row in above[2:] if not _FIGURE.match(row.cells[0])]
+                preamble, below = tuple(row.cells for row in above), rows[len(above) :]
+                return Dialect(separator, names, above[-1].end, rows[1].cells, below, preamble)
+    return None
 
 
 def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Dialect:
@@ -128,6 +179,8 @@ def _usual_width(rows: list[Row]) -> int:
 def is_comment(cells: list[str], width: int, spaced: bool = True) -> bool:
     """A full row may also begin with an id such as #7, or with a spreadsheet's #N/A."""
     first = cells[0].strip()
+    if first in _ANNOTATIONS:
+        return True
     if first == "#" and not spaced and "".join(cells[1:]).strip():
         return not _fits(cells, width)
     return first.startswith("#") and (first[:2] in ("#", "# ") or not _fits(cells, width))

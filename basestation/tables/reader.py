@@ -6,6 +6,7 @@ empty cell, and is there on a basestation that is a Pi.
 
 import csv
 import logging
+import re
 from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from basestation.common import files
 from basestation.common.text import counted, listed, shown
 from basestation.tables.cells import TOTALS, decimal_marks, folded, is_missing
 from basestation.tables.columns import Column
+from basestation.tables.damage import ShortRows, without_nuls
 from basestation.tables.dialect import Dialect, is_comment, split, with_columns, with_header
 from node_agent.errors import BadInput
 
@@ -27,6 +29,7 @@ MAX_COLUMNS = 10_000
 _SAMPLE_LINES = 200
 _SAMPLE_BYTES = 2**18
 _BATCH_CELLS = 30_000
+_MARKUP = re.compile(r"\s*<(\?xml|!|[A-Za-z][^<>]*>\s*(<|$))")
 _CASES: tuple[Callable[[str], str], ...] = (str, str.lower, str.upper, str.title)
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * files.MAX_LINE_BYTES))
@@ -34,9 +37,13 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * files.MAX_LINE_BYTES))
 
 @dataclass(frozen=True)
 class Table:
+    """`short_rows` is "pad", "skip", or None to pad only those that leave no doubt."""
+
     path: Path
     dialect: Dialect
     decimal: str | None = None
+    encoding: str | None = None
+    short_rows: str | None = "pad"
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -49,7 +56,11 @@ class Table:
             if exact:
                 found = [i for i in found if self.names[i] == alias] or found
             if len(found) > 1:
-                raise BadInput(f"{self.path}: two columns are named {shown(alias)}; rename one")
+                raise BadInput(
+                    f"{self.path}: two columns are named {shown(alias)} "
+                    f"({listed(self.names[i] for i in found)}); rename one, or name all the "
+                    "columns in order with `columns`"
+                )
             if found:
                 return found[0]
         return None
@@ -58,7 +69,7 @@ class Table:
         """`ids` are the columns that no row leaves empty."""
         cells: list[list[str]] = [[] for _ in indices]
         lines, totals = array("q"), list[int]()
-        rows = self._rows(lines, totals, max(ids, default=0) + 1)
+        rows = self._rows(lines, totals, max(ids, default=0) + 1, max(indices))
         while batch := list(islice(rows, max(_BATCH_CELLS // len(self.names), 1))):
             # Ids and rounds repeat; sharing their strings halves the memory.
             shared: dict[str, str] = {}
@@ -71,51 +82,68 @@ class Table:
         if not lines:
             raise BadInput(f"{self.path}: no rows below the header; check the file")
         marks = frozenset(decimal_marks(c for row in self.dialect.sample for c in row.cells))
+        units_line = self.dialect.sample[0].start + 1 if self.dialect.unit_words() else 0
         return [
-            Column(self.path, self.names[i], column, lines, self.decimal, marks)
+            Column(self.path, self.names[i], column, lines, self.decimal, marks, units_line)
             for i, column in zip(indices, cells, strict=True)
         ]
 
     def first_filled(self, index: int) -> Column | None:
         """The column's first cell that is not empty. The rows after it are not read."""
         lines = array("q")
-        for row in self._rows(lines, [], len(self.names)):
+        for row in self._rows(lines, [], len(self.names), index):
             if not is_missing(row[index]):
                 return Column(self.path, self.names[index], [row[index]], lines[-1:])
         return None
 
-    def _rows(self, lines: "array[int]", totals: list[int], sure: int) -> Iterator[list[str]]:
-        """Rows of full width. Each one's line joins `lines`, and perhaps `totals`."""
-        separator, _, skip, header, _ = self.dialect
+    def _rows(
+        self, lines: "array[int]", totals: list[int], sure: int, used: int
+    ) -> Iterator[list[str]]:
+        """Rows of full width. Each one's line joins `lines`, and perhaps `totals`.
+
+        No row lacks one of its first `sure` cells, and `used` is the last column that is read.
+        """
+        separator, _, skip, header, sample, preamble = self.dialect
         width, line, spaced = len(self.names), skip + 1, separator == " "
-        short = array("q")
+        short, damaged, full = ShortRows(self.path, width), list[int](), list[str]()
         titles = {case(name) for name in self.names if name for case in _CASES}
-        with files.opened(self.path) as file:
-            reader = split(islice(file, skip, None), separator)
+        named = next((i for i, name in enumerate(self.names) if name), 0)
+        above = (header, *preamble)
+        with files.opened(self.path, self.encoding) as file:
+            reader = split(without_nuls(islice(file, skip, None), damaged, line), separator)
             try:
                 for row in reader:
                     if spaced and "" in row:
                         row = self._unspaced(row)
                     text = "".join(row).strip()
                     comment = text[:1] == "#" and is_comment(row, width, spaced)
-                    again = bool(text) and row[0] in titles and self._is_header(row, line)
-                    if text and row != header and not (comment or again):
-                        lines.append(line)
-                        if row[0] in TOTALS:
-                            totals.append(line)
-                        if sure < len(row) < width:
-                            short.append(line)
-                        yield row if len(row) == width else self._resized(row, line, sure)
+                    again = len(row) > named and row[named] in titles and self._is_header(row, line)
+                    if text and row not in above and not (comment or again):
+                        if len(row) >= width:
+                            full = row
+                        elif self.short_rows == "skip" or (
+                            sure < len(row) and row[0] not in TOTALS
+                        ):
+                            short.add(row, line)
+                        if full is row or self.short_rows != "skip":
+                            lines.append(line)
+                            if row[0] in TOTALS:
+                                totals.append(line)
+                            yield row if len(row) == width else self._resized(row, line, sure)
                     line = skip + reader.line_num + 1
             except csv.Error as error:
                 raise BadInput(
                     f"{self.path}, line {line}: broken quotes ({error}); close each quote right "
                     "before a separator, and double any quote inside a cell"
                 ) from None
-        if short:
+        if self.short_rows is None and lines:
+            whole = [row.cells[:width] for row in sample if len(row.cells) >= width]
+            short.check([*whole, full[:width]], used, lines[-1])
+        short.note("left out" if self.short_rows == "skip" else "taking the last cells as empty")
+        if damaged:
             log.warning(
-                f"{self.path}: {counted(len(short), 'row')} with fewer than {width} cells, the "
-                f"first on line {short[0]}; taking the last cells as empty"
+                f"{self.path}: passed over NUL bytes, as a power cut leaves them, on "
+                f"{counted(len(damaged), 'line')} from line {damaged[0]}; rows may be lost there"
             )
 
     def _is_header(self, row: list[str], line: int) -> bool:
@@ -131,8 +159,9 @@ class Table:
     @cached_property
     def _indent(self) -> int | None:
         """Spaces before every row, if single spaces part the cells; None if they are aligned."""
-        with files.opened(self.path) as file:
-            head = list(islice(file, self.dialect.skip, self.dialect.skip + _SAMPLE_LINES))
+        with files.opened(self.path, self.encoding) as file:
+            skip = self.dialect.skip
+            head = list(without_nuls(islice(file, skip, skip + _SAMPLE_LINES), []))
         lines = [line for line in head if line.strip() and not line.startswith("#")]
         full = [line for line in lines if len(line.split()) == len(self.names)]
         indents = {len(line) - len(line.lstrip()) for line in full or lines}
@@ -168,26 +197,29 @@ def open_table(
     max_rows: int,
     columns: tuple[str, ...] | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Table:
     """`known` names help to find the header. `columns` replace it."""
     files.check_size(path, MAX_BYTES, max_rows)
     lines, size = list[str](), 0
-    with files.opened(path) as file:
-        for line in file:
+    with files.opened(path, encoding) as file:
+        for line in without_nuls(file, []):
             lines.append(line)
             size += len(line)
             if (len(lines) >= _SAMPLE_LINES and line.strip()) or size > _SAMPLE_BYTES:
                 break
     if lines and "\0" in lines[0]:
-        raise files.not_text(path)
+        raise files.not_text(path, encoding)
+    if _MARKUP.match("".join(lines[:5])):
+        raise BadInput(f"{path}: XML or HTML, not a table; export it as CSV")
     if lines and max(map(lines[0].count, ",;\t|")) >= MAX_COLUMNS:
         raise BadInput(f"{path}: over the limit of {MAX_COLUMNS:,} columns; put records in rows")
     try:
         if not columns:
-            return Table(path, with_header(lines, set(map(folded, known))), decimal)
+            return Table(path, with_header(lines, set(map(folded, known))), decimal, encoding)
         found = with_columns(lines, columns)
     except (ValueError, csv.Error) as error:
         raise BadInput(f"{path}: {error}") from None
     if found.header and not found.header[0].startswith("#"):
         log.info(f"{path}: taking {listed(found.header, 4)} for a header, which `columns` replaces")
-    return Table(path, found, decimal)
+    return Table(path, found, decimal, encoding)
