@@ -32,13 +32,13 @@ def measure(targets, seed):
     fault = f"factor=10 round={SLOW_FROM}"
     log = emulate(*(f"--fault=slow node={network.ids[i]} {fault}" for i in near), **keys).records
 
-    def simulated_s(roles):
+    def simulated_s(model, roles):
         return fmean(simulate_round(model, roles, n).steps for n in JUDGED) * STEP_MS / 1000
 
-    fresh = simulated_s(schedule(model, prepared.scenario.schedule))
+    fresh = simulated_s(*schedule(model, prepared.scenario.schedule))
     measured = fmean(log[n - 1]["latency_s"] for n in JUDGED)
     targets.at_most(f"tree {seed}: latency over a fresh plan's", measured / fresh, 1.15)
-    targets.note("  the old plan's would be", simulated_s(prepared.roles) / fresh)
+    targets.note("  the old plan's would be", simulated_s(model, prepared.roles) / fresh)
     targets.at_most("  changes of plan", sum("replanned" in record for record in log), 3)
 
 

@@ -36,7 +36,7 @@ def cell(nodes: int, c_n: float, root: float, seconds: dict[str, float]) -> dict
         tree = KernelModel(model)
         for name in totals:
             start = time.process_time()
-            roles = schedule(model, ScheduleKeys(name))
+            roles = schedule(model, ScheduleKeys(name)).roles
             took, place = time.process_time() - start, f"{name}, {nodes}"
             seconds[place] = max(seconds.get(place, 0), took)
             totals[name] += tree.latencies([roles], ROUNDS).mean()
@@ -79,7 +79,7 @@ def against_every_plan(targets: Targets) -> None:
             list(itertools.product([ROOT], *[range(ROOT)] * (nodes - 1))),
         )
         least = tree.latencies(plans, range(1, 101)).mean(axis=1).min()
-        roles = schedule(model, ScheduleKeys("optimized"))
+        roles = schedule(model, ScheduleKeys("optimized")).roles
         gaps.append(tree.latencies([roles], range(1, 101)).mean() / least)
     what = f"optimized against every plan, worst of {len(gaps)} trees of 5 to 10 nodes"
     targets.at_most(what, max(gaps), 1.02)

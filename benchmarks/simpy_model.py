@@ -8,7 +8,8 @@ import math
 import simpy
 
 from basestation.planning.model import Model, Roles
-from node_agent.model.rule import HOLD, REDUCE, ROOT, TICKS, draw, jittered
+from node_agent.model.config import NO_FLUSH
+from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT, TICKS, draw, jittered
 
 
 class _Node:
@@ -32,8 +33,12 @@ class _Node:
     def run(self, parent, turn):
         """Each node acts `turn` fine steps into a tick, after all below it have had theirs."""
         env, params, job, just_reduced = self.env, self.params, self.params.job, False
+        if params.flush < NO_FLUSH:
+            env.timeout(params.flush * _FINE).callbacks.append(lambda _: self.receive())
         yield env.timeout(turn)
         while True:
+            if self.role != ROOT and env.now // _FINE >= params.flush:
+                self.role = RELAY
             may = self.role in (ROOT, HOLD) or (self.role == REDUCE and not just_reduced)
             last = self.role == ROOT and not self.unfinished and self.unreduced
             held = self.role == ROOT or (self.role == HOLD and self.unfinished)
@@ -56,6 +61,7 @@ class _Node:
                 break
         if parent:
             parent.receive(finished=True)
+        return env.now
 
 
 _FINE = 1 << 20
@@ -68,7 +74,8 @@ def simpy_latency(model: Model, roles: Roles, round_number: int = 1) -> float:
         for params, role, children in zip(model.node_params, roles, network.children, strict=True)
     ]
     deepest = max(network.depth)
-    for node, parent, depth in zip(nodes, network.parent, network.depth, strict=True):
-        env.process(node.run(nodes[parent] if parent >= 0 else None, deepest - depth))
-    env.run()
-    return env.now // _FINE / TICKS
+    root, *_ = [
+        env.process(node.run(nodes[parent] if parent >= 0 else None, deepest - depth + 1))
+        for node, parent, depth in zip(nodes, network.parent, network.depth, strict=True)
+    ]
+    return env.run(root) // _FINE / TICKS

@@ -21,7 +21,7 @@ def mean_latency(model, roles):
 
 @st.composite
 def models(draw, most_nodes=14):
-    """Few distinct values, so that exact ties are common. The network carries roles."""
+    """Few distinct values, so that exact ties are common. The network carries a plan."""
     rows = [
         NodeRow(
             f"n{node}",
@@ -30,6 +30,8 @@ def models(draw, most_nodes=14):
             draw(st.sampled_from([0.1, 0.2, 1, 3])),
             draw(st.sampled_from([0, 1, 7, 10, 20, 55])),
             draw(st.integers(0, ROOT - 1)),
+            trigger=draw(st.sampled_from([None, None, 8, 30])),
+            flush=draw(st.sampled_from([None, None, None, 0, 2, 7, 10, 30.5, 200])),
         )
         for node in range(draw(st.integers(1, most_nodes)))
     ]

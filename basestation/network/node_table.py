@@ -15,12 +15,12 @@ from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario import planned
 from basestation.scenario.keys import KEYS, MAX_NODES, NetworkKeys
 from basestation.scenario.network_file import read_planned
-from basestation.scenario.values import bits_a_second, delay_seconds
+from basestation.scenario.values import bits_a_second, delay_seconds, number, whole
 from basestation.tables.cells import as_id, folded, is_missing, protect_id
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
-from node_agent.model.rule import HOLD, REDUCE, RELAY, ROLE_NAMES
+from node_agent.model.rule import HOLD, MAX_UNITS, REDUCE, RELAY, ROLE_NAMES
 from node_agent.mqtt.broker import parse_broker
 
 log = logging.getLogger("rootward")
@@ -29,12 +29,15 @@ log = logging.getLogger("rootward")
 _OF_LINK = ("rate", "delay")
 OPTIONAL = ("role", "c_n", "t_n", "units", "broker", *_OF_LINK, "unreachable", planned.COLUMN)
 
+# These are part of a plan, so they count only beside a column of roles.
+_TUNING = {"trigger": whole(1, MAX_UNITS), "flush": number(0, 1e10)}
+
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
 _KEYS = {key.name: key for key in KEYS if key.table == "network"}
 
 
 def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
-    known = (*OPTIONAL, *mesh_columns.NAMES)
+    known = (*OPTIONAL, *mesh_columns.NAMES, *(() if table.find("role") is None else _TUNING))
     present = {name: at for name in known if (at := table.find(name)) is not None}
     used = [node_at, parent_at, *present.values()]
     _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])
@@ -56,9 +59,9 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     rates = _with_units(columns.get("rate"), bits_a_second) or [None] * len(ids)
     delays = _with_units(columns.get("delay"), delay_seconds) or [None] * len(ids)
     locations = map(node.place, range(len(ids)))
-    rows = list(
-        map(NodeRow, ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays)
-    )
+    tuning = [_tuning(name, columns) or [None] * len(ids) for name in _TUNING]
+    cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays, *tuning
+    rows = list(map(NodeRow, *cells))
     if planned.COLUMN in columns:
         read_planned(columns[planned.COLUMN])
     root = keys.root
@@ -140,6 +143,22 @@ def _roles(column: Column, parents: list[str | None]) -> list[int | None]:
     return roles
 
 
+def _tuning(name: str, columns: dict[str, Column]) -> list[Any]:
+    """A column without a digit is about something else, such as what triggers a sensor."""
+    if (column := columns.get(name)) is None or all(map(is_missing, column.cells)):
+        return []
+    if not any(re.search(r"\d", cell) for cell in column.cells):
+        log.warning(f"{column.path}: not using {shown(column.name)}, which has no numbers")
+        return []
+    values = []
+    for cell, value in zip(column.cells, column.numbers(nan_is_empty=True), strict=True):
+        try:
+            values.append(None if value is None else _TUNING[name](value))
+        except ValueError as error:
+            raise column.refuse(cell, str(error)) from None
+    return values
+
+
 def _brokers(column: Column) -> list[str | None]:
     urls: list[str | None] = []
     for i, cell in enumerate(column.cells):
@@ -208,6 +227,8 @@ def write_node_table(
         "node": ids,
         "parent": ["" if parent < 0 else ids[parent] for parent in network.parent],
         "role": None if roles is None else [ROLE_NAMES[role] for role in roles],
+        "trigger": roles and network.trigger,
+        "flush": roles and network.flush,
         "c_n": network.c_n,
         "t_n": network.t_n,
         "units": network.units,

@@ -28,6 +28,8 @@ class NodeRow(NamedTuple):
     broker: str | None = None
     rate: float | None = None
     delay: float | None = None
+    trigger: int | None = None
+    flush: float | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,9 @@ class Network:
     URLs at which each node's children publish to it, where it has a broker of its own. `rate`,
     in bits a second, and `delay`, in seconds, are of the link to the parent, where a table gave
     them; None stands for the scenario's `link_rate` or `link_delay`.
+
+    `trigger` and `flush` belong to a plan, as roles do: a node's own `min_input`, and the timestep
+    from which it only forwards. None stands for the job's `min_input`, and for never.
     """
 
     ids: tuple[str, ...]
@@ -56,6 +61,8 @@ class Network:
     # Each node's x, y and perhaps z, where they are known. Like `mesh`, it goes by id, and may name
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
+    trigger: tuple[int | None, ...] | None = None
+    flush: tuple[float | None, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -105,7 +112,18 @@ class Network:
             broker=self.brokers[i] if self.brokers else None,
             rate=self.rate[i] if self.rate else None,
             delay=self.delay[i] if self.delay else None,
+            trigger=self.trigger[i] if self.trigger else None,
+            flush=self.flush[i] if self.flush else None,
         )
+
+    def tuned(
+        self, trigger: Iterable[int | None] | None, flush: Iterable[float | None] | None
+    ) -> "Network":
+        """With those triggers and flush times in place of its own."""
+        columns = _optional([*(trigger or ())]), _optional([*(flush or ())])
+        if columns == (self.trigger, self.flush):
+            return self
+        return replace(self, trigger=columns[0], flush=columns[1])
 
     def without(self, absent: Collection[str]) -> "Network":
         """The tree in which its nearest present ancestor adopts each absent node's children."""
@@ -166,6 +184,8 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
         brokers=_optional([row.broker for row in order]),
         rate=_optional([row.rate for row in order]),
         delay=_optional([row.delay for row in order]),
+        trigger=_optional([row.trigger for row in order]),
+        flush=_optional([row.flush for row in order]),
     )
 
 

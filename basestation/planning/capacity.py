@@ -11,7 +11,7 @@ from basestation.planning.calibrated import check_calibrated, note_extrapolation
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.forecast import forecast, predict_rounds
 from basestation.planning.inputs import Inputs, load_inputs
-from basestation.planning.model import Roles, build_model
+from basestation.planning.model import Roles, Schedule, build_model
 from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.schedulers.registry import schedule, scheduler_name
@@ -76,22 +76,29 @@ def capacity(scenario: Scenario, deadline: str | float | None = None) -> Capacit
 
 def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: float) -> Limits:
     """Planning is far slower than judging a plan, so it is repeated only near the first limit."""
-    model, roles = inputs.model, schedule(inputs.model, keys)
+    model, first = inputs.model, schedule(inputs.model, keys)
     units = model.network.units
     most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * max(units) // sum(units))
 
-    def limit(plan: Roles, start: int) -> int:
+    def limit(plan: Schedule, start: int) -> int:
+        tree = plan.model.network
+        unscaled = replace(tree, units=tuple(units[model.network.index[n]] for n in tree.ids))
+        planned = replace(inputs, model=model.on(unscaled))
         return _most_in_time(
-            lambda n: _p99_s(scenario, _scaled(scenario, inputs, n), plan), within_s, start, most
+            lambda n: _p99_s(scenario, _scaled(scenario, planned, n), plan.roles),
+            within_s,
+            start,
+            most,
         )
 
-    readings = limit(roles, min(max(units), most))
+    readings = limit(first, min(max(units), most))
     raw_effort = KernelModel(model).packets(everywhere(model, RELAY))
     size = max(1, min(readings, max(units) * max(1, _PLANNING_EFFORT // raw_effort)))
     if size != max(units):
         other = schedule(_scaled(scenario, inputs, size).model, keys)
-        readings = readings if other == roles else max(readings, limit(other, max(1, readings)))
-    own_s = _p99_s(scenario, inputs, roles)
+        if other.roles != first.roles or other.model.network.ids != first.model.network.ids:
+            readings = max(readings, limit(other, max(1, readings)))
+    own_s = _p99_s(scenario, replace(inputs, model=first.model), first.roles)
     period_s = own_s if own_s <= (scenario.schedule.deadline or math.inf) else None
     return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
 

@@ -29,11 +29,12 @@ class KernelModel:
     def __init__(self, model: Model, objective: Objective = LATENCY) -> None:
         self.model, self.objective = model, objective
         children, node_params = model.network.children, model.node_params
-        self.job: Ints = np.array([*model.job, node_params[0].jitter], np.int64)
+        job, jitter = model.job, node_params[0].jitter
+        self.job: Ints = np.array([job.input, job.output, job.packet, jitter], np.int64)
         self.nodes: Ints = np.array(
             [
-                (len(below), params.compute, params.send, params.units, params.key)
-                for below, params in zip(children, node_params, strict=True)
+                (len(below), p.compute, p.send, p.units, p.key, p.job.min_input, p.flush)
+                for below, p in zip(children, node_params, strict=True)
             ],
             np.int64,
         )
@@ -57,10 +58,11 @@ class KernelModel:
             return _ROUND_EFFORT + _FRAME_EFFORT * self._frames(roles)
         job, network = self.model.job, self.model.network
         passing, total = list(network.units), 1
+        triggers = self.nodes[:, kernel.TRIGGER].tolist()
         for node in range(len(roles) - 1, 0, -1):
             units = passing[node]
-            if roles[node] != rule.RELAY and units >= job.min_input:
-                units = job.min_input // 2 + rule.reduced_units(units, job.input, job.output)
+            if roles[node] != rule.RELAY and units >= triggers[node]:
+                units = triggers[node] // 2 + rule.reduced_units(units, job.input, job.output)
             passing[network.parent[node]] += units
             total += units // job.packet + 1
         return total

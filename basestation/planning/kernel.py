@@ -15,13 +15,13 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
 # Columns of the table of nodes; entries of `job`; columns of a stream.
-CHILDREN, COMPUTE_TICKS, SEND_TICKS, OWN_UNITS, KEY = range(5)
-INPUT, OUTPUT, MIN_INPUT, PACKET, JITTER = range(5)
+CHILDREN, COMPUTE_TICKS, SEND_TICKS, OWN_UNITS, KEY, TRIGGER, FLUSH = range(7)
+INPUT, OUTPUT, PACKET, JITTER = range(4)
 AT, UNITS = range(2)
 
 DONE, PAUSED, FULL = range(3)
 
-_RULE = rule.decide, rule.duration, rule.reduced_units, rule.draw, rule.jittered
+_RULE = rule.role_at, rule.decide, rule.duration, rule.reduced_units, rule.draw, rule.jittered
 for _function in (*_RULE, stream.room_needed, stream.write_stream):
     inner(_function)
 
@@ -73,10 +73,10 @@ def _run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: in
     if end + stream.room_needed(end - start, most, job[PACKET]) > len(rows):
         return -1
     _merge(rows, start, end)
-    sizes = Job(job[INPUT], job[OUTPUT], job[MIN_INPUT], job[PACKET])
+    sizes = Job(job[INPUT], job[OUTPUT], node[TRIGGER], job[PACKET])
     compute, send, key = node[COMPUTE_TICKS], node[SEND_TICKS], rule.draw(seed, node[KEY])
     params = NodeParams(
-        sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0, None
+        sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0, None, node[FLUSH]
     )
     sent = stream.write_stream(params, role, key, rows[:, AT], rows[:, UNITS], start, end)
     return _copy(rows, end, sent, rows, start)

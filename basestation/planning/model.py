@@ -1,8 +1,9 @@
 """All that the timing model needs to know, but for the roles."""
 
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from basestation.network.tree import Network
 from basestation.planning.physical.costs import node_costs
@@ -10,7 +11,7 @@ from basestation.planning.physical.hardware import Hardware, hardware_of
 from basestation.scenario.keys import RunKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model import rule
-from node_agent.model.config import Job, NodeParams
+from node_agent.model.config import NO_FLUSH, Job, NodeParams
 from node_agent.model.names import node_key
 
 # One of rule.RELAY, REDUCE and HOLD for each node of a network; the first is rule.ROOT.
@@ -40,8 +41,31 @@ class Model:
     def node_params(self) -> list[NodeParams]:
         """Each node's parameters in the integers that agents and simulators work with."""
         net, jitter = self.network, round(self.jitter * rule.JITTER_ONE)
-        if self.hardware:
-            return self._physical_params(self.hardware, jitter)
+        hardware = self.hardware
+        params = self._physical_params(hardware, jitter) if hardware else self._paper_params(jitter)
+        for i, trigger in enumerate(net.trigger or ()):
+            if trigger is not None:
+                params[i] = params[i]._replace(job=self.job._replace(min_input=trigger))
+        for i, flush in enumerate(net.flush or ()):
+            if flush is not None:
+                params[i] = params[i]._replace(flush=min(round(flush * rule.TICKS), NO_FLUSH))
+        return params
+
+    def on(self, network: Network) -> "Model":
+        """The same job on a planned network: the same nodes, with other parents or tuning."""
+        if network is self.network:
+            return self
+        model = replace(self, network=network)
+        _check_limits(model)
+        return model
+
+    def tuned_as(self, other: Network | None) -> "Model":
+        """With the triggers and flush times of another network of the same tree, or with none."""
+        network = self.network.tuned(*((other.trigger, other.flush) if other else (None, None)))
+        return self if network is self.network else replace(self, network=network)
+
+    def _paper_params(self, jitter: int) -> list[NodeParams]:
+        net = self.network
         return [
             NodeParams(
                 self.job,
@@ -80,6 +104,17 @@ class Model:
         ]
 
 
+class Schedule(NamedTuple):
+    """What a scheduler gives: the model on the planned network, and roles in that one's order.
+
+    The network has the plan's parents, triggers and flush times. Its own `roles` stay those that a
+    node table gave, if any.
+    """
+
+    model: Model
+    roles: Roles
+
+
 def build_model(scenario: Scenario, network: Network) -> Model:
     keys = scenario.job
     if (units := sum(network.units)) > rule.MAX_UNITS:
@@ -92,10 +127,28 @@ def build_model(scenario: Scenario, network: Network) -> Model:
         job = Job(rule.MAX_UNITS, 1, 1, keys.packet)
         return Model(network, job, 1.0, scenario.network.jitter, scenario.seed, 0.0, hardware)
     job = Job(keys.input, keys.output, keys.min_input, keys.packet)
+    jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
+    model = Model(network, job, keys.c_d, jitter, scenario.seed, message)
+    _check_limits(model)
+    return model
+
+
+def _check_limits(model: Model) -> None:
+    if model.hardware:
+        return
+    network, job, units = model.network, model.job, sum(model.network.units)
     if (left := rule.reduced_units(job.min_input, job.input, job.output)) >= job.min_input:
         raise BadInput(
             f"[job] a reduce turns min_input = {job.min_input} units into {left}, so it would "
             "never end; raise min_input or input, or lower output"
+        )
+    triggers = [job.min_input, *filter(None, network.trigger or ())]
+    least = min(triggers)
+    if (left := rule.reduced_units(least, job.input, job.output)) >= least:
+        assert network.trigger
+        raise BadInput(
+            f"node {network.ids[network.trigger.index(least)]!r}: a reduce turns its trigger of "
+            f"{least} units into {left}, so it would never end; raise the trigger"
         )
     # Model time must fit 63 bits. At worst, all reduces run one after another on the slowest
     # node, all that is ever sent crosses the slowest link, and each hop of a path adds a packet
@@ -103,16 +156,14 @@ def build_model(scenario: Scenario, network: Network) -> Model:
     path = [0.0] * len(network)
     for node in range(1, len(network)):
         path[node] = path[network.parent[node]] + network.t_n[node]
-    handled = units * (1 + job.min_input / (job.min_input - left))
-    slowest = max(network.c_n) * keys.c_d + max(network.t_n)
-    steps = 2 * (handled * slowest + min(units, job.packet + job.min_input) * max(path))
-    if steps * (1 + scenario.network.jitter) * rule.TICKS >= 2**63:
+    handled = units * (1 + least / (least - left))
+    slowest = max(network.c_n) * model.c_d + max(network.t_n)
+    steps = 2 * (handled * slowest + min(units, job.packet + max(triggers)) * max(path))
+    if steps * (1 + model.jitter) * rule.TICKS >= 2**63:
         raise BadInput(
             f"[network] a round could take {steps:.2g} timesteps, over the limit of "
             f"{2**63 / rule.TICKS:.2g}; scale c_n and t_n down, and step_ms up"
         )
-    jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
-    return Model(network, job, keys.c_d, jitter, scenario.seed, message)
 
 
 def _message_steps(run: RunKeys, network: Network) -> float:

@@ -43,7 +43,7 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    """`baselines` lacks any that is too large to simulate.
+    """`model` is on the planned network. `baselines` lacks any that is too large to simulate.
 
     `forecast` is this plan's, and `raw` that of sending everything raw. They are in seconds, so a
     scenario in timesteps has them only with `step_ms`.
@@ -62,6 +62,18 @@ class Plan:
         return dict(zip(self.model.network.ids, names, strict=True))
 
     @property
+    def triggers(self) -> dict[str, int]:
+        """Of the nodes that have one of their own."""
+        network = self.model.network
+        return {network.ids[i]: x for i, x in enumerate(network.trigger or ()) if x is not None}
+
+    @property
+    def flush_times(self) -> dict[str, float]:
+        """In timesteps, of the nodes that have one."""
+        network = self.model.network
+        return {network.ids[i]: x for i, x in enumerate(network.flush or ()) if x is not None}
+
+    @property
     def meets_deadline(self) -> bool | None:
         on_time = self.forecast.on_time if self.forecast else None
         return None if on_time is None else on_time >= ON_TIME
@@ -75,6 +87,8 @@ class Plan:
             "raw": self.raw and self.raw.as_json(),
             "meets_deadline": self.meets_deadline,
             "roles": self.by_node,
+            "triggers": self.triggers,
+            "flush_times": self.flush_times,
         }
 
 
@@ -102,17 +116,18 @@ def plan(
     check_calibrated(scenario, inputs, needed_by=cheapest or timeless)
     if cheapest and name != "optimized":
         log.warning(f"[schedule] only `optimized` follows the objective; the scheduler is {name}")
-    chosen, estimator = schedule(model, keys), _Estimator(scenario, inputs)
+    made, chosen = schedule(model, keys)
     if out is not None:
-        write_node_table(Path(out), model.network, chosen, (), planned.of_scenario(scenario))
-    expected, expected_s = estimator.of(name, [chosen])
+        write_node_table(Path(out), made.network, chosen, (), planned.of_scenario(scenario))
+    expected, expected_s = _Estimator(scenario, replace(inputs, model=made)).of(name, [chosen])
+    estimator = _Estimator(scenario, replace(inputs, model=model.tuned_as(None)))
     uniform = {
         name: estimator.of(name, [roles])
         for name, role in baselines.UNIFORM.items()
         if estimator.can_simulate(roles := baselines.everywhere(model, role))
     }
     return Plan(
-        model,
+        made,
         chosen,
         expected,
         [*(estimate for estimate, _ in uniform.values()), _best_random(model, estimator)],

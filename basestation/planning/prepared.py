@@ -39,7 +39,10 @@ _PRIVATE_BROKERS = ("mosquitto", "amqtt")
 
 @dataclass(frozen=True)
 class PreparedRun:
-    """The scenario's `scheduler` is resolved to a name. `sensor_digest` is of its sensor."""
+    """`model` is on the planned network, and the scenario's `scheduler` is resolved to a name.
+
+    `sensor_digest` is of the scenario's sensor.
+    """
 
     scenario: Scenario
     model: Model
@@ -63,6 +66,7 @@ class PreparedRun:
         model, config = self.model, self.config
         # Stored logs are known by this hash, so what goes into it cannot change.
         dataset = config.dataset if self.table else ""
+        tuning = model.network.trigger, model.network.flush
         return _digest(
             [
                 [getattr(model.network, column) for column in _IDENTIFYING],
@@ -73,6 +77,7 @@ class PreparedRun:
                 self.roles,
                 (config.timing, config.reducer, config.source, dataset, 0),
                 *([model.hardware.identity(model.network)] if model.hardware else []),
+                *([tuning] if any(tuning) else []),
             ]
         )
 
@@ -139,11 +144,11 @@ def prepare(
     sensor = scenario.readings.sensor
     digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
-    roles = (schedule_apart if service or apart else schedule)(inputs.model, keys)
+    model, roles = (schedule_apart if service or apart else schedule)(inputs.model, keys)
     scenario = replace(scenario, schedule=keys)
     if inputs.model.hardware and scenario.run.step_ms is None:
         scenario = replace(scenario, run=replace(scenario.run, step_ms=DEFAULT_STEP_MS))
-    return PreparedRun(scenario, inputs.model, roles, inputs.reducer, inputs.table, digest)
+    return PreparedRun(scenario, model, roles, inputs.reducer, inputs.table, digest)
 
 
 def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
@@ -158,7 +163,7 @@ def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
     if scenario.readings.sensor and "timing" not in scenario.explicit:
         scenario = replace(scenario, run=replace(scenario.run, timing="paced"))
     model = replace(model, message_steps=0.0)
-    roles = schedule_apart(model, scenario.schedule)
+    model, roles = schedule_apart(model, scenario.schedule)
     begun = replace(prepared, scenario=scenario, model=model, roles=roles)
     if begun.fingerprint not in logs:
         return prepared

@@ -5,7 +5,7 @@ import math
 import statistics
 from typing import NamedTuple
 
-from basestation.planning.model import Model, Roles
+from basestation.planning.model import Model, Roles, Schedule
 from basestation.planning.objective import LATENCY, Objective, objective_of
 from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
@@ -21,6 +21,9 @@ _NAMED = 3
 
 
 class Replan(NamedTuple):
+    """`model` is the measured one, with the new plan's triggers and flush times."""
+
+    model: Model
     roles: Roles
     reason: str
     before_steps: float
@@ -39,12 +42,15 @@ class Replanner:
         self._refused: tuple[Model, Roles] | None = None
 
     def consider(self, measured: Model, planned_for: Model, roles: Roles) -> Replan | None:
-        """A plan for the measured speeds, if it clearly beats `roles`. Both models share a tree."""
+        """A plan for the measured speeds, if it clearly beats the one in force.
+
+        That one has `roles`, and the tuning of `measured`. A new plan must keep the tree.
+        """
         if self._refused and self._refused[1] == roles and not _changes(self._refused[0], measured):
             return None
         fresh = schedule(measured, self._keys)
-        objective = objective_of(measured, self._keys)
-        old, new = _costs(measured, [roles, fresh], objective)
+        plans, objective = [Schedule(measured, roles), fresh], objective_of(measured, self._keys)
+        old, new = _costs(plans, objective)
         before, after = statistics.fmean(old), statistics.fmean(new)
         saved = [a - b for a, b in zip(old, new, strict=True)]
         doubt = 2 * statistics.stdev(saved) / math.sqrt(len(saved))
@@ -54,22 +60,22 @@ class Replanner:
         self._refused = None
         gain = f"cuts the expected latency by {1 - after / before:.0%},"
         if objective != LATENCY:
-            before, after = map(statistics.fmean, _costs(measured, [roles, fresh], LATENCY))
+            before, after = map(statistics.fmean, _costs(plans, LATENCY))
             gain = f"suits the objective `{objective.name}` better. The expected latency goes"
         span = f"{before:,.0f} to {after:,.0f} timesteps"
         if hardware := measured.hardware:
             span = f"{before * hardware.step_s:.3g} to {after * hardware.step_s:.3g} s"
         reason = f"{_describe(_changes(planned_for, measured))}, so a new plan {gain} from {span}"
-        return Replan(fresh, reason, before, after)
+        return Replan(*fresh, reason, before, after)
 
 
-def _costs(model: Model, plans: list[Roles], objective: Objective) -> list[list[float]]:
+def _costs(plans: list[Schedule], objective: Objective) -> list[list[float]]:
     from basestation.planning.evaluate import KernelModel
     from basestation.planning.schedulers.optimized import with_least_jitter
 
-    arrays = KernelModel(with_least_jitter(model), objective)
-    draws = max(4, _EFFORT // sum(map(arrays.packets, plans)))
-    return [row.tolist() for row in arrays.costs(plans, _ROUNDS[:draws])]
+    judged = [(KernelModel(with_least_jitter(model), objective), roles) for model, roles in plans]
+    draws = max(4, _EFFORT // sum(arrays.packets(roles) for arrays, roles in judged))
+    return [arrays.costs([roles], _ROUNDS[:draws])[0].tolist() for arrays, roles in judged]
 
 
 def _changes(old: Model, new: Model) -> list[_Change]:

@@ -306,7 +306,8 @@ class Coordinator:
                 current.sitting_out[node] = _TWINS if health.has_twin else _RESTARTS
         self._tree = self._model.network.without({*roster.absent(), *current.sitting_out})
         roles, since = current.request.roles, self._numbers.next()
-        moved = roster.assign(self._tree, self._model, roles, since, self._announced)
+        model = current.request.model or self._model
+        moved = roster.assign(self._tree, model, roles, since, self._announced)
         for member in moved:
             self._assign(member, now)
         members = (roster[node] for node in self._tree.ids)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from basestation.network.tree import Network
-from basestation.planning.model import Roles
+from basestation.planning.model import Model, Roles
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.messages import Start
 
@@ -26,6 +26,7 @@ class RoundRequest(NamedTuple):
     expected_s: float
     timeout_s: float
     sliding: bool = False
+    model: Model | None = None
     slot: int = 0
     replay: frozenset[str] | None = None
 

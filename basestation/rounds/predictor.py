@@ -30,6 +30,8 @@ class Predictor:
         self._replanner = Replanner(keys) if adapts else None
         self._speeds = Speeds(prepared.model, run.timing)
         self._planned_for = self._considered = prepared.model
+        # The agents get the scenario's speeds, not the measured ones, since they sleep by them.
+        self._assigned = prepared.model
         self._recent: deque[float] = deque(maxlen=5)
         self._predicted: tuple[Model, Roles, float] | None = None
 
@@ -66,7 +68,7 @@ class Predictor:
         counts = self._prepared.counts(number)
         due_s = expected * _MARGIN[run.timing]
         return RoundRequest(
-            number, roles, counts, step_s, due_s, timeout, sliding=run.timeout is None
+            number, roles, counts, step_s, due_s, timeout, run.timeout is None, self._assigned
         )
 
     def learn(
@@ -90,5 +92,7 @@ class Predictor:
         if plan is None:
             return None
         moved = sum(old != new for old, new in zip(self.roles, plan.roles, strict=True))
-        self.roles, self._planned_for = plan.roles, self.model
+        self._speeds.retune(plan.model.network)
+        self._assigned = self._assigned.tuned_as(plan.model.network)
+        self.roles, self._planned_for, self._considered = plan.roles, self.model, self.model
         return Replanned(plan.reason, moved, plan.before_steps, plan.after_steps)

@@ -27,6 +27,10 @@ class Speeds:
         self._factors: dict[Speed, float] = {}
         self._suspected: dict[Speed, float] = {}
 
+    def retune(self, planned: Network) -> None:
+        """Go on with the triggers and flush times of a new plan."""
+        self.model, self._scenario = self.model.tuned_as(planned), self._scenario.tuned_as(planned)
+
     def observe(
         self, number: int, tree: Network, roles: Roles, reports: Mapping[str, NodeTrace]
     ) -> None:

@@ -100,6 +100,8 @@ def make_trace(
         parent = tree.ids[tree.parent[i]] if i else None
         role = cast(RoleName, rule.ROLE_NAMES[roles[node]])
         nodes[node] = entry = TracedNode(parent, role, tree.c_n[i], tree.t_n[i], tree.units[i])
+        entry.trigger = tree.trigger[i] if tree.trigger else None
+        entry.flush = tree.flush[i] if tree.flush else None
         if report := reports.get(node):
             children = [tree.ids[child] for child in tree.children[i]]
             entry.units = report.units

@@ -143,10 +143,12 @@ class TracedNode:
     actions: list[TracedAction] | None = None
     arrivals: list[TracedArrival] = field(default_factory=list)
     link_bytes: int | None = None
+    trigger: Count | None = None
+    flush: Span | None = None
 
     def as_json(self) -> Record:
-        lost = ("actions", "arrivals") if self.actions is None else ()
-        absent = (*lost, "link_bytes") if self.link_bytes is None else lost
+        absent = [name for name in ("link_bytes", "trigger", "flush") if vars(self)[name] is None]
+        absent += ("actions", "arrivals") if self.actions is None else ()
         return {name: value for name, value in vars(self).items() if name not in absent}
 
 

@@ -65,7 +65,9 @@ def load_trace(history: History, position: int) -> Trace:
     except msgspec.DecodeError as error:
         raise BadInput(f"{where}: not a trace ({error}); remove the line") from None
     tree = build_network(
-        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), where)
+        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), where)._replace(
+            trigger=n.trigger, flush=n.flush
+        )
         for node, n in nodes.items()
     )
     for node, entry in nodes.items():

@@ -9,6 +9,8 @@ SourceKind = Literal["synthetic", "table", "sensor"]
 DEFAULT_MAX_MESSAGE = 128_000
 # The most that a packet or a message may hold, before it is cut into parts.
 MAX_BYTES = 16 * 2**20
+# A flush time that no round reaches.
+NO_FLUSH = 2**63 - 1
 
 
 class ReducerSpec(NamedTuple):
@@ -45,7 +47,10 @@ class Costs(NamedTuple):
 
 
 class NodeParams(NamedTuple):
-    """A node's parameters in the rule's integers: `compute` and `send` are ticks a unit."""
+    """A node's parameters in the rule's integers: `compute` and `send` are ticks a unit.
+
+    `job.min_input` is the node's own trigger, and `flush` is its flush time as a tick.
+    """
 
     job: Job
     compute: int
@@ -58,6 +63,7 @@ class NodeParams(NamedTuple):
     message: int = 0
     # For the `local` scheduler, in a physical scenario.
     costs: Costs | None = None
+    flush: int = NO_FLUSH
 
 
 class RunConfig(NamedTuple):

@@ -6,7 +6,8 @@ appears in `sent`, and answers `to_reduce` with `reduced`. The node is in one of
     idle       It takes in what has arrived by `clock`, and `rule.decide` picks the next state.
     reducing   `to_reduce` is set. It is idle again once `reduced` is called and `clock` has come.
     sending    When `clock` has come, the packet goes to `sent`, and the node is idle or finished.
-    waiting    It needs a packet, or with paced timing the proof that no earlier one can come.
+    waiting    It needs a packet or its flush time, and with paced timing the proof that no
+               earlier packet can come.
     finished   Its children have finished, and it has sent all or, as the root, reduced all.
 
 An action moves `clock` to its end as it begins, so a late wake-up delays no later action. With
@@ -23,7 +24,7 @@ from typing import NamedTuple
 
 from node_agent.model import rule
 from node_agent.model.buffer import Buffer, Chunk, Packet, Tally
-from node_agent.model.config import NodeParams
+from node_agent.model.config import NO_FLUSH, NodeParams
 from node_agent.model.inbox import Inbox
 from node_agent.model.rule import Action
 
@@ -62,7 +63,7 @@ class Node:
         self._sending: list[Chunk] | None = None
 
     def advance(self, now: int) -> None:
-        """Do all that is due. Afterwards `wake_at` is None unless only time has to pass."""
+        """Do all that is due. Afterwards `wake_at` is None unless time alone can bring more."""
         self.wake_at = None
         while not self.finished and self.to_reduce is None:
             if now < self.clock:
@@ -72,7 +73,7 @@ class Node:
                 self.clock = now
             if self._sending is not None:
                 self._send(self._sending)
-            elif self.inbox.horizon() < self.clock or not self._act():
+            elif self.inbox.horizon() < self.clock or not self._act(now):
                 return
 
     def reduced(self, state: bytes | None, now: int) -> None:
@@ -97,8 +98,8 @@ class Node:
         assert len(chunks) <= 1 and not isinstance(state, list)
         return Aggregate(sum(chunk.readings for chunk in chunks), state)
 
-    def _act(self) -> bool:
-        """Apply the rule once. False if the node cannot go on until another packet comes."""
+    def _act(self, now: int) -> bool:
+        """Apply the rule once. False if the node cannot go on yet."""
         for packet in self.inbox.take(self.clock):
             for chunk in packet.chunks:
                 self.buffer.add(chunk)
@@ -106,7 +107,7 @@ class Node:
         params, buffered = self.params, self.buffer.units
         just_reduced = bool(self.actions) and self.actions[-1].kind == rule.COMPUTE
         action = rule.decide(
-            self._role,
+            rule.role_at(self._role, self.clock >= params.flush),
             buffered,
             params.job.min_input,
             just_reduced,
@@ -118,14 +119,24 @@ class Node:
         elif action == rule.SEND:
             self._sending = self._begin(action, min(buffered, params.job.packet))
         elif action == rule.WAIT:
-            arrival = self.inbox.next_at()
-            if arrival is None or arrival > self.inbox.horizon():
-                return False
-            self.clock = arrival
+            return self._wait(now)
         elif self._role == rule.ROOT:
             self.finished = True
         else:
             self._send([])
+        return True
+
+    def _wait(self, now: int) -> bool:
+        """Move the clock to the next arrival or the flush time, if it is known which is first."""
+        until, flush = self.inbox.next_at(), self.params.flush
+        if self.clock < flush < NO_FLUSH and (until is None or flush < until):
+            if now < flush:
+                self.wake_at = flush
+                return False
+            until = flush
+        if until is None or until > self.inbox.horizon():
+            return False
+        self.clock = until
         return True
 
     def _begin(self, kind: int, units: int) -> list[Chunk]:

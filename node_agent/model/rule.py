@@ -28,6 +28,11 @@ class Action(NamedTuple):
     units: int
 
 
+def role_at(role: int, flushed: bool) -> int:
+    """The role to `decide` by: from its flush time on, a node below the root only forwards."""
+    return RELAY if flushed and role != ROOT else role
+
+
 def decide(
     role: int,
     buffered: int,

@@ -8,7 +8,7 @@ so a node's stream follows from its children's. Numba compiles this file too.
 from typing import Any
 
 from node_agent.model.config import NodeParams
-from node_agent.model.rule import COMPUTE, FINISH, WAIT, decide, duration, reduced_units
+from node_agent.model.rule import COMPUTE, FINISH, WAIT, decide, duration, reduced_units, role_at
 
 
 def room_needed(arrivals: int, units: int, packet: int) -> int:
@@ -31,9 +31,11 @@ def write_stream(
             buffered += sizes[taken]
             unreduced |= sizes[taken] > 0
             taken += 1
-        action = decide(role, buffered, min_input, just_reduced, unreduced, taken == end)
+        flushed = clock >= params.flush
+        acting = role_at(role, flushed)
+        action = decide(acting, buffered, min_input, just_reduced, unreduced, taken == end)
         if action == WAIT:
-            clock = times[taken]
+            clock = times[taken] if flushed else min(times[taken], params.flush)
             continue
         if action == FINISH:
             break

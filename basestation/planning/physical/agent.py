@@ -102,8 +102,9 @@ def _advance(t: Tables, i: int) -> None:
     world, node = t.world[0], t.nodes[i]
     while not (node.reducing or node.finished or world.out_of_room):
         buffered = node.raw + node.partials
+        role = rule.role_at(node.role, node.clock >= node.flush_s)
         action = rule.decide(
-            node.role, buffered, 1, node.just_reduced, node.unreduced, node.unfinished == 0
+            role, buffered, node.trigger, node.just_reduced, node.unreduced, node.unfinished == 0
         )
         if action == rule.WAIT:
             return

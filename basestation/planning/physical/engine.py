@@ -3,6 +3,8 @@
 This file and those that it calls are plain Python that Numba also compiles.
 """
 
+import math
+
 from basestation.planning.physical import agent, events, links, tcp
 from basestation.planning.physical.state import FROM_BASE, NONE, STREAMS, Tables
 
@@ -13,6 +15,8 @@ def run_events(t: Tables, quota: int) -> bool:
     if world.events == 0:
         for i in range(len(t.nodes)):
             agent.wake(t, i)
+            if t.nodes[i].flush_s < math.inf:
+                events.schedule(t, t.nodes[i].flush_s, events.FLUSH_TIME, i)
     for _ in range(quota):
         kind, subject = events.next_event(t)
         _handle(t, kind, subject)
@@ -29,6 +33,8 @@ def _handle(t: Tables, kind: int, subject: int) -> None:
         links.take_turns(t)
     elif kind == events.WAKE:
         agent.take_turn(t, subject)
+    elif kind == events.FLUSH_TIME:
+        agent.wake(t, subject)
     elif kind == events.REDUCED:
         agent.reduced(t, subject)
     elif kind == events.LEFT_HOST:

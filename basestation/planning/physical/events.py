@@ -7,7 +7,7 @@ from basestation.planning.physical.state import NONE, Tables
 from node_agent.model.rule import draw
 
 # Events of one instant come in this order.
-FLUSH, LEFT_HOST, FRAME_ARRIVES, ANSWER_DUE, REDUCED, WAKE, CHANNEL_FREE = range(7)
+FLUSH, LEFT_HOST, FRAME_ARRIVES, ANSWER_DUE, REDUCED, WAKE, CHANNEL_FREE, FLUSH_TIME = range(8)
 SUBJECT_BITS = 40
 
 

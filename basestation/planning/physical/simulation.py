@@ -21,6 +21,7 @@ from basestation.planning.physical.state import (
     World,
 )
 from node_agent.model import rule
+from node_agent.model.config import NO_FLUSH
 
 # A window outlives its round, and at most doubles with each Ack. These many rounds settle it.
 _SETTLING_ROUNDS = 3
@@ -34,8 +35,12 @@ class Simulation:
     def __init__(self, model: Model, tracing: bool = False) -> None:
         self.model, layout = model, lay_out(model)
         self.control = ControlTraffic(model, layout)
-        for node, late in zip(layout.nodes, self.control.starts(), strict=True):
-            node.clock = late
+        starts, hardware = self.control.starts(), model.hardware
+        assert hardware is not None
+        for node, params, late in zip(layout.nodes, model.node_params, starts, strict=True):
+            node.clock, node.trigger = late, params.job.min_input
+            if params.flush < NO_FLUSH:
+                node.flush_s = late + params.flush / rule.TICKS * hardware.step_s
         layout.world[0].tracing = self._tracing = tracing
         self._fresh = [self.table(World, layout.world), self.table(Node, layout.nodes)]
         self._fresh += self.table(Link, layout.links), self.table(Stream, layout.streams)

@@ -5,6 +5,7 @@ with the same fields, and `table[row].field` means the same in both. So a field 
 or a bool, one row names another by its index, and nothing is allocated while a round runs.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -63,6 +64,8 @@ class Node:
 
     parent: int = NONE
     role: int = 0
+    trigger: int = 1
+    flush_s: float = math.inf
     key: int = 0
     direct: bool = False
     reading_s: float = 0.0

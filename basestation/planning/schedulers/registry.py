@@ -1,9 +1,9 @@
-"""Who reduces: from a scheduler's name to the roles.
+"""Who reduces: from a scheduler's name to its plan.
 
 Only `optimized` loads NumPy and Numba, so a Pi can be the basestation with any other.
 """
 
-from basestation.planning.model import Model, Roles
+from basestation.planning.model import Model, Roles, Schedule
 from basestation.planning.objective import objective_of
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.custom import run_scheduler
@@ -22,16 +22,22 @@ def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
     return "given" if model.network.roles else "optimized"
 
 
-def schedule(model: Model, keys: ScheduleKeys) -> Roles:
-    """The same model and keys always give the same roles. A plan over budget is refused."""
+def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
+    """The same model and keys always give the same plan. One that is over budget is refused."""
     name = scheduler_name(keys, model)
-    roles = _roles(name, model, keys)
-    if keys.budget is not None and (count := baselines.count_reducers(roles)) > keys.budget:
+    # A table's triggers and flush times were chosen for its roles, and go with them.
+    planned = _plan(name, model if name == "given" else model.tuned_as(None), keys)
+    if keys.budget is not None and (count := baselines.count_reducers(planned.roles)) > keys.budget:
         raise BadInput(
             f"[schedule] `{name}` lets {count} nodes reduce, over the budget of {keys.budget}; "
             "raise the budget, or use `optimized`, which plans within one"
         )
-    return roles
+    return planned
+
+
+def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
+    """A scheduler that plans more than roles returns `Schedule(model.on(network), roles)` here."""
+    return Schedule(model, _roles(name, model, keys))
 
 
 def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:

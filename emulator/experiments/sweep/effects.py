@@ -105,7 +105,9 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
             given += [model, keys.budget]
         else:
             given.append(model if model.jitter or emulate else replace(model, seed=0))
-            given.append(with_roles and schedule(model, keys))
+            if with_roles:
+                made, roles = schedule(model, keys)
+                given += [made.network, roles]
         if prepared.table:
             given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
         if emulate:

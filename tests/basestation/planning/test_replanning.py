@@ -16,7 +16,7 @@ MODEL = model_of(nodes=30)
 
 @pytest.fixture(scope="module")
 def roles():
-    return schedule(MODEL, KEYS)
+    return schedule(MODEL, KEYS).roles
 
 
 def slowed(factors):
@@ -47,7 +47,7 @@ def test_searches_again_only_once_speeds_have_moved_on(roles, monkeypatch):
 
 def test_names_the_largest_changes_and_keeps_the_budget():
     keys = replace(KEYS, budget=4)
-    roles = schedule(MODEL, keys)
+    roles = schedule(MODEL, keys).roles
     busy = [node for node in range(1, 30) if roles[node] != RELAY]
     measured = slowed({29: 2, 28: 2} | dict(zip(busy, (20, 30, 40, 50), strict=True)))
     plan = Replanner(keys).consider(measured, MODEL, roles)

@@ -20,7 +20,7 @@ from tests.support import REPOSITORY
 
 
 def roles_of(model, name, **keys):
-    return schedule(model, ScheduleKeys(name, **keys))
+    return schedule(model, ScheduleKeys(name, **keys)).roles
 
 
 def test_random_gives_its_coverage_and_follows_the_seed():

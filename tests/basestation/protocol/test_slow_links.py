@@ -35,7 +35,7 @@ def slow_world(kbit, units, queue_bytes=1e9, rounds=2, hops=False, **keys):
         for node in model.network.ids
     }
     table = ReadingsTable(list(range(1, rounds + 1)), readings)
-    roles = schedule(model, scenario.schedule)
+    model, roles = schedule(model, scenario.schedule)
     prepared = PreparedRun(scenario, model, roles, ReducerSpec("collect", {}), table)
     world = World(1, False, 1000 * kbit, queue_bytes, (prepared, readings))
     world.rounds, world.calm_s, world.limit_s = rounds, 0, 1e5

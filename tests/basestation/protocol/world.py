@@ -87,7 +87,7 @@ def random_run(rng, nodes=None, scheduler=None, hops=None):
         # With a live sensor, the basestation does not know how many readings to expect.
         scenario = replace(scenario, readings=replace(scenario.readings, sensor="s.py:read"))
         table = None
-    roles = schedule(model, scenario.schedule)
+    model, roles = schedule(model, scenario.schedule)
     return PreparedRun(scenario, model, roles, ReducerSpec("collect", {}, "own"), table), readings
 
 

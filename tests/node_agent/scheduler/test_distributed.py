@@ -24,6 +24,7 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(models())
 def test_every_message_has_its_fixed_size_and_the_roles_make_a_plan(model):
+    model = model.tuned_as(None)
     children, node_params, summaries = model.network.children, model.node_params, {}
     for node in reversed(range(len(node_params))):
         summaries[node] = distributed.summarize(
@@ -40,7 +41,7 @@ def test_every_message_has_its_fixed_size_and_the_roles_make_a_plan(model):
         advice.update(zip(children[node], told, strict=True))
         roles.append(role)
     assert roles[0] == ROOT and ROOT not in roles[1:]
-    assert tuple(roles) == schedule(model, ScheduleKeys(scheduler="local"))
+    assert tuple(roles) == schedule(model, ScheduleKeys(scheduler="local")).roles
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
@@ -65,7 +66,7 @@ def test_a_leaf_reduces_only_if_that_is_faster_than_sending(c_n, t_n, reduces):
     rows = [NodeRow("root", None, 0.01, 1, 0), NodeRow("leaf", "root", c_n, t_n, 1000)]
     model = Model(build_network(rows), Job(100, 1, 200, 100))
     steps = {role: simulate_round(model, (ROOT, role)).steps for role in (RELAY, REDUCE, HOLD)}
-    _, role = schedule(model, ScheduleKeys(scheduler="local"))
+    _, role = schedule(model, ScheduleKeys(scheduler="local")).roles
     assert (role != RELAY) == reduces
     assert steps[role] == min(steps.values()) < max(steps.values())
 
