@@ -151,7 +151,7 @@ def _tuning(name: str, columns: dict[str, Column]) -> list[Any]:
         log.warning(f"{column.path}: not using {shown(column.name)}, which has no numbers")
         return []
     values = []
-    for cell, value in zip(column.cells, column.numbers(nan_is_empty=True), strict=True):
+    for cell, value in zip(column.cells, column.numbers(), strict=True):
         try:
             values.append(None if value is None else _TUNING[name](value))
         except ValueError as error:

@@ -16,7 +16,8 @@ class RoundRequest(NamedTuple):
 
     `counts` are the readings that each node holds, where that is known. A `sliding` timeout counts
     from the last time that data moved. With `replay`, those nodes give what they spooled for
-    `slot`, and the others nothing.
+    `slot`, and the others nothing. `model` has the triggers and flush times of the plan in force,
+    which may be another than the run began with.
     """
 
     number: int
