@@ -12,7 +12,7 @@ from typing import Any
 from node_agent.model.buffer import Chunk, Packet
 from node_agent.model.config import DEFAULT_MAX_MESSAGE, ReducerSpec
 from node_agent.mqtt.broker import Broker
-from node_agent.mqtt.session import MqttSession
+from node_agent.mqtt.connection import Connection
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Ack, Data, Message, Poll
 from node_agent.protocol.packing import pack_readings
@@ -39,11 +39,11 @@ async def measure(
 
 async def _message_seconds(sample: list[Any], units: int) -> float:
     """The processor's time to send or to receive a message, through the agent's own stack."""
-    topic, connected, arrived = Topics("default").to("1", "2"), asyncio.Event(), asyncio.Event()
+    topic, arrived = Topics("default").to("1", "2"), asyncio.Event()
     messages = 0
 
     def publish(message: Message) -> None:
-        session.publish(topic, wire.encode(message))
+        connection.post(topic, wire.encode(message), 0)
 
     def receive(_: str, payload: bytes) -> None:
         nonlocal messages
@@ -56,11 +56,10 @@ async def _message_seconds(sample: list[Any], units: int) -> float:
 
     sender = Sender(1, 1, Window(), wire.max_body(DEFAULT_MAX_MESSAGE), publish, lambda: None)
     receiver, times = Receiver(1, publish), list[float]()
-    with _mirror() as port:
-        session = MqttSession(Broker("127.0.0.1", port), "costs", [], receive, connected.set)
-        async with asyncio.TaskGroup() as tasks, asyncio.timeout(_PATIENCE_S):
-            running = tasks.create_task(session.run(must_connect=True))
-            await connected.wait()
+    connection = Connection(Broker("mirror", 1883), "costs", None, receive, _PATIENCE_S)
+    with _mirror() as sock, contextlib.closing(connection):
+        async with asyncio.timeout(_PATIENCE_S):
+            await connection.open([], _PATIENCE_S, sock)
             deadline = time.monotonic() + _MESSAGES_S
             while len(times) < 3 or (time.monotonic() < deadline and len(times) < 1000):
                 at = len(times) % max(1, len(sample) // units) * units
@@ -71,24 +70,26 @@ async def _message_seconds(sample: list[Any], units: int) -> float:
                 )
                 await arrived.wait()
                 times.append((time.thread_time() - start) / (2 * messages))
-            running.cancel()
     return statistics.median(times)
 
 
 @contextlib.contextmanager
-def _mirror() -> Iterator[int]:
-    """A loopback port that accepts one MQTT client, and sends back all that it publishes."""
+def _mirror() -> Iterator[socket.socket]:
+    """A socket whose other end accepts an MQTT client, and sends back all that it publishes.
 
-    def serve(server: socket.socket) -> None:
-        with contextlib.suppress(OSError), server.accept()[0] as client:
-            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    It is one of a pair, so calibrating needs no network, not even loopback.
+    """
+
+    def serve() -> None:
+        with contextlib.suppress(OSError), theirs:
             # The client writes its CONNECT at once, and nothing more until it has the answer.
-            client.recv(1 << 16)
-            client.sendall(_CONNACK)
-            while data := client.recv(1 << 16):
-                client.sendall(data)
+            theirs.recv(1 << 16)
+            theirs.sendall(_CONNACK)
+            while data := theirs.recv(1 << 16):
+                theirs.sendall(data)
 
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        server.settimeout(_PATIENCE_S)
-        threading.Thread(target=serve, args=(server,), daemon=True).start()
-        yield server.getsockname()[1]
+    ours, theirs = socket.socketpair()
+    with ours:
+        ours.setblocking(False)
+        threading.Thread(target=serve, daemon=True).start()
+        yield ours

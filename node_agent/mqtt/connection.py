@@ -6,6 +6,7 @@ of what an agent does. This is the only file that leans on its protected members
 
 import asyncio
 import math
+import socket
 import ssl
 from collections import deque
 from collections.abc import Callable
@@ -66,10 +67,15 @@ class Connection(aiomqtt.Client):
         self._quiet_at = -math.inf
         self._connected.add_done_callback(lambda done: done.exception())
 
-    async def open(self, filters: list[str], timeout: float) -> None:
-        """Raises OSError or MqttError. Each step has the whole timeout, or more on a slow link."""
+    async def open(
+        self, filters: list[str], timeout: float, sock: socket.socket | None = None
+    ) -> None:
+        """Raises OSError or MqttError. Each step has the whole timeout, or more on a slow link.
+
+        `sock` is connected already, and takes the place of one to the broker's address.
+        """
         context, began = self._broker.tls_context, self._loop.time()
-        self._stream = stream = Stream(await dial(self._broker, timeout))
+        self._stream = stream = Stream(sock or await dial(self._broker, timeout))
         round_trip = self._loop.time() - began
         timeout = max(timeout, 4 * round_trip)
         self._client._create_socket = lambda: stream  # type: ignore[method-assign]
