@@ -5,6 +5,7 @@ Command modules import their libraries inside the command's function, so `--help
 
 import contextlib
 import functools
+import logging
 import sys
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -12,10 +13,12 @@ from typing import Any
 
 import click
 
-from basestation.scenario.keys import KEYS, Key
-from basestation.scenario.loading import load_scenario
+from basestation.scenario.keys import KEYS, Key, Scenario
+from basestation.scenario.loading import as_emulation, load_scenario
 
 Function = Callable[..., Any]
+
+_TIMESTEP_FLAGS = "c_n", "c_r", "t_n", "c_d", "input", "output", "min_input"
 PATH = click.Path(path_type=Path)
 
 
@@ -55,6 +58,9 @@ def scenario_options(
         def command(scenario_file: Path | None, **given: Any) -> Any:
             flags = {key.flags[0]: given.pop(key.flags[0]) for key in keys}
             scenario = load_scenario(scenario_file, faults=given.pop("faults", None), **flags)
+            _note_unused(
+                scenario, [name for name in _TIMESTEP_FLAGS if flags.get(name) is not None]
+            )
             return function(scenario=scenario, **given)
 
         # Click lists parameters in reverse; the command's own go first in its help.
@@ -66,6 +72,16 @@ def scenario_options(
         return command
 
     return decorate
+
+
+def _note_unused(scenario: Scenario, given: list[str]) -> None:
+    command = click.get_current_context().command.name
+    timing = (as_emulation(scenario) if command == "emulate" else scenario).run.timing
+    if given and scenario.job.reading_s is not None and timing == "real" and command != "calibrate":
+        logging.getLogger("rootward").warning(
+            f"--{given[0].replace('_', '-')} is a key of the model in timesteps, and this scenario "
+            "is in seconds and bytes; change --slowdown or --link-rate, or use --timing paced"
+        )
 
 
 def _parameters(keys: list[Key], faults: bool) -> Iterable[click.Parameter]:

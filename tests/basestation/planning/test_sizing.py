@@ -132,3 +132,8 @@ def test_a_live_sensor_is_asked_for_its_units(tmp_path):
     with pytest.raises(BadInput, match="--units"):
         planned("raise OSError('no I2C bus')")
     assert planned("raise OSError('no I2C bus')", units=40) == (40,) * 3
+
+
+def test_a_flag_of_the_model_in_timesteps_is_not_passed_over_in_silence(tmp_path):
+    said = rootward("simulate", *flags(c_d=4, scheduler="all", rounds=1), cwd=tmp_path).stderr
+    assert "--c-d is a key of the model in timesteps" in said
