@@ -21,7 +21,7 @@ from node_agent.runtime import usercode
 
 _OF_A_FILE = (
     *("columns", "node", "value", "round", "window", "decimal", "encoding", "short_rows"),
-    *("dates",),
+    *("dates", "date", "time_format", "timezone", "time_order", "missing_values", "valid_range"),
 )
 
 

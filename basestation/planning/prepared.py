@@ -115,7 +115,7 @@ class PreparedRun:
 
     def pack(self) -> bytes:
         """For a host that is to run rounds without the libraries that read files and plan."""
-        table = self.table and (self.table.labels, self.table.by_node, self.table.unknown)
+        table = self.table and [getattr(self.table, each.name) for each in fields(self.table)]
         columns = [getattr(self.model.network, column.name) for column in fields(Network)]
         parts = to_tables(self.scenario), columns, self.roles, self.reducer
         packed: bytes = msgpack.packb((*parts, table, self.sensor_digest))
@@ -186,8 +186,8 @@ def unpack_run(path: Path) -> PreparedRun:
     scenario = from_tables(tables, str(path), path.parent)
     model = build_model(scenario, Network(*_frozen(columns)))
     if table:
-        labels, by_node, unknown = table
-        table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown))
+        labels, by_node, unknown, *skipped = table
+        table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown), *skipped)
     return PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, digest)
 
 

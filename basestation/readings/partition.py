@@ -3,12 +3,14 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 from basestation.common.text import counted, listed
 from basestation.network.tree import Network
+from basestation.readings import dates
+from basestation.readings.clocks import rounds_by_time
 from basestation.scenario.keys import ReadingsKeys
 from basestation.scenario.values import span
 from basestation.tables import times
@@ -82,32 +84,44 @@ def shard(rounds: dict[int, list[Any]], nodes: Sequence[str]) -> ByNode:
     return by_node
 
 
-def assign_rounds(column: Column, keys: ReadingsKeys) -> tuple[list[Label], list[int | None]]:
+def assign_rounds(
+    column: Column, keys: ReadingsKeys, series: Sequence[Column] | None = None
+) -> tuple[list[Label], list[int | None]]:
     """The labels, and each row's round from 1, or None where its cell is empty.
 
     Numbers and times are put in order; other labels keep the order in which they first appear.
+    The `series` columns, if the rows' order counts, tell one sensor's rows from another's.
     """
     cells = [cell for cell in dict.fromkeys(column.cells) if not is_missing(cell)]
-    length, of_time = span(keys.window) if keys.window else (None, False)
     sample = cells[:: len(cells) // _SAMPLE + 1]
-    labels: list[Label]
+    if not cells:
+        return [], [None] * len(column.cells)
+    if keys.time_format:
+        return _times(column, cells, keys, series)
+    stated = keys.window or keys.timezone or keys.date or keys.time_order == "rising"
     if 2 * sum(map(is_number, sample)) >= len(sample):
-        if of_time:
-            raise BadInput(
-                f"{column.path}: {column.name} holds numbers, not dates, so window cannot be "
-                f"{keys.window!r}; give it in the column's own unit ({float(length or 0):g} if "
-                "that is seconds)"
-            )
-        key_of: dict[str, Any] = _numbers(column, cells, length)
-        labels = order = sorted(set(key_of.values()))
-    elif length or 2 * sum(map(times.looks_like_time, sample)) > len(sample):
-        key_of, zoned = _times(column, cells, keys)
-        order = sorted(set(key_of.values()))
-        labels = _time_labels(order, zoned, times.has_no_date(cells[0]))
-    else:
-        key_of = {cell: as_id(cell) for cell in cells}
-        labels = order = list(dict.fromkeys(key_of.values()))
-    number = {key: n for n, key in enumerate(order, 1)}
+        if keys.window:
+            dates.check_numeric_window(column, sample, keys.window)
+        if keys.timezone or keys.time_order == "rising":
+            raise BadInput(f"{column.path}: {column.name} holds numbers; set time_format for times")
+        key_of = _numbers(column, cells, span(keys.window)[0] if keys.window else None)
+        return _numbered(column, key_of, sorted(set(key_of.values())))
+    timely = 2 * sum(map(times.looks_like_time, sample)) > len(sample)
+    if not keys.dates and dates.are_dotted_clocks(column, sample):
+        # This also refuses a clock that goes back, which would merge days.
+        clocked = _times(column, cells, replace(keys, time_format="%H.%M.%S"), series)
+        if stated or timely:
+            return clocked
+    elif stated or timely:
+        return _times(column, cells, keys, series)
+    key_of = {cell: as_id(cell) for cell in cells}
+    return _numbered(column, key_of, list(dict.fromkeys(key_of.values())))
+
+
+def _numbered(
+    column: Column, key_of: dict[str, Any], labels: list[Label]
+) -> tuple[list[Label], list[int | None]]:
+    number = {key: n for n, key in enumerate(labels, 1)}
     round_of = {cell: number[key] for cell, key in key_of.items()}
     return labels, list(map(round_of.get, column.cells))
 
@@ -126,21 +140,13 @@ def _numbers(column: Column, cells: list[str], length: Fraction | None) -> dict[
     return key_of
 
 
-def _times(column: Column, cells: list[str], keys: ReadingsKeys) -> tuple[dict[str, int], bool]:
-    instants, zoned = times.read_times(column, cells, keys.dates)
-    length, of_time = span(keys.window) if keys.window else (Fraction(0), True)
-    if not of_time:
-        raise BadInput(
-            f"{column.path}: {column.name} holds times, so window needs a unit; "
-            f"write it as {keys.window}s, {keys.window}min or {keys.window}h"
-        )
-    step = max(round(length * 10**6), 1)
-    return {cell: at // step * step for cell, at in zip(cells, instants, strict=True)}, zoned
-
-
-def _time_labels(instants: Sequence[Any], zoned: bool, clock_only: bool) -> list[Label]:
-    # A window round year 1, which some loggers write for an unset clock, starts before it.
-    first, last = ((end - times.EPOCH) // times.MICROSECOND for end in (datetime.min, datetime.max))
-    moments = (times.EPOCH + times.MICROSECOND * min(max(at, first), last) for at in instants)
-    zone = "Z" if zoned else ""
-    return [(each.time() if clock_only else each).isoformat() + zone for each in moments]
+def _times(
+    column: Column, cells: list[str], keys: ReadingsKeys, series: Sequence[Column] | None
+) -> tuple[list[Any], list[Any]]:
+    if len(cells) == len(column.cells) or len(cells) == len(set(column.cells)):
+        return rounds_by_time(column, cells, keys, series)
+    filled = list(map(set(cells).__contains__, column.cells))
+    series = series and [each.where(filled) for each in series]
+    labels, numbers = rounds_by_time(column.where(filled), cells, keys, series)
+    rest = iter(numbers)
+    return labels, [next(rest) if each else None for each in filled]

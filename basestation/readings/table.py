@@ -3,10 +3,10 @@
 import gc
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import repeat
 from pathlib import Path
@@ -14,13 +14,14 @@ from typing import Any, Literal
 
 from basestation.common.text import counted, listed, shown
 from basestation.network.tree import Network
+from basestation.readings import dates, numbers
 from basestation.readings.partition import ByNode, Label, assign_rounds, known_rows, shard
 from basestation.readings.unknown import UnknownRows, count_unknown
 from basestation.readings.windows import cut_windows
 from basestation.scenario.keys import ReadingsKeys
 from basestation.scenario.network_file import NODE
-from basestation.tables import cells, times
-from basestation.tables.cells import as_id, is_missing
+from basestation.tables import cells
+from basestation.tables.cells import as_id, folded, is_missing
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table, open_table
 from node_agent.errors import BadInput
@@ -30,6 +31,10 @@ log = logging.getLogger("rootward")
 
 MAX_ROWS = 20_000_000
 _ROLES = ("value", "node", "round", "group")
+_OF_ROUNDS = ("window", "dates", "date", "time_format", "timezone", "time_order")
+# In InfluxDB's and Home Assistant's exports, these say which quantity a row's value is.
+_QUANTITIES = ("_field", "_measurement", "unit_of_measurement")
+_UNIT_SIGN = re.compile(r"[%/\u00b0\u00b5]|^\s*[(\[].*[)\]]\s*$")
 # A float cannot tell these from their neighbours, or from the same digits without the zeros.
 _CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")
 
@@ -41,12 +46,14 @@ class ReadingsTable:
     """`by_node[id][n]` is what that node holds in round n, which `labels[n - 1]` names.
 
     Nodes and rounds with no readings have no entry. Unreachable nodes are included. Readings
-    are plain data that msgpack gives back unchanged: lists, never tuples.
+    are plain data that msgpack gives back unchanged: lists, never tuples. `skipped[n]`
+    counts the rows of round n whose value is no reading.
     """
 
     labels: list[Label]
     by_node: ByNode
     unknown: UnknownRows | None = None
+    skipped: dict[int, int] = field(default_factory=dict)
 
 
 @contextmanager
@@ -70,7 +77,7 @@ def read_readings(
     segment: int | None = None,
 ) -> ReadingsTable:
     """With a `segment`, each reading is a window of that many values."""
-    columns = _read_columns(path, keys)
+    columns = _read_columns(path, keys, kind)
     row_nodes: Iterable[str] = repeat("")
     others = None
     if "node" in columns:
@@ -78,12 +85,16 @@ def read_readings(
     labels: list[Label] = [1]
     rounds: Iterable[int | None] = repeat(1)
     if "round" in columns:
-        labels, rounds = assign_rounds(columns["round"], keys)
-    values = _values(columns["value"], kind)
+        series = [columns[role] for role in ("node", "group", *_QUANTITIES) if role in columns]
+        labels, rounds = assign_rounds(columns["round"], keys, series)
     groups = _groups(columns["group"]) if "group" in columns else None
+    for name in filter(columns.__contains__, _QUANTITIES):
+        _check_one_quantity(columns[name], groups)
+    values = _values(columns["value"], kind, keys, groups)
     for role, parsed in (("value", values), ("round", rounds), ("group", groups)):
         if isinstance(parsed, list):
-            _note_empty(columns[role], parsed)
+            coded = role == "value" and (keys.missing_values or keys.valid_range)
+            _note_empty(columns[role], parsed, "missing or invalid" if coded else "empty or NaN")
     by_node = _collect(row_nodes, rounds, groups, values, keep_gaps=segment is not None)
     if segment is not None:
         by_node = cut_windows(path, by_node, segment, groups is not None)
@@ -96,13 +107,14 @@ def read_readings(
             f"{path}: no path to the root, so their readings are missing: {listed(cut_off)}"
         )
     unknown = count_unknown(others, columns, labels, keys) if others else None
-    return ReadingsTable(labels, by_node, unknown)
+    skipped = Counter(n for n, value in zip(rounds, values, strict=False) if value is None and n)
+    return ReadingsTable(labels, by_node, unknown, dict(skipped))
 
 
-def _read_columns(path: Path, keys: ReadingsKeys) -> dict[str, Column]:
+def _read_columns(path: Path, keys: ReadingsKeys, kind: Kind) -> dict[str, Column]:
     names = [getattr(keys, role) or role for role in _ROLES]
     table = open_table(path, names, MAX_ROWS, keys.columns, keys.decimal, keys.encoding)
-    table = replace(table, short_rows=keys.short_rows)
+    table = _below_units(replace(table, short_rows=keys.short_rows), kind, keys)
     at = {role: i for role in _ROLES if (i := _locate(table, role, keys)) is not None}
     if "value" not in at:
         others = [i for i, name in enumerate(table.names) if name and i not in at.values()]
@@ -112,22 +124,48 @@ def _read_columns(path: Path, keys: ReadingsKeys) -> dict[str, Column]:
                 f"to one of {listed(table.names, 20)}"
             )
         at["value"] = others[0]
-    if "round" not in at and (keys.window or keys.dates):
-        stray = "window" if keys.window else "dates"
-        raise BadInput(f"[readings] {stray} needs a column to go by; set round, or --round")
-    if "round" in at and (day := table.find("date")) not in (None, at["round"]):
-        assert day is not None
-        at["date"] = day
+    if "round" not in at and (stray := [name for name in _OF_ROUNDS if getattr(keys, name)]):
+        raise BadInput(f"[readings] {stray[0]} needs a column to go by; set round, or --round")
+    days = dates.date_columns(table, at["round"], keys) if "round" in at and not keys.date else []
+    if keys.date:
+        days = [_locate(table, "date", keys) or 0]
+    if folded(table.names[at["value"]]) in ("value", "state"):
+        for name in filter(table.names.__contains__, _QUANTITIES):
+            if table.names.index(name) not in at.values():
+                at[name] = table.names.index(name)
     if "node" not in at and (likely := table.find(*NODE)) not in (None, *at.values()):
         log.warning(
             f"{path}: dealing the rows out to the nodes in blocks; if each row is one node's, "
             f"set [readings] node, or --node, to {shown(table.names[likely or 0])}"
         )
     ids = [at["node"]] if "node" in at else []
-    columns = dict(zip(at, table.read(list(at.values()), ids), strict=True))
-    if "date" in columns:
-        columns["round"] = _dated(columns["round"], columns.pop("date"))
+    read = table.read([*at.values(), *days], ids)
+    columns = dict(zip(at, read, strict=False))
+    if days:
+        columns["round"] = dates.with_dates(columns["round"], read[len(at) :], keys)
     return columns
+
+
+def _below_units(table: Table, kind: Kind, keys: ReadingsKeys) -> Table:
+    """Passes over rows of units. One plain word may be a faulty reading, or a reading of text."""
+    codes = {*numbers.NO_NUMBER, *map(str.lower, keys.missing_values or ())}
+    while words := [w for w in table.dialect.unit_words() if w.strip().lower() not in codes]:
+        if not any(map(_UNIT_SIGN.search, words)) and (len(words) < 2 or kind != "numbers"):
+            break
+        line = table.dialect.sample[0].start + 1
+        log.warning(f"{table.path}: taking line {line} for a row of units: {listed(words, 4)}")
+        table = replace(table, dialect=table.dialect.without_first_row())
+    return table
+
+
+def _check_one_quantity(column: Column, groups: list[str | None] | None) -> None:
+    first: dict[str | None, str] = {}
+    for group, cell in dict.fromkeys(zip(groups or repeat(""), column.cells, strict=False)):
+        if cell.strip() and first.setdefault(group, cell) != cell:
+            raise BadInput(
+                f"{column.path}: {column.name} has {listed([first[group], cell])}, whose values "
+                f"would be mixed; set group = {shown(column.name)}, or export only one of them"
+            )
 
 
 def _locate(table: Table, role: str, keys: ReadingsKeys) -> int | None:
@@ -135,29 +173,26 @@ def _locate(table: Table, role: str, keys: ReadingsKeys) -> int | None:
     if (name := getattr(keys, role)) is None:
         return None if role == "group" else table.find(role)
     if (found := table.find(name, exact=True)) is None:
-        close = get_close_matches(name.lower(), table.names, n=1)
-        hint = f"did you mean {shown(close[0])}?" if close else f"it has {listed(table.names, 20)}"
+        spelling = {each.lower(): each for each in table.names}
+        close = [spelling[each] for each in get_close_matches(name.lower(), spelling, n=3)]
+        hint = f"did you mean {listed(close)}?" if close else f"it has {listed(table.names, 20)}"
         raise BadInput(f"{table.path}: no column {shown(name)} for [readings] {role}; {hint}")
     return found
 
 
-def _dated(clock: Column, day: Column) -> Column:
-    """Times of day take their date from the `date` column, or different days would merge."""
-    if not any(map(times.has_no_date, clock.cells[:100])):
-        return clock
-    joined = [
-        "" if is_missing(c) or is_missing(d) else f"{d.strip()} {c.strip()}"
-        for d, c in zip(day.cells, clock.cells, strict=True)
-    ]
-    return replace(clock, name=f"{day.name} and {clock.name}", cells=joined)
-
-
-def _values(column: Column, kind: Kind) -> list[Any]:
+def _values(
+    column: Column, kind: Kind, keys: ReadingsKeys, groups: list[str | None] | None
+) -> list[Any]:
+    column, numeric = numbers.without_codes(column, keys), kind == "numbers"
     if kind == "either":
-        filled = [cell for cell in set(column.cells) if not is_missing(cell)]
-        numeric = all(cells.is_number(cell) and not _CODE.fullmatch(cell) for cell in filled)
-        kind = "numbers" if numeric else "text"
-    return column.numbers(exact=True) if kind == "numbers" else _texts(column, is_missing)
+        filled = {cell for cell in set(column.cells) if not is_missing(cell)}
+        figures = [cell for cell in filled if cell.strip().lower() not in numbers.NO_NUMBER]
+        numeric = all(cells.is_number(c) and not _CODE.fullmatch(c) for c in figures or filled)
+    if numeric:
+        return numbers.read_numbers(column, keys, groups, measured=kind == "numbers")
+    if keys.valid_range:
+        raise BadInput(f"{column.path}: {column.name} is read as text, so valid_range cannot apply")
+    return _texts(column, is_missing)
 
 
 def _texts(column: Column, is_empty: Callable[[str], bool]) -> list[str | None]:
@@ -181,10 +216,10 @@ def _groups(column: Column) -> list[str | None]:
     return groups
 
 
-def _note_empty(column: Column, parsed: list[Any]) -> None:
+def _note_empty(column: Column, parsed: list[Any], what: str) -> None:
     if empty := parsed.count(None):
         log.warning(
-            f"{column.path}: skipped {counted(empty, 'empty or NaN cell')} in {column.name}, "
+            f"{column.path}: skipped {counted(empty, what + ' cell')} in {column.name}, "
             f"the first on line {column.lines[parsed.index(None)]}"
         )
 

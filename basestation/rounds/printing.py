@@ -64,6 +64,8 @@ def _remarks(record: Record) -> list[str]:
     remarks = [record["error"]] if "error" in record else []
     if record["status"] == "partial":
         remarks.append(f"missing: {listed(record['missing'])}")
+    if "skipped_readings" in record:
+        remarks.append(f"skipped {counted(record['skipped_readings'], 'reading')}")
     if "unknown_rows" in record:
         rows = counted(record["unknown_rows"], "row")
         remarks.append(f"left out {rows} of unknown nodes: {listed(record['unknown_nodes'])}")

@@ -79,6 +79,7 @@ def make_record(
         messages=root_result.tally.messages if root_result else 0,
         bytes=root_result.tally.size if root_result else 0,
         started_at=started_at,
+        skipped_readings=prepared.table.skipped.get(number, 0) if prepared.table else 0,
         unknown_rows=unknown_rows,
         unknown_nodes=tuple(unknown_nodes),
         recovered=recovered,

@@ -69,6 +69,7 @@ class Round:
     worst_node: str | None = field(default=None, metadata=_OPTIONAL)
     worst_node_j: float | None = field(default=None, metadata=_OPTIONAL)
     battery_days: float | None = field(default=None, metadata=_OPTIONAL)
+    skipped_readings: int = field(default=0, metadata=_OPTIONAL)
     unknown_rows: int = field(default=0, metadata=_OPTIONAL)
     unknown_nodes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     recovered: int = field(default=0, metadata=_OPTIONAL)

@@ -1,5 +1,6 @@
 """Every key of a scenario, with its default, its check and its help. Flags are made from these."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -194,9 +195,33 @@ class ReadingsKeys:
         None, v.choice("skip", "pad"), "skip rows with too few cells, or pad them at the end."
     )
     dates: str | None = key(
-        None, v.choice("day-first", "month-first"), "day-first or month-first, for 01/02/2024."
+        None,
+        v.choice("day-first", "month-first", "year-first"),
+        "day-first, month-first or year-first, for 01/02/24.",
+    )
+    date: str | None = key(None, v.text, "Column with the dates, if round has only times of day.")
+    time_format: str | None = key(
+        None, v.time_format, "How times are written: as %Y%m%d%H%M, unix, unix-ms or spreadsheet."
+    )
+    timezone: str | None = key(None, v.text, "Zone of the times and windows, as Europe/Berlin.")
+    time_order: str | None = key(
+        None, v.choice("rising", "any"), "Where times go back: rising (past midnight) or any."
+    )
+    missing_values: tuple[str, ...] | None = key(
+        None, v.several(v.code), "Codes and words that stand for no reading, as -9999,ERR."
+    )
+    valid_range: tuple[float, ...] | None = key(
+        None, v.interval, "Least and greatest reading, as -40,85. Others are skipped."
     )
     sensor: str | None = key(None, v.code_or(), "A live sensor, as file.py:name.", code=True)
+
+    @property
+    def missing_numbers(self) -> set[float]:
+        numbers = set()
+        for code in self.missing_values or ():
+            with contextlib.suppress(ValueError):
+                numbers.add(float(code))
+        return numbers
 
 
 @dataclass(frozen=True)

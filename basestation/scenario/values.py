@@ -6,6 +6,7 @@ import io
 import math
 import re
 from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
 from difflib import get_close_matches
 from fractions import Fraction
 from pathlib import Path
@@ -156,6 +157,39 @@ def encoding(value: Any) -> str:
         return io.TextIOWrapper(io.BytesIO(), codecs.lookup(text(value)).name).encoding
     except (LookupError, ValueError):
         raise ValueError("name an encoding, such as cp1252, latin-1 or utf-16") from None
+
+
+def time_format(value: Any) -> str:
+    """A pattern for strptime, or the name of a count of time."""
+    counts = ("unix", "unix-ms", "unix-us", "unix-ns", "spreadsheet")
+    if "%" not in text(value):
+        if value not in counts:
+            raise ValueError(f'give a pattern such as "%Y%m%d%H%M", or one of {", ".join(counts)}')
+        return str(value)
+    codes = set(re.findall("%(.)", value))
+    # strptime fills in what a pattern lacks, and drops a zone's name.
+    needs = {"d": "mbB", "m": "Yy", "b": "Yy", "B": "Yy", "j": "Yy", "I": "p", "p": "I", "M": "HI"}
+    for code, others in needs.items():
+        if code in codes and codes.isdisjoint(others):
+            raise ValueError(f"%{code} needs %{others[0]} as well")
+    with contextlib.suppress(ValueError, re.error):
+        datetime.strptime(datetime(2024, 1, 31, tzinfo=UTC).strftime(value), value)
+        if codes <= set("YymbBdjaAHIpMSfz%"):
+            return str(value)
+    raise ValueError("use each of %Y %y %m %b %B %d %j %a %A %H %I %p %M %S %f %z once at most")
+
+
+def code(value: Any) -> str:
+    """A number or a word that stands for no reading."""
+    return text(repr(value) if type(value) is float else value).strip()
+
+
+def interval(value: Any) -> tuple[float, ...]:
+    with contextlib.suppress(ValueError):
+        low, high = several(number(-1e300, 1e300))(value)
+        if low <= high:
+            return low, high
+    raise ValueError("give the least and the greatest number, such as [-40, 85]")
 
 
 def boolean(value: Any) -> bool:

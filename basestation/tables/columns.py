@@ -21,7 +21,8 @@ _64_BITS = range(-(2**63), 2**64)
 class Column:
     """`decimal` is the mark that the user stated; `marks` are those in the table's first rows.
 
-    `units_line` is the line of what looks like a row of units, or 0.
+    `units_line` is the line of what looks like a row of units, or 0. `otherwise` is the advice
+    for a cell that is no number.
     """
 
     path: Path
@@ -31,6 +32,7 @@ class Column:
     decimal: str | None = None
     marks: frozenset[str] = frozenset()
     units_line: int = 0
+    otherwise: str = "leave the cell empty"
 
     def place(self, row: int) -> str:
         hint = " (a row of units? If so, delete it)" if self.lines[row] == self.units_line else ""
@@ -38,7 +40,10 @@ class Column:
 
     def refuse(self, cell: str, why: str) -> BadInput:
         """The error for the first row that holds this cell."""
-        place = self.place(self.cells.index(cell))
+        return self.refuse_row(self.cells.index(cell), why)
+
+    def refuse_row(self, row: int, why: str) -> BadInput:
+        place, cell = self.place(row), self.cells[row]
         if "\0" in cell:
             return BadInput(f"{place}: NUL bytes cut {self.name} short; delete the line")
         return BadInput(f"{place}: {self.name} cannot be {shown(cell.strip())}; {why}")
@@ -118,7 +123,7 @@ class Column:
         if is_missing(cell) and (words_are_empty or not cell.strip()):
             return None
         stated = f" with a decimal {self.decimal}" if self.decimal else ""
-        raise self.refuse(cell, f"give a finite number{stated}, or leave the cell empty")
+        raise self.refuse(cell, f"give a finite number{stated}, or {self.otherwise}")
 
 
 def _floats(cells: list[str], decimal: str | None) -> list[float]:
