@@ -2,14 +2,16 @@
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from basestation.common.text import counted, listed
+from basestation.network import metrics
 from basestation.network.node_table import required_ids
 from basestation.network.routing import Link, Mesh
-from basestation.network.tree import MAX_COST, MIN_COST
+from basestation.network.tree import MAX_COST
+from basestation.scenario.keys import NetworkKeys
 from basestation.tables.cells import folded
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
@@ -17,81 +19,83 @@ from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
 
-PDR = ("pdr", "prr", "delivery_probability", "delivery_ratio", "delivery", "probability")
-PERCENT = ("pdr %", "prr %", "delivery %")
-COST = ("cost", "etx", "weight")
+# Routing daemons print an infinite cost for a link that is down.
+_DOWN = ("inf", "infinity", "infinite")
 
 
-def read_link_table(table: Table, src_at: int, dst_at: int, both_ways: bool) -> Mesh:
-    quality_at = table.find(*PDR, *PERCENT, *COST)
-    wanted = [src_at, dst_at] if quality_at is None else [src_at, dst_at, quality_at]
-    src, dst, *quality = table.read(wanted, ids=wanted[:2])
+def quality_columns(table: Table, stated: str | None) -> list[int]:
+    names = metrics.candidates(set(map(folded, table.names)), stated)
+    return [at for name in names if (at := table.find(name)) is not None]
+
+
+def read_link_table(table: Table, src_at: int, dst_at: int, keys: NetworkKeys) -> Mesh:
+    ends, quality_at = [src_at, dst_at], quality_columns(table, keys.metric)
+    others = [i for i, name in enumerate(table.names) if name and i not in ends]
+    if not quality_at and keys.metric != "hops" and (others or keys.metric):
+        if not keys.metric or len(others) != 1:
+            raise BadInput(
+                f"{table.path}: no pdr or cost column among "
+                f"{listed(table.names[i] for i in others or ends)}; rename one, or name the "
+                'columns with `columns`, or set metric = "hops" for perfect links'
+            )
+        quality_at = others
+    src, dst, *columns = table.read([*ends, *quality_at], ids=ends)
     links = list(zip(required_ids(src), required_ids(dst), strict=True))
     nodes = list({node: None for link in links for node in link})
-    if quality:
-        is_pdr = folded(quality[0].name) not in COST
-        values = _deliveries(quality[0]) if is_pdr else _costs(quality[0])
-    elif others := [name for i, name in enumerate(table.names) if name and i not in wanted]:
-        raise BadInput(
-            f"{table.path}: no pdr or cost column among {listed(others)}; rename one, or name "
-            "the columns with `columns` and leave the others' names empty for perfect links"
-        )
-    else:
-        is_pdr, values = False, [1.0] * len(links)
-    return build_mesh(table.path, nodes, zip(links, values, strict=True), is_pdr, both_ways)
+    measured = metrics.Measured([1.0] * len(links), is_pdr=False)
+    if columns:
+        qualities = [_quality(column, keys.metric) for column in columns]
+        measured = metrics.measure(table.path, qualities, keys.metric)
+    return build_mesh(table.path, nodes, links, measured, keys.both_ways)
 
 
 def build_mesh(
     path: Path,
     nodes: list[str],
-    measured: Iterable[tuple[Link, float | None]],
-    is_pdr: bool,
+    links: Sequence[Link],
+    measured: metrics.Measured,
     both_ways: bool,
+    owners: Mapping[str, str] | None = None,
 ) -> Mesh:
-    """Measurements of one direction are averaged, those of total loss included."""
+    """Measurements of one direction are averaged, those of total loss included.
+
+    `owners` are the nodes of link ends that name an interface. Two nodes that are linked by several
+    pairs of interfaces use the best.
+    """
     samples: dict[Link, list[float]] = {}
     empty = 0
-    for link, value in measured:
+    for link, value in zip(links, measured.values, strict=True):
         if value is None:
             empty += 1
         elif link[0] != link[1]:
             samples.setdefault(link, []).append(value)
     if empty:
         log.warning(f"{path}: skipped {counted(empty, 'link')} with no value")
-    one_way = {(to, sender): each for (sender, to), each in samples.items()}
-    advice = ""
     if both_ways:
-        samples = one_way | samples
-    elif one_way.keys().isdisjoint(samples):
-        advice = "; links go from src to dst only, unless you set both_ways = true"
-    cost = {}
-    for link, values in samples.items():
+        samples = {(to, sender): each for (sender, to), each in samples.items()} | samples
+    owner = (owners or {}).get
+    cost: dict[Link, float] = {}
+    for (sender, to), values in samples.items():
         mean = math.fsum(values) / len(values)
-        if mean * MAX_COST >= 1 and mean <= MAX_COST:
-            cost[link] = 1 / mean if is_pdr else mean
-    senders = {sender for sender, _ in samples}
+        link = owner(sender, sender), owner(to, to)
+        if mean * MAX_COST >= 1 and mean <= MAX_COST and link[0] != link[1]:
+            cost[link] = min(1 / mean if measured.is_pdr else mean, cost.get(link, math.inf))
+    senders = {owner(sender, sender) for sender, _ in samples}
     silent = sorted({to for _, to in cost} - senders)
-    return Mesh(path, nodes, cost, silent, advice=advice)
+    one_way = [] if both_ways else [link for link in cost if link[::-1] not in samples]
+    return Mesh(path, nodes, cost, silent, one_way=one_way)
 
 
-def _deliveries(column: Column) -> list[float | None]:
-    all_percent = "percent" in folded(column.name)
-    bare = replace(column, cells=[cell.strip().removesuffix("%") for cell in column.cells])
-    shares: list[float | None] = []
-    for cell, value in zip(column.cells, bare.numbers(), strict=True):
-        share = value / 100 if value and (all_percent or "%" in cell) else value
-        if share is not None and not 0 <= share <= 1:
-            raise column.refuse(cell, "give 0 to 1; for percentages, name the column 'pdr %'")
-        shares.append(share)
-    return shares
-
-
-def _costs(column: Column) -> list[float | None]:
-    """Routing daemons print an infinite cost for a link that is down."""
-    down = ("inf", "infinity", "infinite")
-    cells = [f"{10 * MAX_COST:.0f}" if c.strip().lower() in down else c for c in column.cells]
-    costs = replace(column, cells=cells).numbers()
-    for cell, cost in zip(column.cells, costs, strict=True):
-        if cost is not None and cost < MIN_COST:
-            raise column.refuse(cell, "give the expected transmissions: 1 for a perfect link")
-    return costs
+def _quality(column: Column, stated: str | None) -> metrics.Quality:
+    is_pdr, scale = metrics.expected(column.name, stated) or metrics.ETX
+    if is_pdr:
+        bare = [cell.strip().removesuffix("%") for cell in column.cells]
+    else:
+        bare = ["" if cell.strip().lower() in _DOWN else cell for cell in column.cells]
+    values = replace(column, cells=bare).numbers()
+    for i, (cell, value) in enumerate(zip(column.cells, values, strict=True)):
+        if not is_pdr and cell != bare[i]:
+            values[i] = math.inf
+        elif value and "%" in cell and scale != 100:
+            values[i] = value * scale / 100
+    return metrics.Quality(column.name, values, lambda i, why: column.refuse(column.cells[i], why))

@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from basestation.common import files
 from basestation.common.text import listed
+from basestation.network import id_columns
 from basestation.network.generators import generate
 from basestation.network.node_table import read_node_table
 from basestation.network.tree import Network
@@ -20,7 +21,7 @@ log = logging.getLogger("rootward")
 
 
 _OF_GENERATED = ("nodes", "shape", "arity", "degree", "c_spread", "t_spread", "lossy")
-_OF_FILES = ("columns", "root", "range", "both_ways", "decimal")
+_OF_FILES = ("columns", "root", "range", "both_ways", "metric", "link_ends", "decimal")
 
 
 def load_network(scenario: Scenario) -> Network:
@@ -34,40 +35,49 @@ def load_network(scenario: Scenario) -> Network:
             log.warning('[network] degree has no effect on a tree; set shape = "mesh" to use it')
         return generate(keys, scenario.seed)
     if files.suffix(keys.file) in network_file.GRAPH_SUFFIXES:
-        from basestation.network.graphs import read_graph
+        from basestation.network.graph_files import read_graph
         from basestation.network.routing import route
 
-        _note_unused(keys, "a graph file", ("root", "both_ways"))
-        return route(read_graph(keys.file, keys.both_ways, keys.encoding), keys)
+        mesh, uses = read_graph(keys.file, keys)
+        _note_unused(keys, "a graph file", uses)
+        return route(mesh, keys)
     table, uses = network_file.open_network_table(keys.file, keys)
-    node, parent = table.find(*network_file.NODE), table.find(*network_file.PARENT)
-    if node is not None and parent is not None:
+    parent = table.find(*network_file.PARENT)
+    if parent is not None and (node := id_columns.node_column(table, parent)) is not None:
         _note_unused(keys, "a node table", (*uses, "root", "decimal"))
         return read_node_table(table, node, parent, keys)
-    return _routed(table, node, keys)
+    return _routed(table, keys)
 
 
-def _routed(table: Table, node: int | None, keys: NetworkKeys) -> Network:
-    from basestation.network.links import read_link_table
+def _routed(table: Table, keys: NetworkKeys) -> Network:
+    from basestation.network.links import quality_columns, read_link_table
+    from basestation.network.positions import read_position_table
     from basestation.network.routing import route
 
-    src, dst = table.find(*network_file.SRC), table.find(*network_file.DST)
-    if src is not None and dst is not None:
-        _note_unused(keys, "a link table", ("columns", "root", "decimal", "both_ways"))
-        return route(read_link_table(table, src, dst, keys.both_ways), keys)
-    for axes in (network_file.AXES, network_file.GLOBE):
-        found = [table.find(*names) for names in axes]
-        if node is not None and None not in found[:2]:
-            from basestation.network.positions import read_position_table
-
-            _note_unused(keys, "a position table", ("columns", "root", "decimal", "range"))
-            present = [at for at in found if at is not None]
-            mesh = read_position_table(table, node, present, axes is network_file.GLOBE, keys.range)
-            return route(mesh, keys)
+    ends, (axes, on_globe) = id_columns.link_columns(table), _axes(table)
+    quality = quality_columns(table, keys.metric) if ends else []
+    # Beside positions, and with no link's quality, tx and rx count each node's packets.
+    if ends and (quality or not axes or not id_columns.may_be_counters(table, ends)):
+        if not keys.columns:
+            id_columns.check_not_counters(table, ends, quality)
+        _note_unused(keys, "a link table", ("columns", "root", "decimal", "both_ways", "metric"))
+        return route(read_link_table(table, *ends, keys), keys)
+    if axes and (node := id_columns.node_column(table)) is not None:
+        _note_unused(keys, "a position table", ("columns", "root", "decimal", "range"))
+        return route(read_position_table(table, node, axes, on_globe, keys.range), keys)
     raise BadInput(
         f"{table.path}: its columns are {listed(table.names)}, but a network needs node,parent or "
-        "src,dst,pdr or node,x,y; rename them, or name them in order with `columns`"
+        "src,dst,pdr or node,x,y or node,lat,lon; rename them, or name them in order with `columns`"
     )
+
+
+def _axes(table: Table) -> tuple[list[int], bool]:
+    """The columns of a position, if any, and whether they are latitude and longitude."""
+    for axes in (network_file.AXES, network_file.GLOBE):
+        found = [table.find(*names) for names in axes]
+        if None not in found[:2]:
+            return [at for at in found if at is not None], axes is network_file.GLOBE
+    return [], False
 
 
 def _changed(keys: NetworkKeys, names: Collection[str]) -> list[str]:

@@ -44,7 +44,7 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     node, parent, *rest = table.read(used, ids=[node_at])
     columns = dict(zip(present, rest, strict=True))
     ids = required_ids(node)
-    parents = _parents(ids, parent)
+    parents = _parents(ids, parent, keys.root)
     brokers = _brokers(columns["broker"]) if "broker" in columns else [None] * len(ids)
     default_c_n = [keys.root_c_n if each is None else keys.c_n for each in parents]
     c_n = _parameter("c_n", columns, keys, default_c_n)
@@ -101,12 +101,27 @@ def _check_others(table: Table, used: list[int], absent: list[str]) -> None:
         log.info(f"{table.path}: not using {listed(others)}")
 
 
-def _parents(ids: list[str], column: Column) -> list[str | None]:
-    """Tools write an empty parent as NA, null or -1. Those are ids only if a node has them."""
-    parents, known = column.ids(), set(ids)
-    if "" in parents:
-        return [parent or None for parent in parents]
-    return [None if p not in known and (is_missing(p) or p == "-1") else p for p in parents]
+def _parents(ids: list[str], column: Column, root: str | None) -> list[str | None]:
+    """Tools write an empty parent as NA, null or -1. Those are ids only if a node has them.
+
+    Others make the root its own parent, or give it one that does not exist, such as 0 or 65535.
+    """
+    cells, known = column.ids(), set(ids)
+    if "" in cells:
+        return [parent or None for parent in cells]
+    parents = [None if p not in known and (is_missing(p) or p == "-1") else p for p in cells]
+    tops = [i for i, p in enumerate(parents) if p == ids[i] or p not in known]
+    if len(tops) != 1 or (parent := parents[tops[0]]) is None:
+        return parents
+    node = ids[tops[0]]
+    if (root is not None and node in (root, as_id(root))) or (parent == node and len(ids) > 1):
+        parents[tops[0]] = None
+    elif root is None and parent != node:
+        raise BadInput(
+            f"{column.place(tops[0])}: unknown parent {shown(parent)} of node {shown(node)}; "
+            "set [network] root, or --root, to whichever of the two is the root"
+        )
+    return parents
 
 
 def _parameter(

@@ -1,6 +1,7 @@
 """Nodes' positions and a radio range, as a mesh of perfect links."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from basestation.common.text import shown
 from basestation.network.node_table import required_ids
 from basestation.network.routing import MAX_LINKS, Mesh
 from basestation.network.tree import Positions
+from basestation.tables.cells import is_missing
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
@@ -28,24 +30,37 @@ def read_position_table(
     """`on_globe`: the axes are latitude and longitude, and the range is in metres."""
     node, *axes = table.read([node_at, *axes_at], ids=[node_at])
     ids = _unique_ids(node)
-    if len(axes) == 3 and not any(cell.strip() for cell in axes[2].cells):
+    has_position = [
+        not (is_missing(a) and is_missing(b))
+        for a, b in zip(axes[0].cells, axes[1].cells, strict=True)
+    ]
+    if not any(has_position):
+        raise BadInput(f"{table.path}: no node has a position; fill them in")
+    axes, known = [axis.where(has_position) for axis in axes], list(compress(ids, has_position))
+    if len(axes) == 3 and all(map(is_missing, axes[2].cells)):
         axes.pop()
     limits = (90, 360) if on_globe else (1e15,) * len(axes)
     points = np.column_stack([_axis(*each) for each in zip(axes, limits, strict=True)])
     points = _on_globe(*np.radians(points).T) if on_globe else points
+    mesh = mesh_of_positions(table.path, known, points, reach)
+    positions = placed(known, _flattened(points)) if on_globe else mesh.positions
+    return replace(mesh, nodes=ids, positions=positions, unplaced=frozenset(ids).difference(known))
+
+
+def mesh_of_positions(path: Path, ids: list[str], points: Points, reach: float | None) -> Mesh:
+    """Refuses a range that is not given, or that gives too many links."""
     tree = KDTree(points)
     if reach is None:
         lonely = tree.query(points, k=2)[0][:, 1].max() if len(ids) > 1 else 1
         raise BadInput(
-            f"{table.path}: positions need a radio range; set [network] range, or --range "
+            f"{path}: positions need a radio range; set [network] range, or --range "
             f"(at about {lonely:.3g}, every node has a neighbour)"
         )
     if tree.count_neighbors(tree, reach * _SLACK) - len(ids) > MAX_LINKS:
         raise BadInput(
-            f"{table.path}: range {reach:g} gives over {MAX_LINKS // 2:,} links; lower it"
+            f"{path}: range {reach:g} gives over {MAX_LINKS // 2:,} links; lower it"
         )
-    mesh = mesh_in_range(table.path, ids, points, reach)
-    return replace(mesh, positions=placed(ids, _flattened(points))) if on_globe else mesh
+    return mesh_in_range(path, ids, points, reach)
 
 
 def pairs_in_range(points: Points, reach: float) -> NDArray[np.intp]:
@@ -98,7 +113,7 @@ def _axis(column: Column, limit: float) -> NDArray[np.float64]:
     values = column.numbers()
     for cell, value in zip(column.cells, values, strict=True):
         if value is None or abs(value) > limit:
-            raise column.refuse(cell, f"give every node a position from {-limit:g} to {limit:g}")
+            raise column.refuse(cell, f"give {-limit:g} to {limit:g}, or leave the whole position empty")
     return np.array(values, dtype=float)
 
 

@@ -18,6 +18,7 @@ log = logging.getLogger("rootward")
 MAX_LINKS = 2_000_000
 _ROOT_NAMES = ("root", "sink", "base", "basestation", "gateway")
 _CANDIDATES = 10
+_BOTH_WAYS = "; links go from src to dst only, unless you set both_ways = true"
 
 Link = tuple[str, str]
 
@@ -27,6 +28,8 @@ class Mesh:
     """`cost[sender, receiver]` is the expected transmissions of a link that works.
 
     `silent` nodes were never measured as senders. `length` decides between equally good parents.
+    `one_way` links were not measured in the other direction. `unplaced` nodes have no position, and
+    so no links. `root` is the one that the file itself names.
     """
 
     path: Path | str
@@ -36,6 +39,9 @@ class Mesh:
     length: dict[Link, float] = field(default_factory=dict)
     advice: str = ""
     positions: Positions = ()
+    one_way: list[Link] = field(default_factory=list)
+    unplaced: frozenset[str] = frozenset()
+    root: str | None = None
 
 
 def route(mesh: Mesh, keys: NetworkKeys) -> Network:
@@ -52,7 +58,10 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     down = nx.DiGraph()
     down.add_nodes_from(nodes)
     down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
-    root = _named_root(mesh, keys.root, down) if keys.root else _evident_root(mesh, down)
+    name = keys.root or mesh.root
+    root = _named_root(mesh, name, down) if name else _evident_root(mesh, down)
+    if root in mesh.unplaced:
+        raise BadInput(f"{mesh.path}: the root {shown(root)} has no position; give it one")
     ways, _ = nx.dijkstra_predecessor_and_distance(down, root)
     rows = [NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units)]
     for node in nodes:
@@ -64,13 +73,23 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
             t_n = keys.t_n * mesh.cost[node, parent]
             rows.append(NodeRow(node, parent, keys.c_n, t_n, keys.units))
     cut_off = [node for node in nodes if node not in ways]
-    if cut_off:
-        log.warning(
-            f"{mesh.path}: going on without {counted(len(cut_off), 'node')} with no path to the "
-            f"root: {listed(cut_off, 30)}{mesh.advice}"
-        )
+    _note_cut_off(mesh, cut_off)
     heard = tuple((*link, cost) for link, cost in mesh.cost.items())
     return replace(build_network(rows, cut_off), mesh=heard, positions=mesh.positions)
+
+
+def _note_cut_off(mesh: Mesh, cut_off: list[str]) -> None:
+    unplaced = [node for node in cut_off if node in mesh.unplaced]
+    far = [node for node in cut_off if node not in mesh.unplaced]
+    advice, left_out = mesh.advice, set(far)
+    if any(to in left_out and sender not in left_out for sender, to in mesh.one_way):
+        advice = _BOTH_WAYS
+    for nodes, lack, hint in ((unplaced, "position", ""), (far, "path to the root", advice)):
+        if nodes:
+            log.warning(
+                f"{mesh.path}: going on without {counted(len(nodes), 'node')} with no {lack}: "
+                f"{listed(nodes, 30)}{hint}"
+            )
 
 
 def _named_root(mesh: Mesh, name: str, down: nx.DiGraph) -> str:
@@ -92,10 +111,12 @@ def _evident_root(mesh: Mesh, down: nx.DiGraph) -> str:
     if len(down) == 1:
         return mesh.nodes[0]
     best = _suggest(down)
+    reaching = len(nx.descendants(down, best))
+    hint = _BOTH_WAYS if mesh.one_way and reaching < len(down) - 1 else ""
     raise BadInput(
         f"{mesh.path}: which node is the root? Set [network] root, or --root; "
-        f"{shown(best)} is central, and {len(nx.descendants(down, best)):,} of the other "
-        f"{len(down) - 1:,} nodes reach it"
+        f"{shown(best)} is central, and {reaching:,} of the other "
+        f"{len(down) - 1:,} nodes reach it{hint}"
     )
 
 

@@ -56,8 +56,14 @@ class NetworkKeys:
         None, v.texts, "The network file's columns, in order.", "network_columns", "columns"
     )
     root: str | None = key(None, v.text, "Id of the root, where the file does not show it.")
-    range: float | None = key(None, v.number(above=True), "Radio range, for a position table.")
+    range: float | None = key(None, v.number(above=True), "Radio range, for a file of positions.")
     both_ways: bool = key(False, v.boolean, "A link listed in one direction works in both.")
+    metric: str | None = key(
+        None, v.link_metric, "What links' numbers are: etx, pdr, etx/128, pdr/100, tq, lqi, hops..."
+    )
+    link_ends: str | None = key(
+        None, v.choice("id", "index"), "Whether links in node-link JSON name nodes by id or index."
+    )
     decimal: str | None = key(
         None, _DECIMAL, "point or comma, if the network file does not show it.", "network_decimal"
     )

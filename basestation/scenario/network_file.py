@@ -14,9 +14,12 @@ from basestation.tables.reader import Table, open_table
 
 MAX_ROWS = 2_000_000
 _HEAD_CHARACTERS = 2**18
-GRAPH_SUFFIXES = (".graphml", ".xml", ".gml", ".json", ".netjson")
+GRAPH_SUFFIXES = (".graphml", ".xml", ".gml", ".json", ".netjson", ".csc")
 
-NODE = ("node", "node_id", "id", "mote_id", "mote", "child", "mac", "name", "sensor_id", "sensor")
+NODE = (
+    *("node", "node_id", "id", "mote_id", "mote", "child", "mac", "name", "sensor_id", "sensor"),
+    *("device_id", "dev_eui", "device", "station_id", "station"),
+)
 PARENT = ("parent", "parent_id", "parent_node")
 SRC = ("src", "source", "sender", "from", "src_id", "tx")
 DST = ("dst", "target", "receiver", "to", "dst_id", "dest", "destination", "rx")

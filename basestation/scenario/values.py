@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from difflib import get_close_matches
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from node_agent.runtime import usercode
 
@@ -196,6 +196,25 @@ def boolean(value: Any) -> bool:
     if str(value).lower() not in ("true", "false"):
         raise ValueError("give true or false")
     return str(value).lower() == "true"
+
+
+class LinkMetric(NamedTuple):
+    """A link's number, over `scale`, is the share delivered or else the expected transmissions."""
+
+    is_pdr: bool
+    scale: float
+
+
+def as_link_metric(name: str) -> LinkMetric:
+    kind, _, scale = ("pdr/255" if name in ("tq", "lqi") else name).partition("/")
+    return LinkMetric(kind == "pdr", float(scale or 1))
+
+
+def link_metric(value: Any) -> str:
+    name = str(value).lower().replace(" ", "")
+    if not re.fullmatch(r"(etx|pdr)(/[1-9][0-9]{0,8})?|tq|lqi|hops", name):
+        raise ValueError('give etx, pdr, either with its scale as in "etx/128", tq, lqi or hops')
+    return name
 
 
 def choice(*names: str) -> Check:

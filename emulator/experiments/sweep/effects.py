@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 from basestation.common.notices import notices_once
+from basestation.network.tree import Network
 from basestation.planning.calibrated import check_calibrated
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model
@@ -100,9 +101,12 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
         given: list[Any] = [name, rounds, run.step_ms]
         if model.hardware and model.hardware.power:
             given += [scenario.energy, run.period]
+        # Networks with the same tree are equal, whatever other links their nodes have.
+        if model.hardware and model.hardware.wifi:
+            given.append(_who_hears_whom(model.network))
         if usercode.is_reference(name):
             # Users' code runs only in the measurement. It may draw on the seed.
-            given += [model, keys.budget]
+            given += [model, model.network.link_costs, keys.budget]
         else:
             given.append(model if model.jitter or emulate else replace(model, seed=0))
             if with_roles:
@@ -117,6 +121,10 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
     except RootwardError:
         return None
     return given
+
+
+def _who_hears_whom(network: Network) -> set[frozenset[int]]:
+    return {frozenset((node, to)) for node, costs in enumerate(network.link_costs) for to in costs}
 
 
 def _in_ratios(model: Model) -> Model:

@@ -1,0 +1,126 @@
+"""The nodes and edges that a graph file lists, whatever its format, and the mesh that they make."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from basestation.common.text import shown
+from basestation.network import metrics
+from basestation.network.links import build_mesh
+from basestation.network.positions import in_metres, placed
+from basestation.network.routing import MAX_LINKS, Link, Mesh
+from basestation.network.tree import Positions
+from basestation.scenario.keys import NetworkKeys
+from basestation.scenario.network_file import AXES, GLOBE
+from basestation.tables.cells import as_id, folded, is_missing
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+Edge = tuple[Any, Any, dict[str, Any]]
+
+
+class Graph(NamedTuple):
+    """An undirected edge is one link. `mirrored` edges are directions, which stand in for the
+    opposite direction only where that is not listed.
+
+    `metric` is what the file calls its edges' `cost`. `owners` are the nodes of interfaces.
+    """
+
+    nodes: list[Any]
+    attributes: list[dict[str, Any]]
+    edges: list[Edge]
+    directed: bool
+    mirrored: bool = False
+    metric: str | None = None
+    owners: Mapping[str, str] | None = None
+
+
+def as_mesh(path: Path, graph: Graph, keys: NetworkKeys) -> Mesh:
+    if len(graph.edges) > MAX_LINKS:
+        raise BadInput(f"{path}: over the limit of {MAX_LINKS:,} links; use a part of it")
+    nodes = unique_ids(path, graph.nodes)
+    known = {*nodes, *(graph.owners or ())}
+    links = [(node_id(path, source), node_id(path, target)) for source, target, _ in graph.edges]
+    if unknown := next((end for link in links for end in link if end not in known), None):
+        raise BadInput(f"{path}: a link names the unknown node {shown(unknown)}; list it")
+    measured = _measured(path, graph, links, keys.metric)
+    if not graph.directed:
+        pairs = zip(links, measured.values, strict=True)
+        back = [(link[::-1], value) for link, value in pairs if value is not None]
+        links += [link for link, _ in back]
+        measured = measured._replace(values=[*measured.values, *(value for _, value in back)])
+    both_ways = keys.both_ways or graph.mirrored
+    mesh = build_mesh(path, nodes, links, measured, both_ways, graph.owners)
+    return replace(mesh, positions=_positions(nodes, graph.attributes))
+
+
+def unique_ids(path: Path, listed: list[Any]) -> list[str]:
+    nodes: dict[str, None] = {}
+    for node in (node_id(path, each) for each in listed):
+        if node in nodes:
+            raise BadInput(f"{path}: node {shown(node)} is listed twice; give each its own id")
+        nodes[node] = None
+    return list(nodes)
+
+
+def node_id(path: Path, node: Any) -> str:
+    if type(node) not in (str, int, float) or not (text := as_id(str(node))):
+        raise BadInput(f"{path}: {node!r:.60} cannot be a node's id; give text or a number")
+    if any("\ud800" <= letter <= "\udfff" for letter in text):
+        raise BadInput(f"{path}: the id {shown(text)} is not valid Unicode; correct it")
+    return text
+
+
+def _measured(path: Path, graph: Graph, links: list[Link], stated: str | None) -> metrics.Measured:
+    edges = [{folded(str(k)): v for k, v in data.items()} for _, _, data in graph.edges]
+    names = metrics.candidates({name for data in edges for name in data}, stated)
+    if not names:
+        if edges and stated not in (None, "hops"):
+            raise BadInput(f"{path}: its links have no pdr or cost for the metric; rename theirs")
+        if edges and not stated:
+            log.info(f"{path}: its links have no pdr or cost, so all count as perfect")
+        return metrics.Measured([1.0] * len(links), is_pdr=False)
+    qualities = [_quality(path, links, name, [data.get(name) for data in edges]) for name in names]
+    # Costs that are all 1 count hops, whatever their metric is called.
+    if names == ["cost"] and graph.metric and set(qualities[0].values) - {1, None}:
+        qualities = [qualities[0]._replace(name=graph.metric)]
+    measured = metrics.measure(path, qualities, stated)
+    if names == ["weight"] and not stated:
+        log.info(f"{path}: taking each link's weight as its expected transmissions")
+    return measured
+
+
+def _quality(path: Path, links: list[Link], name: str, given: list[Any]) -> metrics.Quality:
+    def refuse(i: int, why: str) -> BadInput:
+        return BadInput(
+            f"{path}: the link from {shown(links[i][0])} to {shown(links[i][1])} cannot have "
+            f"{name} {given[i]!r:.60}; {why}"
+        )
+
+    values: list[float | None] = []
+    for i, text in enumerate(map(str, given)):
+        try:
+            values.append(None if is_missing(text) else float(text))
+        except ValueError:
+            raise refuse(i, "give a number") from None
+    return metrics.Quality(name, values, refuse)
+
+
+def _positions(ids: list[str], attributes: list[dict[str, Any]]) -> Positions:
+    """Only the picture needs them, so a file in which some node has none is read without."""
+    named = [{folded(str(name)): value for name, value in each.items()} for each in attributes]
+    for axes in (GLOBE, AXES, AXES[:2], [("pos",)]):
+        spellings = [[folded(name) for name in names] for names in axes]
+        try:
+            rows = [[next(n[s] for s in names if s in n) for names in spellings] for n in named]
+            points = np.array(rows, float).reshape(len(ids), -1)
+        except (StopIteration, ValueError, TypeError, OverflowError):
+            continue
+        if points.shape[1] in (2, 3) and (abs(points) <= 1e15).all():
+            return placed(ids, in_metres(points[:, :2]) if axes is GLOBE else points)
+    return ()
