@@ -36,6 +36,8 @@ def networks(folder, rng):
     graph = nx.Graph()
     graph.add_edges_from((a, b, {"etx": round(1 / pdr, 2)}) for a, b, pdr in links)
     graph_files(folder, graph)
+    zigbee_map(folder, links)
+    cooja_simulation(folder)
     parents = {node: parent for parent, node in nx.bfs_edges(graph, "gateway")}
     rows = [("gateway", "", "reduce", 0.5, "", 0)]
     for mote, parent in parents.items():
@@ -54,6 +56,30 @@ def graph_files(folder, graph):
     node_link = nx.node_link_data(graph, edges="links")
     for name, data in (("netjson.json", netjson), ("node-link.json", node_link)):
         (folder / name).write_text(json.dumps(data, indent=1) + "\n")
+
+
+def zigbee_map(folder, links):
+    address = {mote: f"0x{0xA000 + i:016x}" for i, mote in enumerate(MOTES)}
+    nodes = [{"ieeeAddr": address[m], "friendlyName": m, "type": "Router"} for m in MOTES]
+    nodes[0]["type"] = "Coordinator"
+    ends = {mote: {"ieeeAddr": address[mote]} for mote in MOTES}
+    heard = [{"source": ends[a], "target": ends[b], "lqi": round(255 * p)} for a, b, p in links]
+    answer = {"data": {"type": "raw", "value": {"nodes": nodes, "links": heard}}, "status": "ok"}
+    (folder / "zigbee2mqtt.json").write_text(json.dumps(answer) + "\n")
+
+
+def cooja_simulation(folder):
+    motes = "".join(
+        f'    <mote><interface_config><pos x="{30 * (i % 4)}" y="{30 * (i // 4)}"/>'
+        f"</interface_config><interface_config><id>{i + 1}</id></interface_config></mote>\n"
+        for i in range(12)
+    )
+    (folder / "cooja.csc").write_text(
+        "<simconf><simulation>\n  <radiomedium>org.contikios.cooja.radiomediums.UDGM\n"
+        "    <transmitting_range>50.0</transmitting_range>\n"
+        "    <success_ratio_rx>0.5</success_ratio_rx>\n  </radiomedium>\n"
+        f"  <motetype>\n{motes}  </motetype>\n</simulation></simconf>\n"
+    )
 
 
 def readings(folder, rng):

@@ -84,7 +84,9 @@ def _outer_tag(path: Path, content: str | bytes) -> str:
     the first element, so the rest is not read here."""
 
     def refuse(name: str, *_: object) -> None:
-        raise BadInput(f"{path}: declares the XML entity {shown(name)}; write its text in its place")
+        raise BadInput(
+            f"{path}: declares the XML entity {shown(name)}; write its text in its place"
+        )
 
     def stop(tag: str, _: object) -> None:
         tags.append(tag.rpartition(":")[2])

@@ -57,9 +57,7 @@ def mesh_of_positions(path: Path, ids: list[str], points: Points, reach: float |
             f"(at about {lonely:.3g}, every node has a neighbour)"
         )
     if tree.count_neighbors(tree, reach * _SLACK) - len(ids) > MAX_LINKS:
-        raise BadInput(
-            f"{path}: range {reach:g} gives over {MAX_LINKS // 2:,} links; lower it"
-        )
+        raise BadInput(f"{path}: range {reach:g} gives over {MAX_LINKS // 2:,} links; lower it")
     return mesh_in_range(path, ids, points, reach)
 
 
@@ -113,7 +111,9 @@ def _axis(column: Column, limit: float) -> NDArray[np.float64]:
     values = column.numbers()
     for cell, value in zip(column.cells, values, strict=True):
         if value is None or abs(value) > limit:
-            raise column.refuse(cell, f"give {-limit:g} to {limit:g}, or leave the whole position empty")
+            raise column.refuse(
+                cell, f"give {-limit:g} to {limit:g}, or leave the whole position empty"
+            )
     return np.array(values, dtype=float)
 
 

@@ -140,3 +140,15 @@ def test_a_journal_of_format_1_is_named_and_kept():
 def test_the_file_that_overrides_a_key_is_named(keys, name, cause):
     with pytest.raises(BadInput, match=cause):
         sweep(override(BASE, **keys), {name: [2, 8]}, "sweep.csv")
+
+
+def test_who_hears_whom_is_an_effect_on_a_shared_channel():
+    Path("star.csv").write_text("node,x,y\nsink,0,0\na,9,0\nb,-9,0\n")
+    star = override(BASE, network="star.csv", range=10, link_rate="6Mbit/s", **MEASURED)
+    with pytest.raises(BadInput, match=r"^range has no effect"):
+        sweep(star, {"range": [10, 20]}, "sweep.csv")
+    wifi = override(star, medium="wifi")
+    with pytest.raises(BadInput, match=r"^range has no effect"):
+        sweep(wifi, {"range": [10, 11]}, "sweep.csv")
+    rows = sweep(wifi, {"range": [10, 20]}, "sweep.csv", jobs=1)
+    assert [row["status"] for row in rows] == ["complete"] * 2
