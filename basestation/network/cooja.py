@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -19,17 +20,50 @@ from node_agent.errors import BadInput
 log = logging.getLogger("rootward")
 
 _DISKS = ("UDGM", "UDGMConstantLoss")
+_PROGRAM = ("description", "source", "firmware")
+_SINK = re.compile(r"(?<![a-z])(root|sink|border.router|udp.server)(?![a-z])", re.IGNORECASE)
 _COOJAS_DEFAULT_RANGE = "50"
 
 
 def read_cooja(path: Path, simconf: Element, keys: NetworkKeys) -> tuple[Mesh, tuple[str, ...]]:
     """The mesh, and which keys its medium has a use for."""
     # Newer files list motes under their type. A plugin's <mote> only refers to one.
-    motes = [*simconf.iterfind("simulation/mote"), *simconf.iterfind("simulation/motetype/mote")]
+    types = simconf.findall("simulation/motetype")
+    named = {each.findtext("identifier"): each for each in types}
+    motes: dict[Element, Element | None] = {
+        mote: named.get(mote.findtext("motetype_identifier"))
+        for mote in simconf.iterfind("simulation/mote")
+    }
+    motes |= {mote: each for each in types for mote in each.iterfind("mote")}
     if not motes:
         raise BadInput(f"{path}: the simulation has no motes; add some in Cooja")
     ids = unique_ids(path, [_id(path, mote, n) for n, mote in enumerate(motes, 1)])
     points = [_position(path, mote, node) for mote, node in zip(motes, ids, strict=True)]
+    mesh, uses = _linked(path, simconf, ids, points, keys)
+    root = None if keys.root else _root(path, dict(zip(ids, motes.values(), strict=True)))
+    return replace(mesh, root=root), uses
+
+
+def _root(path: Path, types: dict[str, Element | None]) -> str | None:
+    """The firmware decides. Contiki's examples give the root a program of its own, or id 1."""
+    programs = {
+        each: [each.findtext(tag, "").rpartition("/")[2] for tag in _PROGRAM]
+        for each in set(types.values())
+        if each is not None
+    }
+    sinks = {each for each, names in programs.items() if _SINK.search(" ".join(names))}
+    found, why = [node for node, each in types.items() if each in sinks], "by its program's name"
+    if not found and "1" in types and list(types.values()).count(types["1"]) in (1, len(types)):
+        found, why = ["1"], "as Contiki's examples do"
+    if len(found) != 1:
+        return None
+    log.info(f"{path}: taking mote {shown(found[0])} as the root, {why}; `root` names another")
+    return found[0]
+
+
+def _linked(
+    path: Path, simconf: Element, ids: list[str], points: list[list[float]], keys: NetworkKeys
+) -> tuple[Mesh, tuple[str, ...]]:
     if (medium := simconf.find("simulation/radiomedium")) is None:
         medium = Element("radiomedium")
     kind = (medium.text or "").strip().rpartition(".")[2]

@@ -166,6 +166,16 @@ def test_cooja_disks(load, nested):
     assert load(*cooja("UDGMConstantLoss", reach), root=1).t_n == pytest.approx((1, 10, 10))
 
 
+def test_coojas_root(load):
+    text, name = cooja("UDGM", nested=True)
+    assert load(text, name).ids[0] == "1"
+    before, _, last = text.rpartition("<mote><interface_config>")
+    apart = before + "</motetype><motetype><source>a/{}.c</source><mote><interface_config>" + last
+    assert load(apart.format("udp-server"), name).ids[0] == "3"
+    with pytest.raises(BadInput, match="which node is the root"):
+        load(apart.format("sink/other"), name)
+
+
 def test_coojas_other_media(load):
     edge = "<edge><source>{}</source><dest>Radio<radio>{}</radio><ratio>{}</ratio></dest></edge>"
     edges = edge.format(3, 1, 0.5) + edge.format(2, 3, 0.25) + edge.format(1, 2, 1)

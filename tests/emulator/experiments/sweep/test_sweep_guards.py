@@ -144,7 +144,9 @@ def test_the_file_that_overrides_a_key_is_named(keys, name, cause):
 
 def test_who_hears_whom_is_an_effect_on_a_shared_channel():
     Path("star.csv").write_text("node,x,y\nsink,0,0\na,9,0\nb,-9,0\n")
-    star = override(BASE, network="star.csv", range=10, link_rate="6Mbit/s", **MEASURED)
+    costs = {"reading_s": 1e-6, "merge_s": [1e-6], "message_s": 1e-5, "reading_bytes": 9}
+    costs |= {"partial_readings": [1], "partial_bytes": [50]}
+    star = override(BASE, network="star.csv", range=10, link_rate="6Mbit/s", **costs)
     with pytest.raises(BadInput, match=r"^range has no effect"):
         sweep(star, {"range": [10, 20]}, "sweep.csv")
     wifi = override(star, medium="wifi")
