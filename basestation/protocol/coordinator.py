@@ -330,7 +330,8 @@ class Coordinator:
 
     def _announce(self, now: float) -> None:
         current, request, at = self._round, self._round.request, now + self._lead_s
-        if self._config.timing == "real":
+        # A late round is no measurement, so its nodes need not begin together.
+        if self._config.timing == "real" and request.replay is None:
             # On slow links, the Start needs about as long as a request and its answers. Those
             # may have been timed in a bad moment, but it never needs much longer than a round.
             self.detector.hurry()

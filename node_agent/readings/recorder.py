@@ -8,8 +8,10 @@ Whatever cannot be given a slot of its own is counted as unplaced.
 """
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from typing import Any
 
 import msgpack
@@ -38,7 +40,7 @@ class Recorder:
         self._timetable: Timetable | None = None
         # None while the sensor is not to be read unasked.
         self._config: RunConfig | None = None
-        self._next = 0
+        self._next, self._failure = 0, ""
         # The basestation has been told that no slot of this series before this one will be read.
         self._closed = ADRIFT, 0
         if spool.facts.get("timetable"):
@@ -57,7 +59,8 @@ class Recorder:
             slot = max(self._next, self._timetable.slot(now))
             self._next, key = slot + 1, (self._timetable.series, slot)
             if self._sensor.pending is None and not self._spool.holds(*key):
-                self._sensor.call(self._config, key, self._timetable.instant(slot))
+                call = self._sensor.call(self._config, key, self._timetable.instant(slot))
+                call.add_done_callback(self._log_failure)
 
     def prepare(self, config: RunConfig, timetable: Timetable | None) -> None:
         """Raises BadInput or OSError. Slots are put right even if the sensor is refused."""
@@ -120,6 +123,13 @@ class Recorder:
     def close(self) -> None:
         self._config = None
         self._sensor.close()
+
+    def _log_failure(self, call: Future[Any]) -> None:
+        """No round is there to report it."""
+        failure = str(call.exception() or "")
+        if failure not in ("", self._failure):
+            logging.getLogger("rootward").info("%s", failure)
+        self._failure = failure
 
     def _go_on(self) -> None:
         spool, now = self._spool, time.monotonic()

@@ -104,6 +104,17 @@ def test_spooled_readings_are_replayed(resume):
     assert [record["result"]["sum"] for record in logged(RUNS[3])] == [4.5, 4.5, 300]
 
 
+def test_with_a_period_spooled_readings_complete_their_slot(resume):
+    log = Path(RUNS[3], "latency.jsonl")
+    log.write_text(log.read_text().splitlines(keepends=True)[0])
+    Path("sensor.py").write_text("def read(node):\n    return [100]\n")
+    resume(RUNS[3], "--period", 1)
+    assert [record["result"]["sum"] for record in logged(RUNS[3])] == [4.5, 300, 300]
+    late = records(Path(RUNS[3], "late.jsonl").read_text())
+    last = [record for record in late if record["slot"] == 2][-1]
+    assert (last["status"], last["result"]["sum"]) == ("complete", 4.5)
+
+
 @pytest.mark.parametrize("change", [("--timing", "real"), ("--c-d", 2), ("--scheduler", "all")])
 def test_another_scenario_does_not_join_a_log(change):
     flags = "live.toml", "--broker", "mqtt://127.0.0.1:1", "--out", RUNS[3], *change

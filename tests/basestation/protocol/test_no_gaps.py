@@ -1,3 +1,4 @@
+import contextlib
 from collections import Counter
 
 import pytest
@@ -5,6 +6,8 @@ import pytest
 from basestation.protocol.epochs import Epoch, take_up
 from basestation.runlog import backlog
 from node_agent.model.slots import Standing
+from node_agent.protocol import wire
+from node_agent.protocol.messages import Assignment, SpoolRequest, Start
 from node_agent.readings.recorder import Recorder
 from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
 
@@ -39,6 +42,15 @@ def calm(path, *faults, **settings):
 
 def complete_slots(world):
     return {r["slot"] for r in (*world.log, *world.late_log) if r["status"] == "complete"}
+
+
+def test_steady_rounds_send_and_store_nothing_for_late_ones(tmp_path):
+    world = calm(tmp_path, timing="real")
+    kinds = Counter(type(wire.decode(payload)) for payload in world.published)
+    assert len(world.log) > 10 and kinds[Start] == len(world.log)
+    assert kinds[SpoolRequest] == kinds[Assignment] == 4
+    with contextlib.closing(backlog.Backlog(tmp_path / "backlog.sqlite")) as stored:
+        assert not (stored.owed or stored.last_lines())
 
 
 def test_the_check_fails_if_readings_are_forgotten(tmp_path, monkeypatch):

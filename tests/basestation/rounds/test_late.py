@@ -4,12 +4,11 @@ import json
 import signal
 from datetime import datetime
 
-import paho.mqtt.client as mqtt
 import pytest
 
 from basestation.runlog.logfile import read_log
 from node_agent.model.names import token
-from tests.basestation.rounds.cluster import LIVE, spooled
+from tests.basestation.rounds.cluster import LIVE, listener, spooled
 from tests.support import logged, rootward, wait_for
 
 PERIOD = 0.3
@@ -31,10 +30,7 @@ def final(folder):
 
 
 def test_the_slots_of_an_outage_are_completed_published_and_reported(cluster, tmp_path):
-    heard, client, run = [], mqtt.Client(mqtt.CallbackAPIVersion.VERSION2), tmp_path / "run"
-    client.on_message = lambda client, data, message: heard.append(json.loads(message.payload))
-    client.connect("127.0.0.1", cluster.broker.port)
-    client.subscribe("rootward/default/late")
+    client, run = listener(cluster, "rootward/default/late"), tmp_path / "run"
     flags = *LIVE, "--period", PERIOD, "--patience", 30
     cluster.agent(1, *LIVE)
     leaf, base = cluster.agent(2, *LIVE), cluster.base(*flags)
@@ -56,8 +52,9 @@ def test_the_slots_of_an_outage_are_completed_published_and_reported(cluster, tm
     base.terminate(), base.wait()
     assert len(counted()) == len(set(counted()))
     late = list(read_log(run / "late.jsonl"))
-    wait_for(lambda: client.loop(0.02) or heard)
-    assert heard[0] in late and heard[0]["late"]
+    wait_for(lambda: client.loop(0.02) or client.heard)
+    heard = json.loads(client.heard[0].payload)
+    assert heard in late and heard["late"]
     first, *_, newest = sorted(final(run).values(), key=lambda record: record["slot"])
     apart = datetime.fromisoformat(newest["slot_at"]) - datetime.fromisoformat(first["slot_at"])
     assert apart.total_seconds() == pytest.approx(
@@ -65,6 +62,15 @@ def test_the_slots_of_an_outage_are_completed_published_and_reported(cluster, tm
     )
     slots = len({record["slot"] for record in late})
     assert f"with the late records of {slots} slots" in rootward("report", run).stdout
+
+
+def test_an_agent_that_is_cut_off_logs_its_sensors_failure(cluster, tmp_path):
+    cluster.agent(1, *LIVE)
+    leaf, base = cluster.agent(2, *LIVE), cluster.base(*LIVE, "--period", PERIOD)
+    cluster.next_record(lambda record: record["status"] == "complete")
+    base.kill(), base.wait()
+    (tmp_path / "2.broken").touch()
+    wait_for(lambda: "no such device" in leaf.said())
 
 
 def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
