@@ -29,6 +29,7 @@ from node_agent.mqtt.broker import Broker, parse_broker
 from node_agent.readings.sensor import sensor_digest
 from node_agent.readings.source import pack_shard
 from node_agent.runtime import usercode
+from node_agent.scheduler.catalog import DISTRIBUTED
 
 log = logging.getLogger("rootward")
 
@@ -41,7 +42,8 @@ _PRIVATE_BROKERS = ("mosquitto", "amqtt")
 class PreparedRun:
     """`model` is on the planned network, and the scenario's `scheduler` is resolved to a name.
 
-    `sensor_digest` is of the scenario's sensor.
+    `sensor_digest` is of the scenario's sensor. A `stored_plan` is the one that a log began with,
+    where the scheduler would now make another.
     """
 
     scenario: Scenario
@@ -50,6 +52,13 @@ class PreparedRun:
     reducer: ReducerSpec
     table: ReadingsTable | None
     sensor_digest: str = ""
+    stored_plan: bool = False
+
+    @property
+    def negotiated_by(self) -> str:
+        """The scheduler that the agents run among themselves, or "" if they are given the plan."""
+        name = self.scenario.schedule.scheduler or ""
+        return name if name in DISTRIBUTED and not self.stored_plan else ""
 
     @cached_property
     def config(self) -> RunConfig:
@@ -58,7 +67,9 @@ class PreparedRun:
         table = self.table
         dataset = _digest([table.labels, table.by_node]) if table else self.sensor_digest
         max_message = round(run.max_message_kb * 1000)
-        return RunConfig(run.timing, self.reducer, source, dataset, run.patience, max_message)
+        return RunConfig(
+            run.timing, self.reducer, source, dataset, run.patience, max_message, self.negotiated_by
+        )
 
     @cached_property
     def fingerprint(self) -> str:
@@ -118,7 +129,7 @@ class PreparedRun:
         table = self.table and [getattr(self.table, each.name) for each in fields(self.table)]
         columns = [getattr(self.model.network, column.name) for column in fields(Network)]
         parts = to_tables(self.scenario), columns, self.roles, self.reducer
-        packed: bytes = msgpack.packb((*parts, table, self.sensor_digest))
+        packed: bytes = msgpack.packb((*parts, table, self.sensor_digest, self.stored_plan))
         return packed
 
 
@@ -178,7 +189,7 @@ def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
 
 def unpack_run(path: Path) -> PreparedRun:
     try:
-        tables, columns, roles, reducer, table, digest = msgpack.unpackb(
+        tables, columns, roles, reducer, table, *rest = msgpack.unpackb(
             path.read_bytes(), strict_map_key=False
         )
     except (ValueError, TypeError, msgpack.UnpackException):
@@ -188,7 +199,7 @@ def unpack_run(path: Path) -> PreparedRun:
     if table:
         labels, by_node, unknown, *skipped = table
         table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown), *skipped)
-    return PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, digest)
+    return PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, *rest)
 
 
 def _frozen(value: Any) -> Any:

@@ -32,6 +32,8 @@ class Predictor:
         self._planned_for = self._considered = prepared.model
         # The agents get the scenario's speeds, not the measured ones, since they sleep by them.
         self._assigned = prepared.model
+        if prepared.negotiated_by:
+            self._assigned = prepared.model.tuned_as(None)
         self._recent: deque[float] = deque(maxlen=5)
         self._predicted: tuple[Model, Roles, float] | None = None
 
@@ -64,7 +66,7 @@ class Predictor:
         else:
             expected, floor = predicted_steps * step_s, 60.0
         timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected)
-        roles = None if scenario.schedule.scheduler == "local" else self.roles
+        roles = None if self._prepared.negotiated_by else self.roles
         counts = self._prepared.counts(number)
         due_s = expected * _MARGIN[run.timing]
         return RoundRequest(

@@ -106,6 +106,8 @@ def make_trace(
         if report := reports.get(node):
             children = [tree.ids[child] for child in tree.children[i]]
             entry.units = report.units
+            entry.trigger = report.trigger or entry.trigger
+            entry.flush = entry.flush if report.flush is None else report.flush / rule.TICKS
             entry.actions = list(map(TracedAction.of, report.actions))
             entry.arrivals = [
                 TracedArrival(children[rank], seq, steps(at), steps(seen))

@@ -70,7 +70,7 @@ class RunConfig(NamedTuple):
     """What all nodes of a run have in common.
 
     `dataset` is the hash of the table of readings, or of the live sensor's code and name. No MQTT
-    packet is to be longer than `max_message` bytes.
+    packet is to be longer than `max_message` bytes. Nodes without a role settle one by `scheduler`.
     """
 
     timing: Timing
@@ -79,6 +79,7 @@ class RunConfig(NamedTuple):
     dataset: str
     patience: float
     max_message: int = DEFAULT_MAX_MESSAGE
+    scheduler: str = ""
 
     @property
     def progress_s(self) -> float:

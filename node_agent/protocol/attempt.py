@@ -25,6 +25,7 @@ from node_agent.protocol.messages import (
 from node_agent.protocol.routing import Router
 from node_agent.protocol.topics import BASE
 from node_agent.protocol.transport import Receiver, Sender, Window
+from node_agent.scheduler.sweeps import Choice
 
 Send = Callable[[str, Message], None]
 
@@ -52,7 +53,7 @@ class Attempt:
         start: Start,
         origin: float,
         assignment: Assignment,
-        role: int,
+        choice: Choice,
         window: Window,
         router: Router,
         send: Send,
@@ -60,12 +61,12 @@ class Attempt:
     ) -> None:
         self.number = start.attempt
         self.position, self._config = position, config = assignment.position, assignment.config
-        self.params = position.params
+        self.params = choice.applied_to(position.params)
         number, is_late = start.slot if timetable else start.round, start.replay is not None
         self.work: Work | None = Read(config, self.params, start.series, number, is_late, timetable)
         self.wake_at: float | None = None
         self.error: str | None = None
-        self._me, self._role, self._send, self._start = me, role, send, start
+        self._me, self._choice, self._send, self._start = me, choice, send, start
         self._origin, self._tick_s = origin, start.step_s / TICKS
         self._children = {
             child: (rank, Receiver(self.number, partial(send, child)))
@@ -184,12 +185,12 @@ class Attempt:
     def trace(self, dropped: int) -> NodeTrace:
         node = self._node
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
-        boot = self.position.boot
-        return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped)
+        boot, (_, *tuning) = self.position.boot, self._choice
+        return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, *tuning)
 
     def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
         own, timing, number = Chunk.raw(readings), self._config.timing, self._start.round
-        self._node = Node(self.params, self._role, len(self._children), own, number, timing)
+        self._node = Node(self.params, self._choice.role, len(self._children), own, number, timing)
         self._node.lacking, self._units = lacking, own.units
         if timing != "paced":
             self._node.clock = max(0, self._ticks(now))

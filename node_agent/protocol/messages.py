@@ -61,7 +61,7 @@ class Hello(NamedTuple):
 
 
 class ScheduleMessage(NamedTuple):
-    """What the `local` scheduler tells a parent or a child, under the assignments of `since`."""
+    """What a distributed scheduler tells a parent or a child, under the assignments of `since`."""
 
     since: int
     values: list[float]
@@ -206,7 +206,7 @@ class NodeTrace(NamedTuple):
     """A node's trace of an attempt, sent after the round.
 
     An arrival is (child, seq, at, seen). `dropped` counts the malformed messages since the
-    node's last report.
+    node's last report. `trigger` and `flush` are those that the node chose for itself.
     """
 
     boot: int
@@ -215,6 +215,8 @@ class NodeTrace(NamedTuple):
     actions: list[Action]
     arrivals: list[tuple[int, int, int, int]]
     dropped: int
+    trigger: int | None = None
+    flush: int | None = None
 
 
 # In any direction.

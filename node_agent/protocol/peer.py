@@ -228,14 +228,17 @@ class Peer:
         self._send_status(now)
 
     def _join(self, start: m.Start, now: float, pass_on: bool) -> None:
-        assignment, role = self._assignment, self._negotiation.role if self._negotiation else None
-        if assignment is None or role is None or self._preparing or self._refusal:
+        assignment, choice = (
+            self._assignment,
+            self._negotiation.choice if self._negotiation else None,
+        )
+        if assignment is None or choice is None or self._preparing or self._refusal:
             return
         if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
         links, timetable = (self._window, self.router, self._send), self._timetable(assignment)
-        self.attempt = Attempt(self.token, start, origin, assignment, role, *links, timetable)
+        self.attempt = Attempt(self.token, start, origin, assignment, choice, *links, timetable)
         self._error_told = False
         self.router.try_parent_again()
         if pass_on:

@@ -1,1 +1,1 @@
-"""The distributed scheduler, which agents run among themselves."""
+"""The distributed schedulers, which agents run among themselves."""

@@ -1,4 +1,4 @@
-"""The distributed scheduler's two sweeps for a physical scenario, in seconds and bytes.
+"""The `local` scheduler's two sweeps for a physical scenario, in seconds and bytes.
 
 A node cannot simulate links that it does not know, so it reckons with flows. Its data has crossed
 its link once the link has had time for all of it, and the last of it has been ready and crossed.

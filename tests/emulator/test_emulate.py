@@ -27,7 +27,9 @@ def essence(text):
 
 
 @pytest.mark.parametrize("broker", ["mosquitto", "amqtt"])
-@pytest.mark.parametrize(("scheduler", "jitter"), [("all", 0), ("random", 0.2), ("local", 0.05)])
+@pytest.mark.parametrize(
+    ("scheduler", "jitter"), [("all", 0), ("random", 0.2), ("local", 0.05), ("heuristic", 0.05)]
+)
 def test_paced_runs_equal_the_simulator(tmp_path, broker, scheduler, jitter):
     needs(broker == "amqtt" or find_mosquitto(), "Mosquitto")
     flags = "--nodes", 40, "--scheduler", scheduler, "--jitter", jitter, "--step-ms", 0.02, "--json"

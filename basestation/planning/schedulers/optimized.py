@@ -12,9 +12,10 @@ from basestation.planning.evaluate import KernelModel, RoleArray
 from basestation.planning.model import Model, Roles
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.schedulers.baselines import count_reducers, everywhere
-from basestation.planning.schedulers.local import negotiate
+from basestation.planning.schedulers.distributed import negotiate
 from basestation.planning.schedulers.search import Search
 from node_agent.model import rule
+from node_agent.scheduler import local
 from node_agent.scheduler.pareto import LEAST_JITTER, useful_roles
 
 # Runs count their rounds from 1, so none of them meets these draws.
@@ -82,7 +83,12 @@ def _on_hardware(arrays: KernelModel, budget: int | None) -> Roles:
     """Links are shared, so no subtree can be judged alone. Whole plans are tried, and refined."""
     model = arrays.model
     uniform = _within([everywhere(model, role) for role in (rule.HOLD, rule.RELAY)], budget)
-    plans = [*uniform, everywhere(model, rule.REDUCE), negotiate(model), *_by_load(arrays)]
+    plans = [
+        *uniform,
+        everywhere(model, rule.REDUCE),
+        negotiate(model, local.SWEEPS).roles,
+        *_by_load(arrays),
+    ]
     if budget is not None:
         plans.append(_even_cut(arrays, rule.HOLD, budget))
     start = _best(arrays, _within(plans, budget))

@@ -7,9 +7,10 @@ from basestation.planning.model import Model, Roles, Schedule
 from basestation.planning.objective import objective_of
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.custom import run_scheduler
-from basestation.planning.schedulers.local import negotiate
+from basestation.planning.schedulers.distributed import negotiate
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
+from node_agent.scheduler.catalog import DISTRIBUTED
 
 DEFAULT_COVERAGE = 0.5
 
@@ -37,6 +38,8 @@ def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
 
 def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
     """A scheduler that plans more than roles returns `Schedule(model.on(network), roles)` here."""
+    if name == "local":
+        return negotiate(model, DISTRIBUTED[name])
     return Schedule(model, _roles(name, model, keys))
 
 
@@ -51,8 +54,6 @@ def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
         return model.network.roles
     if name == "heuristic":
         return baselines.heuristic(model)
-    if name == "local":
-        return negotiate(model)
     if name == "optimized":
         from basestation.planning.schedulers.optimized import optimize
 

@@ -91,9 +91,9 @@ def count(world, kind):
     return sum(isinstance(wire.decode(payload), kind) for payload in world.published)
 
 
-@pytest.mark.parametrize("nodes", [10, 80])
-def test_local_roles_take_two_messages_a_link_and_match_the_simulator(nodes):
-    world = World(3, faults=False, nodes=nodes, scheduler="local")
+@pytest.mark.parametrize(("scheduler", "nodes"), [("local", 10), ("local", 80), ("heuristic", 30)])
+def test_negotiated_roles_take_two_messages_a_link_and_match_the_simulator(scheduler, nodes):
+    world = World(3, faults=False, nodes=nodes, scheduler=scheduler)
     world.run()
     roster, prepared = world.alive[world.root].coordinator.roster, world.prepared
     assert tuple(roster[node].role for node in prepared.model.network.ids) == prepared.roles

@@ -8,13 +8,14 @@ from hypothesis import strategies as st
 from basestation.network.tree import NodeRow, build_network
 from basestation.planning.evaluate import latencies
 from basestation.planning.model import Model
+from basestation.planning.schedulers.distributed import negotiate
 from basestation.planning.schedulers.optimized import with_least_jitter
 from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import simulate_round
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.model.config import Job
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT, SEND
-from node_agent.scheduler import distributed
+from node_agent.scheduler import heuristic, local
 from node_agent.scheduler.pareto import Merit, best_few, combinations
 from tests.models import model_of, models
 
@@ -27,17 +28,15 @@ def test_every_message_has_its_fixed_size_and_the_roles_make_a_plan(model):
     model = model.tuned_as(None)
     children, node_params, summaries = model.network.children, model.node_params, {}
     for node in reversed(range(len(node_params))):
-        summaries[node] = distributed.summarize(
-            node_params[node], [summaries[c] for c in children[node]]
-        )
-        assert len(summaries[node]) == distributed.SUMMARY_SIZE
+        summaries[node] = local.summarize(node_params[node], [summaries[c] for c in children[node]])
+        assert len(summaries[node]) == local.SUMMARY_SIZE
         assert all(type(x) is float and math.isfinite(x) for x in summaries[node])
     roles, advice = [], {0: None}
     for node, params in enumerate(node_params):
-        role, told = distributed.choose(
+        (role, *_), told = local.choose(
             params, advice[node], [summaries[c] for c in children[node]]
         )
-        assert all(len(each) == distributed.ADVICE_SIZE for each in told)
+        assert all(len(each) == local.ADVICE_SIZE for each in told)
         advice.update(zip(children[node], told, strict=True))
         roles.append(role)
     assert roles[0] == ROOT and ROOT not in roles[1:]
@@ -52,8 +51,8 @@ def test_a_node_foresees_what_its_agent_sends_and_the_kernel_agrees(model):
     for node, params in reversed(list(enumerate(model.node_params))):
         arrivals = sorted(row for child in children[node] for row in streams[child])
         load = params.units + sum(units for _, units in arrivals)
-        with mock.patch.object(distributed, "_MOST_PACKETS", 10**9):
-            streams[node] = distributed._try(params, roles[node], arrivals, load)
+        with mock.patch.object(local, "_MOST_PACKETS", 10**9):
+            streams[node] = local._try(params, roles[node], arrivals, load)
         actions = simulated.reports[node].actions
         sent = [(end, units) for kind, _, end, units in actions if kind == SEND]
         assert [row for row in streams[node] if row[1]] == sent
@@ -74,9 +73,24 @@ def test_a_leaf_reduces_only_if_that_is_faster_than_sending(c_n, t_n, reduces):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(FINITE, min_size=1, max_size=25), FINITE)
 def test_any_finite_numbers_from_neighbours_still_give_a_role(numbers, advice):
-    params, summary = model_of(nodes=2).node_params[1], (numbers * 200)[: distributed.SUMMARY_SIZE]
-    assert all(map(math.isfinite, distributed.summarize(params, [summary, summary])))
-    assert distributed.choose(params, [advice], [summary])[0] in (RELAY, REDUCE, HOLD)
+    params, summary = model_of(nodes=2).node_params[1], (numbers * 200)[: local.SUMMARY_SIZE]
+    assert all(map(math.isfinite, local.summarize(params, [summary, summary])))
+    assert local.choose(params, [advice], [summary])[0].role in (RELAY, REDUCE, HOLD)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(models(30))
+def test_the_heuristics_sweeps_reach_the_roles_of_its_central_form(model):
+    central = schedule(model, ScheduleKeys("heuristic"))
+    assert negotiate(central.model, heuristic.SWEEPS) == central
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(FINITE, min_size=3, max_size=6))
+def test_the_heuristic_copes_with_any_finite_numbers(numbers):
+    params = model_of(nodes=2).node_params[1]
+    assert all(map(math.isfinite, heuristic.summarize(params, [numbers, numbers])))
+    assert heuristic.choose(params, numbers, [numbers])[0].role in (RELAY, REDUCE)
 
 
 def test_options_are_the_ends_of_the_front_then_its_middle_then_the_rest():

@@ -1,4 +1,4 @@
-"""The distributed scheduler: one sweep up the tree and one down, two messages a link.
+"""The `local` scheduler: one sweep up the tree and one down, two messages a link.
 
 Going up, a node tries its roles on what its children offer, and offers its parent a few options
 in turn: for each, when its data would arrive. The root takes the combination that it would finish
@@ -22,6 +22,7 @@ from node_agent.scheduler.pareto import (
     lateness,
     useful_roles,
 )
+from node_agent.scheduler.sweeps import Choice, Sweeps
 
 _OPTIONS = 6
 # An option is told as bursts, each its first arrival, its last arrival and its units; and then
@@ -62,11 +63,11 @@ def summarize(params: NodeParams, below: list[list[float]]) -> list[float]:
 
 def choose(
     params: NodeParams, above: list[float] | None, below: list[list[float]]
-) -> tuple[int, list[list[float]]]:
+) -> tuple[Choice, list[list[float]]]:
     """A node's role, and its advice to each child. `above` is None at the root."""
     if params.costs:
         role, picks = physical.choose(params, params.costs, above[0] if above else None, below)
-        return role, [[float(pick)] for pick in picks]
+        return Choice(role), [[float(pick)] for pick in picks]
     if above is None:
         tried = _try_all(params, below, is_root=True)
         taken = min(
@@ -75,7 +76,12 @@ def choose(
     else:
         offered = _offer(params, below)
         taken = offered[_whole(above[0], len(offered) - 1)]
-    return taken.role, [[float(pick)] for pick in taken.picks]
+    return Choice(taken.role), [[float(pick)] for pick in taken.picks]
+
+
+SWEEPS = Sweeps(
+    summarize, choose, lambda told: len(told) == SUMMARY_SIZE, lambda told: len(told) == ADVICE_SIZE
+)
 
 
 def _offer(params: NodeParams, below: list[list[float]]) -> list[_Option]:
