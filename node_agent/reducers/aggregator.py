@@ -14,14 +14,14 @@ from node_agent.reducers.serialization import as_json, pack, unpack
 from node_agent.runtime import usercode
 
 # Built-ins that import no library, and whose work grows only with the size of their input.
-_LIGHT = ("stats", "histogram", "top-k")
+LIGHT = ("stats", "histogram", "top-k")
 _LIGHT_READINGS = 20_000
 _BYTES_A_READING = 2
 
 
 def is_light(spec: ReducerSpec, chunks: list[Chunk]) -> bool:
     """Whether this work is sure to take so little time that the event loop may do it."""
-    if spec.digest or spec.name not in _LIGHT:
+    if spec.digest or spec.name not in LIGHT:
         return False
     raw = sum(chunk.units for chunk in chunks if isinstance(chunk.body, list))
     packed = sum(len(chunk.body) for chunk in chunks if isinstance(chunk.body, bytes))

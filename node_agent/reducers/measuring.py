@@ -1,5 +1,6 @@
 """Times a reducer as an agent runs it, and sizes its partials, on the machine that runs this."""
 
+import asyncio
 import statistics
 import time
 from typing import Any
@@ -15,15 +16,19 @@ _READING_S, _MERGE_S, _PASSES = 0.06, 0.006, 5
 
 
 class _Timer:
-    """Reduces go the agent's way: at once, or to the reducer's process and back."""
+    """A built-in reducer only computes, so it runs here, by a clock that other work cannot move.
+
+    A user's may also wait for a device, or end its process. It runs apart, as on an agent.
+    """
 
     def __init__(self, executor: ReduceExecutor, spec: ReducerSpec) -> None:
         self._executor, self._spec = executor, spec
+        self._clock = time.perf_counter if spec.digest else time.thread_time
 
     async def reduce(self, chunks: list[Chunk]) -> bytes:
         executor, work = self._executor, Reduce(self._spec, chunks)
-        light = executor.is_light(work)
-        partial: bytes = executor.at_once(work) if light else await executor.elsewhere(work)
+        apart = self._spec.digest
+        partial: bytes = await executor.elsewhere(work) if apart else executor.at_once(work)
         return partial
 
     async def seconds(self, chunks: list[Chunk], within_s: float) -> float:
@@ -31,9 +36,11 @@ class _Timer:
         began = time.perf_counter()
         # A few samples are worth more time, since one wait for the processor can fill `within_s`.
         while not times or time.perf_counter() - began < within_s * (5 if len(times) < 7 else 1):
-            start = time.perf_counter()
+            start = self._clock()
             await self.reduce(chunks)
-            times.append(time.perf_counter() - start)
+            times.append(self._clock() - start)
+        # A Ctrl-C arrives as a cancellation, which needs a turn of the loop.
+        await asyncio.sleep(0)
         return statistics.median_low(times)
 
 
@@ -61,10 +68,13 @@ async def measure_reducer(
             counts.append(count)
             sizes.append(statistics.fmean(map(len, made)))
             reduces.append(([Chunk(1, count, made[0]), Chunk(1, count, made[-1])], _MERGE_S))
-        reduces.append(([Chunk.raw(sample[:batch])], _READING_S))
+        reduces += ([Chunk.raw(sample[:batch])], _READING_S), ([], _MERGE_S)
         # Other work on the machine comes in spells and only adds time, so the best pass counts.
         passes = [[await timer.seconds(*each) for each in reduces] for _ in range(_PASSES)]
-    *of_pairs, whole = map(min, zip(*passes, strict=True))
+    *times, empty = map(min, zip(*passes, strict=True))
+    # The way to the reducer's process and back is taken once a reduce, whatever that holds.
+    handover = empty if spec.digest else 0.0
+    *of_pairs, whole = (max(seconds - handover, 0.0) for seconds in times)
     # Two partials go into a merge, and one comes out.
     merges = [seconds / 3 for seconds in of_pairs]
     return {

@@ -114,7 +114,7 @@ def _advance(t: Tables, i: int) -> None:
             _send(t, i, min(buffered, world.packet))
         else:
             # Finishing the aggregate decodes the last partial once more.
-            took = node.merge_s * node.slowdown
+            took = node.merge_s * node.slowdown + node.handover_s
             node.computing_s += took
             node.finished, world.latency_s = True, node.clock + took
 
@@ -125,6 +125,7 @@ def _reduce(t: Tables, i: int) -> None:
     merges_s = node.merge_s + partial_of(t, node.reducing)[1]
     drawn = rule.draw(rule.draw(world.seed, node.key), node.actions) / 2**31 - 1
     took = (node.raw * node.reading_s + merges_s) * node.slowdown * (1 + world.jitter * drawn)
+    took += node.handover_s
     note(t, i, rule.COMPUTE, node.clock, node.clock + took, node.raw + node.partials)
     node.raw = node.partials = node.folded = 0
     node.partial_bytes = node.merge_s = 0.0

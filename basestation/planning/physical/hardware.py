@@ -7,6 +7,7 @@ from basestation.network.tree import Network
 from basestation.planning.energy import Power, power_of
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
+from node_agent.reducers.aggregator import LIGHT
 
 MEASURED = (
     "reading_s",
@@ -46,6 +47,8 @@ class Hardware:
     c_n: float = 4.0
     c_r: float = 4.0
     t_n: float = 1.0
+    # Whether a reduce goes to the reducer's own process and back, which is a message each way.
+    reduces_apart: bool = False
     emulated: bool = False
     hop_brokers: bool = False
     tls: bool = False
@@ -128,6 +131,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         c_n=keys.c_n,
         c_r=keys.root_c_n,
         t_n=keys.t_n,
+        reduces_apart=job.reducer not in LIGHT,
         emulated=run.links == "shaped",
         hop_brokers=run.links == "shaped" and run.hop_brokers,
         tls=(run.broker or "").startswith("mqtts:"),

@@ -66,6 +66,7 @@ def _node(model: Model, hardware: Hardware, i: int) -> Node:
         reading_s=hardware.reading_s,
         slowdown=slowdown,
         message_s=hardware.handling_s(i),
+        handover_s=2 * hardware.handling_s(i) * hardware.reduces_apart,
         data_bytes=sizes.data,
         ack_bytes=sizes.ack,
         progress_bytes=sizes.progress,

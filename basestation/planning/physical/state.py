@@ -71,6 +71,7 @@ class Node:
     reading_s: float = 0.0
     slowdown: float = 1.0
     message_s: float = 0.0
+    handover_s: float = 0.0
     data_bytes: int = 0
     ack_bytes: int = 0
     progress_bytes: int = 0
