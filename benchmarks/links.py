@@ -52,13 +52,15 @@ def beside_reference(targets, title, keys, latency_limit=None, bytes_limit=None,
     def links():
         return ns3.Ns3Links(scenario.network.link_bits_s) if "medium" in keys else None
 
+    records = run_rootward(scenario, links())
     measured = {
-        "Rootward": typical(figures(run_rootward(scenario, links()))),
+        "Rootward": typical(figures(records)),
         "the reference": typical(run_reference(scenario, links(), own, holds)),
     }
     if today:
         measured[today] = typical(run_reference(scenario, links(), own, direct=True))
     print(f"{title}, {sum(own):,} bytes a node")
+    targets.note("  Rootward: predicted latency", records[-1]["predicted_s"] * 1e3, "ms")
     for who, (latency_s, link_bytes) in measured.items():
         targets.note(f"  {who}: latency", latency_s * 1e3, "ms")
         targets.note(f"  {who}: on the links", link_bytes / 1e3, "kB")
