@@ -23,7 +23,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def short_name(scheduler: str) -> str:
     """A user's scheduler without its folder."""
-    return Path(scheduler).name
+    file, suffix, rest = scheduler.partition(".py:")
+    return Path(file).name + suffix + rest
 
 
 def number(value: float) -> str:

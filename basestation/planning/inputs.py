@@ -14,6 +14,7 @@ from basestation.readings.table import Kind, ReadingsTable, read_readings
 from basestation.scenario import jobs, planned
 from basestation.scenario.keys import ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
+from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import options_of
@@ -40,6 +41,8 @@ def load_inputs(scenario: Scenario) -> Inputs:
     scheduler = scenario.schedule.scheduler
     if scenario.schedule.coverage is not None and scheduler not in (None, "random"):
         logging.getLogger("rootward").warning("[schedule] only `random` uses coverage")
+    if scenario.schedule.parameters and not is_own(scheduler):
+        logging.getLogger("rootward").warning("[schedule] only your own schedulers use parameters")
     planned.check_against(scenario, planned_for(scenario.network))
     spec = jobs.reducer_spec(scenario)
     network = load_network(scenario)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from basestation.scenario import addresses
+from basestation.scenario import addresses, scheduler_spec
 from basestation.scenario import values as v
 from basestation.scenario.faults import Fault
 from node_agent.model.config import DEFAULT_MAX_MESSAGE, Timing
@@ -151,10 +151,15 @@ class JobKeys:
 class ScheduleKeys:
     scheduler: str | None = key(
         None,
-        v.code_or(*SCHEDULERS),
+        scheduler_spec.scheduler(*SCHEDULERS),
         f"{', '.join(SCHEDULERS)} or file.py:name.  [default: random with a coverage, given "
         "with a table of roles, else optimized]",
         code=True,
+    )
+    parameters: scheduler_spec.Parameters | None = key(
+        None,
+        scheduler_spec.parameters,
+        "Arguments of your own scheduler, as threshold=3,role=hold.",
     )
     coverage: float | None = key(
         None, v.number(0, 1), "Share of nodes that `random` lets reduce.  [default: 0.5]"

@@ -7,8 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from basestation.scenario import planned
+from basestation.scenario import planned, scheduler_spec
 from basestation.scenario.faults import parse_fault
+from basestation.scenario.graph_object import is_graph, save_graph
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.values import nearest
@@ -40,7 +41,8 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
     if scenario.network.file and any(flags.get(flag) for flag in _BY_FLAG["network"].flags):
         # The encoding was that of the other file, and the node tables that we write are UTF-8.
         scenario = replace(scenario, network=replace(scenario.network, encoding=None))
-    for name, value in flags.items():
+    # The settings in a scheduler's name win over the keys that they stand for.
+    for name, value in sorted(flags.items(), key=lambda flag: flag[0] == "scheduler"):
         if value is None:
             continue
         flag = "--" + name.replace("_", "-")
@@ -48,6 +50,7 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
             added = (parse_fault(each, f"--fault {each!r}") for each in value)
             scenario = replace(scenario, faults=(*scenario.faults, *added))
         elif name in _BY_FLAG:
+            value = save_graph(value) if is_graph(value) else value
             scenario = _set(scenario, _BY_FLAG[name], value, flag, Path())
         else:
             raise BadInput(f"unknown key {name!r}; {nearest(name, _BY_FLAG)}")
@@ -114,7 +117,8 @@ def from_tables(tables: Mapping[str, Any], source: str, folder: Path) -> Scenari
         raise BadInput(f"{source}: write each fault as a [[faults]] table, in double brackets")
     faults = (parse_fault(each, f"{source}, fault {n}") for n, each in enumerate(listed, 1))
     scenario = Scenario(faults=tuple(faults))
-    for table, name, value in _entries(tables, source):
+    entries = sorted(_entries(tables, source), key=lambda entry: entry[1] == "scheduler")
+    for table, name, value in entries:
         place = f"{source}: [{table}] {name}" if table else f"{source}: {name}"
         if (table, name) not in _BY_TABLE_AND_NAME:
             raise BadInput(f"{place} is an unknown key; {_suggest(table, name)}")
@@ -131,6 +135,7 @@ def to_tables(scenario: Scenario) -> dict[str, Any]:
             # Left out, it would give way to a node table's step.
             value = "auto"
         if value is not None:
+            value = dict(value) if key.name == "parameters" else value
             table = tables.setdefault(key.table, {}) if key.table else tables
             table[key.name] = str(value) if isinstance(value, Path) else value
     if scenario.faults:
@@ -158,8 +163,14 @@ def _suggest(table: str, name: str) -> str:
 
 
 def _set(scenario: Scenario, key: Key, given: Any, place: str, folder: Path) -> Scenario:
+    if key.name == "scheduler":
+        given, settings = scheduler_spec.split_settings(given)
+        for name, setting in settings.items():
+            scenario = _set(scenario, _BY_FLAG[name], setting, f"{place}: its {name}", folder)
     try:
         value = key.check(given)
+        if key.name == "parameters":
+            value = key.check(dict(scenario.schedule.parameters or ()) | dict(value)) or None
     except ValueError as error:
         # A URL may hold a password.
         shown = "that" if key.name in ("broker", "influxdb", "home_assistant") else repr(given)

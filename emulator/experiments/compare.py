@@ -2,18 +2,19 @@
 
 import contextlib
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from basestation.cli.formatting import short_name
 from basestation.planning.inputs import input_files
 from basestation.planning.physical.hardware import is_physical
-from basestation.planning.schedulers.baselines import COVERAGES
 from basestation.planning.usage import Usage
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation, override
+from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName
+from emulator.experiments.best_random import with_best_coverage
 from emulator.experiments.drawing import draw_comparison
 from emulator.experiments.intervals import Interval, check_trees, interval, paired_ratio
 from emulator.experiments.outputs import claim_folder, write_rows
@@ -22,10 +23,10 @@ from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
 from node_agent.errors import BadInput, RootwardError
 
-BEST_RANDOM = "random:best"
+Scheduler = str | Callable[..., Any]
+
 _FILES = ("rounds.csv", "summary.csv", "compare.png")
 _USAGE = [name for name in Usage._fields if name not in ("busiest_link", "worst_node")]
-_SETTINGS = {"random": "coverage", "optimized": "budget"}
 
 
 class Standing(NamedTuple):
@@ -63,7 +64,7 @@ class Comparison:
 
 def compare(
     scenario: Scenario,
-    schedulers: Sequence[str],
+    schedulers: Sequence[Scheduler],
     out: Path | str | None = None,
     *,
     trees: int | None = None,
@@ -74,7 +75,8 @@ def compare(
 ) -> Comparison:
     """Run each scheduler with `trees` seeds, counted on from the scenario's, into a folder.
 
-    A scheduler may carry a setting: `random:0.3`, `random:best` or `optimized:20` (a budget).
+    A scheduler is a function, or a name that may carry settings: `random:0.3`, `random:best`,
+    `optimized:20` (a budget) or `mine.py:f:threshold=3`.
     """
     trees = (3 if emulate else 20) if trees is None else trees
     check_trees(trees)
@@ -82,8 +84,8 @@ def compare(
     inputs = [path for variant in variants.values() for path in input_files(variant)]
     folder = claim_folder(out, "compare", _FILES, inputs, force)
     if BEST_RANDOM in variants:
-        coverage = _best_coverage(variants[BEST_RANDOM], trees, jobs)
-        variants[BEST_RANDOM] = override(variants[BEST_RANDOM], coverage=coverage)
+        on_trees = [_on_tree(variants[BEST_RANDOM], tree) for tree in range(trees)]
+        variants[BEST_RANDOM] = with_best_coverage(on_trees, jobs)[0]
     rounds = _rounds(variants, trees, folder / "runs" if emulate else None, jobs, meter)
     if failed := [row for row in rounds if row["status"] == "failed"]:
         write_rows(folder / "rounds.csv", rounds)
@@ -94,7 +96,8 @@ def compare(
     in_seconds = as_emulation(scenario).run.timing == "real" if emulate else is_physical(scenario)
     for row in rounds:
         if in_seconds:
-            row["latency"] = row["latency_s" if emulate else "predicted_s"]
+            simulated_s = None if emulate else row["latency_steps"] * row["step_ms"] / 1000
+            row["latency"] = row["latency_s"] if emulate else simulated_s
         else:
             row["latency"] = measured_steps(row) if emulate else row["latency_steps"]
     unit = "seconds" if in_seconds else "timesteps"
@@ -107,32 +110,23 @@ def compare(
     return comparison
 
 
-def _variants(scenario: Scenario, schedulers: Sequence[str]) -> dict[str, Scenario]:
-    if isinstance(schedulers, str) or not 2 <= len(schedulers) == len(set(schedulers)):
-        raise BadInput("name two or more different schedulers, as in `compare all optimized`")
-    variants = {}
-    for spec in schedulers:
-        if not isinstance(spec, str):
-            raise BadInput(f"{spec!r:.60} is not a scheduler's name; give your own as file.py:name")
-        name, colon, setting = spec.partition(":")
-        if colon and name in _SETTINGS:
-            value = 0 if spec == BEST_RANDOM else setting
-            variants[spec] = override(scenario, scheduler=name, **{_SETTINGS[name]: value})
-        else:
-            variants[spec] = override(scenario, scheduler=spec)
+def _variants(scenario: Scenario, schedulers: Sequence[Scheduler]) -> dict[str, Scenario]:
+    variants = {
+        str(FunctionName.of(spec) if callable(spec) else spec): override(
+            scenario, scheduler="random" if spec == BEST_RANDOM else spec
+        )
+        for spec in (() if isinstance(schedulers, str) else schedulers)
+    }
+    if not 2 <= len(variants) == len(schedulers):
+        raise BadInput(
+            "name two or more different schedulers, as in `compare all optimized`"
+            + "; each function needs a __name__ of its own" * any(map(callable, schedulers))
+        )
     return variants
 
 
-def _best_coverage(scenario: Scenario, trees: int, jobs: int | None) -> float:
-    """The coverage of least mean latency on these very trees, by the simulator."""
-    if scenario.schedule.budget is not None:
-        raise BadInput(f"`{BEST_RANDOM}` tries every coverage; give `optimized:K` its own budget")
-    calm = replace(scenario, faults=())
-    variants = {str(coverage): override(calm, coverage=coverage) for coverage in COVERAGES}
-    totals = dict.fromkeys(variants, 0.0)
-    for row in _rounds(variants, trees, None, jobs, silent):
-        totals[row["scheduler"]] += row["latency_steps"]
-    return float(min(totals, key=totals.__getitem__))
+def _on_tree(scenario: Scenario, tree: int) -> Scenario:
+    return replace(scenario, seed=(scenario.seed + tree) % 2**32)
 
 
 def _rounds(
@@ -140,7 +134,7 @@ def _rounds(
 ) -> list[Row]:
     """Schedulers take turns on each tree, so that a drift of the host meets them alike."""
     labelled = [
-        (name, replace(variant, seed=(variant.seed + tree) % 2**32))
+        (name, _on_tree(variant, tree))
         for tree in range(trees)
         for name, variant in variants.items()
     ]

@@ -1,6 +1,7 @@
 """One point of an experiment: a scenario, simulated or emulated, and a row for each round.
 
-A point and its result are plain JSON data, so any process or host can take it.
+A point and its result are plain JSON data, so any process or host can take it, unless its
+scheduler was given as a function.
 """
 
 import hashlib
@@ -22,6 +23,7 @@ from basestation.runlog.logfile import Record
 from basestation.runlog.schema import Round
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation, from_tables, to_tables
+from basestation.scenario.scheduler_spec import FunctionName
 from emulator.experiments.versions import rootward_version
 from node_agent.errors import BadInput, RootwardError
 
@@ -50,6 +52,11 @@ class Point(NamedTuple):
         """Equal for points that give the same rows."""
         text = json.dumps([self.tables, self.digests, self.runs is None], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+    @property
+    def has_function(self) -> bool:
+        """Its scheduler is a function of this process, where alone it can then be measured."""
+        return isinstance(self.tables["schedule"].get("scheduler"), FunctionName)
 
 
 class PointResult(NamedTuple):

@@ -24,7 +24,7 @@ def measure_all(points: Sequence[Point], jobs: int | None = None) -> Measured:
     """
     if jobs is None:
         jobs = 1 if any(point.runs for point in points) else _cores()
-    if (jobs := min(jobs, len(points))) <= 1:
+    if (jobs := min(jobs, len(points))) <= 1 or any(point.has_function for point in points):
         with notices_once(logging.WARNING):
             yield from enumerate(map(measure, points))
         return

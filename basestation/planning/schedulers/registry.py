@@ -58,7 +58,7 @@ def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
         from basestation.planning.schedulers.optimized import optimize
 
         return optimize(model, keys.budget, objective_of(model, keys))
-    return run_scheduler(name, model)
+    return run_scheduler(name, model, dict(keys.parameters or ()))
 
 
 def _random_count(others: int, keys: ScheduleKeys) -> int:

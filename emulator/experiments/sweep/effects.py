@@ -19,9 +19,9 @@ from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
+from basestation.scenario.scheduler_spec import is_own
 from emulator.experiments.sweep.grid import Grid
 from node_agent.errors import BadInput, RootwardError
-from node_agent.runtime import usercode
 
 
 def check_effects(
@@ -104,9 +104,9 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
         # Networks with the same tree are equal, whatever other links their nodes have.
         if model.hardware and model.hardware.wifi:
             given.append(_who_hears_whom(model.network))
-        if usercode.is_reference(name):
+        if is_own(name):
             # Users' code runs only in the measurement. It may draw on the seed.
-            given += [model, model.network.link_costs, keys.budget]
+            given += [model, model.network.link_costs, keys.budget, keys.parameters]
         else:
             given.append(model if model.jitter or emulate else replace(model, seed=0))
             if with_roles:

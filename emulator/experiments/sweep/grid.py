@@ -8,9 +8,12 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from basestation.scenario.graph_object import is_graph
 from basestation.scenario.keys import KEYS, Scenario
 from basestation.scenario.loading import override
+from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, from_text, split_settings
 from basestation.scenario.values import nearest
+from emulator.experiments.best_random import with_best_coverage
 from emulator.experiments.points import COLUMNS
 from node_agent.errors import BadInput
 
@@ -18,6 +21,7 @@ MAX_POINTS = 100_000
 
 Grid = dict[str, list[Any]]
 
+_PARAMETER = "parameters."
 _NUMBER = r"(-?\d{1,18}(?:\.\d{1,18})?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?:\.\.{_NUMBER})?")
 _NAMES = {
@@ -51,38 +55,79 @@ def check_grid(given: Mapping[str, Iterable[Any]]) -> Grid:
         raise BadInput("nothing to sweep; name a key and its values, as in --vary c_n=1,2,4")
     if (count := math.prod(map(len, grid.values()))) > MAX_POINTS:
         raise BadInput(f"the grid has {count:,} points, over the limit of {MAX_POINTS:,}; split it")
+    _check_schedulers(grid)
     return grid
 
 
-def grid_points(base: Scenario, grid: Grid) -> list[tuple[dict[str, Any], Scenario]]:
+def grid_points(
+    base: Scenario, grid: Grid, jobs: int | None = None
+) -> list[tuple[dict[str, Any], Scenario]]:
     """Each point's values and its scenario. The last key changes fastest."""
     points = [(dict[str, Any](), base)]
     for name, values in grid.items():
         cells = [_cell(base, name, value) for value in values]
         points = [
-            (so_far | cell, override(scenario, **{name: value}))
+            (so_far | cell, override(scenario, **_flags(name, value)))
             for so_far, scenario in points
             for value, cell in zip(values, cells, strict=True)
         ]
+    best = [n for n, (cells, _) in enumerate(points) if cells.get("scheduler") == BEST_RANDOM]
+    for n, scenario in zip(
+        best, with_best_coverage([points[n][1] for n in best], jobs), strict=True
+    ):
+        points[n] = points[n][0], scenario
     return points
+
+
+def _flags(name: str, value: Any) -> dict[str, Any]:
+    if name.startswith(_PARAMETER):
+        value = from_text(value) if isinstance(value, str) else value
+        return {"parameters": {name.removeprefix(_PARAMETER): value}}
+    return {name: "random" if name == "scheduler" and value == BEST_RANDOM else value}
 
 
 def _cell(base: Scenario, name: str, given: Any) -> dict[str, Any]:
     """Numbers as numbers, the rest as given, in a column that no measured one shares."""
-    key = _NAMES[name]
-    changed = override(base, **{name: given})
-    value = getattr(getattr(changed, key.table) if key.table else changed, key.name)
-    column = f"{key.table}.{key.name}" if name in COLUMNS else name
+    changed = override(base, **_flags(name, given))
+    if name.startswith(_PARAMETER):
+        column, value = name, dict(changed.schedule.parameters or ())[name.partition(".")[2]]
+    else:
+        key = _NAMES[name]
+        column = f"{key.table}.{key.name}" if name in COLUMNS else name
+        value = key.value_in(changed)
+    if callable(given) or is_graph(given):
+        return {column: str(value) if callable(given) else given.name or str(value)}
     return {column: value if isinstance(value, int | float) else given}
 
 
 def _add(grid: Grid, given: str, values: list[Any]) -> None:
     name = given.strip().lstrip("-").replace("-", "_")
-    if name not in _NAMES:
-        raise BadInput(f"cannot vary the unknown key {given!r}; {nearest(name, _NAMES)}")
-    if _NAMES[name].flags[0] in grid:
+    if name.removeprefix("schedule.").startswith(_PARAMETER):
+        name = name.removeprefix("schedule.")
+    elif name in _NAMES:
+        name = _NAMES[name].flags[0]
+    else:
+        raise BadInput(
+            f"cannot vary the unknown key {given!r}; {nearest(name, _NAMES)} (a parameter of your "
+            f"scheduler is written {_PARAMETER}NAME)"
+        )
+    if name in grid:
         raise BadInput(f"{given} is varied twice; list all its values in one place")
-    grid[_NAMES[name].flags[0]] = values
+    grid[name] = values
+
+
+def _check_schedulers(grid: Grid) -> None:
+    """A row must be labelled with the very scheduler and settings that gave it."""
+    functions = [FunctionName.of(each) for each in grid.get("scheduler", ()) if callable(each)]
+    if len(set(map(str, functions))) < len(functions):
+        raise BadInput("two schedulers have one name; each function needs a __name__ of its own")
+    for spec in grid.get("scheduler", ()):
+        settings = {"coverage": None} if spec == BEST_RANDOM else split_settings(spec)[1]
+        named = [*settings]
+        if text := settings.get("parameters"):
+            named += [_PARAMETER + pair.partition("=")[0] for pair in text.split(",")]
+        if twice := [name for name in named if name in grid]:
+            raise BadInput(f"{twice[0]} is varied, and set by {spec!r}; give it in one place")
 
 
 def _expand(word: str, axis: str) -> list[str]:

@@ -45,15 +45,23 @@ def sweep(
     if dask is not None and jobs is not None:
         raise BadInput("--jobs counts this machine's processes; with --dask, leave it out")
     grid = check_grid(grid)
-    values, scenarios = zip(*grid_points(scenario, grid), strict=True)
+    values, scenarios = zip(*grid_points(scenario, grid, jobs), strict=True)
     points = make_points(list(scenarios), out.with_name(out.name + ".runs") if emulate else None)
     keys = [point.key for point in points]
+    has_function = any(point.has_function for point in points)
+    if has_function and dask is not None:
+        raise BadInput("a function cannot go to Dask's workers; name the scheduler as file.py:name")
     check_output(out, {Path(path) for point in points for path in point.digests}, force=True)
     check_effects(grid, values, scenarios, emulate)
     sources = _Sources(points)
     with open_journal(out) as journal:
         if force:
             journal.clear()
+        elif has_function and journal.rows:
+            raise BadInput(
+                f"{out} cannot resume, since a function may have changed unnoticed; its results "
+                "are kept: choose another `out`, or discard them with force=True"
+            )
         else:
             _check_resumable(out, journal, set(keys), sources.of(points))
         left = {key: p for key, p in zip(keys, points, strict=True) if key not in journal.rows}
