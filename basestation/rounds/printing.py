@@ -29,9 +29,7 @@ class Printer(Observer):
 def describe(record: Record) -> str:
     measured, predicted = record["latency_s"], record["predicted_s"]
     if measured is None:
-        timing = f"{record['predicted_steps']:,.1f} steps"
-        timing += "" if predicted is None else f" = {predicted:.3f} s"
-        timing = _simulated_usage(record) if "link_bytes" in record else timing
+        timing = _simulated(record)
     else:
         timing = f"measured {measured:.3f} s"
         timing += (
@@ -48,8 +46,13 @@ def describe(record: Record) -> str:
     return f"{line}\n  {cut}"
 
 
-def _simulated_usage(record: Record) -> str:
-    text = f"{record['predicted_s']:.3f} s, {byte_size(record['link_bytes'])} on links"
+def _simulated(record: Record) -> str:
+    """Under faults, a round may take another time than was predicted."""
+    steps, step_ms = record["latency_steps"] or record["predicted_steps"], record["step_ms"]
+    seconds = step_ms and f"{steps * step_ms / 1000:.3f} s"
+    if "link_bytes" not in record:
+        return f"{steps:,.1f} steps" + (f" = {seconds}" if seconds else "")
+    text = f"{seconds}, {byte_size(record['link_bytes'])} on links"
     if "energy_j" in record:
         text += f", {record['energy_j']:,.4g} J in {record['energy_period_s']:,.4g} s (computed)"
     return text

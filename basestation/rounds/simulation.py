@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from basestation.common.notices import notices_once
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
 from basestation.planning.usage import usage_in_round
 from basestation.protocol.round import RoundResult
+from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_unsimulated
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace
-from basestation.scenario.faults import note_left_out
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
@@ -25,6 +26,7 @@ from node_agent.reducers.process import perform
 from node_agent.runtime import usercode
 
 
+@notices_once()
 def simulate(
     scenario: Scenario,
     out: Path | str | None = None,
@@ -33,20 +35,23 @@ def simulate(
     """Run the scenario's rounds on the simulator, into a new run folder."""
     if scenario.readings.sensor:
         raise BadInput("[readings] a live sensor cannot be simulated; use `plan` or `emulate`")
-    note_left_out(scenario.faults)
+    note_unsimulated(scenario, "`emulate`")
     prepared = prepare(scenario)
+    run = VirtualRun(prepared)
     reducer = Aggregator(prepared.reducer, prepared.own_reducer)
     with open_folder(out, prepared, "simulated") as folder:
         for number in range(1, int(prepared.rounds()) + 1):
-            on_record(_round(prepared, reducer, number, folder))
+            on_record(_round(prepared, reducer, number, run.round(number), folder))
     return Run(folder.path)
 
 
-def _round(prepared: PreparedRun, reducer: Aggregator, number: int, folder: RunFolder) -> Record:
-    round_result, done = _attempt(prepared, reducer, number, check=False)
+def _round(
+    prepared: PreparedRun, reducer: Aggregator, number: int, met: SimulatedRound, folder: RunFolder
+) -> Record:
+    round_result, done = _attempt(prepared, reducer, number, met, check=False)
     if round_result.error and round_result.error != TOO_MANY_GROUPS:
         # As on real agents, a second attempt leaves out the readings that the reducer cannot take.
-        again = _attempt(prepared, reducer, number, check=True)
+        again = _attempt(prepared, reducer, number, met, check=True)
         if again[0].error or again[1].tally.readings:
             round_result, done = again
     root_result, network, step_ms = (
@@ -54,14 +59,18 @@ def _round(prepared: PreparedRun, reducer: Aggregator, number: int, folder: RunF
         round_result.network,
         prepared.scenario.run.step_ms,
     )
-    record = make_record(prepared, number, round_result, done.steps, step_ms)
-    record.latency_s = None
-    model = with_units(prepared.model, prepared.counts(number))
-    if usage := usage_in_round(prepared.scenario, model, prepared.roles, number):
+    predicted = done.steps if met.predicted_steps is None else met.predicted_steps
+    record = make_record(prepared, number, round_result, predicted, step_ms)
+    record.latency_s, record.replanned = None, met.replanned
+    record.faults = tuple(fault.as_table() for fault in met.faults)
+    if root_result and met.steps is not None:
+        # Under faults the prediction may be wrong, so it cannot stand for the latency.
+        record.latency_steps = done.steps
+    if usage := usage_in_round(prepared.scenario, met.model, met.roles, number):
         record = replace(record, **usage._asdict())
     folder.latency.append(line := record.as_json())
     if root_result:
-        roles = dict(zip(network.ids, prepared.roles, strict=True))
+        roles = dict(zip(network.ids, met.roles, strict=True))
         reports = dict(zip(network.ids, done.reports, strict=True))
         timing = "real" if prepared.model.hardware else "paced"
         folder.traces.append(make_trace(record, timing, network, roles, reports).as_json())
@@ -69,15 +78,14 @@ def _round(prepared: PreparedRun, reducer: Aggregator, number: int, folder: RunF
 
 
 def _attempt(
-    prepared: PreparedRun, reducer: Aggregator, number: int, check: bool
+    prepared: PreparedRun, reducer: Aggregator, number: int, met: SimulatedRound, check: bool
 ) -> tuple[RoundResult, Simulated]:
-    ids = prepared.model.network.ids
+    ids = met.model.network.ids
     if prepared.table:
         readings = [prepared.table.by_node.get(node, {}).get(number, []) for node in ids]
     else:
         readings = [
-            synthetic_readings(params, number, prepared.reducer)
-            for params in prepared.model.node_params
+            synthetic_readings(params, number, prepared.reducer) for params in met.model.node_params
         ]
     refused = {}
     for i, node in enumerate(ids):
@@ -88,16 +96,16 @@ def _attempt(
                 perform(prepared.own_reducer, prepared.reducer, "reduce", [Chunk.raw(readings[i])])
         except WorkFailed as refusal:
             refused[node], readings[i] = str(refusal), []
-    model = with_units(prepared.model, dict(zip(ids, map(len, readings), strict=True)))
+    model = with_units(met.model, dict(zip(ids, map(len, readings), strict=True)))
     try:
-        done = simulate_round(model, prepared.roles, number, (reducer, readings))
+        done = simulate_round(model, met.roles, number, (reducer, readings))
         root_result, error = (
             RootResult(0, done.result, done.tally.readings, done.tally, done.ticks),
             None,
         )
     except ReduceFailed as failure:
-        done, root_result = simulate_round(model, prepared.roles, number), None
+        done, root_result = simulate_round(model, met.roles, number), None
         cause = failure.__cause__ or failure
         error = f"node {failure.args[0]!r}: the reducer raised {usercode.describe(cause)}"
         error = TOO_MANY_GROUPS if error.endswith(TOO_MANY_GROUPS) else error
-    return RoundResult(root_result, error, model.network, 0, 1 + check, refused), done
+    return RoundResult(root_result, error, model.network, 0, met.attempts + check, refused), done

@@ -1,8 +1,9 @@
-"""The faults that a scenario asks the emulator to inject."""
+"""The faults that a scenario asks the emulator or the simulator to inject."""
 
 import logging
+import math
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from basestation.scenario import values as v
@@ -83,9 +84,29 @@ def parse_fault(given: Any, place: str) -> Fault:
     return Fault(**checked)
 
 
+def slowdown(faults: list[Fault]) -> tuple[float, float]:
+    """The factors on compute and send time while these faults last."""
+    compute, send = (
+        math.prod(f.factor for f in faults if f.factor and f.only in (None, part))
+        for part in ("compute", "send")
+    )
+    return compute, send
+
+
+def unreachable_target(fault: Fault, ids: Sequence[str], rounds: float) -> str | None:
+    """Why the fault could never strike in a run on those nodes, of which the first is the root."""
+    if fault.node is not None and fault.node not in ids:
+        return f"there is no node {fault.node!r} in the tree; check the id"
+    if fault.node == ids[0] and fault.kind != "slow" and not fault.on_broker:
+        return "the root runs in the basestation, and can only be slowed; pick another node"
+    if fault.round > rounds:
+        return f"the run ends before round {fault.round}; raise --rounds"
+    return None
+
+
 def note_left_out(faults: Collection[Fault]) -> None:
     if faults:
-        logging.getLogger("rootward").warning("faults are left out: only `emulate` injects them")
+        logging.getLogger("rootward").warning("faults are left out: a service injects none")
 
 
 def fault_text(table: Mapping[str, Any]) -> str:

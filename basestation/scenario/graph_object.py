@@ -1,7 +1,7 @@
 """Lets a NetworkX graph stand where a network file does.
 
-The graph is saved as node-link JSON, under a name made from its content. Workers, resumed sweeps and
-a run's scenario.toml then find it as they find any other file.
+The graph is saved as node-link JSON, under a name made from its content. Workers, resumed sweeps
+and a run's scenario.toml then find it as they find any other file.
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""How a scheduler is named: `local`, `random:0.3`, `mine.py:f:threshold=3`, or a Python function."""
+"""How a scheduler is named: `local`, `random:0.3`, `mine.py:f:threshold=3`, or a function."""
 
 import contextlib
 import functools

@@ -4,19 +4,10 @@ import math
 import random
 from collections import deque
 
-from basestation.scenario.faults import Fault
+from basestation.scenario.faults import Fault, slowdown
 from node_agent.agent import Agent
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Data
-
-
-def slowdown(faults: list[Fault]) -> tuple[float, float]:
-    """The factors on compute and send time while these faults last."""
-    compute, send = (
-        math.prod(f.factor for f in faults if f.factor and f.only in (None, part))
-        for part in ("compute", "send")
-    )
-    return compute, send
 
 
 class FaultyAgent(Agent):

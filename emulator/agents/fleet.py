@@ -14,8 +14,7 @@ import msgpack
 
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.basestation import local_files
-from basestation.scenario.faults import Fault
-from emulator.agents.faulty import slowdown
+from basestation.scenario.faults import Fault, slowdown
 from emulator.broker import PrivateBroker
 from emulator.children import Children, end, how_it_ended
 from emulator.shaped.testbed import Testbed

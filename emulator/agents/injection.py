@@ -8,8 +8,7 @@ from typing import Any
 
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.loop import Observer
-from basestation.scenario.faults import Fault
-from emulator.agents.faulty import slowdown
+from basestation.scenario.faults import Fault, slowdown, unreachable_target
 from emulator.agents.fleet import Fleet, worker_count
 from emulator.shaped.stretching import StretchingExecutor
 from node_agent.errors import BadInput
@@ -21,10 +20,8 @@ def check_faults(prepared: PreparedRun, private_broker: bool, with_broker: Conta
     network, workers = prepared.model.network, worker_count(prepared)
     shaped = prepared.scenario.run.links == "shaped"
     for number, fault in enumerate(prepared.scenario.faults, 1):
-        if fault.node is not None and fault.node not in network.index:
-            problem = f"there is no node {fault.node!r} in the tree; check the id"
-        elif fault.node == network.ids[0] and fault.kind != "slow" and not fault.on_broker:
-            problem = "the root runs in the basestation, and can only be slowed; pick another node"
+        if missed := unreachable_target(fault, network.ids, prepared.rounds()):
+            problem = missed
         elif fault.worker and fault.worker > workers:
             problem = f"there are only {workers} workers; lower the number, or raise --workers"
         elif fault.on_broker and not private_broker:
@@ -39,8 +36,6 @@ def check_faults(prepared: PreparedRun, private_broker: bool, with_broker: Conta
             problem = "a shaped link cannot exceed its rate; give a factor of 1 or more"
         elif fault.kind == "slow" and prepared.config.timing == "real" and not shaped:
             problem = "real timing has no sleeps to stretch; use paced or free"
-        elif fault.round > prepared.rounds():
-            problem = f"the run ends before round {fault.round}; raise --rounds"
         else:
             continue
         raise BadInput(f"fault {number} ({fault.kind}): {problem}")

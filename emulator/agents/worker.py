@@ -14,8 +14,8 @@ from typing import Any
 
 import msgpack
 
-from basestation.scenario.faults import Fault
-from emulator.agents.faulty import FaultyAgent, slowdown
+from basestation.scenario.faults import Fault, slowdown
+from emulator.agents.faulty import FaultyAgent
 from emulator.shaped.holdups import Holdups
 from emulator.shaped.sockets import BrokerFromNode
 from emulator.shaped.stretching import StretchingExecutor, TimingExecutor

@@ -6,7 +6,6 @@ scheduler was given as a function.
 
 import hashlib
 import json
-import logging
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -18,6 +17,7 @@ from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.schedulers.baselines import count_reducers
 from basestation.planning.usage import Usage, usage_in_round, usage_of
 from basestation.rounds.loop import Observer
+from basestation.rounds.virtual_faults import VirtualRun, note_unsimulated, simulated_faults
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.schema import Round
@@ -71,8 +71,9 @@ class PointResult(NamedTuple):
 
 
 def make_points(scenarios: list[Scenario], runs: Path | None) -> list[Point]:
-    if runs is None and any(scenario.faults for scenario in scenarios):
-        logging.getLogger("rootward").warning("faults are left out: only --emulate injects them")
+    if runs is None:
+        for scenario in {each.faults: each for each in scenarios}.values():
+            note_unsimulated(scenario, "--emulate")
     scenarios = scenarios if runs is None else list(map(as_emulation, scenarios))
     files = [[str(path) for path in input_files(scenario)] for scenario in scenarios]
     digests = {path: file_digest(path) for path in {path for named in files for path in named}}
@@ -109,6 +110,8 @@ def _simulated(scenario: Scenario) -> list[Row]:
     from basestation.planning.evaluate import KernelModel, latencies
 
     prepared = prepare(scenario)
+    if simulated_faults(scenario):
+        return _under_faults(prepared)
     numbers, step_ms = range(1, int(prepared.rounds()) + 1), scenario.run.step_ms
     models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
     usages: list[Row] = [{} for _ in numbers]
@@ -135,6 +138,28 @@ def _simulated(scenario: Scenario) -> list[Row]:
         for number, steps, usage in zip(numbers, each, usages, strict=True)
     )
     return _rows(map(vars, records), _SIMULATED_COLUMNS, _of_plan(prepared.roles))
+
+
+def _under_faults(prepared: PreparedRun) -> list[Row]:
+    run, step_ms, rows = VirtualRun(prepared), prepared.scenario.run.step_ms, []
+    for number in range(1, int(prepared.rounds()) + 1):
+        met, counts = run.round(number), prepared.counts(number) or {}
+        lacking = any(
+            count for node, count in counts.items() if node not in met.model.network.index
+        )
+        usage = usage_in_round(prepared.scenario, met.model, met.roles, number)
+        record = Round(
+            round=prepared.label(number),
+            status="partial" if lacking else "complete",
+            latency_steps=met.steps,
+            predicted_steps=met.predicted_steps,
+            predicted_s=step_ms and (met.predicted_steps or 0) * step_ms / 1000,
+            step_ms=step_ms,
+            **(usage._asdict() if usage else {}),
+        )
+        shared = _of_plan(met.roles) | {"attempts": met.attempts}
+        rows += _rows([vars(record)], _SIMULATED_COLUMNS, shared)
+    return rows
 
 
 def _lacks_readings(prepared: PreparedRun, number: int) -> bool:

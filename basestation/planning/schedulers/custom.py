@@ -1,28 +1,24 @@
-"""Runs a user's scheduler, and checks what it returns."""
+"""Runs a user's scheduler."""
 
 import contextlib
 import inspect
 import sys
 import traceback
-from collections.abc import Mapping
 from typing import Any
 
-from basestation.planning.model import Model, Roles
+from basestation.planning.model import Model, Schedule
+from basestation.planning.schedulers.by_node import schedule_from
 from basestation.scenario.scheduler_spec import FunctionName
-from basestation.scenario.values import nearest
 from node_agent.errors import BadInput
-from node_agent.model.rule import RELAY, ROLE_NAMES, ROOT
 from node_agent.runtime import usercode
 
-_NAMES = ROLE_NAMES[:ROOT]
 
-
-def run_scheduler(reference: str, model: Model, parameters: dict[str, Any]) -> Roles:
+def run_scheduler(reference: str, model: Model, parameters: dict[str, Any]) -> Schedule:
     # What the user's code prints must not end up in the output of --json.
     with contextlib.redirect_stdout(sys.stderr):
         function = _load(reference)
         _check_parameters(function, parameters, reference)
-        return roles_from(_call(function, model, parameters, reference), model, reference)
+        return schedule_from(_call(function, model, parameters, reference), model, reference)
 
 
 def _load(reference: str) -> Any:
@@ -60,26 +56,3 @@ def _call(function: Any, model: Model, parameters: dict[str, Any], reference: st
         lines = [f" on line {frame.lineno}" for frame in frames if frame.filename == file]
         raised = usercode.describe(error) + "".join(lines[-1:])
         raise BadInput(f"{reference}: the scheduler raised {raised}") from error
-
-
-def roles_from(named: Any, model: Model, source: str = "roles") -> Roles:
-    """From a dict of node ids and role names. A node left out relays; the root always reduces."""
-    if not isinstance(named, Mapping):
-        kind = "None" if named is None else f"a {type(named).__name__}"
-        raise BadInput(
-            f"{source} returned {kind}; return a dict from node ids to roles, such as "
-            "{'7': 'hold'}"
-        )
-    index = model.network.index
-    roles = [RELAY] * len(index)
-    for node, role in named.items():
-        if node not in index:
-            raise BadInput(
-                f"{source} gave a role to {node!r:.80}, which is not a node; use the ids in "
-                "model.network.ids, which are text"
-            )
-        if not isinstance(role, str) or role not in _NAMES:
-            hint = nearest(str(role)[:80], _NAMES)
-            raise BadInput(f"{source} gave node {node!r} the unknown role {role!r:.80}; {hint}")
-        roles[index[node]] = _NAMES.index(role)
-    return (ROOT, *roles[1:])

@@ -9,6 +9,7 @@ from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.custom import run_scheduler
 from basestation.planning.schedulers.distributed import negotiate
 from basestation.scenario.keys import ScheduleKeys
+from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
 from node_agent.scheduler.catalog import DISTRIBUTED
 
@@ -40,6 +41,8 @@ def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
     """A scheduler that plans more than roles returns `Schedule(model.on(network), roles)` here."""
     if name == "local":
         return negotiate(model, DISTRIBUTED[name])
+    if is_own(name):
+        return run_scheduler(name, model, dict(keys.parameters or ()))
     return Schedule(model, _roles(name, model, keys))
 
 
@@ -54,11 +57,9 @@ def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
         return model.network.roles
     if name == "heuristic":
         return baselines.heuristic(model)
-    if name == "optimized":
-        from basestation.planning.schedulers.optimized import optimize
+    from basestation.planning.schedulers.optimized import optimize
 
-        return optimize(model, keys.budget, objective_of(model, keys))
-    return run_scheduler(name, model, dict(keys.parameters or ()))
+    return optimize(model, keys.budget, objective_of(model, keys))
 
 
 def _random_count(others: int, keys: ScheduleKeys) -> int:

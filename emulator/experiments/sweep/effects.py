@@ -17,6 +17,7 @@ from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.rounds.virtual_faults import simulated_faults
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
 from basestation.scenario.scheduler_spec import is_own
@@ -114,6 +115,8 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
                 given += [made.network, roles]
         if prepared.table:
             given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
+        if simulated_faults(scenario):
+            given += [run.patience, run.period, name == "optimized" and keys]
         if emulate:
             given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
             given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]

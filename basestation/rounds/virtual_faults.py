@@ -1,0 +1,173 @@
+"""Rounds under `kill` and `slow` in virtual time, with the basestation's own reactions.
+
+The clock counts seconds. An attempt takes what the simulator says, and messages of control take
+no time. A node that dies is awaited until it is back or `patience` is over, and the round then
+begins again. The `Predictor` of real runs hears the simulated reports, and plans again as it would.
+"""
+
+import logging
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from basestation.planning.model import Model, Roles
+from basestation.planning.physical.hardware import DEFAULT_STEP_MS
+from basestation.planning.prepared import PreparedRun, with_units
+from basestation.planning.schedulers.registry import schedule
+from basestation.planning.simulator import Simulated, simulate_round
+from basestation.protocol.round import RoundResult
+from basestation.rounds.predictor import Predictor
+from basestation.runlog.schema import Replanned
+from basestation.scenario.faults import Fault, fault_text, slowdown, unreachable_target
+from basestation.scenario.keys import Scenario
+from node_agent.errors import BadInput
+from node_agent.model import rule
+
+log = logging.getLogger("rootward")
+
+
+class SimulatedRound(NamedTuple):
+    """`model` and `roles` are those of the last attempt: the live nodes, at their true speeds."""
+
+    model: Model
+    roles: Roles
+    attempts: int = 1
+    faults: tuple[Fault, ...] = ()
+    predicted_steps: float | None = None
+    replanned: Replanned | None = None
+    steps: float | None = None
+
+
+class _Span(NamedTuple):
+    begin: float
+    end: float
+    fault: Fault
+
+
+def simulated_faults(scenario: Scenario) -> list[Fault]:
+    """The others strike processes, brokers or messages, which a simulation does not have."""
+    return [f for f in scenario.faults if f.node and f.kind in ("kill", "restart", "slow")]
+
+
+def note_unsimulated(scenario: Scenario, otherwise: str) -> None:
+    applied = simulated_faults(scenario)
+    if others := [fault.kind for fault in scenario.faults if fault not in applied]:
+        log.warning(
+            f"faults are left out ({', '.join(dict.fromkeys(others))}): a simulation can kill, "
+            f"restart or slow a node, and only {otherwise} injects the others"
+        )
+
+
+class VirtualRun:
+    """Ask for the rounds in order."""
+
+    def __init__(self, prepared: PreparedRun) -> None:
+        self._prepared, run = prepared, prepared.scenario.run
+        self._faults = simulated_faults(prepared.scenario)
+        for number, fault in enumerate(prepared.scenario.faults, 1):
+            problem = unreachable_target(fault, prepared.model.network.ids, prepared.rounds())
+            if problem and fault in self._faults:
+                raise BadInput(f"fault {number} ({fault.kind}): {problem}")
+        if run.step_ms is None and any(fault.at or fault.duration for fault in self._faults):
+            log.warning(
+                f"[run] has no step_ms, so faults' seconds count {DEFAULT_STEP_MS:g} ms a timestep"
+            )
+        self._tick_s = (run.step_ms or DEFAULT_STEP_MS) / 1000 / rule.TICKS
+        self._predictor = Predictor(prepared)
+        self._slowdowns: list[_Span] = []
+        self._outages: list[_Span] = []
+        self._now = self._slot = 0.0
+
+    def round(self, number: int) -> SimulatedRound:
+        prepared, predictor = self._prepared, self._predictor
+        if not self._faults:
+            return SimulatedRound(
+                with_units(prepared.model, prepared.counts(number)), prepared.roles
+            )
+        replanned, ended = predictor.replan(), self._now
+        self._now = max(self._now, self._slot)
+        self._await_the_dead()
+        predicted = predictor.predict(number, list(self._dead()))
+        attempts, dead, unheard = 1, self._dead(), self._strike(number)
+        unheard += [span for span in self._outages if span.begin > self._now]
+        while True:
+            model, roles = self._attempt(number, dead)
+            done = simulate_round(model, roles, number)
+            if (given_up_at := self._interruption(model, done, unheard)) is None:
+                break
+            self._now, attempts = given_up_at, attempts + 1
+            self._await_the_dead()
+            dead, unheard = self._dead(), [span for span in unheard if span.begin > self._now]
+        began, self._now = self._now, self._now + done.ticks * self._tick_s
+        self._note_unseen_changes(began)
+        if period := prepared.scenario.run.period:
+            self._slot += period * (1 + math.floor((self._now - self._slot) / period))
+        reports = dict(zip(model.network.ids, done.reports, strict=True))
+        predictor.learn(number, RoundResult(None, None, model.network, 0, attempts, {}), reports)
+        spans = (*self._slowdowns, *self._outages)
+        met = tuple(f for begin, end, f in spans if begin <= self._now and end >= ended)
+        self._slowdowns = [span for span in self._slowdowns if span.end > self._now]
+        self._outages = [span for span in self._outages if span.end > self._now]
+        return SimulatedRound(model, roles, attempts, met, predicted, replanned, done.steps)
+
+    def _strike(self, number: int) -> list[_Span]:
+        """Time this round's faults from now. Returns the deaths at the very start."""
+        at_once = []
+        for fault in (each for each in self._faults if each.round == number):
+            begin = self._now + fault.at
+            span = _Span(
+                begin, math.inf if fault.duration is None else begin + fault.duration, fault
+            )
+            (self._slowdowns if fault.kind == "slow" else self._outages).append(span)
+            if fault.kind != "slow" and begin == self._now:
+                at_once.append(span)
+        return at_once
+
+    def _dead(self) -> set[str]:
+        return {str(f.node) for begin, end, f in self._outages if begin <= self._now < end}
+
+    def _decided_at(self, outage: _Span) -> float:
+        return min(outage.end, outage.begin + self._prepared.scenario.run.patience)
+
+    def _await_the_dead(self) -> None:
+        for outage in sorted(self._outages, key=lambda span: span.begin):
+            if outage.begin <= self._now:
+                self._now = max(self._now, self._decided_at(outage))
+
+    def _attempt(self, number: int, dead: set[str]) -> tuple[Model, Roles]:
+        prepared, predictor = self._prepared, self._predictor
+        model = prepared.model.tuned_as(predictor.model.network)
+        whole, tree = model.network, model.network.without(dead)
+        model, roles = replace(model, network=tree), predictor.roles
+        if dead and predictor.request(number, 0, 1).roles is None:
+            # The agents that are left settle their roles anew, and know of no slowdown.
+            model, roles = schedule(model, replace(prepared.scenario.schedule, budget=None))
+        else:
+            roles = tuple(roles[whole.index[node]] for node in tree.ids)
+        tree = model.network
+        c_n, t_n = list(tree.c_n), list(tree.t_n)
+        for begin, end, fault in self._slowdowns:
+            if begin <= self._now < end and (i := tree.index.get(str(fault.node))) is not None:
+                compute, send = slowdown([fault])
+                c_n[i], t_n[i] = c_n[i] * compute, t_n[i] * send
+        model = model.on(replace(tree, c_n=tuple(c_n), t_n=tuple(t_n)))
+        return with_units(model, prepared.counts(number)), roles
+
+    def _interruption(self, model: Model, done: Simulated, deaths: list[_Span]) -> float | None:
+        """When the attempt that begins now is given up, if it is."""
+        ends_at, instants = self._now + done.ticks * self._tick_s, []
+        for death in deaths:
+            if (i := model.network.index.get(str(death.fault.node))) is not None:
+                busy = max((action.end for action in done.reports[i].actions), default=0)
+                still_needed = death.begin <= self._now + busy * self._tick_s
+                if still_needed or self._decided_at(death) < ends_at:
+                    instants.append(self._decided_at(death))
+        return min(instants, default=None)
+
+    def _note_unseen_changes(self, began: float) -> None:
+        for begin, end, fault in self._slowdowns:
+            if began < begin < self._now or began < end < self._now:
+                log.warning(
+                    f"'{fault_text(fault.as_table())}' begins or ends within a round, but a "
+                    "simulated round keeps the speeds that it starts with"
+                )
