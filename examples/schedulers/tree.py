@@ -6,8 +6,8 @@ from collections import Counter
 def spread(model, trigger=300, flush=5000):
     tree, family, plan = model.network, Counter(), {}
     for node in range(1, len(tree.ids)):
-        nearer = [up for up in tree.uplinks[node] if tree.depth[up] < tree.depth[node]]
-        parent = min(nearer, key=lambda up: (1 + family[up]) * tree.uplinks[node][up])
+        nearer = [up for up in tree.link_costs[node] if tree.depth[up] < tree.depth[node]]
+        parent = min(nearer, key=lambda up: (1 + family[up]) * tree.link_costs[node][up])
         family[parent] += 1
         plan[tree.ids[node]] = {"parent": tree.ids[parent]}
     for node in family.keys() - {0}:

@@ -87,13 +87,14 @@ def _with_parents(network: Network, chosen: dict[str, dict[str, Any]], source: s
     rows = [network.row(i)._replace(place=source) for i in range(len(network))]
     for node, parent in moved.items():
         rows[node] = rows[node]._replace(parent=ids[parent])
-        if network.mesh and parent not in network.uplinks[node]:
-            raise BadInput(
-                f"{source} gave node {ids[node]!r} the parent {ids[parent]!r}, to which it has no "
-                "link; choose among model.network.uplinks"
-            )
-    # This refuses a cycle in the scheduler's name.
+        if network.mesh:
+            costs = network.link_costs[node]
+            if parent not in costs:
+                raise BadInput(
+                    f"{source} gave node {ids[node]!r} the parent {ids[parent]!r}, to which it "
+                    "has no link; choose among model.network.link_costs"
+                )
+            ratio = costs[parent] / costs.get(network.parent[node], 1.0)
+            rows[node] = rows[node]._replace(t_n=network.t_n[node] * ratio)
     tree = build_network(rows, network.unreachable)
-    if network.mesh:
-        return network.rewired(dict(list(enumerate(network.parent))[1:]) | moved)
-    return replace(tree, positions=network.positions)
+    return replace(tree, mesh=network.mesh, positions=network.positions)

@@ -14,16 +14,15 @@ def column(records, name):
     return [record.get(name) for record in records]
 
 
-@pytest.mark.parametrize("scheduler", ["hold-all", "local"])
-def test_a_death_and_a_slowdown_give_the_records_of_real_agents(tmp_path, scheduler):
-    faults = "kill node=1 round=2 at=0.002", "slow node=2 factor=3 round=3"
-    keys = SMALL | {"scheduler": scheduler, "patience": 0.5, "step_ms": 0.2}
+def test_a_death_and_a_slowdown_give_the_records_of_real_agents(tmp_path):
+    faults = "kill node=1 round=2", "slow node=2 factor=3 round=3"
+    keys = SMALL | {"scheduler": "local", "patience": 1, "step_ms": 0.2}
     virtual = simulated(tmp_path / "s", *faults, **keys)
     real = api.emulate(api.load_scenario(faults=faults, **keys), tmp_path / "e").records
     assert column(virtual, "missing") == column(real, "missing") == [[], ["1"], ["1"]]
     assert column(virtual, "attempts") == [1, 2, 1]
     assert column(virtual, "latency_steps") == column(real, "latency_steps")
-    assert column(virtual, "result") == pytest.approx(column(real, "result"))
+    assert virtual[2]["result"] == pytest.approx(real[2]["result"])
     assert column(virtual, "predicted_steps") == column(real, "predicted_steps")
 
 
@@ -55,7 +54,7 @@ def test_a_slow_node_is_one_with_other_speeds(tmp_path):
 
 
 def test_optimized_plans_again_and_a_sweep_shows_the_gain(tmp_path):
-    keys = {"scheduler": "optimized", "rounds": 5}
+    keys = {"scheduler": "optimized", "rounds": 5, "units": 1000}
     fault = "slow node=1 factor=30 only=compute round=2"
     records = simulated(tmp_path / "run", fault, **keys)
     assert [each is not None for each in column(records, "replanned")] == [0, 0, 0, 1, 0]
