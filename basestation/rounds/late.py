@@ -79,6 +79,10 @@ class LateRounds:
     async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> None:
         """Until that instant, or until no more can be done. Late rounds are `like` the live one."""
         await self._ask(deadline)
+        coordinator, now = self._basestation.coordinator, time.monotonic()
+        if any(self._held.values()) and coordinator.detector.delay_s > (deadline - now) / 4:
+            # Answers that were timed in the outage put off each live Start, which costs idle time.
+            coordinator.request_status(now)
         self._pacer.begin(deadline - time.monotonic(), live_s)
         while self._pacer.fits(deadline - (began := time.monotonic())):
             slot, nodes = self._choose()
