@@ -1,8 +1,12 @@
 """Which columns of a network table hold the nodes' ids, where their names leave a doubt."""
 
+from collections.abc import Sequence
+from itertools import combinations
+from operator import ne
+
 from basestation.common.text import listed, shown
 from basestation.scenario.network_file import DST, NODE, SRC
-from basestation.tables.cells import folded, is_number
+from basestation.tables.cells import as_number, folded, is_number
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
 
@@ -10,6 +14,9 @@ from node_agent.errors import BadInput
 _MAYBE_COUNTERS = ("tx", "rx")
 _LABELS = ("id", "mac", "name")
 _PEERS = ("neighbor", "neighbour", "neighbor_id", "neighbour_id", "nbr", "peer", "next_hop")
+# Of a share that was rounded to two decimals.
+_ROUNDING = 0.011
+_MOST_COMPARED = 6
 _SETTLE = "name the columns in order with `columns`"
 
 
@@ -53,22 +60,58 @@ def check_not_counters(table: Table, ends: tuple[int, int], quality_at: list[int
     others = [i for i, name in enumerate(table.names) if name and i not in (*ends, *quality_at)]
     if not doubted or not others:
         return
-    ids = _ids(table, list(ends))
+    ids = _ids(table, [*ends, *others[:_MOST_COMPARED]])
     if not all(is_number(cell) for at in doubted for cell in set(ids[at]) if cell):
         return
-    sent, received = ids[ends[0]], ids[ends[1]]
     named = _named(table, (*_PEERS, *(name for name in NODE if name not in _LABELS)))
-    # The ends of a mesh's links are the same nodes, and no more packets arrive than were sent.
+    half_a_pair = len(doubted) == 1 and len(_named(table, _MAYBE_COUNTERS)) == 2
+    # The two ends of a mesh's links are the same nodes.
+    sent, received = ids[ends[0]], ids[ends[1]]
     apart = set(sent).isdisjoint(received) and len(set(received)) > 1
-    fewer = len(others) > 1 and all(
-        (len(rx), rx) <= (len(tx), tx) for tx, rx in zip(sent, received, strict=True)
+    rival = any(
+        not set(ids[a]).isdisjoint(filter(None, ids[b])) and all(map(ne, ids[a], ids[b]))
+        for a, b in combinations(others[:_MOST_COMPARED], 2)
     )
-    if named or apart or fewer or (len(doubted) == 1 and _named(table, _MAYBE_COUNTERS)[1:]):
+    if (
+        named
+        or half_a_pair
+        or apart
+        or rival
+        or _give_the_quality(table, sent, received, quality_at)
+    ):
         raise BadInput(
             f"{table.path}: {listed(table.names[at] for at in doubted)} may hold ids or counts of "
             f"packets, beside {listed(table.names[at] for at in others)}; {_SETTLE}, calling the "
             "sender src and the receiver dst"
         )
+
+
+def _give_the_quality(table: Table, sent: list[str], received: list[str], at: list[int]) -> bool:
+    """Whether each link's share, percentage or cost is the ratio of the two counts."""
+    if not at:
+        return False
+    (quality,) = table.read(at[:1])
+    matches = 0
+    for cells in zip(sent, received, quality.cells, strict=True):
+        tx, rx, value = (as_number(c.replace(",", ".").rstrip("% "), "point") for c in cells)
+        if tx and rx and value:
+            if min(abs(share - rx / tx) for share in (value, value / 100, 1 / value)) > _ROUNDING:
+                return False
+            matches += 1
+    return matches > 0
+
+
+def check_no_units(table: Table, ids_at: Sequence[int]) -> None:
+    """A row of units has a dash or nothing for an id, and would otherwise become a node."""
+    for row in table.dialect.sample[:1]:
+        ids = [cell for at, cell in enumerate(row.cells) if at in ids_at]
+        if all(cell.strip("[]() ") in ("", "-") for cell in ids) and not any(
+            map(is_number, row.cells)
+        ):
+            raise BadInput(
+                f"{table.path}, line {row.start + 1} (a row of units? If so, delete it): "
+                "it names no node"
+            )
 
 
 def _end(table: Table, found: list[int], exact: str) -> int:

@@ -44,6 +44,7 @@ def load_network(scenario: Scenario) -> Network:
     table, uses = network_file.open_network_table(keys.file, keys)
     parent = table.find(*network_file.PARENT)
     if parent is not None and (node := id_columns.node_column(table, parent)) is not None:
+        id_columns.check_no_units(table, [node])
         _note_unused(keys, "a node table", (*uses, "root", "decimal"))
         return read_node_table(table, node, parent, keys)
     return _routed(table, keys)
@@ -58,11 +59,13 @@ def _routed(table: Table, keys: NetworkKeys) -> Network:
     quality = quality_columns(table, keys.metric) if ends else []
     # Beside positions, and with no link's quality, tx and rx count each node's packets.
     if ends and (quality or not axes or not id_columns.may_be_counters(table, ends)):
+        id_columns.check_no_units(table, ends)
         if not keys.columns:
             id_columns.check_not_counters(table, ends, quality)
         _note_unused(keys, "a link table", ("columns", "root", "decimal", "both_ways", "metric"))
         return route(read_link_table(table, *ends, keys), keys)
     if axes and (node := id_columns.node_column(table)) is not None:
+        id_columns.check_no_units(table, [node])
         _note_unused(keys, "a position table", ("columns", "root", "decimal", "range"))
         return route(read_position_table(table, node, axes, on_globe, keys.range), keys)
     raise BadInput(

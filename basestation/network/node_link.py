@@ -46,19 +46,17 @@ def read_node_link(path: Path, data: Any, link_ends: str | None) -> Graph:
 
 def _go_by_id(path: Path, ids: list[str], edges: list[Edge]) -> bool:
     """NetworkX 1 and D3 3 give a link's ends as indices of `nodes`, and later versions as ids."""
-    ends = [end for edge in edges for end in edge[:2]]
-    if not all(type(end) is int and 0 <= end < len(ids) for end in ends):
-        return True
-    if all(ids[end] == str(end) for end in ends):
+    ends = [node_id(path, end) for edge in edges for end in edge[:2]]
+    slots = {str(i): node for i, node in enumerate(ids)}
+    if not slots.keys() >= set(ends) or all(slots[end] == end for end in ends):
         return True
     index = {node: i for i, node in enumerate(ids)}
-    are_ids = [str(end) in index for end in ends]
+    are_ids = [end in index for end in ends]
     if not any(are_ids):
         return False
     if all(are_ids):
         # Every version of NetworkX writes the links in the order of their sources in `nodes`.
-        as_indices = [source for source, _, _ in edges]
-        as_ids = [index[str(source)] for source in as_indices]
+        as_indices, as_ids = [int(end) for end in ends[::2]], [index[end] for end in ends[::2]]
         if as_ids == sorted(as_ids) or as_indices != sorted(as_indices):
             return True
     raise BadInput(
@@ -68,12 +66,12 @@ def _go_by_id(path: Path, ids: list[str], edges: list[Edge]) -> bool:
 
 
 def _at(path: Path, nodes: list[Any], end: Any) -> Any:
-    if not (str(end).isdecimal() and int(end) < len(nodes)):
+    if not ((text := node_id(path, end)).isdecimal() and int(text) < len(nodes)):
         raise BadInput(
             f"{path}: a link's end {end!r:.60} is no index of its {len(nodes):,} nodes; "
             'correct it, or set link_ends = "id"'
         )
-    return nodes[int(end)]
+    return nodes[int(text)]
 
 
 def _owners(

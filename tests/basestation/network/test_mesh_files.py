@@ -14,6 +14,7 @@ CHAIN = {"5": ("4", 1), "6": ("5", 2)}
         ("node,neighbour,tx,rx,pdr", "5,4,40,40,1\n6,5,40,20,0.5"),
         ("src,peer,TX,RX,pdr", "5,4,40,40,1\n6,5,40,20,0.5"),
         ("me,other,tx,rx,pdr", "5,4,40,40,1\n6,5,40,20,0.5"),
+        ("me,other,tx,rx,pdr", "5,4,40,40,1\n6,5,40,33,0.5"),
         ("me,other,tx,rx,pdr", "5,4,17,903,1\n6,5,40,21,0.5"),
     ],
 )
@@ -28,6 +29,7 @@ def test_counters_are_not_taken_for_ids(load, header, rows):
     [
         "tx,rx,pdr\n5,4,1\n6,5,0.5\n",
         "id,channel,tx,rx,pdr\n1,26,5,4,1\n2,26,6,5,0.5\n3,26,4,5,1\n",
+        "tx,rx,channel,note,pdr\n5,4,26,wet,1\n6,5,26,dry,0.5\n",
         "from,to,tx,rx,pdr\n5,4,40,40,1\n6,5,40,20,0.5\n",
         "source,src_id,target,dst_id,pdr\n5,e,4,d,1\n6,f,5,e,0.5\n",
         "id,mote,parent,t_n\n1,4,,\n2,5,4,1\n3,6,5,2\n",
@@ -49,6 +51,11 @@ def test_tables_that_leave_no_doubt(load, text):
         ("id,device_id,x,y\n1,a7,0,0\n2,b3,0,1\n", "both 'id' and 'device_id'"),
         ("id,mote,parent\n1,2,\n2,1,2\n", "both 'id' and 'mote'"),
         ("node,parent\n4,0\n5,4\n", "line 2: unknown parent '0' of node '4'; set .* root"),
+        ("src,dst,pdr\n-,-,-\n5,4,1\n", "line 2.*row of units"),
+        ("src,dst,etx\n,,count\n5,4,1\n", "line 2.*row of units"),
+        ("node,x,y\n[-],[m],[m]\n4,0,0\n", "line 2.*row of units"),
+        ("node,x,y\nid,m,m\n4,0,0\n5,0,1\n", "line 2.*row of units"),
+        ("node,parent\n-,-\n4,\n5,4\n", "line 2.*row of units"),
         ("node,x,y\nsink,,\n", "no node has a position"),
     ],
 )
@@ -87,6 +94,7 @@ def node_link(ids, ends):
 def test_links_by_index(load):
     ends = [(0, 1), (1, 2)]
     assert load(*node_link("rab", ends), root="r").parent == (-1, 0, 1)
+    assert load(*node_link("rab", [("0", "1"), (1.0, 2.0)]), root="r").parent == (-1, 0, 1)
     assert load(*node_link([70, 50, 60], ends), root=70).ids == ("70", "50", "60")
     for ids in ([1, 0, 2], [1, 2, 3]):
         with pytest.raises(BadInput, match="link_ends"):
