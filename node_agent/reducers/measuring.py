@@ -1,6 +1,7 @@
 """Times a reducer as an agent runs it, and sizes its partials, on the machine that runs this."""
 
 import asyncio
+import math
 import statistics
 import time
 from typing import Any
@@ -13,6 +14,7 @@ from node_agent.reducers.executor import ReduceExecutor
 # For readings that a round holds, and for those beyond, which only a larger round would need.
 _GROWTH_S, _SPARE_S = 10.0, 1.0
 _READING_S, _MERGE_S, _PASSES = 0.06, 0.006, 5
+_PLACES = 8
 
 
 class _Timer:
@@ -63,7 +65,10 @@ async def measure_reducer(
             allowed = _GROWTH_S if counts and counts[-1] < in_round else _SPARE_S
             if count > batch and time.monotonic() - began > allowed:
                 break
-            starts = sorted({0, len(sample) - count})
+            # Nodes' partials differ in size with their readings, so several are averaged.
+            places = range(0, len(sample) - count + 1, max(count, batch))
+            most = _PLACES if time.monotonic() - began < _SPARE_S else 2
+            starts = places[:: math.ceil(len(places) / most)]
             made = [await timer.reduce([Chunk.raw(sample[at : at + count])]) for at in starts]
             counts.append(count)
             sizes.append(statistics.fmean(map(len, made)))
