@@ -136,7 +136,7 @@ def pass_judgement(targets: Targets, judge: Judge, results: list[dict[str, Trial
 
 
 def draw(results: dict[Judge, list[dict[str, Trial]]], path: Path) -> None:
-    figure = Figure((8, 4.2), layout="constrained")
+    figure = Figure((8, 4.4), layout="constrained")
     panels = ("latency_s", "Latency of a round", "ms", 1e3), ("link_bytes", "Traffic", "kB", 1e-3)
     for panel, (name, title, unit, scale) in zip(figure.subplots(1, 2), panels, strict=True):
         for judge, found in results.items():
@@ -153,7 +153,7 @@ def draw(results: dict[Judge, list[dict[str, Trial]]], path: Path) -> None:
         limits = (*panel.get_xlim(), *panel.get_ylim())
         ends = min(limits), max(limits)
         panel.plot(ends, ends, color="0.3", linewidth=0.8, zorder=0)
-        panel.set(xlim=ends, ylim=ends, aspect="equal", title=title)
+        panel.set(xlim=ends, ylim=ends, title=title)
         panel.set(xlabel=f"measured, {unit}", ylabel=f"predicted, {unit}")
         panel.xaxis.set_major_formatter("{x:g}")
         panel.yaxis.set_major_formatter("{x:g}")
