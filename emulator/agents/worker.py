@@ -66,7 +66,9 @@ class Worker:
             stretching.factor = slowdown(faults)[0]
         if node not in self._alive:
             executor = stretching or self._executor
-            agent = FaultyAgent(node, self._topics, self._files[node], self._clock, executor)
+            # On shaped links, a shared clock would spare a deep node the delay of its Starts.
+            clock = BasestationClock() if stretching else self._clock
+            agent = FaultyAgent(node, self._topics, self._files[node], clock, executor)
             self._alive[node] = (
                 agent,
                 self._tasks.create_task(agent.serve(self._brokers[node], turns=self._turns)),
