@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--cert-file", type=Path, metavar="FILE", help="client certificate")
     add("--key-file", type=Path, metavar="FILE", help="key of the client certificate")
     add("--reducer", metavar="FILE.py:NAME", help="this host's copy of the user's reducer")
+    add("--scheduler", metavar="FILE.py:NAME", help="its copy of a user's distributed scheduler")
     add("--readings", type=Path, metavar="FILE", help="this node's share of a table of readings")
     add("--sensor", metavar="FILE.py:NAME", help="function that reads a live sensor")
     add("--spool", type=Path, metavar="DIR", help="where a sensor's readings are kept")
@@ -71,14 +72,14 @@ async def _serve(args: argparse.Namespace) -> None:
     topics = Topics(args.name)
     access = args.username, args.password_file, args.ca_file, args.cert_file, args.key_file
     broker = parse_broker(args.broker, *access)
-    for reference in filter(None, (args.reducer, args.sensor)):
+    for reference in filter(None, (args.reducer, args.sensor, args.scheduler)):
         usercode.split(reference)
     if args.readings and not args.readings.is_file():
         raise BadInput(f"{args.readings}: no such file; check --readings")
     if not 0 < args.spool_mb <= 64:
         raise BadInput(f"--spool-mb cannot be {args.spool_mb}; give a number above 0, at most 64")
     kept = _spools(args) / f"{token(args.node)}.spool" if args.sensor else None
-    files = LocalFiles(args.readings, args.sensor, kept, int(args.spool_mb * 2**20))
+    files = LocalFiles(args.readings, args.sensor, kept, int(args.spool_mb * 2**20), args.scheduler)
     log = logging.getLogger("rootward")
     log.info("node %r waits for a basestation named %r on %s", args.node, args.name, broker.url)
     async with ReduceExecutor(args.reducer) as executor:

@@ -52,6 +52,7 @@ class Agent:
         self._hop_tasks: dict[str, asyncio.Task[None]] = {}
         self._start_hop: Callable[[str], asyncio.Task[None]] | None = None
         self._source, self._executor = Source(node, files), executor
+        self._files = files
         self._on_result, self._timer = on_result, Timer(self.step)
         self._slot_timer = Timer(self.step)
         self.peer.spool = self._source.recorder
@@ -188,6 +189,10 @@ class Agent:
                 self._note("the basestation has assigned this node its position")
                 source.prepare(work.config, work.timetable)
                 self.peer.spool = source.recorder
+                if (spec := work.config.own_scheduler) and self.peer.negotiation:
+                    from node_agent.scheduler.own import load_own_copy
+
+                    self.peer.negotiation.sweeps = load_own_copy(self._files.scheduler, spec)
             if not isinstance(work, Read):
                 if not executor.is_light(work):
                     return self._await(work, lambda: executor.elsewhere(work))

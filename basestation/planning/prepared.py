@@ -18,13 +18,14 @@ from basestation.planning.calibrated import check_calibrated
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Model, Roles, build_model
 from basestation.planning.physical.hardware import DEFAULT_STEP_MS
+from basestation.planning.schedulers.custom import distributed_spec
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.readings.table import ReadingsTable
 from basestation.readings.unknown import UnknownRows
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, to_tables
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec, RunConfig, SourceKind
+from node_agent.model.config import ReducerSpec, RunConfig, SchedulerSpec, SourceKind
 from node_agent.mqtt.broker import Broker, parse_broker
 from node_agent.readings.sensor import sensor_digest
 from node_agent.readings.source import pack_shard
@@ -53,12 +54,20 @@ class PreparedRun:
     table: ReadingsTable | None
     sensor_digest: str = ""
     stored_plan: bool = False
+    own_scheduler: SchedulerSpec | None = None
 
     @property
     def negotiated_by(self) -> str:
         """The scheduler that the agents run among themselves, or "" if they are given the plan."""
         name = self.scenario.schedule.scheduler or ""
-        return name if name in DISTRIBUTED and not self.stored_plan else ""
+        if self.stored_plan or not (self.own_scheduler or name in DISTRIBUTED):
+            return ""
+        return "own" if self.own_scheduler else name
+
+    @property
+    def scheduler_file(self) -> str | None:
+        """A user's scheduler as `file.py:Name`, if each agent needs a copy."""
+        return self.scenario.schedule.scheduler if self.negotiated_by == "own" else None
 
     @cached_property
     def config(self) -> RunConfig:
@@ -68,7 +77,14 @@ class PreparedRun:
         dataset = _digest([table.labels, table.by_node]) if table else self.sensor_digest
         max_message = round(run.max_message_kb * 1000)
         return RunConfig(
-            run.timing, self.reducer, source, dataset, run.patience, max_message, self.negotiated_by
+            run.timing,
+            self.reducer,
+            source,
+            dataset,
+            run.patience,
+            max_message,
+            self.negotiated_by,
+            self.own_scheduler if self.scheduler_file else None,
         )
 
     @cached_property
@@ -129,7 +145,9 @@ class PreparedRun:
         table = self.table and [getattr(self.table, each.name) for each in fields(self.table)]
         columns = [getattr(self.model.network, column.name) for column in fields(Network)]
         parts = to_tables(self.scenario), columns, self.roles, self.reducer
-        packed: bytes = msgpack.packb((*parts, table, self.sensor_digest, self.stored_plan))
+        packed: bytes = msgpack.packb(
+            (*parts, table, self.sensor_digest, self.stored_plan, self.own_scheduler)
+        )
         return packed
 
 
@@ -155,11 +173,14 @@ def prepare(
     sensor = scenario.readings.sensor
     digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
+    own = distributed_spec(keys, on_agents=service or apart)
     model, roles = (schedule_apart if service or apart else schedule)(inputs.model, keys)
     scenario = replace(scenario, schedule=keys)
     if inputs.model.hardware and scenario.run.step_ms is None:
         scenario = replace(scenario, run=replace(scenario.run, step_ms=DEFAULT_STEP_MS))
-    return PreparedRun(scenario, model, roles, inputs.reducer, inputs.table, digest)
+    return PreparedRun(
+        scenario, model, roles, inputs.reducer, inputs.table, digest, own_scheduler=own
+    )
 
 
 def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
@@ -189,7 +210,7 @@ def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
 
 def unpack_run(path: Path) -> PreparedRun:
     try:
-        tables, columns, roles, reducer, table, *rest = msgpack.unpackb(
+        tables, columns, roles, reducer, table, *rest, own = msgpack.unpackb(
             path.read_bytes(), strict_map_key=False
         )
     except (ValueError, TypeError, msgpack.UnpackException):
@@ -199,7 +220,8 @@ def unpack_run(path: Path) -> PreparedRun:
     if table:
         labels, by_node, unknown, *skipped = table
         table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown), *skipped)
-    return PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, *rest)
+    prepared = PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, *rest)
+    return replace(prepared, own_scheduler=own and SchedulerSpec(*own))
 
 
 def _frozen(value: Any) -> Any:

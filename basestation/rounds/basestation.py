@@ -36,7 +36,9 @@ def local_files(prepared: PreparedRun, node: str, shards: Path, run_folder: Path
     """For an agent on the basestation's own host."""
     readings = shard_path(shards, node) if prepared.table else None
     spool = run_folder / "spool" / f"{token(node)}.spool"
-    return LocalFiles(readings, prepared.scenario.readings.sensor, spool)
+    return LocalFiles(
+        readings, prepared.scenario.readings.sensor, spool, scheduler=prepared.scheduler_file
+    )
 
 
 def hop_brokers(network: Network, broker: Broker) -> dict[str, str | None]:

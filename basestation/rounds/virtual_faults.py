@@ -139,7 +139,7 @@ class VirtualRun:
         model = prepared.model.tuned_as(predictor.model.network)
         whole, tree = model.network, model.network.without(dead)
         model, roles = replace(model, network=tree), predictor.roles
-        if dead and predictor.request(number, 0, 1).roles is None:
+        if dead and prepared.negotiated_by:
             # The agents that are left settle their roles anew, and know of no slowdown.
             model, roles = schedule(model, replace(prepared.scenario.schedule, budget=None))
         else:

@@ -105,9 +105,10 @@ class Blueprint:
         return access(self.route, self.authority, self.paths, host.name, service, user)
 
     def code(self, service: str) -> tuple[dict[str, str], dict[str, bytes]]:
-        """The user's reducer and sensor: the host's reference to each, and their files."""
+        """The user's code that agents run: the host's reference to each, and their files."""
         given = {
             "reducer": self.prepared.own_reducer,
+            "scheduler": self.prepared.scheduler_file,
             "sensor": self.prepared.scenario.readings.sensor,
         }
         references, files, names = {}, {}, dict[Path, str]()
@@ -159,6 +160,9 @@ class Blueprint:
         there = replace(
             origin,
             job=replace(origin.job, reducer=references.get("reducer", origin.job.reducer)),
+            schedule=replace(
+                origin.schedule, scheduler=references.get("scheduler", origin.schedule.scheduler)
+            ),
             readings=replace(origin.readings, sensor=references.get("sensor")),
             run=replace(origin.run, **_ACCESS_KEYS | way.keys),
             outputs=OutputsKeys(**to_outputs.keys),

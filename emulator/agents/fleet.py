@@ -153,6 +153,7 @@ class Fleet:
             "name": self._name,
             "workers": len(self._hosted),
             "reducer": self._prepared.own_reducer,
+            "scheduler": self._prepared.scheduler_file,
             "nodes": {
                 n: local_files(self._prepared, n, scratch, self._run_folder)[:3] for n in nodes
             },

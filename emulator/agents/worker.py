@@ -38,7 +38,9 @@ class Worker:
     ) -> None:
         self._topics = Topics(config["name"])
         self._files = {
-            node: LocalFiles(readings and Path(readings), sensor, Path(spool))
+            node: LocalFiles(
+                readings and Path(readings), sensor, Path(spool), scheduler=config["scheduler"]
+            )
             for node, (readings, sensor, spool) in config["nodes"].items()
         }
         self._clock, self._executor, self._tasks = BasestationClock(), executor, tasks

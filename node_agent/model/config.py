@@ -21,6 +21,14 @@ class ReducerSpec(NamedTuple):
     digest: str = ""
 
 
+class SchedulerSpec(NamedTuple):
+    """A user's distributed scheduler, by its class name and the hash of its file."""
+
+    name: str
+    parameters: dict[str, Any]
+    digest: str
+
+
 class Job(NamedTuple):
     """A reduce turns `input` units into `output`. The work per unit, c_d, is part of its time."""
 
@@ -80,6 +88,7 @@ class RunConfig(NamedTuple):
     patience: float
     max_message: int = DEFAULT_MAX_MESSAGE
     scheduler: str = ""
+    own_scheduler: SchedulerSpec | None = None
 
     @property
     def progress_s(self) -> float:

@@ -61,10 +61,14 @@ class Hello(NamedTuple):
 
 
 class ScheduleMessage(NamedTuple):
-    """What a distributed scheduler tells a parent or a child, under the assignments of `since`."""
+    """What a distributed scheduler tells a parent or a child, under the assignments of `since`.
+
+    A built-in one says it in `values`, and a user's in the msgpack of `data`.
+    """
 
     since: int
     values: list[float]
+    data: bytes = b""
 
 
 # From the basestation.

@@ -1,23 +1,31 @@
 """Carries a distributed scheduler: a summary up each link, then an advice down it."""
 
+from typing import Any
+
+from node_agent.model.work import WorkFailed
 from node_agent.protocol.attempt import Send
 from node_agent.protocol.messages import Assignment, ScheduleMessage
 from node_agent.scheduler.catalog import DISTRIBUTED
-from node_agent.scheduler.sweeps import Choice
+from node_agent.scheduler.sweeps import Choice, Sweeps
 
 
 class Negotiation:
-    """`choice` is None until it is settled, and settled from the start if the role was assigned."""
+    """`choice` is None until it is settled, and settled from the start if the role was assigned.
+
+    A user's scheduler is put into `sweeps` once it is loaded. If it fails, `error` says how.
+    """
 
     def __init__(self, assignment: Assignment, send: Send, resend: Send) -> None:
         role = assignment.position.role
         self.choice = None if role is None else Choice(role)
-        self._sweeps = DISTRIBUTED.get(assignment.config.scheduler)
+        self.sweeps: Sweeps[Any] | None = DISTRIBUTED.get(assignment.config.scheduler)
+        self.error: str | None = None
+        self._is_own = assignment.config.own_scheduler is not None
         self._since, self._position, self._send = assignment.since, assignment.position, send
         self._resend = resend
-        self._below: dict[str, list[float]] = {}
-        self._above: list[float] | None = None
-        self._summary: list[float] | None = None
+        self._below: dict[str, Any] = {}
+        self._above: Any = None
+        self._summary: Any = None
         self._said: list[tuple[str, ScheduleMessage]] = []
 
     @property
@@ -31,16 +39,24 @@ class Negotiation:
         self._go_on()
 
     def receive(self, sender: str, advice: ScheduleMessage) -> None:
-        if advice.since != self._since or self._sweeps is None:
+        if advice.since != self._since or self.sweeps is None:
             return
-        if sender == self._position.parent and self._sweeps.is_advice(advice.values):
-            self._above = advice.values
-        elif sender in self._position.children and self._sweeps.is_summary(advice.values):
-            self._below[sender] = advice.values
+        said = advice.data if self._is_own else advice.values
+        if sender == self._position.parent and self.sweeps.is_advice(said):
+            self._above = said
+        elif sender in self._position.children and self.sweeps.is_summary(said):
+            self._below[sender] = said
         self._go_on()
 
     def _go_on(self) -> None:
-        position, sweeps = self._position, self._sweeps
+        if self.error is None:
+            try:
+                self._sweep()
+            except WorkFailed as failure:
+                self.error = str(failure)
+
+    def _sweep(self) -> None:
+        position, sweeps = self._position, self.sweeps
         if self.choice or sweeps is None or len(self._below) < len(position.children):
             return
         below = [self._below[child] for child in position.children]
@@ -52,6 +68,7 @@ class Negotiation:
             for child, values in zip(position.children, advice, strict=True):
                 self._say(child, values)
 
-    def _say(self, neighbour: str, values: list[float]) -> None:
-        self._said.append((neighbour, ScheduleMessage(self._since, values)))
+    def _say(self, neighbour: str, said: Any) -> None:
+        fields = ([], said) if self._is_own else (said, b"")
+        self._said.append((neighbour, ScheduleMessage(self._since, *fields)))
         self._send(*self._said[-1])

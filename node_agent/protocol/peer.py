@@ -71,7 +71,7 @@ class Peer:
         self._clock = clock
         self._seen = 0
         self._assignment: m.Assignment | None = None
-        self._negotiation: Negotiation | None = None
+        self.negotiation: Negotiation | None = None
         self._preparing: Prepare | None = None
         self._refusal: str | None = None
         self._early: dict[str, deque[m.Data]] = {}
@@ -148,9 +148,9 @@ class Peer:
                 ):
                     attempt.acknowledge(message, now)
             case m.ScheduleMessage():
-                if self._negotiation and self._negotiation.role is None:
-                    self._negotiation.receive(sender, message)
-                    if self._negotiation.role is not None:
+                if self.negotiation and self.negotiation.role is None:
+                    self.negotiation.receive(sender, message)
+                    if self.negotiation.role is not None or self.negotiation.error:
                         self._send_status(now)
             case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
                 self._clock.observe(message.clock, now)
@@ -214,14 +214,14 @@ class Peer:
                     self.router.polling_in_vain()
                 self.attempt.poll()
         elif isinstance(message, m.StatusRequest):
-            if message.negotiate and self._negotiation:
-                self._negotiation.call()
+            if message.negotiate and self.negotiation:
+                self.negotiation.call()
         elif message.position.boot == self.boot and message.since > self._seen:
             self._assignment, self._seen = message, message.since
             if self.router.assign(message.position):
                 self._connecting_until = now + min(_CONNECT_S, message.config.patience)
             # No poll would show that a hop broker has frozen, so repeats go the other way.
-            self._negotiation = Negotiation(message, self._send, partial(self._send_via, None))
+            self.negotiation = Negotiation(message, self._send, partial(self._send_via, None))
             self._preparing = Prepare(message.config, self._timetable(message))
             self._refusal, self.attempt = None, None
             return
@@ -230,7 +230,7 @@ class Peer:
     def _join(self, start: m.Start, now: float, pass_on: bool) -> None:
         assignment, choice = (
             self._assignment,
-            self._negotiation.choice if self._negotiation else None,
+            self.negotiation.choice if self.negotiation else None,
         )
         if assignment is None or choice is None or self._preparing or self._refusal:
             return
@@ -277,11 +277,11 @@ class Peer:
             boot=self.boot,
             seen=self._seen,
             since=assignment.since if assignment and not (self._preparing or connecting) else 0,
-            role=self._negotiation.role if self._negotiation else None,
+            role=self.negotiation.role if self.negotiation else None,
             attempt=attempt.number if attempt else 0,
             sent=attempt.sent if attempt else 0,
             awaited=attempt.awaited() if attempt else {},
-            refusal=self._refusal,
+            refusal=self._refusal or (self.negotiation.error if self.negotiation else None),
             error=attempt.error if attempt else None,
             echo=self._echo,
             held_s=now - self._echo_at if self._echo else 0,

@@ -24,6 +24,7 @@ class LocalFiles(NamedTuple):
     sensor: str | None = None
     spool: Path | None = None
     spool_bytes: int = DEFAULT_BYTES
+    scheduler: str | None = None
 
 
 def pack_shard(node: str, dataset: str, rounds: Mapping[int, list[Any]]) -> bytes:

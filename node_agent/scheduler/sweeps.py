@@ -5,11 +5,13 @@ see only a node's own parameters and those messages, so both reach the same plan
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from node_agent.model.config import NodeParams
 
 Values = list[float]
+# A message: numbers for the built-in schedulers, and packed plain data for a user's.
+Said = TypeVar("Said", Values, bytes)
 
 
 class Choice(NamedTuple):
@@ -24,7 +26,7 @@ class Choice(NamedTuple):
         return params._replace(job=job, flush=params.flush if self.flush is None else self.flush)
 
 
-class Sweeps(NamedTuple):
+class Sweeps(NamedTuple, Generic[Said]):
     """`summarize(params, below)` is what a node tells its parent, given what its children told it.
 
     `choose(params, above, below)` gives its choice and its advice to each child, given its parent's
@@ -32,7 +34,7 @@ class Sweeps(NamedTuple):
     `is_advice` let through, since those come over the network.
     """
 
-    summarize: Callable[[NodeParams, list[Values]], Values]
-    choose: Callable[[NodeParams, Values | None, list[Values]], tuple[Choice, list[Values]]]
-    is_summary: Callable[[Values], bool]
-    is_advice: Callable[[Values], bool]
+    summarize: Callable[[NodeParams, list[Said]], Said]
+    choose: Callable[[NodeParams, Said | None, list[Said]], tuple[Choice, list[Said]]]
+    is_summary: Callable[[Said], bool]
+    is_advice: Callable[[Said], bool]

@@ -9,6 +9,7 @@ from deploy.install.changes import Phase, to_remove, to_run
 from deploy.services.units import files_of
 from node_agent.model.names import token
 from tests.deploy.samples import CLUSTER, FRESH, PATHS, running, services
+from tests.support import REPOSITORY
 
 
 def abouts(wanted, facts):
@@ -108,3 +109,13 @@ def test_only_a_sensor_opens_the_hardware(tmp_path):
     live = unit(sensor=f"{tmp_path}/sensor.py:read")
     assert b"SupplementaryGroups=gpio\n" in live
     assert b"PrivateDevices" not in live
+
+
+def test_each_agent_and_the_basestation_get_a_distributed_scheduler(tmp_path):
+    example = REPOSITORY / "examples/schedulers/distributed.py"
+    hosts = services(tmp_path, nodes=3, scheduler=f"{example}:ByShare").values()
+    programs = [each for host in hosts for each in host if each.environment]
+    assert [each.files["scheduler.py"] for each in programs] == [example.read_bytes()] * 3
+    for each in programs:
+        told = each.files.get("arguments") or each.files["setup"]
+        assert f"/{each.name}/scheduler.py:ByShare".encode() in told

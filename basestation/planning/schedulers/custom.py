@@ -8,9 +8,14 @@ from typing import Any
 
 from basestation.planning.model import Model, Schedule
 from basestation.planning.schedulers.by_node import schedule_from
-from basestation.scenario.scheduler_spec import FunctionName
+from basestation.planning.schedulers.distributed import negotiate
+from basestation.scenario.keys import ScheduleKeys
+from basestation.scenario.scheduler_spec import FunctionName, is_own
 from node_agent.errors import BadInput
+from node_agent.model.config import SchedulerSpec
+from node_agent.model.names import node_key
 from node_agent.runtime import usercode
+from node_agent.scheduler import own
 
 
 def run_scheduler(reference: str, model: Model, parameters: dict[str, Any]) -> Schedule:
@@ -18,7 +23,36 @@ def run_scheduler(reference: str, model: Model, parameters: dict[str, Any]) -> S
     with contextlib.redirect_stdout(sys.stderr):
         function = _load(reference)
         _check_parameters(function, parameters, reference)
+        if own.is_distributed(function):
+            return _negotiate(function, model, parameters, reference)
         return schedule_from(_call(function, model, parameters, reference), model, reference)
+
+
+def distributed_spec(keys: ScheduleKeys, on_agents: bool) -> SchedulerSpec | None:
+    """What agents are told of a user's distributed scheduler. None for any other."""
+    if keys.scheduler is None or not is_own(reference := keys.scheduler):
+        return None
+    with contextlib.redirect_stdout(sys.stderr):
+        if not own.is_distributed(_load(reference)):
+            return None
+    in_file = not isinstance(reference, FunctionName)
+    if on_agents and not in_file:
+        raise BadInput(
+            f"[schedule] each agent needs its own copy of {reference!r}, and code is never sent; "
+            "save the class in a file, and name it as file.py:Name"
+        )
+    digest = usercode.digest(reference) if in_file else ""
+    return SchedulerSpec(reference.rpartition(":")[2], dict(keys.parameters or ()), digest)
+
+
+def _negotiate(
+    scheduler: type, model: Model, parameters: dict[str, Any], reference: str
+) -> Schedule:
+    try:
+        return negotiate(model, own.sweeps_of(scheduler, parameters))
+    except own.SchedulerFailed as failure:
+        node = next(node for node in model.network.ids if node_key(node) == failure.key)
+        raise BadInput(f"{reference}: on node {node!r}, {failure}") from None
 
 
 def _load(reference: str) -> Any:
@@ -35,13 +69,14 @@ def _load(reference: str) -> Any:
 
 
 def _check_parameters(function: Any, parameters: dict[str, Any], reference: str) -> None:
+    model = () if own.is_distributed(function) else (None,)
     try:
-        inspect.signature(function).bind(None, **parameters)
+        inspect.signature(function).bind(*model, **parameters)
     except TypeError as error:
         takes = list(inspect.signature(function).parameters)
         raise BadInput(
             f"{reference}: {error}; it is defined with ({', '.join(takes)}), and [schedule] "
-            "parameters give the arguments after the first"
+            f"parameters give the arguments{' after the first' * len(model)}"
         ) from None
     except ValueError:
         # A compiled function need not tell its signature.

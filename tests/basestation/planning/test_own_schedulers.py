@@ -32,7 +32,11 @@ def simulated(folder, **keys):
 
 @pytest.mark.parametrize(
     "scheduler",
-    [f"{BY_SIZE}:threshold=2:role=reduce", f"{EXAMPLES}/tree.py:spread:flush=900"],
+    [
+        f"{BY_SIZE}:threshold=2:role=reduce",
+        f"{EXAMPLES}/tree.py:spread:flush=900",
+        f"{EXAMPLES}/distributed.py:ByShare:share=0.2",
+    ],
     ids=lambda name: name.rpartition("/")[2],
 )
 def test_an_example_takes_the_same_time_in_the_simulator_and_on_agents(tmp_path, scheduler):
