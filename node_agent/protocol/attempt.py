@@ -61,7 +61,8 @@ class Attempt:
     ) -> None:
         self.number = start.attempt
         self.position, self._config = position, config = assignment.position, assignment.config
-        self.params = choice.applied_to(position.params)
+        # `params` may be slowed for a while, and `planned` stay.
+        self.params = self.planned = choice.applied_to(position.params)
         number, is_late = start.slot if timetable else start.round, start.replay is not None
         self.work: Work | None = Read(config, self.params, start.series, number, is_late, timetable)
         self.wake_at: float | None = None

@@ -191,7 +191,7 @@ class Peer:
             if self.attempt:
                 self.attempt.poll()
         if attempt := self.attempt:
-            params, (compute, send) = attempt.position.params, self.slowdown
+            params, (compute, send) = attempt.planned, self.slowdown
             if self.slowdown != (1, 1):
                 params = params._replace(
                     compute=round(params.compute * compute), send=max(1, round(params.send * send))
