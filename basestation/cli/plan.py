@@ -43,7 +43,9 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
     if as_json:
         click.echo(json.dumps(made.as_json(step_ms)))
     else:
+        _print_roots(made, step_ms)
         _print_schedulers(made, step_ms)
+        _print_tree(made, scenario)
         if made.forecast and (hardware or scenario.schedule.deadline):
             from basestation.cli import answers
 
@@ -53,6 +55,29 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
                 click.echo(line)
     click.echo(f"node table: {out}" if out else "add --out plan.csv to keep the plan", err=True)
     return int(made.meets_deadline is False)
+
+
+def _print_roots(made: "Plan", step_ms: float | None) -> None:
+    from basestation.cli.formatting import number, print_table
+
+    if not made.roots:
+        return
+    unit, scale = ("seconds", (step_ms or 0) / 1000) if made.model.hardware else ("timesteps", 1)
+    rows = [
+        [root, number(mean * scale), *(f"{count:,}" for count in counts)]
+        for root, mean, *counts in made.roots
+    ]
+    print_table(["root", f"mean {unit}", "depth", "reducers", "unreachable"], rows)
+    click.echo(f"\nwith the root at {made.roots[0].root!r}:")
+
+
+def _print_tree(made: "Plan", scenario: Scenario) -> None:
+    network = made.model.network
+    if made.moved or (scenario.schedule.restructure and made.expected.scheduler == "optimized"):
+        click.echo(
+            f"the tree: {made.moved:,} with another parent, {len(network.pruned):,} pruned, "
+            f"depth {max(network.depth):,}; the baselines are on the tree as given"
+        )
 
 
 def _print_schedulers(made: "Plan", step_ms: float | None) -> None:

@@ -9,29 +9,32 @@ from basestation.scenario.keys import NetworkKeys
 
 
 def generate(keys: NetworkKeys, seed: int) -> Network:
-    """Nodes are named by the order in which they were made; the root is "0"."""
+    """Nodes are named in the order of their making. The root is "0", unless a mesh names one."""
     rng = random.Random(f"tree {seed}")
     if keys.shape != "mesh":
-        return _with_speeds(_parents(keys, rng), keys, seed)
+        return _with_speeds(dict(enumerate(_parents(keys, rng), start=1)), 0, keys, seed)
     # NetworkX and SciPy load only for a mesh.
     from basestation.network.geometric import scatter
     from basestation.network.routing import route
 
-    routed = route(scatter(keys.nodes, keys.degree, rng), replace(keys, root="0"))
-    above = [routed.parent[routed.index[str(node)]] for node in range(1, keys.nodes)]
-    tree = _with_speeds([int(routed.ids[parent]) for parent in above], keys, seed)
-    return replace(tree, mesh=routed.mesh, positions=routed.positions)
+    routed = route(scatter(keys.nodes, keys.degree, rng), replace(keys, root=keys.root or "0"))
+    ids = list(map(int, routed.ids))
+    parents = {ids[i]: ids[routed.parent[i]] for i in range(1, len(ids))}
+    tree = _with_speeds(parents, ids[0], keys, seed)
+    return replace(tree, mesh=routed.mesh, positions=routed.positions, lossy=keys.lossy)
 
 
-def _with_speeds(parents: list[int], keys: NetworkKeys, seed: int) -> Network:
+def _with_speeds(parents: dict[int, int], root: int, keys: NetworkKeys, seed: int) -> Network:
+    """A node has the same draws whichever node is the root."""
     rng = random.Random(f"speeds {seed}")
-    family = Counter(parents)
-    rows = [NodeRow("0", None, keys.root_c_n, keys.t_n, keys.units)]
-    for node, parent in enumerate(parents, start=1):
+    family = Counter(parents.values())
+    rows = [NodeRow(str(root), None, keys.root_c_n, keys.t_n, keys.units)]
+    for node in (*range(1, keys.nodes), 0):
         c_n = keys.c_n * keys.c_spread ** rng.uniform(-1, 1)
         t_n = keys.t_n * keys.t_spread ** rng.uniform(-1, 1)
-        t_n *= 1 + keys.lossy * (family[parent] - 1)
-        rows.append(NodeRow(str(node), str(parent), c_n, t_n, keys.units))
+        if node != root:
+            t_n *= 1 + keys.lossy * (family[parents[node]] - 1)
+            rows.append(NodeRow(str(node), str(parents[node]), c_n, t_n, keys.units))
     return build_network(rows)
 
 

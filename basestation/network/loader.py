@@ -27,7 +27,8 @@ _OF_FILES = ("columns", "root", "range", "both_ways", "metric", "link_ends", "de
 def load_network(scenario: Scenario) -> Network:
     keys = scenario.network
     if keys.file is None:
-        if given := _changed(keys, (*_OF_FILES, "encoding")):
+        of_files = [name for name in _OF_FILES if (name, keys.shape) != ("root", "mesh")]
+        if given := _changed(keys, (*of_files, "encoding")):
             raise BadInput(f"[network] {given[0]} needs a file; set [network] file, or --network")
         if keys.shape in ("chain", "star", "mesh") and _changed(keys, ["arity"]):
             log.warning(f"[network] arity has no effect on a {keys.shape}")

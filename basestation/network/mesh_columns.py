@@ -59,7 +59,7 @@ def _read_links(
         if not isinstance(costs, dict) or not all(map(_is_cost, costs.values())):
             raise column.refuse(cell, 'give the expected transmissions, as {"5": 1, "9": 1.25}')
         links += [(sender, to, float(cost)) for to, cost in costs.items() if to != sender]
-    if gone := sorted({to for _, to, _ in links} - {*network.ids, *network.unreachable}):
+    if gone := sorted({to for _, to, _ in links} - {*network.ids, *network.outside}):
         log.warning(f"{column.path}: not using the links to {listed(gone)}, for lack of a row")
     return tuple(link for link in links if link[1] in network.index)
 

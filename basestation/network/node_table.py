@@ -4,6 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,12 @@ _KEYS = {key.name: key for key in KEYS if key.table == "network"}
 
 
 def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
-    known = (*OPTIONAL, *mesh_columns.NAMES, *(() if table.find("role") is None else _TUNING))
+    known = (
+        *OPTIONAL,
+        "pruned",
+        *mesh_columns.NAMES,
+        *(() if table.find("role") is None else _TUNING),
+    )
     present = {name: at for name in known if (at := table.find(name)) is not None}
     used = [node_at, parent_at, *present.values()]
     _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])
@@ -67,7 +73,8 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     root = keys.root
     if root is not None and root not in ids and None not in parents and root in parents:
         rows.append(NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units))
-    network = build_network(rows, _unreachable(columns.get("unreachable"), set(ids)))
+    network = build_network(rows, _outside(columns.get("unreachable"), set(ids)))
+    network = replace(network, pruned=tuple(_pruned(columns.get("pruned"), set(ids))))
     if root is not None and network.ids[0] not in (root, as_id(root)):
         raise BadInput(
             f"{table.path}: its root is {shown(network.ids[0])}, not {shown(root)}; "
@@ -213,7 +220,15 @@ def _with_units(column: Column | None, parse: Callable[[str], float]) -> list[fl
     return list(map(values.get, column.cells))
 
 
-def _unreachable(column: Column | None, present: set[str]) -> list[str]:
+def _pruned(column: Column | None, present: set[str]) -> list[str]:
+    """A column without a list is about something else, such as the trees of an orchard."""
+    if column and not any(cell.lstrip().startswith("[") for cell in column.cells):
+        log.info(f"{column.path}: not using {shown(column.name)}")
+        return []
+    return _outside(column, present)
+
+
+def _outside(column: Column | None, present: set[str]) -> list[str]:
     """A table that we wrote lists them in one cell, so that their readings stay `missing`."""
     nodes: list[str] = []
     for cell in column.cells if column else ():
@@ -251,6 +266,7 @@ def write_node_table(
         "rate": _in_unit(network.rate, "bit/s"),
         "delay": _in_unit(network.delay, "s"),
         "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
+        "pruned": [json.dumps(network.pruned), *below] if network.pruned else None,
         planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
         **mesh_columns.mesh_cells(path, network),
     }

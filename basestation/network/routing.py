@@ -8,7 +8,7 @@ import networkx as nx
 
 from basestation.common.text import counted, listed, natural, shown
 from basestation.network.tree import Network, NodeRow, Positions, build_network
-from basestation.scenario.keys import MAX_NODES, NetworkKeys
+from basestation.scenario.keys import BEST_ROOT, MAX_NODES, NetworkKeys
 from basestation.scenario.values import nearest
 from basestation.tables.cells import as_id, lookalikes
 from node_agent.errors import BadInput
@@ -42,6 +42,12 @@ class Mesh:
     one_way: list[Link] = field(default_factory=list)
     unplaced: frozenset[str] = frozenset()
     root: str | None = None
+
+
+class RootUnchosen(BadInput):
+    """The root is to be the best place in `mesh`, which only a planner can tell."""
+
+    mesh: Mesh
 
 
 def route(mesh: Mesh, keys: NetworkKeys) -> Network:
@@ -96,6 +102,13 @@ def _named_root(mesh: Mesh, name: str, down: nx.DiGraph) -> str:
     for root in (name, as_id(name)):
         if root in down:
             return root
+    if name == BEST_ROOT:
+        unchosen = RootUnchosen(
+            f"[network] only `plan` looks for the best root; run `rootward plan --root {name}`, "
+            "and give the root that it finds, or the table that it writes"
+        )
+        unchosen.mesh = mesh
+        raise unchosen
     hint = f"the best connected is {shown(_suggest(down))}"
     if len(mesh.nodes) <= 10_000 and (close := nearest(name, mesh.nodes)).startswith("did"):
         hint = close

@@ -1,10 +1,12 @@
 """A routing tree and its nodes' parameters, as plain data."""
 
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from basestation.network.adoption import adopt
 from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 
@@ -44,6 +46,7 @@ class Network:
 
     `trigger` and `flush` belong to a plan, as roles do: a node's own `min_input`, and the timestep
     from which it only forwards. None stands for the job's `min_input`, and for never.
+    `pruned` names nodes that a plan left out, since they had no readings and carried none.
     """
 
     ids: tuple[str, ...]
@@ -63,6 +66,12 @@ class Network:
     positions: Positions = field(default=(), compare=False, repr=False)
     trigger: tuple[int | None, ...] | None = None
     flush: tuple[float | None, ...] | None = None
+    pruned: tuple[str, ...] = ()
+    # How the tree may change: the share that each sibling has added to a t_n, the most children of
+    # a node, and whether the mesh's other links can carry data, and not only disturb it.
+    lossy: float = field(default=0.0, compare=False, repr=False)
+    max_children: int | None = field(default=None, compare=False, repr=False)
+    spare_links: bool = field(default=True, compare=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -96,6 +105,23 @@ class Network:
         return [dict(sorted(each.items())) for each in costs]
 
     @cached_property
+    def uplinks(self) -> list[dict[int, float]]:
+        """The parents that each node could have. A link of the tree that `mesh` lacks costs 1."""
+        others = zip(self.parent[1:], self.link_costs[1:], strict=True)
+        return [{}, *({parent: 1.0} | costs for parent, costs in others)]
+
+    @property
+    def outside(self) -> tuple[str, ...]:
+        """The user's nodes that are not in the tree."""
+        return (*self.unreachable, *self.pruned)
+
+    @property
+    def crowded(self) -> list[str]:
+        """The nodes with more than `max_children`."""
+        most = self.max_children or len(self)
+        return [self.ids[i] for i, below in enumerate(self.children) if len(below) > most]
+
+    @cached_property
     def points(self) -> list[tuple[float, ...]] | None:
         """The positions by node, if every node of the tree has one."""
         known = dict(self.positions)
@@ -125,10 +151,31 @@ class Network:
             return self
         return replace(self, trigger=columns[0], flush=columns[1])
 
+    def rewired(self, parents: Mapping[int, int], place: str = "network") -> "Network":
+        """The tree of the root and those nodes, each with the t_n of its link to that parent.
+
+        An unknown link is taken to cost as much as the node's own. Errors name `place`.
+        """
+        rows, family = [self.row(0)], Counter(parents.values())
+        for i, new in sorted(parents.items()):
+            old, costs = self.parent[i], self.uplinks[i]
+            before = costs[old] * (1 + self.lossy * (len(self.children[old]) - 1))
+            after = costs.get(new, costs[old]) * (1 + self.lossy * (family[new] - 1))
+            t_n = self.t_n[i] * (after / before)
+            rows.append(self.row(i)._replace(parent=self.ids[new], t_n=t_n, place=place))
+        return self._of(rows)
+
     def without(self, absent: Collection[str]) -> "Network":
-        """The tree in which its nearest present ancestor adopts each absent node's children."""
+        """The tree in which others have adopted the absent nodes' children.
+
+        Where links are known, neighbours adopt them, and a node with no way left to the root is
+        not in the tree either. Otherwise the nearest present ancestor does.
+        """
         if not absent:
             return self
+        if self.mesh and self.spare_links:
+            gone = {i for i, node in enumerate(self.ids) if i and node in absent}
+            return self.rewired(adopt(self.parent, self.uplinks, gone, self.max_children))
         rows, carrier = [], list[str]()
         for i, node in enumerate(self.ids):
             parent = carrier[self.parent[i]] if i else None
@@ -137,8 +184,12 @@ class Network:
             else:
                 carrier.append(node)
                 rows.append(self.row(i)._replace(parent=parent))
+        return self._of(rows)
+
+    def _of(self, rows: list[NodeRow]) -> "Network":
+        kept = "mesh", "positions", "pruned", "lossy", "max_children", "spare_links"
         tree = build_network(rows, self.unreachable)
-        return replace(tree, mesh=self.mesh, positions=self.positions)
+        return replace(tree, **{name: getattr(self, name) for name in kept})
 
 
 def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> Network:

@@ -18,7 +18,7 @@ def outputs_of(prepared: PreparedRun) -> list[Output]:
     if keys.prometheus:
         from basestation.outputs.prometheus import PrometheusEndpoint
 
-        nodes = len(prepared.model.network) + len(prepared.model.network.unreachable)
+        nodes = len(prepared.model.network) + len(prepared.model.network.outside)
         outputs.append(PrometheusEndpoint(keys.prometheus, name, grouped, nodes))
     if keys.influxdb:
         from basestation.outputs.influxdb import Database, InfluxWriter

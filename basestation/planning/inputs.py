@@ -45,7 +45,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
         logging.getLogger("rootward").warning("[schedule] only your own schedulers use parameters")
     planned.check_against(scenario, planned_for(scenario.network))
     spec = jobs.reducer_spec(scenario)
-    network = load_network(scenario)
+    network = _for_planning(load_network(scenario), scenario)
     if keys.file is None:
         jobs.check_sizes(spec, min(scenario.job.packet, sum(network.units)), 1)
         return Inputs(build_model(scenario, network), spec, None)
@@ -61,6 +61,16 @@ def load_inputs(scenario: Scenario) -> Inputs:
     # The checks of a model must hold in every round, not only in a typical one.
     build_model(scenario, replace(network, units=most))
     return Inputs(build_model(scenario, replace(network, units=typical)), spec, table)
+
+
+def _for_planning(network: Network, scenario: Scenario) -> Network:
+    """With the limits within which a plan or an adoption may change the tree."""
+    keys, units = scenario.schedule, network.units
+    if keys.restructure and scenario.readings.sensor:
+        # Every node reads its sensor, whatever its units say, so none may be pruned.
+        units = tuple(max(1, each) for each in units)
+    spare = scenario.run.links != "shaped"
+    return replace(network, units=units, max_children=keys.max_children, spare_links=spare)
 
 
 def input_files(scenario: Scenario) -> list[Path]:

@@ -27,7 +27,7 @@ for _function in (*_RULE, stream.room_needed, stream.write_stream):
 
 
 @inner
-def _copy(source: Ints, start: int, end: int, target: Ints, to: int) -> int:
+def copy_rows(source: Ints, start: int, end: int, target: Ints, to: int) -> int:
     for row in range(start, end):
         target[to, AT], target[to, UNITS] = source[row, AT], source[row, UNITS]
         to += 1
@@ -57,12 +57,12 @@ def _merge(rows: Ints, start: int, end: int) -> None:
             row = a if first else b
             rows[to, AT], rows[to, UNITS] = rows[row, AT], rows[row, UNITS]
             a, b = a + first, b + (not first)
-        _copy(rows, end, end + stop - left, rows, left)
+        copy_rows(rows, end, end + stop - left, rows, left)
         left = stop if stop < end else start
 
 
 @inner
-def _run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: int, end: int) -> int:
+def run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: int, end: int) -> int:
     """Replace the children's streams in rows[start:end] by the node's own, and give its end.
 
     Gives -1 if there is no room, with the children's streams as good as before.
@@ -79,7 +79,7 @@ def _run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: in
         sizes, compute, send, node[OWN_UNITS], job[JITTER], seed, node[KEY], 0, None, node[FLUSH]
     )
     sent = stream.write_stream(params, role, key, rows[:, AT], rows[:, UNITS], start, end)
-    return _copy(rows, end, sent, rows, start)
+    return copy_rows(rows, end, sent, rows, start)
 
 
 @entry
@@ -109,7 +109,7 @@ def run_rounds(
             below = depth - nodes[i, CHILDREN]
             start, end = starts[below], starts[depth]
             if quota > 0:
-                end = _run_node(job, nodes[i], int(plans[plan, i]), seeds[number], rows, start, end)
+                end = run_node(job, nodes[i], int(plans[plan, i]), seeds[number], rows, start, end)
             if quota <= 0 or end < 0:
                 progress[0], progress[1], progress[2] = done, position, depth
                 return FULL if end < 0 else PAUSED
@@ -152,8 +152,8 @@ def run_choices(
                 at = choices[c, child] * draws + d
                 if end + below_starts[at + 1] - below_starts[at] > len(rows):
                     return FULL
-                end = _copy(below, below_starts[at], below_starts[at + 1], rows, end)
-            end = _run_node(job, node, choices[c, 0], seeds[d], rows, top, end)
+                end = copy_rows(below, below_starts[at], below_starts[at + 1], rows, end)
+            end = run_node(job, node, choices[c, 0], seeds[d], rows, top, end)
             if end < 0:
                 return FULL
             finish = float(rows[end - 1, AT])

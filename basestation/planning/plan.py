@@ -3,13 +3,14 @@
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from basestation.common.files import check_output
 from basestation.common.notices import notices_once
 from basestation.network.node_table import write_node_table
+from basestation.network.tree import Network
 from basestation.planning.calibrated import check_calibrated
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.forecast import ON_TIME, Forecast, forecast, predict_rounds
@@ -19,9 +20,12 @@ from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario import planned
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
 from node_agent.model.rule import ROLE_NAMES
+
+if TYPE_CHECKING:
+    from basestation.planning.roots import Place
 
 log = logging.getLogger("rootward")
 
@@ -47,6 +51,9 @@ class Plan:
 
     `forecast` is this plan's, and `raw` that of sending everything raw. They are in seconds, so a
     scenario in timesteps has them only with `step_ms`.
+
+    `roots` ranks the places that `root = "best"` tried. `moved` nodes have another parent than in
+    the network as given, on which the baselines stay.
     """
 
     model: Model
@@ -55,11 +62,18 @@ class Plan:
     baselines: list[Estimate]
     forecast: Forecast | None
     raw: Forecast | None
+    roots: tuple["Place", ...] = ()
+    moved: int = 0
 
     @property
     def by_node(self) -> dict[str, str]:
         names = (ROLE_NAMES[role] for role in self.roles)
         return dict(zip(self.model.network.ids, names, strict=True))
+
+    @property
+    def parents(self) -> dict[str, str]:
+        network = self.model.network
+        return {network.ids[i]: network.ids[network.parent[i]] for i in range(1, len(network))}
 
     @property
     def triggers(self) -> dict[str, int]:
@@ -87,6 +101,9 @@ class Plan:
             "raw": self.raw and self.raw.as_json(),
             "meets_deadline": self.meets_deadline,
             "roles": self.by_node,
+            "parents": self.parents,
+            "pruned": self.model.network.pruned,
+            "roots": [place._asdict() for place in self.roots],
             "triggers": self.triggers,
             "flush_times": self.flush_times,
         }
@@ -108,6 +125,9 @@ def plan(
     if out is not None:
         check_output(Path(out), input_files(scenario), force)
     scenario = override(scenario, deadline=deadline, objective=objective)
+    places = []
+    if scenario.network.root == BEST_ROOT and (places := _ranked_roots(scenario)):
+        scenario = override(scenario, root=places[0].root)
     scenario = as_service(with_sensed_units(scenario))
     inputs, keys = load_inputs(scenario), scenario.schedule
     model, name = inputs.model, scheduler_name(keys, inputs.model)
@@ -133,7 +153,21 @@ def plan(
         [*(estimate for estimate, _ in uniform.values()), _best_random(model, estimator)],
         expected_s,
         uniform["root-only"][1] if "root-only" in uniform else None,
+        tuple(places),
+        _moved(model.network, made.network),
     )
+
+
+def _ranked_roots(scenario: Scenario) -> list["Place"]:
+    # NetworkX and SciPy load only here.
+    from basestation.planning.roots import rank_roots
+
+    return rank_roots(scenario)
+
+
+def _moved(before: Network, after: Network) -> int:
+    rows = map(after.row, range(len(after))) if after.parent is not before.parent else ()
+    return sum(row.parent != before.row(before.index[row.id]).parent for row in rows)
 
 
 class _Estimator:

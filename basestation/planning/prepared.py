@@ -123,16 +123,16 @@ class PreparedRun:
         return self.table.labels[number - 1] if self.table else number
 
     def counts(self, number: int) -> dict[str, int] | None:
-        """The readings of each node in a round, unreachable ones too. None with a live sensor."""
+        """The readings of each node in a round, also outside the tree. None with a sensor."""
         network = self.model.network
         if self.table:
             by_node = self.table.by_node
-            nodes = (*network.ids, *network.unreachable)
+            nodes = (*network.ids, *network.outside)
             return {node: len(by_node.get(node, {}).get(number, ())) for node in nodes}
         if self.scenario.readings.sensor:
             return None
         # Synthetic readings are made only in the tree, so none is lost outside it.
-        cut_off = dict.fromkeys(network.unreachable, 0)
+        cut_off = dict.fromkeys(network.outside, 0)
         return dict(zip(network.ids, network.units, strict=True)) | cut_off
 
     def shard(self, node: str) -> bytes:

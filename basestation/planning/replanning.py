@@ -3,6 +3,7 @@
 import heapq
 import math
 import statistics
+from dataclasses import replace
 from typing import NamedTuple
 
 from basestation.planning.model import Model, Roles, Schedule
@@ -38,7 +39,7 @@ class _Change(NamedTuple):
 
 class Replanner:
     def __init__(self, keys: ScheduleKeys) -> None:
-        self._keys = keys
+        self._keys = replace(keys, restructure=False)
         self._refused: tuple[Model, Roles] | None = None
 
     def consider(self, measured: Model, planned_for: Model, roles: Roles) -> Replan | None:

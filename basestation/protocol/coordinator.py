@@ -34,6 +34,7 @@ from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 
 from basestation.common.text import listed
+from basestation.network.adoption import STRANDED
 from basestation.planning.model import Model
 from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.numbering import Numbering
@@ -104,6 +105,7 @@ class Coordinator:
         self._lead_s = 0.01 + len(model.network) * 4e-4
         self._round: ActiveRound
         self._tree = model.network
+        self._stranded: list[str] = []
         self._unready: set[str] = set()
         self._late_at = self._settled_at = -math.inf
         self._root_has_twin = False
@@ -304,7 +306,9 @@ class Coordinator:
         for node, health in self.detector.nodes.items():
             if health.has_twin or (health.gone and health.crash_looping):
                 current.sitting_out[node] = _TWINS if health.has_twin else _RESTARTS
-        self._tree = self._model.network.without({*roster.absent(), *current.sitting_out})
+        network, away = self._model.network, {*roster.absent(), *current.sitting_out}
+        self._tree = tree = network.without(away)
+        self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
         roles, since = current.request.roles, self._numbers.next()
         model = current.request.model or self._model
         moved = roster.assign(self._tree, model, roles, since, self._announced)
@@ -415,7 +419,7 @@ class Coordinator:
         return f"still waiting for {behind or 'the nodes'}; if that is normal, raise [run] timeout"
 
     def _end(self, now: float, ending: RootResult | str) -> None:
-        members, left_out = self.roster.members, {}
+        members, left_out = self.roster.members, dict.fromkeys(self._stranded, STRANDED)
         for member in members.values():
             if reason := _TWINS if member.health.has_twin else member.refusal:
                 left_out[member.id] = reason

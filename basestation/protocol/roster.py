@@ -1,7 +1,7 @@
 """What each node has been told, and what it has said."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Roles
@@ -72,19 +72,25 @@ class Roster:
         """
         members, names = [self[node] for node in tree.ids], [self.tokens[node] for node in tree.ids]
         boots = [member.status.boot if member.status else 0 for member in members]
+        rows = [model.network.index[node] for node in tree.ids]
+        params = [model.node_params[row] for row in rows]
+        if relinked := [i for i, row in enumerate(rows) if tree.t_n[i] != model.network.t_n[row]]:
+            adopted = replace(model, network=tree).node_params
+            for i in relinked:
+                params[i] = params[i]._replace(send=adopted[i].send, costs=adopted[i].costs)
         positions = [
             TreePosition(
                 boots[i],
                 names[tree.parent[i]] if i else None,
                 {names[child]: boots[child] for child in tree.children[i]},
                 roles[row] if roles else None,
-                model.node_params[row],
+                params[i],
                 self._brokers.get(tree.ids[i]) if tree.children[i] else None,
                 self._brokers.get(tree.ids[tree.parent[i]]) if i else None,
-                max(1, model.network.depth[row]),
+                max(1, model.network.depth[row], tree.depth[i]),
                 row,
             )
-            for i, row in enumerate(model.network.index[node] for node in tree.ids)
+            for i, row in enumerate(rows)
         ]
         everyone = list(zip(members, positions, strict=True))
         # One that never got its place may since have joined a later attempt under the one before,

@@ -28,7 +28,7 @@ _SAMPLE = 200
 
 def known_rows(columns: Columns, network: Network) -> tuple[Columns, list[str], Columns | None]:
     """The rows of the network's nodes, the node of each, and the other rows if there are any."""
-    column, match = columns["node"], _matcher([*network.ids, *network.unreachable])
+    column, match = columns["node"], _matcher([*network.ids, *network.outside])
     node_of = {cell: match(cell) for cell in dict.fromkeys(column.cells)}
     nodes = list(map(node_of.__getitem__, column.cells))
     if "" not in node_of.values():

@@ -179,7 +179,7 @@ class LateRounds:
     async def _merge(self, slot: int, gave: list[str], round_result: RoundResult) -> None:
         network, root = self._prepared.model.network, round_result.root_result
         assert root is not None
-        everyone = [*network.ids, *network.unreachable]
+        everyone = [*network.ids, *network.outside]
         before = self._backlog.get(slot) or OpenSlot(
             0, self._clock.began_at(slot), everyone, 0, None
         )

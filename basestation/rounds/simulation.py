@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from basestation.common.notices import notices_once
+from basestation.network.adoption import STRANDED
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
 from basestation.planning.usage import usage_in_round
@@ -87,7 +88,7 @@ def _attempt(
         readings = [
             synthetic_readings(params, number, prepared.reducer) for params in met.model.node_params
         ]
-    refused = {}
+    refused = dict.fromkeys(met.stranded, STRANDED)
     for i, node in enumerate(ids):
         try:
             if prepared.table:

@@ -81,6 +81,9 @@ class Speeds:
         for name, report in reports.items():
             node = self._scenario.network.index[name]
             params = self._scenario.node_params[node]
+            # An adopted node's link may be slower, without the node being so.
+            relinked = tree.t_n[tree.index[name]] / self._scenario.network.t_n[node]
+            params = params._replace(send=max(1, round(params.send * relinked)))
             ends = None if arrived is None else arrived[name]
             for kind, factor in slowdowns(params, number, report.actions, ends).items():
                 factors[node, kind] = factor

@@ -36,6 +36,7 @@ class SimulatedRound(NamedTuple):
     predicted_steps: float | None = None
     replanned: Replanned | None = None
     steps: float | None = None
+    stranded: tuple[str, ...] = ()
 
 
 class _Span(NamedTuple):
@@ -108,7 +109,11 @@ class VirtualRun:
         met = tuple(f for begin, end, f in spans if begin <= self._now and end >= ended)
         self._slowdowns = [span for span in self._slowdowns if span.end > self._now]
         self._outages = [span for span in self._outages if span.end > self._now]
-        return SimulatedRound(model, roles, attempts, met, predicted, replanned, done.steps)
+        alive = (node for node in prepared.model.network.ids if node not in dead)
+        stranded = tuple(node for node in alive if node not in model.network.index)
+        return SimulatedRound(
+            model, roles, attempts, met, predicted, replanned, done.steps, stranded
+        )
 
     def _strike(self, number: int) -> list[_Span]:
         """Time this round's faults from now. Returns the deaths at the very start."""
@@ -141,7 +146,8 @@ class VirtualRun:
         model, roles = replace(model, network=tree), predictor.roles
         if dead and prepared.negotiated_by:
             # The agents that are left settle their roles anew, and know of no slowdown.
-            model, roles = schedule(model, replace(prepared.scenario.schedule, budget=None))
+            keys = replace(prepared.scenario.schedule, budget=None, max_children=None)
+            model, roles = schedule(model, keys)
         else:
             roles = tuple(roles[whole.index[node]] for node in tree.ids)
         tree = model.network

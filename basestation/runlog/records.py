@@ -1,7 +1,7 @@
 """What is logged of a round: its record, and its trace. See docs/logs.md."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import cast
 
@@ -43,17 +43,19 @@ def make_record(
         prepared.counts(number),
     )
     included = set(round_result.network.ids) - set(round_result.left_out) if root_result else set()
-    everyone = (*network.ids, *network.unreachable)
+    everyone = (*network.ids, *network.outside)
     holders = [node for node in everyone if counts is None or counts[node]]
     missing = [node for node in holders if node not in included]
     started_at = timestamp(time.time() - round_result.latency_s)
     timed = root_result and prepared.config.timing != "real"
     hints = [f"node {node!r}: {why}" for node, why in round_result.left_out.items()][:_MAX_REASONS]
     hints += round_result.hints
-    if cut_off := [node for node in missing if node not in network.index]:
+    unreachable = set(network.unreachable)
+    if cut_off := [node for node in missing if node in unreachable]:
         hints.append(f"no path to the root: {listed(cut_off)}")
     elif network.unreachable and prepared.config.source == "synthetic":
         hints.append(f"no path to the root, so no readings made: {listed(network.unreachable)}")
+    hints += _tree_hints(network, round_result.network, missing)
     unknown = prepared.table.unknown if prepared.table else None
     unknown_rows, unknown_nodes = (unknown.by_round if unknown else {}).get(number, (0, []))
     if recovered := root_result.tally.recovered if root_result else 0:
@@ -86,6 +88,16 @@ def make_record(
         error=round_result.error or "",
         hints=tuple(hints),
     )
+
+
+def _tree_hints(planned: Network, tree: Network, missing: list[str]) -> Iterator[str]:
+    if pruned := [node for node in missing if node in planned.pruned]:
+        yield f"pruned by a plan in which they had no readings: {listed(pruned)}; plan again"
+    if planned.mesh and not planned.spare_links and len(tree) < len(planned):
+        rows = map(tree.row, range(len(tree)))
+        moved = [row.id for row in rows if row.parent != planned.row(planned.index[row.id]).parent]
+        if moved:
+            yield f"only the tree's links are built, so an ancestor adopted {listed(moved)}"
 
 
 def make_trace(

@@ -14,6 +14,7 @@ from node_agent.model.rule import MAX_UNITS
 from node_agent.reducers import catalog
 
 MAX_NODES = 1_000_000
+BEST_ROOT = "best"
 SERVICE_PERIOD_S = 10.0
 SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
 REDUCERS = tuple(catalog.BUILT_INS)
@@ -55,7 +56,9 @@ class NetworkKeys:
     columns: tuple[str, ...] | None = key(
         None, v.texts, "The network file's columns, in order.", "network_columns", "columns"
     )
-    root: str | None = key(None, v.text, "Id of the root, where the file does not show it.")
+    root: str | None = key(
+        None, v.text, "Id of the root, where the file does not show it; or, for `plan`, best."
+    )
     range: float | None = key(None, v.number(above=True), "Radio range, for a file of positions.")
     both_ways: bool = key(False, v.boolean, "A link listed in one direction works in both.")
     metric: str | None = key(
@@ -165,6 +168,8 @@ class ScheduleKeys:
         None, v.number(0, 1), "Share of nodes that `random` lets reduce.  [default: 0.5]"
     )
     budget: int | None = key(None, v.whole(0), "Most reducing nodes besides the root.")
+    restructure: bool = key(False, v.boolean, "Let `optimized` choose the parents too.")
+    max_children: int | None = key(None, v.whole(1), "Most children of a node in a plan.")
     replan: bool = key(True, v.boolean, "Let `optimized` plan again when speeds change.")
     deadline: float | None = key(None, v.time_limit, "Time that a round may take, such as 3s.")
     objective: str = key(

@@ -63,7 +63,7 @@ def _listed(cluster: Cluster, network: Network) -> dict[str, str]:
     where: dict[str, str] = {}
     for host in cluster.hosts:
         for node in host.nodes or ():
-            if node not in network.index and node not in network.unreachable:
+            if node not in network.index and node not in network.outside:
                 raise BadInput(
                     f"{cluster.source}: host {host.name!r} lists {node!r}, which is not a node of "
                     f"the scenario; those are {listed(list(network.ids))}"

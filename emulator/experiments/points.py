@@ -163,7 +163,7 @@ def _under_faults(prepared: PreparedRun) -> list[Row]:
 
 
 def _lacks_readings(prepared: PreparedRun, number: int) -> bool:
-    cut_off = prepared.model.network.unreachable
+    cut_off = prepared.model.network.outside
     return bool(cut_off) and any(map((prepared.counts(number) or {}).get, cut_off))
 
 

@@ -1,10 +1,9 @@
 """A plan as users write it: a dict from node ids to a role, or to a dict of several choices."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from basestation.network.tree import Network, build_network
+from basestation.network.tree import Network
 from basestation.planning.model import Model, Roles, Schedule
 from basestation.scenario import values as v
 from node_agent.errors import BadInput
@@ -84,17 +83,10 @@ def _with_parents(network: Network, chosen: dict[str, dict[str, Any]], source: s
         return network
     if 0 in moved:
         raise BadInput(f"{source} gave the root a parent; leave that out, or choose another root")
-    rows = [network.row(i)._replace(place=source) for i in range(len(network))]
     for node, parent in moved.items():
-        rows[node] = rows[node]._replace(parent=ids[parent])
-        if network.mesh:
-            costs = network.link_costs[node]
-            if parent not in costs:
-                raise BadInput(
-                    f"{source} gave node {ids[node]!r} the parent {ids[parent]!r}, to which it "
-                    "has no link; choose among model.network.link_costs"
-                )
-            ratio = costs[parent] / costs.get(network.parent[node], 1.0)
-            rows[node] = rows[node]._replace(t_n=network.t_n[node] * ratio)
-    tree = build_network(rows, network.unreachable)
-    return replace(tree, mesh=network.mesh, positions=network.positions)
+        if network.mesh and parent not in network.link_costs[node]:
+            raise BadInput(
+                f"{source} gave node {ids[node]!r} the parent {ids[parent]!r}, to which it "
+                "has no link; choose among model.network.link_costs"
+            )
+    return network.rewired(dict(enumerate(network.parent[1:], start=1)) | moved, source)

@@ -3,6 +3,10 @@
 Only `optimized` loads NumPy and Numba, so a Pi can be the basestation with any other.
 """
 
+import logging
+from dataclasses import replace
+from functools import partial
+
 from basestation.planning.model import Model, Roles, Schedule
 from basestation.planning.objective import objective_of
 from basestation.planning.schedulers import baselines
@@ -12,6 +16,8 @@ from basestation.scenario.keys import ScheduleKeys
 from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
 from node_agent.scheduler.catalog import DISTRIBUTED
+
+log = logging.getLogger("rootward")
 
 DEFAULT_COVERAGE = 0.5
 
@@ -34,11 +40,23 @@ def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
             f"[schedule] `{name}` lets {count} nodes reduce, over the budget of {keys.budget}; "
             "raise the budget, or use `optimized`, which plans within one"
         )
+    if keys.max_children and (crowded := planned.model.network.crowded):
+        raise BadInput(
+            f"[schedule] `{name}` leaves node {crowded[0]!r} with more children than max_children "
+            f"= {keys.max_children}; raise it, or use `optimized` with --restructure"
+        )
     return planned
 
 
 def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
     """A scheduler that plans more than roles returns `Schedule(model.on(network), roles)` here."""
+    if keys.restructure and name == "optimized":
+        from basestation.planning.schedulers.restructure import restructure
+
+        on_its_tree = partial(_plan, name, keys=replace(keys, restructure=False))
+        return restructure(model, keys.budget, objective_of(model, keys), on_its_tree)
+    if keys.restructure:
+        log.warning(f"[schedule] only `optimized` restructures; the scheduler is {name}")
     if name == "local":
         return negotiate(model, DISTRIBUTED[name])
     if is_own(name):

@@ -1,0 +1,76 @@
+"""Ranks nodes as places for the root, by planning the network around each."""
+
+import logging
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+from scipy.sparse.csgraph import dijkstra
+
+from basestation.common.notices import notices_once
+from basestation.common.text import natural
+from basestation.network.loader import load_network
+from basestation.network.routing import Mesh, RootUnchosen
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.inputs import load_inputs
+from basestation.planning.objective import objective_of
+from basestation.planning.samples import with_sensed_units
+from basestation.planning.schedulers.baselines import count_reducers
+from basestation.planning.schedulers.registry import schedule
+from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import as_service, override
+from node_agent.errors import BadInput
+
+PLANNED, MAX_NODES = 8, 2000
+# Draws that no search has met, and packets to simulate on them for each place. They are not those
+# of the plan's own estimate either, which would flatter the winner.
+_ROUNDS, _EFFORT = range(-6001, -6201, -1), 5_000_000
+
+
+class Place(NamedTuple):
+    """`mean` is the latency in timesteps. `unreachable` nodes have no path to this root."""
+
+    root: str
+    mean: float
+    depth: int
+    reducers: int
+    unreachable: int
+
+
+def rank_roots(scenario: Scenario) -> list[Place]:
+    """The best place first. Empty if the scenario's `root` names a node."""
+    try:
+        load_network(scenario)
+    except RootUnchosen as unchosen:
+        # Notices about places that lose would mislead. The winner's come when it is planned.
+        with notices_once(logging.ERROR):
+            judged = [_judged(scenario, root) for root in _central(unchosen.mesh)]
+        return [place for _, place in sorted(judged, key=lambda each: each[0])]
+    return []
+
+
+def _central(mesh: Mesh) -> list[str]:
+    """The nodes that most others reach, and with the fewest expected transmissions in all."""
+    if len(mesh.nodes) > MAX_NODES:
+        raise BadInput(
+            f'[network] root = "best" takes at most {MAX_NODES:,} nodes, not '
+            f"{len(mesh.nodes):,}; name the root"
+        )
+    nodes, down = sorted(mesh.nodes, key=natural), nx.DiGraph()
+    down.add_nodes_from(nodes)
+    down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
+    ways = dijkstra(nx.to_scipy_sparse_array(down, nodes))
+    lost, total = np.isinf(ways).sum(axis=1), np.nan_to_num(ways, posinf=0).sum(axis=1)
+    return [nodes[i] for i in np.lexsort((total, lost))[:PLANNED]]
+
+
+def _judged(scenario: Scenario, root: str) -> tuple[tuple[int, float], Place]:
+    """A root that fewer nodes reach is quicker for that, so it comes after the others."""
+    keys = scenario.schedule
+    there = as_service(with_sensed_units(override(scenario, root=root)))
+    model, roles = schedule(load_inputs(there).model, keys)
+    arrays, network = KernelModel(model, objective_of(model, keys)), model.network
+    rounds = _ROUNDS[: max(4, _EFFORT // arrays.packets(roles))]
+    mean, lost = float(arrays.latencies([roles], rounds).mean()), len(network.unreachable)
+    place = Place(root, mean, max(network.depth), count_reducers(roles), lost)
+    return (lost, float(arrays.costs([roles], rounds).mean())), place

@@ -1,0 +1,64 @@
+"""`optimized` with a choice of parents. See docs/restructuring.md."""
+
+from collections.abc import Callable
+
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.model import Model, Schedule
+from basestation.planning.objective import Objective
+from basestation.planning.schedulers import physical_rewiring
+from basestation.planning.schedulers.annealing import anneal
+from basestation.planning.schedulers.optimized import with_least_jitter
+from basestation.planning.schedulers.wiring import Wiring
+from node_agent.errors import BadInput
+
+MAX_NODES = 2000
+# The share of the cost that another tree must save. A smaller gain is within the models' error.
+_LEAST_GAIN = 0.02
+# Draws that neither a run nor a search has met, and packets to simulate on them for each plan.
+_ROUNDS, _EFFORT = range(-5001, -5401, -1), 15_000_000
+
+
+def restructure(
+    model: Model, budget: int | None, objective: Objective, optimize: Callable[[Model], Schedule]
+) -> Schedule:
+    """`optimize` plans a given tree. The routing tree stays unless another clearly beats it."""
+    _check(model)
+    routed = optimize(model)
+    stays = Wiring.of(routed).applied(model)
+    if len(stays.roles) == 1:
+        return stays
+    start = Schedule(with_least_jitter(routed.model), routed.roles)
+    if model.hardware:
+        wiring = physical_rewiring.rewire(start, budget, objective)
+    else:
+        wiring = anneal(start, budget)
+    found = wiring.applied(model)
+    if crowded := found.model.network.crowded:
+        raise BadInput(
+            f"[schedule] found no tree within max_children = {model.network.max_children}: node "
+            f"{crowded[0]!r} is left with more; raise it"
+        )
+    plans = [found, optimize(found.model.tuned_as(None))]
+    *costs, usual = _costs([*plans, stays], objective)
+    if min(costs) >= (1 - _LEAST_GAIN) * usual and not stays.model.network.crowded:
+        return stays
+    return plans[costs.index(min(costs))]
+
+
+def _check(model: Model) -> None:
+    network = model.network
+    if len(network) > MAX_NODES:
+        raise BadInput(
+            f"[schedule] restructure takes at most {MAX_NODES:,} nodes, not {len(network):,}"
+        )
+    if len(network) > 1 and not network.mesh:
+        raise BadInput(
+            "[schedule] restructure needs to know the links beside the tree; give a link table, a "
+            "position table, a graph file or a `link_costs` column, or use --shape mesh"
+        )
+
+
+def _costs(plans: list[Schedule], objective: Objective) -> list[float]:
+    judged = [(KernelModel(with_least_jitter(model), objective), roles) for model, roles in plans]
+    draws = max(4, _EFFORT // max(arrays.packets(roles) for arrays, roles in judged))
+    return [float(arrays.costs([roles], _ROUNDS[:draws]).mean()) for arrays, roles in judged]
