@@ -15,7 +15,7 @@ def test_a_neighbour_adopts_on_agents_as_in_the_simulator(tmp_path):
     flags = "--network", "plan.csv", "--step-ms", 0.1, "--patience", 0.5, "--rounds", 2, "--json"
     flags += "--fault", "kill node=a round=1"
     real, simulated = (
-        records(rootward(command, *flags, "--out", command, cwd=tmp_path).stdout)[-1]
+        records(rootward(command, *flags, "--out", command, cwd=tmp_path, status=1).stdout)[-1]
         for command in ("emulate", "simulate")
     )
     for record in (real, simulated):

@@ -31,8 +31,8 @@ class Annealing(NamedTuple):
     """The links from node i are links[outgoing[i] : outgoing[i + 1]].
 
     Those to it are listed in the same way by `incoming`, in `heard`. `tried` is `known` as it would
-    be after the move, for the nodes in `changed`. `counters` has the rows in use, the moves made, and
-    the work done. `charge` is in ticks for each message, and `earliness` is the weight of the
+    be after the move, for the nodes in `changed`. `counters` has the rows in use, the moves made,
+    and the work done. `charge` is in ticks for each message, and `earliness` is the weight of the
     nodes' mean finish. A search that `tunes` tries triggers above the job's `min_input`.
     """
 
