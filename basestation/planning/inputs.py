@@ -1,6 +1,8 @@
 """Reads all that a scenario names."""
 
 import logging
+import math
+from array import array
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,13 +18,13 @@ from basestation.scenario.keys import ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec
+from node_agent.model.config import ReducerSpec, RunConfig
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
 
 _OF_A_FILE = (
     *("columns", "node", "value", "round", "window", "decimal", "encoding", "short_rows"),
-    *("dates", "date", "time_format", "timezone", "time_order", "missing_values", "valid_range"),
+    *("dates", "date", "time_format", "timezone", "time_order"),
 )
 
 
@@ -80,6 +82,19 @@ def input_files(scenario: Scenario) -> list[Path]:
     return [path for path in (scenario.network.file, scenario.readings.file, *named) if path]
 
 
+def screening(config: RunConfig, keys: ReadingsKeys) -> RunConfig:
+    """Agents skip a live sensor's error codes. Those of a table never reach them."""
+    if not keys.sensor:
+        return config
+    numbers = sorted(each for each in keys.missing_numbers if not math.isnan(each))
+    # A sensor that gives 32-bit floats has its own rounding of a code such as -999.9.
+    rounded = [each for each in array("f", numbers) if math.isfinite(each)]
+    words = [code.lower() for code in keys.missing_values or ()]
+    codes = list(dict.fromkeys([*words, *numbers, *rounded]))
+    limits = (keys.valid_range[0], keys.valid_range[1]) if keys.valid_range else None
+    return config._replace(missing_values=codes or None, valid_range=limits)
+
+
 def round_sizes(table: ReadingsTable) -> Counter[int]:
     sizes = [0] * (len(table.labels) + 1)
     for rounds in table.by_node.values():
@@ -91,6 +106,8 @@ def round_sizes(table: ReadingsTable) -> Counter[int]:
 def _check_source(keys: ReadingsKeys) -> None:
     if keys.file and keys.sensor:
         raise BadInput("[readings] has both a file and a sensor; keep one of them")
+    if (keys.missing_values or keys.valid_range) and not (keys.file or keys.sensor):
+        raise BadInput("[readings] missing_values and valid_range need a file or a sensor; set one")
     if not keys.file and (given := [name for name in _OF_A_FILE if getattr(keys, name)]):
         fix = "remove it" if keys.sensor else "set [readings] file, or --readings"
         raise BadInput(f"[readings] {given[0]} describes a file, but none is named; {fix}")

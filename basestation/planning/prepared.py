@@ -15,7 +15,7 @@ from basestation.common.text import counted
 from basestation.network.tree import Network
 from basestation.planning.apart import schedule_apart
 from basestation.planning.calibrated import check_calibrated
-from basestation.planning.inputs import load_inputs
+from basestation.planning.inputs import load_inputs, screening
 from basestation.planning.model import Model, Roles, build_model
 from basestation.planning.physical.hardware import DEFAULT_STEP_MS
 from basestation.planning.schedulers.custom import distributed_spec
@@ -76,7 +76,7 @@ class PreparedRun:
         table = self.table
         dataset = _digest([table.labels, table.by_node]) if table else self.sensor_digest
         max_message = round(run.max_message_kb * 1000)
-        return RunConfig(
+        config = RunConfig(
             run.timing,
             self.reducer,
             source,
@@ -86,6 +86,7 @@ class PreparedRun:
             self.negotiated_by,
             self.own_scheduler if self.scheduler_file else None,
         )
+        return screening(config, self.scenario.readings)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -39,7 +39,7 @@ def take_sample(scenario: Scenario) -> Sample:
     stated = states_units(scenario, inputs.model.network)
     try:
         sensed = Sensed(
-            reference, inputs, scenario.run.patience, _most(inputs), scenario.run.period
+            scenario.readings, inputs, scenario.run.patience, _most(inputs), scenario.run.period
         )
     except SensorFailed as error:
         failed = f"[readings] the sensor does not work on this machine ({error})"

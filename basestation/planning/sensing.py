@@ -10,8 +10,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-from basestation.planning.inputs import Inputs
-from basestation.scenario.keys import SERVICE_PERIOD_S
+from basestation.planning.inputs import Inputs, screening
+from basestation.scenario.keys import SERVICE_PERIOD_S, ReadingsKeys
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.work import WorkFailed
@@ -41,12 +41,13 @@ class Sensed:
     """
 
     def __init__(
-        self, reference: str, inputs: Inputs, patience: float, most: int, period: float | None
+        self, keys: ReadingsKeys, inputs: Inputs, patience: float, most: int, period: float | None
     ) -> None:
         self._period = SERVICE_PERIOD_S if period is None else period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
-        config = RunConfig("real", inputs.reducer, "sensor", "", patience)
+        config = screening(RunConfig("real", inputs.reducer, "sensor", "", patience), keys)
+        reference = str(keys.sensor)
         with tempfile.TemporaryDirectory() as folder:
             spool = Spool(Path(folder, "spool"), _SPOOL_BYTES)
             if failure := event_loop.run(self._call(reference, inputs, config, spool, most)):
@@ -87,6 +88,7 @@ class Sensed:
                 return f"node {ids[i]!r}: {error}"
             finally:
                 sensor.close()
+            readings = [each for each in readings if each is not None]
             self.counts[i] = round(len(readings) * (self._period / listened if listened else 1))
             # Each node's shard, in proportion to what it gave, going by the nodes so far.
             expected = sum(self.counts.values()) * len(ids) / len(self.counts)

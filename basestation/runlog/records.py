@@ -58,6 +58,7 @@ def make_record(
     hints += _tree_hints(network, round_result.network, missing)
     unknown = prepared.table.unknown if prepared.table else None
     unknown_rows, unknown_nodes = (unknown.by_round if unknown else {}).get(number, (0, []))
+    skipped = root_result.tally.skipped if root_result else 0
     if recovered := root_result.tally.recovered if root_result else 0:
         hints.append(
             f"{counted(recovered, 'packet')} had to be sent again; unless a "
@@ -81,7 +82,7 @@ def make_record(
         messages=root_result.tally.messages if root_result else 0,
         bytes=root_result.tally.size if root_result else 0,
         started_at=started_at,
-        skipped_readings=prepared.table.skipped.get(number, 0) if prepared.table else 0,
+        skipped_readings=prepared.table.skipped.get(number, 0) if prepared.table else skipped,
         unknown_rows=unknown_rows,
         unknown_nodes=tuple(unknown_nodes),
         recovered=recovered,

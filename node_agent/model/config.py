@@ -79,6 +79,8 @@ class RunConfig(NamedTuple):
 
     `dataset` is the hash of the table of readings, or of the live sensor's code and name. No MQTT
     packet is to be longer than `max_message` bytes. Nodes without a role settle one by `scheduler`.
+
+    `missing_values`, with its words in lower case, and `valid_range` are for a live sensor.
     """
 
     timing: Timing
@@ -89,6 +91,8 @@ class RunConfig(NamedTuple):
     max_message: int = DEFAULT_MAX_MESSAGE
     scheduler: str = ""
     own_scheduler: SchedulerSpec | None = None
+    missing_values: list[Any] | None = None
+    valid_range: tuple[float, float] | None = None
 
     @property
     def progress_s(self) -> float:

@@ -48,13 +48,13 @@ class Inbox:
             if self._paced:
                 heapq.heappush(self._stamps, (at, child, seq + 1))
 
-    def tally(self, readings: int, lacking: dict[str, str]) -> Tally:
+    def tally(self, readings: int, lacking: dict[str, str], skipped: int = 0) -> Tally:
         """The children's tallies, with the node's own part."""
-        own = Tally(readings, len(self.arrivals), self._size, self._recovered, lacking)
-        *counts, reasons = zip(own, *self._tallies, strict=True)
+        own = Tally(readings, len(self.arrivals), self._size, self._recovered, lacking, skipped)
+        *counts, reasons, skips = zip(own, *self._tallies, strict=True)
         readings, messages, size, recovered = map(sum, counts)
         lacking = {node: why for each in reasons for node, why in each.items()}
-        return Tally(readings, messages, size, recovered, lacking)
+        return Tally(readings, messages, size, recovered, lacking, sum(skips))
 
     def horizon(self) -> int:
         """The tick up to which every arrival is known."""

@@ -48,6 +48,7 @@ class Node:
         self.buffer = Buffer(params.job.packet)
         self.buffer.add(own)
         self.lacking: dict[str, str] = {}
+        self.skipped = 0
         self.clock = 0
         self.finished = False
         self.sent: list[Packet] = []
@@ -89,7 +90,7 @@ class Node:
             self.actions[-1] = action._replace(end=now)
 
     def tally(self) -> Tally:
-        return self.inbox.tally(self._readings, self.lacking)
+        return self.inbox.tally(self._readings, self.lacking, self.skipped)
 
     def aggregate(self) -> Aggregate:
         """What a root that has finished holds: the output of its last reduce."""

@@ -18,7 +18,7 @@ class Read(NamedTuple):
     """Give the node's readings for a round: the same ones however often it is asked.
 
     With a live sensor, `round` is the slot. With `replay_only`, the sensor is not called: the
-    readings come from the spool or not at all.
+    readings come from the spool or not at all. None stands for each value that was no reading.
     """
 
     config: RunConfig

@@ -190,9 +190,13 @@ class Attempt:
         return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, *tuning)
 
     def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
+        given = len(readings)
+        if self._config.source == "sensor":
+            readings = [each for each in readings if each is not None]
         own, timing, number = Chunk.raw(readings), self._config.timing, self._start.round
         self._node = Node(self.params, self._choice.role, len(self._children), own, number, timing)
         self._node.lacking, self._units = lacking, own.units
+        self._node.skipped = given - len(readings)
         if timing != "paced":
             self._node.clock = max(0, self._ticks(now))
         self._deliver(now)

@@ -13,7 +13,7 @@ from node_agent.model.config import RunConfig
 from node_agent.model.work import WorkFailed
 from node_agent.readings.spool import Spool
 from node_agent.readings.stream import Stream, Windows
-from node_agent.readings.values import as_readings, checked
+from node_agent.readings.values import as_readings, checked, is_code, is_gap
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
 
@@ -126,7 +126,7 @@ class Sensor:
         doing, spec = "reading its sensor", call.config.reducer
         try:
             given = self._streamed(call) if self.is_stream else self._returned(call)
-            readings = checked(spec, as_readings(given, spec, self._spool.max_bytes))
+            readings = checked(spec, as_readings(given, call.config, self._spool.max_bytes))
             doing = "writing its spool"
             with self._spool.lock:
                 if call is self._call and call.key:
@@ -163,4 +163,8 @@ class Sensor:
         shape = options["segment"], options["grouped"], self._spool.max_bytes // _FLOAT_BYTES
         if self._windows is None or self._windows.shape != shape:
             self._windows = Windows(*shape)
-        return self._windows.cut(samples)
+        grouped = options["grouped"]
+        for i, sample in enumerate(samples):
+            if is_code(sample, call.config, grouped):
+                samples[i] = [sample[0], None] if grouped and isinstance(sample, list) else None
+        return self._windows.cut(samples) + [None for each in samples if is_gap(each, grouped)]

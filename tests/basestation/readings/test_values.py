@@ -1,10 +1,9 @@
 import json
-import subprocess
-import sys
 
 import pytest
 
 from node_agent.errors import BadInput
+from tests.support import rootward
 
 ANNOTATIONS = (
     "#group,false,false,true,true\n#datatype,string,double,string,string\n#default,_result,,,\n"
@@ -98,10 +97,22 @@ def test_an_influx_table_with_other_columns_is_refused(read):
 def test_the_record_counts_skipped_readings(tmp_path):
     (tmp_path / "r.csv").write_text("round,value\n1,5\n1,-9999\n1,\n2,6\n")
     flags = "simulate --nodes 2 --scheduler all --readings r.csv --missing-values -9999 --out run"
-    subprocess.run(
-        [sys.executable, "-c", "import rootward; rootward.main()", *flags.split()],
-        cwd=tmp_path,
-        check=True,
-    )
+    rootward(*flags.split(), cwd=tmp_path)
     records = map(json.loads, (tmp_path / "run/latency.jsonl").read_text().splitlines())
     assert [(r["result"]["sum"], r.get("skipped_readings")) for r in records] == [(5, 2), (6, None)]
+
+
+def test_a_live_sensors_codes_are_skipped_and_counted(tmp_path):
+    given = "[20, -127, 'ERR', None, array.array('f', [-9.9])[0]]"
+    (tmp_path / "s.py").write_text(f"import array\ndef read(node): return {given}\n")
+    flags = "emulate --nodes=5 --scheduler=all --timing=real --rounds=1 --sensor=s.py:read"
+    rootward(
+        *flags.split(),
+        "--out=run",
+        "--missing-values=err,-9.9",
+        "--valid-range=-40,85",
+        cwd=tmp_path,
+    )
+    record = json.loads((tmp_path / "run/latency.jsonl").read_text())
+    assert (record["status"], record["result"]["sum"]) == ("complete", 100)
+    assert record["skipped_readings"] == 20

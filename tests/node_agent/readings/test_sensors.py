@@ -68,7 +68,23 @@ def job(name, **options):
     ],
 )
 async def test_none_and_nan_are_left_out(tmp_path, config, given, readings):
+    sensed = await sensor(tmp_path, f"return {given}").sensed(read(1, config))
+    assert [each for each in sensed if each is not None] == readings
+
+
+@pytest.mark.parametrize(
+    ("config", "given", "readings"),
+    [
+        (STATS, "[0, 85.0, ' Err', 100, 101, math.inf]", [0, None, None, 100, None, None]),
+        (job("stats", grouped=True), "[(85, 1), ('t', 85)]", [[85, 1], None]),
+        (job("spectrum", segment=8), "[[1] * 7 + [-5], [2] * 8]", [None, [2] * 8]),
+    ],
+)
+async def test_error_codes_are_skipped_also_in_a_replay(tmp_path, config, given, readings):
+    config = config._replace(missing_values=["err", 85], valid_range=(0, 100))
     assert await sensor(tmp_path, f"return {given}").sensed(read(1, config)) == readings
+    again = sensor(tmp_path, "return 1")
+    assert await again.sensed(read(1, config, replay_only=True)) == readings
 
 
 REFUSED = [

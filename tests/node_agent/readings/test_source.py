@@ -24,9 +24,9 @@ def sensor(tmp_path, body):
     ("given", "readings"),
     [
         ("21.5", [21.5]),
-        ("None", []),
-        ("(x for x in (1, None, float('nan'), 2))", [1, 2]),
-        ("numpy.array([1, numpy.nan], 'f4')", [1.0]),
+        ("None", [None]),
+        ("(x for x in (1, None, float('nan'), 2))", [1, None, None, 2]),
+        ("numpy.array([1, numpy.nan], 'f4')", [1.0, None]),
     ],
 )
 async def test_what_a_sensor_may_return(tmp_path, given, readings):
