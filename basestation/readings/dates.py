@@ -16,8 +16,11 @@ from basestation.tables.reader import Table
 from node_agent.errors import BadInput
 
 _DOTTED = re.compile(r"\s*([01]?\d|2[0-4])\.[0-5]\d(?P<seconds>\.[0-5]\d)?\s*")
+# 10h05, 10-05-00, 10.05 and the like.
+_ANY_CLOCK = re.compile(r"\s*([01]?\d|2[0-4])[.h_ -][0-5]\d(\D[0-5]\d(\D\d*)?)?\s*")
+_PADDED_CLOCK = re.compile(r"([01]\d|2[0-3])([0-5]\d){1,2}")
 _DIGITS = re.compile(r"\s*\d{1,6}\s*")
-_CLOCK_NAMES = ("time", "hhmm", "hhmmss", "hour", "clock")
+_CLOCK_NAMES = ("time", "hhmm", "hhmmss", "hour", "clock", "hora", "heure", "zeit", "uhrzeit")
 _DAY_NAMES = ("day", "doy", "dayofyear", "weekday")
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _COMPACT_DAY = re.compile(r"\s*(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}\s*")
@@ -43,6 +46,13 @@ def are_dotted_clocks(column: Column, sample: list[str]) -> bool:
     return False
 
 
+def padded_clock(cells: list[str]) -> str | None:
+    """The format of times of day such as 0030, which are numbers but for their leading zero."""
+    form = {4: "%H%M", 6: "%H%M%S"}.get(len(cells[0]))
+    alike = (len(c) == len(cells[0]) and _PADDED_CLOCK.fullmatch(c) for c in cells)
+    return form if form and all(alike) and min(cells) < "1" and max(cells) >= "01" else None
+
+
 def date_columns(table: Table, round_at: int, keys: ReadingsKeys) -> list[int]:
     """If the rounds look like times of day, the columns that may hold their dates."""
 
@@ -52,12 +62,13 @@ def date_columns(table: Table, round_at: int, keys: ReadingsKeys) -> list[int]:
 
     def is_clock(cell: str) -> bool:
         named = folded(table.names[round_at]) in _CLOCK_NAMES
-        by_name = named and (_DIGITS.fullmatch(cell) or _DOTTED.fullmatch(cell))
-        return bool(by_name) or times.has_no_date(cell) or _is_dotted_clock(cell)
+        digits = (named and _DIGITS.fullmatch(cell)) or _ANY_CLOCK.fullmatch(cell)
+        return bool(digits) or times.has_no_date(cell)
 
     def is_date(cell: str) -> bool:
         written = not is_number(cell) and times.looks_like_time(cell) and not is_clock(cell)
-        return written or bool(_COMPACT_DAY.fullmatch(cell))
+        of_day = re.search(r"\d:\d", cell) and not re.search(r"[ T]0?0:00", cell)
+        return (written and not of_day) or bool(_COMPACT_DAY.fullmatch(cell))
 
     clocks = sample(round_at)
     if keys.time_format:
@@ -85,7 +96,11 @@ def with_dates(clock: Column, days: list[Column], keys: ReadingsKeys) -> Column:
         plain = any(map(times.has_no_date, cells))
         dotted = all(map(_is_dotted_clock, cells)) and bool(changing or keys.window)
         if keys.time_format or folded(days[0].name) != "date" or not (plain or dotted):
-            if changing and keys.time_order is None and not _runs_on(clock, changing[0]):
+            stated = plain or keys.time_format or folded(clock.name) in _CLOCK_NAMES
+            likely = stated or all(
+                _ANY_CLOCK.fullmatch(c) or is_missing(c) for c in set(clock.cells)
+            )
+            if likely and changing and not keys.time_order and not _runs_on(clock, changing[0]):
                 raise BadInput(
                     f"{clock.path}: {clock.name} has no date, so the days in "
                     f"{listed(day.name for day in changing)} would merge; set date to that column, "

@@ -19,6 +19,8 @@ _KNOWN_CODES = frozenset(
     # The ends of integer types, bare and scaled; a DS18B20 that is unplugged; netCDF's fill value.
     | {-32768, -32767, 32767, 65535, 2**31 - 1, -(2**31), 2**32 - 1}
     | {-3276.8, 3276.7, -327.68, 327.67, 6553.5, 655.35, -127, -196.6, 9.96921e36}
+    # Fill values of climate data, and the ends of a 32-bit float as they are printed.
+    | {1e30, -1e30, 3.4028235e38, -3.4028235e38, 3.402823e38, -3.402823e38}
 )
 _WITH_UNIT = re.compile(
     r"\s*(?P<number>[-+\u2212]?[.,]?\d(?:[\d.,' \u00a0\u202f]*\d)?(?:[eE][-+]?\d+)?)\s*"

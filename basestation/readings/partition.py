@@ -102,6 +102,11 @@ def assign_rounds(
     if 2 * sum(map(is_number, sample)) >= len(sample):
         if keys.window:
             dates.check_numeric_window(column, sample, keys.window)
+        if form := dates.padded_clock(cells):
+            # This refuses a clock that goes back, as below.
+            clocked = _times(column, cells, replace(keys, time_format=form, window=None), series)
+            if keys.time_order == "rising" and not keys.window:
+                return clocked
         if keys.timezone or keys.time_order == "rising":
             raise BadInput(f"{column.path}: {column.name} holds numbers; set time_format for times")
         key_of = _numbers(column, cells, span(keys.window)[0] if keys.window else None)

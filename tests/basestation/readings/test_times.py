@@ -60,6 +60,7 @@ def test_forms(rounds, cell, flags, label):
         (["23:10", "00:10"], {}, "line 3: .*time_order"),
         (["08:00", "09:00", "08:00"], {}, "line 4: .*time_order"),
         (["08.00.00", "09.00.00", "08.00.00"], {}, "line 4: .*time_order"),
+        (["2330", "2345", "0030"], {}, "line 4: .*time_order"),
         (["10.05.01", "10.05.02"], {}, "a time or a date"),
         (["24/01/30", "24/01/31", "24/02/01"], {}, "year-first"),
         (["24-12-01", "25-01-01"], {}, "year-first"),
@@ -152,6 +153,17 @@ def test_dates_in_another_column_do_not_merge(rounds, name, rows, flags):
         ("2024-05-01T10:00:00", [1]),
         ("2024-05-02T10:00:00", [0]),
     ]
+
+
+@pytest.mark.parametrize("clock", ["1000", "10.00", "10h00", "10-00-00", "10.00.00.500"])
+def test_a_clock_in_any_spelling_does_not_merge_days(rounds, clock):
+    with pytest.raises(BadInput, match="would merge"):
+        rounds([f"2024-05-01;{clock}", f"2024-05-02;{clock}"], "Fecha;Hora", round="Hora")
+
+
+def test_a_counter_may_span_midnight(rounds):
+    rows = ["2024-05-01;1059", "2024-05-02;1059", "2024-05-02;1060"]
+    assert rounds(rows, "date;round") == [(1059, [0, 1]), (1060, [2])]
 
 
 def test_a_dotted_clock_takes_its_date(rounds):
