@@ -52,7 +52,9 @@ def simulated_faults(scenario: Scenario) -> list[Fault]:
 
 def note_unsimulated(scenario: Scenario, otherwise: str) -> None:
     applied = simulated_faults(scenario)
-    if others := [fault.kind for fault in scenario.faults if fault not in applied]:
+    if others := [
+        f.kind + " of a worker" * bool(f.worker) for f in scenario.faults if f not in applied
+    ]:
         log.warning(
             f"faults are left out ({', '.join(dict.fromkeys(others))}): a simulation can kill, "
             f"restart or slow a node, and only {otherwise} injects the others"

@@ -3,7 +3,7 @@
 from collections import Counter
 
 
-def spread(model, trigger=300, flush=5000):
+def spread(model, trigger=100, flush=2000):
     tree, family, plan = model.network, Counter(), {}
     for node in range(1, len(tree.ids)):
         nearer = [up for up in tree.link_costs[node] if tree.depth[up] < tree.depth[node]]

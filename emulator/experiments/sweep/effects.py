@@ -116,7 +116,7 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
         if prepared.table:
             given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
         if simulated_faults(scenario):
-            given += [run.patience, run.period, name == "optimized" and keys]
+            given += [run.patience, run.period, name == "optimized" and (keys.replan, keys.budget)]
         if emulate:
             given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
             given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]
