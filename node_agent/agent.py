@@ -193,6 +193,8 @@ class Agent:
                     from node_agent.scheduler.own import load_own_copy
 
                     self.peer.negotiation.sweeps = load_own_copy(self._files.scheduler, spec)
+                if work.config.jobs:
+                    return self._await(work, lambda: self._load_reducers(work))
             if not isinstance(work, Read):
                 if not executor.is_light(work):
                     return self._await(work, lambda: executor.elsewhere(work))
@@ -206,6 +208,15 @@ class Agent:
         except WorkFailed as error:
             return self._fail(error)
         self._done(work, result)
+
+    async def _load_reducers(self, work: Prepare) -> None:
+        """One that cannot be loaded fails only its own job, and only if this node must reduce."""
+        executor = self._executor
+        for job in work.config.jobs or ():
+            load = Prepare(job.alone(work.config))
+            with contextlib.suppress(WorkFailed):
+                if not executor.is_light(load):
+                    await executor.elsewhere(load)
 
     def _await(self, work: Work, start: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         async def finish() -> None:
@@ -227,7 +238,8 @@ class Agent:
 
     def _fail(self, error: WorkFailed) -> None:
         self._note(str(error))
-        self.peer.failed(str(error), time.monotonic())
+        if root_result := self.peer.failed(str(error), time.monotonic()):
+            self._on_result(root_result)
 
     def _note(self, text: str) -> None:
         if self._log and text != self._noted:

@@ -9,7 +9,7 @@ from basestation.common.notices import notices_once
 from basestation.network.loader import load_network
 from basestation.planning.calibrated import reducer_mark
 from basestation.planning.model import build_model
-from basestation.planning.samples import measuring_task, take_sample
+from basestation.planning.samples import Sample, measuring_task, take_sample
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from node_agent.costs import measure
@@ -43,24 +43,34 @@ def calibrate(
     scenario = override(
         scenario, link_rate=link_rate, slowdown=slowdown, root_slowdown=root_slowdown
     )
-    keys, reducer = scenario.network, scenario.job.reducer
+    keys = scenario.network
     if (bits := keys.link_bits_s) is None:
         raise BadInput("calibration needs the links' rate; give it as --link-rate 250kbit/s")
-    inputs, readings, sensed_keys = take_sample(scenario)
-    task = measuring_task(scenario, inputs, readings)
-    try:
-        costs = event_loop.run(
-            measure(inputs.reducer, reducer if usercode.is_reference(reducer) else None, **task)
-        )
-    except WorkFailed as error:
-        raise RootwardError(f"{error}; try it with `rootward check-reducer`") from error
-    measured = summarize(costs, task["batch"], task["in_round"])
+    if scenario.jobs:
+        from basestation.calibration.joint import calibrate_jobs
+
+        return calibrate_jobs(scenario, bits)
+    inputs, _, sensed_keys = sample = take_sample(scenario)
+    costs, measured = measure_job(scenario, sample)
     parameters = to_parameters(measured, bits, keys.slowdown, keys.root_slowdown) | sensed_keys
     parameters |= rounded(costs) | {"calibrated_for": reducer_mark(inputs.reducer)}
     calibrated = override(scenario, **parameters)
     # A link's t_n scales with the key, but a node table's cells override it: the loader says so.
     build_model(calibrated, replace(load_network(calibrated), units=inputs.model.network.units))
     return Calibration(calibrated, measured, parameters)
+
+
+def measure_job(scenario: Scenario, sample: Sample) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The costs, and what `summarize` makes of them."""
+    inputs, reducer = sample.inputs, scenario.job.reducer
+    task = measuring_task(scenario, inputs, sample.readings)
+    try:
+        costs = event_loop.run(
+            measure(inputs.reducer, reducer if usercode.is_reference(reducer) else None, **task)
+        )
+    except WorkFailed as error:
+        raise RootwardError(f"{error}; try it with `rootward check-reducer`") from error
+    return costs, summarize(costs, task["batch"], task["in_round"])
 
 
 def summarize(costs: Mapping[str, Any], batch: int, in_round: int) -> dict[str, Any]:

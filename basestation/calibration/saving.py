@@ -40,8 +40,10 @@ def save(path: Path, calibration: Calibration, remark: str) -> None:
         if (value == key.default or implied) and key.flags[0] not in chosen:
             del table[key.name]
         elif key.name == "file" or (key.code and usercode.is_reference(value)):
-            real = Path(value).parent.resolve() / Path(value).name
-            table[key.name] = os.path.relpath(real, path.parent.resolve())
+            table[key.name] = _relative(value, path)
+    for job in tables.get("jobs", ()):
+        if usercode.is_reference(job.get("reducer", "")):
+            job["reducer"] = _relative(job["reducer"], path)
     text = tomli_w.dumps({name: value for name, value in tables.items() if value != {}})
     body = f"# {' '.join(remark.split())}\n{text}".encode()
     secret = _has_password(scenario.run.broker or "")
@@ -51,6 +53,10 @@ def save(path: Path, calibration: Calibration, remark: str) -> None:
             f"{path} holds the broker's password, so only you can read it; "
             "before you share it, move the password to a [run] password_file"
         )
+
+
+def _relative(named: str, path: Path) -> str:
+    return os.path.relpath(Path(named).parent.resolve() / Path(named).name, path.parent.resolve())
 
 
 def _has_password(url: str) -> bool:

@@ -119,6 +119,7 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     """Measure the job here, and write a scenario that answers in seconds and bytes."""
     from basestation.calibration import saving
     from basestation.calibration.calibrate import calibrate, describe
+    from basestation.calibration.joint import describe_jobs
 
     source = click.get_current_context().params["scenario_file"]
     saving.check_target(out, scenario, source, force)
@@ -128,7 +129,7 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     if as_json:
         click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))
     else:
-        click.echo(describe(done))
+        click.echo(describe_jobs(done) if scenario.jobs else describe(done))
         click.echo(f"Wrote {out}; `rootward plan {out}` now answers in seconds.")
 
 

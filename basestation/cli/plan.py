@@ -97,9 +97,10 @@ def _print_schedulers(made: "Plan", step_ms: float | None) -> None:
         row += ["" if is_plan or not each.mean else f"{made.expected.mean / each.mean:.2f}"]
         rows.append(row)
     print_table([*header, "plan / this"], rows)
-    roles = list(made.by_node.values())[1:]
-    counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
-    click.echo(f"below the root: {counts}")
+    for job, by_node in made.by_job.items():
+        roles = list(by_node.values())[1:]
+        counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
+        click.echo(f"below the root{job and f', for {job}'}: {counts}")
     if (charge := made.model.message_steps) and not physical:
         click.echo(
             f"real timing: `optimized` and `local` count {number(charge)} timesteps for each "

@@ -21,7 +21,7 @@ from basestation.tables.cells import as_id, folded, is_missing, protect_id
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
-from node_agent.model.rule import HOLD, MAX_UNITS, REDUCE, RELAY, ROLE_NAMES
+from node_agent.model.rule import HOLD, MAX_UNITS, REDUCE, RELAY, ROLE_NAMES, ROOT
 from node_agent.mqtt.broker import parse_broker
 
 log = logging.getLogger("rootward")
@@ -32,6 +32,9 @@ OPTIONAL = ("role", "c_n", "t_n", "units", "broker", *_OF_LINK, "unreachable", p
 
 # These are part of a plan, so they count only beside a column of roles.
 _TUNING = {"trigger": whole(1, MAX_UNITS), "flush": number(0, 1e10)}
+
+# With several jobs, each has a column of roles: this, and then its name.
+_OF_JOB = "role:"
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
 _KEYS = {key.name: key for key in KEYS if key.table == "network"}
@@ -45,6 +48,8 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         *(() if table.find("role") is None else _TUNING),
     )
     present = {name: at for name in known if (at := table.find(name)) is not None}
+    of_jobs = {name: at for at, name in enumerate(table.names) if name.lower().startswith(_OF_JOB)}
+    present |= of_jobs
     used = [node_at, parent_at, *present.values()]
     _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])
     node, parent, *rest = table.read(used, ids=[node_at])
@@ -82,7 +87,17 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         )
     if keys.c_r not in (None, network.c_n[0]):
         log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
+    if of_jobs:
+        job_roles = (_job_roles(name, columns[name], ids, parents, network) for name in of_jobs)
+        network = replace(network, job_roles=tuple(job_roles))
     return mesh_columns.with_mesh(network, ids, columns)
+
+
+def _job_roles(
+    name: str, column: Column, ids: list[str], parents: list[str | None], network: Network
+) -> tuple[str, tuple[tuple[str, int], ...]]:
+    given = dict(zip(ids, _roles(column, parents), strict=True)) | {network.ids[0]: ROOT}
+    return name[len(_OF_JOB) :].strip(), tuple((node, given[node] or RELAY) for node in network.ids)
 
 
 def required_ids(column: Column) -> list[str]:
@@ -257,6 +272,10 @@ def write_node_table(
         "node": ids,
         "parent": ["" if parent < 0 else ids[parent] for parent in network.parent],
         "role": None if roles is None else [ROLE_NAMES[role] for role in roles],
+        **{
+            _OF_JOB + job: [ROLE_NAMES[role] for role in map(dict(given).__getitem__, network.ids)]
+            for job, given in network.job_roles
+        },
         "trigger": roles and network.trigger,
         "flush": roles and network.flush,
         "c_n": network.c_n,

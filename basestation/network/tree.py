@@ -12,6 +12,7 @@ from node_agent.model.rule import RELAY, ROOT
 
 T = TypeVar("T")
 Positions = tuple[tuple[str, tuple[float, ...]], ...]
+RolesByJob = tuple[tuple[str, tuple[tuple[str, int], ...]], ...]
 
 # Of a link that works, in expected transmissions.
 MIN_COST, MAX_COST = 1e-3, 1e9
@@ -64,6 +65,8 @@ class Network:
     # Each node's x, y and perhaps z, where they are known. Like `mesh`, it goes by id, and may name
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
+    # For each of several jobs, by its name, the roles that a node table gave. They go by id too.
+    job_roles: RolesByJob = field(default=(), compare=False, repr=False)
     trigger: tuple[int | None, ...] | None = None
     flush: tuple[float | None, ...] | None = None
     pruned: tuple[str, ...] = ()

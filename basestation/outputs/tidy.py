@@ -21,7 +21,8 @@ class Row(NamedTuple):
 
 
 def grouping(scenario: Scenario | None) -> Grouped:
-    return lambda job: bool(scenario and scenario.readings.group)
+    own = {job.name for job in scenario.jobs if job.get("group")} if scenario else set()
+    return lambda job: job in own or bool(scenario and scenario.readings.group)
 
 
 def statuses(record: Record) -> dict[str, str]:

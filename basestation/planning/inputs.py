@@ -13,7 +13,7 @@ from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.model import Model, build_model
 from basestation.readings.table import Kind, ReadingsTable, read_readings
-from basestation.scenario import jobs, planned
+from basestation.scenario import job_list, jobs, planned
 from basestation.scenario.keys import ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.scheduler_spec import is_own
@@ -37,7 +37,9 @@ class Inputs:
     table: ReadingsTable | None
 
 
-def load_inputs(scenario: Scenario) -> Inputs:
+def load_inputs(scenario: Scenario, network: Network | None = None) -> Inputs:
+    """A `network` stands for the scenario's own."""
+    job_list.refuse_several(scenario)
     keys = scenario.readings
     _check_source(keys)
     scheduler = scenario.schedule.scheduler
@@ -47,7 +49,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
         logging.getLogger("rootward").warning("[schedule] only your own schedulers use parameters")
     planned.check_against(scenario, planned_for(scenario.network))
     spec = jobs.reducer_spec(scenario)
-    network = _for_planning(load_network(scenario), scenario)
+    network = network or for_planning(load_network(scenario), scenario)
     if keys.file is None:
         jobs.check_sizes(spec, min(scenario.job.packet, sum(network.units)), 1)
         return Inputs(build_model(scenario, network), spec, None)
@@ -65,7 +67,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
     return Inputs(build_model(scenario, replace(network, units=typical)), spec, table)
 
 
-def _for_planning(network: Network, scenario: Scenario) -> Network:
+def for_planning(network: Network, scenario: Scenario) -> Network:
     """With the limits within which a plan or an adoption may change the tree."""
     keys, units = scenario.schedule, network.units
     if keys.restructure and scenario.readings.sensor:
@@ -77,7 +79,7 @@ def _for_planning(network: Network, scenario: Scenario) -> Network:
 
 def input_files(scenario: Scenario) -> list[Path]:
     """The data and code that a scenario names, which no output may replace."""
-    code = (scenario.job.reducer, scenario.schedule.scheduler, scenario.readings.sensor)
+    code = (*job_list.reducers(scenario), scenario.schedule.scheduler, scenario.readings.sensor)
     named = [Path(each.rpartition(":")[0]) for each in code if each and usercode.is_reference(each)]
     return [path for path in (scenario.network.file, scenario.readings.file, *named) if path]
 

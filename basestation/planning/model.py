@@ -8,6 +8,7 @@ from typing import NamedTuple
 from basestation.network.tree import Network
 from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.hardware import Hardware, hardware_of
+from basestation.scenario.job_list import refuse_several
 from basestation.scenario.keys import RunKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model import rule
@@ -116,6 +117,7 @@ class Schedule(NamedTuple):
 
 
 def build_model(scenario: Scenario, network: Network) -> Model:
+    refuse_several(scenario)
     keys = scenario.job
     if (units := sum(network.units)) > rule.MAX_UNITS:
         raise BadInput(

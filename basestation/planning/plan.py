@@ -76,6 +76,11 @@ class Plan:
         return {network.ids[i]: network.ids[network.parent[i]] for i in range(1, len(network))}
 
     @property
+    def by_job(self) -> dict[str, dict[str, str]]:
+        """The job of a scenario with one `[job]` has an empty name."""
+        return {"": self.by_node}
+
+    @property
     def triggers(self) -> dict[str, int]:
         """Of the nodes that have one of their own."""
         network = self.model.network
@@ -125,6 +130,10 @@ def plan(
     if out is not None:
         check_output(Path(out), input_files(scenario), force)
     scenario = override(scenario, deadline=deadline, objective=objective)
+    if scenario.jobs:
+        from basestation.planning.joint.plan import plan_jobs
+
+        return plan_jobs(scenario, None if out is None else Path(out))
     places = []
     if scenario.network.root == BEST_ROOT and (places := _ranked_roots(scenario)):
         scenario = override(scenario, root=places[0].root)

@@ -12,16 +12,19 @@ from typing import Any
 import msgpack
 
 from basestation.common.text import counted
+from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.planning.apart import schedule_apart
 from basestation.planning.calibrated import check_calibrated
-from basestation.planning.inputs import load_inputs, screening
+from basestation.planning.inputs import Inputs, load_inputs, screening
 from basestation.planning.model import Model, Roles, build_model
 from basestation.planning.physical.hardware import DEFAULT_STEP_MS
 from basestation.planning.schedulers.custom import distributed_spec
 from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.planning.simulator import Simulated, simulate_round
 from basestation.readings.table import ReadingsTable
 from basestation.readings.unknown import UnknownRows
+from basestation.scenario import planned
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, to_tables
 from node_agent.errors import BadInput
@@ -74,7 +77,7 @@ class PreparedRun:
         run, sensor = self.scenario.run, self.scenario.readings.sensor
         source: SourceKind = "table" if self.table else "sensor" if sensor else "synthetic"
         table = self.table
-        dataset = _digest([table.labels, table.by_node]) if table else self.sensor_digest
+        dataset = digest_of([table.labels, table.by_node]) if table else self.sensor_digest
         max_message = round(run.max_message_kb * 1000)
         config = RunConfig(
             run.timing,
@@ -95,7 +98,7 @@ class PreparedRun:
         # Stored logs are known by this hash, so what goes into it cannot change.
         dataset = config.dataset if self.table else ""
         tuning = model.network.trigger, model.network.flush
-        return _digest(
+        return digest_of(
             [
                 [getattr(model.network, column) for column in _IDENTIFYING],
                 model.job,
@@ -141,11 +144,22 @@ class PreparedRun:
         assert self.table is not None
         return pack_shard(node, self.config.dataset, self.table.by_node.get(node, {}))
 
+    def simulated(self) -> Simulated:
+        """A typical round, in units alone."""
+        return simulate_round(self.model, self.roles)
+
+    def write_plan(self, path: Path) -> None:
+        keys = planned.of_scenario(self.scenario)
+        write_node_table(path, self.model.network, self.roles, (), keys)
+
+    def packed_plan(self) -> tuple[Any, Any]:
+        return self.roles, self.reducer
+
     def pack(self) -> bytes:
         """For a host that is to run rounds without the libraries that read files and plan."""
         table = self.table and [getattr(self.table, each.name) for each in fields(self.table)]
         columns = [getattr(self.model.network, column.name) for column in fields(Network)]
-        parts = to_tables(self.scenario), columns, self.roles, self.reducer
+        parts = to_tables(self.scenario), columns, *self.packed_plan()
         packed: bytes = msgpack.packb(
             (*parts, table, self.sensor_digest, self.stored_plan, self.own_scheduler)
         )
@@ -160,17 +174,13 @@ def prepare(
     A service plans in a child process, and `apart` asks the same for another long run.
     """
     scenario = as_service(scenario) if service else scenario
+    if scenario.jobs:
+        from basestation.planning.joint.prepared import prepare_jobs
+
+        return prepare_jobs(scenario, max_nodes, apart=service or apart)
     inputs = load_inputs(scenario)
     check_calibrated(scenario, inputs, measuring=service or apart)
-    if (nodes := len(inputs.model.network)) > max_nodes:
-        raise BadInput(
-            f"[network] {nodes:,} agents is over the limit of {max_nodes:,}; use `simulate`"
-        )
-    if inputs.table and (asked := scenario.run.rounds or 0) > (held := len(inputs.table.labels)):
-        log.warning(
-            f"[run] rounds is {asked:,}, but {scenario.readings.file} has only "
-            f"{counted(held, 'round')}; the run ends there"
-        )
+    check_size(scenario, inputs, max_nodes)
     sensor = scenario.readings.sensor
     digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
@@ -184,6 +194,18 @@ def prepare(
     )
 
 
+def check_size(scenario: Scenario, inputs: Inputs, max_nodes: float) -> None:
+    if (nodes := len(inputs.model.network)) > max_nodes:
+        raise BadInput(
+            f"[network] {nodes:,} agents is over the limit of {max_nodes:,}; use `simulate`"
+        )
+    if inputs.table and (asked := scenario.run.rounds or 0) > (held := len(inputs.table.labels)):
+        log.warning(
+            f"[run] rounds is {asked:,}, but {scenario.readings.file} has only "
+            f"{counted(held, 'round')}; the run ends there"
+        )
+
+
 def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
     """The run with which to go on, given the fingerprints of the logs that exist.
 
@@ -191,6 +213,8 @@ def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
     that counts no cost for a message. It goes on as it began, so that its rounds stay comparable.
     """
     scenario, model = prepared.scenario, prepared.model
+    if scenario.jobs:
+        return prepared
     if not logs or prepared.fingerprint in logs or scenario.run.timing != "real" or model.hardware:
         return prepared
     if scenario.readings.sensor and "timing" not in scenario.explicit:
@@ -217,10 +241,15 @@ def unpack_run(path: Path) -> PreparedRun:
     except (ValueError, TypeError, msgpack.UnpackException):
         raise BadInput(f"{path} is not a packed run; run `rootward deploy up` again") from None
     scenario = from_tables(tables, str(path), path.parent)
-    model = build_model(scenario, Network(*_frozen(columns)))
+    network = Network(*_frozen(columns))
     if table:
         labels, by_node, unknown, *skipped = table
         table = ReadingsTable(labels, by_node, unknown and UnknownRows(*unknown), *skipped)
+    if scenario.jobs:
+        from basestation.planning.joint.prepared import unpack_jobs
+
+        return unpack_jobs(scenario, network, (roles, reducer), table, rest[0])
+    model = build_model(scenario, network)
     prepared = PreparedRun(scenario, model, tuple(roles), ReducerSpec(*reducer), table, *rest)
     return replace(prepared, own_scheduler=own and SchedulerSpec(*own))
 
@@ -248,5 +277,5 @@ def broker_of(scenario: Scenario) -> Broker | None:
     return None
 
 
-def _digest(data: Any) -> str:
+def digest_of(data: Any) -> str:
     return hashlib.sha256(msgpack.packb(data)).hexdigest()[:16]

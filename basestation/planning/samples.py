@@ -30,7 +30,7 @@ class Sample(NamedTuple):
     keys: dict[str, Any]
 
 
-def take_sample(scenario: Scenario) -> Sample:
+def take_sample(scenario: Scenario, channel: str | None = None) -> Sample:
     """A live sensor is called. Where it cannot be, the user must have given the units."""
     inputs, reference = load_inputs(scenario), scenario.readings.sensor
     if reference is None:
@@ -39,7 +39,12 @@ def take_sample(scenario: Scenario) -> Sample:
     stated = states_units(scenario, inputs.model.network)
     try:
         sensed = Sensed(
-            scenario.readings, inputs, scenario.run.patience, _most(inputs), scenario.run.period
+            scenario.readings,
+            inputs,
+            scenario.run.patience,
+            _most(inputs),
+            scenario.run.period,
+            channel,
         )
     except SensorFailed as error:
         failed = f"[readings] the sensor does not work on this machine ({error})"

@@ -13,7 +13,7 @@ from typing import Any
 from basestation.planning.inputs import Inputs, screening
 from basestation.scenario.keys import SERVICE_PERIOD_S, ReadingsKeys
 from node_agent.errors import BadInput
-from node_agent.model.config import RunConfig
+from node_agent.model.config import JobSpec, RunConfig
 from node_agent.model.work import WorkFailed
 from node_agent.readings.sensor import Sensor
 from node_agent.readings.spool import Spool
@@ -37,17 +37,26 @@ class Sensed:
     """One call for each node, in a seeded order, for as many nodes as there is time for.
 
     `counts` is by a node's position in the network. `readings` is a fair choice of about `most`.
-    A stream takes a period to give its readings, so it is tried on one node only.
+    A stream takes a period to give its readings, so it is tried on one node only. With a `channel`,
+    the sensor is that of several jobs.
     """
 
     def __init__(
-        self, keys: ReadingsKeys, inputs: Inputs, patience: float, most: int, period: float | None
+        self,
+        keys: ReadingsKeys,
+        inputs: Inputs,
+        patience: float,
+        most: int,
+        period: float | None,
+        channel: str | None = None,
     ) -> None:
         self._period = SERVICE_PERIOD_S if period is None else period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
         config = screening(RunConfig("real", inputs.reducer, "sensor", "", patience), keys)
         reference = str(keys.sensor)
+        if channel:
+            config = config._replace(jobs=[JobSpec.of("", channel, config)])
         with tempfile.TemporaryDirectory() as folder:
             spool = Spool(Path(folder, "spool"), _SPOOL_BYTES)
             if failure := event_loop.run(self._call(reference, inputs, config, spool, most)):
@@ -84,6 +93,8 @@ class Sensed:
                 listened = min(self._period, _SECONDS) if sensor.is_stream else 0
                 await asyncio.sleep(listened)
                 readings = await sensor.call(config, (1, i), time.monotonic()).readings()
+                if config.jobs and isinstance(readings := readings[0], str):
+                    raise WorkFailed(readings)
             except (BadInput, WorkFailed) as error:
                 return f"node {ids[i]!r}: {error}"
             finally:

@@ -311,7 +311,9 @@ class Coordinator:
         self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
         roles, since = current.request.roles, self._numbers.next()
         model = current.request.model or self._model
-        moved = roster.assign(self._tree, model, roles, since, self._announced)
+        moved = roster.assign(
+            self._tree, model, roles, since, self._announced, current.request.jobs
+        )
         for member in moved:
             self._assign(member, now)
         members = (roster[node] for node in self._tree.ids)

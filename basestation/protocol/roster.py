@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from basestation.network.tree import Network
+from basestation.planning.joint.simulator import on_tree
 from basestation.planning.model import Model, Roles
 from basestation.protocol.liveness import Health
+from node_agent.model.config import JobRole
 from node_agent.model.names import token
 from node_agent.protocol.messages import Status, TreePosition
 
@@ -64,7 +66,13 @@ class Roster:
         return [member.id for member in self.members.values() if not member.usable]
 
     def assign(
-        self, tree: Network, model: Model, roles: Roles | None, since: int, announced: int
+        self,
+        tree: Network,
+        model: Model,
+        roles: Roles | None,
+        since: int,
+        announced: int,
+        jobs: Mapping[str, list[JobRole]] | None = None,
     ) -> list[Member]:
         """Give each node of `tree`, a part of the model's, its place. Returns who must be told.
 
@@ -78,6 +86,7 @@ class Roster:
             adopted = replace(model, network=tree).node_params
             for i in relinked:
                 params[i] = params[i]._replace(send=adopted[i].send, costs=adopted[i].costs)
+        jobs = jobs and on_tree(jobs, model.network, tree)
         positions = [
             TreePosition(
                 boots[i],
@@ -89,6 +98,7 @@ class Roster:
                 self._brokers.get(tree.ids[tree.parent[i]]) if i else None,
                 max(1, model.network.depth[row], tree.depth[i]),
                 row,
+                jobs[tree.ids[i]] if jobs else None,
             )
             for i, row in enumerate(rows)
         ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Roles
+from node_agent.model.config import JobRole
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.messages import Start
 
@@ -30,6 +31,8 @@ class RoundRequest(NamedTuple):
     model: Model | None = None
     slot: int = 0
     replay: frozenset[str] | None = None
+    # With several jobs: each node's part in each.
+    jobs: Mapping[str, list[JobRole]] | None = None
 
 
 class RoundResult(NamedTuple):

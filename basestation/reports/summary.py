@@ -41,6 +41,14 @@ class Slots:
 
 
 @dataclass(frozen=True)
+class JobSummary:
+    """Of one of several jobs: its rounds by status, and its most frequent errors."""
+
+    statuses: dict[str, int]
+    errors: dict[str, int]
+
+
+@dataclass(frozen=True)
 class Summary:
     """`latency` is in `unit`, over the rounds with a result. A percentile is None where they are
     too few. `missing` counts those rounds too, since a failed round misses every node.
@@ -73,6 +81,7 @@ class Summary:
     unknown_rows: int
     unknown_nodes: list[str]
     slots: Slots | None = None
+    jobs: dict[str, JobSummary] | None = None
 
     def known_latency(self) -> dict[str, float]:
         return {name: value for name, value in self.latency.items() if value is not None}
@@ -116,6 +125,7 @@ def summarize(history: History) -> Summary:
         unknown_rows=sum(record.unknown_rows for record in rounds),
         unknown_nodes=[node for node, _ in unknown.most_common(_MOST_NAMED)],
         slots=_slots(history),
+        jobs=_jobs(history),
     )
 
 
@@ -134,6 +144,25 @@ def _accuracy(measured: Floats, predicted: Floats) -> Accuracy | None:
         return None
     typical, worst = percentiles(predicted[both], [0.5])[0], errors[np.argmax(abs(errors))]
     return Accuracy(len(errors), typical, float(np.median(errors)), float(worst))
+
+
+def _jobs(history: History) -> dict[str, JobSummary] | None:
+    statuses, errors = dict[str, Counter[str]](), dict[str, Counter[str]]()
+    for record in history.rounds:
+        for name, job in (record.jobs or {}).items():
+            if name not in statuses:
+                statuses[name], errors[name] = Counter(), Counter()
+            statuses[name][job.status] += 1
+            if job.error not in ("", record.error):
+                errors[name][job.error] += 1
+    jobs = {
+        name: JobSummary(
+            {status: counts[status] for status in get_args(RoundStatus)},
+            dict(errors[name].most_common(3)),
+        )
+        for name, counts in statuses.items()
+    }
+    return jobs or None
 
 
 def _slots(history: History) -> Slots | None:

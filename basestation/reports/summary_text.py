@@ -22,6 +22,11 @@ def about(summary: Summary) -> str:
 def facts(summary: Summary) -> Iterator[tuple[str, str]]:
     """Headings and their texts."""
     yield "rounds", _rounds(summary)
+    for name, job in (summary.jobs or {}).items():
+        counts = ", ".join(f"{n:,} {status}" for status, n in job.statuses.items() if n)
+        yield "job", f"{name}: {counts}"
+        for error, count in job.errors.items():
+            yield "", f"{error[:300]} ({counted(count, 'round')})"
     if summary.first_started_at and summary.last_started_at and summary.kind != "simulated":
         first, last = (_time(at) for at in (summary.first_started_at, summary.last_started_at))
         yield "started", first if first == last else f"{first.removesuffix(' UTC')} to {last}"

@@ -19,6 +19,7 @@ from basestation.runlog.folder import RunFolder, shard_path
 from node_agent.agent import Agent, new_boot_id
 from node_agent.errors import RootwardError
 from node_agent.model.buffer import Chunk
+from node_agent.model.config import ReducerSpec
 from node_agent.model.names import token
 from node_agent.model.work import Finish, Reduce
 from node_agent.mqtt.broker import Broker
@@ -71,7 +72,7 @@ class Basestation:
             series,
             hop_brokers(prepared.model.network, broker),
         )
-        self.topics, self._reducer = topics, prepared.config.reducer
+        self.topics = topics
         root = prepared.model.network.ids[0]
         self._executor = executor or ReduceExecutor(prepared.own_reducer)
         files = local_files(prepared, root, shards, folder.path)
@@ -159,11 +160,13 @@ class Basestation:
             seconds = min(self._answers_s, max(0.0, deadline - time.monotonic()) / 2)
             await self._until(lambda: reports.keys() >= firsts.keys(), seconds)
 
-    async def merge(self, partials: Iterable[tuple[int, bytes | None]]) -> tuple[bytes | None, Any]:
+    async def merge(
+        self, partials: Iterable[tuple[int, bytes | None]], reducer: ReducerSpec
+    ) -> tuple[bytes | None, Any]:
         """The partial and the result of these partials, each of so many readings, together."""
         chunks = [Chunk(1, readings, state) for readings, state in partials if state is not None]
-        state = await self._perform(Reduce(self._reducer, chunks))
-        return state, await self._perform(Finish(self._reducer, state))
+        state = await self._perform(Reduce(reducer, chunks))
+        return state, await self._perform(Finish(reducer, state))
 
     async def _perform(self, work: Reduce | Finish) -> Any:
         executor = self._executor

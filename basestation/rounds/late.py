@@ -10,19 +10,24 @@ record never holds less than the one before.
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
+from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.pacing import Pacer
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.basestation import Basestation
+from basestation.rounds.joint import add_late, pack_results
 from basestation.rounds.slots import SlotClock
 from basestation.runlog.backlog import MAX_BYTES, Backlog, OpenSlot
 from basestation.runlog.folder import DROPPED, LATE, LATENCY
+from basestation.runlog.job_records import by_job
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, timestamp
 from basestation.runlog.schema import Dropped
+from node_agent.model.config import ReducerSpec
 from node_agent.model.names import token
 from node_agent.model.slots import Span, common, merged, without
 from node_agent.model.work import WorkFailed
@@ -56,9 +61,12 @@ class LateRounds:
         # Slots up to this one have proved too large for the idle time, and come last.
         self._deferred = 0
 
-    def log_live(self, line: Record, round_result: RoundResult) -> None:
-        """Log a live round, with what it and the slots before it leave owing."""
-        slot, missing, backlog = line["slot"], line["missing"], self._backlog
+    def log_live(self, line: Record, round_result: RoundResult, missing: list[str]) -> None:
+        """Log a live round, with what it and the slots before it leave owing.
+
+        `missing` are the nodes that gave no readings to any job.
+        """
+        slot, backlog = line["slot"], self._backlog
         passed, absent = merged([(self._last + 1, slot - 1)]), set(missing)
         owed = {
             node: merged([*self._owed(node), *passed, *[(slot, slot)] * (node in absent)])
@@ -69,6 +77,8 @@ class LateRounds:
         if owed:
             root = round_result.root_result
             content = (root.readings, root.state) if root else (0, None)
+            if root and self._prepared.config.jobs:
+                content = root.readings, pack_results(root.result)
             kept = OpenSlot(line["number"], line["slot_at"], missing, *content)
             backlog.commit(owed, (LATENCY, line), [(slot, kept)] * bool(missing))
         self._write(LATENCY, line)
@@ -176,6 +186,15 @@ class LateRounds:
             else:
                 self._failures[slot, node] = failures + bool(reason)
 
+    async def _merge_partials(
+        self, partials: Sequence[tuple[int, bytes | None]], reducer: ReducerSpec
+    ) -> tuple[bytes | None, Any]:
+        try:
+            async with asyncio.timeout(self._prepared.config.patience):
+                return await self._basestation.merge(partials, reducer)
+        except TimeoutError:
+            raise WorkFailed("the reducer took too long to merge two partials") from None
+
     async def _merge(self, slot: int, gave: list[str], round_result: RoundResult) -> None:
         network, root = self._prepared.model.network, round_result.root_result
         assert root is not None
@@ -183,14 +202,13 @@ class LateRounds:
         before = self._backlog.get(slot) or OpenSlot(
             0, self._clock.began_at(slot), everyone, 0, None
         )
-        state, result = root.state, root.result
-        if before.state is not None:
+        state, result, config = root.state, root.result, self._prepared.config
+        if config.jobs:
+            result = await add_late(self._merge_partials, config.jobs, before.state, result, gave)
+            state = pack_results(result)
+        elif before.state is not None:
             partials = (before.readings, before.state), (root.readings, root.state)
-            try:
-                async with asyncio.timeout(self._prepared.config.patience):
-                    state, result = await self._basestation.merge(partials)
-            except TimeoutError:
-                raise WorkFailed("the reducer took too long to merge two partials") from None
+            state, result = await self._merge_partials(partials, config.reducer)
         counted = set(gave)
         missing = [node for node in before.missing if node not in counted]
         left_out = {node: why for node, why in round_result.left_out.items() if node in missing}
@@ -206,6 +224,8 @@ class LateRounds:
             missing=tuple(missing),
             late=True,
         )
+        if isinstance(self._prepared, JointRun):
+            record = by_job(record, self._prepared)
         line = record.as_json()
         after = before._replace(
             missing=missing, readings=before.readings + root.readings, state=state

@@ -11,11 +11,12 @@ from typing import Any
 
 from basestation.common.text import counted
 from basestation.network.tree import Network
+from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
-from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.auto_step import choose_step_ms
 from basestation.rounds.basestation import Basestation
+from basestation.rounds.joint import JointPredictor
 from basestation.rounds.late import LateRounds
 from basestation.rounds.predictor import Predictor
 from basestation.rounds.publishing import Publisher
@@ -23,6 +24,7 @@ from basestation.rounds.sampling import TraceSampler
 from basestation.rounds.slots import SlotClock
 from basestation.runlog.backlog import Backlog
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, RunFolder
+from basestation.runlog.job_records import by_job
 from basestation.runlog.logfile import LogFile, Record, last_record
 from basestation.runlog.records import make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round, RoundTrace
@@ -79,7 +81,9 @@ class RoundLoop:
         self._prepared, self._folder, self._basestation = prepared, folder, basestation
         self._observers = observers
         self._service = folder.state["kind"] == "basestation"
-        self._predictor = Predictor(prepared)
+        self._predictor = (
+            JointPredictor(prepared) if isinstance(prepared, JointRun) else Predictor(prepared)
+        )
         self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
         self._publisher = Publisher(
             basestation,
@@ -118,7 +122,7 @@ class RoundLoop:
         prepared, timing = self._prepared, self._prepared.config.timing
         if self._step_ms is None and timing != "real":
             costs = await self._basestation.measure_costs()
-            simulated = await asyncio.to_thread(simulate_round, prepared.model, prepared.roles)
+            simulated = await asyncio.to_thread(prepared.simulated)
             self._step_ms = choose_step_ms(prepared.model, simulated, timing, costs)
             log.info(
                 "step_ms = %g, chosen for a measured %.2g ms a hop and %.2g ms a message",
@@ -206,6 +210,9 @@ class RoundLoop:
             skipped=skipped,
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),
         )
+        absent = list(record.missing)
+        if isinstance(self._prepared, JointRun):
+            record = by_job(record, self._prepared)
         for observer in self._observers:
             record = observer.amended(record)
         if read_at:
@@ -213,7 +220,7 @@ class RoundLoop:
         elif self._period:
             record.slot_at = self._clock.began_at(record.slot)
         if self._late:
-            self._late.log_live(record.as_json(), round_result)
+            self._late.log_live(record.as_json(), round_result, absent)
         else:
             self._write(LATENCY, record.as_json())
         reports = await basestation.collect(round_result) if self._sampler.wants(record) else {}
@@ -248,7 +255,7 @@ class RoundLoop:
             log.warning("malformed or oversized messages dropped: %d", dropped)
         for observer in self._observers:
             observer.traced(record, tree, reports, dropped)
-        if reports and self._sampler.keeps(record, time.monotonic()):
+        if reports and not record.jobs and self._sampler.keeps(record, time.monotonic()):
             known = self._predictor.model.network
             believed = known.without(known.index.keys() - tree.index.keys())
             roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}

@@ -39,11 +39,17 @@ def describe(record: Record) -> str:
     line = printable(f"round {record['round']}: {record['status']}, {timing}")
     if record["status"] == "failed":
         return line
-    result = printable(_brief(record["result"]))
-    cut = (
-        result if len(result) <= _MAX_RESULT else f"{result[:_MAX_RESULT]}... (the log has it all)"
-    )
-    return f"{line}\n  {cut}"
+    if "jobs" not in record:
+        return f"{line}\n  {_cut(record['result'])}"
+    for name, job in record["jobs"].items():
+        label = name if job["status"] == "complete" else f"{name} ({job['status']})"
+        line += f"\n  {printable(label)}: {_cut(record['result'][name])}"
+    return line
+
+
+def _cut(result: Any) -> str:
+    text = printable(_brief(result))
+    return text if len(text) <= _MAX_RESULT else f"{text[:_MAX_RESULT]}... (the log has it all)"
 
 
 def _simulated(record: Record) -> str:
@@ -65,7 +71,10 @@ def printable(text: str) -> str:
 
 def _remarks(record: Record) -> list[str]:
     remarks = [record["error"]] if "error" in record else []
-    if record["status"] == "partial":
+    for name, job in record.get("jobs", {}).items():
+        if job.get("error") not in (None, record.get("error")):
+            remarks.append(f"job {name!r} failed: {job['error']}")
+    if record["status"] == "partial" and record["missing"]:
         remarks.append(f"missing: {listed(record['missing'])}")
     if "skipped_readings" in record:
         remarks.append(f"skipped {counted(record['skipped_readings'], 'reading')}")

@@ -3,22 +3,27 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from basestation.common.notices import notices_once
 from basestation.network.adoption import STRANDED
+from basestation.planning.joint.prepared import JointRun
+from basestation.planning.joint.simulator import simulate_jobs
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
 from basestation.planning.usage import usage_in_round
 from basestation.protocol.round import RoundResult
 from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_unsimulated
 from basestation.runlog.folder import Run, RunFolder, open_folder
+from basestation.runlog.job_records import by_job
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, make_trace
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
-from node_agent.model.work import WorkFailed
+from node_agent.model.work import Read, WorkFailed
 from node_agent.protocol.attempt import RootResult
+from node_agent.readings.channels import stored_by_job
 from node_agent.readings.synthetic import synthetic_readings
 from node_agent.readings.values import checked
 from node_agent.reducers.aggregator import Aggregator
@@ -36,10 +41,13 @@ def simulate(
     """Run the scenario's rounds on the simulator, into a new run folder."""
     if scenario.readings.sensor:
         raise BadInput("[readings] a live sensor cannot be simulated; use `plan` or `emulate`")
+    if scenario.jobs and scenario.faults:
+        raise BadInput("[[jobs]] faults cannot be simulated with several jobs; use `emulate`")
     note_unsimulated(scenario, "`emulate`")
     prepared = prepare(scenario)
-    run = VirtualRun(prepared)
-    reducer = Aggregator(prepared.reducer, prepared.own_reducer)
+    if isinstance(prepared, JointRun):
+        return _simulate_jobs(prepared, out, on_record)
+    reducer, run = Aggregator(prepared.reducer, prepared.own_reducer), VirtualRun(prepared)
     with open_folder(out, prepared, "simulated") as folder:
         for number in range(1, int(prepared.rounds()) + 1):
             on_record(_round(prepared, reducer, number, run.round(number), folder))
@@ -75,6 +83,35 @@ def _round(
         reports = dict(zip(network.ids, done.reports, strict=True))
         timing = "real" if prepared.model.hardware else "paced"
         folder.traces.append(make_trace(record, timing, network, roles, reports).as_json())
+    return line
+
+
+def _simulate_jobs(
+    run: JointRun, out: Path | str | None, on_record: Callable[[Record], None]
+) -> Run:
+    for job in run.jobs:
+        # A reducer that cannot be loaded is refused before there is a folder.
+        Aggregator(job.reducer, job.own_reducer)
+    with open_folder(out, run, "simulated") as folder:
+        for number in range(1, int(run.rounds()) + 1):
+            on_record(_joint_round(run, number, folder))
+    return Run(folder.path)
+
+
+def _joint_round(run: JointRun, number: int, folder: RunFolder) -> Record:
+    network, held = run.model.network, {}
+    for node, jobs in run.job_roles.items():
+        shard = run.table.by_node.get(node, {}).get(number) if run.table else None
+        held[node] = stored_by_job(Read(run.config, jobs[0].params, 0, number, jobs=jobs), shard)
+
+    def perform_for(at: int, step: str, argument: Any) -> Any:
+        return perform(run.own_reducer, run.jobs[at].reducer, step, argument)
+
+    done = simulate_jobs(network, run.job_roles, number, (perform_for, held))
+    root_result = RootResult(0, done.result, done.tally.readings, done.tally, done.ticks)
+    round_result = RoundResult(root_result, None, network, 0, 1, {})
+    record = make_record(run, number, round_result, done.steps, run.scenario.run.step_ms)
+    folder.latency.append(line := by_job(replace(record, latency_s=None), run).as_json())
     return line
 
 

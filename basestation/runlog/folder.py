@@ -16,10 +16,8 @@ from typing import Any
 import tomli_w
 
 from basestation.common.writing import write_csv, write_text
-from basestation.network.node_table import write_node_table
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.runlog.logfile import LogFile, Record, last_record, read_log
-from basestation.scenario import planned
 from basestation.scenario.loading import to_tables
 from node_agent.errors import BadInput
 from node_agent.model.names import token
@@ -64,8 +62,7 @@ class RunFolder:
         self.rounds_logged: int = last["number"] if last else 0
         self.write_scenario(prepared.scenario.run.step_ms)
         if not (path / "plan.csv").exists():
-            keys = planned.of_scenario(prepared.scenario)
-            write_node_table(path / "plan.csv", prepared.model.network, prepared.roles, (), keys)
+            prepared.write_plan(path / "plan.csv")
         if prepared.table and prepared.table.unknown:
             rows = prepared.table.unknown.by_node.items()
             write_csv(path / UNKNOWN_NODES, ("node", "rows"), rows)

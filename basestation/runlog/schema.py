@@ -40,6 +40,19 @@ class Replanned:
     after_steps: float | None = None
 
 
+@dataclass(frozen=True)
+class JobStatus:
+    """How one of several jobs did in a round."""
+
+    status: RoundStatus
+    missing: tuple[str, ...] = ()
+    error: str = ""
+
+    def as_json(self) -> Record:
+        error = {"error": self.error} if self.error else {}
+        return {"status": self.status, "missing": list(self.missing), **error}
+
+
 @dataclass(kw_only=True)
 class Round:
     """A line of latency.jsonl or late.jsonl."""
@@ -61,6 +74,7 @@ class Round:
     messages: int = 0
     bytes: int = 0
     started_at: str = ""
+    jobs: dict[str, JobStatus] | None = field(default=None, metadata=_OPTIONAL)
     link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
     busiest_link: str | None = field(default=None, metadata=_OPTIONAL)
     busiest_link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
@@ -86,7 +100,10 @@ class Round:
         return bool(self.faults) or self.attempts > 1 or self.status != "complete"
 
     def as_json(self) -> Record:
-        return _written(self) | ({"replanned": asdict(self.replanned)} if self.replanned else {})
+        line = _written(self) | ({"replanned": asdict(self.replanned)} if self.replanned else {})
+        if self.jobs:
+            line["jobs"] = {name: job.as_json() for name, job in self.jobs.items()}
+        return line
 
 
 @dataclass

@@ -151,6 +151,24 @@ class JobKeys:
 
 
 @dataclass(frozen=True)
+class NamedJob:
+    """One of `[[jobs]]`. `keys` are those that it sets, which job_list.py lists and checks."""
+
+    name: str
+    keys: tuple[tuple[str, Any], ...] = ()
+
+    @property
+    def channel(self) -> str:
+        return str(self.get("channel") or self.name)
+
+    def get(self, name: str) -> Any:
+        return dict(self.keys).get(name)
+
+    def changed(self, **keys: Any) -> "NamedJob":
+        return NamedJob(self.name, tuple((dict(self.keys) | keys).items()))
+
+
+@dataclass(frozen=True)
 class ScheduleKeys:
     scheduler: str | None = key(
         None,
@@ -323,6 +341,7 @@ class Scenario:
     run: RunKeys = RunKeys()
     outputs: OutputsKeys = OutputsKeys()
     faults: tuple[Fault, ...] = ()
+    jobs: tuple[NamedJob, ...] = ()
     # The keys that the user set, by `Key.flags[0]`. A default that was asked for is not replaced.
     explicit: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     # The keys that came from the network's node table, and go when another takes its place.

@@ -10,6 +10,7 @@ from typing import Any
 from basestation.scenario import planned, scheduler_spec
 from basestation.scenario.faults import parse_fault
 from basestation.scenario.graph_object import is_graph, save_graph
+from basestation.scenario.job_list import parse_jobs
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.values import nearest
@@ -116,7 +117,9 @@ def from_tables(tables: Mapping[str, Any], source: str, folder: Path) -> Scenari
     if not isinstance(listed, list):
         raise BadInput(f"{source}: write each fault as a [[faults]] table, in double brackets")
     faults = (parse_fault(each, f"{source}, fault {n}") for n, each in enumerate(listed, 1))
-    scenario = Scenario(faults=tuple(faults))
+    scenario = Scenario(
+        faults=tuple(faults), jobs=parse_jobs(tables.pop("jobs", []), source, folder)
+    )
     entries = sorted(_entries(tables, source), key=lambda entry: entry[1] == "scheduler")
     for table, name, value in entries:
         place = f"{source}: [{table}] {name}" if table else f"{source}: {name}"
@@ -138,6 +141,8 @@ def to_tables(scenario: Scenario) -> dict[str, Any]:
             value = dict(value) if key.name == "parameters" else value
             table = tables.setdefault(key.table, {}) if key.table else tables
             table[key.name] = str(value) if isinstance(value, Path) else value
+    if scenario.jobs:
+        tables["jobs"] = [{"name": job.name, **dict(job.keys)} for job in scenario.jobs]
     if scenario.faults:
         tables["faults"] = [fault.as_table() for fault in scenario.faults]
     return tables
@@ -151,7 +156,7 @@ def _entries(tables: Mapping[str, Any], source: str) -> Iterator[tuple[str, str,
             yield from ((name, *entry) for entry in value.items())
         else:
             raise BadInput(
-                f"{source}: unknown table [{name}]; {nearest(name, [*TABLES, 'faults'])}"
+                f"{source}: unknown table [{name}]; {nearest(name, [*TABLES, 'faults', 'jobs'])}"
             )
 
 

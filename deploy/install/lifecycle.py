@@ -10,6 +10,7 @@ from pathlib import Path
 
 from basestation.common.text import listed
 from basestation.planning.inputs import load_inputs
+from basestation.planning.joint.inputs import load_jobs
 from basestation.planning.prepared import PreparedRun, prepare, resuming
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import note_left_out
@@ -56,7 +57,9 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     cluster = site.cluster
     base = cluster.basestation or cluster.hosts[0].name
     placement = Placement(base, cluster.broker or base, {})
-    network = load_inputs(scenario).model.network if with_nodes else None
+    network = None
+    if with_nodes:
+        network = (load_jobs(scenario) if scenario.jobs else load_inputs(scenario).model).network
     if network:
         placement = place(cluster, network)
     route = find_route(site, scenario, placement)

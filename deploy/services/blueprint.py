@@ -124,7 +124,9 @@ class Blueprint:
 
     @cached_property
     def _bundler(self) -> Bundler:
-        return Bundler([*requirements(self.prepared.reducer), *self.cluster.requires])
+        specs = [job.reducer for job in self.prepared.config.jobs or ()] or [self.prepared.reducer]
+        needed = dict.fromkeys(each for spec in specs for each in requirements(spec))
+        return Bundler([*needed, *self.cluster.requires])
 
     def _hardware(self, facts: Facts) -> tuple[str, ...] | None:
         present = tuple(group for group in _HARDWARE_GROUPS if group in facts.groups)
@@ -155,11 +157,17 @@ class Blueprint:
     def _basestation(self, host: Host, facts: Facts) -> Service:
         paths, prepared, way = self.paths, self.prepared, self.access(host, BASE)
         folder, (references, files) = paths.folder(BASE), self.code(BASE)
-        origin = self._origin()
+        origin, mine, own = self._origin(), prepared.own_reducer, references.get("reducer", "")
         to_outputs = outputs.access_to_outputs(prepared.scenario.outputs, paths)
         there = replace(
             origin,
-            job=replace(origin.job, reducer=references.get("reducer", origin.job.reducer)),
+            job=replace(
+                origin.job, reducer=own if origin.job.reducer == mine else origin.job.reducer
+            ),
+            jobs=tuple(
+                job.changed(reducer=own) if own and job.get("reducer") == mine else job
+                for job in origin.jobs
+            ),
             schedule=replace(
                 origin.schedule, scheduler=references.get("scheduler", origin.schedule.scheduler)
             ),

@@ -41,12 +41,32 @@ class Tally(NamedTuple):
     skipped: int = 0
 
 
+class Account(NamedTuple):
+    """A subtree's account of one of several jobs.
+
+    The readings that its nodes started with; why a node could not get its own; and, if the job
+    has failed, one node at which it did and why.
+    """
+
+    readings: int
+    lacking: dict[str, str]
+    failure: dict[str, str]
+
+
+class Part(NamedTuple):
+    """Which of several jobs a packet is of. Only that job's last one has an account."""
+
+    job: int
+    account: Account | None
+
+
 class Packet(NamedTuple):
     """`stamp` is the tick at which the transmission ended. Only the last one has a tally."""
 
     stamp: int
     chunks: list[Chunk]
     tally: Tally | None
+    part: Part | None = None
 
 
 class Buffer:

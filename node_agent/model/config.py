@@ -74,6 +74,36 @@ class NodeParams(NamedTuple):
     flush: int = NO_FLUSH
 
 
+class JobSpec(NamedTuple):
+    """One of several jobs. `channel` is the key of its readings in what a live sensor gives."""
+
+    name: str
+    reducer: ReducerSpec
+    channel: str
+    missing_values: list[Any] | None = None
+    valid_range: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, name: str, channel: str, alone: "RunConfig") -> "JobSpec":
+        return cls(name, alone.reducer, channel, alone.missing_values, alone.valid_range)
+
+    def alone(self, config: "RunConfig") -> "RunConfig":
+        """The run's configuration as this job sees it."""
+        return config._replace(
+            reducer=self.reducer,
+            missing_values=self.missing_values,
+            valid_range=self.valid_range,
+            jobs=None,
+        )
+
+
+class JobRole(NamedTuple):
+    """A node's part in one of several jobs."""
+
+    role: int
+    params: NodeParams
+
+
 class RunConfig(NamedTuple):
     """What all nodes of a run have in common.
 
@@ -81,6 +111,7 @@ class RunConfig(NamedTuple):
     packet is to be longer than `max_message` bytes. Nodes without a role settle one by `scheduler`.
 
     `missing_values`, with its words in lower case, and `valid_range` are for a live sensor.
+    Several `jobs` each have their own of those, and their own `reducer`.
     """
 
     timing: Timing
@@ -93,6 +124,7 @@ class RunConfig(NamedTuple):
     own_scheduler: SchedulerSpec | None = None
     missing_values: list[Any] | None = None
     valid_range: tuple[float, float] | None = None
+    jobs: list[JobSpec] | None = None
 
     @property
     def progress_s(self) -> float:

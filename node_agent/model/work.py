@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from node_agent.model.buffer import Chunk
-from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import JobRole, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.slots import Timetable
 
 
@@ -27,6 +27,7 @@ class Read(NamedTuple):
     round: int
     replay_only: bool = False
     timetable: Timetable | None = None
+    jobs: list[JobRole] | None = None
 
 
 class Reduce(NamedTuple):

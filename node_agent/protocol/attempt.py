@@ -64,7 +64,10 @@ class Attempt:
         # `params` may be slowed for a while, and `planned` stay.
         self.params = self.planned = choice.applied_to(position.params)
         number, is_late = start.slot if timetable else start.round, start.replay is not None
-        self.work: Work | None = Read(config, self.params, start.series, number, is_late, timetable)
+        self.slowdown = (1.0, 1.0)
+        self.work: Work | None = Read(
+            config, self.params, start.series, number, is_late, timetable, position.jobs
+        )
         self.wake_at: float | None = None
         self.error: str | None = None
         self._me, self._choice, self._send, self._start = me, choice, send, start
@@ -155,13 +158,14 @@ class Attempt:
             return RootResult(self.number, result, self._readings, tally, ticks, work.state)
         return None
 
-    def failed(self, reason: str, now: float) -> None:
+    def failed(self, reason: str, now: float) -> RootResult | None:
         """A node without usable readings of its own still carries its children's packets."""
         self.work = None
         if self._node is None:
             self._begin([], {self._me: reason}, now)
         else:
             self._fail(reason)
+        return None
 
     def advance(self, now: float) -> None:
         node, self.wake_at = self._node, None
@@ -170,7 +174,7 @@ class Attempt:
         node.params = self.params
         node.advance(self._ticks(now))
         if node.to_reduce is not None:
-            self.work = Reduce(self._config.reducer, node.to_reduce)
+            self.work = self._reduce(node.to_reduce)
         elif node.wake_at is not None:
             self.wake_at = self._origin + node.wake_at * self._tick_s + 1e-7
         if node.sent:
@@ -180,14 +184,21 @@ class Attempt:
             except wire.TooLarge as error:
                 self._fail(str(error))
         elif node.finished and self.position.parent is None:
-            self._readings, state = node.aggregate()
-            self.work = Finish(self._config.reducer, state)
+            self.work = self._conclude()
 
     def trace(self, dropped: int) -> NodeTrace:
         node = self._node
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
         boot, (_, *tuning) = self.position.boot, self._choice
         return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, *tuning)
+
+    def _reduce(self, chunks: list[Chunk]) -> Reduce:
+        return Reduce(self._config.reducer, chunks)
+
+    def _conclude(self) -> Finish:
+        assert self._node is not None
+        self._readings, state = self._node.aggregate()
+        return Finish(self._config.reducer, state)
 
     def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
         given = len(readings)

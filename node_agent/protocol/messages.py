@@ -6,7 +6,7 @@ always the newer one. Nodes are named by their tokens.
 
 from typing import NamedTuple
 
-from node_agent.model.config import NodeParams, RunConfig
+from node_agent.model.config import JobRole, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Holdings, Standing, Timetable
 
@@ -79,7 +79,8 @@ class TreePosition(NamedTuple):
 
     `broker` is the URL at which its children publish to it, and `parent_broker` the one at which it
     publishes to its parent. None stands for the basestation's, which is `depth` links away.
-    `row` is the node's place in the whole network, whoever is absent.
+    `row` is the node's place in the whole network, whoever is absent. With several `jobs`, it has
+    a role and parameters for each.
     """
 
     boot: int
@@ -91,6 +92,7 @@ class TreePosition(NamedTuple):
     parent_broker: str | None = None
     depth: int = 1
     row: int = 0
+    jobs: list[JobRole] | None = None
 
 
 class Assignment(NamedTuple):

@@ -57,6 +57,13 @@ class SpoolIndex(Protocol):
     def holdings(self, first: int, until: int) -> Holdings: ...
 
 
+def _joint_attempt() -> type[Attempt]:
+    """An agent with one job does not spend memory on the code for several."""
+    from node_agent.protocol.joint_attempt import JointAttempt
+
+    return JointAttempt
+
+
 class Peer:
     def __init__(self, token: str, topics: Topics, boot: int, clock: BasestationClock) -> None:
         self.token, self.topics, self.boot = token, topics, boot
@@ -177,13 +184,13 @@ class Peer:
         self._send_status(now)
         return None
 
-    def failed(self, reason: str, now: float) -> None:
-        """`work` could not be done."""
+    def failed(self, reason: str, now: float) -> RootResult | None:
+        """`work` could not be done. With several jobs, the attempt may have a result even so."""
         if self.attempt:
-            self.attempt.failed(reason, now)
-        else:
-            self._preparing, self._refusal = None, reason
-            self._send_status(now)
+            return self.attempt.failed(reason, now)
+        self._preparing, self._refusal = None, reason
+        self._send_status(now)
+        return None
 
     def advance(self, now: float) -> None:
         if self._detour_told != self.router.on_detour and not self._preparing:
@@ -196,7 +203,7 @@ class Peer:
                 params = params._replace(
                     compute=round(params.compute * compute), send=max(1, round(params.send * send))
                 )
-            attempt.params = params
+            attempt.params, attempt.slowdown = params, self.slowdown
             attempt.advance(now)
             if attempt.error and not self._error_told:
                 self._error_told = True
@@ -238,7 +245,8 @@ class Peer:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
         links, timetable = (self._window, self.router, self._send), self._timetable(assignment)
-        self.attempt = Attempt(self.token, start, origin, assignment, choice, *links, timetable)
+        kind = _joint_attempt() if assignment.config.jobs else Attempt
+        self.attempt = kind(self.token, start, origin, assignment, choice, *links, timetable)
         self._error_told = False
         self.router.try_parent_again()
         if pass_on:

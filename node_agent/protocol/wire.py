@@ -11,10 +11,11 @@ import msgpack
 
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Packet
-from node_agent.model.config import MAX_BYTES, Costs, NodeParams, RunConfig
+from node_agent.model.config import MAX_BYTES, Costs, JobRole, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Timetable
 from node_agent.protocol.messages import (
+    Assignment,
     Fragment,
     Message,
     Start,
@@ -89,7 +90,8 @@ def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
         (units, count, [codec.pack(body)] if isinstance(body, list) else body)
         for units, count, body in packet.chunks
     ]
-    encoded: bytes = msgpack.packb((packet.stamp, chunks, packet.tally))
+    fields = packet.stamp, chunks, packet.tally
+    encoded: bytes = msgpack.packb((*fields, packet.part) if packet.part else fields)
     return encoded
 
 
@@ -98,7 +100,7 @@ def decode_packet(encoded: bytes, codec: ReadingsCodec) -> Packet:
         for chunk in _list(_list(fields)[1]):
             if isinstance(_list(chunk)[2], list):
                 chunk[2] = codec.unpack(*chunk[2])
-        return _packet(fields)
+        return _packet([*fields, None] if len(fields) == 3 else fields)
 
     packet: Packet = _unpack(encoded, parse)
     return packet
@@ -196,6 +198,8 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
     TreePosition: lambda position: (
         position.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT)
     ),
+    Assignment: lambda given: len(given.position.jobs or ()) == len(given.config.jobs or ()),
+    JobRole: lambda job: job.role <= rule.ROOT,
     Status: lambda status: (status.role or 0) <= rule.ROOT and status.seen < 1 << 62,
     RunConfig: lambda config: config.patience > 0 and config.max_message >= 4 * _ENVELOPE,
     Timetable: lambda table: bool(table.epochs) and (table.period == 0 or table.period > 1e-12),

@@ -17,7 +17,7 @@ from typing import Any
 import msgpack
 
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec, RunConfig
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.slots import Holdings, Standing, Timetable, common
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.sensor import Sensor
@@ -79,7 +79,7 @@ class Recorder:
             # Asked before the spool, or a call that ends in between would be made twice.
             call = self._sensor.pending
             if (replayed := self._spool.replay(*key)) is not None:
-                return checked(read.config.reducer, replayed)
+                return replayed if read.config.jobs else checked(read.config.reducer, replayed)
             if read.replay_only:
                 raise WorkFailed("it has no readings of this slot in its spool")
             if call is None:
@@ -134,7 +134,8 @@ class Recorder:
     def _go_on(self) -> None:
         spool, now = self._spool, time.monotonic()
         timetable, config = Timetable(*spool.facts["timetable"]), RunConfig(*spool.facts["config"])
-        config = config._replace(reducer=ReducerSpec(*config.reducer))
+        jobs = [JobSpec(*job)._replace(reducer=ReducerSpec(*job[1])) for job in config.jobs or ()]
+        config = config._replace(reducer=ReducerSpec(*config.reducer), jobs=jobs or None)
         if not timetable.period:
             return
         if spool.facts["clock"] != clock_id():

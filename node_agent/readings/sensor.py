@@ -6,16 +6,19 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.work import WorkFailed
 from node_agent.readings.spool import Spool
 from node_agent.readings.stream import Stream, Windows
-from node_agent.readings.values import as_readings, checked, is_code, is_gap
+from node_agent.readings.values import as_readings, checked
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
+
+if TYPE_CHECKING:
+    from node_agent.readings.channels import Channels
 
 # A series and a slot.
 Key = tuple[int, int]
@@ -78,6 +81,7 @@ class Sensor:
         self._call: Call | None = None
         self._stream: Stream | None = None
         self._windows: Windows | None = None
+        self._channels: Channels | None = None
         # The slot of the last call that failed, and why.
         self._broken: tuple[Key | None, str] | None = None
 
@@ -115,7 +119,7 @@ class Sensor:
     def close(self) -> None:
         if self._stream:
             self._stream.close()
-        self._stream = self._windows = None
+        self._stream = self._windows = self._channels = None
 
     def _open_stream(self) -> None:
         assert self._function is not None
@@ -126,7 +130,10 @@ class Sensor:
         doing, spec = "reading its sensor", call.config.reducer
         try:
             given = self._streamed(call) if self.is_stream else self._returned(call)
-            readings = checked(spec, as_readings(given, call.config, self._spool.max_bytes))
+            if call.config.jobs:
+                readings: list[Any] = self._by_job(call.config, given)
+            else:
+                readings = checked(spec, as_readings(given, call.config, self._spool.max_bytes))
             doing = "writing its spool"
             with self._spool.lock:
                 if call is self._call and call.key:
@@ -138,6 +145,14 @@ class Sensor:
             reason = str(error) if ours else f"{doing} gave {usercode.describe(error)}"
             self._broken = call.key, reason
             call.set_exception(WorkFailed(reason))
+
+    def _by_job(self, config: RunConfig, given: Iterable[Any]) -> list[Any]:
+        from node_agent.readings.channels import Channels
+
+        if self._channels is None or self._channels.config.jobs != config.jobs:
+            self._channels = Channels(config, self._spool.max_bytes)
+        channels = self._channels
+        return channels.of_stream(list(given)) if self.is_stream else channels.of_call(given)
 
     def _returned(self, call: Call) -> Iterable[Any]:
         assert self._function is not None
@@ -158,13 +173,9 @@ class Sensor:
             self._open_stream()
             raise
         options = options_of(call.config.reducer)
-        if "segment" not in options:
+        if call.config.jobs or "segment" not in options:
             return samples
         shape = options["segment"], options["grouped"], self._spool.max_bytes // _FLOAT_BYTES
         if self._windows is None or self._windows.shape != shape:
             self._windows = Windows(*shape)
-        grouped = options["grouped"]
-        for i, sample in enumerate(samples):
-            if is_code(sample, call.config, grouped):
-                samples[i] = [sample[0], None] if grouped and isinstance(sample, list) else None
-        return self._windows.cut(samples) + [None for each in samples if is_gap(each, grouped)]
+        return self._windows.screen_and_cut(samples, call.config)

@@ -64,9 +64,13 @@ class Source:
 
     def stored(self, read: Read) -> list[Any]:
         """The readings of a source that is not live."""
+        packed = self._rounds.get(read.round)
+        if read.config.jobs:
+            from node_agent.readings.channels import stored_by_job
+
+            return stored_by_job(read, msgpack.unpackb(packed) if packed else None)
         if read.config.source == "synthetic":
             return synthetic_readings(read.params, read.round, read.config.reducer)
-        packed = self._rounds.get(read.round)
         return checked(read.config.reducer, msgpack.unpackb(packed)) if packed else []
 
     async def sensed(self, read: Read) -> list[Any]:

@@ -9,8 +9,9 @@ from typing import Any
 
 import msgpack
 
+from node_agent.model.config import RunConfig
 from node_agent.model.work import WorkFailed
-from node_agent.readings.values import is_gap, plain
+from node_agent.readings.values import is_code, is_gap, plain
 from node_agent.runtime import usercode
 
 
@@ -78,6 +79,14 @@ class Windows:
         self._segment, self._grouped, self._max_samples = segment, grouped, max_samples
         self.shape = segment, grouped, max_samples
         self._tails: dict[str, list[Any]] = {}
+
+    def screen_and_cut(self, samples: list[Any], config: RunConfig) -> list[Any]:
+        """The windows, and None for each sample that is a gap or an error code."""
+        grouped = self._grouped
+        for i, sample in enumerate(samples):
+            if is_code(sample, config, grouped):
+                samples[i] = [sample[0], None] if grouped and isinstance(sample, list) else None
+        return self.cut(samples) + [None for each in samples if is_gap(each, grouped)]
 
     def cut(self, samples: list[Any]) -> list[Any]:
         windows = list(self._windows(samples))

@@ -7,6 +7,7 @@ import logging
 from dataclasses import replace
 from functools import partial
 
+from basestation.common.text import listed
 from basestation.planning.model import Model, Roles, Schedule
 from basestation.planning.objective import objective_of
 from basestation.planning.schedulers import baselines
@@ -33,6 +34,9 @@ def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
 def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
     """The same model and keys always give the same plan. One that is over budget is refused."""
     name = scheduler_name(keys, model)
+    if model.network.job_roles:
+        jobs = listed(job for job, _ in model.network.job_roles)
+        log.warning(f"[network] not using the roles for {jobs}, since the scenario has no [[jobs]]")
     # A table's triggers and flush times were chosen for its roles, and go with them.
     planned = _plan(name, model if name == "given" else model.tuned_as(None), keys)
     if keys.budget is not None and (count := baselines.count_reducers(planned.roles)) > keys.budget:

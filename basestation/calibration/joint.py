@@ -1,0 +1,55 @@
+"""Measures each of several jobs, and states their costs in timesteps of one length."""
+
+from dataclasses import replace
+from typing import Any
+
+from basestation.calibration.calibrate import Calibration, measure_job, rounded, to_parameters
+from basestation.planning.joint.inputs import calibration_mark, load_jobs, sample_of
+from basestation.scenario.job_list import alone
+from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import override
+from node_agent.errors import BadInput, RootwardError
+
+
+def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
+    """`c_n` and `c_r` become the slowdowns and `t_n` 1, and a job's `c_d` and `t_d` its times."""
+    keys, network = scenario.network, load_jobs(scenario).network
+    beyond = {
+        "link_delay": keys.link_delay_s,
+        'medium = "wifi"': keys.medium == "wifi",
+        "a node table's rate or delay column": network.rate or network.delay,
+    }
+    for what in (what for what, given in beyond.items() if given):
+        raise BadInput(f"[[jobs]] a prediction for several jobs cannot follow {what}; leave it out")
+    measured, own = dict[str, Any](), dict[str, dict[str, Any]]()
+    for job in scenario.jobs:
+        sample = sample_of(scenario, job)
+        try:
+            _, measured[job.name] = measure_job(alone(scenario, job), sample)
+        except RootwardError as error:
+            raise type(error)(f"job {job.name!r}: {error}") from error
+        steps = to_parameters(measured[job.name], link_bits_s, keys.slowdown, keys.root_slowdown)
+        mark = calibration_mark(keys, sample.inputs.reducer)
+        own[job.name] = steps | sample.keys | {"calibrated_for": mark}
+    step_ms = max(each["step_ms"] for each in own.values())
+    shared = {"step_ms": step_ms, "t_n": 1.0, "c_n": keys.slowdown, "c_r": keys.root_slowdown}
+    for name, each in measured.items():
+        seconds = {"c_d": each["seconds"], "t_d": each["reading_bytes"] * 8 / link_bits_s}
+        times = rounded({key: 1000 * s / step_ms for key, s in seconds.items()})
+        own[name] = {key: x for key, x in own[name].items() if key not in shared} | times
+    # Every job now has these keys, so those of [job] would not be used.
+    unused = {name: getattr(Scenario.job, name) for name in ("c_d", "input", "output", "min_input")}
+    jobs = tuple(job.changed(**own[job.name]) for job in scenario.jobs)
+    calibrated = override(replace(scenario, jobs=jobs), **shared, **unused)
+    load_jobs(calibrated)
+    return Calibration(calibrated, measured, shared | {"jobs": own})
+
+
+def describe_jobs(calibration: Calibration) -> str:
+    slowdown = calibration.scenario.network.slowdown
+    return "\n".join(
+        f"Job {name!r}: a reading is sent as {each['reading_bytes']:,.1f} bytes, and takes "
+        f"{each['seconds'] * slowdown * 1e6:,.3f} us to reduce on a node. A partial of "
+        f"{each['batch']:,} readings has {each['partial_bytes']:,} bytes."
+        for name, each in calibration.measured.items()
+    )

@@ -1,0 +1,1 @@
+"""Several jobs that share a round: their inputs, their simulation and their plan."""

@@ -1,0 +1,104 @@
+"""Reads what each of several jobs names, on the one network that they share."""
+
+import contextlib
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from basestation.common.text import listed
+from basestation.network.loader import load_network
+from basestation.network.tree import Network
+from basestation.planning.calibrated import check_calibrated, reducer_mark
+from basestation.planning.inputs import Inputs, for_planning, load_inputs
+from basestation.planning.samples import Sample, states_units, take_sample
+from basestation.scenario.job_list import alone, check_jobs
+from basestation.scenario.keys import NamedJob, NetworkKeys, Scenario
+from basestation.scenario.loading import override
+from node_agent.errors import BadInput
+from node_agent.model.config import ReducerSpec
+
+
+class JointInputs(NamedTuple):
+    """`network` is the scenario's own, and each job's model has it with that job's units."""
+
+    network: Network
+    jobs: list[Inputs]
+
+
+@contextlib.contextmanager
+def naming(job: NamedJob) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"job {job.name!r}: {error}") from None
+
+
+def load_jobs(scenario: Scenario) -> JointInputs:
+    check_jobs(scenario)
+    network, jobs = for_planning(load_network(scenario), scenario), list[Inputs]()
+    if network.trigger or network.flush:
+        raise BadInput("[[jobs]] several jobs cannot have a node table's trigger or flush column")
+    given, names = [name for name, _ in network.job_roles], [job.name for job in scenario.jobs]
+    if given and set(given) != set(names) and scenario.schedule.scheduler in (None, "given"):
+        raise BadInput(
+            f"{scenario.network.file} has roles for the jobs {listed(given)}, but the scenario's "
+            f"are {listed(names)}; plan again, or name a scheduler"
+        )
+    for job in scenario.jobs:
+        with naming(job):
+            jobs.append(load_inputs(alone(scenario, job), network_of(job, network)))
+    return JointInputs(network, jobs)
+
+
+def network_of(job: NamedJob, network: Network) -> Network:
+    """The network as that job meets it. Without its mesh, no scheduler can change the tree."""
+    t_d, units = job.get("t_d") or 1.0, job.get("units")
+    roles = dict(dict(network.job_roles).get(job.name, ()))
+    return replace(
+        network,
+        t_n=tuple(t_n * t_d for t_n in network.t_n),
+        units=network.units if units is None else (units,) * len(network),
+        roles=tuple(roles[node] for node in network.ids) if roles else network.roles,
+        job_roles=(),
+        mesh=(),
+    )
+
+
+def sample_of(scenario: Scenario, job: NamedJob) -> Sample:
+    with naming(job):
+        return take_sample(override(alone(scenario, job), units=job.get("units")), job.channel)
+
+
+def with_sensed_units(scenario: Scenario) -> Scenario:
+    """A live sensor is called for each job whose units the user has not given."""
+    check_jobs(scenario)
+    if scenario.readings.sensor is None or states_units(scenario, load_network(scenario)):
+        return scenario
+    jobs = (
+        job.changed(**sample_of(scenario, job).keys) if job.get("units") is None else job
+        for job in scenario.jobs
+    )
+    return replace(scenario, jobs=tuple(jobs))
+
+
+def calibration_mark(keys: NetworkKeys, spec: ReducerSpec) -> str:
+    """A job's `calibrated_for`. Its timesteps hold only for the hardware that they came from."""
+    hardware = keys.link_bits_s, keys.link_delay_s, keys.medium, keys.slowdown, keys.root_slowdown
+    return f"{reducer_mark(spec)}/{zlib.crc32(repr(hardware).encode()):08x}"
+
+
+def check_jobs_calibrated(scenario: Scenario, inputs: JointInputs, measuring: bool) -> None:
+    for job, own in zip(scenario.jobs, inputs.jobs, strict=True):
+        one = alone(scenario, job)
+        with naming(job):
+            if one.job.calibrated_for == calibration_mark(scenario.network, own.reducer):
+                # Its timesteps stand for the links' rate and the slowdowns.
+                unmarked = replace(one.job, calibrated_for=None)
+                one = replace(one, job=unmarked, network=NetworkKeys())
+            elif one.job.calibrated_for:
+                raise BadInput(
+                    "it was calibrated for another reducer, link_rate, link_delay, medium or "
+                    "slowdown; run `rootward calibrate` again"
+                )
+            check_calibrated(one, own, measuring=measuring)

@@ -1,0 +1,100 @@
+"""A plan for several jobs with the latency to expect of it, beside the baselines'."""
+
+import logging
+import statistics
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from basestation.planning.evaluate import KernelModel
+from basestation.planning.forecast import Forecast
+from basestation.planning.joint.inputs import with_sensed_units
+from basestation.planning.joint.prepared import JointRun, prepare_jobs
+from basestation.planning.joint.simulator import job_roles, simulate_jobs
+from basestation.planning.model import Roles
+from basestation.planning.plan import Estimate, Plan
+from basestation.planning.schedulers import baselines
+from basestation.scenario.keys import Scenario
+from basestation.scenario.loading import as_service
+from node_agent.errors import BadInput
+from node_agent.model.rule import RELAY, ROLE_NAMES
+
+log = logging.getLogger("rootward")
+
+_ROUNDS = 200
+# Packets to simulate for one estimate, and the most in one round of a baseline.
+_EFFORT, _MOST_PACKETS = 60_000, 500_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointPlan(Plan):
+    """`jobs` has each job's roles. A node counts in `reducers` if it reduces for any job."""
+
+    jobs: dict[str, Roles]
+
+    @property
+    def by_job(self) -> dict[str, dict[str, str]]:
+        ids = self.model.network.ids
+        return {
+            job: {node: ROLE_NAMES[role] for node, role in zip(ids, roles, strict=True)}
+            for job, roles in self.jobs.items()
+        }
+
+    @property
+    def by_node(self) -> dict[str, str]:
+        raise BadInput("a plan of several jobs has a role for each job; use by_job")
+
+    def as_json(self, step_ms: float | None) -> dict[str, Any]:
+        shared = Plan(
+            self.model, self.roles, self.expected, self.baselines, self.forecast, self.raw
+        )
+        return shared.as_json(step_ms) | {"roles": self.by_job}
+
+
+def plan_jobs(scenario: Scenario, out: Path | None) -> JointPlan:
+    if scenario.schedule.deadline and not scenario.run.step_ms:
+        raise BadInput("a deadline needs a scenario in seconds, which `rootward calibrate` writes")
+    run = prepare_jobs(as_service(with_sensed_units(scenario)), float("inf"), apart=False)
+    if run.scenario.jobs != scenario.jobs:
+        sensed = (f"{job.get('units'):,} for {job.name!r}" for job in run.scenario.jobs)
+        log.info(f"[readings] a node's readings in a round are about {', '.join(sensed)}")
+    if out is not None:
+        run.write_plan(out)
+    plans = [job.roles for job in run.jobs]
+    expected, forecast = _estimate(run, run.scenario.schedule.scheduler or "", plans)
+    uniform = {
+        name: _estimate(run, name, same)
+        for name, role in baselines.UNIFORM.items()
+        if _packets(run, same := [baselines.everywhere(run.model, role)] * len(plans))
+        <= _MOST_PACKETS
+    }
+    return JointPlan(
+        replace(run.model, message_steps=0.0),
+        run.roles,
+        expected,
+        [estimate for estimate, _ in uniform.values()],
+        forecast,
+        uniform["root-only"][1] if "root-only" in uniform else None,
+        jobs={job.name: roles for job, roles in zip(scenario.jobs, plans, strict=True)},
+    )
+
+
+def _packets(run: JointRun, plans: list[Roles]) -> int:
+    each = zip(run.jobs, plans, strict=True)
+    return sum(KernelModel(job.model).packets(roles) for job, roles in each)
+
+
+def _estimate(run: JointRun, name: str, plans: list[Roles]) -> tuple[Estimate, Forecast | None]:
+    """On the draws of a run's first rounds, which the search is not tuned on."""
+    roles = job_roles([job.model for job in run.jobs], plans)
+    count = max(2, min(_ROUNDS, _EFFORT // _packets(run, plans)))
+    steps = [simulate_jobs(run.model.network, roles, n).steps for n in range(1, count + 1)]
+    low, high = np.quantile(steps, [0.05, 0.95]).tolist()
+    reducers = sum(set(each) != {RELAY} for each in zip(*plans, strict=True)) - 1
+    estimate = Estimate(name, reducers, statistics.fmean(steps), low, high, count)
+    if not (step_ms := run.scenario.run.step_ms):
+        return estimate, None
+    seconds = [each * step_ms / 1000 for each in steps]
+    return estimate, Forecast.of(seconds, run.scenario.schedule.deadline, None)

@@ -1,0 +1,215 @@
+"""Scenarios with [[jobs]], as far as they go without agents."""
+
+import csv
+from dataclasses import replace
+
+import pytest
+import tomli_w
+
+import rootward
+from basestation.planning.joint.scheduling import improve
+from basestation.planning.joint.simulator import job_roles, simulate_jobs
+from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.schedulers.baselines import everywhere
+from basestation.planning.simulator import simulate_round
+from basestation.scenario.job_list import alone
+from node_agent.model.buffer import Packet
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.rule import HOLD, RELAY
+from node_agent.protocol import wire
+from node_agent.protocol.packing import ReadingsCodec
+from node_agent.readings.channels import Channels
+from tests.deploy.samples import services
+
+TABLE = """node,hour,zone,temp,load
+1,1,north,20,0.5
+2,1,south,22,
+2,2,south,-999,0.25
+3,2,north,24,0.75
+"""
+OF_TABLE = {"file": "table.csv", "node": "node", "round": "hour"}
+COLUMNS = [
+    {"name": "temp", "value": "temp", "group": "zone", "missing_values": ["-999"]},
+    {"name": "load", "value": "load", "reducer": "top-k", "k": 1},
+]
+FUSSY = """
+class Fussy:
+    lift = staticmethod(lambda reading: 1 / (reading - 0.25))
+    merge = finish = staticmethod(lambda *states: sum(states))
+"""
+TWO = [{"name": "a"}, {"name": "b"}]
+
+
+@pytest.fixture
+def load(tmp_path):
+    (tmp_path / "table.csv").write_text(TABLE)
+    (tmp_path / "own.py").write_text(FUSSY)
+
+    def load(jobs, flags=(), **tables):
+        tables = {"network": {"nodes": 4}, "schedule": {"scheduler": "all"}, "jobs": jobs} | tables
+        (tmp_path / "jobs.toml").write_text(tomli_w.dumps(tables))
+        return rootward.load_scenario(tmp_path / "jobs.toml", **dict(flags))
+
+    return load
+
+
+def test_each_job_has_the_result_that_it_has_alone(load, tmp_path):
+    scenario = load(COLUMNS, readings=OF_TABLE)
+    records = rootward.simulate(scenario, tmp_path / "both").records
+    for job in scenario.jobs:
+        lone = rootward.simulate(alone(scenario, job), tmp_path / job.name).records
+        assert [r["result"][job.name] for r in records] == [r["result"] for r in lone]
+        assert "jobs" not in lone[0]
+    assert records[1]["result"]["load"] == {"count": 2, "top": [0.75]}
+    assert [r["skipped_readings"] for r in records] == [1, 1]
+    assert rootward.load_scenario(tmp_path / "both/scenario.toml").jobs == scenario.jobs
+
+
+def test_a_failing_job_spares_the_others_and_is_reported(load, tmp_path):
+    jobs = [COLUMNS[0], {"name": "fussy", "value": "load", "reducer": "own.py:Fussy"}]
+    run = rootward.simulate(load(jobs, readings=OF_TABLE), tmp_path / "run")
+    first, second = run.records
+    assert (first["status"], first["result"]["fussy"]) == ("complete", 4)
+    assert (second["status"], second["missing"], second["result"]["fussy"]) == ("partial", [], None)
+    assert second["jobs"]["temp"] == {"status": "complete", "missing": []}
+    assert "node '0': the reducer raised ZeroDivisionError" in second["jobs"]["fussy"]["error"]
+    (summary,) = rootward.report(run, results_csv=tmp_path / "all.csv", html=tmp_path / "page.html")
+    assert summary.jobs["fussy"].statuses == {"complete": 1, "partial": 0, "failed": 1}
+    rows = csv.DictReader((tmp_path / "all.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert {(row["job"], row["group"], row["status"]) for row in rows} == {
+        ("temp", "north", "complete"),
+        ("temp", "south", "complete"),
+        ("fussy", "", "complete"),
+        ("fussy", "", "failed"),
+    }
+    with pytest.raises(rootward.BadInput, match="`explain` takes one job"):
+        rootward.explain(run)
+
+
+def test_jobs_share_the_link_and_the_processor(load):
+    network = {"nodes": 2, "jitter": 0, "c_n": 4, "c_r": 0, "units": 200}
+    run = prepare(load([{"name": "a"}, {"name": "b", "t_d": 3, "c_d": 2}], network=network))
+    models = [job.model for job in run.jobs]
+
+    def steps(*roles):
+        plans = [everywhere(run.model, role) for role in roles]
+        return simulate_jobs(run.model.network, job_roles(models, plans)).steps
+
+    assert steps(RELAY, RELAY) == 200 + 3 * 200
+    assert steps(RELAY, HOLD) == 200 + 2 * 4 * 200 + 3 * 2
+
+
+@pytest.mark.parametrize("scheduler", ["root-only", "all", "hold-all", "random"])
+def test_one_named_job_follows_the_rule(load, scheduler):
+    run = prepare(load(TWO[:1], {"scheduler": scheduler, "nodes": 40}))
+    (job,) = run.jobs
+    assert run.simulated().steps == pytest.approx(simulate_round(job.model, job.roles).steps)
+
+
+def test_plans_that_are_best_alone_are_fitted_to_each_other(load):
+    """Either job alone is quickest if the root reduces it, but the root is too slow for both."""
+    network = {"nodes": 3, "shape": "star", "jitter": 0, "c_n": 4, "c_r": 1.5, "t_n": 0.1}
+    run = prepare(load(TWO, network=network, job={"min_input": 100}))
+    models, tree = [job.model for job in run.jobs], run.model.network
+
+    def steps(plans):
+        return simulate_jobs(tree, job_roles(models, plans)).steps
+
+    raw, held = everywhere(run.model, RELAY), everywhere(run.model, HOLD)
+    better = improve(models, [raw, raw])
+    assert steps(better) < min(steps([raw, raw]), steps([held, held]))
+    assert any((a == RELAY) != (b == RELAY) for a, b in zip(*better, strict=True))
+
+
+def test_a_plan_has_a_role_for_each_job_and_runs_as_given(load, tmp_path):
+    (tmp_path / "given.csv").write_text("node,parent,role:b,role:a\n1,0,hold,\n0,,,\n2,1,,reduce\n")
+    given = load(TWO, network={"file": "given.csv"}, schedule={})
+    made = rootward.plan(given, tmp_path / "plan.csv")
+    assert made.by_job == {
+        "a": {"0": "reduce", "1": "relay", "2": "reduce"},
+        "b": {"0": "reduce", "1": "hold", "2": "relay"},
+    }
+    again = rootward.override(given, network=tmp_path / "plan.csv")
+    assert prepare(again).fingerprint == prepare(given).fingerprint
+    with pytest.raises(rootward.BadInput, match="has roles for the jobs"):
+        prepare(replace(again, jobs=again.jobs[:1]))
+
+
+def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_path):
+    jobs = [*COLUMNS, {"name": "fussy", "value": "load", "reducer": "own.py:Fussy", "t_d": 2}]
+    here = prepare(load(jobs, readings=OF_TABLE), service=True)
+    hosts = services(tmp_path, path=tmp_path / "jobs.toml")
+    (base,) = (each for host in hosts.values() for each in host if "setup" in each.files)
+    (tmp_path / "setup").write_bytes(base.files["setup"])
+    there = unpack_run(tmp_path / "setup")
+    assert (there.fingerprint, there.config) == (here.fingerprint, here.config)
+    assert (there.roles_in(2), there.counts(2)) == (here.roles_in(2), here.counts(2))
+    assert there.own_reducer.endswith("/reducer.py:Fussy") and "reducer.py" in base.files
+
+
+@pytest.mark.parametrize(
+    ("jobs", "flags", "words"),
+    [
+        ([{"reducer": "stats"}], {}, "job 1 has no name"),
+        ([{"name": "a"}, {"name": "A"}], {}, "two jobs are named"),
+        ([{"name": "a,b"}], {}, "letters, digits"),
+        ([{"name": "a", "chanel": "x"}], {}, "did you mean 'channel'"),
+        ([{"name": "a", "channel": "x"}], {}, "names no sensor"),
+        ([{"name": "a", "min_input": 1}], {}, "job 'a': .* never end"),
+        ([{"name": "a", "packet": 5}], {"packet": 7}, "packet would not be used"),
+        ([{"name": "a", "reading_s": 1e-6}], {}, "physical model"),
+        ([{"name": n, "reducer": f"own.py:{n}"} for n in "AB"], {}, "one reducer of your own"),
+        (TWO, {"scheduler": "local"}, 'scheduler = "local"'),
+        (TWO, {"restructure": True}, "restructure"),
+        (TWO, {"budget": 3}, "a budget"),
+        (TWO, {"links": "shaped"}, "shaped"),
+        (TWO, {"link_rate": "1Mbps"}, "run `rootward calibrate`"),
+        (TWO, {"faults": ["kill node=1 round=1"]}, "faults cannot be simulated"),
+    ],
+)
+def test_what_cannot_run_is_refused_by_name(load, tmp_path, jobs, flags, words):
+    with pytest.raises(rootward.BadInput, match=words):
+        rootward.simulate(load(jobs, flags), tmp_path / "run")
+
+
+def test_commands_of_one_job_refuse_several(load, tmp_path):
+    scenario = load(TWO, {"deadline": "1s"})
+    for command in (
+        lambda: rootward.capacity(scenario),
+        lambda: rootward.check_reducer(scenario),
+        lambda: rootward.compare(scenario, ["all"], tmp_path / "compared"),
+        lambda: rootward.sweep(scenario, {"c_n": [1, 2]}, tmp_path / "swept.csv"),
+    ):
+        with pytest.raises(rootward.BadInput, match="takes one job only"):
+            command()
+
+
+def test_calibrated_jobs_send_at_the_links_rate_until_that_changes(load):
+    jobs = [{"name": "a", "units": 300}, {"name": "b", "group": "g", "units": 50}]
+    scenario = load(jobs, {"scheduler": "root-only", "nodes": 2, "jitter": 0})
+    done = rootward.calibrate(scenario, link_rate="1kbit/s")
+    size = {name: each["reading_bytes"] for name, each in done.measured.items()}
+    seconds = (300 * size["a"] + 50 * size["b"]) * 8 / 1000
+    assert rootward.plan(done.scenario).forecast.p50_s == pytest.approx(seconds, rel=0.05)
+    with pytest.raises(rootward.BadInput, match="calibrate` again"):
+        rootward.plan(rootward.override(done.scenario, link_rate="2kbit/s"))
+
+
+def test_a_stream_is_dealt_out_and_windows_span_periods_but_no_gap():
+    spectrum = JobSpec("v", ReducerSpec("spectrum", {"segment": 8}), "accel")
+    jobs = [spectrum, JobSpec("t", ReducerSpec("stats", {}), "temp", valid_range=(0, 21))]
+    channels = Channels(RunConfig("real", spectrum.reducer, "sensor", "", 1, jobs=jobs), 10_000)
+    accel = [{"accel": n} for n in range(30)]
+    assert channels.of_stream([*accel[:6], {"temp": 20, "other": 1}]) == [[], [20]]
+    windows, refusal = channels.of_stream([*accel[6:10], {"temp": "hot"}])
+    assert windows == [list(range(8))] and "'hot' is not a finite number" in refusal
+    assert channels.of_stream([None, *accel[20:28], {"temp": 22}]) == [
+        [list(range(20, 28)), None],
+        [None, None],
+    ]
+    too_many, few = channels.of_call([{"accel": [[0.1] * 8] * 135, "temp": [0.1] * 50}])
+    assert "do not fit its spool" in too_many and few == [0.1] * 50
+
+
+def test_a_lone_jobs_packet_has_no_byte_for_jobs():
+    assert wire.encode_packet(Packet(5, [], None), ReadingsCodec()) == b"\x93\x05\x90\xc0"

@@ -1,0 +1,123 @@
+"""Several jobs in the fault world: each counts each of its readings once, come what may."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from basestation.planning.joint.prepared import together
+from basestation.readings.table import ReadingsTable
+from basestation.scenario.keys import NamedJob
+from node_agent.model.config import Job, ReducerSpec
+from node_agent.model.rule import ROOT
+from node_agent.model.work import Prepare, WorkFailed
+from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
+from tests.basestation.protocol.world import ROUNDS, Collector, World, random_run
+
+
+def joint_run(seed, names, sensed=False, **settings):
+    """The run, and by node and round the readings of each job. A job's reducer has its name."""
+    rng = random.Random(f"jobs {seed}")
+    one, _ = random_run(rng, scheduler="given", **settings)
+    network, rounds, jobs = one.model.network, range(1, ROUNDS + 1), []
+    keys = replace(one.scenario.readings, sensor="s.py:read" if sensed else None)
+    scenario = replace(one.scenario, readings=keys)
+    for name in names:
+        job = Job(rng.randint(3, 6), rng.randint(1, 2), rng.randint(4, 8), rng.randint(1, 5))
+        held = {
+            node: {
+                n: [f"{node}/{n}/{name}{k}" for k in range(rng.choice([0, 4, 7]))] for n in rounds
+            }
+            for node in network.ids
+        }
+        jobs.append(
+            replace(
+                one,
+                scenario=scenario,
+                model=replace(one.model, job=job),
+                roles=(ROOT, *(rng.randrange(3) for _ in network.ids[1:])),
+                reducer=ReducerSpec(name, {}, "own"),
+                table=None if sensed else ReadingsTable(list(rounds), held),
+            )
+        )
+    run = together(replace(scenario, jobs=tuple(map(NamedJob, names))), network, jobs)
+    return run, dict.fromkeys(network.ids) if sensed else run.table.by_node
+
+
+@pytest.fixture(autouse=True)
+def _reducers_that_fail(monkeypatch):
+    """`broken` always fails, and `flaky` now and then, in a reduce or in the finish."""
+    at_once = Collector.at_once
+
+    def failing(collector, work):
+        name = (work.config if isinstance(work, Prepare) else work).reducer.name
+        if name == "broken" or (name == "flaky" and collector.rng.random() < 0.1):
+            raise WorkFailed("the reducer raised")
+        return at_once(collector, work)
+
+    monkeypatch.setattr(Collector, "at_once", failing)
+
+
+def test_each_job_counts_each_reading_once_under_faults():
+    seen = Counter()
+    for seed in range(60):
+        names = [("a", "b"), ("broken", "a"), ("a", "flaky", "b")][seed % 3]
+        world = World(seed, given=joint_run(seed, names))
+        for number, record in enumerate(world.run(), 1):
+            assert "error" not in record, seed
+            statuses = {job["status"] for job in record["jobs"].values()}
+            assert (record["status"] == "complete") == (statuses == {"complete"})
+            for at, name in enumerate(names):
+                job, result = record["jobs"][name], record["result"][name]
+                seen[name, job["status"]] += 1
+                if job["status"] == "failed":
+                    assert result is None and job["error"].endswith("the reducer raised"), seed
+                    continue
+                kept = (node for node in world.readings if node not in job["missing"])
+                expected = [x for node in kept for x in world.readings[node][number][at]]
+                assert sorted(result) == sorted(expected), seed
+        last = world.log[-1]
+        assert set(last["missing"]) <= world.dead_for_good and last["attempts"] == 1, seed
+        if world.prepared.config.timing == "paced" and names == ("a", "b"):
+            assert last["latency_steps"] == last["predicted_steps"], seed
+    assert {name for name, status in seen if status == "failed"} == {"broken", "flaky"}
+    assert seen["broken", "failed"] == 20 * ROUNDS
+    assert min(seen["a", "partial"], seen["flaky", "failed"], seen["flaky", "complete"]) >= 10
+
+
+class Channels(LedgerWorld):
+    def read(self, node):
+        readings = super().read(node)
+        return {job.name: readings for job in self.prepared.scenario.jobs}
+
+    def seen_by(self, name):
+        """As if that job had run alone."""
+
+        def own(log):
+            return [r | r["jobs"][name] | {"result": r["result"][name]} for r in log]
+
+        return SimpleNamespace(
+            **vars(self) | {"log": own(self.log), "late_log": own(self.late_log)}
+        )
+
+
+def test_outages_leave_no_gaps_in_any_job_though_others_fail(tmp_path):
+    seen = Counter()
+    for seed in range(1, 8):
+        given = joint_run(seed, ("a", "broken", "flaky", "b"), sensed=True, nodes=3)
+        world = Channels(seed, tmp_path / str(seed), spool_bytes=10**6, given=given)
+        world.run()
+        check_ledger(world.seen_by("a"))
+        check_ledger(world.seen_by("b"))
+        flaky, before = world.seen_by("flaky"), {}
+        for record in (*flaky.log, *flaky.late_log):
+            result = record["result"] or []
+            assert set(before.get(record["slot"], ())) <= set(result), "a record holds less"
+            before[record["slot"]] = result
+            givers = sorted(reading.partition("/")[0] for reading in result)
+            assert givers == sorted(set(world.readings) - set(record["missing"]))
+        seen.update("merged" if record["number"] else "filled" for record in world.late_log)
+        seen.update(spared="its late round failed" in str(world.late_log))
+    assert min(seen["merged"], seen["filled"], seen["spared"]) >= 1, seen
