@@ -8,6 +8,7 @@ from basestation.planning.model import Model
 from basestation.scenario.loading import load_scenario
 
 SIZES = (25, 50, 250, 1000)
+UNITS = (50, 100, 200, 1000)
 # c_n / t_n, and c_r / c_n.
 SPEEDS = ((1 / 3, 1), (2, 1), (4, 1), (4, 0.2), (20, 0.2), (20, 0))
 # The schedulers' constants were chosen on seeds below 10.

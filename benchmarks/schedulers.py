@@ -1,120 +1,167 @@
-"""Schedulers against the best random coverage, on trees and draws that no tuning has met.
+"""Schedulers against the paper's random schedule and the best simple rule.
 
-Planning uses one core, and is timed in processor seconds. With a file name as its argument, it
-also draws the result there.
+Trees and draws are ones that no tuning has met. Each plan uses one core, and is timed in processor
+seconds. With a file name as its argument, it also draws the result there.
 """
 
 import itertools
+import multiprocessing
 import statistics
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from basestation.planning.evaluate import KernelModel
+from basestation.planning.model import Model
 from basestation.planning.schedulers.baselines import COVERAGES, at_random
 from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
-from benchmarks.grid import FIRST_SEED, SIZES, SPEEDS, model_of
+from benchmarks.grid import FIRST_SEED, SIZES, SPEEDS, UNITS, model_of
 from benchmarks.targets import Targets
 from node_agent.model.rule import ROOT
 
-TREES = {25: 12, 50: 12, 250: 4, 1000: 3}
+TREES = {25: 2, 50: 2, 250: 1, 1000: 1}
 ROUNDS = range(1, 41)
-BASELINES = ("root-only", "all", "heuristic", "hold-all")
+SIMPLE = ("root-only", "all", "heuristic", "hold-all", "threshold")
 SEARCHING = ("local", "optimized")
-RANDOM_PLANS = 20
+RANDOM_PLANS, RANDOM_ROUNDS = 12, range(1, 4)
+RIVALS = {"random": "the paper's random schedule", "simple": "the best simple rule"}
 
 
-def cell(nodes: int, c_n: float, root: float, seconds: dict[str, float]) -> dict[str, float]:
-    """Mean latencies, as shares of the best random coverage's. Keeps the longest plannings."""
-    totals, randoms = dict.fromkeys(BASELINES + SEARCHING, 0.0), np.zeros(len(COVERAGES))
-    for seed in range(FIRST_SEED, FIRST_SEED + TREES[nodes]):
-        model = model_of(nodes=nodes, c_n=c_n, c_r=c_n * root, seed=seed)
-        tree = KernelModel(model)
-        for name in totals:
+class Cell(NamedTuple):
+    """A setting's mean latencies, also of both rivals, and its longest plannings."""
+
+    units: int
+    nodes: int
+    steps: dict[str, float]
+    seconds: dict[str, float]
+
+
+def measure(number: int, units: int, nodes: int, speeds: tuple[float, float]) -> Cell:
+    """Each setting has trees of its own."""
+    c_n, root = speeds
+    steps, seconds = dict.fromkeys(SIMPLE + SEARCHING, 0.0), dict[str, float]()
+    randoms = np.zeros(len(COVERAGES))
+    for tree in range(TREES[nodes]):
+        seed = FIRST_SEED + 10 * number + tree
+        model = model_of(nodes=nodes, units=units, c_n=c_n, c_r=c_n * root, seed=seed)
+        for name in steps:
             start = time.process_time()
-            roles = schedule(model, ScheduleKeys(name)).roles
-            took, place = time.process_time() - start, f"{name}, {nodes}"
-            seconds[place] = max(seconds.get(place, 0), took)
-            totals[name] += tree.latencies([roles], ROUNDS).mean()
-        others = [replace(model, seed=seed * RANDOM_PLANS + n) for n in range(RANDOM_PLANS)]
-        for n, coverage in enumerate(COVERAGES):
-            plans = [at_random(other, round(coverage * (nodes - 1))) for other in others]
-            randoms[n] += tree.latencies(plans, ROUNDS).mean()
-    return {name: total / randoms.min() for name, total in totals.items()}
+            planned, roles = schedule(model, ScheduleKeys(name))
+            seconds[name] = max(seconds.get(name, 0), time.process_time() - start)
+            steps[name] += KernelModel(planned).latencies([roles], ROUNDS).mean()
+        randoms += _at_each_coverage(model)
+    steps["random"] = randoms.min()
+    steps["simple"] = min(steps[name] for name in (*SIMPLE, "random"))
+    return Cell(units, nodes, steps, seconds)
 
 
-def over_the_grid(targets: Targets) -> list[dict[str, float]]:
-    schedule(model_of(nodes=25), ScheduleKeys("optimized"))
-    seconds: dict[str, float] = {}
-    cells = [cell(nodes, *speeds, seconds) for nodes in SIZES for speeds in SPEEDS]
-    limits = {"optimized": 0.5, "local": 0.7}
-    for name in BASELINES + SEARCHING:
-        what = f"{name} against the best random coverage, geometric mean"
-        mean = statistics.geometric_mean(each[name] for each in cells)
-        targets.at_most(what, mean, limits[name]) if name in limits else targets.note(what, mean)
-    worst = max(each["optimized"] / min(1, *map(each.get, BASELINES)) for each in cells)
-    targets.at_most("optimized against the best baseline, worst cell", worst, 1.02)
-    worst = max(each["local"] for each in cells)
-    targets.at_most("local against the best random coverage, worst cell", worst, 1.10)
-    targets.note("optimized, longest planning of 250 nodes", seconds["optimized, 250"], "s")
-    targets.at_most(
-        "optimized, longest planning of 1000 nodes", seconds["optimized, 1000"], 10, "s"
-    )
-    return cells
+def _at_each_coverage(model: Model) -> list[float]:
+    others = [replace(model, seed=model.seed * RANDOM_PLANS + n) for n in range(RANDOM_PLANS)]
+    arrays, means = KernelModel(model), []
+    for coverage in COVERAGES:
+        count = round(coverage * (len(model.network) - 1))
+        plans = list(dict.fromkeys(at_random(other, count) for other in others))
+        means.append(arrays.latencies(plans, RANDOM_ROUNDS if plans[1:] else ROUNDS).mean())
+    return means
 
 
-def against_every_plan(targets: Targets) -> None:
-    """The rival sees the very draws that both are judged on."""
-    gaps = []
-    for n, (nodes, (c_n, root), units) in enumerate(
-        itertools.product((5, 8, 10), SPEEDS, (100, 250))
+def ratio(cells: Iterable[Cell], name: str, rival: str) -> float:
+    return statistics.geometric_mean(cell.steps[name] / cell.steps[rival] for cell in cells)
+
+
+def with_units(cells: list[Cell], units: int) -> list[Cell]:
+    return [cell for cell in cells if cell.units == units]
+
+
+def judge(targets: Targets, cells: list[Cell]) -> None:
+    def worst(name: str, *rivals: str) -> float:
+        return max(cell.steps[name] / min(map(cell.steps.get, rivals)) for cell in cells)
+
+    for rival, title in RIVALS.items():
+        print(f"against {title}, at {', '.join(map(str, UNITS))} units and at all:")
+        for name in SIMPLE + SEARCHING:
+            parts = (*(with_units(cells, units) for units in UNITS), cells)
+            print(f"  {name:<10}", *(f"{ratio(part, name, rival):6.2f}" for part in parts))
+    for name, limit in (("optimized", 0.5), ("local", 0.7)):
+        mean = ratio(with_units(cells, 100), name, "random")
+        targets.at_most(f"{name} against random, at 100 units", mean, limit)
+    targets.at_most("optimized against threshold", ratio(cells, "optimized", "threshold"), 0.75)
+    targets.at_most("local against optimized", ratio(cells, "local", "optimized"), 1.10)
+    for name, rivals, limit in (
+        ("optimized", ("simple",), 1.02),
+        ("local", ("random",), 1.10),
+        ("local", ("all", "hold-all"), 1.05),
     ):
-        model = model_of(nodes=nodes, c_n=c_n, c_r=c_n * root, units=units, seed=FIRST_SEED + n)
-        tree, plans = (
-            KernelModel(model),
-            list(itertools.product([ROOT], *[range(ROOT)] * (nodes - 1))),
-        )
-        least = tree.latencies(plans, range(1, 101)).mean(axis=1).min()
-        roles = schedule(model, ScheduleKeys("optimized")).roles
-        gaps.append(tree.latencies([roles], range(1, 101)).mean() / least)
-    what = f"optimized against every plan, worst of {len(gaps)} trees of 5 to 10 nodes"
-    targets.at_most(what, max(gaps), 1.02)
+        what = f"{name} against {' or '.join(rivals)}, worst setting"
+        targets.at_most(what, worst(name, *rivals), limit)
+    for name, nodes in itertools.product(SEARCHING, (250, 1000)):
+        longest = max(cell.seconds[name] for cell in cells if cell.nodes == nodes)
+        what = f"{name}, longest planning of {nodes} nodes"
+        if (name, nodes) == ("optimized", 1000):
+            targets.at_most(what, longest, 10, "s")
+        else:
+            targets.note(what, longest, "s")
 
 
-def at_scale(targets: Targets) -> None:
-    for nodes in (5000, 100_000):
-        model, start = model_of(nodes=nodes, seed=FIRST_SEED), time.process_time()
-        schedule(model, ScheduleKeys("optimized"))
-        targets.note(f"optimized, planning {nodes:,} nodes", time.process_time() - start, "s")
+def against_every_plan(number: int, nodes: int, speeds: tuple[float, float], units: int) -> float:
+    """The rival has every choice of roles, and sees the very draws that both are judged on."""
+    c_n, root = speeds
+    model = model_of(nodes=nodes, c_n=c_n, c_r=c_n * root, units=units, seed=FIRST_SEED + number)
+    plans, rounds = list(itertools.product([ROOT], *[range(ROOT)] * (nodes - 1))), range(1, 101)
+    least = KernelModel(model).latencies(plans, rounds).mean(axis=1).min()
+    planned, roles = schedule(model, ScheduleKeys("optimized"))
+    return KernelModel(planned).latencies([roles], rounds).mean() / least
 
 
-def draw(cells: list[dict[str, float]], path: str) -> None:
-    names = ("all", "heuristic", "hold-all", *SEARCHING)
-    figure = Figure((7, 2.7), layout="constrained")
+def planning_seconds(nodes: int) -> float:
+    model, start = model_of(nodes=nodes, seed=FIRST_SEED), time.process_time()
+    schedule(model, ScheduleKeys("optimized"))
+    return time.process_time() - start
+
+
+def draw(cells: list[Cell], path: str) -> None:
+    colours = {"hold-all": "0.75", "threshold": "0.45", "local": "#56B4E9", "optimized": "#0072B2"}
+    figure = Figure((8, 3.3), layout="constrained")
     panel = figure.subplots()
-    means = [statistics.geometric_mean(each[name] for each in cells) for name in names]
-    colours = ["#0072B2" if name in SEARCHING else "0.5" for name in names]
-    panel.barh(names, means, 0.65, color=colours)
-    for y, mean in enumerate(means):
-        panel.text(0.02, y, f"{mean:.2f}", color="w", va="center", weight="bold")
-    panel.axvline(1, color="0.2", linewidth=1, linestyle="--")
-    panel.text(1.015, len(names) - 1, "the paper's scheduler\nat its best coverage", va="center")
-    panel.invert_yaxis()
-    panel.set(xlim=(0, 1.4), title="Latency by scheduler (lower is better)")
-    panel.set_xlabel(f"simulated, geometric mean of {len(cells)} settings, 25 to 1000 nodes")
+    parts = {f"{units} units a node": with_units(cells, units) for units in UNITS} | {"all": cells}
+    for n, (name, colour) in enumerate(colours.items()):
+        means = [ratio(part, name, "random") for part in parts.values()]
+        places = np.arange(len(parts)) + (n - 1.5) * 0.21
+        bars = panel.bar(places, means, 0.2, color=colour, label=name)
+        panel.bar_label(bars, fmt="%.2f", fontsize=8, padding=1, backgroundcolor="none")
+    panel.axhline(1, color="0.2", linewidth=1, linestyle="--", label="the paper's random schedule")
+    panel.set_xticks(range(len(parts)), parts)
+    panel.set(title="Latency by scheduler (lower is better)", ylabel="latency over the paper's")
+    panel.set_xlabel(f"simulated, geometric means of {len(cells)} settings, 25 to 1000 nodes")
+    panel.set_ylim(0, 1.2 * panel.get_ylim()[1])
+    panel.legend(ncols=5, loc="upper center", frameon=False, fontsize=9)
     panel.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
 
 
+def _numbered(*axes: Iterable[object]) -> list[tuple[object, ...]]:
+    return [(n, *setting) for n, setting in enumerate(itertools.product(*axes))]
+
+
 if __name__ == "__main__":
     targets = Targets("Schedulers")
-    measured = over_the_grid(targets)
-    against_every_plan(targets)
-    at_scale(targets)
-    for path in sys.argv[1:]:
-        draw(measured, path)
+    # The workers inherit the compiled kernel.
+    planning_seconds(25)
+    with multiprocessing.get_context("fork").Pool() as pool:
+        large = {nodes: pool.apply_async(planning_seconds, [nodes]) for nodes in (5000, 100_000)}
+        measured = pool.starmap(measure, _numbered(UNITS, SIZES, SPEEDS), 1)
+        judge(targets, measured)
+        for path in sys.argv[1:]:
+            draw(measured, path)
+        gaps = pool.starmap(against_every_plan, _numbered((5, 8, 10), SPEEDS, (100, 250)), 1)
+        what = f"optimized against all roles, worst of {len(gaps)} trees of 5 to 10 nodes"
+        targets.at_most(what, max(gaps), 1.02)
+        for nodes, seconds in large.items():
+            targets.note(f"optimized, planning {nodes:,} nodes", seconds.get(), "s")
     targets.exit()

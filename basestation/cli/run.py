@@ -46,16 +46,19 @@ def basestation(scenario: Scenario, out: Path | None, as_json: bool, wait: float
 
     Start each agent with `python -m node_agent`. The same command resumes the same log.
     """
-    from basestation.planning.prepared import prepare, resuming
+    from basestation.planning.prepared import prepare
+    from basestation.planning.resuming import resuming
     from basestation.rounds.printing import Printer
     from basestation.rounds.service import serve
-    from basestation.runlog.folder import service_logs
+    from basestation.runlog.folder import service_logs, stored_text
     from node_agent.protocol.topics import Topics
 
     printer = Printer(as_json)
     with contextlib.suppress(KeyboardInterrupt), only_json(as_json):
         logs = service_logs(out, Topics(scenario.run.name).name)
-        serve(resuming(prepare(scenario, service=True), logs), out, [printer], wait)
+        prepared = prepare(scenario, service=True)
+        prepared = resuming(prepared, logs, lambda log, name: stored_text(logs[log] / name))
+        serve(prepared, out, [printer], wait)
     return printer.exit_status
 
 

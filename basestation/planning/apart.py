@@ -2,13 +2,13 @@
 
 from basestation.common.child import Child
 from basestation.planning.model import Model, Schedule
-from basestation.planning.schedulers.registry import schedule
+from basestation.planning.schedulers.registry import COMPILED, schedule
 from basestation.scenario.keys import ScheduleKeys
 
 
 def schedule_apart(model: Model, keys: ScheduleKeys) -> Schedule:
-    """As `schedule`. Only `optimized` loads the compiler, so the others are called here."""
-    if keys.scheduler != "optimized":
+    """As `schedule`. Those that do not load the compiler are called here."""
+    if keys.scheduler not in COMPILED:
         return schedule(model, keys)
     with Child(_explain) as child:
         return child.call(schedule, model, keys)

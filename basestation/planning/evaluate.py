@@ -1,5 +1,6 @@
 """Latencies of many plans on many jitter draws, by the compiled kernel."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -43,6 +44,15 @@ class KernelModel:
             order.append(stack.pop())
             stack += children[order[-1]]
         self.order: Ints = np.array(order[::-1], np.int64)
+
+    def with_triggers(self, triggers: Sequence[int]) -> "KernelModel":
+        """For the paper's model. A node keeps its own where this gives 0, or gives none at all."""
+        if not triggers:
+            return self
+        other, column = copy.copy(self), np.array(triggers, np.int64)
+        other.nodes = self.nodes.copy()
+        other.nodes[column > 0, kernel.TRIGGER] = column[column > 0]
+        return other
 
     @cached_property
     def load(self) -> Ints:

@@ -136,19 +136,20 @@ def run_choices(
     figures: Floats,
     keep: bool,
 ) -> int:
-    """Run one node on every draw for each choice: a role, then an option of each child.
+    """Run one node on every draw for each choice: a role, a trigger, an option of each child.
 
     The stream of option o on draw d starts at below_starts[o * draws + d]. With `keep`, the
     node's own are left in `rows` and `starts` in the same way. Each choice's figures are the
     mean and spread of its finish, the mean of its units, the mean arrival of a unit, and the mean
-    number of its messages.
+    number of its messages. `node` is left with the last choice's trigger.
     """
     draws, top = len(seeds), starts[0]
     for c in range(len(choices)):
         total = squares = units = moment = messages = 0.0
+        node[TRIGGER] = choices[c, 1]
         for d in range(draws):
             end = top
-            for child in range(1, choices.shape[1]):
+            for child in range(2, choices.shape[1]):
                 at = choices[c, child] * draws + d
                 if end + below_starts[at + 1] - below_starts[at] > len(rows):
                     return FULL

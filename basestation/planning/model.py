@@ -37,6 +37,8 @@ class Model:
     seed: int = 1
     message_steps: float = 0.0
     hardware: Hardware | None = None
+    # Keeps `optimized` from choosing triggers, for a run that could not follow them.
+    roles_only: bool = False
 
     @cached_property
     def node_params(self) -> list[NodeParams]:

@@ -19,6 +19,7 @@ from basestation.planning.model import Model, Roles
 from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.planning.schedulers.threshold import threshold
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
@@ -143,7 +144,7 @@ def plan(
     cheapest = None if keys.objective == "latency" else f"the objective {keys.objective!r}"
     timeless = "a deadline" if keys.deadline and not scenario.run.step_ms else None
     check_calibrated(scenario, inputs, needed_by=cheapest or timeless)
-    if cheapest and name != "optimized":
+    if cheapest and name not in ("optimized", "exact"):
         log.warning(f"[schedule] only `optimized` follows the objective; the scheduler is {name}")
     made, chosen = schedule(model, keys)
     if out is not None:
@@ -155,11 +156,12 @@ def plan(
         for name, role in baselines.UNIFORM.items()
         if estimator.can_simulate(roles := baselines.everywhere(model, role))
     }
+    others, simple = (estimate for estimate, _ in uniform.values()), threshold(model.tuned_as(None))
     return Plan(
         made,
         chosen,
         expected,
-        [*(estimate for estimate, _ in uniform.values()), _best_random(model, estimator)],
+        [*others, _best_random(model, estimator), estimator.of("threshold", [simple])[0]],
         expected_s,
         uniform["root-only"][1] if "root-only" in uniform else None,
         tuple(places),

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -204,33 +203,6 @@ def check_size(scenario: Scenario, inputs: Inputs, max_nodes: float) -> None:
             f"[run] rounds is {asked:,}, but {scenario.readings.file} has only "
             f"{counted(held, 'round')}; the run ends there"
         )
-
-
-def resuming(prepared: PreparedRun, logs: Collection[str]) -> PreparedRun:
-    """The run with which to go on, given the fingerprints of the logs that exist.
-
-    A stored log of the same scenario may have paced timing where the default is real, or a plan
-    that counts no cost for a message. It goes on as it began, so that its rounds stay comparable.
-    """
-    scenario, model = prepared.scenario, prepared.model
-    if scenario.jobs:
-        return prepared
-    if not logs or prepared.fingerprint in logs or scenario.run.timing != "real" or model.hardware:
-        return prepared
-    if scenario.readings.sensor and "timing" not in scenario.explicit:
-        scenario = replace(scenario, run=replace(scenario.run, timing="paced"))
-    model = replace(model, message_steps=0.0)
-    model, roles = schedule_apart(model, scenario.schedule)
-    begun = replace(prepared, scenario=scenario, model=model, roles=roles)
-    if begun.fingerprint not in logs:
-        return prepared
-    paced = scenario.run.timing == "paced"
-    log.warning(
-        "the log goes on as it began, with %s; a new log would have %s",
-        "paced timing" if paced else "a plan that counts no cost for a message",
-        "real timing, without the model's sleeps" if paced else "one that does",
-    )
-    return begun
 
 
 def unpack_run(path: Path) -> PreparedRun:

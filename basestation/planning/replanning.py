@@ -72,7 +72,7 @@ class Replanner:
 
 def _costs(plans: list[Schedule], objective: Objective) -> list[list[float]]:
     from basestation.planning.evaluate import KernelModel
-    from basestation.planning.schedulers.optimized import with_least_jitter
+    from basestation.planning.schedulers.ranking import with_least_jitter
 
     judged = [(KernelModel(with_least_jitter(model), objective), roles) for model, roles in plans]
     draws = max(4, _EFFORT // sum(arrays.packets(roles) for arrays, roles in judged))

@@ -114,11 +114,16 @@ def open_folder(out: Path | str | None, prepared: PreparedRun, kind: str) -> Ite
         os.close(lock)
 
 
-def service_logs(out: Path | str | None, name: str) -> set[str]:
-    """The fingerprints of the logs that a basestation of that name could resume."""
+def service_logs(out: Path | str | None, name: str) -> dict[str, Path]:
+    """The logs that a basestation of that name could resume, by their fingerprints."""
     folders = [Path(out)] if out else Path("runs").glob(f"{name}-{'?' * 8}")
-    states = map(_read_state, folders)
-    return {state["fingerprint"] for state in states if state.get("kind") == "basestation"}
+    states = ((_read_state(path), path) for path in sorted(folders))
+    return {each["fingerprint"]: path for each, path in states if each.get("kind") == "basestation"}
+
+
+def stored_text(path: Path) -> str:
+    """Empty if the file is gone."""
+    return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
 
 def _read_state(path: Path) -> dict[str, Any]:

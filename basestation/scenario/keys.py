@@ -16,7 +16,18 @@ from node_agent.reducers import catalog
 MAX_NODES = 1_000_000
 BEST_ROOT = "best"
 SERVICE_PERIOD_S = 10.0
-SCHEDULERS = ("root-only", "random", "all", "hold-all", "given", "heuristic", "local", "optimized")
+SCHEDULERS = (
+    "root-only",
+    "random",
+    "all",
+    "hold-all",
+    "given",
+    "heuristic",
+    "threshold",
+    "local",
+    "optimized",
+    "exact",
+)
 REDUCERS = tuple(catalog.BUILT_INS)
 _DECIMAL = v.choice("point", "comma")
 _SECONDS, _BYTES = v.number(0, 1e4), v.number(0, 1e9, above=True)

@@ -2,16 +2,19 @@
 
 import contextlib
 import logging
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from basestation.common.text import listed
 from basestation.planning.inputs import load_inputs
 from basestation.planning.joint.inputs import load_jobs
-from basestation.planning.prepared import PreparedRun, prepare, resuming
+from basestation.planning.prepared import PreparedRun, prepare
+from basestation.planning.resuming import resuming
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import note_left_out
 from basestation.scenario.keys import Scenario
@@ -93,7 +96,8 @@ def up(
     checkup = examine(site, placement, route, hops)
     result = DeployResult(failures=checkup.failures)
     if not new_log and (base := checkup.facts.get(placement.basestation)):
-        prepared = resuming(prepared, [name for name, last in base.last_rounds.items() if last])
+        logs = [name for name, last in base.last_rounds.items() if last and name != "current"]
+        prepared = resuming(prepared, logs, partial(_stored_text, site, placement.basestation))
     prepared = hops.added_to(prepared)
     with _scratch_copy(site) if dry_run else contextlib.nullcontext(site) as own:
         former = site.former_hosts()
@@ -157,6 +161,11 @@ def carry_out(
                 note(host.name, step.about)
     else:
         result.failures |= apply(site.paths, {site.shell(h): s for h, s in work.items()}, note)
+
+
+def _stored_text(site: Site, host: str, fingerprint: str, name: str) -> str:
+    path = shlex.quote(f"{site.paths.logs}/{fingerprint}/{name}")
+    return site.shell(site.cluster.host(host)).output(f"[ ! -f {path} ] || cat {path}")
 
 
 def _warn_of_surprises(site: Site, scenario: Scenario, placement: Placement) -> None:

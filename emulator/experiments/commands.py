@@ -88,7 +88,8 @@ def _scenario_among_schedulers(function: Function) -> Function:
 def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
     """Run schedulers on the same trees and seeds, and set each against the first.
 
-    They are root-only, random, all, hold-all, given, heuristic, local, optimized and file.py:name.
+    They are root-only, random, all, hold-all, given, heuristic, threshold, local, optimized, exact
+    and file.py:name.
     A scheduler may carry settings: random:0.3, random:best, optimized:20 for a budget, or
     file.py:name:threshold=3 for the parameters of your own.
     """

@@ -14,9 +14,12 @@ from typing import Any, NamedTuple
 
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
+from node_agent.scheduler.sweeps import Choice
 
 # Exact ties are a knife edge: a plan that leans on them fails on the first late packet.
 LEAST_JITTER = 0.05
+# Triggers to try, as shares of all that a node gets. The first need not wait for a last few units.
+TRIGGER_SHARES = 0.95, 0.7
 
 
 class Merit(NamedTuple):
@@ -37,6 +40,18 @@ def useful_roles(params: NodeParams, load: float, is_leaf: bool) -> tuple[int, .
     if load >= params.job.min_input:
         return rule.RELAY, rule.HOLD, rule.REDUCE
     return (rule.RELAY,) if is_leaf else (rule.RELAY, rule.HOLD)
+
+
+def useful_choices(params: NodeParams, load: float, is_leaf: bool) -> list[Choice]:
+    """The useful roles, and `hold` with triggers that wait for most of the `load`.
+
+    At the job's own trigger a node may reduce early, and be left with a rest that it must send raw.
+    No trigger is below the job's, since that is the least that the job can work on.
+    """
+    choices = [Choice(role) for role in useful_roles(params, load, is_leaf)]
+    least = max(params.job.min_input, params.units)
+    triggers = (min(int(share * load), rule.MAX_UNITS) for share in TRIGGER_SHARES)
+    return choices + [Choice(rule.HOLD, trigger) for trigger in triggers if trigger > least]
 
 
 def best_few(merits: Sequence[Merit], among: Iterable[int], most: int, packet: int) -> list[int]:

@@ -82,7 +82,7 @@ def test_a_plan_and_a_calibration_predict_what_they_did(flags, steps, seconds):
     [
         (RUNS[2], "sum", 600, None),
         (RUNS[3], "sum", 4.5, "with paced timing"),
-        (RUNS[4], "count", 30, "counts no cost for a message"),
+        (RUNS[4], "count", 30, "with the plan in its plan.csv"),
     ],
 )
 def test_the_same_command_resumes_a_log(resume, run, field, value, notice, with_out):

@@ -38,9 +38,8 @@ def schedule_jobs(
     plans, optimizes = [], keys.scheduler == "optimized"
     for job, model in zip(scenario.jobs, models, strict=True):
         with naming(job):
-            made, roles = schedule(model, keys)
-            network = made.network.tuned(None, None) if optimizes else made.network
-            if network != model.network:
+            made, roles = schedule(replace(model, roles_only=True), keys)
+            if made.network != model.network:
                 raise BadInput(
                     "with several jobs, a scheduler may choose only roles, and no parents, "
                     "triggers or flush times"

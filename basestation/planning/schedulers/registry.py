@@ -1,6 +1,6 @@
 """Who reduces: from a scheduler's name to its plan.
 
-Only `optimized` loads NumPy and Numba, so a Pi can be the basestation with any other.
+Only those in `COMPILED` load NumPy and Numba, so a Pi can be the basestation with any other.
 """
 
 import logging
@@ -21,6 +21,7 @@ from node_agent.scheduler.catalog import DISTRIBUTED
 log = logging.getLogger("rootward")
 
 DEFAULT_COVERAGE = 0.5
+COMPILED = ("optimized", "exact", "threshold")
 
 
 def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
@@ -63,6 +64,10 @@ def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
         log.warning(f"[schedule] only `optimized` restructures; the scheduler is {name}")
     if name == "local":
         return negotiate(model, DISTRIBUTED[name])
+    if name == "optimized":
+        from basestation.planning.schedulers.optimized import optimize
+
+        return optimize(model, keys.budget, objective_of(model, keys))
     if is_own(name):
         return run_scheduler(name, model, dict(keys.parameters or ()))
     return Schedule(model, _roles(name, model, keys))
@@ -79,9 +84,13 @@ def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
         return model.network.roles
     if name == "heuristic":
         return baselines.heuristic(model)
-    from basestation.planning.schedulers.optimized import optimize
+    if name == "threshold":
+        from basestation.planning.schedulers.threshold import threshold
 
-    return optimize(model, keys.budget, objective_of(model, keys))
+        return threshold(model, keys.budget)
+    from basestation.planning.schedulers.exact import exact
+
+    return exact(model, keys.budget, objective_of(model, keys))
 
 
 def _random_count(others: int, keys: ScheduleKeys) -> int:

@@ -7,7 +7,7 @@ from basestation.planning.model import Model, Schedule
 from basestation.planning.objective import Objective
 from basestation.planning.schedulers import physical_rewiring
 from basestation.planning.schedulers.annealing import anneal
-from basestation.planning.schedulers.optimized import with_least_jitter
+from basestation.planning.schedulers.ranking import with_least_jitter
 from basestation.planning.schedulers.wiring import Wiring
 from node_agent.errors import BadInput
 

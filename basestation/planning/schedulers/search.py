@@ -1,8 +1,8 @@
 """Dynamic programming over the tree, which yields a few good plans.
 
-From the leaves up, each node tries its roles on combinations of its children's options, on every
-draw, and keeps the best few as its own options (see node_agent/scheduler/pareto.py). The effort is
-counted in packets, never in seconds, so the same model always gives the same plans.
+From the leaves up, each node tries its roles and triggers on combinations of its children's
+options, on every draw, and keeps the best few as its own (see node_agent/scheduler/pareto.py). The
+effort is counted in packets, never in seconds, so the same model always gives the same plans.
 """
 
 import heapq
@@ -15,9 +15,10 @@ import numpy as np
 from basestation.planning import kernel
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.kernel import Floats, Ints
-from basestation.planning.model import Roles
+from basestation.planning.schedulers.ranking import Candidate
 from node_agent.model import rule
 from node_agent.scheduler.pareto import (
+    TRIGGER_SHARES,
     Merit,
     best_few,
     combinations,
@@ -57,27 +58,29 @@ class Search:
         share = (1 / len(arrays.load) + arrays.load / max(1, arrays.load.sum())) / 2
         self.effort: list[float] = np.minimum(_EFFORT * share, _NODE_EFFORT).tolist()
 
-    def run(self) -> list[Roles]:
+    def run(self) -> list[Candidate]:
         offers: dict[int, _Offer] = {}
         kept: dict[int, Ints] = {}
         for node in self.arrays.order.tolist():
             offers[node], kept[node] = self._offer(node, [*map(offers.pop, self.children[node])])
-        roles = np.empty((len(self.children), len(kept[0])), np.int8)
+        roles, triggers = np.empty((2, len(self.children), len(kept[0])), np.int64)
         taken = {0: np.arange(len(kept[0]))}
         for node, children in enumerate(self.children):
-            roles[node], *picks = kept.pop(node)[taken.pop(node)].T
+            roles[node], triggers[node], *picks = kept.pop(node)[taken.pop(node)].T
             taken.update(zip(children, picks, strict=True))
-        return [tuple(plan) for plan in roles.T.tolist()]
+        triggers[triggers == self.arrays.nodes[:, kernel.TRIGGER, None]] = 0
+        plans = zip(roles.T.tolist(), triggers.T.tolist(), strict=True)
+        return [Candidate(tuple(each), tuple(own) if any(own) else ()) for each, own in plans]
 
     def _offer(self, node: int, below: list[_Offer]) -> tuple[_Offer, Ints]:
-        """The node's options, and for each its role and its children's options."""
+        """The node's options, and for each its role, its trigger and its children's options."""
         pool = _pool(below)
-        firsts = np.cumsum([0, 0, *(len(offer.merits) for offer in below)])[:-1]
+        firsts = np.cumsum([0, 0, 0, *(len(offer.merits) for offer in below)])[:-1]
         choices, reducers = self._choices(node, below)
         keep_all = len(choices) == 1
         figures, starts = self._run(node, choices + firsts, pool, keep_all)
         finish, spread, units, arrival, messages = figures.T
-        messages = messages + pool.messages[(choices + firsts)[:, 1:]].sum(axis=1)
+        messages = messages + pool.messages[(choices + firsts)[:, 2:]].sum(axis=1)
         charge = messages * (self.arrays.model.message_steps * rule.TICKS)
         early = lateness(finish + _CAUTION * spread, arrival)
         columns = ((early if node else finish) + charge).tolist(), units.tolist(), reducers.tolist()
@@ -91,6 +94,10 @@ class Search:
     def _choices(self, node: int, below: list[_Offer]) -> tuple[Ints, Ints]:
         params, load = self.arrays.model.node_params[node], int(self.arrays.load[node])
         roles = useful_roles(params, load, not below) if node else (rule.ROOT,)
+        least = max(params.job.min_input, params.units)
+        tunes = node and not self.arrays.model.roles_only
+        shares = [share for share in TRIGGER_SHARES if tunes and share * load > least]
+        roles += (rule.HOLD,) * len(shares)
         merits = [offer.merits for offer in below]
         packets = sum(len(offer.rows) / len(offer.merits) for offer in below)
         packets += (2 + params.units / params.job.packet) * len(self.seeds)
@@ -99,11 +106,19 @@ class Search:
         if self.budget is not None:
             for allowed in {self.budget, self._fair_share(node)}:
                 picks += _by_spending(merits, allowed, max(2, most // 8))
-        counts = [sum(each[o].reducers for each, o in zip(merits, p, strict=True)) for p in picks]
-        choices = np.empty((len(roles), len(picks), 1 + len(below)), np.int64)
-        choices[:, :, 0], choices[:, :, 1:] = np.array(roles)[:, None], picks
-        reducers = np.add.outer([role in (rule.REDUCE, rule.HOLD) for role in roles], counts)
+        choices = np.empty((len(roles), len(picks), 2 + len(below)), np.int64)
+        choices[:, :, 0], choices[:, :, 2:] = np.array(roles)[:, None], picks
+        totals = np.zeros((len(picks), len(Merit._fields)))
+        for child, each in enumerate(merits):
+            totals += np.array(each)[choices[0, :, 2 + child]]
+        _, arriving, counts = totals.T
+        plain = len(roles) - len(shares)
+        choices[:plain, :, 1] = params.job.min_input
+        choices[plain:, :, 1] = np.outer(shares, params.units + arriving)
+        own = [role in (rule.REDUCE, rule.HOLD) for role in roles]
+        reducers = np.add.outer(own, counts.astype(np.int64))
         allowed_here = reducers <= (math.inf if self.budget is None else self.budget)
+        allowed_here[plain:] &= choices[plain:, :, 1] > least
         return choices[allowed_here], reducers[allowed_here]
 
     def _best(self, node: int, merits: list[Merit]) -> list[int]:
@@ -146,7 +161,7 @@ class Search:
         starts = np.zeros(1 + keep * len(choices) * len(self.seeds), np.int64)
         fixed = (
             self.arrays.job,
-            self.arrays.nodes[node],
+            self.arrays.nodes[node].copy(),
             choices,
             self.seeds,
             pool.rows,

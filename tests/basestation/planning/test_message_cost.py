@@ -43,6 +43,7 @@ def test_replanning_does_not_trade_messages_for_model_time():
     prepared = prepare(load_scenario(**CHAIN, timing="real", step_ms=0.001))
     model, keys = prepared.model, prepared.scenario.schedule
     free_messages = replace(model, message_steps=0)
-    chatty = Replanner(keys).consider(free_messages, free_messages, prepared.roles).roles
+    chatty = Replanner(keys).consider(free_messages, free_messages, prepared.roles)
     assert Replanner(keys).consider(model, model, prepared.roles) is None
-    assert Replanner(keys).consider(model, model, chatty).roles == prepared.roles
+    model = model.tuned_as(chatty.model.network)
+    assert Replanner(keys).consider(model, model, chatty.roles).roles == prepared.roles

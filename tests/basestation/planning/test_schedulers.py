@@ -12,6 +12,7 @@ from basestation.planning.schedulers.baselines import count_reducers, everywhere
 from basestation.planning.schedulers.optimized import optimize
 from basestation.planning.schedulers.registry import schedule
 from basestation.planning.schedulers.search import Search
+from basestation.planning.schedulers.threshold import cut
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
@@ -21,6 +22,10 @@ from tests.support import REPOSITORY
 
 def roles_of(model, name, **keys):
     return schedule(model, ScheduleKeys(name, **keys)).roles
+
+
+def latency_of(model, name, **keys):
+    return mean_latency(*schedule(model, ScheduleKeys(name, **keys)))
 
 
 def test_random_gives_its_coverage_and_follows_the_seed():
@@ -52,19 +57,18 @@ def test_heuristic_wants_a_wide_level_away_from_a_fast_root(speeds, levels):
 def test_searching_schedulers_beat_every_uniform_plan(name, share):
     model = model_of(nodes=100, c_r=0.8, seed=77)
     best = min(mean_latency(model, everywhere(model, role)) for role in (RELAY, REDUCE, HOLD))
-    assert mean_latency(model, roles_of(model, name)) < share * best
+    assert latency_of(model, name) < share * best
 
 
 @pytest.mark.parametrize("name", ["optimized", "local"])
 def test_an_instant_root_of_a_small_tree_gets_all_the_work(name):
     model = model_of(nodes=25, c_n=20, c_r=0)
-    assert mean_latency(model, roles_of(model, name)) <= 1.02 * mean_latency(
-        model, everywhere(model, RELAY)
-    )
+    assert latency_of(model, name) <= 1.02 * mean_latency(model, everywhere(model, RELAY))
 
 
 def test_optimized_is_repeatable_and_never_leans_on_exact_ties():
-    assert optimize(model_of(nodes=40, jitter=0)) == optimize(model_of(nodes=40, jitter=0.05))
+    plans = [optimize(model_of(nodes=40, jitter=jitter)) for jitter in (0, 0.05)]
+    assert len({(model.network, roles) for model, roles in plans}) == 1
 
 
 @pytest.mark.parametrize(("seed", "budget"), [(1, None), (2, None), (3, 1), (4, 2)])
@@ -73,16 +77,58 @@ def test_small_trees_get_the_best_plan_from_the_search_alone_too(seed, budget):
     tree, plans = KernelModel(model), itertools.product([ROOT], *[range(ROOT)] * 7)
     allowed = [plan for plan in plans if count_reducers(plan) <= (budget or 7)]
     means = dict(zip(allowed, tree.latencies(allowed, range(1, 301)).mean(axis=1), strict=True))
-    assert means[optimize(model, budget)] <= 1.02 * min(means.values())
-    finalists = Search(tree, range(-32, 0), budget).run()
-    assert min(means[plan] for plan in finalists) <= 1.02 * min(means.values())
+    near_best = 1.02 * min(means.values())
+    assert means[roles_of(model, "exact", budget=budget)] <= near_best
+    planned, roles = optimize(model, budget)
+    assert KernelModel(planned).latencies([roles], range(1, 301)).mean() <= near_best
+    finalists = Search(KernelModel(replace(model, roles_only=True)), range(-32, 0), budget).run()
+    assert not any(plan.triggers for plan in finalists)
+    assert min(means[plan.roles] for plan in finalists) <= near_best
+
+
+@pytest.mark.parametrize("size", [{"nodes": 14, "units": 200}, {"nodes": 5000}])
+def test_exact_refuses_a_tree_with_too_many_plans(size):
+    with pytest.raises(BadInput, match=r"more plans than the .* use fewer nodes, or `optimized`"):
+        roles_of(model_of(**size), "exact")
+
+
+def test_a_threshold_counts_the_raw_units_that_reach_a_node():
+    chain = model_of(nodes=8, shape="chain").network
+    assert cut(chain, HOLD, 300) == (ROOT, RELAY, HOLD, RELAY, RELAY, HOLD, RELAY, RELAY)
+
+
+@pytest.mark.parametrize("budget", [None, 3])
+def test_threshold_is_about_the_best_of_all_thresholds(budget):
+    model = model_of(nodes=60, seed=5)
+    cuts = {cut(model.network, role, n) for role in (HOLD, REDUCE) for n in range(100, 6100, 100)}
+    least = min(mean_latency(model, c) for c in cuts if count_reducers(c) <= (budget or 60))
+    assert roles_of(model, "threshold", budget=budget) in cuts
+    assert latency_of(model, "threshold", budget=budget) <= 1.02 * least
+
+
+@pytest.mark.parametrize("name", ["optimized", "local"])
+def test_triggers_beat_the_best_threshold_and_are_never_below_the_jobs(name):
+    model = model_of(nodes=25, seed=9)
+    planned, roles = schedule(model, ScheduleKeys(name))
+    assert min(filter(None, planned.network.trigger)) > model.job.min_input
+    assert mean_latency(planned, roles) < 0.9 * latency_of(model, "threshold")
+
+
+def test_only_given_follows_a_tables_triggers_and_flush_times():
+    model = model_of(nodes=3)
+    network = replace(model.network, roles=(ROOT, HOLD, HOLD)).tuned([None, 50, 9], [None, 7, 0])
+    assert schedule(model.on(network), ScheduleKeys("given")).model.network == network
+    plain = schedule(model.on(network), ScheduleKeys("hold-all")).model.network
+    assert (plain.trigger, plain.flush) == (None, None)
+    with pytest.raises(BadInput, match="node '1': a reduce turns its trigger of 1 units into 1"):
+        model.on(network.tuned([None, 1, None], None))
 
 
 def test_a_larger_budget_buys_a_faster_plan():
     model, budgets = model_of(nodes=40, arity=3), (0, 1, 3, 8)
-    plans = [roles_of(model, "optimized", budget=budget) for budget in budgets]
-    assert all(count_reducers(plan) <= most for plan, most in zip(plans, budgets, strict=True))
-    means = [mean_latency(model, plan) for plan in plans]
+    plans = [optimize(model, budget) for budget in budgets]
+    assert all(count_reducers(p.roles) <= most for p, most in zip(plans, budgets, strict=True))
+    means = [mean_latency(*plan) for plan in plans]
     assert all(more < 0.9 * fewer for fewer, more in itertools.pairwise(means))
 
 
@@ -91,9 +137,9 @@ def test_a_larger_budget_buys_a_faster_plan():
 def test_the_search_gives_valid_plans_for_any_model(model, budget):
     tree = KernelModel(model)
     plans = Search(tree, (-1, -2), budget).run()
-    means = tree.latencies(plans, (-1, -2)).mean(axis=1)
-    assert means[0] == pytest.approx(means.min())
-    assert budget is None or max(map(count_reducers, plans)) <= budget
+    means = [tree.with_triggers(own).latencies([roles], (-1, -2)).mean() for roles, own in plans]
+    assert means[0] == pytest.approx(min(means))
+    assert budget is None or max(count_reducers(plan.roles) for plan in plans) <= budget
 
 
 @pytest.mark.parametrize("name", ["all", "hold-all", "heuristic", "local", "given", "random"])
@@ -133,7 +179,7 @@ def test_a_faulty_scheduler_is_named_with_its_fault(tmp_path, body, message):
         roles_of(model_of(nodes=3), f"{tmp_path}/own.py:mine")
 
 
-def test_only_optimized_loads_numpy():
+def test_schedulers_that_simulate_no_whole_plans_load_no_numpy():
     code = """
 import sys
 import basestation.planning.replanning

@@ -9,13 +9,13 @@ from basestation.network.tree import NodeRow, build_network
 from basestation.planning.evaluate import latencies
 from basestation.planning.model import Model
 from basestation.planning.schedulers.distributed import negotiate
-from basestation.planning.schedulers.optimized import with_least_jitter
+from basestation.planning.schedulers.ranking import with_least_jitter
 from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import simulate_round
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.model.config import Job
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT, SEND
-from node_agent.scheduler import heuristic, local
+from node_agent.scheduler import heuristic, local, offers
 from node_agent.scheduler.pareto import Merit, best_few, combinations
 from tests.models import model_of, models
 
@@ -24,19 +24,19 @@ FINITE = st.floats(allow_nan=False, allow_infinity=False)
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(models())
-def test_every_message_has_its_fixed_size_and_the_roles_make_a_plan(model):
+def test_every_message_has_a_size_that_is_accepted_and_the_roles_make_a_plan(model):
     model = model.tuned_as(None)
     children, node_params, summaries = model.network.children, model.node_params, {}
     for node in reversed(range(len(node_params))):
         summaries[node] = local.summarize(node_params[node], [summaries[c] for c in children[node]])
-        assert len(summaries[node]) == local.SUMMARY_SIZE
-        assert all(type(x) is float and math.isfinite(x) for x in summaries[node])
+        assert local.SWEEPS.is_summary(summaries[node]) and len(summaries[node]) <= 990
+        assert all(map(math.isfinite, summaries[node]))
     roles, advice = [], {0: None}
     for node, params in enumerate(node_params):
         (role, *_), told = local.choose(
             params, advice[node], [summaries[c] for c in children[node]]
         )
-        assert all(len(each) == local.ADVICE_SIZE for each in told)
+        assert all(map(local.SWEEPS.is_advice, told))
         advice.update(zip(children[node], told, strict=True))
         roles.append(role)
     assert roles[0] == ROOT and ROOT not in roles[1:]
@@ -50,9 +50,8 @@ def test_a_node_foresees_what_its_agent_sends_and_the_kernel_agrees(model):
     children, simulated = model.network.children, simulate_round(model, roles, 0)
     for node, params in reversed(list(enumerate(model.node_params))):
         arrivals = sorted(row for child in children[node] for row in streams[child])
-        load = params.units + sum(units for _, units in arrivals)
-        with mock.patch.object(local, "_MOST_PACKETS", 10**9):
-            streams[node] = local._try(params, roles[node], arrivals, load)
+        with mock.patch.object(local, "MOST_PACKETS", 10**9):
+            streams[node] = local._try(params, roles[node], arrivals, 0)
         actions = simulated.reports[node].actions
         sent = [(end, units) for kind, _, end, units in actions if kind == SEND]
         assert [row for row in streams[node] if row[1]] == sent
@@ -73,7 +72,7 @@ def test_a_leaf_reduces_only_if_that_is_faster_than_sending(c_n, t_n, reduces):
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(FINITE, min_size=1, max_size=25), FINITE)
 def test_any_finite_numbers_from_neighbours_still_give_a_role(numbers, advice):
-    params, summary = model_of(nodes=2).node_params[1], (numbers * 200)[: local.SUMMARY_SIZE]
+    params, summary = model_of(nodes=2).node_params[1], (numbers * 400)[: 4 * offers.OPTION_SIZE]
     assert all(map(math.isfinite, local.summarize(params, [summary, summary])))
     assert local.choose(params, [advice], [summary])[0].role in (RELAY, REDUCE, HOLD)
 
