@@ -40,7 +40,8 @@ def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
     # Every job now has these keys, so those of [job] would not be used.
     unused = {name: getattr(Scenario.job, name) for name in ("c_d", "input", "output", "min_input")}
     jobs = tuple(job.changed(**own[job.name]) for job in scenario.jobs)
-    calibrated = override(replace(scenario, jobs=jobs), **shared, **unused)
+    job_keys, explicit = replace(scenario.job, **unused), scenario.explicit - unused.keys()
+    calibrated = override(replace(scenario, jobs=jobs, job=job_keys, explicit=explicit), **shared)
     load_jobs(calibrated)
     return Calibration(calibrated, measured, shared | {"jobs": own})
 

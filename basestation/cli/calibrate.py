@@ -125,7 +125,8 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     saving.check_target(out, scenario, source, force)
     with only_json(as_json):
         done = calibrate(scenario)
-    saving.save(out, done, "The times in [job] are those of the machine that was measured.")
+    table = "[[jobs]]" if scenario.jobs else "[job]"
+    saving.save(out, done, f"The times in {table} are those of the machine that was measured.")
     if as_json:
         click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))
     else:

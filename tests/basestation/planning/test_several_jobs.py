@@ -213,3 +213,11 @@ def test_a_stream_is_dealt_out_and_windows_span_periods_but_no_gap():
 
 def test_a_lone_jobs_packet_has_no_byte_for_jobs():
     assert wire.encode_packet(Packet(5, [], None), ReadingsCodec()) == b"\x93\x05\x90\xc0"
+
+
+def test_an_orphan_sends_every_job_at_the_speed_of_its_new_link(load, tmp_path):
+    (tmp_path / "links.csv").write_text("src,dst,cost\na,r,1\nb,a,1\nb,r,5\n")
+    network = {"file": "links.csv", "root": "r", "jitter": 0, "c_r": 0}
+    jobs = [{"name": "a"}, {"name": "b", "t_d": 2}]
+    run = prepare(load(jobs, {"scheduler": "root-only"}, network=network))
+    assert run.simulated(absent={"a"}).steps == 5 * (100 + 2 * 100)
