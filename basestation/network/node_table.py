@@ -49,6 +49,8 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     )
     present = {name: at for name in known if (at := table.find(name)) is not None}
     of_jobs = {name: at for at, name in enumerate(table.names) if name.lower().startswith(_OF_JOB)}
+    if twice := [name for name in of_jobs if table.names.count(name) > 1]:
+        raise BadInput(f"{table.path}: two columns are named {shown(twice[0])}; remove one")
     present |= of_jobs
     used = [node_at, parent_at, *present.values()]
     _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])

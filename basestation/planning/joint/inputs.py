@@ -40,7 +40,8 @@ def load_jobs(scenario: Scenario) -> JointInputs:
     if network.trigger or network.flush:
         raise BadInput("[[jobs]] several jobs cannot have a node table's trigger or flush column")
     given, names = [name for name, _ in network.job_roles], [job.name for job in scenario.jobs]
-    if given and set(given) != set(names) and scenario.schedule.scheduler in (None, "given"):
+    differ = sorted(map(str.casefold, given)) != sorted(map(str.casefold, names))
+    if given and differ and scenario.schedule.scheduler in (None, "given"):
         raise BadInput(
             f"{scenario.network.file} has roles for the jobs {listed(given)}, but the scenario's "
             f"are {listed(names)}; plan again, or name a scheduler"
@@ -54,7 +55,8 @@ def load_jobs(scenario: Scenario) -> JointInputs:
 def network_of(job: NamedJob, network: Network) -> Network:
     """The network as that job meets it. Without its mesh, no scheduler can change the tree."""
     t_d, units = job.get("t_d") or 1.0, job.get("units")
-    roles = dict(dict(network.job_roles).get(job.name, ()))
+    by_job = {name.casefold(): roles for name, roles in network.job_roles}
+    roles = dict(by_job.get(job.name.casefold(), ()))
     return replace(
         network,
         t_n=tuple(t_n * t_d for t_n in network.t_n),

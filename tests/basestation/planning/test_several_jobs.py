@@ -122,7 +122,7 @@ def test_plans_that_are_best_alone_are_fitted_to_each_other(load):
 
 
 def test_a_plan_has_a_role_for_each_job_and_runs_as_given(load, tmp_path):
-    (tmp_path / "given.csv").write_text("node,parent,role:b,role:a\n1,0,hold,\n0,,,\n2,1,,reduce\n")
+    (tmp_path / "given.csv").write_text("node,parent,ROLE:B,role:a\n1,0,hold,\n0,,,\n2,1,,reduce\n")
     given = load(TWO, network={"file": "given.csv"}, schedule={})
     made = rootward.plan(given, tmp_path / "plan.csv")
     assert made.by_job == {
@@ -133,6 +133,9 @@ def test_a_plan_has_a_role_for_each_job_and_runs_as_given(load, tmp_path):
     assert prepare(again).fingerprint == prepare(given).fingerprint
     with pytest.raises(rootward.BadInput, match="has roles for the jobs"):
         prepare(replace(again, jobs=again.jobs[:1]))
+    (tmp_path / "given.csv").write_text("node,parent,role:a,role:a\n0,,,\n1,0,hold,relay\n")
+    with pytest.raises(rootward.BadInput, match="two columns are named"):
+        prepare(given)
 
 
 def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_path):
