@@ -92,6 +92,8 @@ def check_jobs(scenario: Scenario) -> None:
     readings, schedule = scenario.readings, scenario.schedule
     unsupported = {
         f'scheduler = "{schedule.scheduler}"': schedule.scheduler in DISTRIBUTED,
+        # What is exact for each job alone is not for all together.
+        'scheduler = "exact"': schedule.scheduler == "exact",
         "restructure": schedule.restructure,
         f'root = "{BEST_ROOT}"': scenario.network.root == BEST_ROOT,
         "a budget": schedule.budget is not None,

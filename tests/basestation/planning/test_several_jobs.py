@@ -164,6 +164,7 @@ def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_pat
         ([{"name": n, "reducer": f"own.py:{n}"} for n in "AB"], {}, "one reducer of your own"),
         (TWO, {"scheduler": "local"}, 'scheduler = "local"'),
         (TWO, {"restructure": True}, "restructure"),
+        (TWO, {"scheduler": "exact"}, "exact"),
         (TWO, {"budget": 3}, "a budget"),
         (TWO, {"links": "shaped"}, "shaped"),
         (TWO, {"link_rate": "1Mbps"}, "run `rootward calibrate`"),
