@@ -96,7 +96,8 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
     size = max(1, min(readings, max(units) * max(1, _PLANNING_EFFORT // raw_effort)))
     if size != max(units):
         other = schedule(_scaled(scenario, inputs, size).model, keys)
-        if other.roles != first.roles or other.model.network.ids != first.model.network.ids:
+        trees = {(plan.model.network.ids, plan.model.network.parent) for plan in (first, other)}
+        if other.roles != first.roles or len(trees) > 1:
             readings = max(readings, limit(other, max(1, readings)))
     own_s = _p99_s(scenario, replace(inputs, model=first.model), first.roles)
     period_s = own_s if own_s <= (scenario.schedule.deadline or math.inf) else None

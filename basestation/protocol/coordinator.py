@@ -41,6 +41,7 @@ from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import ActiveRound, RoundRequest
 from node_agent.model.config import RunConfig
+from node_agent.model.names import token
 from node_agent.model.slots import Timetable
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
@@ -105,6 +106,7 @@ class Coordinator:
         self._lead_s = 0.01 + len(model.network) * 4e-4
         self._round: ActiveRound
         self._tree = model.network
+        self._pruned = set(map(token, model.network.pruned))
         self._stranded: list[str] = []
         self._unready: set[str] = set()
         self._late_at = self._settled_at = -math.inf
@@ -146,7 +148,7 @@ class Coordinator:
     def receive(self, topic: str, payload: bytes, now: float) -> None:
         sender = sender_of(topic)
         if (member := self.roster.members.get(sender)) is None:
-            if len(self.strangers) < 10:
+            if len(self.strangers) < 10 and sender not in self._pruned:
                 self.strangers.add(sender[:40])
             return
         try:

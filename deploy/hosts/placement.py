@@ -37,7 +37,8 @@ def place(cluster: Cluster, network: Network) -> Placement:
     root, where = network.ids[0], _listed(cluster, network)
     base = cluster.basestation or where.get(root)
     if base is None:
-        free = [host.name for host in cluster.hosts if host.name not in network.index]
+        nodes = {*network.ids, *network.pruned}
+        free = [host.name for host in cluster.hosts if host.name not in nodes]
         base = (free or [cluster.hosts[0].name])[0]
     if where.setdefault(root, base) != base:
         raise BadInput(

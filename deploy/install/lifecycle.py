@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from basestation.common.text import listed
+from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
 from basestation.planning.joint.inputs import load_jobs
 from basestation.planning.prepared import PreparedRun, prepare
@@ -18,6 +19,7 @@ from basestation.planning.resuming import resuming
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import note_left_out
 from basestation.scenario.keys import Scenario
+from basestation.scenario.scheduler_spec import is_own
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.placement import Placement, place
@@ -60,9 +62,7 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     cluster = site.cluster
     base = cluster.basestation or cluster.hosts[0].name
     placement = Placement(base, cluster.broker or base, {})
-    network = None
-    if with_nodes:
-        network = (load_jobs(scenario) if scenario.jobs else load_inputs(scenario).model).network
+    network = _tree_to_deploy(scenario) if with_nodes else None
     if network:
         placement = place(cluster, network)
     route = find_route(site, scenario, placement)
@@ -73,6 +73,14 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     for host, found in checkup.detours.items():
         checkup.problems[host] += found
     return checkup
+
+
+def _tree_to_deploy(scenario: Scenario) -> Network:
+    """Planning is slow, so it is left out where it cannot change who is a parent."""
+    keys = scenario.schedule
+    if keys.restructure or is_own(keys.scheduler):
+        return prepare(scenario, MAX_NODES, service=True).model.network
+    return (load_jobs(scenario) if scenario.jobs else load_inputs(scenario).model).network
 
 
 def up(

@@ -17,6 +17,7 @@ from deploy.hosts.hosts_file import Host, read_hosts
 from deploy.hosts.inventory import from_listing
 from deploy.hosts.placement import place
 from deploy.install.changes import to_run
+from deploy.install.lifecycle import _tree_to_deploy
 from deploy.install.preflight import hop_host_problem, hop_path_problem
 from deploy.packages.apt_proxy import apt_proxy
 from deploy.services.access import Route
@@ -147,3 +148,17 @@ def test_the_proxy_gets_apts_files_and_no_others(tmp_path):
             assert list(map(get, [*refused, "Release"])) == [403] * len(refused) + [404]
         finally:
             mirror.shutdown()
+
+
+def test_brokers_go_to_the_parents_of_a_restructured_tree(tmp_path):
+    (tmp_path / "mesh.csv").write_text(
+        "node,parent,units,t_n,link_costs\nr,,0,,\nidle,r,0,1,\nnear,r,300,1,\n"
+        'far,r,300,50,"{""r"":50,""near"":1}"\n'
+    )
+    scenario = load_scenario(network=tmp_path / "mesh.csv", restructure=True)
+    cluster = replace(ON, hosts=tuple(Host(name, name) for name in ("idle", "a", "near", "far")))
+    network = _tree_to_deploy(scenario)
+    placement = place(cluster, network)
+    assert (placement.basestation, placement.agents) == ("a", {"far": "far", "near": "near"})
+    hops = plan_hops(cluster, network, placement, OURS, lambda host: f"{host.name}.invalid")
+    assert (list(hops.ours), hops.used["far"]) == (["near"], [hops.ours["near"]])
