@@ -34,10 +34,12 @@ ROUTED = ScheduleKeys("optimized")
 
 SHAPED = {"links": "shaped", "shape": "mesh", "nodes": 30, "seed": FIRST_SEED, "replan": False}
 SHAPED |= {"link_rate": "250kbit/s", "rounds": WARM_UP + 3}
+HISTOGRAM = {"reducer": "histogram"}
 CASES = {
-    "800 bytes a node, partials of 9 kB": {"reducer": "histogram", "bins": 9000, "units": 100},
-    "8 kB a node, partials of 4 kB": {"reducer": "histogram", "bins": 4000, "units": 1000},
-    "8 kB a node, at most 4 reducers": {"units": 1000, "budget": 4},
+    "800 bytes a node, partials of 9 kB": HISTOGRAM | {"bins": 9000, "units": 100},
+    "8 kB a node, partials of 4 kB, lossy 0.2": HISTOGRAM
+    | {"bins": 4000, "units": 1000, "lossy": 0.2},
+    "4 kB a node, at most one reducer": {"units": 500, "budget": 1},
 }
 
 

@@ -15,7 +15,7 @@ _MAX_REASONS = 10
 def by_job(record: Round, run: JointRun) -> Round:
     """In `record`, `result` is the root's list of `JobResult`, and `missing` gave to no job."""
     network = run.model.network
-    everyone, absent = (*network.ids, *network.unreachable), set(record.missing)
+    everyone, absent = (*network.ids, *network.outside), set(record.missing)
     given: Sequence[JobResult | None] = record.result or [None] * len(run.jobs)
     jobs, results, hints = dict[str, JobStatus](), dict[str, Any](), list[str]()
     for named, own, job in zip(run.scenario.jobs, run.jobs, given, strict=True):
