@@ -34,6 +34,8 @@ ROUTED = ScheduleKeys("optimized")
 
 SHAPED = {"links": "shaped", "shape": "mesh", "nodes": 30, "seed": FIRST_SEED, "replan": False}
 SHAPED |= {"link_rate": "250kbit/s", "rounds": WARM_UP + 3}
+# A measured ratio confirms the predicted one if it is at most this many times that.
+CONFIRMED = 1.15
 HISTOGRAM = {"reducer": "histogram"}
 CASES = {
     "800 bytes a node, partials of 9 kB": HISTOGRAM | {"bins": 9000, "units": 100},
@@ -89,7 +91,8 @@ def shaped(targets: Targets) -> None:
             targets.note(f"  {tree}: predicted", predicted[-1], "s")
             targets.note(f"  {tree}: measured{limited}", measured[-1], "s")
         targets.note("  ratio: predicted", predicted[1] / predicted[0])
-        targets.at_most("  ratio: measured", measured[1] / measured[0], 1.02)
+        limit = round(CONFIRMED * predicted[1] / predicted[0], 2)
+        targets.at_most("  ratio: measured", measured[1] / measured[0], limit)
 
 
 if __name__ == "__main__":
