@@ -61,11 +61,6 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     brokers = _brokers(columns["broker"]) if "broker" in columns else [None] * len(ids)
     default_c_n = [keys.root_c_n if each is None else keys.c_n for each in parents]
     c_n = _parameter("c_n", columns, keys, default_c_n)
-    if (link := columns.get("t_n")) and None in parents:
-        # The root has no link, so tools write NA there as they do for its parent.
-        root_row = parents.index(None)
-        if is_missing(link.cells[root_row]):
-            link.cells[root_row] = ""
     t_n = _parameter("t_n", columns, keys, [keys.t_n] * len(ids))
     units = _parameter("units", columns, keys, [keys.units] * len(ids))
     roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
@@ -153,9 +148,12 @@ def _parameter(
 ) -> list[Any]:
     if (column := columns.get(name)) is None:
         return defaults
-    values = column.numbers(words_are_empty=False)
+    values = column.numbers()
     checked: dict[float | None, Any] = {}
     for cell, value in zip(column.cells, values, strict=True):
+        if value is None and "nan" in cell.lower():
+            # NA is how a tool writes an empty cell, but NaN may be a calculation that failed.
+            raise column.refuse(cell, "give a finite number, or leave the cell empty")
         if value is not None and value not in checked:
             try:
                 checked[value] = _KEYS[name].check(value)

@@ -74,7 +74,7 @@ def _zone(keys: ReadingsKeys) -> tzinfo | None:
     if keys.timezone and not zone:
         raise BadInput(
             f"[readings] timezone cannot be {shown(keys.timezone)}; give a name such as "
-            "Europe/Berlin (which needs the package tzdata), UTC, or an offset such as +01:00"
+            "Europe/Berlin, UTC, or an offset such as +01:00"
         )
     return zone
 

@@ -1,9 +1,7 @@
 """Finds the dates that a column of rounds lacks or hides, so that days do not merge."""
 
-import functools
 import re
 from dataclasses import replace
-from datetime import datetime
 from itertools import pairwise
 
 from basestation.common.text import listed, shown
@@ -15,26 +13,28 @@ from basestation.tables.columns import Column
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
 
-_DOTTED = re.compile(r"\s*([01]?\d|2[0-4])\.[0-5]\d(?P<seconds>\.[0-5]\d)?\s*")
+_DOTTED = re.compile(r"\s*([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d\s*")
 # 10h05, 10-05-00, 10.05 and the like.
 _ANY_CLOCK = re.compile(r"\s*([01]?\d|2[0-4])[.h_ -][0-5]\d(\D[0-5]\d(\D\d*)?)?\s*")
 _PADDED_CLOCK = re.compile(r"([01]\d|2[0-3])([0-5]\d){1,2}")
 _DIGITS = re.compile(r"\s*\d{1,6}\s*")
+# An hour, or a clock that is stored as a number: 9, 930 or 93000.
+_NUMERIC_CLOCK = re.compile(r"\s*(\d|([01]?\d|2[0-4])?([0-5]\d){1,2})\s*")
 _CLOCK_NAMES = ("time", "hhmm", "hhmmss", "hour", "clock", "hora", "heure", "zeit", "uhrzeit")
-_DAY_NAMES = ("day", "doy", "dayofyear", "weekday")
-_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
-_COMPACT_DAY = re.compile(r"\s*(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\d\d){0,3}\s*")
+_DAY_NAMES = ("day", "dd", "dy", "doy", "dayofyear", "jday", "julianday", "weekday")
+_AFTER_YEAR = r"(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?(\.\d+)?\s*"
+_STAMPS = {
+    "%Y": re.compile(rf"\s*(19|20)\d\d{_AFTER_YEAR}"),
+    # Ten digits that begin with 1 are Unix time.
+    "%y": re.compile(rf"\s*([23]\d|(?=\d{{12}})\d\d){_AFTER_YEAR}"),
+}
 # As a spreadsheet counts days, these are the years 1982 to 2064.
 _SERIAL_DAYS = (30_000, 60_000)
 
 
-def _is_dotted_clock(cell: str) -> bool:
-    return bool((found := _DOTTED.fullmatch(cell)) and found["seconds"])
-
-
 def are_dotted_clocks(column: Column, sample: list[str]) -> bool:
     """10.05.24 may be either. It is a date unless its end is 00, or is what changes most."""
-    if not all(map(_is_dotted_clock, sample)):
+    if not all(map(_DOTTED.fullmatch, sample)):
         return False
     if not all(map(times.looks_like_time, sample)):
         return True
@@ -68,16 +68,16 @@ def date_columns(table: Table, round_at: int, keys: ReadingsKeys) -> list[int]:
     def is_date(cell: str) -> bool:
         written = not is_number(cell) and times.looks_like_time(cell) and not is_clock(cell)
         of_day = re.search(r"\d:\d", cell) and not re.search(r"[ T]0?0:00", cell)
-        return (written and not of_day) or bool(_COMPACT_DAY.fullmatch(cell))
+        return (written and not of_day) or bool(_STAMPS["%Y"].fullmatch(cell))
 
     clocks = sample(round_at)
     if keys.time_format:
         lacking = "%" in keys.time_format and not times.has_day(keys.time_format)
     else:
         lacking = 2 * sum(map(is_clock, clocks)) >= len(clocks)
-    if not lacking:
+    if not lacking and (keys.time_format or not _may_be_clocks(table.names[round_at], clocks)):
         return []
-    if (named := table.find("date")) not in (None, round_at):
+    if lacking and (named := table.find("date")) not in (None, round_at):
         return [named or 0]
     others = (at for at in range(len(table.names)) if at != round_at)
     return [
@@ -90,67 +90,88 @@ def date_columns(table: Table, round_at: int, keys: ReadingsKeys) -> list[int]:
 
 def with_dates(clock: Column, days: list[Column], keys: ReadingsKeys) -> Column:
     """The column that `date` names, or that is called so, is joined on. Others are a question."""
-    cells = [cell for cell in dict.fromkeys(clock.cells) if not is_missing(cell)][:100]
-    changing = [day for day in days if sum(not is_missing(c) for c in set(day.cells)) > 1]
     if not keys.date:
-        plain = any(map(times.has_no_date, cells))
-        dotted = all(map(_is_dotted_clock, cells)) and bool(changing or keys.window)
-        if keys.time_format or folded(days[0].name) != "date" or not (plain or dotted):
-            stated = plain or keys.time_format or folded(clock.name) in _CLOCK_NAMES
-            likely = stated or all(
-                _ANY_CLOCK.fullmatch(c) or is_missing(c) for c in set(clock.cells)
-            )
-            if likely and changing and not keys.time_order and not _runs_on(clock, changing[0]):
-                raise BadInput(
-                    f"{clock.path}: {clock.name} has no date, so the days in "
-                    f"{listed(day.name for day in changing)} would merge; set date to that column, "
-                    'or time_order = "any" to merge them'
-                )
+        cells = [cell for cell in dict.fromkeys(clock.cells) if not is_missing(cell)]
+        plain = any(map(times.has_no_date, cells[:100]))
+        if keys.time_format or folded(days[0].name) != "date" or not plain:
+            stated = bool(plain or keys.time_format or folded(clock.name) in _CLOCK_NAMES)
+            if not keys.time_order and (stated or _may_be_clocks(clock.name, cells)):
+                _check_days_apart(clock, days, stated)
             return clock
-    if keys.time_format and not times.has_day(keys.time_format):
+        days = days[:1]
+    widths = {len(cell.strip()) for cell in set(clock.cells) if _DIGITS.fullmatch(cell)}
+    if not times.has_day(keys.time_format) if keys.time_format else len(widths) > 1:
         raise BadInput(
-            "[readings] with a date column, time_format describes the date, a space and the time, "
-            'as in "%Y-%m-%d %H%M"'
+            "[readings] with a date column, set time_format to describe the date, a space and "
+            'the time, as in "%Y-%m-%d %H%M"'
         )
-    day, tidy = days[0], str.strip if keys.time_format else functools.cache(times.with_colons)
     joined = [
-        "" if is_missing(c) or is_missing(d) else f"{d.strip()} {tidy(c)}"
-        for d, c in zip(day.cells, clock.cells, strict=True)
+        "" if any(map(is_missing, row)) else " ".join(map(str.strip, row))
+        for row in zip(*(each.cells for each in (*days, clock)), strict=True)
     ]
-    return replace(clock, name=f"{day.name} and {clock.name}", cells=joined)
+    return replace(clock, name=" and ".join(each.name for each in (*days, clock)), cells=joined)
 
 
-def _runs_on(clock: Column, day: Column) -> bool:
-    """Whether each day's numbers lie above those of the day before, as elapsed time does."""
+def _may_be_clocks(name: str, cells: list[str]) -> bool:
+    counted = folded(name) in ("round", "epoch") and all(len(c.strip()) < 3 for c in cells)
+    if counted or folded(name) in ("year", "month", "week", *_DAY_NAMES):
+        return False
+    return all(_NUMERIC_CLOCK.fullmatch(cell) or _ANY_CLOCK.fullmatch(cell) for cell in cells)
+
+
+def _check_days_apart(clock: Column, days: list[Column], stated: bool) -> None:
+    changing = [day for day in days if sum(not is_missing(c) for c in set(day.cells)) > 1]
+    if changing and not _runs_on(clock, changing[0], stated):
+        raise BadInput(
+            f"{clock.path}: {clock.name} has no date, so the days in "
+            f"{listed(day.name for day in changing)} would merge; set date to that column "
+            '(or to several, as "year + day"), or time_order = "any" to merge them'
+        )
+
+
+def _runs_on(clock: Column, day: Column, stated: bool) -> bool:
+    """Whether each day's numbers lie above those of the day before, as elapsed time does.
+
+    Unless they are `stated` to be times, they may count rounds, of which one spans midnight.
+    """
     counts: dict[str, list[float]] = {}
     for name, cell in dict.fromkeys(zip(day.cells, clock.cells, strict=True)):
         if not is_missing(cell) and not is_missing(name):
             if (number := as_number(cell, "point")) is None:
                 return False
             counts.setdefault(name, []).append(number)
-    return all(max(before) < min(after) for before, after in pairwise(counts.values()))
+    days = list(counts.values())
+    if not stated and all(a > b for each in days for a, b in pairwise(each)):
+        # The newest rows come first, unless each day has only one number.
+        days = days[::-1] if any(len(each) > 1 for each in days) else days
+    values = set[float]().union(*days)
+    counter = not stated and 1 < len(values) == max(values) - min(values) + 1
+    return all(max(before) < min(after) + counter for before, after in pairwise(days))
 
 
 def check_numeric_window(column: Column, sample: list[str], window: str) -> None:
     """Refuse a window that takes dates which are written as numbers for a count of seconds."""
     length, of_time = span(window)
     first = sample[0].strip()
-    if all(map(_COMPACT_DAY.fullmatch, sample)) and _is_compact(first):
+    digits = len(re.split(r"[.,]", first)[0])
+    if year := next((y for y, stamp in _STAMPS.items() if all(map(stamp.fullmatch, sample))), ""):
+        rest = "%m%d%H%M%S"[: digits - (4 if year == "%Y" else 2)]
         # Cutting off whole digits does give hours or days.
-        wrong, form = str(length).rstrip("0") != "1" and len(first) > 8, _COMPACT[len(first)]
-        wrong |= len(first) == 8 and length not in (1, 100, 10_000)
-    elif all(_is_serial(cell) for cell in sample):
-        dated = "date" in folded(column.name) or not all(c.strip().isdecimal() for c in sample)
-        wrong, form = dated and length >= 60, "spreadsheet"
+        whole = str(length).rstrip("0") == "1" if "%H" in rest else length in (1, 100, 10_000)
+        wrong, form = not whole, year + rest + ".%f" * ("." in first)
+    elif all(days := list(map(_serial_day, sample))):
+        # Whole numbers in this range may as well count seconds, if they fill a window.
+        named = "date" in folded(column.name) or folded(column.name) in _DAY_NAMES
+        dated = named or not all(c.strip().isdecimal() for c in sample)
+        wrong, form = length >= 60 and bool(dated or max(days) - min(days) < length), "spreadsheet"
     else:
-        digits = len(re.split(r"[.,]", first)[0])
-        wrong, form = False, {13: "unix-ms", 16: "unix-us", 19: "unix-ns"}.get(digits, "")
-        form = "unix" if digits in (9, 10) else form
+        units = {9: "unix", 10: "unix", 13: "unix-ms", 16: "unix-us", 19: "unix-ns"}
+        wrong, form = False, units.get(digits, "")
     if form and (wrong or of_time):
         raise BadInput(
             f"{column.path}: {column.name} holds numbers, not dates, unless you say how they are "
             f'written; if {shown(first)} is a time, set time_format = "{form}" and a window with '
-            "a unit, such as 1h"
+            "a unit, such as 1h" + '; if it counts seconds, the format is "unix"' * wrong
         )
     if of_time:
         raise BadInput(
@@ -159,13 +180,7 @@ def check_numeric_window(column: Column, sample: list[str], window: str) -> None
         )
 
 
-def _is_compact(cell: str) -> bool:
-    try:
-        return bool(datetime.strptime(cell[:8], _COMPACT[8])) and cell[8:10] <= "24"
-    except ValueError:
-        return False
-
-
-def _is_serial(cell: str) -> bool:
+def _serial_day(cell: str) -> int:
+    """The day that a spreadsheet would mean by this number, or 0."""
     found = re.fullmatch(r"\s*(\d{5})([.,]\d+)?\s*", cell)
-    return bool(found and _SERIAL_DAYS[0] <= int(found[1]) < _SERIAL_DAYS[1])
+    return int(found[1]) if found and _SERIAL_DAYS[0] <= int(found[1]) < _SERIAL_DAYS[1] else 0

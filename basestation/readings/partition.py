@@ -104,11 +104,12 @@ def assign_rounds(
             dates.check_numeric_window(column, sample, keys.window)
         if form := dates.padded_clock(cells):
             # This refuses a clock that goes back, as below.
-            clocked = _times(column, cells, replace(keys, time_format=form, window=None), series)
-            if keys.time_order == "rising" and not keys.window:
-                return clocked
+            _times(column, cells, replace(keys, time_format=form, window=None), series)
         if keys.timezone or keys.time_order == "rising":
-            raise BadInput(f"{column.path}: {column.name} holds numbers; set time_format for times")
+            raise BadInput(
+                f"{column.path}: {column.name} holds numbers; if they are times, set time_format"
+                + (f' = "{form}"' if form else "")
+            )
         key_of = _numbers(column, cells, span(keys.window)[0] if keys.window else None)
         return _numbered(column, key_of, sorted(set(key_of.values())))
     timely = 2 * sum(map(times.looks_like_time, sample)) > len(sample)

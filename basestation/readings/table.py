@@ -128,7 +128,8 @@ def _read_columns(path: Path, keys: ReadingsKeys, kind: Kind) -> dict[str, Colum
         raise BadInput(f"[readings] {stray[0]} needs a column to go by; set round, or --round")
     days = dates.date_columns(table, at["round"], keys) if "round" in at and not keys.date else []
     if keys.date:
-        days = [_locate(table, "date", keys) or 0]
+        parts = [keys.date] if keys.date in table.names else keys.date.split(" + ")
+        days = [_locate(table, "date", replace(keys, date=part)) or 0 for part in parts]
     if folded(table.names[at["value"]]) in ("value", "state"):
         for name in filter(table.names.__contains__, _QUANTITIES):
             if table.names.index(name) not in at.values():

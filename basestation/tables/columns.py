@@ -56,7 +56,7 @@ class Column:
         meaning = {cell: as_id(cell) for cell in set(self.cells)}
         return list(map(meaning.__getitem__, self.cells))
 
-    def numbers(self, *, words_are_empty: bool = True, exact: bool = False) -> list[float | None]:
+    def numbers(self, *, exact: bool = False) -> list[float | None]:
         """Finite numbers, and None for empty cells, which may include words such as NA.
 
         With `exact`, a whole number that a float would round is an int. All others stay floats,
@@ -71,9 +71,7 @@ class Column:
             size = math.hypot(*plain) if plain else math.nan
             parsed: Sequence[float | None] = plain
             if not math.isfinite(size):
-                meaning = {
-                    c: self._number(c, decimal, words_are_empty) for c in dict.fromkeys(batch)
-                }
+                meaning = {cell: self._number(cell, decimal) for cell in dict.fromkeys(batch)}
                 parsed = list(map(meaning.__getitem__, batch))
                 size = math.hypot(*filter(None, meaning.values()))
             if exact and size >= _EXACT_BELOW:
@@ -109,7 +107,7 @@ class Column:
             marks = next(filter(None, (decimal_marks([c]) for c in self.cells)), others)
         return min(marks) if len(marks) == 1 else None
 
-    def _number(self, cell: str, decimal: str | None, words_are_empty: bool) -> float | None:
+    def _number(self, cell: str, decimal: str | None) -> float | None:
         if (plain := _floats([cell], decimal)) and math.isfinite(plain[0]):
             return plain[0]
         marks = [decimal] if decimal else ["point", "comma"]
@@ -120,7 +118,7 @@ class Column:
             )
         if (number := meanings.pop() if meanings else None) is not None and math.isfinite(number):
             return number
-        if is_missing(cell) and (words_are_empty or not cell.strip()):
+        if is_missing(cell):
             return None
         stated = f" with a decimal {self.decimal}" if self.decimal else ""
         raise self.refuse(cell, f"give a finite number{stated}, or {self.otherwise}")

@@ -20,7 +20,8 @@ _CLOCK = re.compile(
     r"\s*(?P<half>[AP]M(?![A-Z]))?\s*(?P<zone>Z|UTC|[-+]\d\d(?::?\d\d)?)?(?P<name>[^:]*(?::\d\d)?)",
     re.IGNORECASE,
 )
-_DOTTED_CLOCK = re.compile(r"(?:^|(?<=[ T]))(\d\d?)\.([0-5]\d)(?:\.([0-5]\d))?(?=\s*$| [A-Z])")
+# fromisoformat would take the minutes of 10.05 for a fraction, and those of 10-05 for an offset.
+_FALSE_ISO = re.compile(r"\d{4}-\d\d-\d\d.\d\d(-|(:\d\d)?[.,]0*[1-9])")
 _DOTTED_DAY = re.compile(r"\s*\d\d?\.\d\d?\.\d{4}")
 _SHORT_DAY = re.compile(r"\s*\d\d[-/.]\w+[-/.]\d\d(?!\d)")
 _PLAIN_DAYS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
@@ -33,7 +34,7 @@ _YEAR_FIRST = 'is the year first or last? Set dates = "year-first", "day-first" 
 
 
 def looks_like_time(cell: str) -> bool:
-    """Zone names and dotted clocks also occur in other text, so they do not count."""
+    """Zone names also occur in other text, so they do not count."""
     clock = _CLOCK.fullmatch(cell.strip()) if len(cell) < 80 else None
     return not (clock and clock["name"]) and any(_parse(cell, order) for order in _ORDERS)
 
@@ -43,18 +44,13 @@ def has_no_date(cell: str) -> bool:
     return bool(clock and not clock["day"] and not re.search(r"\d[-/. ]", clock["name"]))
 
 
-def with_colons(cell: str) -> str:
-    """10.05.00 as 10:05:00, if the cell ends so."""
-    return _DOTTED_CLOCK.sub(lambda clock: ":".join(filter(None, clock.groups())), cell.strip())
-
-
 def read_times(
     column: Column, cells: list[str], order: str | None, zone: tzinfo | None
 ) -> list[datetime]:
     """Times in the usual forms. `zone` tells what an abbreviation such as IST stands for."""
 
     def read(order: str) -> list[datetime | None]:
-        return [_parse(cell, order, zone) or _dotted(cell, order, zone) for cell in cells]
+        return [_parse(cell, order, zone) for cell in cells]
 
     orders = [order] if order else ["day-first", "month-first"]
     # Nobody puts the month first in 2024-02-01 or in 01.02.2024.
@@ -64,8 +60,10 @@ def read_times(
     best = min(readings, key=lambda each: each.count(None))
     if not order and _SHORT_DAY.match(cells[0]):
         # 25/03/30 is a date either way, but read the wrong way, days lie years apart.
+        # A single day shows nothing, except in the form that spreadsheets write: 25-Mar-30.
         other = read("year-first")
-        if None not in other and (None in best or 2 * _span(other) < _span(best)):
+        close = 2 * _span(other) < _span(best) + (not cells[0].strip()[3].isalpha())
+        if None not in other and other != best and (None in best or close):
             raise column.refuse(cells[0], _YEAR_FIRST)
     if None in best:
         raise column.refuse(
@@ -81,18 +79,14 @@ def read_times(
 
 def _span(moments: list[datetime | None]) -> int:
     days = [moment.toordinal() for moment in moments if moment]
-    return max(days) - min(days)
-
-
-def _dotted(cell: str, order: str, zone: tzinfo | None) -> datetime | None:
-    return _parse(with_colons(cell), order, zone) if " " in cell.strip() or "T" in cell else None
+    return max(days, default=0) - min(days, default=0)
 
 
 def _parse(cell: str, order: str, local: tzinfo | None = None) -> datetime | None:
     """A time of day with no date falls on the first day of 1970."""
     cell = cell.strip()
     try:
-        return datetime.fromisoformat(cell)
+        return None if _FALSE_ISO.match(cell) else datetime.fromisoformat(cell)
     except ValueError:
         clock = _CLOCK.fullmatch(cell) if len(cell) < 80 else None
     if clock is None:
@@ -171,12 +165,22 @@ def _pattern_parser(pattern: str) -> Callable[[str], datetime]:
     if not (parts := re.fullmatch(r"(.*?)%H(?:([^%]?)%M(?:([^%]?)%S)?)?", pattern)):
         return by_strptime
     head, *marks = parts.groups()
-    hour = r"(\d\d)" if re.search(r"%\w$", head) else r"(?<!\d)(\d\d?)"
-    rest = "".join(rf"{re.escape(mark)}(\d\d)" for mark in marks if mark is not None)
+    joined = re.search(r"%\w$", head)
+    hour = r"(\d\d)" if joined else r"(?<!\d)(\d\d?)"
+    # Small loggers print 9:5:3, but 9.5 may be 9.50 as a spreadsheet saves it.
+    rest = "".join(
+        r":(\d\d?)" if mark == ":" else rf"{re.escape(mark)}(\d\d)"
+        for mark in marks
+        if mark is not None
+    )
     clock = re.compile(rf"(.*?){hour}{rest}\s*")
+    # A clock that is stored as a number has lost its first zeros: 5 is 0005.
+    width = 0 if joined or any(marks) else 2 + 2 * marks.count("")
     day_of = functools.cache(lambda text: by_strptime(text, head))
 
     def parse(cell: str) -> datetime:
+        if width and (digits := re.search(r"\d+\s*$", cell)):
+            cell = cell[: digits.start()] + digits[0].strip().zfill(width)
         if not (found := clock.fullmatch(cell)):
             raise ValueError(cell)
         text, *fields = found.groups()

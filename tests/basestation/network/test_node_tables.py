@@ -59,6 +59,14 @@ def test_ways_to_write_no_parent(tmp_path, empty):
     assert read(tmp_path / "t.csv", f"node,parent\n0,{empty}\n1,0.0\n").parent == (-1, 0)
 
 
+@pytest.mark.parametrize("empty", ["NA", "n/a", "null", "-", "#N/A"])
+def test_words_for_an_empty_cell_take_the_scenarios_value(tmp_path, empty):
+    cells = ",".join([empty] * 3)
+    text = f"node,parent,c_n,t_n,units\nr,,{cells}\na,r,{cells}\n"
+    network = read(tmp_path / "t.csv", text, c_n=9, c_r=1, t_n=2, units=5)
+    assert (network.c_n, network.t_n, network.units) == ((1, 9), (2, 2), (5, 5))
+
+
 def test_a_named_root_needs_no_row(tmp_path):
     assert read(tmp_path / "t.csv", "node,parent\na,gw\nb,a\n", root="gw").ids == ("gw", "a", "b")
 

@@ -31,8 +31,14 @@ def rounds(read):
     ("cell", "flags", "label"),
     [
         ("2024-12-31 24:00", {}, "2025-01-01T00:00:00"),
-        ("31.05.2024 18.05.09", {"window": "1s"}, "2024-05-31T18:05:09"),
-        ("14.05.24", {}, "2024-05-14T00:00:00"),
+        ("31.05.2024 18.05.09", {"time_format": "%d.%m.%Y %H.%M.%S"}, "2024-05-31T18:05:09"),
+        ("14.05.24", {"dates": "day-first"}, "2024-05-14T00:00:00"),
+        ("14-May-24", {}, "2024-05-14T00:00:00"),
+        ("24/05/24", {}, "2024-05-24T00:00:00"),
+        ("2024/5/1 9:5:3", {"time_format": "%Y/%m/%d %H:%M:%S"}, "2024-05-01T09:05:03"),
+        ("2024 152 5", {"time_format": "%Y %j %H%M"}, "2024-05-31T00:05:00"),
+        ("3000", {"time_format": "%H%M%S"}, "00:30:00"),
+        ("240531180500", {"time_format": "%y%m%d%H%M%S"}, "2024-05-31T18:05:00"),
         ("2024-05-31 18:05 CEST", HOURLY, "2024-05-31T16:00:00Z"),
         ("5/31/2024 6:05 PM EDT", HOURLY, "2024-05-31T22:00:00Z"),
         ("2024-05-31 18:05:00 GMT+01:00", HOURLY, "2024-05-31T17:00:00Z"),
@@ -63,6 +69,18 @@ def test_forms(rounds, cell, flags, label):
         (["2330", "2345", "0030"], {}, "line 4: .*time_order"),
         (["10.05.01", "10.05.02"], {}, "a time or a date"),
         (["24/01/30", "24/01/31", "24/02/01"], {}, "year-first"),
+        (["25/03/14 10:00", "25/03/14 11:00"], {}, "year-first"),
+        (["2024-05-01 10.05"], {"window": "1min"}, "time_format"),
+        (["2024-05-01 10-05"], {"window": "1min"}, "time_format"),
+        (["2024-05-01 10:05.30"], {"window": "1s"}, "time_format"),
+        (["25.03.14"], {}, "year-first"),
+        (["2330", "0030"], RISING, 'time_format = "%H%M"'),
+        (["240531180500"], {"window": 600}, 'time_format = "%y%m%d%H%M%S"'),
+        (["2405311805"], {"window": 60}, 'time_format = "%y%m%d%H%M"'),
+        (["240531", "240601"], {"window": 7}, 'time_format = "%y%m%d"'),
+        (["20240531180500.25"], {"window": 60}, 'time_format = "%Y%m%d%H%M%S.%f"'),
+        (["45443", "45444"], {"window": 86400}, 'time_format = "spreadsheet"'),
+        (["9.5"], {"time_format": "%H.%M"}, "does not fit"),
         (["24-12-01", "25-01-01"], {}, "year-first"),
         (autumn("02:20", "02:40", "02:00"), {}, "line 4: .*timezone"),
         (autumn("01:00", "02:00", "02:00", "03:00"), HOURLY, "line 4: .*timezone"),
@@ -141,7 +159,11 @@ def test_days_are_local(rounds):
     ("name", "rows", "flags"),
     [
         ("Datum", ["02.05.2024;10:00", "01.05.2024;10:00"], {}),
-        ("Tag", ["2024-05-02;10.00.00", "2024-05-01;10.00.00"], {}),
+        (
+            "Tag",
+            ["2024-05-02;10.00.00", "2024-05-01;10.00.00"],
+            {"time_format": "%Y-%m-%d %H.%M.%S"},
+        ),
         ("Date", ["2024-05-02;10.00", "2024-05-01;10.00"], {}),
         ("Date", ["20240502;1000", "20240501;1000"], {"time_format": "%Y%m%d %H%M"}),
     ],
@@ -161,13 +183,75 @@ def test_a_clock_in_any_spelling_does_not_merge_days(rounds, clock):
         rounds([f"2024-05-01;{clock}", f"2024-05-02;{clock}"], "Fecha;Hora", round="Hora")
 
 
+@pytest.mark.parametrize(
+    ("header", "rows"),
+    [
+        ("date;hm", ["2024-05-01;1000", "2024-05-02;1000"]),
+        ("date;round", ["2024-05-01;1000", "2024-05-01;1030", "2024-05-02;1000"]),
+        ("DOY;Hour_Minute", ["121;2330", "121;2400", "122;30"]),
+        ("YYYYMMDD;HH", ["20240501;23", "20240501;24", "20240502;1"]),
+        ("DD;hh", ["01;00", "01;01", "02;00"]),
+        ("Tag;utc", ["01.05.2024;235959", "02.05.2024;4"]),
+    ],
+)
+def test_a_clock_under_any_name_does_not_merge_days(rounds, header, rows):
+    with pytest.raises(BadInput, match="would merge"):
+        rounds(rows, header, round=header.split(";")[1])
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_small_counter_is_no_clock(rounds, step):
+    rows = ["2024-05-01;1", "2024-05-01;2", "2024-05-02;2", "2024-05-02;3"][::step]
+    assert [len(held) for _, held in rounds(rows, "date;seq", round="seq")] == [1, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("rows", "window", "labels"),
+    [
+        ([1710101000, 1710101030], 600, [1710100800]),
+        ([36000, 36900], 600, [36000, 36600]),
+        ([45443, 45451], 7, [45437, 45451]),
+        ([240531180500, 240531190500], 10_000, [240531180000, 240531190000]),
+    ],
+)
+def test_numeric_windows_that_mean_what_they_say(rounds, rows, window, labels):
+    assert [label for label, _ in rounds(rows, window=window)] == labels
+
+
+@pytest.mark.parametrize(
+    ("header", "rows", "sizes"),
+    [
+        ("date;year", ["2024-05-01;2024", "2024-05-02;2024"], [2]),
+        ("day;month", ["1;1", "2;1", "1;2", "2;2"], [2, 2]),
+        ("installed;round", ["2024-05-01;1", "2024-05-01;2", "2024-06-01;1"], [2, 1]),
+        ("date;seq", ["2024-05-01 10:00;1", "2024-05-01 10:05;2", "2024-05-01 10:01;1"], [2, 1]),
+    ],
+)
+def test_numbers_beside_dates_that_are_no_clocks(rounds, header, rows, sizes):
+    assert [len(held) for _, held in rounds(rows, header, round=header.split(";")[1])] == sizes
+
+
+def test_a_date_in_several_columns(rounds):
+    keys = {"round": "hm", "date": "Year + DOY", "time_format": "%Y %j %H%M"}
+    assert rounds(["2024;366;2330", "2025;1;30"], "Year;DOY;hm", **keys) == [
+        ("2024-12-31T23:30:00", [0]),
+        ("2025-01-01T00:30:00", [1]),
+    ]
+
+
+def test_a_clock_without_its_zeros_is_not_taken_for_an_hour(rounds):
+    with pytest.raises(BadInput, match="set time_format"):
+        rounds(["2024-05-01;2350", "2024-05-02;10"], "day;round", date="day")
+
+
 def test_a_counter_may_span_midnight(rounds):
     rows = ["2024-05-01;1059", "2024-05-02;1059", "2024-05-02;1060"]
     assert rounds(rows, "date;round") == [(1059, [0, 1]), (1060, [2])]
 
 
 def test_a_dotted_clock_takes_its_date(rounds):
-    found = rounds(["15/03/2024;10.00.00", "14/03/2024;10.00.00"], "date;round")
+    keys = {"date": "date", "time_format": "%d/%m/%Y %H.%M.%S"}
+    found = rounds(["15/03/2024;10.00.00", "14/03/2024;10.00.00"], "date;round", **keys)
     assert found == [("2024-03-14T10:00:00", [1]), ("2024-03-15T10:00:00", [0])]
 
 

@@ -132,10 +132,3 @@ def test_xml_is_named(values, start):
 def test_a_row_of_units_in_a_network_table_is_named(tmp_path, text):
     with pytest.raises(BadInput, match=r"line 2 \(a row of units"):
         network(tmp_path, text, range=5, root="1")
-
-
-@pytest.mark.parametrize("word", ["n/a", "NaN", "-", "null"])
-def test_only_an_empty_cell_takes_the_scenarios_value(tmp_path, word):
-    assert network(tmp_path, f"node,parent,t_n\nr,,{word}\na,r,\n", t_n=3).t_n[1] == 3
-    with pytest.raises(BadInput, match=f"line 3: t_n cannot be '{word}'"):
-        network(tmp_path, f"node,parent,t_n\nr,,\na,r,{word}\n")
