@@ -19,7 +19,7 @@ _ANY_CLOCK = re.compile(r"\s*([01]?\d|2[0-4])[.h_ -][0-5]\d(\D[0-5]\d(\D\d*)?)?\
 _PADDED_CLOCK = re.compile(r"([01]\d|2[0-3])([0-5]\d){1,2}")
 _DIGITS = re.compile(r"\s*\d{1,6}\s*")
 # An hour, or a clock that is stored as a number: 9, 930 or 93000.
-_NUMERIC_CLOCK = re.compile(r"\s*(\d|([01]?\d|2[0-4])?([0-5]\d){1,2})\s*")
+_NUMERIC_CLOCK = re.compile(r"\s*(\d|([01]?\d|2[0-4])?([0-5]\d){1,2})(\.0)?\s*")
 _CLOCK_NAMES = ("time", "hhmm", "hhmmss", "hour", "clock", "hora", "heure", "zeit", "uhrzeit")
 _DAY_NAMES = ("day", "dd", "dy", "doy", "dayofyear", "jday", "julianday", "weekday")
 _AFTER_YEAR = r"(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(([01]\d|2[0-4])([0-5]\d){0,2})?(\.\d+)?\s*"
@@ -113,7 +113,8 @@ def with_dates(clock: Column, days: list[Column], keys: ReadingsKeys) -> Column:
 
 
 def _may_be_clocks(name: str, cells: list[str]) -> bool:
-    counted = folded(name) in ("round", "epoch") and all(len(c.strip()) < 3 for c in cells)
+    small = (len(cell.strip().removesuffix(".0")) < 3 for cell in cells)
+    counted = folded(name) in ("round", "epoch") and all(small)
     if counted or folded(name) in ("year", "month", "week", *_DAY_NAMES):
         return False
     return all(_NUMERIC_CLOCK.fullmatch(cell) or _ANY_CLOCK.fullmatch(cell) for cell in cells)
