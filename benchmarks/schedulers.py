@@ -129,7 +129,9 @@ def draw(cells: list[Cell], path: str) -> None:
     colours = {"hold-all": "0.75", "threshold": "0.45", "local": "#56B4E9", "optimized": "#0072B2"}
     figure = Figure((8, 3.3), layout="constrained")
     panel = figure.subplots()
-    parts = {f"{units} units a node": with_units(cells, units) for units in UNITS} | {"all": cells}
+    parts = {f"{units} units a node": with_units(cells, units) for units in UNITS} | {
+        "overall": cells
+    }
     for n, (name, colour) in enumerate(colours.items()):
         means = [ratio(part, name, "random") for part in parts.values()]
         places = np.arange(len(parts)) + (n - 1.5) * 0.21

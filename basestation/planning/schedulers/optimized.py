@@ -52,7 +52,8 @@ def _searched(arrays: KernelModel, budget: int | None) -> Candidate:
     draws = min(max(4, 200_000 // size), 16) if budget is None else 4
     plans = Search(arrays, ranking.SEARCH_ROUNDS[:draws], budget).run()
     plans += (Candidate(everywhere(model, role)) for role in (rule.HOLD, rule.REDUCE, rule.RELAY))
-    plans.append(threshold.best_cut(arrays, budget))
+    if budget is not None or len(model.network) <= threshold.LARGE:
+        plans.append(threshold.best_cut(arrays, budget))
     start = best(arrays, within(plans, budget), _RANKING_EFFORT)
     climbed = _climb(arrays.with_triggers(start.triggers), start.roles, _CLIMB_ROUNDS, budget)
     return best(arrays, [start, start._replace(roles=climbed)], _RANKING_EFFORT)

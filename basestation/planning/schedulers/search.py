@@ -94,6 +94,8 @@ class Search:
     def _choices(self, node: int, below: list[_Offer]) -> tuple[Ints, Ints]:
         params, load = self.arrays.model.node_params[node], int(self.arrays.load[node])
         roles = useful_roles(params, load, not below) if node else (rule.ROOT,)
+        if not below and len(roles) == 1:
+            return np.array([[*roles, params.job.min_input]]), np.zeros(1, np.int64)
         least = max(params.job.min_input, params.units)
         tunes = node and not self.arrays.model.roles_only
         shares = [share for share in TRIGGER_SHARES if tunes and share * load > least]

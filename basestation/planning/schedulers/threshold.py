@@ -10,8 +10,9 @@ from basestation.planning.schedulers.baselines import count_reducers, everywhere
 from basestation.planning.schedulers.ranking import Candidate
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 
-# Each threshold that is tried is at least this factor above the one before.
-_STEP = 1.15
+# Each threshold that is tried is at least this factor above the one before. Each takes a pass over
+# the tree, so a tree of more than `LARGE` nodes gets the coarse step.
+_STEP, _COARSE_STEP, LARGE = 1.15, 2, 5000
 _EFFORT = 4_000_000
 
 
@@ -22,12 +23,13 @@ def threshold(model: Model, budget: int | None = None) -> Roles:
 def best_cut(arrays: KernelModel, budget: int | None) -> Candidate:
     """Of all thresholds, with either role. The highest leaves only the root to reduce."""
     network, plans, least = arrays.model.network, [everywhere(arrays.model, RELAY)], 1
+    step = _STEP if len(network) <= LARGE else _COARSE_STEP
     if budget is not None:
         least = lowest_within(network, budget)
     while taken := _taken(network, least):
         plans += (_roles(network, taken, role) for role in (HOLD, REDUCE))
         # No threshold up to the least that a node took gives another plan.
-        least = max(min(taken.values()) + 1, int(least * _STEP))
+        least = max(min(taken.values()) + 1, int(least * step))
     return ranking.best(arrays, ranking.within(map(Candidate, plans), budget), _EFFORT)
 
 
