@@ -10,8 +10,12 @@ def schedule_apart(model: Model, keys: ScheduleKeys) -> Schedule:
     """As `schedule`. Those that do not load the compiler are called here."""
     if keys.scheduler not in COMPILED:
         return schedule(model, keys)
-    with Child(_explain) as child:
+    with planner_process() as child:
         return child.call(schedule, model, keys)
+
+
+def planner_process() -> Child:
+    return Child(_explain)
 
 
 def _explain(child: Child) -> str:

@@ -66,8 +66,21 @@ class Replanner:
         span = f"{before:,.0f} to {after:,.0f} timesteps"
         if hardware := measured.hardware:
             span = f"{before * hardware.step_s:.3g} to {after * hardware.step_s:.3g} s"
-        reason = f"{_describe(_changes(planned_for, measured))}, so a new plan {gain} from {span}"
+        reason = f"{describe_changes(planned_for, measured)}, so a new plan {gain} from {span}"
         return Replan(*fresh, reason, before, after)
+
+
+class Question(NamedTuple):
+    """A call of `consider` that another process can make."""
+
+    replanner: Replanner
+    measured: Model
+    planned_for: Model
+    roles: Roles
+
+    def answer(self) -> tuple[Replanner, Replan | None]:
+        """The replanner comes back too, since it remembers what it has refused."""
+        return self.replanner, self.replanner.consider(self.measured, self.planned_for, self.roles)
 
 
 def _costs(plans: list[Schedule], objective: Objective) -> list[list[float]]:
@@ -94,8 +107,8 @@ def _changes(old: Model, new: Model) -> list[_Change]:
     return changes
 
 
-def _describe(changes: list[_Change]) -> str:
-    largest = {change.node: change for change in sorted(changes)}
+def describe_changes(old: Model, new: Model) -> str:
+    largest = {change.node: change for change in sorted(_changes(old, new))}
     named = [f"node {each.node!r} {each.what}" for each in heapq.nlargest(_NAMED, largest.values())]
     if (more := len(largest) - len(named)) > 0:
         return f"{', '.join(named)} and {more} more changed speed"

@@ -39,7 +39,7 @@ from basestation.planning.model import Model
 from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Member, Roster
-from basestation.protocol.round import ActiveRound, RoundRequest
+from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
 from node_agent.model.config import RunConfig
 from node_agent.model.names import token
 from node_agent.model.slots import Timetable
@@ -432,11 +432,11 @@ class Coordinator:
             left_out |= {members[name].id: why for name, why in lacking if name in members}
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
+            if start := self._round.start:
+                self.detector.round_took(self._tree.ids, now - start.clock.now)
         hints: tuple[str, ...] = ()
         if parents := self.roster.detours(self._tree):
-            hints += (
-                f"the broker of {listed(parents)} could not be used; the basestation's stood in",
-            )
+            hints += (f"the broker of {listed(parents)} {DETOUR}",)
         if self._root_has_twin:
             hints += (f"an agent uses the root's id, {self.roster.root.id!r}, and is ignored",)
             self._root_has_twin = False

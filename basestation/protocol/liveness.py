@@ -8,6 +8,7 @@ silence counts against a node only while the whole network is quiet:
 - While the answers to one probe are still arriving, the next one waits.
 - The root answers through the broker too. While it does not, the broker is to blame.
 - The time between probes, and the silence that is allowed, grow with the delay of past answers.
+  Those that waited behind assignments are far slower than the links, which a round then shows.
 
 A last will is different. The broker has seen the connection end, so the node has `patience` to
 come back, however busy the links are.
@@ -27,6 +28,8 @@ _TWIN_S = 5.0
 # Data that is too small to be reported can fill a queue about five times as much as a probe does.
 _DELAYS_ALLOWED = 5
 _IDLE_S = 2.5
+# An answer crosses all links to the root, where a partial may cross only one.
+_ROUNDS_AN_ANSWER = 2
 
 
 class _Life(NamedTuple):
@@ -130,6 +133,12 @@ class FailureDetector:
         self.last_word_at = now
         if delay_s is not None:
             health.delays = (*health.delays[-2:], delay_s)
+
+    def round_took(self, nodes: Iterable[str], seconds: float) -> None:
+        """In that time a Start reached each of these nodes, and its data came back."""
+        longest_s = _ROUNDS_AN_ANSWER * seconds
+        for health in map(self.nodes.__getitem__, nodes):
+            health.delays = tuple(min(delay_s, longest_s) for delay_s in health.delays)
 
     def is_moving(self, now: float) -> bool:
         return now < self._moving_until

@@ -11,6 +11,9 @@ from node_agent.model.config import JobRole
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.messages import Start
 
+# Ends the hint of a round in which packets went around a parent's broker.
+DETOUR = "could not be used; the basestation's stood in"
+
 
 class RoundRequest(NamedTuple):
     """A round to run. Without `roles` the nodes settle their own.
@@ -46,6 +49,16 @@ class RoundResult(NamedTuple):
     left_out: dict[str, str]
     hints: tuple[str, ...] = ()
     slot: int = 0
+
+    @property
+    def disturbed(self) -> bool:
+        resent = self.root_result.tally.recovered if self.root_result else 0
+        return is_disturbed(self.attempts, resent, self.hints)
+
+
+def is_disturbed(attempts: int, resent: int, hints: Collection[str]) -> bool:
+    """Whether a round's times include retries, resends or detours, and so show no speeds."""
+    return attempts > 1 or resent > 0 or any(hint.endswith(DETOUR) for hint in hints)
 
 
 @dataclass

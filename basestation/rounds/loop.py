@@ -15,6 +15,7 @@ from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.auto_step import choose_step_ms
+from basestation.rounds.background import BackgroundPlanner
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.joint import JointPredictor
 from basestation.rounds.late import LateRounds
@@ -54,6 +55,10 @@ class Observer:
     def amended(self, record: Round) -> Round:
         """The record to log, with what this observer has measured. Asked once a round."""
         return record
+
+    def distorted(self) -> bool:
+        """Whether the times of the round that was last logged are not the network's own."""
+        return False
 
     def amend_trace(self, trace: RoundTrace) -> None:
         """Add to the trace of the round that was last logged."""
@@ -156,16 +161,26 @@ class RoundLoop:
             number += 1
             await self._round(number, begun.highest, read_s=begun.age_s)
         done: tuple[RoundRequest, RoundResult] | None = None
-        while number < rounds:
-            number += 1
-            replanned = await asyncio.to_thread(self._predictor.replan)
-            instant = clock.timetable.instant(slot)
-            await self._catch_up(done, instant)
-            await asyncio.sleep(max(0.0, instant - time.monotonic()))
-            done = await self._round(number, slot, replanned, skipped)
-            slot = clock.after(done[1].slot)
-            skipped = slot - done[1].slot - 1
+        with BackgroundPlanner(self._predictor) as planner:
+            while number < rounds:
+                number += 1
+                planner.begin()
+                instant = clock.timetable.instant(slot)
+                await self._catch_up(done, instant)
+                await asyncio.sleep(max(0.0, instant - time.monotonic()))
+                # Without a period no round is due, and waiting keeps an experiment repeatable.
+                replanned = await planner.adopt(wait=not self._period)
+                done = await self._round(number, slot, replanned, skipped)
+                if self._sets_the_clock(number) and done[1].latency_s < self._period:
+                    # Gathering the first traces is part of starting up, too.
+                    clock.postpone(slot + 1, time.monotonic())
+                slot = clock.after(done[1].slot)
+                skipped = slot - done[1].slot - 1
         await self._catch_up(done, math.inf)
+
+    def _sets_the_clock(self, number: int) -> bool:
+        """Slots count from the first round's start, unless sensors are already read by them."""
+        return number == 1 and bool(self._period) and not self._is_sensed
 
     def _interrupted(self, standings: list[Standing]) -> Standing | None:
         """Without a period there are no late rounds, so a slot that was begun gets a live one."""
@@ -204,8 +219,12 @@ class RoundLoop:
             request = request._replace(replay=frozenset(self._prepared.model.network.ids))
         read_at = None if read_s is None else timestamp(time.time() - read_s)
         round_result = await basestation.run_round(request, on_start)
+        if self._sets_the_clock(number):
+            self._clock.postpone(slot, time.monotonic() - round_result.latency_s)
+        record = make_record(self._prepared, number, round_result, predicted, step_ms)
         record = replace(
-            make_record(self._prepared, number, round_result, predicted, step_ms),
+            record,
+            hints=(*record.hints, *predictor.take_hints()),
             replanned=replanned,
             skipped=skipped,
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),
@@ -223,8 +242,11 @@ class RoundLoop:
             self._late.log_live(record.as_json(), round_result, absent)
         else:
             self._write(LATENCY, record.as_json())
-        reports = await basestation.collect(round_result) if self._sampler.wants(record) else {}
-        predictor.learn(number, round_result, reports)
+        # What the last round's traces cost falls after the last record.
+        wanted = self._sampler.wants(record) or number == self._prepared.rounds(self._service)
+        reports = await basestation.collect(round_result) if wanted else {}
+        distorted = any(observer.distorted() for observer in self._observers)
+        predictor.learn(number, round_result, {} if distorted else reports)
         self._trace(record, round_result, reports)
         self._warn_of_strangers()
         return request, round_result

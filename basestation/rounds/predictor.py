@@ -8,7 +8,7 @@ from dataclasses import replace
 from basestation.planning.model import Model, Roles
 from basestation.planning.physical.prediction import expected_s
 from basestation.planning.prepared import PreparedRun, with_units
-from basestation.planning.replanning import Replanner
+from basestation.planning.replanning import Question, Replan, Replanner, describe_changes
 from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.speeds import Speeds
@@ -36,6 +36,7 @@ class Predictor:
             self._assigned = prepared.model.tuned_as(None)
         self._recent: deque[float] = deque(maxlen=5)
         self._predicted: tuple[Model, Roles, float] | None = None
+        self._news: tuple[str, ...] = ()
 
     @property
     def model(self) -> Model:
@@ -76,25 +77,44 @@ class Predictor:
     def learn(
         self, number: int, round_result: RoundResult, reports: Mapping[str, NodeTrace]
     ) -> None:
-        if (
-            round_result.root_result
-            and round_result.attempts == 1
-            and not round_result.root_result.tally.recovered
-        ):
+        if round_result.disturbed:
+            return
+        if round_result.root_result:
             self._recent.append(round_result.latency_s)
         if self._replanner:
+            before = self.model
             self._speeds.observe(number, round_result.network, self.roles, reports)
+            if self.model is not before:
+                changes = describe_changes(before, self.model)
+                self._news = (f"the prediction now follows measured speeds: {changes}",)
 
-    def replan(self) -> Replanned | None:
-        """Change the roles if speeds have changed and that pays. Returns why, for the log."""
+    def take_hints(self) -> tuple[str, ...]:
+        """For the record of the first round that is predicted from other speeds."""
+        news, self._news = self._news, ()
+        return news
+
+    def question(self) -> Question | None:
+        """What to ask the planner, if speeds have changed. Its answer goes to `adopt`."""
         if self._replanner is None or self.model is self._considered:
             return None
         self._considered = self.model
-        plan = self._replanner.consider(self.model, self._planned_for, self.roles)
+        return Question(self._replanner, self.model, self._planned_for, self.roles)
+
+    def adopt(self, replanner: Replanner, plan: Replan | None) -> Replanned | None:
+        """Change the roles, if there is a new plan. Returns why, for the log."""
+        self._replanner = replanner
         if plan is None:
             return None
         moved = sum(old != new for old, new in zip(self.roles, plan.roles, strict=True))
+        is_current = self.model is self._considered
         self._speeds.retune(plan.model.network)
         self._assigned = self._assigned.tuned_as(plan.model.network)
-        self.roles, self._planned_for, self._considered = plan.roles, self.model, self.model
+        self.roles, self._planned_for = plan.roles, plan.model
+        if is_current:
+            self._considered = self.model
         return Replanned(plan.reason, moved, plan.before_steps, plan.after_steps)
+
+    def replan(self) -> Replanned | None:
+        """Ask and adopt at once, where planning takes no time."""
+        question = self.question()
+        return self.adopt(*question.answer()) if question else None

@@ -71,6 +71,7 @@ def _round(
     predicted = done.steps if met.predicted_steps is None else met.predicted_steps
     record = make_record(prepared, number, round_result, predicted, step_ms)
     record.latency_s, record.replanned = None, met.replanned
+    record.hints += met.hints
     record.faults = tuple(fault.as_table() for fault in met.faults)
     if root_result and met.steps is not None:
         # Under faults the prediction may be wrong, so it cannot stand for the latency.

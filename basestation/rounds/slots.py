@@ -50,6 +50,15 @@ class SlotClock:
         timetable = self.timetable
         return 1 + max(slot, timetable.slot(time.monotonic()) if timetable.period else 0)
 
+    def postpone(self, slot: int, instant: float) -> None:
+        """Let that slot begin no sooner than that. Only while no agent follows the timetable."""
+        series, period = self.timetable.series, self.timetable.period
+        if instant > self.timetable.instant(slot):
+            epoch = Epoch(slot, period, time.time() - (time.monotonic() - instant))
+            self._epochs = [*(each for each in self._epochs if each.first < slot), epoch]
+            self.timetable = Timetable(series, [e.first for e in self._epochs], period, instant)
+            self._note()
+
     def began_at(self, slot: int) -> str:
         """By the wall clock as it is now, or for an earlier epoch as it last was."""
         wall = time.time() - (time.monotonic() - self.timetable.at)

@@ -12,7 +12,7 @@ from node_agent.model.rule import Action
 from node_agent.protocol.messages import NodeTrace
 
 # A change counts once it exceeds this factor, in one direction, in two reports running.
-_CLEAR = 1.25
+CLEAR = 1.25
 
 # A node's index, and rule.COMPUTE or rule.SEND.
 Speed = tuple[int, int]
@@ -43,13 +43,13 @@ class Speeds:
         for speed, factor in seen.items():
             believed = self._factors.get(speed, 1.0)
             ratios = factor / believed, self._suspected.pop(speed, believed) / believed
-            if min(ratios) > _CLEAR or max(ratios) < 1 / _CLEAR:
+            if min(ratios) > CLEAR or max(ratios) < 1 / CLEAR:
                 changed[speed] = factor
-            elif not 1 / _CLEAR <= ratios[0] <= _CLEAR:
+            elif not 1 / CLEAR <= ratios[0] <= CLEAR:
                 self._suspected[speed] = factor
         for (node, kind), factor in changed.items():
             # A slow node that was made a relay cannot show that it computes quickly again.
-            if kind == rule.SEND and factor < _CLEAR and (node, rule.COMPUTE) not in seen:
+            if kind == rule.SEND and factor < CLEAR and (node, rule.COMPUTE) not in seen:
                 self._factors.pop((node, rule.COMPUTE), None)
         if changed:
             self._factors |= changed

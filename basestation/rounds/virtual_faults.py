@@ -37,6 +37,7 @@ class SimulatedRound(NamedTuple):
     replanned: Replanned | None = None
     steps: float | None = None
     stranded: tuple[str, ...] = ()
+    hints: tuple[str, ...] = ()
 
 
 class _Span(NamedTuple):
@@ -87,7 +88,7 @@ class VirtualRun:
             return SimulatedRound(
                 with_units(prepared.model, prepared.counts(number)), prepared.roles
             )
-        replanned, ended = predictor.replan(), self._now
+        replanned, hints, ended = predictor.replan(), predictor.take_hints(), self._now
         self._now = max(self._now, self._slot)
         self._await_the_dead()
         predicted = predictor.predict(number, list(self._dead()))
@@ -114,7 +115,7 @@ class VirtualRun:
         alive = (node for node in prepared.model.network.ids if node not in dead)
         stranded = tuple(node for node in alive if node not in model.network.index)
         return SimulatedRound(
-            model, roles, attempts, met, predicted, replanned, done.steps, stranded
+            model, roles, attempts, met, predicted, replanned, done.steps, stranded, hints
         )
 
     def _strike(self, number: int) -> list[_Span]:

@@ -78,12 +78,14 @@ def load_trace(history: History, position: int) -> Trace:
 
 
 def choose_round(history: History, label: str | None = None, slowest: bool = False) -> int:
-    """The position of a traced round: that one, the slowest, or else the latest."""
+    """The position of a traced round: that one, the slowest, or else the latest steady one."""
     traced = list(history.traces)
     if label is None:
         if not traced:
             raise BadInput(f"{history.name}: {why_untraced(history)}")
-        return traced[np.argmax(history.latencies[traced])] if slowest else traced[-1]
+        if slowest:
+            return traced[np.argmax(history.latencies[traced])]
+        return next((at for at in traced[::-1] if not extra_traffic(history, at)), traced[-1])
     if (at := find_round(history.rounds, label)) is None:
         ends = [record.round for record in history.rounds[:1] + history.rounds[-1:]]
         fix = "its rounds go from {!r} to {!r}".format(*ends) if ends else "it has none yet"
@@ -96,6 +98,20 @@ def choose_round(history: History, label: str | None = None, slowest: bool = Fal
         fix = f"the nearest that has one is {nearest.round!r}"
     why = f"failed ({record.error}), so it has" if record.status == "failed" else "has"
     raise BadInput(f"{history.name}: round {record.round!r} {why} no trace; {fix}")
+
+
+def extra_traffic(history: History, position: int) -> str | None:
+    """What a round's measured bytes include that those of a steady round do not."""
+    record, before = history.rounds[position], history.rounds[max(0, position - 1)]
+    if not history.measured or record.link_bytes is None:
+        return None
+    new_tree = record.attempts > 1 or record.missing != before.missing
+    if record.number == 1 or record.replanned or new_tree:
+        return "the set-up traffic that gave nodes their places"
+    # With one broker, traces are part of every round.
+    if position - 1 in history.traces and history.scenario and history.scenario.run.hop_brokers:
+        return "the traces of the round before"
+    return None
 
 
 def why_untraced(history: History) -> str:

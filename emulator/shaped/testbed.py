@@ -46,7 +46,7 @@ class Testbed(Observer):
         self.holdups = Holdups(children.scratch)
         self.rounds = self.held_up = 0
         self._counts = self._in_round = [0] * len(network)
-        self._started = math.inf
+        self._started, self._was_held_up = math.inf, False
 
     def seen_from(self, node: int, broker: Broker) -> BrokerFromNode:
         scratch = str(self.namespaces.children.scratch)
@@ -72,14 +72,18 @@ class Testbed(Observer):
     def amended(self, record: Round) -> Round:
         before, self._counts = self._counts, self.links.carried(self.namespaces, self._network)
         self._in_round = [now - then for now, then in zip(self._counts, before, strict=True)]
-        most = max(self._in_round)
+        most, hints = max(self._in_round), self._host_hints(record)
+        self._was_held_up = bool(hints)
         return replace(
             record,
             link_bytes=sum(self._in_round),
             busiest_link=self._network.ids[self._in_round.index(most)] if most else None,
             busiest_link_bytes=most,
-            hints=(*record.hints, *self._host_hints(record)),
+            hints=(*record.hints, *hints),
         )
+
+    def distorted(self) -> bool:
+        return self._was_held_up
 
     def amend_trace(self, trace: RoundTrace) -> None:
         for node, entry in trace.nodes.items():

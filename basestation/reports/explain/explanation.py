@@ -8,15 +8,17 @@ import numpy as np
 
 from basestation.common.text import counted, listed, shown
 from basestation.planning.model import Model
+from basestation.protocol.round import is_disturbed
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
 from basestation.reports.explain.critical_path import CriticalPath, critical_path
 from basestation.reports.explain.replay import Factors, replay_model
 from basestation.reports.explain.whatif import try_changes
 from basestation.reports.formatting import amount, percent
+from basestation.rounds.physical_speeds import shares_links
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label
-from basestation.runlog.traces import Trace
+from basestation.runlog.traces import Trace, extra_traffic
 from basestation.scenario.faults import fault_text
 from node_agent.model.rule import ROLE_NAMES
 
@@ -81,16 +83,23 @@ class _Hints(Line):
 
 def explain_round(history: History, trace: Trace) -> Explanation:
     path, record, ids = critical_path(trace), trace.record, trace.tree.ids
-    notes = [*_circumstances(trace, path), *_hints(history, record.round)]
+    hints = _hints(history, record.round)
+    notes = [*_circumstances(trace, path), *(f"Hint: {hint}" for hint in hints)]
+    if extra := extra_traffic(history, history.rounds.index(record)):
+        notes.append(f"The bytes include {extra}, so a steady round carries less.")
     gains, draws, model = None, 0, None
     if path.by_kind().get("retries", 0) > path.length / 2:
         notes.append("No faster node or link would save the retries: remove their cause first.")
     elif history.scenario is None:
         notes.append(f"Changes cannot be simulated without the run's {SCENARIO}.")
     else:
-        model, factors = replay_model(trace, history.scenario, history.plan)
+        outage = any(fault.get("kind") != "slow" for fault in record.faults)
+        disturbed = outage or is_disturbed(record.attempts, record.recovered, hints)
+        model, factors = replay_model(trace, history.scenario, history.plan, disturbed)
+        if disturbed and trace.timing == "real":
+            notes.append("The round was disturbed, so the simulator takes no link's speed from it.")
         gains, draws, limits = _simulate(trace, path, model, history.scenario.schedule.budget)
-        notes = [*_surprises(trace, factors), *notes, *limits]
+        notes = [*_surprises(trace, model, factors), *notes, *limits]
     return Explanation(
         run=history.name,
         round=record.round,
@@ -113,7 +122,7 @@ def explain_round(history: History, trace: Trace) -> Explanation:
 
 def _hints(history: History, label: Label) -> list[str]:
     lines = read_lines(history.log, cast(Any, _Hints))
-    return [f"Hint: {hint}" for line in lines if line.round == label for hint in line.hints]
+    return [hint for line in lines if line.round == label for hint in line.hints]
 
 
 def _scaled(trace: Trace, times: dict[str, float]) -> dict[str, float]:
@@ -165,7 +174,7 @@ def _simulate(
     return gains, trial.draws, limits
 
 
-def _surprises(trace: Trace, factors: dict[str, Factors]) -> Iterator[str]:
+def _surprises(trace: Trace, model: Model, factors: dict[str, Factors]) -> Iterator[str]:
     """Without a step of the user's, real times cannot be held against c_n and t_n."""
     if trace.timing == "real" and trace.record.predicted_s is None:
         return
@@ -173,7 +182,12 @@ def _surprises(trace: Trace, factors: dict[str, Factors]) -> Iterator[str]:
         slow = sorted((-f, node) for node, f in factors[kind].items() if f > _CLEAR)
         named = [f"{shown(trace.tree.ids[node])} ({-f:.3g}x)" for f, node in slow[:3]]
         others = f" and {len(slow) - 3:,} more" if len(slow) > 3 else ""
-        if slow:
+        if slow and kind == "send" and shares_links(model):
+            yield (
+                f"Sending took {-slow[0][0]:.3g} times as long as calibrated. The links are "
+                "shared, so the trace does not show which of them is the cause."
+            )
+        elif slow:
             yield f"{verb} took longer than predicted on node {', '.join(named)}{others}."
 
 

@@ -8,10 +8,11 @@ from basestation.network.tree import Network, build_network
 from basestation.planning.model import Model, build_model
 from basestation.planning.physical.hardware import is_physical
 from basestation.rounds.physical_speeds import observed_factors
-from basestation.rounds.speeds import slowdowns
+from basestation.rounds.speeds import CLEAR, slowdowns
 from basestation.runlog.schema import ticks
 from basestation.runlog.traces import Trace
 from basestation.scenario.keys import Scenario
+from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
 
 # Time taken over time predicted, by node; a node that never did the thing has no entry.
@@ -20,14 +21,19 @@ KINDS = ("compute", "send")
 
 
 def replay_model(
-    trace: Trace, scenario: Scenario, plan: Network | None
+    trace: Trace, scenario: Scenario, plan: Network | None, disturbed: bool = False
 ) -> tuple[Model, dict[str, Factors]]:
-    """Also the factors by which the trace's speeds were seen to be off."""
+    """Also the factors by which the trace's speeds were seen to be off.
+
+    In a `disturbed` round, a packet's time on a real link says nothing of that link's speed.
+    """
     if is_physical(scenario):
-        return _on_hardware(trace, scenario, plan)
+        return _on_hardware(trace, scenario, plan, disturbed)
     tree = trace.tree
     seen = _factors(trace, build_model(scenario, tree))
     if trace.timing == "real":
+        if disturbed:
+            seen["send"] = {}
         c_n = _like_the_others(tree.c_n, seen["compute"])
         t_n = _like_the_others(tree.t_n, seen["send"])
     else:
@@ -37,7 +43,7 @@ def replay_model(
 
 
 def _on_hardware(
-    trace: Trace, scenario: Scenario, plan: Network | None
+    trace: Trace, scenario: Scenario, plan: Network | None, disturbed: bool
 ) -> tuple[Model, dict[str, Factors]]:
     tree, seen = trace.tree, {kind: Factors() for kind in KINDS}
     if plan and plan.index.keys() >= tree.index.keys():
@@ -49,15 +55,33 @@ def _on_hardware(
             for row in map(tree.row, range(len(tree)))
         )
         tree = replace(build_network(rows), mesh=plan.mesh)
+        if trace.record.latency_s is not None:
+            tree = _as_calibrated(tree, trace, plan)
     assert tree.roles is not None
     model, number = build_model(scenario, tree), trace.record.number
     for (node, kind), factor in observed_factors(
         model, tree.roles, number, _reports(trace)
     ).items():
-        seen[KINDS[kind]][tree.index[node]] = factor
+        if not (1 / CLEAR <= factor <= CLEAR or (disturbed and kind == rule.SEND)):
+            seen[KINDS[kind]][tree.index[node]] = factor
     c_n = tuple(c * seen["compute"].get(node, 1) for node, c in enumerate(tree.c_n))
     t_n = tuple(t * seen["send"].get(node, 1) for node, t in enumerate(tree.t_n))
     return replace(model, network=replace(tree, c_n=c_n, t_n=t_n)), seen
+
+
+def _as_calibrated(tree: Network, trace: Trace, plan: Network) -> Network:
+    """Without what the basestation had come to believe, wherever this trace can speak for itself.
+
+    It cannot for a node that did not compute, and the plan does not know an adopted node's link.
+    """
+    c_n, t_n = list(tree.c_n), list(tree.t_n)
+    for i, node in enumerate(tree.ids):
+        planned, entry = plan.index[node], trace.nodes[trace.tree.index[node]]
+        if any(action.kind == "compute" for action in entry.actions or ()):
+            c_n[i] = plan.c_n[planned]
+        if entry.parent == plan.row(planned).parent:
+            t_n[i] = plan.t_n[planned]
+    return replace(tree, c_n=tuple(c_n), t_n=tuple(t_n))
 
 
 def _reports(trace: Trace) -> dict[str, NodeTrace]:
