@@ -24,8 +24,10 @@ def broker_owners(prepared: PreparedRun) -> Owners:
     network, run = prepared.model.network, prepared.scenario.run
     parents = [node for node, children in enumerate(network.children) if children]
     if run.links == "shaped":
-        return {node: node for node in parents if run.hop_brokers}
+        return {node: node for node in parents if run.has_hop_brokers}
     urls, first = network.brokers, dict[str, int]()
+    if run.hop_brokers:
+        urls = network.ids
     owners = {n: first.setdefault(url, n) for n in parents if urls and (url := urls[n])}
     quick = run.broker != "amqtt" and find_mosquitto()
     most = _MOST_MOSQUITTOS if quick else _MOST_AMQTTS
@@ -35,8 +37,9 @@ def broker_owners(prepared: PreparedRun) -> Owners:
         reason = f"the emulator starts at most {most}"
     else:
         return owners
+    whose = "parents" if run.hop_brokers else "node table"
     logging.getLogger("rootward").warning(
-        f"one broker stands in for the {len(first):,} of the node table, since {reason}"
+        f"one broker stands in for the {len(first):,} of the {whose}, since {reason}"
     )
     return {}
 

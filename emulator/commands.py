@@ -27,6 +27,7 @@ def emulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
         run = emulation.emulate(scenario, out, [printer, progress])
     for line in run.summary.lines():
         click.echo(line, err=as_json)
+    printer.print_deadline()
     click.echo(f"run folder: {run.folder}", err=True)
     return printer.exit_status
 

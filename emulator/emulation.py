@@ -79,7 +79,7 @@ def emulate(
         everyone = [*([testbed] if testbed else []), *observers, summarizer]
         with open_folder(out, prepared, "emulated") as folder:
             run(_emulate(prepared, folder, children, theirs, topics, everyone, owners, testbed))
-    summary = summarizer.summary()
+    summary = summarizer.summary()._replace(calibrated=scenario.job.reading_s is not None)
     if testbed:
         kept_up = 2 * testbed.held_up <= testbed.rounds
         # A packet's lag would be its time on the link, which is no fault of the host's.

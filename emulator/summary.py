@@ -34,6 +34,7 @@ class EmulationSummary(NamedTuple):
     partial: int
     packets: int
     shaped: bool = False
+    calibrated: bool = False
 
     def lines(self) -> list[str]:
         lines = []
@@ -52,6 +53,8 @@ class EmulationSummary(NamedTuple):
             fix = "Raise --step-ms or use fewer nodes; if the reducer is slow, run `calibrate`."
             if self.shaped:
                 fix = "Use fewer nodes, slower links or more cores."
+            elif self.calibrated:
+                fix = "Use --links shaped, raise --step-ms or use fewer nodes."
             lines.append(
                 f"The host could not keep up, so these latencies include its overload. {fix}"
             )

@@ -67,14 +67,17 @@ def assumptions(model: Model) -> Iterator[str]:
         return
     yield "Real rounds vary more than simulated ones, so take p99 as a lower bound."
     if max(model.network.depth) > 1 and not hardware.follows_tree(model.network):
-        yield "All hops cross one broker at the root; --links shaped puts one at each parent."
+        yield (
+            "All hops cross one broker at the root. With --hop-brokers each parent has one, "
+            "as it has after `deploy`."
+        )
 
 
 def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
     keys, expected = scenario.schedule, made.forecast
-    if keys.deadline is None or expected is None or expected.on_time is None:
+    if keys.deadline_s is None or expected is None or expected.on_time is None:
         return
-    deadline = f"the deadline of {_time(keys.deadline)} in {percent(ON_TIME)} of rounds"
+    deadline = f"the deadline of {_time(keys.deadline_s)} in {percent(ON_TIME)} of rounds"
     if made.meets_deadline:
         yield f"This plan meets {deadline}."
         return
@@ -85,6 +88,21 @@ def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
         yield f"This plan does not meet {deadline}: it {needs}. `optimized` may do better."
     if expected.usage:
         yield "`rootward capacity` finds how many readings would fit."
+
+
+def overruns(made: Plan, period: float | None, step_ms: float | None) -> Iterator[str]:
+    if not (period and step_ms):
+        return
+    usual_s = made.forecast.p50_s if made.forecast else made.expected.mean * step_ms / 1000
+    long_s = made.forecast.p99_s if made.forecast else made.expected.high * step_ms / 1000
+    if long_s > period:
+        which = "Most" if usual_s > period else "Some"
+        if made.expected.low * step_ms / 1000 > period:
+            which = "All or nearly all"
+        yield (
+            f"{which} rounds overrun the period of {_time(period)}, and the slots that they run "
+            f"into are skipped. This plan needs a period of {_time(long_s)} or more."
+        )
 
 
 def print_capacity(found: Capacity) -> None:

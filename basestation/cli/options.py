@@ -15,6 +15,7 @@ import click
 
 from basestation.scenario.keys import KEYS, Key, Scenario
 from basestation.scenario.loading import as_emulation, load_scenario
+from basestation.scenario.values import boolean
 
 Function = Callable[..., Any]
 
@@ -88,7 +89,7 @@ def _parameters(keys: list[Key], faults: bool) -> Iterable[click.Parameter]:
     yield click.Argument(["scenario_file"], required=False, type=PATH, metavar="[SCENARIO.toml]")
     for key in keys:
         flags = ["--" + flag.replace("_", "-") for flag in key.flags]
-        if isinstance(key.default, bool):
+        if key.check is boolean:
             switch = f"{flags[0]}/--no-{flags[0][2:]}"
             yield _KeyOption(key.table, key.flags[0], switch, default=None, help=key.about)
         else:

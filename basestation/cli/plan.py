@@ -31,6 +31,7 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
     A calibrated scenario is answered in seconds, bytes and joules. Exits with 1 if the plan does
     not meet the deadline.
     """
+    from basestation.cli import answers
     from basestation.common.files import check_output
     from basestation.planning.plan import plan
 
@@ -47,12 +48,12 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
         _print_schedulers(made, step_ms)
         _print_tree(made, scenario)
         if made.forecast and (hardware or scenario.schedule.deadline):
-            from basestation.cli import answers
-
             click.echo()
             answers.print_forecasts(made.forecast, made.raw)
             for line in (*answers.assumptions(made.model), *answers.verdict(made, scenario)):
                 click.echo(line)
+        for line in answers.overruns(made, scenario.run.period, step_ms):
+            click.echo(line)
     click.echo(f"node table: {out}" if out else "add --out plan.csv to keep the plan", err=True)
     return int(made.meets_deadline is False)
 

@@ -23,6 +23,7 @@ def simulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
     printer = Printer(as_json)
     with only_json(as_json):
         run = simulation.simulate(scenario, out, printer.logged)
+    printer.print_deadline()
     click.echo(f"run folder: {run.folder}", err=True)
     return printer.exit_status
 

@@ -59,7 +59,8 @@ def check_calibrated(
     if job.reading_s is not None:
         log.warning(
             f"[run] {scenario.run.timing} timing follows the paper's model, in the timesteps that "
-            f"`calibrate` wrote; it leaves out headers, and any later change to {given[0]}"
+            f"`calibrate` wrote; it leaves out headers, and any later change to {given[0]}. "
+            "For the calibrated model on real links, use `emulate --links shaped`"
         )
         return
     problem = f"[network] a prediction from {given[0]} needs the reducer's costs"

@@ -54,10 +54,10 @@ class Capacity(NamedTuple):
 
 
 @notices_once()
-def capacity(scenario: Scenario, deadline: str | float | None = None) -> Capacity:
+def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
     """For the scenario's scheduler, and for sending everything raw."""
     scenario = override(scenario, deadline=deadline)
-    limits = [each for each in (scenario.schedule.deadline, scenario.run.period) if each]
+    limits = [each for each in (scenario.schedule.deadline_s, scenario.run.period) if each]
     if not limits:
         raise BadInput("[schedule] capacity needs a deadline; give it as --deadline 3s")
     scenario = with_sensed_units(scenario)
@@ -100,7 +100,7 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
         if other.roles != first.roles or len(trees) > 1:
             readings = max(readings, limit(other, max(1, readings)))
     own_s = _p99_s(scenario, replace(inputs, model=first.model), first.roles)
-    period_s = own_s if own_s <= (scenario.schedule.deadline or math.inf) else None
+    period_s = own_s if own_s <= (scenario.schedule.deadline_s or math.inf) else None
     return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
 
 

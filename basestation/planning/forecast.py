@@ -49,7 +49,7 @@ class Forecast(NamedTuple):
 
 def forecast(scenario: Scenario, inputs: Inputs, rounds: Sequence[Prediction]) -> Forecast:
     usage = usage_of(scenario, inputs.model, rounds)
-    return Forecast.of([each.latency_s for each in rounds], scenario.schedule.deadline, usage)
+    return Forecast.of([each.latency_s for each in rounds], scenario.schedule.deadline_s, usage)
 
 
 def predict_rounds(inputs: Inputs, roles: Roles, most: int = _ROUNDS) -> list[Prediction]:

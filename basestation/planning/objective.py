@@ -48,4 +48,4 @@ def objective_of(model: Model, keys: ScheduleKeys) -> Objective:
             "[energy] the objective `energy` needs your device's idle_watts, compute_watts, "
             "send_watts and receive_watts"
         )
-    return Objective(keys.objective, keys.deadline, model.hardware.power)
+    return Objective(keys.objective, keys.deadline_s, model.hardware.power)

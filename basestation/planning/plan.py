@@ -121,7 +121,7 @@ def plan(
     out: Path | str | None = None,
     force: bool = False,
     *,
-    deadline: str | float | None = None,
+    deadline: str | None = None,
     objective: str | None = None,
 ) -> Plan:
     """Choose the roles, and write them as a node table if `out` names a file.
@@ -203,7 +203,7 @@ class _Estimator:
             steps = self._arrays.latencies(plans, range(1, count + 1)).ravel()
             if step_ms := scenario.run.step_ms:
                 seconds = (steps * step_ms / 1000).tolist()
-                in_seconds = Forecast.of(seconds, scenario.schedule.deadline, None)
+                in_seconds = Forecast.of(seconds, scenario.schedule.deadline_s, None)
         low, high = np.quantile(steps, [0.05, 0.95]).tolist()
         reducers = baselines.count_reducers(plans[0])
         return Estimate(name, reducers, float(steps.mean()), low, high, steps.size), in_seconds

@@ -25,7 +25,7 @@ from basestation.readings.table import ReadingsTable
 from basestation.readings.unknown import UnknownRows
 from basestation.scenario import planned
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import as_service, from_tables, to_tables
+from basestation.scenario.loading import as_service, from_tables, on_real_hosts, to_tables
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec, RunConfig, SchedulerSpec, SourceKind
 from node_agent.mqtt.broker import Broker, parse_broker
@@ -172,7 +172,7 @@ def prepare(
 
     A service plans in a child process, and `apart` asks the same for another long run.
     """
-    scenario = as_service(scenario) if service else scenario
+    scenario = on_real_hosts(as_service(scenario)) if service else scenario
     if scenario.jobs:
         from basestation.planning.joint.prepared import prepare_jobs
 

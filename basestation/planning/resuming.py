@@ -75,5 +75,5 @@ def _with_stored_plan(prepared: PreparedRun, fingerprint: str, read: ReadFile) -
 
 def _deciding(keys: ScheduleKeys) -> ScheduleKeys:
     """Without those that have no part in the first plan."""
-    deadline = None if keys.objective == "latency" else keys.deadline
+    deadline = None if keys.objective == "latency" or not keys.deadline else f"{keys.deadline_s}s"
     return replace(keys, replan=True, coverage=None, deadline=deadline)

@@ -433,7 +433,7 @@ class Coordinator:
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
             if start := self._round.start:
-                self.detector.round_took(self._tree.ids, now - start.clock.now)
+                self.detector.round_took(self._tree.ids, max(0.0, now - start.at))
         hints: tuple[str, ...] = ()
         if parents := self.roster.detours(self._tree):
             hints += (f"the broker of {listed(parents)} {DETOUR}",)

@@ -135,7 +135,7 @@ class FailureDetector:
             health.delays = (*health.delays[-2:], delay_s)
 
     def round_took(self, nodes: Iterable[str], seconds: float) -> None:
-        """In that time a Start reached each of these nodes, and its data came back."""
+        """Nodes begin late by their Start's way, so this time covers the way there and back."""
         longest_s = _ROUNDS_AN_ANSWER * seconds
         for health in map(self.nodes.__getitem__, nodes):
             health.delays = tuple(min(delay_s, longest_s) for delay_s in health.delays)

@@ -41,6 +41,14 @@ class Slots:
 
 
 @dataclass(frozen=True)
+class OnTime:
+    """Of the `rounds` that ran with a deadline, `met` had a result by then."""
+
+    rounds: int
+    met: int
+
+
+@dataclass(frozen=True)
 class JobSummary:
     """Of one of several jobs: its rounds by status, and its most frequent errors."""
 
@@ -82,6 +90,7 @@ class Summary:
     unknown_nodes: list[str]
     slots: Slots | None = None
     jobs: dict[str, JobSummary] | None = None
+    on_time: OnTime | None = None
 
     def known_latency(self) -> dict[str, float]:
         return {name: value for name, value in self.latency.items() if value is not None}
@@ -95,6 +104,7 @@ def summarize(history: History) -> Summary:
     calm = np.array([not record.disturbed for record in rounds], bool)
     missing = _missing(history)
     unknown = Counter(node for record in rounds for node in record.unknown_nodes)
+    judged = [record.on_time for record in rounds if record.on_time is not None]
     return Summary(
         run=history.name,
         kind=history.kind,
@@ -126,6 +136,7 @@ def summarize(history: History) -> Summary:
         unknown_nodes=[node for node, _ in unknown.most_common(_MOST_NAMED)],
         slots=_slots(history),
         jobs=_jobs(history),
+        on_time=OnTime(len(judged), sum(judged)) if judged else None,
     )
 
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from basestation.common.text import counted, listed
+from basestation.common.text import counted, listed, within_deadline
 from basestation.reports.formatting import amount
 from basestation.reports.summary import FEWEST_ROUNDS, PERCENTILES, Accuracy, Summary
 
@@ -32,6 +32,8 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "started", first if first == last else f"{first.removesuffix(' UTC')} to {last}"
     if summary.rounds:
         yield "latency", _latency(summary)
+    if summary.on_time:
+        yield "deadline", within_deadline(summary.on_time.met, summary.on_time.rounds)
     if summary.latency and summary.kind != "simulated":
         yield "predicted", _prediction(summary)
     if summary.accuracy and summary.undisturbed and summary.undisturbed != summary.accuracy:

@@ -27,7 +27,7 @@ from basestation.runlog.backlog import Backlog
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, RunFolder
 from basestation.runlog.job_records import by_job
 from basestation.runlog.logfile import LogFile, Record, last_record
-from basestation.runlog.records import make_record, make_trace, timestamp
+from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round, RoundTrace
 from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.model.slots import Standing
@@ -232,6 +232,8 @@ class RoundLoop:
         absent = list(record.missing)
         if isinstance(self._prepared, JointRun):
             record = by_job(record, self._prepared)
+        if read_at is None:
+            record.on_time = is_on_time(self._prepared, record)
         for observer in self._observers:
             record = observer.amended(record)
         if read_at:

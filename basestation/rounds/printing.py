@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Any
 
-from basestation.common.text import byte_size, counted, listed
+from basestation.common.text import byte_size, counted, listed, within_deadline
 from basestation.rounds.loop import Observer
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import fault_text
@@ -18,12 +18,20 @@ class Printer(Observer):
     def __init__(self, as_json: bool) -> None:
         self.exit_status = 0
         self._json = sys.stdout if as_json else None
+        self._judged = self._on_time = 0
 
     def logged(self, record: Record) -> None:
         self.exit_status |= record["status"] != "complete"
+        self._judged += "on_time" in record
+        self._on_time += record.get("on_time", False)
         print(json.dumps(record) if self._json else describe(record), file=self._json, flush=True)
         for line in _remarks(record):
             print(f"  {printable(line)}", file=sys.stderr, flush=True)
+
+    def print_deadline(self) -> None:
+        if self._judged:
+            line = f"deadline: {within_deadline(self._on_time, self._judged)}"
+            print(line, file=sys.stderr if self._json else None, flush=True)
 
 
 def describe(record: Record) -> str:
@@ -35,7 +43,9 @@ def describe(record: Record) -> str:
         timing += (
             f", predicted {predicted:.3f} s ({measured / predicted - 1:+.1%})" if predicted else ""
         )
+        timing += f", {byte_size(record['link_bytes'])} on links" if "link_bytes" in record else ""
     timing += f", {record['attempts']} attempts" if record["attempts"] > 1 else ""
+    timing += ", missed the deadline" * (record.get("on_time") is False)
     line = printable(f"round {record['round']}: {record['status']}, {timing}")
     if record["status"] == "failed":
         return line

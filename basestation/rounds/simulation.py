@@ -17,7 +17,7 @@ from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_u
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.runlog.job_records import by_job
 from basestation.runlog.logfile import Record
-from basestation.runlog.records import make_record, make_trace
+from basestation.runlog.records import check_timed, is_on_time, make_record, make_trace
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
@@ -45,6 +45,7 @@ def simulate(
         raise BadInput("[[jobs]] faults cannot be simulated with several jobs; use `emulate`")
     note_unsimulated(scenario, "`emulate`")
     prepared = prepare(scenario)
+    check_timed(prepared)
     if isinstance(prepared, JointRun):
         return _simulate_jobs(prepared, out, on_record)
     reducer, run = Aggregator(prepared.reducer, prepared.own_reducer), VirtualRun(prepared)
@@ -78,6 +79,7 @@ def _round(
         record.latency_steps = done.steps
     if usage := usage_in_round(prepared.scenario, met.model, met.roles, number):
         record = replace(record, **usage._asdict())
+    record.on_time = is_on_time(prepared, record)
     folder.latency.append(line := record.as_json())
     if root_result:
         roles = dict(zip(network.ids, met.roles, strict=True))
@@ -112,7 +114,9 @@ def _joint_round(run: JointRun, number: int, folder: RunFolder) -> Record:
     root_result = RootResult(0, done.result, done.tally.readings, done.tally, done.ticks)
     round_result = RoundResult(root_result, None, network, 0, 1, {})
     record = make_record(run, number, round_result, done.steps, run.scenario.run.step_ms)
-    folder.latency.append(line := by_job(replace(record, latency_s=None), run).as_json())
+    record = by_job(replace(record, latency_s=None), run)
+    record.on_time = is_on_time(run, record)
+    folder.latency.append(line := record.as_json())
     return line
 
 

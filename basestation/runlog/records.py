@@ -19,6 +19,7 @@ from basestation.runlog.schema import (
     TracedNode,
     steps,
 )
+from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
 
@@ -89,6 +90,29 @@ def make_record(
         error=round_result.error or "",
         hints=tuple(hints),
     )
+
+
+def is_on_time(prepared: PreparedRun, record: Round) -> bool | None:
+    """Whether the round had a result by the deadline. None if the scenario has none."""
+    if (deadline_s := prepared.scenario.schedule.deadline_s) is None:
+        return None
+    if record.latency_s is not None:
+        return record.status != "failed" and record.latency_s <= deadline_s
+    check_timed(prepared)
+    hardware = prepared.model.hardware
+    step_s = hardware.step_s if hardware else (record.step_ms or 0) / 1000
+    seconds = (record.latency_steps or record.predicted_steps or 0) * step_s
+    # A simulated latency is the last attempt's alone, so it cannot show a retried round in time.
+    return record.status != "failed" and record.attempts == 1 and seconds <= deadline_s
+
+
+def check_timed(prepared: PreparedRun) -> None:
+    """A simulation in bare timesteps cannot be held against a deadline."""
+    scenario = prepared.scenario
+    if scenario.schedule.deadline and not (prepared.model.hardware or scenario.run.step_ms):
+        raise BadInput(
+            "a deadline needs a scenario in seconds; set step_ms, or run `rootward calibrate`"
+        )
 
 
 def _tree_hints(planned: Network, tree: Network, missing: list[str]) -> Iterator[str]:

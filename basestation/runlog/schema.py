@@ -75,6 +75,7 @@ class Round:
     bytes: int = 0
     started_at: str = ""
     jobs: dict[str, JobStatus] | None = field(default=None, metadata=_OPTIONAL)
+    on_time: bool | None = field(default=None, metadata=_OPTIONAL)
     link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
     busiest_link: str | None = field(default=None, metadata=_OPTIONAL)
     busiest_link_bytes: int | None = field(default=None, metadata=_OPTIONAL)

@@ -109,7 +109,7 @@ def extra_traffic(history: History, position: int) -> str | None:
     if record.number == 1 or record.replanned or new_tree:
         return "the set-up traffic that gave nodes their places"
     # With one broker, traces are part of every round.
-    if position - 1 in history.traces and history.scenario and history.scenario.run.hop_brokers:
+    if position - 1 in history.traces and history.scenario and history.scenario.run.has_hop_brokers:
         return "the traces of the round before"
     return None
 

@@ -200,12 +200,18 @@ class ScheduleKeys:
     restructure: bool = key(False, v.boolean, "Let `optimized` choose the parents too.")
     max_children: int | None = key(None, v.whole(1), "Most children of a node in a plan.")
     replan: bool = key(True, v.boolean, "Let `optimized` plan again when speeds change.")
-    deadline: float | None = key(None, v.time_limit, "Time that a round may take, such as 3s.")
+    deadline: str | None = key(
+        None, v.with_unit(v.limit_seconds), "Time that a round may take, such as 3s."
+    )
     objective: str = key(
         "latency",
         v.choice("latency", "traffic", "energy"),
         "What `optimized` keeps low: latency, or traffic or energy within the deadline.",
     )
+
+    @property
+    def deadline_s(self) -> float | None:
+        return None if self.deadline is None else v.limit_seconds(self.deadline)
 
 
 @dataclass(frozen=True)
@@ -314,8 +320,14 @@ class RunKeys:
         v.choice("sleeps", "shaped"),
         "The emulator's links: sleeps of the model's length, or shaped by the kernel.",
     )
-    hop_brokers: bool = key(True, v.boolean, "On shaped links, give each parent its own broker.")
+    hop_brokers: bool | None = key(
+        None, v.boolean, "Give each parent its own broker.  [default: only on shaped links]"
+    )
     respawn: bool = key(False, v.boolean, "Restart a dead worker or broker, and go on.")
+
+    @property
+    def has_hop_brokers(self) -> bool:
+        return self.links == "shaped" if self.hop_brokers is None else self.hop_brokers
 
 
 @dataclass(frozen=True)

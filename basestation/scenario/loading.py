@@ -83,6 +83,11 @@ def as_service(scenario: Scenario) -> Scenario:
     return replace(scenario, run=replace(scenario.run, timing="real"))
 
 
+def on_real_hosts(scenario: Scenario) -> Scenario:
+    """There, links are not the emulator's, and only the network says who has a broker."""
+    return replace(scenario, run=replace(scenario.run, links=RunKeys.links, hop_brokers=None))
+
+
 def as_emulation(scenario: Scenario) -> Scenario:
     """Unless links are shaped, only the model's sleeps make them as slow as the calibrated ones."""
     run = scenario.run

@@ -21,7 +21,7 @@ COLUMN = "planned_for"
 _PHYSICAL = (
     *("link_rate", "link_delay", "medium", "slowdown", "root_slowdown", "c_n", "c_r", "t_n"),
     *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
-    "battery_wh",
+    *("battery_wh", "links", "hop_brokers"),
 )
 CARRIED = {
     key.name: key
@@ -40,6 +40,8 @@ def of_scenario(scenario: Scenario) -> Planned:
     if planned["timing"] != "real":
         # The others share the paper's model, and would stand in the way of a service's default.
         del planned["timing"]
+    if planned["links"] != "shaped":
+        del planned["links"]
     if scenario.job.reading_s is None:
         planned = {name: value for name, value in planned.items() if name not in _PHYSICAL}
     return {name: value for name, value in planned.items() if value is not None}
@@ -95,6 +97,9 @@ def check_against(scenario: Scenario, planned: Planned) -> None:
         used = _value(scenario, CARRIED[name])
         if name == "timing" and "reading_s" in planned and name not in scenario.explicit:
             continue
+        if name == "links" and used != value and name not in scenario.explicit:
+            # A service has real links, whatever its plan was tried on.
+            continue
         if used != value and (used is not None or name in scenario.explicit):
             changed[name] = "auto" if used is None else used
         elif used != CARRIED[name].default and name not in (*scenario.explicit, *_LONG):
@@ -114,4 +119,6 @@ def _value(scenario: Scenario, key: Key) -> Any:
 def _text(value: Any) -> str:
     if isinstance(value, tuple):
         return ",".join(map(_text, value))
+    if isinstance(value, bool):
+        return str(value).lower()
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)

@@ -114,10 +114,11 @@ def window(value: Any) -> str:
     return str(value)
 
 
-def time_limit(value: Any) -> float:
-    """Seconds, from a number of them or a time with its unit."""
+def limit_seconds(limit: str) -> float:
+    """A bare number is refused, as for a delay: 3000 may well be meant as milliseconds."""
     with contextlib.suppress(ValueError):
-        if 1e-6 <= (seconds := span(str(value))[0]) <= 1e7:
+        seconds, has_unit = span(limit)
+        if has_unit and 1e-6 <= seconds <= 1e7:
             return float(seconds)
     raise ValueError("give a time such as 500ms, 3s or 2min, from a microsecond to 100 days")
 

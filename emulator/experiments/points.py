@@ -20,6 +20,7 @@ from basestation.rounds.loop import Observer
 from basestation.rounds.virtual_faults import VirtualRun, note_unsimulated, simulated_faults
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
+from basestation.runlog.records import is_on_time
 from basestation.runlog.schema import Round
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation, from_tables, to_tables
@@ -34,6 +35,7 @@ COLUMNS = (
     *("round", "status", "tree_nodes", "reducers", "latency_steps", "predicted_steps"),
     *("latency_s", "predicted_s", "step_ms", "attempts", "messages", "bytes", "run_folder"),
     *Usage._fields,
+    "on_time",
 )
 _MEASURED_COLUMNS = ("latency_s", "attempts", "messages", "bytes", "run_folder")
 _SIMULATED_COLUMNS = [name for name in COLUMNS if name not in _MEASURED_COLUMNS]
@@ -137,7 +139,8 @@ def _simulated(scenario: Scenario) -> list[Row]:
         )
         for number, steps, usage in zip(numbers, each, usages, strict=True)
     )
-    return _rows(map(vars, records), _SIMULATED_COLUMNS, _of_plan(prepared.roles))
+    judged = (_judged(prepared, record) for record in records)
+    return _rows(judged, _SIMULATED_COLUMNS, _of_plan(prepared.roles))
 
 
 def _under_faults(prepared: PreparedRun) -> list[Row]:
@@ -151,6 +154,7 @@ def _under_faults(prepared: PreparedRun) -> list[Row]:
         record = Round(
             round=prepared.label(number),
             status="partial" if lacking else "complete",
+            attempts=met.attempts,
             latency_steps=met.steps,
             predicted_steps=met.predicted_steps,
             predicted_s=step_ms and (met.predicted_steps or 0) * step_ms / 1000,
@@ -158,8 +162,12 @@ def _under_faults(prepared: PreparedRun) -> list[Row]:
             **(usage._asdict() if usage else {}),
         )
         shared = _of_plan(met.roles) | {"attempts": met.attempts}
-        rows += _rows([vars(record)], _SIMULATED_COLUMNS, shared)
+        rows += _rows([_judged(prepared, record)], _SIMULATED_COLUMNS, shared)
     return rows
+
+
+def _judged(prepared: PreparedRun, record: Round) -> Record:
+    return vars(record) | {"on_time": is_on_time(prepared, record)}
 
 
 def _lacks_readings(prepared: PreparedRun, number: int) -> bool:
@@ -182,7 +190,9 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
 
 
 def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:
-    return [{name: record.get(name) for name in columns} | shared for record in records]
+    """True and false become 1 and 0, whose mean in any tool is the share of rounds."""
+    rows = ({name: record.get(name) for name in columns} | shared for record in records)
+    return [{k: int(v) if isinstance(v, bool) else v for k, v in row.items()} for row in rows]
 
 
 def _of_plan(roles: Roles) -> Row:

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from basestation.planning.prepared import prepare
+from basestation.reports.api import explain
 from basestation.scenario.loading import load_scenario
 from emulator.broker import find_mosquitto
 from emulator.brokers import broker_owners
@@ -175,3 +176,13 @@ def test_one_broker_stands_in_for_too_many(tmp_path, caplog):
     scenario = load_scenario(network=tmp_path / "tree.csv", scheduler="all", broker="amqtt")
     assert broker_owners(prepare(scenario)) == {}
     assert "one broker stands in for the 11" in caplog.text
+
+
+def test_starting_up_takes_no_slots_and_a_steady_round_is_explained(tmp_path, namespaces):
+    keys = {"nodes": 4, "units": 10, "link_rate": "100kbit/s", "period": 0.6, "deadline": "1min"}
+    run = shaped(tmp_path, **keys, rounds=3)
+    first, second, _ = run.records
+    assert second["slot"] == 2 or first["latency_s"] >= 0.6
+    assert all(record["on_time"] for record in run.records)
+    assert explain(run.folder).round == 3
+    assert any("set-up traffic" in note for note in explain(run.folder, 1).notes)

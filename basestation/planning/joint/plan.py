@@ -54,7 +54,7 @@ class JointPlan(Plan):
 
 
 def plan_jobs(scenario: Scenario, out: Path | None) -> JointPlan:
-    if scenario.schedule.deadline and not scenario.run.step_ms:
+    if scenario.schedule.deadline_s and not scenario.run.step_ms:
         raise BadInput("a deadline needs a scenario in seconds, which `rootward calibrate` writes")
     run = prepare_jobs(as_service(with_sensed_units(scenario)), float("inf"), apart=False)
     if run.scenario.jobs != scenario.jobs:
@@ -97,4 +97,4 @@ def _estimate(run: JointRun, name: str, plans: list[Roles]) -> tuple[Estimate, F
     if not (step_ms := run.scenario.run.step_ms):
         return estimate, None
     seconds = [each * step_ms / 1000 for each in steps]
-    return estimate, Forecast.of(seconds, run.scenario.schedule.deadline, None)
+    return estimate, Forecast.of(seconds, run.scenario.schedule.deadline_s, None)

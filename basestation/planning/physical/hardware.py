@@ -133,7 +133,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         t_n=keys.t_n,
         reduces_apart=job.reducer not in LIGHT,
         emulated=run.links == "shaped",
-        hop_brokers=run.links == "shaped" and run.hop_brokers,
+        hop_brokers=run.has_hop_brokers,
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),
         max_message=round(run.max_message_kb * 1000),

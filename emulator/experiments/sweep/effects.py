@@ -99,7 +99,7 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
         model, keys, run = _in_ratios(inputs.model), scenario.schedule, scenario.run
         prepared = PreparedRun(scenario, model, (), inputs.reducer, inputs.table)
         name, rounds = scheduler_name(keys, model), int(prepared.rounds())
-        given: list[Any] = [name, rounds, run.step_ms]
+        given: list[Any] = [name, rounds, run.step_ms, keys.deadline_s]
         if model.hardware and model.hardware.power:
             given += [scenario.energy, run.period]
         # Networks with the same tree are equal, whatever other links their nodes have.

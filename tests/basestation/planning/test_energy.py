@@ -21,12 +21,12 @@ def test_no_watts_are_made_up():
         power_of(load_scenario(**WATTS | {"send_watts": 0.1}).energy)
 
 
-@pytest.mark.parametrize(("given", "seconds"), [("3s", 3), ("500ms", 0.5), (2, 2), (1e-5, 1e-5)])
+@pytest.mark.parametrize(("given", "seconds"), [("3s", 3), ("500ms", 0.5), ("2min", 120)])
 def test_a_deadline_is_held_in_seconds(given, seconds):
-    assert load_scenario(deadline=given).schedule.deadline == seconds
+    assert load_scenario(deadline=given).schedule.deadline_s == seconds
 
 
-@pytest.mark.parametrize("given", [0, -1, "soon", "3 M", True, "nan"])
+@pytest.mark.parametrize("given", [0, -1, 3000, "3000", "soon", "3 M", True, "nan"])
 def test_a_deadline_must_be_a_time(given):
     with pytest.raises(BadInput, match="give a time such as"):
         load_scenario(deadline=given)

@@ -3,10 +3,13 @@ import json
 import pytest
 
 import rootward as api
+from basestation.cli.answers import overruns
 from basestation.planning.forecast import Forecast
 from basestation.planning.physical.prediction import Prediction
+from basestation.planning.prepared import prepare
 from basestation.planning.usage import usage_of
 from basestation.reports.explain.explanation_text import explanation_lines
+from basestation.reports.summary_text import facts
 from node_agent.errors import BadInput
 from tests.support import rootward
 
@@ -51,7 +54,7 @@ def test_the_plan_is_set_beside_sending_everything_raw(tmp_path):
 
 def test_traffic_is_saved_only_within_the_deadline():
     slow_nodes = star(slowdown=2000, objective="traffic")
-    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in (5, 1.5))
+    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in ("5s", "1.5s"))
     assert (patient.expected.reducers, hurried.expected.reducers) == (2, 0)
     assert patient.meets_deadline and hurried.meets_deadline
 
@@ -60,7 +63,7 @@ def test_a_tables_large_rounds_set_the_tail(tmp_path):
     rows = [f"1,{n},0.5" for n in range(10) for _ in range(2000 if n == 7 else 100)]
     (tmp_path / "r.csv").write_text("\n".join(["node,round,value", *rows]))
     keys = {"readings": tmp_path / "r.csv", "round": "round", "scheduler": "root-only"}
-    made = api.plan(star(**keys), deadline=1)
+    made = api.plan(star(**keys), deadline="1s")
     assert made.forecast.on_time == 0.9 and made.forecast.p99_s > 1.6
 
 
@@ -84,7 +87,7 @@ def test_capacity_is_where_plans_begin_to_miss():
     for limits, scheduler in ((found.planned, "optimized"), (found.raw, "root-only")):
         sized = (round(limits.readings * factor) for factor in (1, 1.03))
         plans = (
-            api.plan(star(slowdown=100, units=n, scheduler=scheduler), deadline=2) for n in sized
+            api.plan(star(slowdown=100, units=n, scheduler=scheduler), deadline="2s") for n in sized
         )
         assert [made.meets_deadline for made in plans] == [True, False]
     assert found.planned.readings > 5 * found.raw.readings and 0.8 < found.raw.period_s < 1
@@ -137,3 +140,33 @@ def test_a_live_sensor_is_asked_for_its_units(tmp_path):
 def test_a_flag_of_the_model_in_timesteps_is_not_passed_over_in_silence(tmp_path):
     said = rootward("simulate", *flags(c_d=4, scheduler="all", rounds=1), cwd=tmp_path).stderr
     assert "--c-d is a key of the model in timesteps" in said
+
+
+def test_runs_reports_and_sweeps_say_which_rounds_met_the_deadline(tmp_path):
+    rows = [f"1,{n},0.5" for n in range(4) for _ in range(2000 if n == 2 else 100)]
+    (tmp_path / "r.csv").write_text("\n".join(["node,round,value", *rows]))
+    keys = {"readings": tmp_path / "r.csv", "round": "round", "scheduler": "root-only"}
+    said = rootward("simulate", *flags(**keys, deadline="1s"), "--out=run", cwd=tmp_path).stdout
+    assert "deadline: met in 3 of 4 rounds (75%)" in said
+    assert ("deadline", "met in 3 of 4 rounds (75%)") in facts(*api.report(tmp_path / "run"))
+    rows = api.sweep(star(**keys), {"deadline": ["1s", "9s"]}, tmp_path / "sweep.csv", jobs=1)
+    assert [row["on_time"] for row in rows] == [1, 1, 0, 1, 1, 1, 1, 1]
+    with pytest.raises(BadInput, match="a deadline needs a scenario in seconds"):
+        api.simulate(api.load_scenario(nodes=2, scheduler="all", deadline="1s"), tmp_path / "no")
+
+
+def test_a_period_that_rounds_overrun_is_said():
+    made = api.plan(star(scheduler="root-only"))
+    assert "nearly all rounds overrun the period" in next(overruns(made, 0.01, 1))
+    assert not list(overruns(made, 2, 1))
+
+
+@pytest.mark.parametrize("keys", [{"hop_brokers": True}, {"links": "shaped"}])
+def test_a_table_remembers_a_broker_at_each_parent(tmp_path, keys):
+    chain = star(shape="chain", nodes=4, units=100, slowdown=40, scheduler="hold-all")
+    made = api.plan(api.override(chain, **keys), tmp_path / "plan.csv")
+    assert made.forecast.p50_s < 0.7 * api.plan(chain).forecast.p50_s
+    table = api.load_scenario(network=tmp_path / "plan.csv")
+    assert api.plan(table).forecast == made.forecast
+    hardware = prepare(table, service=True).model.hardware
+    assert not hardware.hop_brokers and not hardware.emulated

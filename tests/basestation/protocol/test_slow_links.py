@@ -9,6 +9,7 @@ import pytest
 from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
+from basestation.protocol.liveness import FailureDetector
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.loading import load_scenario
 from node_agent.model.config import ReducerSpec
@@ -122,3 +123,12 @@ def test_a_node_that_dies_on_a_slow_link_is_found(node, will):
     assert (first["attempts"], second["attempts"]) == (2, 1)
     # Without a will, silence counts only once the others' data has drained.
     assert first["latency_s"] < (2 if will else 3) * needed_s(world, 1000)
+
+
+def test_answers_that_waited_behind_assignments_do_not_prolong_a_later_wait():
+    detector = FailureDetector(("0", "1"), patience=2)
+    detector.answered("1", 3.0, now=0)
+    detector.nodes["1"].present = True
+    detector.round_took(["0", "1"], 0.1)
+    detector.hurry()
+    assert detector.delay_s == pytest.approx(0.2)
