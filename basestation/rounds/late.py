@@ -36,6 +36,7 @@ from node_agent.protocol.messages import SpoolReport
 _TRIES = 3
 _SPOOL_FULL = "its spool was full; raise --spool-mb"
 _UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
+_INTERRUPTED = "its agent stopped before the period ended, with its stream's samples in memory"
 _BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
 
 
@@ -128,12 +129,16 @@ class LateRounds:
             self._take(*reports.popitem())
 
     def _take(self, node: str, report: SpoolReport) -> None:
-        backlog, (held, dropped, until, unplaced) = self._backlog, report.holdings
+        backlog, (held, dropped, until, unplaced, interrupted) = self._backlog, report.holdings
         self._reported[node], self._held[node] = report.since, common(self._owed(node), held)
-        if unplaced != (known := backlog.unplaced.get(node, 0)):
-            backlog.unplaced[node] = unplaced
-            # A count that has gone down is that of a new spool.
-            self._give_up(node, [], _UNPLACED, unplaced - known * (unplaced > known))
+        for counts, count, reason in (
+            (backlog.unplaced, unplaced, _UNPLACED),
+            (backlog.interrupted, interrupted, _INTERRUPTED),
+        ):
+            if count != (known := counts.get(node, 0)):
+                counts[node] = count
+                # A count that has gone down is that of a new spool.
+                self._give_up(node, [], reason, count - known * (count > known))
         absent = without(common(self._owed(node), [(report.first, until - 1)]), held)
         self._give_up(node, common(absent, dropped), _SPOOL_FULL)
         if (owed := without(self._owed(node), absent)) != self._owed(node):

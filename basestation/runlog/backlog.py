@@ -19,6 +19,7 @@ from node_agent.model.slots import Span, common, merged, without
 MAX_BYTES = 256 * 2**20
 _TABLES = """
 CREATE TABLE IF NOT EXISTS nodes (id TEXT PRIMARY KEY, owed TEXT, unplaced INTEGER);
+CREATE TABLE IF NOT EXISTS streams (id TEXT PRIMARY KEY, interrupted INTEGER);
 CREATE TABLE IF NOT EXISTS slots (
     slot INTEGER PRIMARY KEY, number INTEGER, slot_at TEXT, missing TEXT, readings INTEGER,
     state BLOB
@@ -49,6 +50,7 @@ class Backlog:
             self._db = sqlite3.connect(path)
             self._db.executescript(_TABLES)
             rows = self._db.execute("SELECT * FROM nodes").fetchall()
+            self.interrupted: dict[str, int] = dict(self._db.execute("SELECT * FROM streams"))
         self.owed = {node: merged(map(tuple, json.loads(owed))) for node, owed, _ in rows}
         self.unplaced: dict[str, int] = {node: unplaced for node, _, unplaced in rows}
 
@@ -78,9 +80,11 @@ class Backlog:
         self.owed |= owed
         still = common(touched, merged(span for spans in self.owed.values() for span in spans))
         nodes = ((n, json.dumps(owed[n]), self.unplaced.get(n, 0)) for n in owed)
+        streams = ((n, self.interrupted[n]) for n in owed if n in self.interrupted)
         rows = ((slot, *each[:2], json.dumps(each.missing), *each[3:]) for slot, each in slots)
         with self._explained(), self._db as db:
             db.executemany("REPLACE INTO nodes VALUES (?, ?, ?)", nodes)
+            db.executemany("REPLACE INTO streams VALUES (?, ?)", streams)
             db.executemany("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?)", rows)
             db.executemany("DELETE FROM slots WHERE slot BETWEEN ? AND ?", without(touched, still))
             if line:

@@ -53,13 +53,15 @@ class Holdings(NamedTuple):
     """The slots that a spool holds, and those that it had to drop.
 
     A slot before `until` that is in neither was never read, and never will be. `unplaced` counts
-    the periods, since the log began, whose readings could not be given a slot.
+    the periods, since the log began, whose readings could not be given a slot. `interrupted`
+    counts the times since then that an agent stopped with a stream's samples in memory.
     """
 
     held: list[Span]
     dropped: list[Span]
     until: int
     unplaced: int
+    interrupted: int
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:

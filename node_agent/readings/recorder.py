@@ -5,6 +5,9 @@ basestation. A reboot ends the clock that the timetable was on. The agent then k
 timetable of its own, whose readings are `ADRIFT`. When the basestation's timetable comes, these get
 the slots in which they were taken. So do readings that were numbered by an epoch that had ended.
 Whatever cannot be given a slot of its own is counted as unplaced.
+
+A stream's samples are in memory until their period ends, and a killed agent cannot say that it lost
+them. So the spool counts the agents that have run a stream, and all but this one were interrupted.
 """
 
 import contextlib
@@ -43,6 +46,7 @@ class Recorder:
         self._next, self._failure = 0, ""
         # The basestation has been told that no slot of this series before this one will be read.
         self._closed = ADRIFT, 0
+        self._stream_counted = False
         if spool.facts.get("timetable"):
             self._go_on()
 
@@ -67,8 +71,7 @@ class Recorder:
         self._config = None
         if timetable:
             self._follow(config, timetable)
-        self._sensor.load(config.dataset)
-        self._config = config
+        self._load(config)
 
     async def read(self, read: Read) -> Any:
         """The slot's readings: the same ones however often this is called."""
@@ -118,7 +121,8 @@ class Recorder:
             held, until = held[:_REPORTED_SPANS], min(until, held[_REPORTED_SPANS][0])
         self._closed = series, max(until, self._closed[1] if self._closed[0] == series else 0)
         dropped = common(self._spool.dropped(series), [(first, _FOREVER)])
-        return Holdings(held, dropped, until, self._spool.unplaced)
+        interrupted = self._spool.facts.get("streams", 0) - self._stream_counted
+        return Holdings(held, dropped, until, self._spool.unplaced, max(0, interrupted))
 
     def close(self) -> None:
         self._config = None
@@ -147,8 +151,14 @@ class Recorder:
         self._timetable, self._next = timetable, max(timetable.epoch, timetable.slot(now))
         # The basestation will hear of a sensor that cannot be loaded, when it assigns the node.
         with contextlib.suppress(BadInput, OSError):
-            self._sensor.load(config.dataset)
-            self._config = config
+            self._load(config)
+
+    def _load(self, config: RunConfig) -> None:
+        self._sensor.load(config.dataset)
+        self._config = config
+        if self._sensor.is_stream and not self._stream_counted:
+            self._spool.note(streams=self._spool.facts.get("streams", 0) + 1)
+            self._stream_counted = True
 
     def _follow(self, config: RunConfig, timetable: Timetable) -> None:
         spool, before = self._spool, self._timetable
@@ -185,6 +195,7 @@ class Recorder:
             epochs=[*epochs.items(), (series, timetable.epoch)][-_LOGS_REMEMBERED:],
             moves=moves,
             unplaced=spool.unplaced * same_log + _unplaced(moves),
+            streams=spool.facts.get("streams", 0) if same_log else int(self._stream_counted),
         )
 
     def _moves(self, timetable: Timetable, wrong_from: int) -> Iterator[Move]:

@@ -91,3 +91,28 @@ def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
 
     wait_for(is_unbroken)
     assert any(read_log(run / "late.jsonl"))
+
+
+def test_the_samples_that_a_stopped_agent_held_are_reported_once(cluster, tmp_path):
+    (tmp_path / "stream.py").write_text(STREAM)
+    live, run = ("--sensor", "stream.py:count", *LIVE[2:]), tmp_path / "run"
+    flags = *live, "--period", PERIOD, "--patience", 30
+    cluster.agent(1, *live)
+    leaf, base = cluster.agent(2, *live), cluster.base(*flags)
+
+    def dropped():
+        return [(line["node"], line["periods"]) for line in read_log(run / "dropped.jsonl")]
+
+    cluster.next_record(lambda record: record["status"] == "complete")
+    cluster.next_record()
+    assert not dropped()
+    leaf.kill(), leaf.wait()
+    cluster.agent(2, *live)
+    assert wait_for(dropped) == [("2", 1)]
+    # The root stops with the basestation. The next one hears the leaf's count again.
+    base.kill(), base.wait()
+    cluster.base(*flags)
+    wait_for(lambda: len(dropped()) > 1)
+    cluster.next_record(lambda record: record["status"] == "complete")
+    cluster.next_record()
+    assert dropped() == [("2", 1), ("0", 1)]
