@@ -1,12 +1,14 @@
 """Real processes for tests. Each is ended by its id when its test does."""
 
 import contextlib
+import shutil
 import socket
 import subprocess
 
 import pytest
 
 from emulator.broker import find_mosquitto, free_port
+from emulator.children import find_program
 from tests.support import needs, wait_for
 
 
@@ -15,11 +17,11 @@ def start(tmp_path):
     """Start a process in the test's folder. `process.said()` is its output so far."""
     started = []
 
-    def start(*command, **options):
+    def start(*command, cwd=tmp_path, **options):
         log = tmp_path / f"process-{len(started)}.log"
         with log.open("wb") as output:
             process = subprocess.Popen(
-                [*map(str, command)], cwd=tmp_path, stdout=output, stderr=output, **options
+                [*map(str, command)], cwd=cwd, stdout=output, stderr=output, **options
             )
         process.said = log.read_text
         started.append(process)
@@ -30,6 +32,13 @@ def start(tmp_path):
         process.kill()
         process.wait()
     assert not [process.said() for process in started if "Traceback" in process.said()]
+
+
+@pytest.fixture
+def namespaces():
+    needs(find_mosquitto() and find_program("tc") and shutil.which("unshare"), "Mosquitto or tc")
+    if subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
+        pytest.skip("user namespaces are not allowed")
 
 
 @pytest.fixture

@@ -40,9 +40,9 @@ FRESH = Facts(
 CLUSTER = Cluster(Path("hosts.toml"), (Host("a", "a"), Host("b", "b")), hop_brokers=False)
 
 
-def services(folder, cluster=CLUSTER, **flags):
+def services(folder, cluster=CLUSTER, file=None, **flags):
     """By host."""
-    scenario = load_scenario(**{"scheduler": "all"} | flags)
+    scenario = load_scenario(file, **{"scheduler": "all"} | flags)
     prepared, theirs = prepare(scenario), broker_of(scenario)
     placement = place(cluster, prepared.model.network)
     ours = Route(

@@ -1,7 +1,5 @@
 import json
-import shutil
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,24 +9,15 @@ import pytest
 from basestation.planning.prepared import prepare
 from basestation.reports.api import explain
 from basestation.scenario.loading import load_scenario
-from emulator.broker import find_mosquitto
 from emulator.brokers import broker_owners
-from emulator.children import find_program
 from emulator.emulation import emulate
 from emulator.shaped.holdups import Holdups
 from emulator.shaped.medium import Line, Medium, ports
 from node_agent.errors import BadInput
-from tests.support import ROOTWARD, needs, rootward, wait_for
+from tests.support import ROOTWARD, rootward, wait_for
 
 SHAPED = {"links": "shaped", "link_rate": "1Mbit/s", "scheduler": "hold-all", "shape": "chain"}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SHAPED.items()]
-
-
-@pytest.fixture
-def namespaces():
-    needs(find_mosquitto() and find_program("tc") and shutil.which("unshare"), "Mosquitto or tc")
-    if subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
-        pytest.skip("user namespaces are not allowed")
 
 
 def shaped(tmp_path, **keys):
