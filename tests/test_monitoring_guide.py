@@ -1,4 +1,4 @@
-"""Runs docs/monitoring.md on a copy of its files, with free ports and a shorter period.
+"""Runs docs/monitoring.md on its own files, with free ports, and shorter periods and windows.
 
 No `deploy` command is run, since each needs hosts. All four are parsed and read their files, and
 the services that `up` would install are worked out, without fetching NumPy's wheel. Grafana is not
@@ -51,8 +51,9 @@ class Guide:
                 path.write_text(self._local(path.read_text()))
 
     def _local(self, text):
-        # The shortest period in which `calibrate` gets a whole window, and a scrape to match.
-        text = text.replace("period = 10", "period = 1.5").replace("interval: 5s", "interval: 1s")
+        # The short period must still hold a whole window.
+        text = text.replace("sample_rate = 200", "sample_rate = 200\nsegment = 64")
+        text = text.replace("period = 10", "period = 0.5").replace("interval: 5s", "interval: 1s")
         return re.sub("|".join(PORTS), lambda port: self.ports[port[0]], text)
 
     def follow(self, block):
@@ -106,15 +107,14 @@ def test_the_deadline_and_the_shaped_emulation(guide, namespaces):
     guide.follow(EMULATION)
     *_, third = logged(guide.folder / "runs/shaped")
     assert third["status"] == "complete" and third["link_bytes"] and third["predicted_s"]
-    assert third["result"]["peak_hz"] == pytest.approx(12, abs=0.2)
+    assert third["result"]["peak_hz"] == pytest.approx(12, abs=0.5)
 
 
 def test_the_service_its_outages_its_dashboards_and_its_deployment(guide, tmp_path, monkeypatch):
     guide.follow(SERVERS)
     guide.follow(TWO_JOBS)
     check_deployment(guide.folder, monkeypatch)
-    scenario, run = guide.folder / "service.toml", guide.folder / "runs/bridge"
-    scenario.write_text(scenario.read_text().replace("period = 1.5", "period = 0.5"))
+    run = guide.folder / "runs/bridge"
     wait_for(lambda: guide.ask("8086", "query", q="SHOW DATABASES"))
     guide.follow(SERVICE)
     wait_for(lambda: [r for r in logged(run) if r["slot"] > 1 and r["status"] == "complete"])
@@ -146,7 +146,7 @@ def test_the_service_its_outages_its_dashboards_and_its_deployment(guide, tmp_pa
         return answer and [float(each["value"][1]) for each in answer["data"]["result"]]
 
     wait_for(lambda: late_means <= in_influxdb())
-    assert wait_for(in_prometheus) == [pytest.approx(12, abs=0.2)]
+    assert wait_for(in_prometheus) == [pytest.approx(12, abs=0.5)]
 
 
 def check_deployment(folder, monkeypatch):
