@@ -1,7 +1,8 @@
 """What a node of the `local` scheduler offers its parent, and how that is told in few numbers.
 
-An option is its recipe, its two counts of messages, and a stream for each jitter draw. A stream is
-told as bursts, each its first arrival, its last arrival, its units and its packets.
+An option is its recipe, its two counts of messages, its grain, and a stream for each jitter draw. A
+stream is told as bursts, each its first arrival, its length, its units and its packets. Times are
+told in grains, so that none takes over three bytes and an offer does not clog a slow link.
 """
 
 import itertools
@@ -13,7 +14,8 @@ from node_agent.scheduler.sweeps import Values
 DRAWS = 6
 _BURSTS = 4
 _STREAM_SIZE = 4 * _BURSTS
-OPTION_SIZE = 3 + DRAWS * _STREAM_SIZE
+OPTION_SIZE = 4 + DRAWS * _STREAM_SIZE
+_MOST_GRAINS = 2**16 - 1
 # A longer stream is tried in larger packets, which bounds a node's work.
 MOST_PACKETS = 32
 
@@ -38,16 +40,19 @@ class Option(NamedTuple):
 def write_offer(options: list[Option]) -> Values:
     told = Values()
     for recipe, messages, streams in options:
-        told += recipe, *messages, *itertools.chain(*map(_to_bursts, streams))
+        grain = 1 + max(stream[-1][0] for stream in streams) // _MOST_GRAINS
+        told += recipe, *messages, float(grain)
+        for stream in streams:
+            told += _to_bursts(stream, grain)
     return told
 
 
 def read_offer(told: Values) -> list[Option]:
     options = []
     for at in range(0, len(told), OPTION_SIZE):
-        recipe, own, subtree = (whole(number, 2**53) for number in told[at : at + 3])
-        starts = range(at + 3, at + OPTION_SIZE, _STREAM_SIZE)
-        streams = [_from_bursts(told[start : start + _STREAM_SIZE]) for start in starts]
+        recipe, own, subtree, grain = (whole(number, 2**53) for number in told[at : at + 4])
+        starts = range(at + 4, at + OPTION_SIZE, _STREAM_SIZE)
+        streams = [_from_bursts(told[start : start + _STREAM_SIZE], grain) for start in starts]
         options.append(Option(recipe, Messages(own, subtree), streams))
     return options
 
@@ -57,24 +62,26 @@ def whole(number: float, most: int) -> int:
     return min(max(int(number), 0), most)
 
 
-def _to_bursts(stream: Stream) -> Values:
+def _to_bursts(stream: Stream, grain: int) -> Values:
     """Cut at the longest pauses, so that what is left is about evenly spaced."""
     by_pause = sorted(range(1, len(stream)), key=lambda n: stream[n - 1][0] - stream[n][0])
     cuts = [0, *sorted(by_pause[: _BURSTS - 1]), len(stream)]
     told = Values()
     for start, end in itertools.pairwise(cuts):
         units = sum(units for _, units in stream[start:end])
-        told += float(stream[start][0]), float(stream[end - 1][0]), units, end - start
+        first, last = stream[start][0] // grain, stream[end - 1][0] // grain
+        told += first, last - first, units, end - start
     return told + [0] * (_STREAM_SIZE - len(told))
 
 
-def _from_bursts(told: Values) -> Stream:
+def _from_bursts(told: Values, grain: int) -> Stream:
     stream = Stream()
     total = max(sum(min(abs(count), 1e6) for count in told[3::4]), MOST_PACKETS)
     for at in range(0, _STREAM_SIZE, 4):
         if at and not told[at + 3]:
             break
-        first, last = whole(told[at], 2**63), whole(told[at + 1], 2**63)
+        first = grain * whole(told[at], _MOST_GRAINS)
+        last = first + grain * whole(told[at + 1], _MOST_GRAINS)
         units = whole(told[at + 2], rule.MAX_UNITS)
         count = max(1, int(whole(told[at + 3], 10**6) * MOST_PACKETS / total))
         for n in range(count - 1):

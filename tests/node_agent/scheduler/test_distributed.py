@@ -1,6 +1,7 @@
 import math
 from unittest import mock
 
+import msgpack
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -29,7 +30,8 @@ def test_every_message_has_a_size_that_is_accepted_and_the_roles_make_a_plan(mod
     children, node_params, summaries = model.network.children, model.node_params, {}
     for node in reversed(range(len(node_params))):
         summaries[node] = local.summarize(node_params[node], [summaries[c] for c in children[node]])
-        assert local.SWEEPS.is_summary(summaries[node]) and len(summaries[node]) <= 990
+        assert local.SWEEPS.is_summary(summaries[node]) and len(summaries[node]) <= 1000
+        assert len(msgpack.packb(summaries[node])) < 2500
         assert all(map(math.isfinite, summaries[node]))
     roles, advice = [], {0: None}
     for node, params in enumerate(node_params):
