@@ -1,44 +1,44 @@
-"""Measures each of several jobs, and states their costs in timesteps of one length."""
+"""Measures each of several jobs, for the physical model and in timesteps of one length."""
 
+import statistics
 from dataclasses import replace
 from typing import Any
 
 from basestation.calibration.calibrate import Calibration, measure_job, rounded, to_parameters
-from basestation.planning.joint.inputs import calibration_mark, load_jobs, sample_of
+from basestation.planning.calibrated import reducer_mark
+from basestation.planning.joint.inputs import load_jobs, sample_of
+from basestation.planning.physical.hardware import MEASURED
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
-from node_agent.errors import BadInput, RootwardError
+from node_agent.errors import RootwardError
 
 
 def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
     """`c_n` and `c_r` become the slowdowns and `t_n` 1, and a job's `c_d` and `t_d` its times."""
-    keys, network = scenario.network, load_jobs(scenario).network
-    beyond = {
-        "link_delay": keys.link_delay_s,
-        'medium = "wifi"': keys.medium == "wifi",
-        "a node table's rate or delay column": network.rate or network.delay,
-    }
-    for what in (what for what, given in beyond.items() if given):
-        raise BadInput(f"[[jobs]] a prediction for several jobs cannot follow {what}; leave it out")
+    keys = scenario.network
+    load_jobs(scenario)
     measured, own = dict[str, Any](), dict[str, dict[str, Any]]()
     for job in scenario.jobs:
         sample = sample_of(scenario, job)
         try:
-            _, measured[job.name] = measure_job(alone(scenario, job), sample)
+            costs, measured[job.name] = measure_job(alone(scenario, job), sample)
         except RootwardError as error:
             raise type(error)(f"job {job.name!r}: {error}") from error
         steps = to_parameters(measured[job.name], link_bits_s, keys.slowdown, keys.root_slowdown)
-        mark = calibration_mark(keys, sample.inputs.reducer)
-        own[job.name] = steps | sample.keys | {"calibrated_for": mark}
+        mark = reducer_mark(sample.inputs.reducer)
+        own[job.name] = steps | rounded(costs) | sample.keys | {"calibrated_for": mark}
     step_ms = max(each["step_ms"] for each in own.values())
     shared = {"step_ms": step_ms, "t_n": 1.0, "c_n": keys.slowdown, "c_r": keys.root_slowdown}
+    # A message costs an agent the same for any job.
+    shared |= rounded({"message_s": statistics.median(each["message_s"] for each in own.values())})
     for name, each in measured.items():
         seconds = {"c_d": each["seconds"], "t_d": each["reading_bytes"] * 8 / link_bits_s}
         times = rounded({key: 1000 * s / step_ms for key, s in seconds.items()})
         own[name] = {key: x for key, x in own[name].items() if key not in shared} | times
     # Every job now has these keys, so those of [job] would not be used.
-    unused = {name: getattr(Scenario.job, name) for name in ("c_d", "input", "output", "min_input")}
+    names = "c_d", "input", "output", "min_input", "calibrated_for", *MEASURED
+    unused = {name: getattr(Scenario.job, name) for name in names}
     jobs = tuple(job.changed(**own[job.name]) for job in scenario.jobs)
     job_keys, explicit = replace(scenario.job, **unused), scenario.explicit - unused.keys()
     calibrated = override(replace(scenario, jobs=jobs, job=job_keys, explicit=explicit), **shared)

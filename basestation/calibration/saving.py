@@ -36,7 +36,7 @@ def save(path: Path, calibration: Calibration, remark: str) -> None:
         table: dict[str, Any] = tables.get(key.table, {}) if key.table else tables
         if (value := table.get(key.name)) is None:
             continue
-        implied = key.name == "timing" and scenario.job.reading_s is not None
+        implied = key.name == "timing" and scenario.is_measured
         if (value == key.default or implied) and key.flags[0] not in chosen:
             del table[key.name]
         elif key.name == "file" or (key.code and usercode.is_reference(value)):

@@ -78,7 +78,7 @@ def scenario_options(
 def _note_unused(scenario: Scenario, given: list[str]) -> None:
     command = click.get_current_context().command.name
     timing = (as_emulation(scenario) if command == "emulate" else scenario).run.timing
-    if given and scenario.job.reading_s is not None and timing == "real" and command != "calibrate":
+    if given and scenario.is_measured and timing == "real" and command != "calibrate":
         logging.getLogger("rootward").warning(
             f"--{given[0].replace('_', '-')} is a key of the model in timesteps, and this scenario "
             "is in seconds and bytes; change --slowdown or --link-rate, or use --timing paced"

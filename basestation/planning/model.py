@@ -39,6 +39,9 @@ class Model:
     hardware: Hardware | None = None
     # Keeps `optimized` from choosing triggers, for a run that could not follow them.
     roles_only: bool = False
+    # For the physical model: several jobs that share this network, in place of `job`. Its roles are
+    # then those of each job, one after the other.
+    jobs: tuple["Model", ...] = ()
 
     @cached_property
     def node_params(self) -> list[NodeParams]:

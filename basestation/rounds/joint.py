@@ -28,6 +28,8 @@ class JointPredictor(Predictor):
         self._run, self._replanner = run, None
 
     def predict(self, number: int, absent: list[str]) -> float:
+        if self._run.model.hardware:
+            return self._expected_steps(*self._run.on_hardware(number, set(absent)))
         return self._run.simulated(number, set(absent)).steps
 
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:

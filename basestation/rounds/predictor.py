@@ -51,7 +51,11 @@ class Predictor:
             model = replace(model, network=tree)
         if model.hardware is None:
             return simulate_round(model, roles, number).steps
-        # Real rounds follow no draws, so the same model and roles always have the same prediction.
+        return self._expected_steps(model, roles)
+
+    def _expected_steps(self, model: Model, roles: Roles) -> float:
+        """Real rounds follow no draws, so a model and its roles always have one prediction."""
+        assert model.hardware is not None
         if self._predicted is None or self._predicted[:2] != (model, roles):
             self._predicted = model, roles, expected_s(model, roles) / model.hardware.step_s
         return self._predicted[2]

@@ -11,7 +11,7 @@ from basestation.planning.joint.prepared import JointRun
 from basestation.planning.joint.simulator import simulate_jobs
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
-from basestation.planning.usage import usage_in_round
+from basestation.planning.usage import usage_in_round, usage_of
 from basestation.protocol.round import RoundResult
 from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_unsimulated
 from basestation.runlog.folder import Run, RunFolder, open_folder
@@ -111,9 +111,19 @@ def _joint_round(run: JointRun, number: int, folder: RunFolder) -> Record:
         return perform(run.own_reducer, run.jobs[at].reducer, step, argument)
 
     done = simulate_jobs(network, run.job_roles, number, (perform_for, held))
+    if run.model.hardware:
+        # The physical model follows sizes only, so the results stay those from above.
+        sized = run.simulated(number)
+        tally = done.tally._replace(messages=sized.tally.messages, size=sized.tally.size)
+        done = done._replace(ticks=sized.ticks, tally=tally)
     root_result = RootResult(0, done.result, done.tally.readings, done.tally, done.ticks)
     round_result = RoundResult(root_result, None, network, 0, 1, {})
     record = make_record(run, number, round_result, done.steps, run.scenario.run.step_ms)
+    if run.model.hardware:
+        from basestation.planning.joint.physical import predict_jobs
+
+        rounds = predict_jobs(*run.on_hardware(number), [number])
+        record = replace(record, **usage_of(run.scenario, run.model, rounds)._asdict())
     record = by_job(replace(record, latency_s=None), run)
     record.on_time = is_on_time(run, record)
     folder.latency.append(line := record.as_json())

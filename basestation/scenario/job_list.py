@@ -98,9 +98,8 @@ def check_jobs(scenario: Scenario) -> None:
         f'root = "{BEST_ROOT}"': scenario.network.root == BEST_ROOT,
         "a budget": schedule.budget is not None,
         f'objective = "{schedule.objective}"': schedule.objective != "latency",
-        'links = "shaped"': scenario.run.links == "shaped",
-        "the measured costs of the physical model, such as reading_s": any(
-            alone(scenario, job).job.reading_s is not None for job in scenario.jobs
+        "a message_s each, which belongs in [job]": any(
+            job.get("message_s") is not None for job in scenario.jobs
         ),
     }
     for what in (what for what, given in unsupported.items() if given):
@@ -115,6 +114,10 @@ def check_jobs(scenario: Scenario) -> None:
                 "change it there"
             )
     for job in scenario.jobs:
+        if scenario.is_measured and alone(scenario, job).job.reading_s is None:
+            raise BadInput(
+                f"job {job.name!r} has no measured costs; run `rootward calibrate` again"
+            )
         if job.get("channel") and not readings.sensor:
             raise BadInput(f"job {job.name!r} has a channel, but [readings] names no sensor")
         if job.get("units") is not None and readings.file:

@@ -370,6 +370,13 @@ class Scenario:
     # The keys that came from the network's node table, and go when another takes its place.
     inherited: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether it has the costs that `calibrate` writes."""
+        return self.job.reading_s is not None or any(
+            job.get("reading_s") is not None for job in self.jobs
+        )
+
 
 class Key(NamedTuple):
     """`table` is "" at the top level. `flags[0]` is the key's name in Python and in sweeps."""

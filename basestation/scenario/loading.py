@@ -63,7 +63,7 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
         taken["timing"] = "real"
     scenario = replace(_with_keys(scenario, taken), inherited=frozenset(taken))
     # Measured costs are of real time, which is therefore the default wherever they are known.
-    implied = scenario.job.reading_s is not None and "timing" not in scenario.explicit
+    implied = scenario.is_measured and "timing" not in scenario.explicit
     return _with_keys(scenario, {"timing": "real"}) if implied else scenario
 
 
@@ -91,7 +91,7 @@ def on_real_hosts(scenario: Scenario) -> Scenario:
 def as_emulation(scenario: Scenario) -> Scenario:
     """Unless links are shaped, only the model's sleeps make them as slow as the calibrated ones."""
     run = scenario.run
-    if scenario.job.reading_s is None or "timing" in scenario.explicit or run.links == "shaped":
+    if not scenario.is_measured or "timing" in scenario.explicit or run.links == "shaped":
         return scenario
     return replace(scenario, run=replace(run, timing="paced"))
 

@@ -1,7 +1,6 @@
 """Reads what each of several jobs names, on the one network that they share."""
 
 import contextlib
-import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,14 +8,14 @@ from typing import NamedTuple
 from basestation.common.text import listed
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.planning.calibrated import check_calibrated, reducer_mark
+from basestation.planning.calibrated import check_calibrated
 from basestation.planning.inputs import Inputs, for_planning, load_inputs
+from basestation.planning.physical.hardware import is_physical
 from basestation.planning.samples import Sample, states_units, take_sample
 from basestation.scenario.job_list import alone, check_jobs
-from basestation.scenario.keys import NamedJob, NetworkKeys, Scenario
+from basestation.scenario.keys import NamedJob, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec
 
 
 class JointInputs(NamedTuple):
@@ -48,13 +47,15 @@ def load_jobs(scenario: Scenario) -> JointInputs:
         )
     for job in scenario.jobs:
         with naming(job):
-            jobs.append(load_inputs(alone(scenario, job), network_of(job, network)))
+            jobs.append(load_inputs(alone(scenario, job), network_of(scenario, job, network)))
     return JointInputs(network, jobs)
 
 
-def network_of(job: NamedJob, network: Network) -> Network:
+def network_of(scenario: Scenario, job: NamedJob, network: Network) -> Network:
     """The network as that job meets it. Without its mesh, no scheduler can change the tree."""
-    t_d, units = job.get("t_d") or 1.0, job.get("units")
+    # The physical model has the job's bytes, and would take a greater t_n for a lossy link.
+    t_d = 1.0 if is_physical(alone(scenario, job)) else job.get("t_d") or 1.0
+    units = job.get("units")
     by_job = {name.casefold(): roles for name, roles in network.job_roles}
     roles = dict(by_job.get(job.name.casefold(), ()))
     return replace(
@@ -84,23 +85,7 @@ def with_sensed_units(scenario: Scenario) -> Scenario:
     return replace(scenario, jobs=tuple(jobs))
 
 
-def calibration_mark(keys: NetworkKeys, spec: ReducerSpec) -> str:
-    """A job's `calibrated_for`. Its timesteps hold only for the hardware that they came from."""
-    hardware = keys.link_bits_s, keys.link_delay_s, keys.medium, keys.slowdown, keys.root_slowdown
-    return f"{reducer_mark(spec)}/{zlib.crc32(repr(hardware).encode()):08x}"
-
-
 def check_jobs_calibrated(scenario: Scenario, inputs: JointInputs, measuring: bool) -> None:
     for job, own in zip(scenario.jobs, inputs.jobs, strict=True):
-        one = alone(scenario, job)
         with naming(job):
-            if one.job.calibrated_for == calibration_mark(scenario.network, own.reducer):
-                # Its timesteps stand for the links' rate and the slowdowns.
-                unmarked = replace(one.job, calibrated_for=None)
-                one = replace(one, job=unmarked, network=NetworkKeys())
-            elif one.job.calibrated_for:
-                raise BadInput(
-                    "it was calibrated for another reducer, link_rate, link_delay, medium or "
-                    "slowdown; run `rootward calibrate` again"
-                )
-            check_calibrated(one, own, measuring=measuring)
+            check_calibrated(alone(scenario, job), own, measuring=measuring)

@@ -9,13 +9,19 @@ from typing import Any
 
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
-from basestation.planning.apart import schedule_apart
 from basestation.planning.joint.inputs import check_jobs_calibrated, load_jobs, network_of
 from basestation.planning.joint.scheduling import schedule_jobs
-from basestation.planning.joint.simulator import JobRoles, job_roles, on_tree, simulate_jobs
-from basestation.planning.model import Roles, build_model
+from basestation.planning.joint.simulator import (
+    JobRoles,
+    job_roles,
+    on_tree,
+    sharing,
+    simulate_jobs,
+)
+from basestation.planning.model import Model, Roles, build_model
+from basestation.planning.physical.hardware import DEFAULT_STEP_MS
+from basestation.planning.physical.prediction import trace_round
 from basestation.planning.prepared import PreparedRun, check_size, digest_of, with_units
-from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import Simulated
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.job_list import alone
@@ -68,7 +74,18 @@ class JointRun(PreparedRun):
         models = [with_units(job.model, job.counts(number)) for job in self.jobs]
         return job_roles(models, [job.roles for job in self.jobs])
 
+    def on_hardware(self, number: int, absent: Collection[str] = ()) -> tuple[Model, Roles]:
+        """That round for the physical model."""
+        whole = self.model.network
+        tree = whole.without(absent)
+        models = [with_units(job.model, job.counts(number)) for job in self.jobs]
+        roles = (job.roles[whole.index[node]] for job in self.jobs for node in tree.ids)
+        return sharing(tree, models), tuple(roles)
+
     def simulated(self, number: int = 1, absent: Collection[str] = ()) -> Simulated:
+        if self.model.hardware:
+            ticks, tally, reports = trace_round(*self.on_hardware(number, absent), number)
+            return Simulated(ticks, None, tally, reports)
         whole = self.model.network
         tree = whole.without(absent)
         return simulate_jobs(tree, on_tree(self.roles_in(number), whole, tree), number)
@@ -90,8 +107,10 @@ def prepare_jobs(scenario: Scenario, max_nodes: float, apart: bool) -> JointRun:
     sensor = scenario.readings.sensor
     digest = sensor_digest(sensor) if sensor else ""
     models = [each.model for each in inputs.jobs]
-    keys, plans = schedule_jobs(scenario, models, schedule_apart if apart else schedule)
+    keys, plans = schedule_jobs(scenario, inputs.network, models, apart)
     scenario = replace(scenario, schedule=keys)
+    if models[0].hardware and scenario.run.step_ms is None:
+        scenario = replace(scenario, run=replace(scenario.run, step_ms=DEFAULT_STEP_MS))
     jobs = [
         PreparedRun(alone(scenario, job), own.model, roles, own.reducer, own.table, digest)
         for job, own, roles in zip(scenario.jobs, inputs.jobs, plans, strict=True)
@@ -118,7 +137,7 @@ def unpack_jobs(
     jobs = []
     for at, (job, (roles, units), spec) in enumerate(zip(scenario.jobs, *plan, strict=True)):
         one, own = alone(scenario, job), table and _part(table, at)
-        model = build_model(one, replace(network_of(job, network), units=tuple(units)))
+        model = build_model(one, replace(network_of(scenario, job, network), units=tuple(units)))
         jobs.append(PreparedRun(one, model, tuple(roles), ReducerSpec(*spec), own, digest))
     return together(scenario, network, jobs)
 

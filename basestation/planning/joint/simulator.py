@@ -1,6 +1,7 @@
 """One round of several jobs in virtual time, on the agents' own state machine."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from basestation.network.tree import Network
@@ -30,6 +31,13 @@ def job_roles(models: Sequence[Model], plans: Sequence[Roles]) -> JobRoles:
         node: [JobRole(roles[i], model.node_params[i]) for model, roles in jobs]
         for i, node in enumerate(models[0].network.ids)
     }
+
+
+def sharing(tree: Network, models: Sequence[Model]) -> Model:
+    """The physical model of those jobs on that tree, which may lack some of their nodes."""
+    networks = [model.network for model in models]
+    units = tuple(sum(each.units[each.index[node]] for each in networks) for node in tree.ids)
+    return replace(models[0], network=replace(tree, units=units), jobs=tuple(models))
 
 
 def on_tree(roles: Mapping[str, list[JobRole]], whole: Network, tree: Network) -> JobRoles:

@@ -3,9 +3,11 @@
 It decides by the same `rule.decide`. A send only hands the packet to the transport, so the node
 goes on computing while its links are busy. Messages are still answered during a reduce. A node's
 `clock` runs ahead of the world's by the work of the turn of its loop that is under way.
+Several jobs take turns as in `model/joint.py`.
 """
 
 import math
+from typing import Any
 
 from basestation.planning.physical import transport
 from basestation.planning.physical.events import (
@@ -58,22 +60,23 @@ def take_turn(t: Tables, i: int) -> None:
 
 def reduced(t: Tables, i: int) -> None:
     node = t.nodes[i]
-    size, merge_s = partial_of(t, node.reducing)
-    node.partials += 1
-    node.folded += node.reducing
-    node.partial_bytes += size
-    node.merge_s += merge_s
+    job = _job(t, i, node.job)
+    size, merge_s = partial_of(t, job, node.reducing)
+    job.partials += 1
+    job.folded += node.reducing
+    job.partial_bytes += size
+    job.merge_s += merge_s
     node.reducing = 0
     wake(t, i)
 
 
-def partial_of(t: Tables, readings: int) -> tuple[float, float]:
+def partial_of(t: Tables, job: Any, readings: int) -> tuple[float, float]:
     """The bytes and the `merge_s` of a partial: on the line through the nearest measured two."""
-    place = 0
-    while place < len(t.points) - 1 and t.points[place].readings < readings:
+    place = job.first_point
+    while place < job.last_point and t.points[place].readings < readings:
         place += 1
     high = t.points[place]
-    if place == 0:
+    if place == job.first_point:
         return high.size, high.merge_s
     low = t.points[place - 1]
     share = (readings - low.readings) / (high.readings - low.readings)
@@ -85,81 +88,111 @@ def partial_of(t: Tables, readings: int) -> tuple[float, float]:
     return size, high.merge_s * size / high.size
 
 
+def _job(t: Tables, i: int, at: int) -> Any:
+    return t.shares[at * len(t.nodes) + i] if t.world[0].jobs else t.nodes[i]
+
+
 def _take_in(t: Tables, i: int, row: int) -> None:
     node, packet = t.nodes[i], t.messages[row]
-    node.raw += packet.raw
-    node.partials += packet.partials
-    node.folded += packet.folded
-    node.partial_bytes += packet.partial_bytes
-    node.merge_s += packet.merge_s
-    node.unfinished -= int(packet.is_last)
+    job = _job(t, i, packet.job)
+    job.raw += packet.raw
+    job.partials += packet.partials
+    job.folded += packet.folded
+    job.partial_bytes += packet.partial_bytes
+    job.merge_s += packet.merge_s
+    job.unfinished -= int(packet.is_last)
     if packet.raw + packet.partials:
-        node.unreduced = True
+        job.unreduced = True
     note(t, i, ARRIVAL, node.clock, node.clock, packet.child)
 
 
 def _advance(t: Tables, i: int) -> None:
     world, node = t.world[0], t.nodes[i]
-    while not (node.reducing or node.finished or world.out_of_room):
-        buffered = node.raw + node.partials
-        role = rule.role_at(node.role, node.clock >= node.flush_s)
-        action = rule.decide(
-            role, buffered, node.trigger, node.just_reduced, node.unreduced, node.unfinished == 0
-        )
+    while node.open_jobs and not (node.reducing or world.out_of_room):
+        action = _choose_job(t, i) if world.jobs else _wish(node, node.clock)
         if action == rule.WAIT:
             return
+        job = _job(t, i, node.job)
         if action == rule.COMPUTE:
-            _reduce(t, i)
+            _reduce(t, i, job)
         elif i:
-            _send(t, i, min(buffered, world.packet))
+            _send(t, i, job)
         else:
             # Finishing the aggregate decodes the last partial once more.
-            took = node.merge_s * node.slowdown + node.handover_s
+            took = job.merge_s * node.slowdown + job.handover_s
             node.computing_s += took
-            node.finished, world.latency_s = True, node.clock + took
+            node.finishing_s += took
+            node.open_jobs -= 1
+            job.finished, world.latency_s = True, node.clock + node.finishing_s
 
 
-def _reduce(t: Tables, i: int) -> None:
+def _wish(job: Any, clock: float) -> int:
+    role, buffered = rule.role_at(job.role, clock >= job.flush_s), job.raw + job.partials
+    return rule.decide(
+        role, buffered, job.trigger, job.just_reduced, job.unreduced, job.unfinished == 0
+    )
+
+
+def _choose_job(t: Tables, i: int) -> int:
+    """Make it the turn of the next job that would send, or else reduce, and give its action."""
+    node, jobs = t.nodes[i], t.world[0].jobs
+    last, action = node.job, rule.WAIT
+    for turn in range(jobs):
+        at = (last + 1 + turn) % jobs
+        job = _job(t, i, at)
+        wish = rule.WAIT if job.finished else _wish(job, node.clock)
+        if wish in (rule.SEND, rule.FINISH):
+            node.job = at
+            return wish
+        if wish == rule.COMPUTE and action == rule.WAIT:
+            node.job, action = at, wish
+    return action
+
+
+def _reduce(t: Tables, i: int, job: Any) -> None:
     world, node = t.world[0], t.nodes[i]
-    node.reducing = node.raw + node.folded
-    merges_s = node.merge_s + partial_of(t, node.reducing)[1]
+    node.reducing = job.raw + job.folded
+    merges_s = job.merge_s + partial_of(t, job, node.reducing)[1]
     drawn = rule.draw(rule.draw(world.seed, node.key), node.actions) / 2**31 - 1
-    took = (node.raw * node.reading_s + merges_s) * node.slowdown * (1 + world.jitter * drawn)
-    took += node.handover_s
-    note(t, i, rule.COMPUTE, node.clock, node.clock + took, node.raw + node.partials)
-    node.raw = node.partials = node.folded = 0
-    node.partial_bytes = node.merge_s = 0.0
-    node.just_reduced, node.unreduced = True, False
+    took = (job.raw * job.reading_s + merges_s) * node.slowdown * (1 + world.jitter * drawn)
+    took += job.handover_s
+    note(t, i, rule.COMPUTE, node.clock, node.clock + took, job.raw + job.partials)
+    job.raw = job.partials = job.folded = 0
+    job.partial_bytes = job.merge_s = 0.0
+    job.just_reduced, job.unreduced = True, False
     node.actions += 1
     node.computing_s += took
     schedule(t, node.clock + took, REDUCED, i)
 
 
-def _send(t: Tables, i: int, units: int) -> None:
+def _send(t: Tables, i: int, job: Any) -> None:
     world, node = t.world[0], t.nodes[i]
+    units = min(job.raw + job.partials, job.packet)
     row = new_message(t, DATA, i, node.parent, 0)
     packet = t.messages[row]
-    packet.partials = min(node.partials, units)
+    packet.job, packet.partials = node.job, min(job.partials, units)
     packet.raw = units - packet.partials
-    share = packet.partials / max(node.partials, 1)
-    packet.folded = node.folded * packet.partials // max(node.partials, 1)
-    packet.partial_bytes, packet.merge_s = node.partial_bytes * share, node.merge_s * share
-    node.raw -= packet.raw
-    node.partials -= packet.partials
-    node.folded -= packet.folded
-    node.partial_bytes -= packet.partial_bytes
-    node.merge_s -= packet.merge_s
-    packet.is_last = node.finished = node.raw + node.partials + node.unfinished == 0
+    share = packet.partials / max(job.partials, 1)
+    packet.folded = job.folded * packet.partials // max(job.partials, 1)
+    packet.partial_bytes, packet.merge_s = job.partial_bytes * share, job.merge_s * share
+    job.raw -= packet.raw
+    job.partials -= packet.partials
+    job.folded -= packet.folded
+    job.partial_bytes -= packet.partial_bytes
+    job.merge_s -= packet.merge_s
+    packet.is_last = job.finished = job.raw + job.partials + job.unfinished == 0
+    node.open_jobs -= int(job.finished)
     packet.size = (
-        math.ceil(packet.raw * world.reading_bytes + packet.partial_bytes)
+        math.ceil(packet.raw * job.reading_bytes + packet.partial_bytes)
         + world.packet_bytes
         + world.chunk_bytes * (packet.partials + min(packet.raw, 1))
-        + (world.tally_bytes if node.finished else 0)
+        + (world.account_bytes if job.finished else 0)
+        + (0 if node.open_jobs else world.tally_bytes)
     )
     node.packets += 1
     node.body_bytes += packet.size
     if units:
         note(t, i, rule.SEND, node.clock, node.clock, units)
-        node.just_reduced = False
+        job.just_reduced = False
         node.actions += 1
     transport.send_packet(t, i, row)

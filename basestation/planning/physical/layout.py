@@ -2,10 +2,18 @@
 
 from typing import NamedTuple
 
+from basestation.network.tree import Network
 from basestation.planning.model import Model
 from basestation.planning.physical import standards
 from basestation.planning.physical.hardware import Hardware
-from basestation.planning.physical.sizes import CHUNK_BYTES, PACKET_BYTES, TALLY_BYTES, LinkSizes
+from basestation.planning.physical.sizes import (
+    ACCOUNT_BYTES,
+    CHUNK_BYTES,
+    PACKET_BYTES,
+    PART_BYTES,
+    TALLY_BYTES,
+    LinkSizes,
+)
 from basestation.planning.physical.state import Contention, Link, Node, Point, Stream, World
 from node_agent.model.names import node_key
 from node_agent.protocol import wire
@@ -17,6 +25,7 @@ class Layout(NamedTuple):
     nodes: list[Node]
     links: list[Link]
     streams: list[Stream]
+    shares: list[Node]
     points: list[Point]
     contention: list[Contention]
     heard: list[int]
@@ -29,10 +38,10 @@ def lay_out(model: Model) -> Layout:
     radio = standards.radio(hardware.link_bits_s or min(rates, default=1e6))
     links, heard = _links(model, hardware)
     world = World(
-        packet=model.job.packet,
+        jobs=len(model.jobs),
         max_body=wire.max_body(hardware.max_message),
-        reading_bytes=float(hardware.reading_bytes),
-        packet_bytes=PACKET_BYTES,
+        packet_bytes=PACKET_BYTES + PART_BYTES * bool(model.jobs),
+        account_bytes=ACCOUNT_BYTES * bool(model.jobs),
         chunk_bytes=CHUNK_BYTES,
         tally_bytes=TALLY_BYTES,
         tls_bytes=standards.TLS_RECORD * hardware.tls,
@@ -50,10 +59,13 @@ def lay_out(model: Model) -> Layout:
         for i, parent in enumerate(network.parent)
         for ends in ((i, 0), (0, i), (i, parent), (parent, i))
     ]
-    measured = zip(hardware.partial_readings, hardware.partial_bytes, hardware.merge_s, strict=True)
-    points = [Point(*map(float, each)) for each in measured]
-    odds = standards.contention(radio.window) if hardware.wifi else []
-    return Layout([world], nodes, links, streams, points, [Contention(*o) for o in odds], heard)
+    points, shares = list[Point](), list[Node]()
+    for job in model.jobs or (model,):
+        rows = [Node() for _ in nodes] if model.jobs else nodes
+        _give_job(rows, network, job, points)
+        shares += rows if model.jobs else ()
+    odds = [Contention(*o) for o in standards.contention(radio.window)] if hardware.wifi else []
+    return Layout([world], nodes, links, streams, shares, points, odds, heard)
 
 
 def _node(model: Model, hardware: Hardware, i: int) -> Node:
@@ -63,19 +75,30 @@ def _node(model: Model, hardware: Hardware, i: int) -> Node:
         parent=network.parent[i],
         key=node_key(network.ids[i]),
         direct=hardware.is_direct(network, i),
-        reading_s=hardware.reading_s,
         slowdown=slowdown,
         message_s=hardware.handling_s(i),
-        handover_s=2 * hardware.handling_s(i) * hardware.reduces_apart,
         data_bytes=sizes.data,
         ack_bytes=sizes.ack,
         progress_bytes=sizes.progress,
-        unfinished=len(network.children[i]),
-        raw=network.units[i],
-        unreduced=network.units[i] > 0,
+        open_jobs=len(model.jobs) or 1,
         window=window.size,
         window_rate=window.segment / window.segment_s,
     )
+
+
+def _give_job(rows: list[Node], network: Network, job: Model, points: list[Point]) -> None:
+    """Fill in the job's costs and readings, and add its measured partials to `points`."""
+    costs, first = job.hardware, len(points)
+    assert costs is not None
+    measured = zip(costs.partial_readings, costs.partial_bytes, costs.merge_s, strict=True)
+    points += (Point(*map(float, each)) for each in measured)
+    for i, row in enumerate(rows):
+        row.reading_s, row.reading_bytes = costs.reading_s, float(costs.reading_bytes)
+        row.packet, row.first_point, row.last_point = job.job.packet, first, len(points) - 1
+        row.handover_s = 2 * costs.handling_s(i) * costs.reduces_apart
+        row.unfinished = len(network.children[i])
+        row.raw = job.network.units[job.network.index[network.ids[i]]]
+        row.unreduced = row.raw > 0
 
 
 def _links(model: Model, hardware: Hardware) -> tuple[list[Link], list[int]]:

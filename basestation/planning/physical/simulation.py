@@ -44,27 +44,29 @@ class Simulation:
         layout.world[0].tracing = self._tracing = tracing
         self._fresh = [self.table(World, layout.world), self.table(Node, layout.nodes)]
         self._fresh += self.table(Link, layout.links), self.table(Stream, layout.streams)
+        self._shares = self.table(Node, layout.shares)
         self._fixed = [self.table(Point, layout.points), self.table(Contention, layout.contention)]
         self._heard = self.numbers(layout.heard, int)
         self._make_room(8 * len(model.network) + 64)
 
     def rounds(self, roles: Roles | Sequence[int], numbers: Iterable[int]) -> Iterator[Tables]:
         """The tables after each of those rounds, in a run that has gone on for a while."""
-        nodes = self.copy(self._fresh[1])
-        self.fill(nodes, "role", roles)
+        nodes, shares = self.copy(self._fresh[1]), self.copy(self._shares)
+        self.fill(shares if self.model.jobs else nodes, "role", roles)
         for _ in range(_SETTLING_ROUNDS):
-            done = self._run(nodes, 0)
+            done = self._run(nodes, shares, 0)
             for name in ("window", "window_rate"):
                 self.fill(nodes, name, self.column(done.nodes, name))
             if not self.column(done.world, "window_changed")[0]:
                 break
         for number in numbers:
-            yield self._run(nodes, number)
+            yield self._run(nodes, shares, number)
 
-    def _run(self, nodes: Any, number: int) -> Tables:
+    def _run(self, nodes: Any, shares: Any, number: int) -> Tables:
         while True:
             world, _, links, streams = self._fresh
             changing = [self.copy(table) for table in (world, nodes, links, streams)]
+            changing.append(self.copy(shares) if self.model.jobs else shares)
             self.fill(changing[0], "seed", [rule.draw(self.model.seed, number)])
             tables = Tables(*changing, *self._fixed, *self._pools)
             while not self.run_events(tables, _QUOTA):

@@ -3,7 +3,7 @@
 from basestation.network.tree import Network
 from basestation.planning.physical.hardware import Hardware
 from basestation.planning.physical.standards import mqtt_bytes
-from node_agent.model.buffer import Chunk, Packet, Tally
+from node_agent.model.buffer import Account, Chunk, Packet, Part, Tally
 from node_agent.model.names import token
 from node_agent.model.rule import TICKS, Action
 from node_agent.protocol import messages as m
@@ -14,8 +14,8 @@ from node_agent.protocol.topics import BASE, Topics
 _ATTEMPT, _BOOT, _TICKS, _BODY = 1 << 40, 1 << 62, 100 * TICKS, 256
 
 
-def _packet_bytes(chunks: list[Chunk], tally: Tally | None) -> int:
-    return len(wire.encode_packet(Packet(_TICKS, chunks, tally), ReadingsCodec()))
+def _packet_bytes(chunks: list[Chunk], tally: Tally | None, part: Part | None = None) -> int:
+    return len(wire.encode_packet(Packet(_TICKS, chunks, tally, part), ReadingsCodec()))
 
 
 def _trace_bytes(actions: int, arrivals: int) -> int:
@@ -27,6 +27,8 @@ def _trace_bytes(actions: int, arrivals: int) -> int:
 PACKET_BYTES = _packet_bytes([], None)
 CHUNK_BYTES = _packet_bytes([Chunk(1, 1000, bytes(_BODY))], None) - _BODY - PACKET_BYTES
 TALLY_BYTES = _packet_bytes([], Tally(1000, 10, 1000, 0, {})) - PACKET_BYTES
+PART_BYTES = _packet_bytes([], None, Part(0, None)) - PACKET_BYTES
+ACCOUNT_BYTES = _packet_bytes([], None, Part(0, Account(1000, {}, {}))) - PACKET_BYTES - PART_BYTES
 
 _DATA = len(wire.encode(m.Data(_ATTEMPT, _BOOT, 1, 0, False, False, False, bytes(_BODY))))
 _ACK = len(wire.encode(m.Ack(_ATTEMPT, 1, 1, [])))

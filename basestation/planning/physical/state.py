@@ -25,12 +25,13 @@ ARRIVAL = -1
 class World:
     """The one row of what all nodes share."""
 
-    packet: int = 0
+    # How many `shares` each node has.
+    jobs: int = 0
     max_body: int = 0
-    reading_bytes: float = 0.0
     packet_bytes: int = 0
     chunk_bytes: int = 0
     tally_bytes: int = 0
+    account_bytes: int = 0
     tls_bytes: int = 0
     jitter: float = 0.0
     wifi: bool = False
@@ -60,7 +61,11 @@ class World:
 
 @dataclass(slots=True)
 class Node:
-    """An agent, with its end of the transport. Its messages' sizes are those of `LinkSizes`."""
+    """An agent, with its end of the transport. Its messages' sizes are those of `LinkSizes`.
+
+    The row also holds the costs, the role and the buffer of a lone job. Several jobs keep theirs in
+    the same fields of rows in `Tables.shares`, job after job, so the same code serves both.
+    """
 
     parent: int = NONE
     role: int = 0
@@ -69,6 +74,10 @@ class Node:
     key: int = 0
     direct: bool = False
     reading_s: float = 0.0
+    reading_bytes: float = 0.0
+    packet: int = 0
+    first_point: int = 0
+    last_point: int = 0
     slowdown: float = 1.0
     message_s: float = 0.0
     handover_s: float = 0.0
@@ -82,6 +91,10 @@ class Node:
     first_in: int = NONE
     last_in: int = NONE
     computing_s: float = 0.0
+    # The job that acted last, those that have not finished, and the root's time to finish the rest.
+    job: int = NONE
+    open_jobs: int = 1
+    finishing_s: float = 0.0
 
     # The rule. The buffer holds `raw` readings, and `partials` that stand for `folded` more.
     unfinished: int = 0
@@ -172,6 +185,7 @@ class Message:
     sent_at: float = 0.0
     ends: bool = False
     is_last: bool = False
+    job: int = 0
     raw: int = 0
     partials: int = 0
     folded: int = 0
@@ -227,6 +241,7 @@ class Tables(NamedTuple):
     nodes: Any
     links: Any
     streams: Any
+    shares: Any
     points: Any
     contention: Any
     messages: Any

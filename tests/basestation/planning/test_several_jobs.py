@@ -7,15 +7,18 @@ import pytest
 import tomli_w
 
 import rootward
+from basestation.planning.joint.physical import predict_jobs
 from basestation.planning.joint.scheduling import improve
 from basestation.planning.joint.simulator import job_roles, simulate_jobs
+from basestation.planning.physical.prediction import predict
 from basestation.planning.prepared import prepare, unpack_run
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.simulator import simulate_round
+from basestation.rounds.joint import JointPredictor
 from basestation.scenario.job_list import alone
 from node_agent.model.buffer import Packet
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
-from node_agent.model.rule import HOLD, RELAY
+from node_agent.model.rule import HOLD, RELAY, ROOT
 from node_agent.protocol import wire
 from node_agent.protocol.packing import ReadingsCodec
 from node_agent.readings.channels import Channels
@@ -160,13 +163,14 @@ def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_pat
         ([{"name": "a", "channel": "x"}], {}, "names no sensor"),
         ([{"name": "a", "min_input": 1}], {}, "job 'a': .* never end"),
         ([{"name": "a", "packet": 5}], {"packet": 7}, "packet would not be used"),
-        ([{"name": "a", "reading_s": 1e-6}], {}, "physical model"),
+        ([{"name": "a", "reading_s": 1e-6}], {}, "job 'a': .* no merge_s"),
+        ([{"name": "a", "reading_s": 1e-6}, {"name": "b"}], {}, "'b' has no measured costs"),
+        ([{"name": "a", "message_s": 1e-6}], {}, "belongs in"),
         ([{"name": n, "reducer": f"own.py:{n}"} for n in "AB"], {}, "one reducer of your own"),
         (TWO, {"scheduler": "local"}, 'scheduler = "local"'),
         (TWO, {"restructure": True}, "restructure"),
         (TWO, {"scheduler": "exact"}, "exact"),
         (TWO, {"budget": 3}, "a budget"),
-        (TWO, {"links": "shaped"}, "shaped"),
         (TWO, {"link_rate": "1Mbps"}, "run `rootward calibrate`"),
         (TWO, {"faults": ["kill node=1 round=1"]}, "faults cannot be simulated"),
     ],
@@ -188,15 +192,70 @@ def test_commands_of_one_job_refuse_several(load, tmp_path):
             command()
 
 
-def test_calibrated_jobs_send_at_the_links_rate_until_that_changes(load):
+def test_calibrated_jobs_send_at_the_links_rate(load):
     jobs = [{"name": "a", "units": 300}, {"name": "b", "group": "g", "units": 50}]
     scenario = load(jobs, {"scheduler": "root-only", "nodes": 2, "jitter": 0})
     done = rootward.calibrate(scenario, link_rate="1kbit/s")
     size = {name: each["reading_bytes"] for name, each in done.measured.items()}
     seconds = (300 * size["a"] + 50 * size["b"]) * 8 / 1000
-    assert rootward.plan(done.scenario).forecast.p50_s == pytest.approx(seconds, rel=0.05)
-    with pytest.raises(rootward.BadInput, match="calibrate` again"):
-        rootward.plan(rootward.override(done.scenario, link_rate="2kbit/s"))
+    paced = rootward.override(done.scenario, timing="paced")
+    assert rootward.plan(paced).forecast.p50_s == pytest.approx(seconds, rel=0.05)
+    with_headers = rootward.plan(done.scenario).forecast.p50_s
+    assert seconds < with_headers < 2 * seconds
+    quicker = rootward.plan(rootward.override(done.scenario, link_rate="2kbit/s"))
+    assert quicker.forecast.p50_s == pytest.approx(with_headers / 2, rel=0.1)
+    other = (done.scenario.jobs[0].changed(reducer="top-k"), done.scenario.jobs[1])
+    with pytest.raises(rootward.BadInput, match=r"job 'a'.* calibrate` again"):
+        rootward.plan(replace(done.scenario, jobs=other))
+
+
+def measured(name, **keys):
+    costs = {"reading_s": 1e-3, "merge_s": [0], "reading_bytes": 8, "partial_readings": [1]}
+    return {"name": name, "partial_bytes": [50], "units": 1000} | costs | keys
+
+
+def on_hardware(load, jobs, **flags):
+    flags = {"link_rate": "100kbit/s", "jitter": 0, "root_slowdown": 0.001} | flags
+    return load(jobs, flags, job={"message_s": 1e-5})
+
+
+def test_measured_jobs_share_the_processor_and_the_link_but_use_both_at_once(load):
+    jobs = [measured("a", t_d=50), measured("b", reading_s=2e-3, partial_bytes=[25_000])]
+    model, _ = prepare(on_hardware(load, jobs, nodes=2)).on_hardware(1)
+
+    def seconds(a, b):
+        return predict(model, (ROOT, a, ROOT, b))[0].latency_s
+
+    raw, large = 8000 * 8 / 100e3, 25_000 * 8 / 100e3
+    assert 2 * raw < seconds(RELAY, RELAY) < 1.25 * 2 * raw
+    assert seconds(HOLD, RELAY) == pytest.approx(1, rel=0.05)
+    assert seconds(HOLD, HOLD) == pytest.approx(1 + 2 + large, rel=0.07)
+
+
+def test_one_named_job_is_predicted_as_a_lone_one_on_wifi(load):
+    run = prepare(on_hardware(load, [measured("a")], nodes=9, medium="wifi", link_rate="1Mbit/s"))
+    (job,), (both,) = run.jobs, predict(*run.on_hardware(1))
+    (lone,) = predict(job.model, job.roles)
+    assert both.latency_s == pytest.approx(lone.latency_s, rel=0.02)
+    assert sum(both.up_bytes) == pytest.approx(sum(lone.up_bytes), rel=0.05)
+
+
+def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
+    """Alone, each job is quicker sent than reduced. Together, one is reduced meanwhile."""
+    watts = {"idle_watts": 1, "compute_watts": 2, "send_watts": 2, "receive_watts": 1}
+    jobs = [measured("a"), measured("b")]
+    scenario = on_hardware(load, jobs, nodes=2, scheduler="optimized", rounds=1, **watts)
+    made = rootward.plan(scenario, deadline="1.2s")
+    assert sorted(roles["1"] == "relay" for roles in made.by_job.values()) == [False, True]
+    assert made.meets_deadline and made.raw.on_time == 0
+    (record,) = rootward.simulate(scenario, tmp_path / "run").records
+    assert record["predicted_s"] == pytest.approx(made.forecast.p50_s)
+    assert record["energy_j"] == pytest.approx(10 + 1 + 0.75, abs=0.1)
+    assert [each["count"] for each in record["result"].values()] == [2000, 2000]
+    run = prepare(scenario)
+    assert predict_jobs(*run.on_hardware(1), [1]) == predict(*run.on_hardware(1))
+    assert JointPredictor(run).predict(1, []) / 1000 == pytest.approx(record["predicted_s"])
+    assert JointPredictor(run).predict(1, ["1"]) < 10
 
 
 def test_a_stream_is_dealt_out_and_windows_span_periods_but_no_gap():
