@@ -19,7 +19,7 @@ from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.peer import Peer
 from node_agent.protocol.topics import BASE, Topics, sender_of
 from node_agent.readings.source import LocalFiles, Source
-from node_agent.reducers.executor import ReduceExecutor
+from node_agent.reducers.executor import ReduceExecutor, ReducerWork
 from node_agent.runtime.timer import Timer
 
 # Synthetic readings beyond these take long enough to make that the event loop must not wait.
@@ -197,7 +197,8 @@ class Agent:
                     return self._await(work, lambda: self._load_reducers(work))
             if not isinstance(work, Read):
                 if not executor.is_light(work):
-                    return self._await(work, lambda: executor.elsewhere(work))
+                    limit_s = None if isinstance(work, Prepare) else work.limit_s
+                    return self._await(work, lambda: self._within(work, limit_s))
                 result = executor.at_once(work)
             elif work.config.source == "sensor":
                 return self._await(work, lambda: source.sensed(work))
@@ -216,7 +217,18 @@ class Agent:
             load = Prepare(job.alone(work.config))
             with contextlib.suppress(WorkFailed):
                 if not executor.is_light(load):
-                    await executor.elsewhere(load)
+                    await self._within(load, job.limit_s)
+
+    async def _within(self, work: ReducerWork, limit_s: float | None) -> Any:
+        """The executor ends the process of work that has been given up."""
+        try:
+            async with asyncio.timeout(limit_s):
+                return await self._executor.elsewhere(work)
+        except TimeoutError:
+            raise WorkFailed(
+                f"the reducer did not return in {limit_s:.3g} s; "
+                "if that is normal, raise the job's reduce_timeout"
+            ) from None
 
     def _await(self, work: Work, start: Callable[[], Coroutine[Any, Any, Any]]) -> None:
         async def finish() -> None:

@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from basestation.planning.joint.prepared import JointRun
+from basestation.planning.model import Roles
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import COMPILED
 from basestation.scenario.keys import ScheduleKeys
@@ -29,7 +31,7 @@ _SEARCHING = (*COMPILED, "local")
 
 def resuming(prepared: PreparedRun, logs: Collection[str], read: ReadFile) -> PreparedRun:
     """The run with which to go on, given the fingerprints of the logs that exist."""
-    if prepared.fingerprint in logs or prepared.scenario.jobs:
+    if prepared.fingerprint in logs:
         return prepared
     for fingerprint in logs:
         for begun in _timings(_with_stored_plan(prepared, fingerprint, read)):
@@ -47,7 +49,8 @@ def resuming(prepared: PreparedRun, logs: Collection[str], read: ReadFile) -> Pr
 def _timings(prepared: PreparedRun) -> Iterator[PreparedRun]:
     yield prepared
     scenario, model = prepared.scenario, prepared.model
-    if scenario.readings.sensor and "timing" not in scenario.explicit and not model.hardware:
+    is_default = scenario.readings.sensor and "timing" not in scenario.explicit
+    if is_default and not (model.hardware or scenario.jobs):
         scenario = replace(scenario, run=replace(scenario.run, timing="paced"))
         yield replace(prepared, scenario=scenario, model=replace(model, message_steps=0.0))
 
@@ -64,13 +67,20 @@ def _with_stored_plan(prepared: PreparedRun, fingerprint: str, read: ReadFile) -
         rows = list(csv.DictReader(io.StringIO(read(fingerprint, "plan.csv"), newline="")))
         if len(rows) != len(model.network):
             return prepared
-        roles = (ROOT, *(ROLE_NAMES.index(row["role"]) for row in rows[1:]))
+        if isinstance(prepared, JointRun):
+            plans = [_roles(rows, f"role:{job.name}") for job in prepared.scenario.jobs]
+            return replace(prepared.with_roles(plans), stored_plan=True)
+        roles = _roles(rows, "role")
         triggers = (int(cell) if (cell := row.get("trigger")) else None for row in rows)
         flushes = (float(cell) if (cell := row.get("flush")) else None for row in rows)
         model = model.on(model.network.tuned(triggers, flushes))
     except (ValueError, KeyError, csv.Error, BadInput):
         return prepared
     return replace(prepared, model=model, roles=roles, stored_plan=True)
+
+
+def _roles(rows: list[dict[str, str]], column: str) -> Roles:
+    return (ROOT, *(ROLE_NAMES.index(row[column]) for row in rows[1:]))
 
 
 def _deciding(keys: ScheduleKeys) -> ScheduleKeys:

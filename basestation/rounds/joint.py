@@ -6,7 +6,7 @@ from typing import Any
 
 import msgpack
 
-from basestation.planning.joint.prepared import JointRun
+from basestation.planning.joint.prepared import HANGS_A_ROUND, JointRun
 from basestation.protocol.round import RoundRequest
 from basestation.rounds.predictor import Predictor
 from node_agent.model.buffer import Account
@@ -35,7 +35,10 @@ class JointPredictor(Predictor):
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
         """Each job's count is checked against the scenario's when its record is made."""
         request = super().request(number, predicted_steps, step_ms)
-        return request._replace(counts=None, jobs=self._run.job_roles)
+        timeout_s = request.timeout_s
+        if self._run.scenario.run.timeout is None:
+            timeout_s += HANGS_A_ROUND * sum(j.limit_s or 0 for j in self._run.config.jobs or ())
+        return request._replace(counts=None, jobs=self._run.job_roles, timeout_s=timeout_s)
 
 
 def pack_results(results: Sequence[JobResult]) -> bytes:

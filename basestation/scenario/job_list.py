@@ -33,6 +33,7 @@ _CHECKS: dict[str, v.Check] = {
     "channel": v.text,
     "units": v.whole(0, MAX_UNITS),
     "t_d": v.number(above=True),
+    "reduce_timeout": v.number(0.05, 1e7),
     **{name: key.check for name, key in (_OF_JOB | _OF_READINGS).items()},
 }
 
@@ -67,7 +68,7 @@ def _parse(table: dict[str, Any], place: str, folder: Path) -> NamedJob:
 
 
 def alone(scenario: Scenario, job: NamedJob) -> Scenario:
-    """The scenario with only that job. Its `channel`, `units` and `t_d` are not in it."""
+    """The scenario with only that job. It lacks the keys that only one of `[[jobs]]` has."""
     return replace(
         scenario,
         jobs=(),
@@ -118,6 +119,8 @@ def check_jobs(scenario: Scenario) -> None:
             raise BadInput(
                 f"job {job.name!r} has no measured costs; run `rootward calibrate` again"
             )
+        if scenario.run.timeout and (job.get("reduce_timeout") or 0) >= scenario.run.timeout:
+            raise BadInput(f"job {job.name!r}: reduce_timeout must be less than [run] timeout")
         if job.get("channel") and not readings.sensor:
             raise BadInput(f"job {job.name!r} has a channel, but [readings] names no sensor")
         if job.get("units") is not None and readings.file:

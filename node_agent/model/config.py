@@ -75,17 +75,23 @@ class NodeParams(NamedTuple):
 
 
 class JobSpec(NamedTuple):
-    """One of several jobs. `channel` is the key of its readings in what a live sensor gives."""
+    """One of several jobs. `channel` is the key of its readings in what a live sensor gives.
+
+    A call of its reducer that takes over `limit_s` is ended, and fails the job for that round.
+    """
 
     name: str
     reducer: ReducerSpec
     channel: str
     missing_values: list[Any] | None = None
     valid_range: tuple[float, float] | None = None
+    limit_s: float | None = None
 
     @classmethod
-    def of(cls, name: str, channel: str, alone: "RunConfig") -> "JobSpec":
-        return cls(name, alone.reducer, channel, alone.missing_values, alone.valid_range)
+    def of(
+        cls, name: str, channel: str, alone: "RunConfig", limit_s: float | None = None
+    ) -> "JobSpec":
+        return cls(name, alone.reducer, channel, alone.missing_values, alone.valid_range, limit_s)
 
     def alone(self, config: "RunConfig") -> "RunConfig":
         """The run's configuration as this job sees it."""

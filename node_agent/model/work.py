@@ -33,11 +33,13 @@ class Read(NamedTuple):
 class Reduce(NamedTuple):
     reducer: ReducerSpec
     chunks: list[Chunk]
+    limit_s: float | None = None
 
 
 class Finish(NamedTuple):
     reducer: ReducerSpec
     state: bytes | None
+    limit_s: float | None = None
 
 
 Work = Prepare | Read | Reduce | Finish

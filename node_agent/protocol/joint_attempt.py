@@ -44,14 +44,15 @@ class JointAttempt(Attempt):
 
     def _reduce(self, chunks: list[Chunk]) -> Reduce:
         assert self._node is not None and self._config.jobs
-        return Reduce(self._config.jobs[self._node.job].reducer, chunks)
+        job = self._config.jobs[self._node.job]
+        return Reduce(job.reducer, chunks, job.limit_s)
 
     def _conclude(self) -> Finish:
         assert self._node is not None and self._config.jobs
         if not self._finished:
             self._results = self._node.results()
-        at = self._finished
-        return Finish(self._config.jobs[at].reducer, self._results[at].state)
+        job = self._config.jobs[self._finished]
+        return Finish(job.reducer, self._results[self._finished].state, job.limit_s)
 
     def _finish(self, result: JobResult) -> RootResult | None:
         assert self._node is not None

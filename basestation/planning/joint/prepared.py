@@ -25,10 +25,14 @@ from basestation.planning.prepared import PreparedRun, check_size, digest_of, wi
 from basestation.planning.simulator import Simulated
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.job_list import alone
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import NamedJob, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.readings.sensor import sensor_digest
+
+# A parent may begin a reduce just before it hears that the job has failed. This leaves room for
+# a few of those, one after the other.
+HANGS_A_ROUND = 4
 
 
 @dataclass(frozen=True)
@@ -44,8 +48,31 @@ class JointRun(PreparedRun):
     @cached_property
     def config(self) -> RunConfig:
         each = zip(self.scenario.jobs, self.jobs, strict=True)
-        specs = [JobSpec.of(job.name, job.channel, run.config) for job, run in each]
+        specs = [
+            JobSpec.of(job.name, job.channel, run.config, self._limit_s(job, run))
+            for job, run in each
+        ]
         return super().config._replace(jobs=specs)
+
+    def _limit_s(self, job: NamedJob, alone: PreparedRun) -> float | None:
+        """Built-in reducers always return, so they have no limit unless one is given."""
+        given: float | None = job.get("reduce_timeout")
+        if given or not alone.own_reducer:
+            return given
+        keys, network = self.scenario.run, alone.model.network
+        limit = 6 * keys.patience
+        if costs := alone.model.hardware:
+            whole = sum(network.units) * costs.reading_s + 2 * len(network) * max(costs.merge_s)
+            slowest = max(costs.slowness(network, i) for i in range(len(network)))
+            limit = max(limit, 10 * whole * slowest)
+        if keys.timeout:
+            own = sum(bool(each.own_reducer) for each in self.jobs)
+            limit = min(limit, keys.timeout / (HANGS_A_ROUND * own))
+        return limit
+
+    def with_roles(self, plans: Sequence[Roles]) -> "JointRun":
+        jobs = (replace(job, roles=roles) for job, roles in zip(self.jobs, plans, strict=True))
+        return replace(self, roles=plans[0], jobs=tuple(jobs))
 
     @cached_property
     def fingerprint(self) -> str:

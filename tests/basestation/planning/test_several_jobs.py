@@ -12,9 +12,11 @@ from basestation.planning.joint.scheduling import improve
 from basestation.planning.joint.simulator import job_roles, simulate_jobs
 from basestation.planning.physical.prediction import predict
 from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.resuming import resuming
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.simulator import simulate_round
 from basestation.rounds.joint import JointPredictor
+from basestation.runlog.folder import open_folder
 from basestation.scenario.job_list import alone
 from node_agent.model.buffer import Packet
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
@@ -141,6 +143,33 @@ def test_a_plan_has_a_role_for_each_job_and_runs_as_given(load, tmp_path):
         prepare(given)
 
 
+def test_a_log_goes_on_with_its_stored_plan(load, tmp_path):
+    now = prepare(load(TWO, {"scheduler": "optimized"}))
+    begun = now.with_roles([(ROOT, RELAY, HOLD, RELAY), (ROOT, HOLD, RELAY, RELAY)])
+    assert begun.fingerprint != now.fingerprint
+    with open_folder(tmp_path / "log", begun, "simulated") as folder:
+        logs = [begun.fingerprint], lambda _, name: (folder.path / name).read_text()
+    resumed = resuming(now, *logs)
+    assert (resumed.fingerprint, resumed.job_roles) == (begun.fingerprint, begun.job_roles)
+    (tmp_path / "setup").write_bytes(resumed.pack())
+    assert unpack_run(tmp_path / "setup").fingerprint == begun.fingerprint
+    other = prepare(load([TWO[0], {"name": "b", "c_d": 2}], {"scheduler": "optimized"}))
+    assert resuming(other, *logs) is other
+
+
+def test_only_a_reducer_of_your_own_has_a_time_limit_and_the_round_outlasts_it(load):
+    def limits(**flags):
+        run = prepare(load([TWO[0], {"name": "b", "reducer": "own.py:Fussy"}], flags))
+        assert JointPredictor(run).request(1, 1, 1).timeout_s >= 4 * run.config.jobs[1].limit_s
+        return [job.limit_s for job in run.config.jobs]
+
+    assert (limits(), limits(timeout=8), limits(patience=100)) == (
+        [None, 30],
+        [None, 2],
+        [None, 600],
+    )
+
+
 def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_path):
     jobs = [*COLUMNS, {"name": "fussy", "value": "load", "reducer": "own.py:Fussy", "t_d": 2}]
     here = prepare(load(jobs, readings=OF_TABLE), service=True)
@@ -170,6 +199,7 @@ def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_pat
         (TWO, {"scheduler": "local"}, 'scheduler = "local"'),
         (TWO, {"restructure": True}, "restructure"),
         (TWO, {"scheduler": "exact"}, "exact"),
+        ([{"name": "a", "reduce_timeout": 9}], {"timeout": 5}, "must be less than"),
         (TWO, {"budget": 3}, "a budget"),
         (TWO, {"link_rate": "1Mbps"}, "run `rootward calibrate`"),
         (TWO, {"faults": ["kill node=1 round=1"]}, "faults cannot be simulated"),

@@ -2,6 +2,7 @@
 
 import pytest
 
+import rootward
 from basestation.runlog.logfile import read_log
 from node_agent.model.names import token
 from tests.basestation.rounds.cluster import spooled
@@ -37,3 +38,33 @@ def test_two_jobs_share_a_stream_live_and_after_an_outage(cluster, tmp_path):
     assert record["result"]["vibration"]["peak_hz"] == pytest.approx(12, abs=0.5)
     assert record["jobs"]["temperature"] == {"status": "partial", "missing": ["0"]}
     assert all(set(each["result"]) == {"vibration", "temperature"} for each in logged(run))
+
+
+HANGING = """
+class Hanging:
+    merge = finish = staticmethod(lambda *states: sum(states))
+
+    def lift(self, reading):
+        while reading < 0:
+            pass
+        return reading
+"""
+TWO_JOBS = """
+network = {nodes = 3, shape = "chain"}
+schedule = {scheduler = "hold-all"}
+readings = {file = "table.csv", node = "node", round = "hour", value = "x"}
+run = {timing = "real", timeout = 60}
+jobs = [{name = "own", reducer = "own.py:Hanging", reduce_timeout = 1.5}, {name = "stats"}]
+"""
+
+
+def test_a_reducer_that_never_returns_costs_only_its_job_and_that_round(tmp_path):
+    table = "node,hour,x\n1,1,5\n2,1,-3\n1,2,5\n2,2,3\n"
+    for name, text in {"own.py": HANGING, "jobs.toml": TWO_JOBS, "table.csv": table}.items():
+        (tmp_path / name).write_text(text)
+    scenario = rootward.load_scenario(tmp_path / "jobs.toml")
+    first, second = rootward.emulate(scenario, tmp_path / "run").records
+    assert (first["status"], first["result"]["own"]) == ("partial", None)
+    assert "the reducer did not return in 1.5 s" in first["jobs"]["own"]["error"]
+    assert (first["jobs"]["stats"]["status"], first["result"]["stats"]["sum"]) == ("complete", 2)
+    assert (second["status"], second["result"]["own"]) == ("complete", 8)
