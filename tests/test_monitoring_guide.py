@@ -6,6 +6,7 @@ run, but its query is.
 """
 
 import csv
+import os
 import re
 import shlex
 import shutil
@@ -75,7 +76,9 @@ class Guide:
         # Prometheus otherwise waits for five seconds before it looks at its targets.
         hurry = ["--scrape.discovery-reload-interval=100ms"] * (name == "prometheus")
         program = ours.get(name) or needs(find_program(name), name)
-        return self._start(program, *args, *hurry, cwd=self.folder)
+        # Agents spool under the home folder, where `rootward` caches its compiled kernel.
+        home = {"HOME": str(self.folder.with_name("state"))} if name != "rootward" else {}
+        return self._start(program, *args, *hurry, cwd=self.folder, env=os.environ | home)
 
     def outage(self, key, spool):
         """Returns the slots that an agent read meanwhile."""
@@ -91,9 +94,7 @@ class Guide:
 
 
 @pytest.fixture
-def guide(tmp_path, start, monkeypatch):
-    # The agents keep their spools there.
-    monkeypatch.setenv("HOME", str(tmp_path / "state"))
+def guide(tmp_path, start):
     return Guide(tmp_path / "monitoring", start)
 
 
