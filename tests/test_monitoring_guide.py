@@ -38,7 +38,7 @@ def blocks(language):
 
 
 # Unpacked, so that a block that is added to the page cannot go untested.
-SIZING, EMULATION, TWO_JOBS, SERVERS, SERVICE, REPORT, DEPLOYMENT = blocks("sh")
+SIZING, EMULATION, SERVERS, SERVICE, REPORT, DEPLOYMENT = blocks("sh")
 
 
 class Guide:
@@ -100,7 +100,7 @@ def guide(tmp_path, start):
 
 def test_the_page_shows_the_sensors_own_code():
     code = (REPOSITORY / "examples/monitoring/sensor.py").read_text()
-    assert [block in code for block in blocks("python")] == [True, True]
+    assert [block in code for block in blocks("python")] == [True]
 
 
 def test_the_deadline_and_the_shaped_emulation(guide, namespaces):
@@ -108,12 +108,12 @@ def test_the_deadline_and_the_shaped_emulation(guide, namespaces):
     guide.follow(EMULATION)
     *_, third = logged(guide.folder / "runs/shaped")
     assert third["status"] == "complete" and third["link_bytes"] and third["predicted_s"]
-    assert third["result"]["peak_hz"] == pytest.approx(12, abs=0.5)
+    assert third["result"]["vibration"]["peak_hz"] == pytest.approx(12, abs=0.5)
 
 
 def test_the_service_its_outages_its_dashboards_and_its_deployment(guide, tmp_path, monkeypatch):
     guide.follow(SERVERS)
-    guide.follow(TWO_JOBS)
+    guide.follow(SIZING.splitlines()[0])
     check_deployment(guide.folder, monkeypatch)
     run = guide.folder / "runs/bridge"
     wait_for(lambda: guide.ask("8086", "query", q="SHOW DATABASES"))

@@ -8,18 +8,13 @@ import time
 RATE = 200
 
 
-def accelerometer(node):
+def read(node):
     began = time.monotonic()
     for n in itertools.count():
         time.sleep(max(0, began + n / RATE - time.monotonic()))
-        yield math.sin(math.tau * 12 * n / RATE) + random.gauss(0, 0.1)
-
-
-def both(node):
-    for n, sample in enumerate(accelerometer(node)):
-        yield {"vibration": sample}
+        yield {"vibration": math.sin(math.tau * 12 * n / RATE) + random.gauss(0, 0.1)}
         if n % RATE == 0:
             yield {"temperature": round(random.gauss(21, 0.2), 2)}
 
 
-accelerometer.stream = both.stream = True
+read.stream = True
