@@ -210,7 +210,7 @@ class Coordinator:
             self._assign_tree(now)
         elif now < (probe_at := max(self._late_at, detector.probe_at)):
             self._wake_by(probe_at)
-        else:
+        elif not (self.state is State.NEGOTIATING and detector.is_moving(now)):
             self._probe(now)
 
     # What the nodes say.

@@ -3,10 +3,16 @@
 from typing import Any
 
 from node_agent.model.work import WorkFailed
+from node_agent.protocol import wire
 from node_agent.protocol.attempt import Send
-from node_agent.protocol.messages import Assignment, ScheduleMessage
+from node_agent.protocol.messages import Assignment, Progress, ScheduleMessage
+from node_agent.protocol.topics import BASE
 from node_agent.scheduler.catalog import DISTRIBUTED
 from node_agent.scheduler.sweeps import Choice, Sweeps
+
+# A longer message is announced, so that its time on a slow link is not taken for a loss. At
+# 20 kbit/s, this allows for its way to a broker and back, and for a few others ahead of it.
+_SHORT_BYTES, _MS_A_BYTE = 500, 3
 
 
 class Negotiation:
@@ -71,4 +77,6 @@ class Negotiation:
     def _say(self, neighbour: str, said: Any) -> None:
         fields = ([], said) if self._is_own else (said, b"")
         self._said.append((neighbour, ScheduleMessage(self._since, *fields)))
+        if (size := len(wire.encode(self._said[-1][1]))) > _SHORT_BYTES:
+            self._send(BASE, Progress(0, size * _MS_A_BYTE))
         self._send(*self._said[-1])

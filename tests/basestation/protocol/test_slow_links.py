@@ -14,7 +14,7 @@ from basestation.readings.table import ReadingsTable
 from basestation.scenario.loading import load_scenario
 from node_agent.model.config import ReducerSpec
 from node_agent.protocol import wire
-from node_agent.protocol.messages import Assignment, Data
+from node_agent.protocol.messages import Assignment, Data, ScheduleMessage
 from tests.basestation.protocol.world import World
 
 
@@ -132,3 +132,10 @@ def test_answers_that_waited_behind_assignments_do_not_prolong_a_later_wait():
     detector.round_took(["0", "1"], 0.1)
     detector.hurry()
     assert detector.delay_s == pytest.approx(0.2)
+
+
+def test_the_distributed_scheduler_says_nothing_twice():
+    world = slow_world(20, 300, scheduler="local")
+    world.run()
+    assert_right(world)
+    assert sum(isinstance(wire.decode(each), ScheduleMessage) for each in world.published) == 28
