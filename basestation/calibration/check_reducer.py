@@ -8,7 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from basestation.planning.joint.inputs import sample_of
 from basestation.planning.samples import Sample, take_sample
+from basestation.scenario.job_list import alone, check_jobs
 from basestation.scenario.keys import Scenario
 from node_agent.reducers.aggregator import build_reducer
 from node_agent.reducers.interface import Reducer, UserReducer
@@ -50,8 +52,21 @@ class _Way(NamedTuple):
 
 
 def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> ReducerCheck:
-    """Tries the scenario's reducer on its readings. `tolerance` is relative, for floats."""
-    sample = take_sample(scenario)
+    """Tries each job's reducer on its readings. `tolerance` is relative, for floats."""
+    if not scenario.jobs:
+        return _check(scenario, take_sample(scenario), tolerance)
+    check_jobs(scenario)
+    cases = largest = 0
+    for job in scenario.jobs:
+        done = _check(alone(scenario, job), sample_of(scenario, job), tolerance)
+        cases, largest = cases + done.cases, max(largest, done.largest)
+        if found := done.counterexample:
+            problem = f"in job {job.name!r}, {found.problem}"
+            return ReducerCheck(cases, largest, found._replace(problem=problem))
+    return ReducerCheck(cases, largest, None)
+
+
+def _check(scenario: Scenario, sample: Sample, tolerance: float) -> ReducerCheck:
     inputs = sample.inputs
     spec = inputs.reducer._replace(options=inputs.reducer.options | {"grouped": False})
     reducer = build_reducer(spec, scenario.job.reducer)

@@ -77,13 +77,16 @@ def check_reducer_command(scenario: Scenario, tolerance: float, as_json: bool) -
     with only_json(as_json):
         cases, largest, found = check_reducer(scenario, tolerance)
     name = Path(scenario.job.reducer).name
+    if scenario.jobs:
+        name = "A reducer" if found else "The reducer of each job"
     if as_json:
         example = found and found._asdict()
         click.echo(json.dumps({"ok": not found, "cases": cases, "counterexample": example}))
     elif found is None:
         click.echo(
-            f"{name} passed {cases} cases of up to {largest} readings: grouping and order do not "
-            "change its answer, and its state survives msgpack."
+            f"{name} passed {cases} cases{' in all' * bool(scenario.jobs)} of up to {largest} "
+            "readings: grouping and order do not change its answer, and its state survives "
+            "msgpack."
         )
     else:
         click.echo(f"{name} failed: {found.problem}. Counter-example:")

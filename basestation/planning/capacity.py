@@ -9,12 +9,18 @@ from typing import Any, NamedTuple
 from basestation.common.notices import notices_once
 from basestation.planning.calibrated import check_calibrated, note_extrapolation
 from basestation.planning.evaluate import KernelModel
-from basestation.planning.forecast import forecast, predict_rounds
+from basestation.planning.forecast import Forecast, forecast, predict_rounds
 from basestation.planning.inputs import Inputs, load_inputs
+from basestation.planning.joint import forecast as joint_forecast
+from basestation.planning.joint import inputs as joint_inputs
+from basestation.planning.joint.prepared import JointRun, prepare_jobs
+from basestation.planning.joint.scheduling import schedule_jobs
+from basestation.planning.joint.simulator import sharing
 from basestation.planning.model import Roles, Schedule, build_model
 from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.scenario.job_list import alone
 from basestation.scenario.keys import Scenario, ScheduleKeys
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
@@ -60,6 +66,8 @@ def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
     limits = [each for each in (scenario.schedule.deadline_s, scenario.run.period) if each]
     if not limits:
         raise BadInput("[schedule] capacity needs a deadline; give it as --deadline 3s")
+    if scenario.jobs:
+        return _of_jobs(scenario, min(limits))
     scenario = with_sensed_units(scenario)
     inputs = load_inputs(scenario)
     check_calibrated(scenario, inputs, needed_by="capacity")
@@ -102,6 +110,52 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
     own_s = _p99_s(scenario, replace(inputs, model=first.model), first.roles)
     period_s = own_s if own_s <= (scenario.schedule.deadline_s or math.inf) else None
     return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
+
+
+def _of_jobs(scenario: Scenario, within_s: float) -> Capacity:
+    """A node's readings are those of all jobs together, and each job keeps its share of them."""
+    scenario = joint_inputs.with_sensed_units(scenario)
+    for inputs, job in zip(joint_inputs.load_jobs(scenario).jobs, scenario.jobs, strict=True):
+        check_calibrated(alone(scenario, job), inputs, needed_by="capacity")
+    run = prepare_jobs(scenario, math.inf, apart=False)
+    network, models = run.model.network, [job.model for job in run.jobs]
+    units = sharing(network, models).network.units
+    if not (fullest := max(units)):
+        raise BadInput("[network] no node has readings to scale up; set units")
+    most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * fullest // sum(units))
+
+    def scaled(plan: JointRun, readings: int) -> JointRun:
+        jobs = []
+        for job in plan.jobs:
+            own = job.model.network
+            held = tuple(-(-each * readings // fullest) for each in own.units)
+            jobs.append(replace(job, model=job.model.on(replace(own, units=held)), table=None))
+        return replace(plan, jobs=tuple(jobs), table=None)
+
+    def p99_s(plan: JointRun) -> float:
+        rounds = joint_forecast.predict_rounds(plan)
+        return Forecast.of([each.latency_s for each in rounds], None, None).p99_s
+
+    def limit(plan: JointRun, start: int) -> int:
+        return _most_in_time(lambda n: p99_s(scaled(plan, n)), within_s, start, most)
+
+    def limits(name: str, plan: JointRun, readings: int) -> Limits:
+        own_s = p99_s(plan)
+        in_time = own_s <= (scenario.schedule.deadline_s or math.inf)
+        return Limits(name, readings, readings == most, own_s if in_time else None)
+
+    relays = [everywhere(run.model, RELAY)] * len(models)
+    raw, readings = run.with_roles(relays), limit(run, min(fullest, most))
+    affordable = fullest * max(1, _PLANNING_EFFORT // joint_forecast.packets(run, relays))
+    if (size := max(1, min(readings, affordable))) != fullest:
+        there = [job.model for job in scaled(run, size).jobs]
+        other = run.with_roles(schedule_jobs(scenario, network, there, apart=False)[1])
+        readings = max(readings, limit(other, max(1, readings)))
+    for grown in scaled(run, readings).jobs:
+        note_extrapolation(grown.model)
+    planned = limits(run.scenario.schedule.scheduler or "", run, readings)
+    sent_raw = limits("root-only", raw, limit(raw, min(fullest, most)))
+    return Capacity(within_s, fullest, planned, sent_raw)
 
 
 def _p99_s(scenario: Scenario, inputs: Inputs, roles: Roles) -> float:

@@ -52,11 +52,15 @@ def forecast(scenario: Scenario, inputs: Inputs, rounds: Sequence[Prediction]) -
     return Forecast.of([each.latency_s for each in rounds], scenario.schedule.deadline_s, usage)
 
 
+def affordable_rounds(packets: int, most: int = _ROUNDS) -> int:
+    return max(2, min(most, _EFFORT // packets))
+
+
 def predict_rounds(inputs: Inputs, roles: Roles, most: int = _ROUNDS) -> list[Prediction]:
     """A run's first rounds, or fewer if they are large. A table's are spread over all of it."""
     model, table = inputs.model, inputs.table
     arrays = KernelModel(model)
-    count = max(2, min(most, _EFFORT // arrays.packets(roles)))
+    count = affordable_rounds(arrays.packets(roles), most)
     if table is None:
         return arrays.predict(roles, range(1, count + 1))
     rounds = []

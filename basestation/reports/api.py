@@ -69,8 +69,6 @@ def explain(
     if slowest and round is not None:
         raise BadInput("--round and --slowest each choose a round; give one of them")
     history, trace = load_history(run), _path(trace)
-    if any(record.jobs for record in history.rounds[:1]):
-        raise BadInput(f"{run} is a run of several [[jobs]], and `explain` takes one job only")
     exports.check_targets({"--trace": (trace, perfetto.OPENING)}, [history], force)
     traced = load_trace(history, choose_round(history, _text(round), slowest))
     if trace:

@@ -25,7 +25,7 @@ from basestation.rounds.sampling import TraceSampler
 from basestation.rounds.slots import SlotClock
 from basestation.runlog.backlog import Backlog
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, RunFolder
-from basestation.runlog.job_records import by_job
+from basestation.runlog.job_records import by_job, name_roles
 from basestation.runlog.logfile import LogFile, Record, last_record
 from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round, RoundTrace
@@ -279,12 +279,14 @@ class RoundLoop:
             log.warning("malformed or oversized messages dropped: %d", dropped)
         for observer in self._observers:
             observer.traced(record, tree, reports, dropped)
-        if reports and not record.jobs and self._sampler.keeps(record, time.monotonic()):
+        if reports and self._sampler.keeps(record, time.monotonic()):
             known = self._predictor.model.network
             believed = known.without(known.index.keys() - tree.index.keys())
             roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}
             trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
             trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
+            if isinstance(self._prepared, JointRun):
+                name_roles(trace, self._prepared)
             for observer in self._observers:
                 observer.amend_trace(trace)
             self._folder.traces.append(trace.as_json())

@@ -11,11 +11,11 @@ from basestation.planning.joint.prepared import JointRun
 from basestation.planning.joint.simulator import simulate_jobs
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
-from basestation.planning.usage import usage_in_round, usage_of
+from basestation.planning.usage import usage_in_round
 from basestation.protocol.round import RoundResult
 from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_unsimulated
 from basestation.runlog.folder import Run, RunFolder, open_folder
-from basestation.runlog.job_records import by_job
+from basestation.runlog.job_records import by_job, name_roles
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import check_timed, is_on_time, make_record, make_trace
 from basestation.scenario.keys import Scenario
@@ -110,23 +110,28 @@ def _joint_round(run: JointRun, number: int, folder: RunFolder) -> Record:
     def perform_for(at: int, step: str, argument: Any) -> Any:
         return perform(run.own_reducer, run.jobs[at].reducer, step, argument)
 
-    done = simulate_jobs(network, run.job_roles, number, (perform_for, held))
+    done = simulate_jobs(network, run.roles_in(number), number, (perform_for, held))
     if run.model.hardware:
         # The physical model follows sizes only, so the results stay those from above.
         sized = run.simulated(number)
         tally = done.tally._replace(messages=sized.tally.messages, size=sized.tally.size)
-        done = done._replace(ticks=sized.ticks, tally=tally)
+        done = done._replace(ticks=sized.ticks, tally=tally, reports=sized.reports)
     root_result = RootResult(0, done.result, done.tally.readings, done.tally, done.ticks)
     round_result = RoundResult(root_result, None, network, 0, 1, {})
     record = make_record(run, number, round_result, done.steps, run.scenario.run.step_ms)
-    if run.model.hardware:
-        from basestation.planning.joint.physical import predict_jobs
-
-        rounds = predict_jobs(*run.on_hardware(number), [number])
-        record = replace(record, **usage_of(run.scenario, run.model, rounds)._asdict())
+    if usage := run.usage(number):
+        record = replace(record, **usage._asdict())
     record = by_job(replace(record, latency_s=None), run)
     record.on_time = is_on_time(run, record)
     folder.latency.append(line := record.as_json())
+    if record.status != "failed":
+        roles = dict(zip(network.ids, run.roles, strict=True))
+        reports = dict(zip(network.ids, done.reports, strict=True))
+        trace = make_trace(
+            record, "real" if run.model.hardware else "paced", network, roles, reports
+        )
+        name_roles(trace, run)
+        folder.traces.append(trace.as_json())
     return line
 
 

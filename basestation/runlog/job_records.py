@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from basestation.planning.joint.prepared import JointRun
-from basestation.runlog.schema import JobStatus, Round, RoundStatus
+from basestation.runlog.schema import JobStatus, RoleName, Round, RoundStatus, RoundTrace
 from node_agent.model.joint import JobResult
 from node_agent.model.names import token
+from node_agent.model.rule import ROLE_NAMES
 
 _MAX_REASONS = 10
 
@@ -66,3 +67,11 @@ def _error(
 def _by_id(by_token: dict[str, str], nodes: Sequence[str]) -> dict[str, str]:
     named = ((node, by_token.get(token(node))) for node in (nodes if by_token else ()))
     return {node: why for node, why in named if why is not None}
+
+
+def name_roles(trace: RoundTrace, run: JointRun) -> None:
+    """Give each node its role in each job, and as its one `role` the fullest of them."""
+    by_job, index, fullest = run.roles_by_job, run.model.network.index, run.fullest_roles
+    for node, entry in trace.nodes.items():
+        entry.role = cast(RoleName, ROLE_NAMES[fullest[index[node]]])
+        entry.roles = {job: cast(RoleName, ROLE_NAMES[own[node]]) for job, own in by_job.items()}

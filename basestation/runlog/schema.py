@@ -152,7 +152,7 @@ class TracedArrival(NamedTuple):
 
 @dataclass
 class TracedNode:
-    """`actions` is None if the node's report was lost."""
+    """`actions` is None if the node's report was lost. Several jobs have `roles`, by name."""
 
     parent: str | None
     role: RoleName
@@ -164,9 +164,17 @@ class TracedNode:
     link_bytes: int | None = None
     trigger: Count | None = None
     flush: Span | None = None
+    roles: dict[str, RoleName] | None = None
+
+    @property
+    def role_text(self) -> str:
+        if not self.roles or {*self.roles.values()} == {self.role}:
+            return self.role
+        return ", ".join(f"{role} for {job}" for job, role in self.roles.items())
 
     def as_json(self) -> Record:
-        absent = [name for name in ("link_bytes", "trigger", "flush") if vars(self)[name] is None]
+        optional = "link_bytes", "trigger", "flush", "roles"
+        absent = [name for name in optional if vars(self)[name] is None]
         absent += ("actions", "arrivals") if self.actions is None else ()
         return {name: value for name, value in vars(self).items() if name not in absent}
 

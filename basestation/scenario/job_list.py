@@ -83,9 +83,11 @@ def reducers(scenario: Scenario) -> list[str]:
     return [one.job.reducer for one in each]
 
 
-def refuse_several(scenario: Scenario, what: str = "this command") -> None:
+def refuse_several(scenario: Scenario) -> None:
     if scenario.jobs:
-        raise BadInput(f"[[jobs]] {what} takes one job only; give it a scenario with one [job]")
+        raise BadInput(
+            "[[jobs]] this command takes one job only; give it a scenario with one [job]"
+        )
 
 
 def check_jobs(scenario: Scenario) -> None:

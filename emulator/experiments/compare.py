@@ -11,7 +11,6 @@ from basestation.cli.formatting import short_name
 from basestation.planning.inputs import input_files
 from basestation.planning.physical.hardware import is_physical
 from basestation.planning.usage import Usage
-from basestation.scenario.job_list import refuse_several
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation, override
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName
@@ -79,7 +78,6 @@ def compare(
     A scheduler is a function, or a name that may carry settings: `random:0.3`, `random:best`,
     `optimized:20` (a budget) or `mine.py:f:threshold=3`.
     """
-    refuse_several(scenario, "`compare`")
     trees = (3 if emulate else 20) if trees is None else trees
     check_trees(trees)
     variants = _variants(scenario, schedulers)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.planning.inputs import input_files
+from basestation.planning.joint.prepared import JointRun
 from basestation.planning.model import Roles
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.schedulers.baselines import count_reducers
@@ -113,11 +114,19 @@ def _simulated(scenario: Scenario) -> list[Row]:
 
     prepared = prepare(scenario)
     if simulated_faults(scenario):
+        if scenario.jobs:
+            raise BadInput("[[jobs]] faults cannot be simulated with several jobs; add --emulate")
         return _under_faults(prepared)
     numbers, step_ms = range(1, int(prepared.rounds()) + 1), scenario.run.step_ms
     models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
     usages: list[Row] = [{} for _ in numbers]
-    if hardware := prepared.model.hardware:
+    if isinstance(prepared, JointRun):
+        each, step_ms = (
+            [prepared.simulated(n).steps for n in numbers],
+            prepared.scenario.run.step_ms,
+        )
+        usages = [_usage(prepared, number) for number in numbers]
+    elif hardware := prepared.model.hardware:
         each, step_ms = [], hardware.step_s * 1000
         for number, model, usage in zip(numbers, models, usages, strict=True):
             rounds = KernelModel(model).predict(prepared.roles, [number])
@@ -140,7 +149,7 @@ def _simulated(scenario: Scenario) -> list[Row]:
         for number, steps, usage in zip(numbers, each, usages, strict=True)
     )
     judged = (_judged(prepared, record) for record in records)
-    return _rows(judged, _SIMULATED_COLUMNS, _of_plan(prepared.roles))
+    return _rows(judged, _SIMULATED_COLUMNS, _of_run(prepared))
 
 
 def _under_faults(prepared: PreparedRun) -> list[Row]:
@@ -182,11 +191,22 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
     run = emulate(scenario, folder, [first])
     prepared, records = first.prepared, []
     for record in run.records:
-        model = with_units(prepared.model, prepared.counts(record["number"]))
-        usage = usage_in_round(scenario, model, prepared.roles, record["number"])
         # Shaped links count their own bytes, which then stand in place of the model's.
-        records.append((usage._asdict() if usage else {}) | record)
-    return _rows(records, COLUMNS, _of_plan(prepared.roles) | {"run_folder": folder})
+        records.append(_usage(prepared, record["number"]) | record)
+    return _rows(records, COLUMNS, _of_run(prepared) | {"run_folder": folder})
+
+
+def _usage(prepared: PreparedRun, number: int) -> Row:
+    if isinstance(prepared, JointRun):
+        usage = prepared.usage(number)
+    else:
+        model = with_units(prepared.model, prepared.counts(number))
+        usage = usage_in_round(prepared.scenario, model, prepared.roles, number)
+    return usage._asdict() if usage else {}
+
+
+def _of_run(prepared: PreparedRun) -> Row:
+    return _of_plan(prepared.fullest_roles if isinstance(prepared, JointRun) else prepared.roles)
 
 
 def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:

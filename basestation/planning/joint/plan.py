@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from basestation.planning.evaluate import KernelModel
 from basestation.planning.forecast import Forecast
+from basestation.planning.joint.forecast import packets, predict_rounds
 from basestation.planning.joint.inputs import with_sensed_units
-from basestation.planning.joint.physical import predict_jobs
 from basestation.planning.joint.prepared import JointRun, prepare_jobs
-from basestation.planning.joint.simulator import job_roles, sharing, simulate_jobs
+from basestation.planning.joint.simulator import job_roles, simulate_jobs
 from basestation.planning.model import Roles
-from basestation.planning.physical.prediction import Prediction
 from basestation.planning.plan import Estimate, Plan
 from basestation.planning.schedulers import baselines
 from basestation.planning.usage import usage_of
@@ -29,8 +27,8 @@ log = logging.getLogger("rootward")
 _ROUNDS = 200
 # Packets to simulate for one estimate, and the most in one round of a baseline.
 _EFFORT, _MOST_PACKETS = 60_000, 500_000
-# The same for the physical model, which is compiled.
-_EFFORT_ON_HARDWARE, _MOST_ON_HARDWARE = 50_000_000, 100_000_000
+# The physical model is compiled, so its baselines may be larger.
+_MOST_ON_HARDWARE = 100_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +70,7 @@ def plan_jobs(scenario: Scenario, out: Path | None) -> JointPlan:
     uniform = {
         name: _estimate(run, name, same)
         for name, role in baselines.UNIFORM.items()
-        if _packets(run, same := [baselines.everywhere(run.model, role)] * len(plans))
+        if packets(run, same := [baselines.everywhere(run.model, role)] * len(plans))
         <= (_MOST_ON_HARDWARE if run.model.hardware else _MOST_PACKETS)
     }
     return JointPlan(
@@ -86,21 +84,16 @@ def plan_jobs(scenario: Scenario, out: Path | None) -> JointPlan:
     )
 
 
-def _packets(run: JointRun, plans: list[Roles]) -> int:
-    each = zip(run.jobs, plans, strict=True)
-    return sum(KernelModel(job.model).packets(roles) for job, roles in each)
-
-
 def _estimate(run: JointRun, name: str, plans: list[Roles]) -> tuple[Estimate, Forecast | None]:
     """On the draws of a run's first rounds, which the search is not tuned on."""
     usage = None
     if hardware := run.model.hardware:
-        rounds = _on_hardware(run, plans)
+        rounds = predict_rounds(run.with_roles(plans))
         steps = [each.latency_s / hardware.step_s for each in rounds]
         usage = usage_of(run.scenario, run.model, rounds)
     else:
         roles = job_roles([job.model for job in run.jobs], plans)
-        count = max(2, min(_ROUNDS, _EFFORT // _packets(run, plans)))
+        count = max(2, min(_ROUNDS, _EFFORT // packets(run, plans)))
         steps = [simulate_jobs(run.model.network, roles, n).steps for n in range(1, count + 1)]
     low, high = np.quantile(steps, [0.05, 0.95]).tolist()
     reducers = sum(set(each) != {RELAY} for each in zip(*plans, strict=True)) - 1
@@ -109,17 +102,3 @@ def _estimate(run: JointRun, name: str, plans: list[Roles]) -> tuple[Estimate, F
         return estimate, None
     seconds = [each * step_ms / 1000 for each in steps]
     return estimate, Forecast.of(seconds, run.scenario.schedule.deadline_s, usage)
-
-
-def _on_hardware(run: JointRun, plans: list[Roles]) -> list[Prediction]:
-    """A table's rounds are spread over all of it."""
-    count = max(2, min(_ROUNDS, _EFFORT_ON_HARDWARE // _packets(run, plans)))
-    roles = tuple(role for plan in plans for role in plan)
-    if run.table is None:
-        model = sharing(run.model.network, [job.model for job in run.jobs])
-        return predict_jobs(model, roles, range(1, count + 1))
-    rounds = []
-    for n in range(count):
-        model, _ = run.on_hardware(1 + n * len(run.table.labels) // count)
-        rounds += predict_jobs(model, roles, [n + 1])
-    return rounds

@@ -23,6 +23,7 @@ from basestation.planning.physical.hardware import DEFAULT_STEP_MS
 from basestation.planning.physical.prediction import trace_round
 from basestation.planning.prepared import PreparedRun, check_size, digest_of, with_units
 from basestation.planning.simulator import Simulated
+from basestation.planning.usage import Usage, usage_of
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import NamedJob, Scenario
@@ -116,6 +117,26 @@ class JointRun(PreparedRun):
         whole = self.model.network
         tree = whole.without(absent)
         return simulate_jobs(tree, on_tree(self.roles_in(number), whole, tree), number)
+
+    def usage(self, number: int) -> Usage | None:
+        """Of that round. None in the paper's model."""
+        if self.model.hardware is None:
+            return None
+        from basestation.planning.joint.physical import predict_jobs
+
+        return usage_of(
+            self.scenario, self.model, predict_jobs(*self.on_hardware(number), [number])
+        )
+
+    @property
+    def fullest_roles(self) -> Roles:
+        """A node holds if it does for any job, and relays only if it does for all."""
+        return tuple(map(max, zip(*(job.roles for job in self.jobs), strict=True)))
+
+    @property
+    def roles_by_job(self) -> dict[str, dict[str, int]]:
+        ids, each = self.model.network.ids, zip(self.scenario.jobs, self.jobs, strict=True)
+        return {job.name: dict(zip(ids, run.roles, strict=True)) for job, run in each}
 
     def write_plan(self, path: Path) -> None:
         network, each = self.model.network, zip(self.scenario.jobs, self.jobs, strict=True)

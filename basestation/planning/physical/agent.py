@@ -191,7 +191,8 @@ def _send(t: Tables, i: int, job: Any) -> None:
     )
     node.packets += 1
     node.body_bytes += packet.size
-    if units:
+    # With several jobs, an empty packet may be followed by others, and so counts as an action.
+    if units or world.jobs:
         note(t, i, rule.SEND, node.clock, node.clock, units)
         job.just_reduced = False
         node.actions += 1

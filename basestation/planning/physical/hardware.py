@@ -97,7 +97,7 @@ class Hardware:
 
 def is_physical(scenario: Scenario) -> bool:
     """No scenario in timesteps has the measured keys, and only `real` timing takes such times."""
-    return scenario.job.reading_s is not None and scenario.run.timing == "real"
+    return scenario.is_measured and scenario.run.timing == "real"
 
 
 def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:

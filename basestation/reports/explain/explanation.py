@@ -53,8 +53,8 @@ class Gain:
 @dataclass(frozen=True)
 class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
-    `draws` simulated rounds; they are None if the run has no scenario to simulate, or if retries
-    took most of the round."""
+    `draws` simulated rounds; they are None if the run has several jobs or no scenario to simulate,
+    or if retries took most of the round."""
 
     run: str
     round: Label
@@ -90,6 +90,8 @@ def explain_round(history: History, trace: Trace) -> Explanation:
     gains, draws, model = None, 0, None
     if path.by_kind().get("retries", 0) > path.length / 2:
         notes.append("No faster node or link would save the retries: remove their cause first.")
+    elif record.jobs:
+        notes.append("Times are of all jobs together. Changes are not simulated for several jobs.")
     elif history.scenario is None:
         notes.append(f"Changes cannot be simulated without the run's {SCENARIO}.")
     else:
@@ -131,7 +133,7 @@ def _scaled(trace: Trace, times: dict[str, float]) -> dict[str, float]:
 
 def _bottleneck(trace: Trace, path: CriticalPath) -> Bottleneck | None:
     for node, time in path.by_node()[:1]:
-        role, idle = trace.nodes[node].role if node else "root", trace.idle(node) * trace.scale
+        role, idle = trace.nodes[node].role_text if node else "root", trace.idle(node) * trace.scale
         times = _scaled(trace, path.by_kind(node))
         return Bottleneck(trace.tree.ids[node], role, time / path.length, times, idle)
     return None

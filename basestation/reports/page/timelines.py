@@ -183,6 +183,8 @@ def _notes(trace: Trace, crowded: bool) -> Iterator[str]:
     record = trace.record
     if record.attempts > 1:
         yield f"The last of {record.attempts} attempts; the earlier ones' time is drawn at the end."
+    if record.jobs:
+        yield "Bars are of all jobs. A node is drawn as a relay only if it relays every job."
     if record.faults:
         yield f"Faults: {'; '.join(map(fault_text, record.faults[:5]))}."
     if record.replanned:

@@ -13,11 +13,13 @@ from typing import Any
 from basestation.common.notices import notices_once
 from basestation.network.tree import Network
 from basestation.planning.calibrated import check_calibrated
-from basestation.planning.inputs import load_inputs
+from basestation.planning.inputs import Inputs, load_inputs
+from basestation.planning.joint.inputs import load_jobs
 from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.rounds.virtual_faults import simulated_faults
+from basestation.scenario.job_list import alone
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
 from basestation.scenario.scheduler_spec import is_own
@@ -94,35 +96,44 @@ def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | N
     """All that a measurement depends on, or None if it cannot run. Roles are slow to find."""
     try:
         scenario = as_emulation(scenario) if emulate else scenario
-        inputs = load_inputs(scenario)
-        check_calibrated(scenario, inputs, measuring=emulate)
-        model, keys, run = _in_ratios(inputs.model), scenario.schedule, scenario.run
-        prepared = PreparedRun(scenario, model, (), inputs.reducer, inputs.table)
-        name, rounds = scheduler_name(keys, model), int(prepared.rounds())
-        given: list[Any] = [name, rounds, run.step_ms, keys.deadline_s]
-        if model.hardware and model.hardware.power:
-            given += [scenario.energy, run.period]
-        # Networks with the same tree are equal, whatever other links their nodes have.
-        if model.hardware and model.hardware.wifi:
-            given.append(_who_hears_whom(model.network))
-        if is_own(name):
-            # Users' code runs only in the measurement. It may draw on the seed.
-            given += [model, model.network.link_costs, keys.budget, keys.parameters]
-        else:
-            given.append(model if model.jitter or emulate else replace(model, seed=0))
-            if with_roles:
-                made, roles = schedule(model, keys)
-                given += [made.network, roles]
-        if prepared.table:
-            given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
-        if simulated_faults(scenario):
-            given += [run.patience, run.period, name == "optimized" and (keys.replan, keys.budget)]
-        if emulate:
-            given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
-            given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]
-            given.append(run.links == "shaped" and scenario.network)
+        if not scenario.jobs:
+            return _of_job(scenario, load_inputs(scenario), emulate, with_roles)
+        network, jobs = load_jobs(scenario)
+        each = zip(scenario.jobs, jobs, strict=True)
+        given = [_of_job(alone(scenario, job), own, emulate, with_roles) for job, own in each]
+        on_air = jobs[0].model.hardware and jobs[0].model.hardware.wifi
+        return [*given, on_air and _who_hears_whom(network)]
     except RootwardError:
         return None
+
+
+def _of_job(scenario: Scenario, inputs: Inputs, emulate: bool, with_roles: bool) -> list[Any]:
+    check_calibrated(scenario, inputs, measuring=emulate)
+    model, keys, run = _in_ratios(inputs.model), scenario.schedule, scenario.run
+    prepared = PreparedRun(scenario, model, (), inputs.reducer, inputs.table)
+    name, rounds = scheduler_name(keys, model), int(prepared.rounds())
+    given: list[Any] = [name, rounds, run.step_ms, keys.deadline_s]
+    if model.hardware and model.hardware.power:
+        given += [scenario.energy, run.period]
+    # Networks with the same tree are equal, whatever other links their nodes have.
+    if model.hardware and model.hardware.wifi:
+        given.append(_who_hears_whom(model.network))
+    if is_own(name):
+        # Users' code runs only in the measurement. It may draw on the seed.
+        given += [model, model.network.link_costs, keys.budget, keys.parameters]
+    else:
+        given.append(model if model.jitter or emulate else replace(model, seed=0))
+        if with_roles:
+            made, roles = schedule(model, keys)
+            given += [made.network, roles]
+    if prepared.table:
+        given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
+    if simulated_faults(scenario):
+        given += [run.patience, run.period, name == "optimized" and (keys.replan, keys.budget)]
+    if emulate:
+        given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
+        given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]
+        given.append(run.links == "shaped" and scenario.network)
     return given
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from basestation.common.files import check_output
 from basestation.common.writing import write_csv
-from basestation.scenario.job_list import refuse_several
 from basestation.scenario.keys import Scenario
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
@@ -42,7 +41,6 @@ def sweep(
     Points that an earlier call measured into `out` are not measured again. A point that cannot
     run gives one row, whose status is `error`.
     """
-    refuse_several(scenario, "`sweep`")
     out = Path(out)
     if dask is not None and jobs is not None:
         raise BadInput("--jobs counts this machine's processes; with --dask, leave it out")

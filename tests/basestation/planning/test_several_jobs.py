@@ -87,8 +87,9 @@ def test_a_failing_job_spares_the_others_and_is_reported(load, tmp_path):
         ("fussy", "", "complete"),
         ("fussy", "", "failed"),
     }
-    with pytest.raises(rootward.BadInput, match="`explain` takes one job"):
-        rootward.explain(run)
+    told = rootward.explain(run)
+    assert told.latency == pytest.approx(second["latency_steps"], abs=1e-3) and told.gains is None
+    assert sum(told.times.values()) == pytest.approx(told.latency) and not told.times["overhead"]
 
 
 def test_jobs_share_the_link_and_the_processor(load):
@@ -173,7 +174,7 @@ def test_only_a_reducer_of_your_own_has_a_time_limit_and_the_round_outlasts_it(l
 def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_path):
     jobs = [*COLUMNS, {"name": "fussy", "value": "load", "reducer": "own.py:Fussy", "t_d": 2}]
     here = prepare(load(jobs, readings=OF_TABLE), service=True)
-    hosts = services(tmp_path, path=tmp_path / "jobs.toml")
+    hosts = services(tmp_path, file=tmp_path / "jobs.toml")
     (base,) = (each for host in hosts.values() for each in host if "setup" in each.files)
     (tmp_path / "setup").write_bytes(base.files["setup"])
     there = unpack_run(tmp_path / "setup")
@@ -210,16 +211,31 @@ def test_what_cannot_run_is_refused_by_name(load, tmp_path, jobs, flags, words):
         rootward.simulate(load(jobs, flags), tmp_path / "run")
 
 
-def test_commands_of_one_job_refuse_several(load, tmp_path):
-    scenario = load(TWO, {"deadline": "1s"})
-    for command in (
-        lambda: rootward.capacity(scenario),
-        lambda: rootward.check_reducer(scenario),
-        lambda: rootward.compare(scenario, ["all"], tmp_path / "compared"),
-        lambda: rootward.sweep(scenario, {"c_n": [1, 2]}, tmp_path / "swept.csv"),
-    ):
-        with pytest.raises(rootward.BadInput, match="takes one job only"):
-            command()
+def test_experiments_measure_all_jobs_together(load, tmp_path):
+    network = {"nodes": 2, "jitter": 0, "c_r": 0, "units": 200}
+    scenario = load([TWO[0], {"name": "b", "t_d": 3}], {"rounds": 1}, network=network)
+    compared = rootward.compare(scenario, ["root-only", "all"], tmp_path / "c", trees=2, jobs=1)
+    assert [each.reducers for each in compared.standings] == [0, 1]
+    assert compared.standings[0].by_tree == [800, 800]
+    raw = rootward.override(scenario, scheduler="root-only")
+    rows = rootward.sweep(raw, {"t_n": [1, 2]}, tmp_path / "swept.csv", jobs=1)
+    assert [row["latency_steps"] for row in rows] == [800, 1600]
+    with pytest.raises(rootward.BadInput, match="has no effect"):
+        rootward.sweep(raw, {"patience": [1, 2]}, tmp_path / "flat.csv", jobs=1)
+
+
+def test_check_reducer_names_the_job_that_fails(load):
+    jobs = [COLUMNS[1], {"name": "fussy", "value": "load", "reducer": "own.py:Fussy"}]
+    found = rootward.check_reducer(load(jobs, readings=OF_TABLE)).counterexample
+    assert found.problem == "in job 'fussy', it raises an error" and 0.25 in found.readings
+
+
+def test_capacity_scales_all_jobs_alike(load):
+    jobs = [measured("a", units=100), measured("b", units=300, reading_s=2e-3)]
+    found = rootward.capacity(on_hardware(load, jobs, nodes=2, scheduler="hold-all"), "1s")
+    assert found.units == 400
+    assert found.planned.readings == pytest.approx(1 / (0.25 * 1e-3 + 0.75 * 2e-3), rel=0.06)
+    assert 0.7 < found.raw.readings * 8 * 8 / 100e3 < 1
 
 
 def test_calibrated_jobs_send_at_the_links_rate(load):
@@ -282,6 +298,9 @@ def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
     assert record["predicted_s"] == pytest.approx(made.forecast.p50_s)
     assert record["energy_j"] == pytest.approx(10 + 1 + 0.75, abs=0.1)
     assert [each["count"] for each in record["result"].values()] == [2000, 2000]
+    told = rootward.explain(tmp_path / "run")
+    assert told.times["computing"] == pytest.approx(1, rel=0.02)
+    assert "relay for " in told.bottleneck.role
     run = prepare(scenario)
     assert predict_jobs(*run.on_hardware(1), [1]) == predict(*run.on_hardware(1))
     assert JointPredictor(run).predict(1, []) / 1000 == pytest.approx(record["predicted_s"])
