@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from basestation.common.notices import notices_once
 from basestation.common.text import listed
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
@@ -85,6 +86,7 @@ def with_sensed_units(scenario: Scenario) -> Scenario:
     return replace(scenario, jobs=tuple(jobs))
 
 
+@notices_once()
 def check_jobs_calibrated(scenario: Scenario, inputs: JointInputs, measuring: bool) -> None:
     for job, own in zip(scenario.jobs, inputs.jobs, strict=True):
         with naming(job):

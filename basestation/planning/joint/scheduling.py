@@ -27,7 +27,7 @@ from node_agent.model.config import JobRole
 # Actions and arrivals to simulate in all, which takes a few seconds.
 _EFFORT = 600_000
 # Far from the first rounds of a run, on which a plan is judged.
-DRAWS = (1 << 30, (1 << 30) + 1, (1 << 30) + 2)
+_DRAWS = (1 << 30, (1 << 30) + 1, (1 << 30) + 2)
 
 
 def schedule_jobs(
@@ -65,7 +65,7 @@ def schedule_jobs(
 def _on_hardware(model: Model, plans: Sequence[Roles]) -> list[Roles]:
     from basestation.planning.joint.physical import PhysicalSearch
 
-    search = PhysicalSearch(model, plans, DRAWS)
+    search = PhysicalSearch(model, plans, _DRAWS[0])
     try_roles(search.consider, plans)
     return [tuple(each) for each in search.roles]
 
@@ -103,7 +103,7 @@ class _Trial(NamedTuple):
 class _Search:
     def __init__(self, models: Sequence[Model], plans: Sequence[Roles]) -> None:
         self._models, self._network, self._spent = models, models[0].network, 0
-        self._draws = DRAWS if models[0].jitter else DRAWS[:1]
+        self._draws = _DRAWS if models[0].jitter else _DRAWS[:1]
         self._charge = min(model.message_steps for model in models) * rule.TICKS
         nothing: list[list[list[Packet]]] = [[[]] * len(self._network) for _ in self._draws]
         self.best = self._run([list(each) for each in plans], nothing, range(len(self._network)))

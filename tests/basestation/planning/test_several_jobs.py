@@ -145,7 +145,11 @@ def test_a_plan_has_a_role_for_each_job_and_runs_as_given(load, tmp_path):
 
 
 def test_a_log_goes_on_with_its_stored_plan(load, tmp_path):
-    now = prepare(load(TWO, {"scheduler": "optimized"}))
+    def planned(jobs):
+        run = prepare(load(jobs))
+        return replace(run, scenario=rootward.override(run.scenario, scheduler="optimized"))
+
+    now = planned(TWO)
     begun = now.with_roles([(ROOT, RELAY, HOLD, RELAY), (ROOT, HOLD, RELAY, RELAY)])
     assert begun.fingerprint != now.fingerprint
     with open_folder(tmp_path / "log", begun, "simulated") as folder:
@@ -154,7 +158,7 @@ def test_a_log_goes_on_with_its_stored_plan(load, tmp_path):
     assert (resumed.fingerprint, resumed.job_roles) == (begun.fingerprint, begun.job_roles)
     (tmp_path / "setup").write_bytes(resumed.pack())
     assert unpack_run(tmp_path / "setup").fingerprint == begun.fingerprint
-    other = prepare(load([TWO[0], {"name": "b", "c_d": 2}], {"scheduler": "optimized"}))
+    other = planned([TWO[0], {"name": "b", "c_d": 2}])
     assert resuming(other, *logs) is other
 
 
