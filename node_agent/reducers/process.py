@@ -1,5 +1,6 @@
 """The child of a `ReduceExecutor`: a thread for each request, until its parent's pipe closes."""
 
+import contextlib
 import functools
 import os
 import signal
@@ -51,7 +52,8 @@ def main(own: str | None, perform: Callable[..., Any] = perform) -> None:
             reply = msgpack.packb((number, perform(own, *request), None))
         except (WorkFailed, OverflowError) as error:
             reply = msgpack.packb((number, None, str(error)))
-        with writing:
+        # If the agent has died, the main thread is about to find that out.
+        with writing, contextlib.suppress(BrokenPipeError):
             replies.write(reply)
             replies.flush()
 
