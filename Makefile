@@ -15,7 +15,7 @@ demo: $(VENV)/installed
 	$(BIN)/rootward emulate
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

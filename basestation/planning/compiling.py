@@ -1,11 +1,13 @@
 """Compiles the kernels with Numba, and keeps the machine code on disk."""
 
+import contextlib
+import fcntl
 import functools
 import hashlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba.extending
 
@@ -43,10 +45,21 @@ def entry(function: Function) -> Function:
     folder, theirs = cache_folder(), _numba.config.CACHE_DIR
     _numba.config.CACHE_DIR = str(folder)
     try:
-        compiled: Function = _numba.njit(cache=folder is not None, **_OPTIONS)(function)
+        compiled = _numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
         _numba.config.CACHE_DIR = theirs
-    return compiled
+    if folder:
+        lock = folder / f"{function.__module__}.{function.__name__}.lock"
+        compiled.compile = functools.partial(_in_turn, lock, compiled.compile)
+    return cast(Function, compiled)
+
+
+def _in_turn(lock: Path, compile_or_load: Callable[[Any], Any], signature: Any) -> Any:
+    """Of processes that start together, one compiles, and the others then find it in the cache."""
+    with contextlib.ExitStack() as held:
+        with contextlib.suppress(OSError):
+            fcntl.lockf(held.enter_context(lock.open("w")), fcntl.LOCK_EX)
+        return compile_or_load(signature)
 
 
 @functools.cache
