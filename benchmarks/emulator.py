@@ -18,6 +18,7 @@ from benchmarks.targets import Targets
 from node_agent.model.buffer import Chunk, Packet
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Data
+from node_agent.protocol.packing import ReadingsCodec
 
 CONNECTED = r"connected to \S+ in ([\d.]+) s"
 
@@ -35,6 +36,19 @@ def accuracy(targets):
             if (nodes, packet_ms) == (1000, 100):
                 targets.at_most("  all connected in", run.figure(CONNECTED), 3, "s")
                 targets.at_most("  memory of all processes", max(run.memory), 300, "MB")
+
+
+def free_timing(targets):
+    """Agents act on what has really arrived, so this error is more than that of their sleeps."""
+    for scheduler in ("optimized", "all"):
+        keys = {"nodes": 250, "scheduler": scheduler, "step_ms": 0.1, "timing": "free", "rounds": 4}
+        records = [
+            r for seed in (1, 2, 3) for r in emulate("--no-replan", **keys, seed=seed).records
+        ]
+        errors = [100 * (r["latency_s"] / r["predicted_s"] - 1) for r in records]
+        targets.note(f"free timing, 250 agents, {scheduler}: median error", median(errors), "%")
+        targets.note("  least", min(errors), "%")
+        targets.note("  most", max(errors), "%")
 
 
 def control_bytes(broker, login, nodes):
@@ -76,9 +90,9 @@ def throughput(targets, broker, login):
     records = emulate(**keys, rounds=5, workers=2, **login).records
     ours = median(record["messages"] / record["latency_s"] for record in records)
     network = prepare(load_scenario(**keys)).model.network
-    payload = wire.encode(
-        Data(1 << 32, 1 << 62, Packet(0, 1 << 40, [Chunk.raw([0.1] * 100)], None), False)
-    )
+    packet = Packet(1 << 40, [Chunk.raw([1 / 3] * 100)], None)
+    body = wire.encode_packet(packet, ReadingsCodec())
+    payload = wire.encode(Data(1 << 32, 1 << 62, 1, 0, False, False, False, body))
     times = bare_relay.round_times(broker, network.parent, payload, 10, workers=2, rounds=5)
     bare = 10 * sum(network.depth) / median(times)
     targets.note("real timing: packets a second", ours)
@@ -128,6 +142,7 @@ if __name__ == "__main__":
     targets = Targets("Emulator")
     start_up(targets)
     accuracy(targets)
+    free_timing(targets)
     with mosquitto() as (broker, login):
         scaling(targets, broker, login)
         throughput(targets, broker, login)
