@@ -23,10 +23,9 @@ _PHYSICAL = (
     *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
     *("battery_wh", "links", "hop_brokers"),
 )
+_GENERAL = ("seed", "jitter", "timing", "step_ms", "max_children")
 CARRIED = {
-    key.name: key
-    for key in KEYS
-    if key.table == "job" or key.name in ("seed", "jitter", "timing", "step_ms", *_PHYSICAL)
+    key.name: key for key in KEYS if key.table == "job" or key.name in (*_GENERAL, *_PHYSICAL)
 }
 _LONG = ("merge_s", "partial_readings", "partial_bytes")
 # Stands for a user's reducer, followed by the name that it has in its file.

@@ -110,3 +110,16 @@ def test_a_bad_cell_is_refused_and_runs_nothing(cell, said):
 def test_a_plan_for_a_live_sensor_is_for_real_timing():
     planned(sensor=f"{REPOSITORY}/examples/sensor.py:load")
     assert load_scenario(network="p.csv").run.timing == "real"
+
+
+def test_orphans_keep_to_the_fan_in_that_was_planned():
+    Path("links.csv").write_text("src,dst,cost\na,r,1\nb,r,1\nc,a,1\nd,a,1\nc,r,3\nd,r,3\nd,b,3\n")
+    keys = {"network": "links.csv", "root": "r", "scheduler": "hold-all"}
+    plan(load_scenario(**keys, max_children=2), "p.csv")
+
+    def after_a_death(**keys):
+        run = simulate(load_scenario(**keys, rounds=2, faults=["kill node=a round=2"]))
+        return run.records[-1]["latency_steps"]
+
+    limited = after_a_death(**keys, max_children=2)
+    assert after_a_death(network="p.csv") == limited != after_a_death(**keys)
