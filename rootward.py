@@ -42,7 +42,7 @@ _API = {
     "override": "basestation.scenario.loading",
     "load_network": "basestation.network.loader",
     "plan": "basestation.planning.plan",
-    "capacity": "basestation.planning.capacity",
+    "capacity": "basestation.planning.sizing.capacity",
     "latencies": "basestation.planning.evaluate",
     "roles_from": "basestation.planning.schedulers.by_node",
     "schedule_from": "basestation.planning.schedulers.by_node",

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from basestation.common.text import counted
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
-from basestation.rounds.auto_step import packet_steps
 from basestation.rounds.loop import Observer
+from basestation.rounds.prediction.auto_step import packet_steps
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.schema import Round
 from emulator.lag import Percentiles, packet_lags

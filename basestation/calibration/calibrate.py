@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
 from basestation.network.loader import load_network
-from basestation.planning.calibrated import reducer_mark
+from basestation.planning.costs.calibrated import reducer_mark
+from basestation.planning.costs.samples import Sample, measuring_task, take_sample
 from basestation.planning.model import build_model
-from basestation.planning.samples import Sample, measuring_task, take_sample
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from node_agent.costs import measure

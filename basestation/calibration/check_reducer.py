@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from basestation.planning.costs.samples import Sample, take_sample
 from basestation.planning.joint.inputs import sample_of
-from basestation.planning.samples import Sample, take_sample
 from basestation.scenario.job_list import alone, check_jobs
 from basestation.scenario.keys import Scenario
 from node_agent.reducers.aggregator import build_reducer

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from basestation.calibration.calibrate import Calibration, measure_job, rounded, to_parameters
-from basestation.planning.calibrated import reducer_mark
+from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.joint.inputs import load_jobs, sample_of
 from basestation.planning.physical.hardware import MEASURED
 from basestation.scenario.job_list import alone

@@ -7,10 +7,10 @@ import click
 
 from basestation.cli.formatting import number, print_table, short_name
 from basestation.common.text import byte_size, shown
-from basestation.planning.capacity import Capacity, Limits
-from basestation.planning.forecast import ON_TIME, Forecast
 from basestation.planning.model import Model
 from basestation.planning.plan import Plan
+from basestation.planning.sizing.capacity import Capacity, Limits
+from basestation.planning.sizing.forecast import ON_TIME, Forecast
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.schema import SECONDS
 from basestation.scenario.keys import Scenario

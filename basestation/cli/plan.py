@@ -122,7 +122,7 @@ def capacity_command(scenario: Scenario, as_json: bool) -> int:
     Needs a scenario from `calibrate`. Exits with 1 if not even one reading a node is in time.
     """
     from basestation.cli.answers import print_capacity
-    from basestation.planning.capacity import capacity
+    from basestation.planning.sizing.capacity import capacity
 
     with only_json(as_json):
         found = capacity(scenario)

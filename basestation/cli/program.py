@@ -21,7 +21,7 @@ _SERVICES = ("basestation",)
 class Program(click.Group):
     """Notices and errors go to standard error, a line each."""
 
-    _output: console.Output | None = None
+    _output: console.GuardedFile | None = None
     _running: click.Context | None = None
     _is_service = False
 

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from basestation.network.positions import Points, mesh_in_range, pairs_in_range
+from basestation.network.formats.positions import Points, mesh_in_range, pairs_in_range
 from basestation.network.routing import MAX_LINKS, Mesh
 from node_agent.errors import BadInput
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from basestation.common import files
 from basestation.common.text import listed
-from basestation.network import id_columns
+from basestation.network.formats import id_columns
 from basestation.network.generators import generate
 from basestation.network.node_table import read_node_table
 from basestation.network.tree import Network
@@ -36,7 +36,7 @@ def load_network(scenario: Scenario) -> Network:
             log.warning('[network] degree has no effect on a tree; set shape = "mesh" to use it')
         return generate(keys, scenario.seed)
     if files.suffix(keys.file) in network_file.GRAPH_SUFFIXES:
-        from basestation.network.graph_files import read_graph
+        from basestation.network.formats.graph_files import read_graph
         from basestation.network.routing import route
 
         mesh, uses = read_graph(keys.file, keys)
@@ -52,8 +52,8 @@ def load_network(scenario: Scenario) -> Network:
 
 
 def _routed(table: Table, keys: NetworkKeys) -> Network:
-    from basestation.network.links import quality_columns, read_link_table
-    from basestation.network.positions import read_position_table
+    from basestation.network.formats.links import quality_columns, read_link_table
+    from basestation.network.formats.positions import read_position_table
     from basestation.network.routing import route
 
     ends, (axes, on_globe) = id_columns.link_columns(table), _axes(table)

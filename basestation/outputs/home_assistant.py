@@ -19,7 +19,7 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from basestation.outputs.output import Output
-from basestation.outputs.tidy import Grouped, Row, rows, statuses
+from basestation.outputs.tidy import Grouped, TidyRow, rows, statuses
 from basestation.runlog.logfile import Record
 from node_agent.mqtt.broker import Broker
 
@@ -73,7 +73,7 @@ class HomeAssistantDevice(Output):
             "missing_nodes": len(record["missing"]),
             "latency": None if failed else record["latency_s"],
         }
-        jobs = [Row(job, "", "", status) for job, status in statuses(record).items() if job]
+        jobs = [TidyRow(job, "", "", status) for job, status in statuses(record).items() if job]
         values = itertools.chain(jobs, rows(record, self._grouped, _LONGEST_LIST))
         with self._lock:
             for row in itertools.islice(values, MAX_SENSORS + 1):
@@ -89,7 +89,7 @@ class HomeAssistantDevice(Output):
         self._client.disconnect()
         self._client.loop_stop()
 
-    def _sensor_of(self, row: Row) -> str | None:
+    def _sensor_of(self, row: TidyRow) -> str | None:
         """Its id, which alone goes into topics and templates. None if there is no room for it."""
         name = " ".join(filter(None, row[:3])) + ("" if row.field else " status")
         slug = re.sub("[^a-z0-9]+", "_", name.lower())[:40]

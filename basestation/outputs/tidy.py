@@ -11,7 +11,7 @@ from basestation.scenario.keys import Scenario
 Grouped = Callable[[str], bool]
 
 
-class Row(NamedTuple):
+class TidyRow(NamedTuple):
     """`job` and `group` are empty where there are none. No two rows share all three names."""
 
     job: str
@@ -31,7 +31,7 @@ def statuses(record: Record) -> dict[str, str]:
     return {name: job["status"] for name, job in jobs.items()}
 
 
-def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> Iterator[Row]:
+def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> Iterator[TidyRow]:
     """A job without a result has no rows. Lists that are over `longest_list` are left out."""
     results = (record["result"] or {}) if record.get("jobs") else {"": record["result"]}
     for job, result in results.items():
@@ -40,7 +40,7 @@ def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> It
         groups = result if grouped(job) and isinstance(result, dict) else {"": result}
         for group, tree in groups.items():
             for path, value in _leaves(tree, (), longest_list):
-                yield Row(job, group, "/".join(path) if path else "value", value)
+                yield TidyRow(job, group, "/".join(path) if path else "value", value)
 
 
 def _leaves(

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from basestation.planning import kernel
 from basestation.planning.kernel import Floats, Ints
 from basestation.planning.model import Model, Roles
-from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.physical.compiled import CompiledSimulation
 from basestation.planning.physical.prediction import Prediction, read_prediction
 from basestation.planning.physical.standards import MSS
+from basestation.planning.sizing.objective import LATENCY, Objective
 from node_agent.model import rule
 
 RoleArray = NDArray[np.int8]

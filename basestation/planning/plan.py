@@ -11,22 +11,22 @@ from basestation.common.files import check_output
 from basestation.common.notices import notices_once
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
-from basestation.planning.calibrated import check_calibrated
+from basestation.planning.costs.calibrated import check_calibrated
+from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.evaluate import KernelModel
-from basestation.planning.forecast import ON_TIME, Forecast, forecast, predict_rounds
 from basestation.planning.inputs import Inputs, input_files, load_inputs
 from basestation.planning.model import Model, Roles
-from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.schedulers.threshold import threshold
+from basestation.planning.sizing.forecast import ON_TIME, Forecast, forecast, predict_rounds
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
 from node_agent.model.rule import ROLE_NAMES
 
 if TYPE_CHECKING:
-    from basestation.planning.roots import Place
+    from basestation.planning.sizing.roots import Place
 
 log = logging.getLogger("rootward")
 
@@ -171,7 +171,7 @@ def plan(
 
 def _ranked_roots(scenario: Scenario) -> list["Place"]:
     # NetworkX and SciPy load only here.
-    from basestation.planning.roots import rank_roots
+    from basestation.planning.sizing.roots import rank_roots
 
     return rank_roots(scenario)
 

@@ -14,7 +14,7 @@ from basestation.common.text import counted
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.planning.apart import schedule_apart
-from basestation.planning.calibrated import check_calibrated
+from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.inputs import Inputs, load_inputs, screening
 from basestation.planning.model import Model, Roles, build_model
 from basestation.planning.physical.hardware import DEFAULT_STEP_MS

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from basestation.planning.model import Model, Roles, Schedule
-from basestation.planning.objective import LATENCY, Objective, objective_of
 from basestation.planning.schedulers.registry import schedule
+from basestation.planning.sizing.objective import LATENCY, Objective, objective_of
 from basestation.scenario.keys import ScheduleKeys
 
 # The share of the latency that a new plan must save. Going back must then pay as much again,

@@ -11,7 +11,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from node_agent.model.slots import Standing
+from node_agent.model.slots import KnownSlots
 
 
 class Epoch(NamedTuple):
@@ -25,7 +25,7 @@ class Epoch(NamedTuple):
 def take_up(
     before: Epoch,
     elapsed_s: float | None,
-    standings: Sequence[Standing],
+    standings: Sequence[KnownSlots],
     last_slot: int,
     period: float,
     wall: float,

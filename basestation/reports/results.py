@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 
 from basestation.common.writing import write_csv
-from basestation.outputs.tidy import Row, grouping, rows, statuses
+from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
 from basestation.runlog.folder import LATE
 from basestation.runlog.history import History
 from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label, RoundStatus
 
-RESULTS = ("run", "slot", "slot_at", "round", "status", *Row._fields)
+RESULTS = ("run", "slot", "slot_at", "round", "status", *TidyRow._fields)
 
 
 class _Job(msgspec.Struct):
@@ -50,7 +50,7 @@ def _table(history: History) -> Iterator[tuple[Any, ...]]:
         by_job, values = statuses(record), list(rows(record, grouped))
         # A job without a result gets an empty row, so that its gap shows.
         answered = {row.job for row in values}
-        values += [Row(job, "", "", None) for job in by_job if job not in answered]
+        values += [TidyRow(job, "", "", None) for job in by_job if job not in answered]
         yield from ((*slot, by_job[row.job], *row) for row in values)
 
 

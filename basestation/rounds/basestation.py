@@ -14,7 +14,7 @@ from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.coordinator import Coordinator
 from basestation.protocol.round import RoundRequest, RoundResult
-from basestation.rounds.auto_step import Costs
+from basestation.rounds.prediction.auto_step import HostCosts
 from basestation.runlog.folder import RunFolder, shard_path
 from node_agent.agent import Agent, new_boot_id
 from node_agent.errors import RootwardError
@@ -121,12 +121,12 @@ class Basestation:
             await self._until(everyone, self._answers_s)
         return self.coordinator.roster.absent()
 
-    async def measure_costs(self) -> Costs:
+    async def measure_costs(self) -> HostCosts:
         roster = self.coordinator.roster
         present = len(roster.members) - len(roster.absent())
         all_s = statistics.median([await self._time_answers(None, present) for _ in range(3)])
         there_and_back = [await self._time_answers(self.root.peer.token, 1) for _ in range(5)]
-        return Costs(statistics.median(there_and_back) / 2, all_s / present)
+        return HostCosts(statistics.median(there_and_back) / 2, all_s / present)
 
     async def run_round(
         self, request: RoundRequest, on_start: Callable[[float], None]

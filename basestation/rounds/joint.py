@@ -8,7 +8,7 @@ import msgpack
 
 from basestation.planning.joint.prepared import HANGS_A_ROUND, JointRun
 from basestation.protocol.round import RoundRequest
-from basestation.rounds.predictor import Predictor
+from basestation.rounds.prediction.predictor import Predictor
 from node_agent.model.buffer import Account
 from node_agent.model.config import JobSpec, ReducerSpec
 from node_agent.model.joint import JobResult

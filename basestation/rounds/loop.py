@@ -14,12 +14,12 @@ from basestation.network.tree import Network
 from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundRequest, RoundResult
-from basestation.rounds.auto_step import choose_step_ms
-from basestation.rounds.background import BackgroundPlanner
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.joint import JointPredictor
 from basestation.rounds.late import LateRounds
-from basestation.rounds.predictor import Predictor
+from basestation.rounds.prediction.auto_step import choose_step_ms
+from basestation.rounds.prediction.background import BackgroundPlanner
+from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.publishing import Publisher
 from basestation.rounds.sampling import TraceSampler
 from basestation.rounds.slots import SlotClock
@@ -30,7 +30,7 @@ from basestation.runlog.logfile import LogFile, Record, last_record
 from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round, RoundTrace
 from basestation.scenario.keys import SERVICE_PERIOD_S
-from node_agent.model.slots import Standing
+from node_agent.model.slots import KnownSlots
 from node_agent.protocol.messages import NodeTrace
 
 log = logging.getLogger("rootward")
@@ -182,7 +182,7 @@ class RoundLoop:
         """Slots count from the first round's start, unless sensors are already read by them."""
         return number == 1 and bool(self._period) and not self._is_sensed
 
-    def _interrupted(self, standings: list[Standing]) -> Standing | None:
+    def _interrupted(self, standings: list[KnownSlots]) -> KnownSlots | None:
         """Without a period there are no late rounds, so a slot that was begun gets a live one."""
         series, last = self._clock.timetable.series, self._clock.last
         begun = (each for each in standings if each.series == series and each.highest > last)

@@ -11,7 +11,7 @@ from basestation.planning.joint.prepared import JointRun
 from basestation.planning.joint.simulator import simulate_jobs
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.simulator import ReduceFailed, Simulated, simulate_round
-from basestation.planning.usage import usage_in_round
+from basestation.planning.sizing.usage import usage_in_round
 from basestation.protocol.round import RoundResult
 from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_unsimulated
 from basestation.runlog.folder import Run, RunFolder, open_folder

@@ -9,7 +9,7 @@ from basestation.protocol.epochs import Epoch, take_up
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import timestamp
-from node_agent.model.slots import Standing, Timetable
+from node_agent.model.slots import KnownSlots, Timetable
 from node_agent.runtime.host import clock_id
 
 _EPOCHS_KEPT = 50
@@ -25,7 +25,7 @@ def slot_of(record: Record | None) -> int:
 class SlotClock:
     """`first` is the slot of the first round, and `last` the one of the last record before it."""
 
-    def __init__(self, folder: RunFolder, period: float, standings: Sequence[Standing]) -> None:
+    def __init__(self, folder: RunFolder, period: float, standings: Sequence[KnownSlots]) -> None:
         self._folder, self.last = folder, slot_of(folder.last_record)
         now, wall, series = time.monotonic(), time.time(), folder.state["series"]
         noted = folder.state.get("slots", {})

@@ -16,7 +16,7 @@ from basestation.planning.prepared import PreparedRun, with_units
 from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import Simulated, simulate_round
 from basestation.protocol.round import RoundResult
-from basestation.rounds.predictor import Predictor
+from basestation.rounds.prediction.predictor import Predictor
 from basestation.runlog.schema import Replanned
 from basestation.scenario.faults import Fault, fault_text, slowdown, unreachable_target
 from basestation.scenario.keys import Scenario

@@ -12,11 +12,11 @@ from basestation.calibration.calibrate import Calibration, rounded, to_parameter
 from basestation.common.files import check_output
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
-from basestation.planning.calibrated import reducer_mark
+from basestation.planning.costs.calibrated import reducer_mark
+from basestation.planning.costs.samples import measuring_task, sample_round, states_units
 from basestation.planning.inputs import input_files, load_inputs
 from basestation.planning.model import build_model
 from basestation.planning.prepared import PreparedRun
-from basestation.planning.samples import measuring_task, sample_round, states_units
 from basestation.rounds.printing import printable
 from basestation.scenario.jobs import reducer_spec
 from basestation.scenario.keys import NetworkKeys, Scenario

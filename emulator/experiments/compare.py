@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from basestation.cli.formatting import short_name
 from basestation.planning.inputs import input_files
 from basestation.planning.physical.hardware import is_physical
-from basestation.planning.usage import Usage
+from basestation.planning.sizing.usage import Usage
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation, override
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName

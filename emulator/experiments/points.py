@@ -16,7 +16,7 @@ from basestation.planning.joint.prepared import JointRun
 from basestation.planning.model import Roles
 from basestation.planning.prepared import PreparedRun, prepare, with_units
 from basestation.planning.schedulers.baselines import count_reducers
-from basestation.planning.usage import Usage, usage_in_round, usage_of
+from basestation.planning.sizing.usage import Usage, usage_in_round, usage_of
 from basestation.rounds.loop import Observer
 from basestation.rounds.virtual_faults import VirtualRun, note_unsimulated, simulated_faults
 from basestation.runlog.folder import RunFolder

@@ -30,8 +30,8 @@ _HEADER_BYTES = 10
 _READS_AT_ONCE = 64
 
 
-class Line(NamedTuple):
-    """Each frame takes `frame_s` besides its bits. All `shared` lines take turns on one channel."""
+class Wire(NamedTuple):
+    """Each frame takes `frame_s` besides its bits. All `shared` wires take turns on one channel."""
 
     bits_s: float
     delay_s: float
@@ -47,7 +47,7 @@ def ports(link: int) -> tuple[str, str]:
 class Medium:
     """Free of I/O."""
 
-    def __init__(self, lines: dict[int, Line]) -> None:
+    def __init__(self, lines: dict[int, Wire]) -> None:
         self._lines = lines
         self._far_end = {
             near: (link, far) for link in lines for near, far in itertools.permutations(ports(link))
@@ -103,7 +103,7 @@ def _carry(medium: Medium, hub: socket.socket, holdups: Holdups) -> None:
 
 def main(scratch: Path) -> None:
     lines = json.loads((scratch / "lines.json").read_text())
-    medium, holdups = Medium({link: Line(*line) for link, line in lines}), Holdups(scratch)
+    medium, holdups = Medium({link: Wire(*line) for link, line in lines}), Holdups(scratch)
     hub = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(_IPV4))
     hub.setsockopt(_SOL_PACKET, _VNET_HEADER, 1)
     hub.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**24)

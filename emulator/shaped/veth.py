@@ -15,7 +15,7 @@ from basestation.network.tree import Network
 from basestation.scenario.keys import NetworkKeys
 from emulator.children import how_it_ended
 from emulator.shaped.links import Links
-from emulator.shaped.medium import Line, ports
+from emulator.shaped.medium import Wire, ports
 from emulator.shaped.namespaces import Namespaces
 from emulator.shaped.sockets import HUB
 from node_agent.errors import BadInput, RootwardError
@@ -82,7 +82,7 @@ class VethLinks(Links):
             raise RootwardError(f"the process that carries the links {how_it_ended(self._medium)}")
 
 
-def _line(network: Network, keys: NetworkKeys, node: int) -> Line:
+def _line(network: Network, keys: NetworkKeys, node: int) -> Wire:
     row = network.row(node)
     if (rate := row.rate or keys.link_bits_s) is None:
         raise BadInput(
@@ -100,5 +100,5 @@ def _line(network: Network, keys: NetworkKeys, node: int) -> Line:
     if keys.medium == "wifi":
         turn_s = _TURN_B_S if rate <= _FASTEST_B else _TURN_G_S
         frame_s = transmissions * (turn_s + 8 * _WIFI_EXTRA_BYTES / rate)
-        return Line(rate / transmissions, delay, frame_s, shared=True)
-    return Line(rate / transmissions, delay)
+        return Wire(rate / transmissions, delay, frame_s, shared=True)
+    return Wire(rate / transmissions, delay)

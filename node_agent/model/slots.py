@@ -35,7 +35,7 @@ class Timetable(NamedTuple):
         return math.floor(self.position(now))
 
 
-class Standing(NamedTuple):
+class KnownSlots(NamedTuple):
     """What an agent knows of a log's slots, for a basestation that has restarted.
 
     `highest` is the last slot in its spool, which was written `age_s` ago. If it has kept the beat

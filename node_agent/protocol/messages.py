@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from node_agent.model.config import JobRole, NodeParams, RunConfig
 from node_agent.model.rule import Action
-from node_agent.model.slots import Holdings, Standing, Timetable
+from node_agent.model.slots import Holdings, KnownSlots, Timetable
 
 
 class Clock(NamedTuple):
@@ -183,7 +183,7 @@ class Status(NamedTuple):
     error: str | None
     echo: Clock | None
     held_s: float
-    standing: Standing | None
+    standing: KnownSlots | None
     on_detour: bool = False
 
 

@@ -30,7 +30,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from node_agent.model.config import DEFAULT_MAX_MESSAGE
-from node_agent.model.slots import Holdings, Standing, Timetable
+from node_agent.model.slots import Holdings, KnownSlots, Timetable
 from node_agent.model.work import Prepare, Work
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
@@ -52,7 +52,7 @@ _QUIET_S = 120.0
 class SpoolIndex(Protocol):
     """What a node with a live sensor knows of its spool, without going to the disk."""
 
-    def standing(self, now: float) -> Standing | None: ...
+    def standing(self, now: float) -> KnownSlots | None: ...
 
     def holdings(self, first: int, until: int) -> Holdings: ...
 

@@ -21,7 +21,7 @@ import msgpack
 
 from node_agent.errors import BadInput
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
-from node_agent.model.slots import Holdings, Standing, Timetable, common
+from node_agent.model.slots import Holdings, KnownSlots, Timetable, common
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.sensor import Sensor
 from node_agent.readings.spool import ADRIFT, Move, Spool
@@ -101,7 +101,7 @@ class Recorder:
                 raise WorkFailed("it had not read its sensor when the round's period ended")
         return await self._sensor.call(read.config, key, until).readings()
 
-    def standing(self, now: float) -> Standing | None:
+    def standing(self, now: float) -> KnownSlots | None:
         timetable, spool = self._timetable, self._spool
         epoch, position, series = None, 0.0, spool.last_series
         if timetable and timetable.series != ADRIFT and timetable.period:
@@ -109,7 +109,7 @@ class Recorder:
         if series is None:
             return None
         highest = max((last for _, last in spool.held(series)), default=0)
-        return Standing(series, highest, max(0.0, now - spool.kept_at), epoch, position)
+        return KnownSlots(series, highest, max(0.0, now - spool.kept_at), epoch, position)
 
     def holdings(self, first: int, until: int) -> Holdings:
         """Of the slots from `first` on, in the log that it follows. `until` is at most as given."""

@@ -12,7 +12,7 @@ from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.work import WorkFailed
 from node_agent.readings.spool import Spool
-from node_agent.readings.stream import Stream, Windows
+from node_agent.readings.stream import SampleStream, Windows
 from node_agent.readings.values import as_readings, checked
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
@@ -79,7 +79,7 @@ class Sensor:
         self._function: Callable[[str], Any] | None = None
         self._digest = ""
         self._call: Call | None = None
-        self._stream: Stream | None = None
+        self._stream: SampleStream | None = None
         self._windows: Windows | None = None
         self._channels: Channels | None = None
         # The slot of the last call that failed, and why.
@@ -124,7 +124,7 @@ class Sensor:
     def _open_stream(self) -> None:
         assert self._function is not None
         self.close()
-        self._stream = Stream(partial(self._function, self._node), self._spool.max_bytes)
+        self._stream = SampleStream(partial(self._function, self._node), self._spool.max_bytes)
 
     def _sense(self, call: Call) -> None:
         doing, spec = "reading its sensor", call.config.reducer

@@ -15,7 +15,7 @@ from node_agent.readings.values import is_code, is_gap, plain
 from node_agent.runtime import usercode
 
 
-class Stream:
+class SampleStream:
     """Runs the user's generator on a thread, and holds up to `max_bytes` of packed samples.
 
     Each sample is taken once, by the first `take` whose instant is after its arrival.

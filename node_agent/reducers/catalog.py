@@ -15,7 +15,7 @@ MAX_QUANTILES = 1000
 MIN_SEGMENT, MAX_SEGMENT = 8, 65_536
 
 
-class Option(NamedTuple):
+class ReducerOption(NamedTuple):
     default: Any
     valid: Callable[[Any], bool]
     wanted: str
@@ -25,7 +25,7 @@ class BuiltIn(NamedTuple):
     """`place` is the module in this package and the class in it."""
 
     place: str
-    options: dict[str, Option]
+    options: dict[str, ReducerOption]
     requires: tuple[str, ...] = ()
 
 
@@ -33,18 +33,20 @@ def _is_real(value: Any, low: float, high: float) -> bool:
     return type(value) in (int, float) and low <= value <= high
 
 
-def _real(default: float, low: float, high: float) -> Option:
-    return Option(default, lambda x: _is_real(x, low, high), f"a number from {low:g} to {high:g}")
+def _real(default: float, low: float, high: float) -> ReducerOption:
+    return ReducerOption(
+        default, lambda x: _is_real(x, low, high), f"a number from {low:g} to {high:g}"
+    )
 
 
-def _whole(default: int, low: int, high: int) -> Option:
+def _whole(default: int, low: int, high: int) -> ReducerOption:
     wanted = f"a whole number from {low} to {high:,}"
-    return Option(default, lambda x: type(x) is int and low <= x <= high, wanted)
+    return ReducerOption(default, lambda x: type(x) is int and low <= x <= high, wanted)
 
 
-def _list(default: list[Any], most: int, valid: Callable[[Any], bool], of: str) -> Option:
+def _list(default: list[Any], most: int, valid: Callable[[Any], bool], of: str) -> ReducerOption:
     wanted = f"a list of at most {most} {of}"
-    return Option(
+    return ReducerOption(
         default, lambda x: type(x) is list and len(x) <= most and all(map(valid, x)), wanted
     )
 
@@ -86,9 +88,9 @@ BUILT_INS = {
 }
 _USERS = {
     "requires": _list([], 100, _is_requirement, "pip requirements"),
-    "text": Option(False, lambda x: type(x) is bool, "True or False"),
+    "text": ReducerOption(False, lambda x: type(x) is bool, "True or False"),
 }
-_GROUPED = {"grouped": Option(False, lambda x: type(x) is bool, "true or false")}
+_GROUPED = {"grouped": ReducerOption(False, lambda x: type(x) is bool, "true or false")}
 
 
 def options_of(spec: ReducerSpec) -> dict[str, Any]:

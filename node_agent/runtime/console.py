@@ -11,7 +11,7 @@ from typing import Any, TextIO
 from node_agent.errors import BadInput
 
 
-class Output(io.FileIO):
+class GuardedFile(io.FileIO):
     """A standard stream whose writes never raise, so no `print` can fail the work around it.
 
     Each write is tried, since a full disk may get room again. `on_loss` hears of the first failure.
@@ -32,18 +32,18 @@ class Output(io.FileIO):
             return len(data)
 
 
-def guard_streams() -> Output:
+def guard_streams() -> GuardedFile:
     """Gives standard output. What a stream's encoding lacks is written as an escape."""
     # A closed stream's number would go to the next file opened, and so would what is printed.
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(spare, True)
     os.close(spare)
-    output = Output(1)
-    sys.stdout, sys.stderr = _as_text(output, sys.stdout), _as_text(Output(2), sys.stderr)
+    output = GuardedFile(1)
+    sys.stdout, sys.stderr = _as_text(output, sys.stdout), _as_text(GuardedFile(2), sys.stderr)
     return output
 
 
-def _as_text(output: Output, before: TextIO | None) -> TextIO:
+def _as_text(output: GuardedFile, before: TextIO | None) -> TextIO:
     prompt = any(getattr(before, name, False) for name in ("line_buffering", "write_through"))
     encoding = before.encoding if before else "utf-8"
     buffer = io.BufferedWriter(output)

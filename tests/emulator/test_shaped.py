@@ -12,7 +12,7 @@ from basestation.scenario.loading import load_scenario
 from emulator.brokers import broker_owners
 from emulator.emulation import emulate
 from emulator.shaped.holdups import Holdups
-from emulator.shaped.medium import Line, Medium, ports
+from emulator.shaped.medium import Medium, Wire, ports
 from node_agent.errors import BadInput
 from tests.support import ROOTWARD, rootward, wait_for
 
@@ -32,21 +32,21 @@ def arrivals(medium):
 
 
 def test_a_frame_takes_its_time_on_an_idle_link_and_directions_are_apart():
-    medium, (child, parent) = Medium({1: Line(8000, 0.5)}), ports(1)
+    medium, (child, parent) = Medium({1: Wire(8000, 0.5)}), ports(1)
     for port, size in (child, 100), (child, 200), (parent, 150):
         medium.send(port, b"", size, now=10)
     assert arrivals(medium) == [(10.6, parent), (10.65, child), (10.8, parent)]
 
 
 def test_shared_lines_take_turns_each_at_its_own_rate():
-    medium = Medium({1: Line(8000, 0, 0.01, True), 2: Line(4000, 0, 0.01, True)})
+    medium = Medium({1: Wire(8000, 0, 0.01, True), 2: Wire(4000, 0, 0.01, True)})
     for link in 1, 2:
         medium.send(ports(link)[0], b"", 100, now=0)
     assert arrivals(medium) == [(0.11, ports(1)[1]), (0.32, ports(2)[1])]
 
 
 def test_a_cut_loses_the_frames_under_way_and_a_slow_link_stretches_them():
-    medium, (child, parent) = Medium({1: Line(8000, 0)}), ports(1)
+    medium, (child, parent) = Medium({1: Wire(8000, 0)}), ports(1)
     medium.send(child, b"", 100, now=0)
     medium.disturb(1, True, 1)
     assert arrivals(medium) == []

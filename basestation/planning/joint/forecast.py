@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from basestation.planning.evaluate import KernelModel
-from basestation.planning.forecast import affordable_rounds
 from basestation.planning.joint.physical import predict_jobs
 from basestation.planning.joint.prepared import JointRun
 from basestation.planning.model import Roles
 from basestation.planning.physical.prediction import Prediction
+from basestation.planning.sizing.forecast import affordable_rounds
 
 
 def packets(run: JointRun, plans: Sequence[Roles]) -> int:

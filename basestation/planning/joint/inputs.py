@@ -9,10 +9,10 @@ from basestation.common.notices import notices_once
 from basestation.common.text import listed
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.planning.calibrated import check_calibrated
+from basestation.planning.costs.calibrated import check_calibrated
+from basestation.planning.costs.samples import Sample, states_units, take_sample
 from basestation.planning.inputs import Inputs, for_planning, load_inputs
 from basestation.planning.physical.hardware import is_physical
-from basestation.planning.samples import Sample, states_units, take_sample
 from basestation.scenario.job_list import alone, check_jobs
 from basestation.scenario.keys import NamedJob, Scenario
 from basestation.scenario.loading import override

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from basestation.planning.forecast import Forecast
 from basestation.planning.joint.forecast import packets, predict_rounds
 from basestation.planning.joint.inputs import with_sensed_units
 from basestation.planning.joint.prepared import JointRun, prepare_jobs
@@ -16,7 +15,8 @@ from basestation.planning.joint.simulator import job_roles, simulate_jobs
 from basestation.planning.model import Roles
 from basestation.planning.plan import Estimate, Plan
 from basestation.planning.schedulers import baselines
-from basestation.planning.usage import usage_of
+from basestation.planning.sizing.forecast import Forecast
+from basestation.planning.sizing.usage import usage_of
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service
 from node_agent.errors import BadInput

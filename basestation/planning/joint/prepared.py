@@ -23,7 +23,7 @@ from basestation.planning.physical.hardware import DEFAULT_STEP_MS
 from basestation.planning.physical.prediction import trace_round
 from basestation.planning.prepared import PreparedRun, check_size, digest_of, with_units
 from basestation.planning.simulator import Simulated
-from basestation.planning.usage import Usage, usage_of
+from basestation.planning.sizing.usage import Usage, usage_of
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import NamedJob, Scenario

@@ -4,7 +4,7 @@ import itertools
 from dataclasses import dataclass
 
 from basestation.network.tree import Network
-from basestation.planning.energy import Power, power_of
+from basestation.planning.sizing.energy import Power, power_of
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.reducers.aggregator import LIGHT

@@ -14,7 +14,14 @@ from basestation.planning.physical.sizes import (
     TALLY_BYTES,
     LinkSizes,
 )
-from basestation.planning.physical.state import Contention, Link, Node, Point, Stream, World
+from basestation.planning.physical.state import (
+    Contention,
+    CurvePoint,
+    Link,
+    NodeState,
+    TcpStream,
+    World,
+)
 from node_agent.model.names import node_key
 from node_agent.protocol import wire
 from node_agent.protocol.transport import Window
@@ -22,11 +29,11 @@ from node_agent.protocol.transport import Window
 
 class Layout(NamedTuple):
     world: list[World]
-    nodes: list[Node]
+    nodes: list[NodeState]
     links: list[Link]
-    streams: list[Stream]
-    shares: list[Node]
-    points: list[Point]
+    streams: list[TcpStream]
+    shares: list[NodeState]
+    points: list[CurvePoint]
     contention: list[Contention]
     heard: list[int]
 
@@ -55,23 +62,23 @@ def lay_out(model: Model) -> Layout:
     )
     nodes = [_node(model, hardware, i) for i in range(len(network))]
     streams = [
-        Stream(*ends)
+        TcpStream(*ends)
         for i, parent in enumerate(network.parent)
         for ends in ((i, 0), (0, i), (i, parent), (parent, i))
     ]
-    points, shares = list[Point](), list[Node]()
+    points, shares = list[CurvePoint](), list[NodeState]()
     for job in model.jobs or (model,):
-        rows = [Node() for _ in nodes] if model.jobs else nodes
+        rows = [NodeState() for _ in nodes] if model.jobs else nodes
         _give_job(rows, network, job, points)
         shares += rows if model.jobs else ()
     odds = [Contention(*o) for o in standards.contention(radio.window)] if hardware.wifi else []
     return Layout([world], nodes, links, streams, shares, points, odds, heard)
 
 
-def _node(model: Model, hardware: Hardware, i: int) -> Node:
+def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
     network, window = model.network, Window()
     sizes, slowdown = LinkSizes(hardware, network, i), hardware.slowness(network, i)
-    return Node(
+    return NodeState(
         parent=network.parent[i],
         key=node_key(network.ids[i]),
         direct=hardware.is_direct(network, i),
@@ -86,12 +93,14 @@ def _node(model: Model, hardware: Hardware, i: int) -> Node:
     )
 
 
-def _give_job(rows: list[Node], network: Network, job: Model, points: list[Point]) -> None:
+def _give_job(
+    rows: list[NodeState], network: Network, job: Model, points: list[CurvePoint]
+) -> None:
     """Fill in the job's costs and readings, and add its measured partials to `points`."""
     costs, first = job.hardware, len(points)
     assert costs is not None
     measured = zip(costs.partial_readings, costs.partial_bytes, costs.merge_s, strict=True)
-    points += (Point(*map(float, each)) for each in measured)
+    points += (CurvePoint(*map(float, each)) for each in measured)
     for i, row in enumerate(rows):
         row.reading_s, row.reading_bytes = costs.reading_s, float(costs.reading_bytes)
         row.packet, row.first_point, row.last_point = job.job.packet, first, len(points) - 1

@@ -10,14 +10,14 @@ from basestation.planning.physical.control import ControlTraffic
 from basestation.planning.physical.layout import lay_out
 from basestation.planning.physical.state import (
     Contention,
+    CurvePoint,
     Entry,
     Frame,
     Link,
     Message,
-    Node,
-    Point,
-    Stream,
+    NodeState,
     Tables,
+    TcpStream,
     World,
 )
 from node_agent.model import rule
@@ -42,10 +42,13 @@ class Simulation:
             if params.flush < NO_FLUSH:
                 node.flush_s = late + params.flush / rule.TICKS * hardware.step_s
         layout.world[0].tracing = self._tracing = tracing
-        self._fresh = [self.table(World, layout.world), self.table(Node, layout.nodes)]
-        self._fresh += self.table(Link, layout.links), self.table(Stream, layout.streams)
-        self._shares = self.table(Node, layout.shares)
-        self._fixed = [self.table(Point, layout.points), self.table(Contention, layout.contention)]
+        self._fresh = [self.table(World, layout.world), self.table(NodeState, layout.nodes)]
+        self._fresh += self.table(Link, layout.links), self.table(TcpStream, layout.streams)
+        self._shares = self.table(NodeState, layout.shares)
+        self._fixed = [
+            self.table(CurvePoint, layout.points),
+            self.table(Contention, layout.contention),
+        ]
         self._heard = self.numbers(layout.heard, int)
         self._make_room(8 * len(model.network) + 64)
 

@@ -60,7 +60,7 @@ class World:
 
 
 @dataclass(slots=True)
-class Node:
+class NodeState:
     """An agent, with its end of the transport. Its messages' sizes are those of `LinkSizes`.
 
     The row also holds the costs, the role and the buffer of a lone job. Several jobs keep theirs in
@@ -146,7 +146,7 @@ class Link:
 
 
 @dataclass(slots=True)
-class Stream:
+class TcpStream:
     """One direction of a TCP connection. The first four counts are of bytes since the start."""
 
     source: int = 0
@@ -207,7 +207,7 @@ class Frame:
 
 
 @dataclass(slots=True)
-class Point:
+class CurvePoint:
     """A measured partial."""
 
     readings: float = 0.0

@@ -5,10 +5,10 @@ import math
 
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.model import Model, Roles
-from basestation.planning.objective import Objective
 from basestation.planning.schedulers import ranking
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.schedulers.ranking import Candidate
+from basestation.planning.sizing.objective import Objective
 from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.scheduler.pareto import useful_roles

@@ -6,13 +6,13 @@ import numpy as np
 
 from basestation.planning.evaluate import KernelModel, RoleArray
 from basestation.planning.model import Model, Roles, Schedule
-from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.schedulers import ranking, threshold
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.schedulers.distributed import negotiate
 from basestation.planning.schedulers.exact import best_of_all
 from basestation.planning.schedulers.ranking import Candidate, best, within
 from basestation.planning.schedulers.search import Search
+from basestation.planning.sizing.objective import LATENCY, Objective
 from node_agent.model import rule
 from node_agent.scheduler import local
 

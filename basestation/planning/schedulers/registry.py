@@ -9,10 +9,10 @@ from functools import partial
 
 from basestation.common.text import listed
 from basestation.planning.model import Model, Roles, Schedule
-from basestation.planning.objective import objective_of
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.custom import run_scheduler
 from basestation.planning.schedulers.distributed import negotiate
+from basestation.planning.sizing.objective import objective_of
 from basestation.scenario.keys import ScheduleKeys
 from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
@@ -48,7 +48,8 @@ def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
     if keys.max_children and (crowded := planned.model.network.crowded):
         raise BadInput(
             f"[schedule] `{name}` leaves node {crowded[0]!r} with more children than max_children "
-            f"= {keys.max_children}; raise it, or use `optimized` with --restructure"
+            f"= {keys.max_children}; raise or drop it, since only `optimized` with --restructure "
+            "changes the tree"
         )
     return planned
 
@@ -56,7 +57,7 @@ def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
 def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
     """A scheduler that plans more than roles returns `Schedule(model.on(network), roles)` here."""
     if keys.restructure and name == "optimized":
-        from basestation.planning.schedulers.restructure import restructure
+        from basestation.planning.schedulers.restructuring.restructure import restructure
 
         on_its_tree = partial(_plan, name, keys=replace(keys, restructure=False))
         return restructure(model, keys.budget, objective_of(model, keys), on_its_tree)

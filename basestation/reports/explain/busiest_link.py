@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from basestation.planning.model import Model
-from basestation.planning.usage import usage_in_round
+from basestation.planning.sizing.usage import usage_in_round
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
 

@@ -14,7 +14,7 @@ from basestation.reports.explain.critical_path import CriticalPath, critical_pat
 from basestation.reports.explain.replay import Factors, replay_model
 from basestation.reports.explain.whatif import try_changes
 from basestation.reports.formatting import amount, percent
-from basestation.rounds.physical_speeds import shares_links
+from basestation.rounds.prediction.physical_speeds import shares_links
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label

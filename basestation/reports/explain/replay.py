@@ -7,8 +7,8 @@ from dataclasses import replace
 from basestation.network.tree import Network, build_network
 from basestation.planning.model import Model, build_model
 from basestation.planning.physical.hardware import is_physical
-from basestation.rounds.physical_speeds import observed_factors
-from basestation.rounds.speeds import CLEAR, slowdowns
+from basestation.rounds.prediction.physical_speeds import observed_factors
+from basestation.rounds.prediction.speeds import CLEAR, slowdowns
 from basestation.runlog.schema import ticks
 from basestation.runlog.traces import Trace
 from basestation.scenario.keys import Scenario

@@ -12,7 +12,7 @@ from typing import Any
 
 from basestation.common.notices import notices_once
 from basestation.network.tree import Network
-from basestation.planning.calibrated import check_calibrated
+from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.inputs import Inputs, load_inputs
 from basestation.planning.joint.inputs import load_jobs
 from basestation.planning.model import Model

@@ -5,7 +5,8 @@ from pathlib import Path
 import networkx as nx
 import pytest
 
-from basestation.network import geometric, mesh_columns, picture
+from basestation.network import geometric, picture
+from basestation.network.formats import mesh_columns
 from basestation.network.loader import load_network
 from basestation.network.node_table import write_node_table
 from basestation.planning.prepared import prepare, unpack_run

@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from basestation.network import positions
+from basestation.network.formats import positions
 from basestation.network.loader import load_network
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput

@@ -6,9 +6,9 @@ import pytest
 import rootward
 from basestation.planning.prepared import prepare, unpack_run
 from basestation.planning.replanning import Replanner
-from basestation.planning.schedulers import annealing, physical_rewiring
 from basestation.planning.schedulers.baselines import count_reducers, everywhere
 from basestation.planning.schedulers.registry import schedule
+from basestation.planning.schedulers.restructuring import annealing, physical_rewiring
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
 from node_agent.model import rule

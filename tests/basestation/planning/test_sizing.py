@@ -4,10 +4,10 @@ import pytest
 
 import rootward as api
 from basestation.cli.answers import overruns
-from basestation.planning.forecast import Forecast
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import prepare
-from basestation.planning.usage import usage_of
+from basestation.planning.sizing.forecast import Forecast
+from basestation.planning.sizing.usage import usage_of
 from basestation.reports.explain.explanation_text import explanation_lines
 from basestation.reports.summary_text import facts
 from node_agent.errors import BadInput

@@ -5,7 +5,7 @@ import pytest
 
 from basestation.protocol.epochs import Epoch, take_up
 from basestation.runlog import backlog
-from node_agent.model.slots import Standing
+from node_agent.model.slots import KnownSlots
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Assignment, SpoolRequest, Start
 from node_agent.readings.recorder import Recorder
@@ -126,5 +126,5 @@ BEFORE = Epoch(11, 10.0, 1000.0)
     ids=["monotonic", "agents", "wall", "after spools", "wall went back", "new period"],
 )
 def test_slots_go_on_after_a_restart(elapsed_s, agent, period, wall, expected):
-    standings = [Standing(1, agent[0], 0.0, *agent[1:])] if agent else []
+    standings = [KnownSlots(1, agent[0], 0.0, *agent[1:])] if agent else []
     assert take_up(BEFORE, elapsed_s, standings, 20, period, wall) == expected

@@ -28,7 +28,7 @@ from basestation.scenario.loading import load_scenario
 from node_agent import agent
 from node_agent.errors import RootwardError
 from node_agent.model.config import Job, ReducerSpec
-from node_agent.model.slots import Standing
+from node_agent.model.slots import KnownSlots
 from node_agent.model.work import Finish, Reduce, WorkFailed
 from node_agent.mqtt import session
 from node_agent.mqtt.broker import Broker
@@ -140,7 +140,7 @@ class Readings:
 
     def standing(self, now):
         spooled = self.world.spools.get(self.node)
-        return spooled and Standing(*spooled, 0.0, None, 0.0)
+        return spooled and KnownSlots(*spooled, 0.0, None, 0.0)
 
     def read_if_due(self, now):
         pass

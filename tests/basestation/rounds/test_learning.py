@@ -10,9 +10,9 @@ from basestation.planning.prepared import prepare
 from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import DETOUR, RoundResult
 from basestation.reports.api import explain
-from basestation.rounds.background import BackgroundPlanner
-from basestation.rounds.physical_speeds import observed_factors
-from basestation.rounds.predictor import Predictor
+from basestation.rounds.prediction.background import BackgroundPlanner
+from basestation.rounds.prediction.physical_speeds import observed_factors
+from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario
 from node_agent.model.buffer import Tally

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from basestation.planning.prepared import prepare
 from basestation.planning.simulator import simulate_round
-from basestation.rounds.speeds import Speeds
+from basestation.rounds.prediction.speeds import Speeds
 from basestation.scenario.loading import load_scenario
 from node_agent.model.rule import COMPUTE, SEND, TICKS, Action
 from node_agent.protocol.messages import NodeTrace

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from basestation.readings.windows import cut_windows
 from node_agent.model.work import WorkFailed
 from node_agent.readings.source import LocalFiles, Source
-from node_agent.readings.stream import Stream, Windows
+from node_agent.readings.stream import SampleStream, Windows
 from tests.node_agent.readings.test_sensors import job, read
 from tests.support import rootward, wait_for
 
@@ -32,7 +32,7 @@ def test_a_sample_belongs_to_the_period_in_which_it_came():
             yield sample
             feed.task_done()
 
-    stream, instants = Stream(samples, 1000), []
+    stream, instants = SampleStream(samples, 1000), []
     assert stream.take(time.monotonic()) == []
     for sample in (1, {"accel": 2.5}, 3):
         feed.put(sample), feed.join()

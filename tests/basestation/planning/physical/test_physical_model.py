@@ -12,8 +12,8 @@ from basestation.planning.prepared import prepare, unpack_run
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.simulator import simulate_round
 from basestation.reports.api import explain
+from basestation.rounds.prediction.speeds import Speeds
 from basestation.rounds.simulation import simulate
-from basestation.rounds.speeds import Speeds
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk, Packet, Tally

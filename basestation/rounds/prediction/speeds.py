@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Roles
-from basestation.rounds.physical_speeds import observed_factors
+from basestation.rounds.prediction.physical_speeds import observed_factors
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
 from node_agent.model.rule import Action

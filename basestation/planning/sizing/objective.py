@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from basestation.planning.energy import Power, joules
 from basestation.planning.model import Model
 from basestation.planning.physical.prediction import Prediction
+from basestation.planning.sizing.energy import Power, joules
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
 

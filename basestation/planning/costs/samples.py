@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
+from basestation.planning.costs.sensing import Sensed, SensorFailed
 from basestation.planning.inputs import Inputs, load_inputs, round_sizes
-from basestation.planning.sensing import Sensed, SensorFailed
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput

@@ -10,8 +10,8 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from basestation.common.text import shown
-from basestation.network.graph import Graph, as_mesh, unique_ids
-from basestation.network.positions import mesh_of_positions
+from basestation.network.formats.graph import Graph, as_mesh, unique_ids
+from basestation.network.formats.positions import mesh_of_positions
 from basestation.network.routing import Mesh
 from basestation.network.tree import MAX_COST
 from basestation.scenario.keys import NetworkKeys

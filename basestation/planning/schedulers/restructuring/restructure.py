@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.model import Model, Schedule
-from basestation.planning.objective import Objective
-from basestation.planning.schedulers import physical_rewiring
-from basestation.planning.schedulers.annealing import anneal
 from basestation.planning.schedulers.ranking import with_least_jitter
-from basestation.planning.schedulers.wiring import Wiring
+from basestation.planning.schedulers.restructuring import physical_rewiring
+from basestation.planning.schedulers.restructuring.annealing import anneal
+from basestation.planning.schedulers.restructuring.wiring import Wiring
+from basestation.planning.sizing.objective import Objective
 from node_agent.errors import BadInput
 
 MAX_NODES = 2000

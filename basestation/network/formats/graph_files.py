@@ -13,10 +13,10 @@ import networkx as nx
 
 from basestation.common import files
 from basestation.common.text import shown
-from basestation.network import zigbee
-from basestation.network.cooja import read_cooja
-from basestation.network.graph import Graph, as_mesh
-from basestation.network.node_link import read_node_link
+from basestation.network.formats import zigbee
+from basestation.network.formats.cooja import read_cooja
+from basestation.network.formats.graph import Graph, as_mesh
+from basestation.network.formats.node_link import read_node_link
 from basestation.network.routing import Mesh
 from basestation.scenario.keys import NetworkKeys
 from node_agent.errors import BadInput

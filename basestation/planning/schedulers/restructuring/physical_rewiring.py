@@ -13,11 +13,11 @@ import numpy as np
 
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.model import Model, Schedule
-from basestation.planning.objective import Objective
 from basestation.planning.physical.standards import FRAME_HEADERS
-from basestation.planning.schedulers.annealing import anneal
 from basestation.planning.schedulers.baselines import count_reducers
-from basestation.planning.schedulers.wiring import Wiring
+from basestation.planning.schedulers.restructuring.annealing import anneal
+from basestation.planning.schedulers.restructuring.wiring import Wiring
+from basestation.planning.sizing.objective import Objective
 from node_agent.model import rule
 from node_agent.model.config import Job
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from basestation.planning.energy import battery_seconds, joules, power_of
 from basestation.planning.model import Model, Roles
 from basestation.planning.physical.prediction import Prediction
+from basestation.planning.sizing.energy import battery_seconds, joules, power_of
 from basestation.scenario.keys import SERVICE_PERIOD_S, Scenario
 
 _DAY_S = 86_400

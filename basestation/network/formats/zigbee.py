@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from basestation.common.text import listed
-from basestation.network.graph import Graph, as_mesh, node_id
+from basestation.network.formats.graph import Graph, as_mesh, node_id
 from basestation.network.routing import Mesh
 from basestation.scenario.keys import NetworkKeys
 from node_agent.errors import BadInput

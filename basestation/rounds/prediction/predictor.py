@@ -11,7 +11,7 @@ from basestation.planning.prepared import PreparedRun, with_units
 from basestation.planning.replanning import Question, Replan, Replanner, describe_changes
 from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import RoundRequest, RoundResult
-from basestation.rounds.speeds import Speeds
+from basestation.rounds.prediction.speeds import Speeds
 from basestation.runlog.schema import Replanned
 from node_agent.protocol.messages import NodeTrace
 

@@ -9,7 +9,7 @@ from basestation.planning.inputs import Inputs
 from basestation.planning.model import Roles
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import with_units
-from basestation.planning.usage import Usage, usage_of
+from basestation.planning.sizing.usage import Usage, usage_of
 from basestation.scenario.keys import Scenario
 
 # A plan meets a deadline if this share of its rounds do.

@@ -11,12 +11,12 @@ from basestation.common.notices import notices_once
 from basestation.common.text import natural
 from basestation.network.loader import load_network
 from basestation.network.routing import Mesh, RootUnchosen
+from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import load_inputs
-from basestation.planning.objective import objective_of
-from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers.baselines import count_reducers
 from basestation.planning.schedulers.registry import schedule
+from basestation.planning.sizing.objective import objective_of
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, override
 from node_agent.errors import BadInput

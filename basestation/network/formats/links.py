@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from basestation.common.text import counted, listed
-from basestation.network import metrics
+from basestation.network.formats import metrics
 from basestation.network.node_table import required_ids
 from basestation.network.routing import Link, Mesh
 from basestation.network.tree import MAX_COST

@@ -13,8 +13,8 @@ import numpy as np
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.kernel import TRIGGER, Ints
 from basestation.planning.model import Roles, Schedule
-from basestation.planning.schedulers import anneal_kernel as kernel
-from basestation.planning.schedulers.wiring import Wiring
+from basestation.planning.schedulers.restructuring import anneal_kernel as kernel
+from basestation.planning.schedulers.restructuring.wiring import Wiring
 from node_agent.errors import BadInput
 from node_agent.model import rule
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from basestation.common.text import listed, shown
-from basestation.network.graph import Edge, Graph, node_id
+from basestation.network.formats.graph import Edge, Graph, node_id
 from node_agent.errors import BadInput
 
 

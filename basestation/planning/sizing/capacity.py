@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
-from basestation.planning.calibrated import check_calibrated, note_extrapolation
+from basestation.planning.costs.calibrated import check_calibrated, note_extrapolation
+from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.evaluate import KernelModel
-from basestation.planning.forecast import Forecast, forecast, predict_rounds
 from basestation.planning.inputs import Inputs, load_inputs
 from basestation.planning.joint import forecast as joint_forecast
 from basestation.planning.joint import inputs as joint_inputs
@@ -17,9 +17,9 @@ from basestation.planning.joint.prepared import JointRun, prepare_jobs
 from basestation.planning.joint.scheduling import schedule_jobs
 from basestation.planning.joint.simulator import sharing
 from basestation.planning.model import Roles, Schedule, build_model
-from basestation.planning.samples import with_sensed_units
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.planning.sizing.forecast import Forecast, forecast, predict_rounds
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import Scenario, ScheduleKeys
 from basestation.scenario.loading import override

@@ -12,14 +12,14 @@ from node_agent.model.rule import TICKS
 _TIMER_S = 0.001
 
 
-class Costs(NamedTuple):
+class HostCosts(NamedTuple):
     """Measured seconds: one hop through an idle broker, and one message of a burst."""
 
     hop_s: float
     message_s: float
 
 
-def choose_step_ms(model: Model, simulated: Simulated, timing: str, costs: Costs) -> float:
+def choose_step_ms(model: Model, simulated: Simulated, timing: str, costs: HostCosts) -> float:
     stamps = sorted(at / TICKS for report in simulated.reports for _, _, at, _ in report.arrivals)
     latency = simulated.steps
     if latency == 0:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from basestation.common.text import shown
-from basestation.network import metrics
-from basestation.network.links import build_mesh
-from basestation.network.positions import in_metres, placed
+from basestation.network.formats import metrics
+from basestation.network.formats.links import build_mesh
+from basestation.network.formats.positions import in_metres, placed
 from basestation.network.routing import MAX_LINKS, Link, Mesh
 from basestation.network.tree import Positions
 from basestation.scenario.keys import NetworkKeys

@@ -1,0 +1,1 @@
+"""Files of links, positions and graphs, each read as a mesh."""

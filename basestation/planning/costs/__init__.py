@@ -1,0 +1,1 @@
+"""The readings on which a reducer's costs are measured, and whether those costs still hold."""

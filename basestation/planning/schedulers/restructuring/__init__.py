@@ -1,0 +1,1 @@
+"""Chooses parents as well as roles."""
