@@ -27,6 +27,7 @@ bench: $(VENV)/installed-dev
 	@missed=0; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name || missed=1; done; exit $$missed
 
 soak: $(VENV)/installed-dev
+	$(BIN)/pytest -q -n 2 -m soak
 	$(BIN)/python -m benchmarks.soak_ledger
 	$(BIN)/python -m benchmarks.soak
 

@@ -44,7 +44,10 @@ def check_recovery(world):
         assert last["latency_steps"] == last["predicted_steps"]
 
 
-@pytest.mark.parametrize("first", range(0, 2500, BATCH))
+@pytest.mark.parametrize(
+    "first",
+    [pytest.param(n, marks=[pytest.mark.soak] * (n >= 1000)) for n in range(0, 2500, BATCH)],
+)
 def test_random_fault_schedules_count_each_reading_once(first):
     seen = Counter()
     for seed in range(first, first + BATCH):
