@@ -84,7 +84,8 @@ def soak(targets, rng, network, with_brokers):
     signals = [f for f in map(dict, met) if "node" not in f or f["kind"].endswith("broker")]
     targets.note("  that killed or stopped a process", len(signals))
     detours = sum("stood in" in str(record.get("hints")) for record in run.records)
-    targets.at_least("rounds in which a parent's broker was replaced", detours, 10 * with_brokers)
+    if with_brokers:
+        targets.at_least("rounds in which a parent's broker was replaced", detours, 10)
     targets.note("complete rounds", statuses["complete"])
     targets.note("partial rounds", statuses["partial"])
     targets.note("rounds that took several attempts", sum(r["attempts"] > 1 for r in run.records))
