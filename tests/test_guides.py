@@ -9,23 +9,60 @@ import sys
 
 import pytest
 
+from tests.pages import blocks, files
 from tests.support import DATA, REPOSITORY, needs_data, records, rootward
 
 EXAMPLES = REPOSITORY / "examples"
 
 
-def follow(page, folder):
-    """A block whose first line is `# name` is saved under that name. Returns each output."""
+def follow(page, folder, **quicker):
+    """Returns each command's output. `quicker` has flags to add, by the command's name."""
+    for name, text in files(f"docs/{page}").items():
+        (folder / name).write_text(text)
     outputs = []
-    text = (REPOSITORY / "docs" / page).read_text()
-    for language, block in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", text):
-        if language == "sh":
-            for program, *args in map(shlex.split, block.splitlines()):
-                assert program == "rootward"
-                outputs.append(rootward(*args, cwd=folder).stdout)
-        elif named := re.match(r"# (\S+)\n", block):
-            (folder / named[1]).write_text(block)
+    for line in "".join(blocks(f"docs/{page}", "sh")).splitlines():
+        program, command, *args = shlex.split(line)
+        assert program == "rootward"
+        outputs.append(rootward(command, *args, *quicker.get(command, ()), cwd=folder).stdout)
     return outputs
+
+
+def shown(page):
+    """The lines of output that a page shows."""
+    return [line for block in blocks(page, "text") for line in block.splitlines() if line != "..."]
+
+
+def results(lines):
+    """Aggregates depend only on the seed, so they are the same on every machine."""
+    return {line for line in lines if line.startswith("  count")}
+
+
+def test_the_readme_shows_the_demos_results(tmp_path):
+    printed = rootward("simulate", "--scheduler", "root-only", cwd=tmp_path).stdout
+    assert results(shown("README.md")) == results(printed.splitlines()) != set()
+
+
+def test_the_paper_guide(tmp_path):
+    few = "--trees", 2
+    claims, plan, compared, _, emulated, _ = follow(
+        "guides/paper.md", tmp_path, reproduce=few, compare=few, emulate=("--rounds", 1)
+    )
+    page = shown("docs/guides/paper.md")
+    assert all(line.split(None, 3)[3] in claims for line in page[:3])
+    assert {line.rstrip() for line in plan.splitlines()[:7]} <= set(page)
+    assert re.search(r"mine.py:by_load .* 2 of 2", compared)
+    assert results(emulated.splitlines()) == results(page) != set()
+    assert all((tmp_path / name).exists() for name in ("sweep.csv", "mine.html"))
+
+
+def test_the_sizing_guide(tmp_path, namespaces):
+    tree, _, plan, capacity, emulated, explained = follow("guides/sizing.md", tmp_path)
+    page = shown("docs/guides/sizing.md")
+    assert tree.startswith(page[0])
+    assert re.search(r"rounds within the deadline +100% +0%", plan)
+    assert re.search(r"shortest period .* ms +misses the deadline", capacity)
+    assert set() != results(page) <= results(emulated.splitlines())
+    assert "Critical path" in explained
 
 
 @pytest.mark.parametrize(
@@ -35,7 +72,6 @@ def follow(page, folder):
         ("readings.md", "valley"),
         ("reducers.md", "count 3200, rms 0.7"),
         ("calibration.md", "everything raw"),
-        ("sizing.md", "most readings a node"),
     ],
 )
 def test_reference_pages(tmp_path, page, last_says):

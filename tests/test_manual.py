@@ -1,7 +1,6 @@
 """What the README and the pages say can be typed in, and leads somewhere."""
 
 import re
-import shlex
 import subprocess
 import sys
 
@@ -9,21 +8,10 @@ import click
 import pytest
 
 import rootward as api
-from tests.support import REPOSITORY, rootward
+from tests.pages import blocks
+from tests.support import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (REPOSITORY / page).read_text(), re.S | re.M)
-
-
-def test_the_readmes_tour(tmp_path):
-    for line in blocks("README.md", "sh")[1].splitlines():
-        program, *args = shlex.split(line, comments=True)
-        assert program == "rootward"
-        assert rootward(*args, cwd=tmp_path).stdout
-    assert (tmp_path / "first.html").exists()
+PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize("page", ["api.md", "schedulers.md", "own-schedulers.md", "experiments.md"])
@@ -55,7 +43,7 @@ def test_help_loads_no_heavy_library():
     assert not loaded & {"numpy", "numba", "matplotlib", "networkx", "rich", "aiomqtt"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPOSITORY)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         file = page.parent / target if target else page

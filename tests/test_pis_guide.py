@@ -1,4 +1,4 @@
-"""Runs docs/monitoring.md on its own files, with free ports, and shorter periods and windows.
+"""Runs docs/guides/pis.md on its own files, with free ports, and shorter periods and windows.
 
 No `deploy` command is run, since each needs hosts. All four are parsed and read their files, and
 the services that `up` would install are worked out, without fetching NumPy's wheel. Grafana is not
@@ -27,18 +27,14 @@ from node_agent.model.names import token
 from tests.basestation.outputs.samples import get
 from tests.basestation.rounds.cluster import spooled
 from tests.deploy.samples import services
-from tests.support import REPOSITORY, ROOTWARD, logged, needs, rootward, wait_for
+from tests.pages import blocks, files
+from tests.support import ROOTWARD, logged, needs, rootward, wait_for
 
-PAGE = (REPOSITORY / "docs/monitoring.md").read_text()
+PAGE = "docs/guides/pis.md"
 PORTS = "1883", "8086", "8088", "9090", "9464"
 
-
-def blocks(language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", PAGE)
-
-
 # Unpacked, so that a block that is added to the page cannot go untested.
-SIZING, EMULATION, SERVERS, SERVICE, REPORT, DEPLOYMENT = blocks("sh")
+SIZING, EMULATION, SERVERS, SERVICE, REPORT, DEPLOYMENT = blocks(PAGE, "sh")
 
 
 class Guide:
@@ -46,10 +42,9 @@ class Guide:
         self.folder, self._start = folder, start
         self.ports = {port: str(free_port()) for port in PORTS}
         self.running = {}
-        for name in ("monitoring", "dashboards"):
-            shutil.copytree(REPOSITORY / "examples" / name, folder.with_name(name))
-            for path in folder.with_name(name).glob("*.*"):
-                path.write_text(self._local(path.read_text()))
+        folder.mkdir()
+        for name, text in files(PAGE).items():
+            (folder / name).write_text(self._local(text))
 
     def _local(self, text):
         # The short period must still hold a whole window.
@@ -95,12 +90,7 @@ class Guide:
 
 @pytest.fixture
 def guide(tmp_path, start):
-    return Guide(tmp_path / "monitoring", start)
-
-
-def test_the_page_shows_the_sensors_own_code():
-    code = (REPOSITORY / "examples/monitoring/sensor.py").read_text()
-    assert [block in code for block in blocks("python")] == [True]
+    return Guide(tmp_path / "bridge", start)
 
 
 def test_the_deadline_and_the_shaped_emulation(guide, namespaces):
@@ -139,11 +129,11 @@ def test_the_service_its_outages_its_dashboards_and_its_deployment(guide, tmp_pa
     assert late_means
 
     def in_influxdb():
-        (result,) = guide.ask("8086", "query", db="bridge", q=blocks("sql")[0])["results"]
+        (result,) = guide.ask("8086", "query", db="bridge", q=blocks(PAGE, "sql")[0])["results"]
         return {value for table in result.get("series", []) for _, value in table["values"]}
 
     def in_prometheus():
-        answer = guide.ask("9090", "api/v1/query", query=blocks("promql")[0])
+        answer = guide.ask("9090", "api/v1/query", query=blocks(PAGE, "promql")[0])
         return answer and [float(each["value"][1]) for each in answer["data"]["result"]]
 
     wait_for(lambda: late_means <= in_influxdb())
