@@ -10,6 +10,10 @@ silence counts against a node only while the whole network is quiet:
 - The time between probes, and the silence that is allowed, grow with the delay of past answers.
   Those that waited behind assignments are far slower than the links, which a round then shows.
 
+The pause between probes starts at `interval`, and doubles up to a second or a fifth of `patience`.
+It is never under twice the delay of the slowest node's answers. A silent node is therefore given up
+on after `patience` and five to seven such delays.
+
 A last will is different. The broker has seen the connection end, so the node has `patience` to
 come back, however busy the links are.
 """

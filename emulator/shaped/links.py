@@ -1,4 +1,9 @@
-"""What joins the nodes' namespaces, and IP's routes along the tree."""
+"""What joins the nodes' namespaces, and IP's routes along the tree.
+
+To run on another channel, such as a simulator's tap devices, subclass `Links` and pass an instance
+as `emulator.emulation.emulate(scenario, links=...)`. The emulator adds addresses, routes, brokers
+and agents. The interface serves Rootward's own benchmarks, and may change.
+"""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict

@@ -1,7 +1,18 @@
 """A connection to the broker that comes back by itself.
 
 A slow link and a dead broker look alike for a long time, and to give up on a slow link makes it
-slower. So timeouts grow, and silence alone ends a connection only after `DEAD_S`.
+slower. So timeouts grow, and silence alone ends a connection only after `DEAD_S`. It is made for
+links whose queues hold a packet for over a minute.
+
+Connecting  Each step gets the next of `_TIMEOUTS_S` after a timeout. A command gives up after the
+            last, and an agent starts over. Linux at the broker forgets a half-open connection
+            after about a minute, so a new connection has to wait until a longer queue shortens.
+Keepalive   It is as long as MQTT allows, since the protocol finds vanished agents by itself. If the
+            broker refuses it, shorter ones are tried, and the broker then tolerates shorter queues.
+            A late answer to a ping ends nothing.
+Silence     Any byte or acknowledgement is a sign of life. After `_SUSPECT_S` without one, a warning
+            is logged, and the connection is replaced as soon as a new one gets through. Only Linux
+            reports silence; elsewhere, TCP's own limits apply.
 """
 
 import asyncio
