@@ -37,7 +37,7 @@ MAX_AGENTS = 20_000
 _CONNECT_S = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Emulation(Run):
     summary: EmulationSummary
 

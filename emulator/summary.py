@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from basestation.common.text import counted
+from basestation.display.notebook import tabular
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.loop import Observer
@@ -19,6 +20,7 @@ from node_agent.protocol.messages import NodeTrace
 _LATE = 0.05
 
 
+@tabular
 class EmulationSummary(NamedTuple):
     """Of the rounds that met no fault, needed no retry and lost no node of the tree.
 

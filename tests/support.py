@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -42,6 +43,10 @@ def rootward(*args, cwd=None, status=0, env=None):
 
 def records(text):
     return [json.loads(line) for line in text.splitlines()]
+
+
+def svg_texts(path):
+    return {each.text for each in ElementTree.parse(path).iterfind(".//{*}text")}
 
 
 def needs(found, what):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
+from basestation.display.notebook import tabular
 from basestation.network.loader import load_network
 from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.costs.samples import Sample, measuring_task, take_sample
@@ -24,12 +25,16 @@ _MOST_STEPS_A_UNIT = 1000
 _MIN_STEP_S, _MAX_STEP_S = 1e-9, 1e3
 
 
+@tabular
 class Calibration(NamedTuple):
     """`measured` is what `summarize` gives, and `parameters` are the keys set in `scenario`."""
 
     scenario: Scenario
     measured: dict[str, Any]
     parameters: dict[str, Any]
+
+    def _parts_(self) -> dict[str, object]:
+        return {"measured": self.measured, "parameters": self.parameters}
 
 
 @notices_once()

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from basestation.display.notebook import tabular
 from basestation.planning.costs.samples import Sample, take_sample
 from basestation.planning.joint.inputs import sample_of
 from basestation.scenario.job_list import alone, check_jobs
@@ -37,6 +38,7 @@ class Counterexample(NamedTuple):
     second_answer: Any = None
 
 
+@tabular
 class ReducerCheck(NamedTuple):
     cases: int
     largest: int

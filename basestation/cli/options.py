@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from basestation.display.formats import DEFAULT_FORMAT, FORMATS
 from basestation.scenario.keys import KEYS, Key, Scenario
 from basestation.scenario.loading import as_emulation, load_scenario
 from basestation.scenario.values import boolean
@@ -21,6 +22,13 @@ Function = Callable[..., Any]
 
 _TIMESTEP_FLAGS = "c_n", "c_r", "t_n", "c_d", "input", "output", "min_input"
 PATH = click.Path(path_type=Path)
+figure_format_option = click.option(
+    "--figure-format",
+    type=click.Choice(FORMATS, case_sensitive=False),
+    multiple=True,
+    callback=lambda _context, _option, given: given or None,
+    help=f"Format of the figures. May be repeated.  [default: {DEFAULT_FORMAT}]",
+)
 
 
 class _KeyOption(click.Option):

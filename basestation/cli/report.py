@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from basestation.cli.options import PATH, Function
+from basestation.cli.options import PATH, Function, figure_format_option
 from basestation.scenario.keys import KEYS
 
 _ACCESS = ("username", "password_file", "ca_file", "cert_file", "key_file")
@@ -19,7 +19,9 @@ _force = click.option("--force", is_flag=True, help="Replace a file that Rootwar
 @click.argument("runs", nargs=-1, required=True, type=PATH, metavar="RUN...")
 @click.option("--since", metavar="WHEN", help="A duration (2h), a time (UTC) or a round.")
 @click.option("--html", type=PATH, help="Write one page that works offline.")
-@click.option("--round", "label", metavar="ROUND", help="Open the page's timeline at this round.")
+@click.option("--figures", type=PATH, metavar="DIR", help="Write figures for a paper here.")
+@figure_format_option
+@click.option("--round", "label", metavar="ROUND", help="The round whose timeline is shown.")
 @click.option("--csv", type=PATH, help="Write a row for each round.")
 @click.option("--summary-csv", type=PATH, help="Write a row for each run.")
 @click.option("--results-csv", type=PATH, help="Write a row for each value of each result.")

@@ -44,6 +44,11 @@ def write_text(path: Path, text: str, private: bool = False) -> None:
         file.write(text)
 
 
+def write_bytes(path: Path, content: bytes) -> None:
+    with _replacing(path) as file:
+        file.buffer.write(content)
+
+
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     write_verbatim_csv(path, header, ([as_cell(value) for value in row] for row in rows))

@@ -1,17 +1,17 @@
 """What `rootward tree` tells and writes about a network."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
 from basestation.common.text import counted, shown
+from basestation.display.formats import FORMATS
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.scenario.keys import NetworkKeys
 from basestation.scenario.planned import Planned
 from node_agent.errors import BadInput
 
-PICTURES = (".png", ".svg", ".pdf")
+PICTURES = tuple(f".{each}" for each in FORMATS)
 MAX_DRAWN = 100_000
 
 
@@ -48,9 +48,7 @@ def write_picture(path: Path, network: Network) -> None:
         raise BadInput(f"{path}: end a picture's name in {', '.join(PICTURES)}")
     if len(network) > MAX_DRAWN:
         raise BadInput(f"{path}: a picture holds at most {MAX_DRAWN:,} nodes; leave it out")
-    from basestation.network.picture import draw_tree
+    from basestation.display.saving import save_figure
+    from basestation.network.picture import tree_figure
 
-    with warnings.catch_warnings():
-        # An id in a script that the font lacks is drawn as boxes.
-        warnings.filterwarnings("ignore", "Glyph")
-        draw_tree(path, network, headline(network))
+    save_figure(lambda: tree_figure(network, headline(network)), path)

@@ -1,7 +1,6 @@
 """Draws a routing tree: as a map where its nodes have positions, and otherwise by depth."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from basestation.common.text import listed
+from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, PAGE, add_legend, label
 from basestation.network.tree import Network
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 
@@ -17,7 +17,6 @@ Place = tuple[float, float]
 
 _MOST_LABELLED = 160
 _MOST_FAINT_LINKS = 100_000
-_MOST_VECTOR_NODES = 5000
 _MARKS = {
     ROOT: ("root", "s", "#222222"),
     RELAY: ("relay", "o", "#9aa5b1"),
@@ -26,14 +25,16 @@ _MARKS = {
 }
 
 
-def draw_tree(path: Path, network: Network, title: str) -> None:
+def tree_figure(network: Network, title: str) -> Figure:
     figure = _map(network, network.points) if network.points else _by_depth(network)
     if network.unreachable:
         title += f"\nUnreachable: {listed(network.unreachable, 4)}"
-    figure.axes[0].set_title(title, parse_math=False, fontsize=10)
+    (panel, *_), letters = figure.axes, round(13 * figure.get_figwidth())
+    panel.set_title("\n".join(label(line, letters) for line in title.split("\n")))
+    panel.grid(False)
     if network.roles or network.points:
-        figure.legend(loc="outside lower center", ncols=7, frameon=False, columnspacing=1.2)
-    figure.savefig(path, dpi=120)
+        add_legend(figure, list(zip(*panel.get_legend_handles_labels(), strict=True)))
+    return figure
 
 
 def _by_depth(network: Network) -> Figure:
@@ -42,9 +43,9 @@ def _by_depth(network: Network) -> Figure:
     leaves, deepest = int(max(rows)) + 1, max(depth)
     labelled = leaves <= _MOST_LABELLED and deepest <= 40
     names = [_label(node) for node in network.ids] if labelled else []
-    hop = max(0.6, 0.065 * max(map(len, names), default=0) + 0.2)
-    size = (max(7, hop * (deepest + 1) + 2), max(4, 0.22 * leaves + 1.5)) if labelled else (11, 8)
-    figure = Figure(figsize=size, layout="constrained")
+    hop = max(0.3, 0.06 * max(map(len, names), default=0) + 0.15)
+    width = max(COLUMN, hop * (deepest + 1.5) + 0.7 * (len(set(network.t_n[1:])) > 1))
+    figure = Figure((width, max(2, 0.17 * leaves + 0.9)) if labelled else (PAGE, 5))
     axes, places = figure.add_subplot(), list(zip(depth, rows, strict=True))
     _draw_links(figure, network, places, labelled, "#9aa5b1")
     _draw_nodes(axes, network, places, labelled)
@@ -58,7 +59,7 @@ def _by_depth(network: Network) -> Figure:
 
 def _map(network: Network, points: list[tuple[float, ...]]) -> Figure:
     """From above and to scale, with the links that the tree does not use behind it."""
-    figure = Figure(figsize=(10, 10), layout="constrained")
+    figure = Figure((PAGE, 6.5))
     axes, places = figure.add_subplot(), [(x, y) for x, y, *_ in points]
     known = {node: (x, y) for node, (x, y, *_) in network.positions}
     labelled = len(known) <= _MOST_LABELLED
@@ -67,7 +68,7 @@ def _map(network: Network, points: list[tuple[float, ...]]) -> Figure:
     if 0 < len(pairs) <= _MOST_FAINT_LINKS:
         others = LineCollection([[known[a], known[b]] for a, b in sorted(pairs)], zorder=0)
         others.set(color="#d5dbe1", linewidth=0.5, label="other link")
-        others.set_rasterized(len(pairs) > _MOST_VECTOR_NODES)
+        others.set_rasterized(len(pairs) > MOST_VECTOR_MARKS)
         axes.add_collection(others)
     _draw_nodes(axes, network, places, labelled)
     if lost := [known[node] for node in network.unreachable if node in known]:
@@ -77,19 +78,20 @@ def _map(network: Network, points: list[tuple[float, ...]]) -> Figure:
         _name(axes, _label(node), place, above=True)
     axes.set(xlabel="x", ylabel="y")
     axes.set_aspect("equal", adjustable="datalim")
-    axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
 def _draw_links(
     figure: Figure, network: Network, places: Sequence[Place], labelled: bool, colour: str
 ) -> LineCollection:
-    axes, dense = figure.axes[0], len(network) > _MOST_VECTOR_NODES
+    axes, dense = figure.axes[0], len(network) > MOST_VECTOR_MARKS
     links = [[places[parent], places[node]] for node, parent in enumerate(network.parent) if node]
     lines = LineCollection(links, linewidths=1.3 if labelled else 0.5, zorder=1, rasterized=dense)
     if len(set(network.t_n[1:])) > 1:
         lines.set(array=network.t_n[1:], cmap="viridis", norm=LogNorm())
-        bar = figure.colorbar(lines, ax=axes, label="t_n of the link", shrink=0.6, aspect=35)
+        bar = figure.colorbar(
+            lines, ax=axes, label="t_n of the link (timesteps per unit)", shrink=0.6, aspect=35
+        )
         plain = FuncFormatter(lambda value, _: f"{value:g}")
         bar.ax.yaxis.set(major_formatter=plain)
         if max(network.t_n[1:]) < 20 * min(network.t_n[1:]):
@@ -108,7 +110,7 @@ def _draw_nodes(axes: Axes, network: Network, places: Sequence[Place], labelled:
             area = 50 if role == ROOT else 26 if labelled else 4
             marks = axes.scatter(x, y, area, colour, marker=marker, zorder=2 + (role == ROOT))
             marks.set_label(name if network.roles or role == ROOT else "node")
-            marks.set_rasterized(len(network) > _MOST_VECTOR_NODES)
+            marks.set_rasterized(len(network) > MOST_VECTOR_MARKS)
 
 
 def _name(axes: Axes, name: str, place: Place, above: bool) -> None:
@@ -119,7 +121,6 @@ def _name(axes: Axes, name: str, place: Place, above: bool) -> None:
         textcoords="offset points",
         ha="center" if above else "left",
         fontsize=7,
-        parse_math=False,
         bbox={"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.3},
     )
 

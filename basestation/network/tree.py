@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from basestation.display.notebook import Rows, tabular
 from basestation.network.adoption import adopt
 from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
@@ -35,6 +36,7 @@ class NodeRow(NamedTuple):
     flush: float | None = None
 
 
+@tabular
 @dataclass(frozen=True)
 class Network:
     """Columns indexed by node, breadth first: the root is 0, and parents precede children.
@@ -193,6 +195,13 @@ class Network:
         kept = "mesh", "positions", "pruned", "lossy", "max_children", "spare_links"
         tree = build_network(rows, self.unreachable)
         return replace(tree, **{name: getattr(self, name) for name in kept})
+
+    def _parts_(self) -> dict[str, object]:
+        """The first nodes are enough to show what a tree of any size is like."""
+        first = (self.row(i) for i in range(min(len(self), 10)))
+        nodes = Rows(first, columns=("id", "parent", "c_n", "t_n", "units"))
+        size = {"nodes": len(self), "depth": max(self.depth), "unreachable": self.unreachable}
+        return size | {"first_nodes": nodes}
 
 
 def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> Network:

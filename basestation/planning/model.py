@@ -1,10 +1,12 @@
 """All that the timing model needs to know, but for the roles."""
 
 import statistics
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from basestation.display.notebook import tabular
 from basestation.network.tree import Network
 from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.hardware import Hardware, hardware_of
@@ -110,6 +112,7 @@ class Model:
         ]
 
 
+@tabular
 class Schedule(NamedTuple):
     """What a scheduler gives: the model on the planned network, and roles in that one's order.
 
@@ -119,6 +122,10 @@ class Schedule(NamedTuple):
 
     model: Model
     roles: Roles
+
+    def _parts_(self) -> dict[str, object]:
+        counts = Counter(rule.ROLE_NAMES[role] for role in self.roles[1:])
+        return {"nodes": len(self.roles), "below_root": dict(counts)}
 
 
 def build_model(scenario: Scenario, network: Network) -> Model:

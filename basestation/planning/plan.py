@@ -1,6 +1,7 @@
 """A plan with the latency to expect of it, beside the baselines'."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from basestation.common.files import check_output
 from basestation.common.notices import notices_once
+from basestation.display.notebook import Rows, tabular
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.planning.costs.calibrated import check_calibrated
@@ -35,6 +37,7 @@ _ROUNDS, _RANDOM_PLANS, _RANDOM_PHYSICAL_PLANS = 200, 40, 5
 _EFFORT, _MOST_PACKETS = 5_000_000, 100_000_000
 
 
+@tabular
 class Estimate(NamedTuple):
     """Timesteps. Nine rounds in ten lie between `low` and `high`."""
 
@@ -46,6 +49,7 @@ class Estimate(NamedTuple):
     rounds: int
 
 
+@tabular
 @dataclass(frozen=True)
 class Plan:
     """`model` is on the planned network. `baselines` lacks any that is too large to simulate.
@@ -114,6 +118,22 @@ class Plan:
             "flush_times": self.flush_times,
         }
 
+    def _parts_(self) -> dict[str, object]:
+        roles = {
+            job: dict(Counter([*by_node.values()][1:])) for job, by_node in self.by_job.items()
+        }
+        forecasts = {"this plan": self.forecast, "everything raw": self.raw}
+        return {
+            "nodes": len(self.model.network),
+            "below_root": roles.get("", roles),
+            "meets_deadline": self.meets_deadline,
+            "timesteps": Rows([self.expected, *self.baselines]),
+            "forecasts": Rows(
+                {"of": of, **each.as_json()} for of, each in forecasts.items() if each
+            ),
+            "roots": Rows(self.roots),
+        }
+
 
 @notices_once()
 def plan(
@@ -161,7 +181,7 @@ def plan(
         made,
         chosen,
         expected,
-        [*others, _best_random(model, estimator), estimator.of("threshold", [simple])[0]],
+        Rows([*others, _best_random(model, estimator), estimator.of("threshold", [simple])[0]]),
         expected_s,
         uniform["root-only"][1] if "root-only" in uniform else None,
         tuple(places),

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from basestation.common.writing import write_text
+from basestation.display.formats import FigureFormat, check_formats
+from basestation.display.notebook import Rows
 from basestation.reports import exports, perfetto, results
 from basestation.reports.page.html import OPENING, render
 from basestation.reports.summary import Summary, summarize
@@ -27,11 +29,18 @@ def report(
     csv: File | None = None,
     summary_csv: File | None = None,
     results_csv: File | None = None,
+    figures: File | None = None,
+    figure_format: FigureFormat = None,
     force: bool = False,
 ) -> list[Summary]:
-    """Sum up each run, and write the files that are asked for. The page opens at `round`."""
-    if round is not None and html is None:
-        raise BadInput("--round chooses the page's timeline; add --html FILE, or use `explain`")
+    """Sum up each run, and write the files that are asked for. The timeline shows `round`."""
+    if round is not None and html is None and figures is None:
+        raise BadInput(
+            "--round chooses the timeline; add --html FILE or --figures DIR, or use `explain`"
+        )
+    if figure_format is not None and figures is None:
+        raise BadInput("--figure-format needs a folder for the figures; add --figures DIR")
+    formats, figures = check_formats(figure_format), _path(figures)
     html, csv, summary_csv, results_csv = map(_path, (html, csv, summary_csv, results_csv))
     histories = [load_history(run, _text(since)) for run in runs]
     targets = {
@@ -42,6 +51,11 @@ def report(
     }
     exports.check_targets(targets, histories, force)
     summaries = [summarize(history) for history in histories]
+    if figures:
+        # Matplotlib takes long to load, and the rest of a report can do without it.
+        from basestation.reports.figures.files import write_figures
+
+        write_figures(histories, _text(round), figures, formats, force)
     if html:
         write_text(html, render(histories, summaries, _text(round)))
     if csv:
@@ -50,9 +64,9 @@ def report(
         exports.write_summaries(summary_csv, summaries)
     if results_csv:
         results.write_results(results_csv, histories)
-    for written in filter(None, (html, csv, summary_csv, results_csv)):
+    for written in filter(None, (html, csv, summary_csv, results_csv, figures)):
         log.info("wrote %s", written)
-    return summaries
+    return Rows(summaries)
 
 
 def explain(

@@ -8,6 +8,7 @@ from typing import get_args
 import numpy as np
 
 from basestation.common.text import natural
+from basestation.display.notebook import tabular
 from basestation.runlog.history import Floats, History
 from basestation.runlog.schema import Label, RoundStatus
 
@@ -56,6 +57,7 @@ class JobSummary:
     errors: dict[str, int]
 
 
+@tabular
 @dataclass(frozen=True)
 class Summary:
     """`latency` is in `unit`, over the rounds with a result. A percentile is None where they are
@@ -94,6 +96,15 @@ class Summary:
 
     def known_latency(self) -> dict[str, float]:
         return {name: value for name, value in self.latency.items() if value is not None}
+
+    def _parts_(self) -> dict[str, object]:
+        names = "run", "kind", "nodes", "scheduler", "statuses", "unit", "latency", "on_time"
+        error = self.accuracy and self.accuracy.median_error
+        missing = list(self.missing)
+        return {name: getattr(self, name) for name in names} | {
+            "median_error": error,
+            "missing": missing,
+        }
 
 
 def summarize(history: History) -> Summary:

@@ -16,6 +16,7 @@ from typing import Any
 import tomli_w
 
 from basestation.common.writing import write_csv, write_text
+from basestation.display.notebook import Rows, tabular
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.runlog.logfile import LogFile, Record, last_record, read_log
 from basestation.scenario.loading import to_tables
@@ -29,6 +30,7 @@ _OF_SLOTS = LATE, DROPPED, BACKLOG
 UNKNOWN_NODES = "unknown_nodes.csv"
 
 
+@tabular
 @dataclass(frozen=True)
 class Run:
     """A run, as its folder has it."""
@@ -40,7 +42,11 @@ class Run:
 
     @cached_property
     def records(self) -> list[Record]:
-        return list(read_log(self.folder / LATENCY))
+        shown = "round", "status", "latency_s", "predicted_s", "latency_steps", "on_time", "missing"
+        return Rows(read_log(self.folder / LATENCY), columns=(*shown, "error", "result"))
+
+    def _parts_(self) -> dict[str, object]:
+        return {**vars(self), "records": self.records}
 
 
 class RunFolder:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from basestation.display.notebook import tabular
 from basestation.scenario import addresses, scheduler_spec
 from basestation.scenario import values as v
 from basestation.scenario.faults import Fault
@@ -353,6 +354,7 @@ class OutputsKeys:
     )
 
 
+@tabular
 @dataclass(frozen=True)
 class Scenario:
     seed: int = key(1, v.whole(0, 2**32 - 1), "Seed of trees, plans, jitter and readings.")
@@ -376,6 +378,17 @@ class Scenario:
         return self.job.reading_s is not None or any(
             job.get("reading_s") is not None for job in self.jobs
         )
+
+    def _parts_(self) -> dict[str, object]:
+        """The keys that differ from their defaults or were set, under their names in Python."""
+        keys = {
+            key.flags[0]: key.value_in(self)
+            for key in KEYS
+            if key.value_in(self) != key.default or key.flags[0] in self.explicit
+        }
+        jobs = [{"name": job.name, **dict(job.keys)} for job in self.jobs]
+        lists = {"jobs": jobs, "faults": [fault.as_table() for fault in self.faults]}
+        return keys | {name: each for name, each in lists.items() if each}
 
 
 class Key(NamedTuple):

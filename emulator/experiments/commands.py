@@ -7,7 +7,12 @@ from typing import Any
 
 import click
 
-from basestation.cli.options import Function, ScenarioCommand, scenario_options
+from basestation.cli.options import (
+    Function,
+    ScenarioCommand,
+    figure_format_option,
+    scenario_options,
+)
 from basestation.scenario.keys import Scenario
 
 _PATH = click.Path(path_type=Path)
@@ -40,6 +45,7 @@ _jobs = click.option(
     show_default=True,
     help="Largest network that --emulate starts.",
 )
+@figure_format_option
 @_force
 @_json
 def reproduce(out: Path | None, as_json: bool, **options: Any) -> None:
@@ -82,6 +88,7 @@ def _scenario_among_schedulers(function: Function) -> Function:
 @click.option("--trees", type=int, help="Seeds to run.  [default: 20; 3 with --emulate]")
 @_emulate
 @_folder
+@figure_format_option
 @_force
 @_jobs
 @_json
@@ -121,18 +128,19 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
 @_emulate
 @_jobs
 @click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+@figure_format_option
 @_force
 def sweep(scenario: Scenario, vary: tuple[str, ...], out: Path, **options: Any) -> int:
-    """Run a grid over scenario keys into one CSV file. The same command resumes it."""
+    """Run a grid over scenario keys into a CSV file, and draw it. The same command resumes it."""
     from basestation.common.files import check_output
     from emulator.experiments import printing
     from emulator.experiments.sweep.grid import parse_grid
-    from emulator.experiments.sweep.sweep import sweep
+    from emulator.experiments.sweep.sweep import figures_folder, sweep
 
     check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
     with printing.progress_bar("sweep") as meter:
         rows = sweep(scenario, parse_grid(vary), out, meter=meter, **options)
-    click.echo(f"{len(rows):,} rows: {out}", err=True)
+    click.echo(f"{len(rows):,} rows: {out}; curves: {figures_folder(out)}", err=True)
     return printing.warn_of_incomplete(rows)
 
 

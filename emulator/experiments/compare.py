@@ -1,55 +1,41 @@
 """Schedulers side by side, on the same trees and the same jitter."""
 
 import contextlib
+import logging
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from basestation.cli.formatting import short_name
+from basestation.common.notices import notices_once
+from basestation.display.formats import FigureFormat, check_formats, file_names, remove_figures
+from basestation.display.notebook import Rows, tabular
+from basestation.network.loader import load_network
 from basestation.planning.inputs import input_files
-from basestation.planning.physical.hardware import is_physical
 from basestation.planning.sizing.usage import Usage
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import as_emulation, override
-from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName
+from basestation.scenario.loading import override
+from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, is_own
 from emulator.experiments.best_random import with_best_coverage
-from emulator.experiments.drawing import draw_comparison
-from emulator.experiments.intervals import Interval, check_trees, interval, paired_ratio
+from emulator.experiments.compare_figures import FIGURES, draw_comparison
+from emulator.experiments.intervals import check_trees, interval, paired_ratio
+from emulator.experiments.latency import Latency
 from emulator.experiments.outputs import claim_folder, write_rows
-from emulator.experiments.points import COLUMNS, Row, make_points, measured_steps
+from emulator.experiments.points import COLUMNS, Row, make_points
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
+from emulator.experiments.standings import Standing
 from node_agent.errors import BadInput, RootwardError
 
 Scheduler = str | Callable[..., Any]
 
-_FILES = ("rounds.csv", "summary.csv", "compare.png")
+_TABLES = ("rounds.csv", "summary.csv")
 _USAGE = [name for name in Usage._fields if name not in ("busiest_link", "worst_node")]
 
 
-class Standing(NamedTuple):
-    """`by_tree` has each tree's mean latency. `ratio` and `wins` are against the first.
-
-    `usage` has the means of those `_USAGE` fields that the rounds have.
-    """
-
-    scheduler: str
-    reducers: float
-    latency: Interval
-    ratio: Interval
-    wins: int
-    by_tree: list[float]
-    usage: dict[str, float]
-
-    def as_row(self) -> Row:
-        row: Row = {"scheduler": self.scheduler, "trees": len(self.by_tree)}
-        for name, (mean, low, high) in (("latency", self.latency), ("ratio", self.ratio)):
-            row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
-        return row | {"wins": self.wins, "reducers": self.reducers} | self.usage
-
-
+@tabular
 @dataclass(frozen=True)
 class Comparison:
     standings: list[Standing]
@@ -59,7 +45,10 @@ class Comparison:
 
     @property
     def summary(self) -> list[Row]:
-        return [standing.as_row() | {"unit": self.unit} for standing in self.standings]
+        return Rows(standing.as_row() | {"unit": self.unit} for standing in self.standings)
+
+    def _parts_(self) -> Row:
+        return {"unit": self.unit, "folder": self.folder, "standings": self.standings}
 
 
 def compare(
@@ -70,6 +59,7 @@ def compare(
     trees: int | None = None,
     emulate: bool = False,
     jobs: int | None = None,
+    figure_format: FigureFormat = None,
     force: bool = False,
     meter: Meter = silent,
 ) -> Comparison:
@@ -80,33 +70,29 @@ def compare(
     """
     trees = (3 if emulate else 20) if trees is None else trees
     check_trees(trees)
-    variants = _variants(scenario, schedulers)
+    formats, variants = check_formats(figure_format), _variants(scenario, schedulers)
     inputs = [path for variant in variants.values() for path in input_files(variant)]
-    folder = claim_folder(out, "compare", _FILES, inputs, force)
+    folder = claim_folder(out, "compare", [*_TABLES, *file_names(FIGURES, formats)], inputs, force)
+    crowded = _lift_max_children(variants, trees)
     if BEST_RANDOM in variants:
         on_trees = [_on_tree(variants[BEST_RANDOM], tree) for tree in range(trees)]
         variants[BEST_RANDOM] = with_best_coverage(on_trees, jobs)[0]
     rounds = _rounds(variants, trees, folder / "runs" if emulate else None, jobs, meter)
+    remove_figures(folder, FIGURES)
     if failed := [row for row in rounds if row["status"] == "failed"]:
         write_rows(folder / "rounds.csv", rounds)
+        (folder / "summary.csv").unlink(missing_ok=True)
         raise RootwardError(
             f"{len(failed)} of {len(rounds)} rounds failed, and have no latency to compare; see "
             f"why with `rootward report {failed[0]['run_folder']}`"
         )
-    in_seconds = as_emulation(scenario).run.timing == "real" if emulate else is_physical(scenario)
+    latency = Latency.for_scenarios([scenario], emulate)
     for row in rounds:
-        if in_seconds:
-            simulated_s = None if emulate else row["latency_steps"] * row["step_ms"] / 1000
-            row["latency"] = row["latency_s"] if emulate else simulated_s
-        else:
-            row["latency"] = measured_steps(row) if emulate else row["latency_steps"]
-    unit = "seconds" if in_seconds else "timesteps"
-    comparison = Comparison(_standings(variants, rounds), unit, rounds, folder)
+        row["latency"] = latency.of(row)
+    comparison = Comparison(_standings(variants, rounds, crowded), latency.unit, rounds, folder)
     write_rows(folder / "rounds.csv", rounds)
     write_rows(folder / "summary.csv", comparison.summary)
-    measure = f"{'measured' if emulate else 'simulated'} latency ({unit})"
-    bars = [(each.scheduler, each.by_tree, each.ratio) for each in comparison.standings]
-    draw_comparison(bars, measure, folder / "compare.png")
+    draw_comparison(comparison.standings, latency.title, folder, formats)
     return comparison
 
 
@@ -129,6 +115,27 @@ def _on_tree(scenario: Scenario, tree: int) -> Scenario:
     return replace(scenario, seed=(scenario.seed + tree) % 2**32)
 
 
+def _lift_max_children(variants: dict[str, Scenario], trees: int) -> dict[str, int]:
+    """Lets the schedulers that cannot change the tree run on it as it is, as baselines.
+
+    With a limit, it gives for each scheduler the number of trees on which it exceeds the limit.
+    """
+    first = next(iter(variants.values()))
+    if (limit := first.schedule.max_children) is None:
+        return {}
+    with notices_once(logging.CRITICAL):
+        networks = (load_network(_on_tree(first, tree)) for tree in range(trees))
+        most = [max(map(len, network.children)) for network in networks]
+    crowded = dict.fromkeys(variants, 0)
+    for name, variant in variants.items():
+        keys = variant.schedule
+        may_rewire = is_own(keys.scheduler) or (keys.scheduler == "optimized" and keys.restructure)
+        if max(most) > limit and not may_rewire:
+            variants[name] = override(variant, max_children=max(most))
+            crowded[name] = sum(children > limit for children in most)
+    return crowded
+
+
 def _rounds(
     variants: dict[str, Scenario], trees: int, runs: Path | None, jobs: int | None, meter: Meter
 ) -> list[Row]:
@@ -144,15 +151,17 @@ def _rounds(
         for n, result in results:
             measured[n] = result.checked()
             meter(len(measured), len(points))
-    return [
+    return Rows(
         {"scheduler": name, "seed": scenario.seed} | {column: row.get(column) for column in COLUMNS}
         for n, (name, scenario) in enumerate(labelled)
         for row in measured[n]
-    ]
+    )
 
 
-def _standings(variants: dict[str, Scenario], rounds: list[Row]) -> list[Standing]:
-    standings: list[Standing] = []
+def _standings(
+    variants: dict[str, Scenario], rounds: list[Row], crowded: dict[str, int]
+) -> list[Standing]:
+    standings = Rows[Standing]()
     unique = len(set(map(short_name, variants))) == len(variants)
     for name, variant in variants.items():
         own = [row for row in rounds if row["scheduler"] == name]
@@ -170,5 +179,8 @@ def _standings(variants: dict[str, Scenario], rounds: list[Row]) -> list[Standin
         ratio = paired_ratio(by_tree, first)
         known = [field for field in _USAGE if all(row[field] is not None for row in own)]
         usage = {field: statistics.fmean(row[field] for row in own) for field in known}
-        standings.append(Standing(label, reducers, interval(by_tree), ratio, wins, by_tree, usage))
+        judged = [row["on_time"] for row in own if row["on_time"] is not None]
+        limits = statistics.fmean(judged) if judged else None, crowded.get(name)
+        latency = interval(by_tree)
+        standings.append(Standing(label, reducers, latency, ratio, wins, by_tree, usage, *limits))
     return standings

@@ -153,7 +153,8 @@ def _simulated(scenario: Scenario) -> list[Row]:
 
 
 def _under_faults(prepared: PreparedRun) -> list[Row]:
-    run, step_ms, rows = VirtualRun(prepared), prepared.scenario.run.step_ms, []
+    run, hardware, rows = VirtualRun(prepared), prepared.model.hardware, []
+    step_ms = prepared.scenario.run.step_ms or (hardware.step_s * 1000 if hardware else None)
     for number in range(1, int(prepared.rounds()) + 1):
         met, counts = run.round(number), prepared.counts(number) or {}
         lacking = any(

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from basestation.cli.formatting import number, print_table
 from basestation.common.text import byte_size
+from basestation.reports.formatting import percent
 from basestation.rounds.printing import printable
 from emulator.experiments.points import Row
 
@@ -93,8 +94,10 @@ def print_standings(summary: list[Row], measured: bool) -> None:
     first = summary[0]
     rows = []
     for row in summary:
-        cells = [row["scheduler"], f"{row['reducers']:,.0f}", number(row["latency"])]
+        name = row["scheduler"] + " *" * bool(row.get("over_max_children"))
+        cells = [name, f"{row['reducers']:,.0f}", number(row["latency"])]
         cells.append(f"± {number(row['latency_high'] - row['latency'])}")
+        cells += [percent(row["on_time"])] if "on_time" in row else []
         if row is not first:
             cells += f"{row['ratio']:.3f}", f"{row['ratio_low']:.3f} to {row['ratio_high']:.3f}"
             cells.append(f"{row['wins']} of {row['trees']}")
@@ -104,8 +107,11 @@ def print_standings(summary: list[Row], measured: bool) -> None:
         "reducers",
         f"{'measured' if measured else 'mean'} {first['unit']}",
         "95%",
+        *["on time"] * ("on_time" in first),
     ]
     print_table([*header, "ratio to first", "95%, paired", "faster on"], rows)
+    if over := max(row.get("over_max_children", 0) for row in summary):
+        print(f"* cannot change the tree, and exceeds max_children on {over} of {first['trees']}")
     if fields := [field for field in _USAGE if all(field in row for row in summary)]:
         print("\nA round's means. Energy is computed, and so are bytes unless links were shaped.")
         rows = [[row["scheduler"], *(_USAGE[f][1](row[f]) for f in fields)] for row in summary]

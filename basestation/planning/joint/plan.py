@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from basestation.display.notebook import Rows
 from basestation.planning.joint.forecast import packets, predict_rounds
 from basestation.planning.joint.inputs import with_sensed_units
 from basestation.planning.joint.prepared import JointRun, prepare_jobs
@@ -31,7 +32,7 @@ _EFFORT, _MOST_PACKETS = 60_000, 500_000
 _MOST_ON_HARDWARE = 100_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class JointPlan(Plan):
     """`jobs` has each job's roles. A node counts in `reducers` if it reduces for any job."""
 
@@ -77,7 +78,7 @@ def plan_jobs(scenario: Scenario, out: Path | None) -> JointPlan:
         replace(run.model, message_steps=0.0),
         run.roles,
         expected,
-        [estimate for estimate, _ in uniform.values()],
+        Rows(estimate for estimate, _ in uniform.values()),
         forecast,
         uniform["root-only"][1] if "root-only" in uniform else None,
         jobs={job.name: roles for job, roles in zip(scenario.jobs, plans, strict=True)},

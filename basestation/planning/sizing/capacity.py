@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
+from basestation.display.notebook import Rows, tabular
 from basestation.planning.costs.calibrated import check_calibrated, note_extrapolation
 from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.evaluate import KernelModel
@@ -47,6 +48,7 @@ class Limits(NamedTuple):
     period_s: float | None
 
 
+@tabular
 class Capacity(NamedTuple):
     """`within_s` is the deadline or the period, whichever is less. `units` are the scenario's."""
 
@@ -57,6 +59,10 @@ class Capacity(NamedTuple):
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"planned": self.planned._asdict(), "raw": self.raw._asdict()}
+
+    def _parts_(self) -> dict[str, object]:
+        limits = Rows([self.planned, self.raw])
+        return {"within_s": self.within_s, "units": self.units, "limits": limits}
 
 
 @notices_once()

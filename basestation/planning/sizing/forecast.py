@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from basestation.display.notebook import tabular
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import Inputs
 from basestation.planning.model import Roles
@@ -19,6 +20,7 @@ _ROUNDS = 200
 _EFFORT = 50_000_000
 
 
+@tabular
 class Forecast(NamedTuple):
     """`on_time` is the share of the `rounds` that meet the deadline, if there is one.
 

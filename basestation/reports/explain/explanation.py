@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from basestation.common.text import counted, listed, shown
+from basestation.display.notebook import tabular
 from basestation.planning.model import Model
 from basestation.protocol.round import is_disturbed
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
@@ -50,6 +51,7 @@ class Gain:
     share: float
 
 
+@tabular
 @dataclass(frozen=True)
 class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of

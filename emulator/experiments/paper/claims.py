@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from basestation.display.formats import DEFAULT_FORMAT
+from basestation.display.notebook import Rows
 from basestation.planning.kernel import Floats
 from emulator.experiments.paper.curves import (
     EQUAL,
@@ -38,8 +40,12 @@ _FASTER_ROOTS = FAST, INSTANT
 _LITTLE = 0.05
 
 
-def judge(curves: Curves) -> list[dict[str, Any]]:
-    return [{"claim": number, **claim.judge(curves)} for number, claim in enumerate(CLAIMS, 1)]
+def judge(curves: Curves, figure_format: str = DEFAULT_FORMAT) -> list[dict[str, Any]]:
+    judged = (
+        {"claim": number, **claim.judge(curves, figure_format)}
+        for number, claim in enumerate(CLAIMS, 1)
+    )
+    return Rows(judged, columns=("claim", "verdict", "statement", "figure"))
 
 
 def _claim(

@@ -9,10 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from basestation.common.writing import write_text
+from basestation.display.formats import (
+    DEFAULT_FORMAT,
+    FigureFormat,
+    check_formats,
+    file_names,
+    remove_figures,
+)
+from basestation.display.notebook import Rows, tabular
 from basestation.planning.schedulers.baselines import COVERAGES
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import load_scenario, override
-from emulator.experiments import drawing
 from emulator.experiments.intervals import check_trees, interval
 from emulator.experiments.outputs import claim_folder, write_rows
 from emulator.experiments.paper.claims import judge
@@ -30,6 +37,7 @@ from emulator.experiments.paper.curves import (
     relative,
     run_trial,
 )
+from emulator.experiments.paper.figures import FIGURES, draw_paper
 from emulator.experiments.points import Row, make_points, measured_steps
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
@@ -47,12 +55,10 @@ _EMULATED = (
 )
 _ENOUGH_TREES = 100
 _EMULATED_COVERAGES = (0.0, *FIGURE_2_COVERAGES, 1.0)
-_FILES = (
-    *(f"figure{number}.{kind}" for number in (1, 2, 3) for kind in ("png", "csv")),
-    *("claims.json", "sensitivity.csv", "emulated.csv"),
-)
+_TABLES = (*(f"{name}.csv" for name in FIGURES), "claims.json", "sensitivity.csv", "emulated.csv")
 
 
+@tabular
 @dataclass(frozen=True)
 class Reproduction:
     """`variations` has the claims as judged under each other reading of the paper."""
@@ -62,6 +68,9 @@ class Reproduction:
     claims: list[dict[str, Any]]
     variations: dict[str, list[dict[str, Any]]]
     emulated: list[Row]
+
+    def _parts_(self) -> Row:
+        return {"folder": self.folder, "claims": self.claims, "emulated": self.emulated}
 
 
 def reproduce(
@@ -75,6 +84,7 @@ def reproduce(
     sensitivity: bool = False,
     emulate: bool = False,
     most_agents: int = 250,
+    figure_format: FigureFormat = None,
     force: bool = False,
     meter: Meter = silent,
 ) -> Reproduction:
@@ -83,7 +93,8 @@ def reproduce(
     check_trees(trees)
     if base.network.units == 0:
         raise BadInput("--units cannot be 0 here, as rounds would take no time; give 1 or more")
-    folder = claim_folder(out, "reproduce", _FILES, (), force)
+    formats = check_formats(figure_format)
+    folder = claim_folder(out, "reproduce", [*_TABLES, *file_names(FIGURES, formats)], (), force)
     if trees < _ENOUGH_TREES:
         logging.getLogger("rootward").warning(
             f"with {trees} trees the intervals are wide, and a case may not pass for that alone; "
@@ -101,10 +112,13 @@ def reproduce(
         meter(next(count), total)
 
     curves = _simulate(base, trees, tick)
-    variations = {name: judge(_simulate(each, trees, tick)) for name, each in others.items()}
+    kind = formats[0] if formats else DEFAULT_FORMAT
+    variations = {name: judge(_simulate(each, trees, tick), kind) for name, each in others.items()}
     emulated = _emulate(base, real, folder / "runs", tick)
-    result = Reproduction(folder, curves, judge(curves), variations, emulated)
+    claims = judge(curves, kind)
+    result = Reproduction(folder, curves, claims, variations, Rows(emulated))
     _write(result)
+    draw_paper(curves, emulated, folder, formats)
     return result
 
 
@@ -136,7 +150,8 @@ def _emulate(
 
 def _write(result: Reproduction) -> None:
     folder = result.folder
-    for name in _FILES:
+    remove_figures(folder, FIGURES)
+    for name in _TABLES:
         (folder / name).unlink(missing_ok=True)
     for number, axes, coverages in (
         (1, FIGURE_1, COVERAGES),
@@ -145,7 +160,6 @@ def _write(result: Reproduction) -> None:
     ):
         rows = [_numbers(result.curves, each, c) for each in axes.settings for c in coverages]
         write_rows(folder / f"figure{number}.csv", rows)
-    drawing.draw_paper(result.curves, result.emulated, folder)
     write_text(folder / "claims.json", json.dumps(result.claims, indent=2) + "\n")
     if result.emulated:
         write_rows(folder / "emulated.csv", result.emulated)

@@ -33,11 +33,11 @@ class Claim(NamedTuple):
     run: Test
     others: tuple[tuple[str, Test], ...] = ()
 
-    def judge(self, curves: Curves) -> dict[str, Any]:
+    def judge(self, curves: Curves, figure_format: str) -> dict[str, Any]:
         return {
             "statement": self.statement,
             "test": self.test,
-            "figure": f"figure{self.figure}.png",
+            "figure": f"figure{self.figure}.{figure_format}",
             "trees": len(next(iter(curves.values()))),
             **_outcome(list(self.run(curves))),
             "other_readings": [

@@ -9,12 +9,16 @@ from typing import Any
 
 from basestation.common.files import check_output
 from basestation.common.writing import write_csv
+from basestation.display.formats import FigureFormat, check_formats
+from basestation.display.notebook import Rows
 from basestation.scenario.keys import Scenario
+from emulator.experiments.latency import Latency
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
 from emulator.experiments.sweep.dask_backend import measure_on
 from emulator.experiments.sweep.effects import check_effects
+from emulator.experiments.sweep.figures import draw_curves, remove_curves
 from emulator.experiments.sweep.grid import check_grid, grid_points
 from emulator.experiments.sweep.journal import Journal, open_journal
 from emulator.experiments.versions import imported_modules
@@ -33,15 +37,16 @@ def sweep(
     emulate: bool = False,
     jobs: int | None = None,
     dask: str | None = None,
+    figure_format: FigureFormat = None,
     force: bool = False,
     meter: Meter = silent,
 ) -> list[Row]:
     """Measure each combination of the grid's values, and give the rows that `out` then holds.
 
     Points that an earlier call measured into `out` are not measured again. A point that cannot
-    run gives one row, whose status is `error`.
+    run gives one row, whose status is `error`. The curves go into `figures_folder(out)`.
     """
-    out = Path(out)
+    out, formats = Path(out), check_formats(figure_format)
     if dask is not None and jobs is not None:
         raise BadInput("--jobs counts this machine's processes; with --dask, leave it out")
     grid = check_grid(grid)
@@ -52,6 +57,8 @@ def sweep(
     if has_function and dask is not None:
         raise BadInput("a function cannot go to Dask's workers; name the scheduler as file.py:name")
     check_output(out, {Path(path) for point in points for path in point.digests}, force=True)
+    if formats and figures_folder(out).is_file():
+        raise BadInput(f"{figures_folder(out)} is a file; move it, or choose another --out")
     check_effects(grid, values, scenarios, emulate)
     sources = _Sources(points)
     with open_journal(out) as journal:
@@ -83,7 +90,20 @@ def sweep(
                 _write(out, rows, journal)
         if not journal.rows:
             next(iter(failed.values())).checked()
-    return rows
+        if formats:
+            latency, folder = Latency.for_scenarios(scenarios, emulate), figures_folder(out)
+            draw_curves(rows, list(values[0]), latency, _scheduler(scenarios), folder, formats)
+    return Rows(rows)
+
+
+def figures_folder(out: Path) -> Path:
+    return out.with_name(out.name + ".figures")
+
+
+def _scheduler(scenarios: Iterable[Scenario]) -> str | None:
+    """The one that all points name, if there is one."""
+    names = {scenario.schedule.scheduler for scenario in scenarios}
+    return names.pop() if len(names) == 1 else None
 
 
 class _Sources:
@@ -161,4 +181,6 @@ def _write(out: Path, rows: list[Row], journal: Journal) -> None:
         write_csv(draft, list(rows[0]), (list(row.values()) for row in rows))
         if (digest := file_digest(draft)) not in journal.written:
             journal.add(csv=digest)
+        if figures_folder(out).is_dir() and not (out.exists() and file_digest(out) == digest):
+            remove_curves(figures_folder(out))
         draft.replace(out)

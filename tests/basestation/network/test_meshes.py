@@ -1,6 +1,5 @@
 import csv
 import math
-from pathlib import Path
 
 import networkx as nx
 import pytest
@@ -146,12 +145,10 @@ def test_they_survive_packing_and_absence_and_stay_out_of_the_fingerprint(tmp_pa
     assert (bare.model.network.mesh, bare.fingerprint) == ((), prepared.fingerprint)
 
 
-def test_the_map_puts_nodes_and_links_where_they_are(tmp_path, monkeypatch):
-    drawn = []
-    monkeypatch.setattr(picture.Figure, "savefig", lambda figure, *_, **__: drawn.append(figure))
+def test_the_map_puts_nodes_and_links_where_they_are(tmp_path):
     text = "node,x,y\nroot,0,0\na,1,0\nb,0,1\nfar,9,9\n"
-    picture.draw_tree(Path("map.png"), from_text(tmp_path, text, range=1.5), "title")
-    parts = {each.get_label(): each for each in drawn[0].axes[0].collections}
+    figure = picture.tree_figure(from_text(tmp_path, text, range=1.5), "title")
+    parts = {each.get_label(): each for each in figure.axes[0].collections}
     links = [line.tolist() for line in parts["tree link"].get_segments()]
     assert links == [[[0, 0], [1, 0]], [[0, 0], [0, 1]]]
     assert [[1, 0], [0, 1]] in [line.tolist() for line in parts["other link"].get_segments()]

@@ -7,8 +7,9 @@ from scipy import stats
 
 from basestation.scenario.loading import load_scenario
 from emulator.experiments.compare import compare
+from emulator.experiments.printing import print_standings
 from node_agent.errors import BadInput
-from tests.support import rootward
+from tests.support import rootward, svg_texts
 
 
 def test_pairs_schedulers_by_seed(tmp_path):
@@ -35,9 +36,38 @@ def test_the_command_keeps_the_order_and_finds_its_scenario(tmp_path):
 
 def test_on_real_agents_it_is_the_clock_that_counts(tmp_path):
     scenario = load_scenario(nodes=4, rounds=1, step_ms=0.05)
-    result = compare(scenario, ["all", "root-only"], tmp_path, trees=2, emulate=True)
+    result = compare(
+        scenario, ["all", "root-only"], tmp_path, trees=2, emulate=True, figure_format=()
+    )
     clocked = [row["latency_s"] / 0.05e-3 for row in result.rounds if row["scheduler"] == "all"]
     assert result.standings[0].by_tree == pytest.approx(clocked)
+
+
+def test_a_deadline_gives_the_share_of_rounds_on_time(tmp_path, capsys):
+    keys = {"nodes": 9, "step_ms": 1, "rounds": 4}
+    names, options = ["root-only", "all"], {"trees": 3, "jobs": 1, "force": True}
+    free = compare(load_scenario(**keys), names, tmp_path, figure_format="pdf", **options)
+    assert "on_time" not in free.summary[0]
+    limit = sorted(row["latency"] for row in free.rounds if row["scheduler"] == "root-only")[2]
+    timed = load_scenario(deadline=f"{limit + 0.001}ms", **keys)
+    result = compare(timed, names, tmp_path, figure_format="svg", **options)
+    assert result.standings[0].on_time == result.summary[0]["on_time"] == 3 / 12
+    print_standings(result.summary, measured=False)
+    assert " 25% " in capsys.readouterr().out
+    assert {"25%", "Rounds on time (%)"} <= svg_texts(tmp_path / "compare.svg")
+    assert not (tmp_path / "compare.pdf").exists()
+
+
+def test_a_baseline_over_max_children_is_marked(tmp_path, capsys):
+    (tmp_path / "own.py").write_text("def chain(model):\n    return {'2': {'parent': '1'}}\n")
+    (tmp_path / "links.csv").write_text("source,target\n0,1\n0,2\n1,2\n")
+    scenario = load_scenario(network=tmp_path / "links.csv", root=0, both_ways=True, max_children=1)
+    names = ["all", f"{tmp_path}/own.py:chain"]
+    result = compare(scenario, names, tmp_path, trees=2, jobs=1, figure_format="svg")
+    assert [row["over_max_children"] for row in result.summary] == [2, 0]
+    print_standings(result.summary, measured=False)
+    assert "all *" in capsys.readouterr().out
+    assert {"all\u2020", "own.py:chain"} <= svg_texts(tmp_path / "compare.svg")
 
 
 @pytest.mark.parametrize(

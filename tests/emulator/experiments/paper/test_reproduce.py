@@ -37,6 +37,9 @@ def test_writes_every_figure_with_its_numbers(result):
         assert (result.folder / f"figure{number}.png").read_bytes().startswith(b"\x89PNG")
         assert len(rows(result, f"figure{number}.csv")) == count
     claims = json.loads((result.folder / "claims.json").read_text())
+    assert all((result.folder / claim["figure"]).exists() for claim in claims)
+    assert judge(result.curves, "pdf")[0]["figure"] == "figure1.pdf"
+    assert result._repr_html_().count("With c_n &gt; t_n") == 2
     assert [claim["claim"] for claim in claims] == list(range(1, 19))
     assert [claims[n - 1]["verdict"] for n in (1, 3, 11)] == ["holds", "fails", "holds"]
 

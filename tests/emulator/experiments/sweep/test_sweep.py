@@ -3,17 +3,20 @@ import signal
 import socket
 import subprocess
 import time
+from functools import partial
 
 import psutil
 import pytest
 
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario, override
+from emulator.experiments.sweep import sweep as sweeping
 from emulator.experiments.sweep.grid import parse_grid
-from emulator.experiments.sweep.sweep import sweep
 from node_agent.errors import BadInput, RootwardError
 from tests.support import ROOTWARD, needs, rootward
 
+# Figures have tests of their own.
+sweep = partial(sweeping.sweep, figure_format=())
 BASE = load_scenario(nodes=12, rounds=2, scheduler="all")
 GRID = {"c_n": [1, 4], "scheduler": ["random", "local", "optimized"], "seed": range(1, 3)}
 

@@ -3,16 +3,19 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from basestation.scenario.loading import load_scenario, override
 from emulator.experiments.points import make_points, measure
-from emulator.experiments.sweep.sweep import sweep
+from emulator.experiments.sweep import sweep as sweeping
 from node_agent.errors import BadInput
 from tests.support import REPOSITORY
 
+# Figures have tests of their own.
+sweep = partial(sweeping.sweep, figure_format=())
 BASE = load_scenario(nodes=3, rounds=1, scheduler="all")
 TABLE = {"readings": "r.csv", "node": "n", "value": "v"}
 
@@ -104,7 +107,7 @@ def test_a_sweep_does_not_resume_across_an_edit_of_rootward():
     for package in ("node_agent", "basestation", "emulator"):
         shutil.copytree(REPOSITORY / package, package, ignore=shutil.ignore_patterns("__pycache__"))
     code = "import rootward as r; r.sweep(r.load_scenario(nodes=3, rounds=1, scheduler='all'), "
-    again = [sys.executable, "-c", code + "{'c_n': [1]}, 'sweep.csv')"]
+    again = [sys.executable, "-c", code + "{'c_n': [1]}, 'sweep.csv', figure_format=())"]
     subprocess.run(again, check=True)
     with Path("node_agent/model/rule.py").open("a") as source:
         source.write("EDITED = True\n")

@@ -1,0 +1,248 @@
+"""A sweep's curves: a figure for each quantity that its rows have, and their numbers."""
+
+import logging
+import math
+from collections.abc import Sequence
+from functools import partial
+from operator import itemgetter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from basestation.cli.formatting import short_name
+from basestation.common.writing import write_csv
+from basestation.display import layout
+from basestation.display.formats import remove_figures
+from basestation.display.layout import COLUMN, PAGE, Entry, label, sample
+from basestation.display.saving import save_figures
+from basestation.display.series import STYLES, Style, scheduler_styles
+from emulator.experiments.latency import Latency
+from emulator.experiments.points import Row
+from emulator.experiments.quantities import MESSAGE_BYTES, ON_TIME, USAGE
+from emulator.experiments.sweep.arrangement import SCHEDULER, Arrangement, XAxis, arrange
+from emulator.experiments.sweep.curves import SEED, Mean, Setting, hashable, means
+
+log = logging.getLogger("rootward")
+
+_QUANTITIES = (ON_TIME, *USAGE, MESSAGE_BYTES)
+_NUMBERS = "curves.csv"
+_MOST_MARKERS, _MOST_TICKS = 25, 7
+_NO_RESULT = {"marker": "x", "markersize": 4.5, "clip_on": False}
+
+
+class _Chart(NamedTuple):
+    """`points` go by the values of `keys`. Times `factor`, they are in the unit of `title`."""
+
+    title: str
+    factor: float
+    keys: list[str]
+    points: dict[Setting, Mean]
+    is_share: bool = False
+
+
+def remove_curves(folder: Path) -> None:
+    remove_figures(folder, ["latency", *(each.figure for each in _QUANTITIES)])
+    (folder / _NUMBERS).unlink(missing_ok=True)
+
+
+def draw_curves(
+    rows: Sequence[Row],
+    keys: Sequence[str],
+    latency: Latency,
+    scheduler: str | None,
+    folder: Path,
+    formats: Sequence[str],
+) -> None:
+    """`keys` are the varied columns. `scheduler` is that of all rows, if they have one."""
+    plan = arrange(rows, keys)
+    keys = [key for key in keys if key != SEED or key == plan.x.key]
+    column = f"latency_{'s' if latency.in_seconds else 'steps'}"
+    charts = {(column, "latency"): _Chart(latency.title, 1, keys, means(rows, keys, latency.of))}
+    for each in _QUANTITIES:
+        points = means(rows, keys, itemgetter(each.column), 1 if each is ON_TIME else math.inf)
+        if known := [point.mean for point in points.values() if point.mean is not None]:
+            chart = _Chart(*each.axis(known), keys, points, each is ON_TIME)
+            charts[each.column, each.figure] = chart
+    folder.mkdir(exist_ok=True)
+    numbers = (
+        [*setting, column, *point]
+        for (column, _), chart in charts.items()
+        for setting, point in chart.points.items()
+    )
+    write_csv(folder / _NUMBERS, [*keys, "quantity", *Mean._fields], numbers)
+    for (_, name), chart in charts.items():
+        save_figures(partial(_figure, chart, plan, scheduler), folder, name, formats)
+    if plan.left_out:
+        log.warning(f"the figures show {' and '.join(plan.left_out)}; {_NUMBERS} has them all")
+    if len({row.get(SEED) for row in rows}) == 1:
+        log.info("one seed gives no confidence bands; add --vary seed=1..10 for them")
+
+
+def _figure(chart: _Chart, plan: Arrangement, scheduler: str | None) -> Figure:
+    figure, panels = _panels(plan)
+    styles, drawn = _styles(plan, scheduler), list[Mean]()
+    for panel, shared in zip(panels, plan.panels, strict=True):
+        for n, (curve, style) in enumerate(zip(plan.curves, styles, strict=True)):
+            points = [_point(chart, shared | curve | {plan.x.key: x}) for x in plan.x.places]
+            # Intervals of one category stand side by side.
+            shift = 0 if plan.x.numeric else 0.7 * ((n + 0.5) / len(styles) - 0.5)
+            _draw(panel, plan.x, shift, points, chart.factor, style)
+            drawn += points
+        panel.set_title("\n".join(label(_setting(*each), 30) for each in shared.items()))
+    _x_axis(panels, plan.x)
+    if chart.is_share:
+        panels[0].set_ylim(0, 104)
+    else:
+        values = (chart.factor * each.mean for each in drawn if each.mean is not None)
+        layout.scale(panels[0], "y", values)
+    if len(panels) == 1:
+        panels[0].set_ylabel(chart.title)
+    else:
+        figure.supylabel(chart.title)
+    layout.add_legend(figure, _entries(plan, styles, drawn), _note(plan, drawn))
+    return figure
+
+
+def _point(chart: _Chart, values: Row) -> Mean:
+    """A key that is not among `values` has only one."""
+    first = dict(zip(chart.keys, next(iter(chart.points)), strict=True))
+    return chart.points[tuple(hashable(each) for each in (first | values).values())]
+
+
+def _panels(plan: Arrangement) -> tuple[Figure, list[Axes]]:
+    count = len(plan.panels)
+    columns = 2 if count == 4 else min(count, 3)
+    rows = math.ceil(count / columns)
+    slanted = 0.5 * _is_slanted(plan.x, count)
+    figure = Figure((COLUMN, 2.35 + slanted) if count == 1 else (PAGE, 0.4 + slanted + 1.75 * rows))
+    figure.subplots(rows, columns, sharex=True, sharey=True)
+    for spare in figure.axes[count:]:
+        spare.remove()
+    for panel in figure.axes[-columns:]:
+        panel.tick_params(labelbottom=True)
+        panel.set_xlabel(label(plan.x.title))
+    return figure, figure.axes
+
+
+def _styles(plan: Arrangement, scheduler: str | None) -> list[Style]:
+    if SCHEDULER in plan.curves[0]:
+        return scheduler_styles([curve[SCHEDULER] for curve in plan.curves])
+    if plan.x.key == SCHEDULER:
+        # Colour stands for the scheduler, so only the marker is left to the curve.
+        return [style._replace(colour="black") for style in STYLES[: len(plan.curves)]]
+    if scheduler and len(plan.curves) == 1:
+        return scheduler_styles([scheduler])
+    return list(STYLES[: len(plan.curves)])
+
+
+def _draw(
+    panel: Axes, axis: XAxis, shift: float, points: list[Mean], factor: float, style: Style
+) -> None:
+    """A point without a result is a gap in its curve, and a cross on the axis."""
+    x = np.array(list(axis.places.values())) + shift
+    mean, low, high = factor * np.array([point[:3] for point in points], float).T
+    colours = np.array([style.colour] * len(x))
+    if axis.key == SCHEDULER:
+        colours = np.array([each.colour for each in scheduler_styles(list(axis.places))])
+    known, bounded = ~np.isnan(mean), ~np.isnan(low)
+    is_curve = axis.numeric and axis.key != SEED
+    if is_curve:
+        panel.fill_between(x, low, high, color=style.colour, alpha=0.2, linewidth=0)
+        panel.plot(x, mean, color=style.colour, linestyle=(0, style.dashes))
+    # A band needs two neighbouring points, so the others get a bar.
+    barred = bounded & _is_alone(bounded) if is_curve else bounded
+    panel.vlines(x[barred], low[barred], high[barred], list(colours[barred]), linewidth=1)
+    hollow = np.array([bool(point.incomplete) for point in points])
+    regular = np.arange(len(x)) % math.ceil(len(x) / _MOST_MARKERS if is_curve else 1) == 0
+    marked = known & (regular | hollow | _is_alone(known))
+    faces = np.where(hollow, "white", colours)[marked]
+    look = {"edgecolors": colours[marked], "linewidths": 0.8, "zorder": 3, "clip_on": False}
+    panel.scatter(x[marked], mean[marked], 13, faces, marker=style.marker, **look)
+    for place, colour in zip(x[~known], colours[~known], strict=True):
+        (cross,) = panel.plot(place, 0, color=colour, transform=panel.get_xaxis_transform())
+        cross.set(**_NO_RESULT)
+
+
+def _is_alone(present: np.ndarray) -> np.ndarray:
+    padded = np.pad(present, 1)
+    return np.asarray(~padded[:-2] & ~padded[2:])
+
+
+def _x_axis(panels: list[Axes], axis: XAxis) -> None:
+    first, places = panels[0], list(axis.places.values())
+    if not axis.numeric:
+        first.set_xticks(places, _categories(axis))
+        first.set_xlim(-0.5, len(places) - 0.5)
+        for panel in panels:
+            panel.grid(False, axis="x")
+            for text in panel.get_xticklabels() if _is_slanted(axis, len(panels)) else ():
+                text.set(rotation=40, ha="right", rotation_mode="anchor")
+        return
+    # Points without a result count too.
+    first.update_datalim([(places[0], 1), (places[-1], 1)], updatey=False)
+    if axis.logarithmic:
+        layout.logarithmic(first, "x", places[-1] / places[0])
+        if len(places) <= _MOST_TICKS and min(np.diff(np.log(places))) > _room(places):
+            first.set_xticks(places)
+            first.xaxis.set_minor_locator(ticker.NullLocator())
+    else:
+        layout.linear(first.xaxis, whole=all(place == int(place) for place in places))
+    if places[-1] >= 100_000:
+        first.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
+    first.autoscale_view(scaley=False)
+
+
+def _room(places: list[float]) -> float:
+    """What a tick's label takes of a logarithmic axis."""
+    return math.log(places[-1] / places[0]) / (_MOST_TICKS + 1)
+
+
+def _categories(axis: XAxis) -> list[str]:
+    return [label(_value(axis.key, value), 24) for value in axis.places]
+
+
+def _is_slanted(axis: XAxis, panels: int) -> bool:
+    letters = max(map(len, _categories(axis))) + 1
+    return not axis.numeric and letters * len(axis.places) > (46 if panels < 3 else 32)
+
+
+def _value(key: str, value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.10g}"
+    return short_name(str(value)) if key == SCHEDULER else str(value)
+
+
+def _setting(key: str, value: object) -> str:
+    return _value(key, value) if key == SCHEDULER else f"{key} = {_value(key, value)}"
+
+
+def _entries(plan: Arrangement, styles: list[Style], drawn: list[Mean]) -> list[Entry]:
+    line = {} if plan.x.numeric else {"linestyle": "none"}
+    entries: list[Entry] = [
+        (sample(**style.line | line), label(_setting(key, value)))
+        for curve, style in zip(plan.curves, styles, strict=True)
+        for key, value in curve.items()
+    ]
+    if any(point.incomplete and point.mean is not None for point in drawn):
+        entries.append((sample(marker="o", markerfacecolor="white"), "not all rounds complete"))
+    if any(point.mean is None for point in drawn):
+        entries.append((sample(**_NO_RESULT), "no result"))
+    return entries
+
+
+def _note(plan: Arrangement, drawn: list[Mean]) -> str:
+    counts = sorted({point.seeds for point in drawn if point.seeds})
+    if not counts or counts[-1] == 1:
+        note = "Each point is the mean of one seed's rounds."
+    else:
+        seeds = f"{counts[0]:,} to " * (len(counts) > 1) + f"{counts[-1]:,} seeds"
+        note = (
+            f"Means of {seeds}, with 95% confidence {'bands' if plan.x.numeric else 'intervals'}."
+        )
+    return note + f" Shown are {' and '.join(plan.left_out)}." * bool(plan.left_out)
