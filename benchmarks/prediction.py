@@ -28,7 +28,7 @@ BASELINES = ("root-only", "hold-all")
 # Quick rounds vary more, so a setting has as many steady rounds as fit in this time.
 MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS = 1.5, 3, 9
 # As in a deployment, links fall idle between rounds, so no acknowledgement rides on the next.
-PERIOD_S = 0.2
+IDLE_S = 0.25
 
 
 class Judge(NamedTuple):
@@ -63,7 +63,7 @@ def draw_settings(judge: str, seed: int) -> list[settings.Setting]:
 
 
 def calibrated(setting: settings.Setting, folder: Path):
-    keys = setting.keys | {"links": "shaped", "replan": False, "period": PERIOD_S}
+    keys = setting.keys | {"links": "shaped", "replan": False}
     if setting.positions:
         table = folder / "positions.csv"
         rows = (f"{node},{x},{y}\n" for node, (x, y) in setting.positions.items())
@@ -87,7 +87,8 @@ def trial(scenario, setting: settings.Setting) -> Trial:
     rounds = min(MOST_ROUNDS, max(FEWEST_ROUNDS, round(MEASURING_S / predicted.latency_s)))
     wifi = network.medium == "wifi"
     links = ns3.Ns3Links(network.link_bits_s, setting.positions) if wifi else None
-    records = run_rootward(rootward.override(scenario, rounds=WARM_UP + rounds), links)
+    keys = {"rounds": WARM_UP + rounds, "period": 1.2 * predicted.latency_s + IDLE_S}
+    records = run_rootward(rootward.override(scenario, **keys), links)
     done = Trial(predicted, typical(figures(records)))
     held_up = sum(map(host_was_the_limit, records[WARM_UP:]))
     print(

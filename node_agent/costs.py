@@ -18,9 +18,9 @@ from node_agent.protocol.messages import Ack, Data, Message, Poll
 from node_agent.protocol.packing import pack_readings
 from node_agent.protocol.topics import Topics
 from node_agent.protocol.transport import Receiver, Sender, Window
-from node_agent.reducers.measuring import measure_reducer
+from node_agent.reducers.measuring import PAUSE_S, measure_reducer
 
-_MESSAGES_S, _PATIENCE_S = 0.3, 30
+_MESSAGES_S, _TRIPS, _PATIENCE_S = 0.15, 15, 30
 _NODES_SIZED = 50
 _CONNACK = b"\x20\x02\x00\x00"
 
@@ -31,14 +31,15 @@ async def measure(
     """The measured keys of `[job]`. A typical packet holds `packet` readings."""
     starts = range(0, max(1, len(sample) - batch + 1), batch)
     runs = [sample[at : at + batch] for at in starts[:: len(starts) // _NODES_SIZED + 1]]
-    return await measure_reducer(spec, own, sample, batch, in_round) | {
+    return {
+        **await measure_reducer(spec, own, sample, batch, in_round),
+        **await _measure_messages(sample, packet),
         "reading_bytes": sum(len(pack_readings(run)) for run in runs) / sum(map(len, runs)),
-        "message_s": await _message_seconds(sample, packet),
     }
 
 
-async def _message_seconds(sample: list[Any], units: int) -> float:
-    """The processor's time to send or to receive a message, through the agent's own stack."""
+async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:
+    """The keys `message_s` and `wake_s`, from messages through the agent's own stack."""
     topic, arrived = Topics("default").to("1", "2"), asyncio.Event()
     messages = 0
 
@@ -54,6 +55,17 @@ async def _message_seconds(sample: list[Any], units: int) -> float:
         elif isinstance(message, Data | Poll) and list(receiver.receive(message)):
             arrived.set()
 
+    async def carry(readings: list[Any]) -> None:
+        arrived.clear()
+        sender.add([Packet(0, [Chunk.raw(readings)], None)], time.monotonic())
+        await arrived.wait()
+
+    async def trip_s(pause_s: float) -> float:
+        await asyncio.sleep(pause_s)
+        start = time.perf_counter()
+        await carry(sample[:1])
+        return time.perf_counter() - start
+
     sender = Sender(1, 1, Window(), wire.max_body(DEFAULT_MAX_MESSAGE), publish, lambda: None)
     receiver, times = Receiver(1, publish), list[float]()
     connection = Connection(Broker("mirror", 1883), "costs", None, receive, _PATIENCE_S)
@@ -61,16 +73,14 @@ async def _message_seconds(sample: list[Any], units: int) -> float:
         async with asyncio.timeout(_PATIENCE_S):
             await connection.open([], _PATIENCE_S, sock)
             deadline = time.monotonic() + _MESSAGES_S
-            while len(times) < 3 or (time.monotonic() < deadline and len(times) < 1000):
+            while len(times) < 3 or (time.monotonic() < deadline and len(times) < 500):
                 at = len(times) % max(1, len(sample) // units) * units
                 start, messages = time.thread_time(), 0
-                arrived.clear()
-                sender.add(
-                    [Packet(0, [Chunk.raw(sample[at : at + units])], None)], time.monotonic()
-                )
-                await arrived.wait()
+                await carry(sample[at : at + units])
                 times.append((time.thread_time() - start) / (2 * messages))
-    return statistics.median(times)
+            trips = [await trip_s(PAUSE_S) for _ in range(_TRIPS)]
+    message_s = statistics.median(times)
+    return {"message_s": message_s, "wake_s": max(statistics.median(trips) - 2 * message_s, 0.0)}
 
 
 @contextlib.contextmanager

@@ -90,7 +90,7 @@ def summarize(costs: Mapping[str, Any], batch: int, in_round: int) -> dict[str, 
             break
     return {
         "batch": count,
-        "seconds": costs["reading_s"] + 2 * merge_s / count,
+        "seconds": costs["reading_s"] + (costs["reduce_s"] + 2 * merge_s) / count,
         "reading_bytes": costs["reading_bytes"],
         "partial_bytes": round(size),
     }
@@ -135,7 +135,7 @@ def describe(calibration: Calibration) -> str:
     growth = (f"{sizes[n]:,.0f} for {counts[n]:,}" for n in sorted({0, at, len(counts) - 1}))
     times = {
         "Reducing a reading": keys["reading_s"],
-        "Merging two partials": 3 * keys["merge_s"][at],
+        "Merging two partials": keys["reduce_s"] + 3 * keys["merge_s"][at],
         "Sending or receiving a message": keys["message_s"],
     }
     return "\n".join(

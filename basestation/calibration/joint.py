@@ -31,7 +31,8 @@ def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
     step_ms = max(each["step_ms"] for each in own.values())
     shared = {"step_ms": step_ms, "t_n": 1.0, "c_n": keys.slowdown, "c_r": keys.root_slowdown}
     # A message costs an agent the same for any job.
-    shared |= rounded({"message_s": statistics.median(each["message_s"] for each in own.values())})
+    for name in ("message_s", "wake_s"):
+        shared |= rounded({name: statistics.median(each[name] for each in own.values())})
     for name, each in measured.items():
         seconds = {"c_d": each["seconds"], "t_d": each["reading_bytes"] * 8 / link_bits_s}
         times = rounded({key: 1000 * s / step_ms for key, s in seconds.items()})

@@ -14,7 +14,7 @@ from node_agent.runtime import usercode
 _TIMING = ("c_n", "c_r", "t_n", "c_d", "input", "output", "min_input")
 _MEASURED = (
     *("reading_s", "merge_s", "message_s", "reading_bytes", "partial_readings", "partial_bytes"),
-    "calibrated_for",
+    *("reduce_s", "finish_s", "wake_s", "calibrated_for"),
 )
 _PHYSICAL = ("link_rate", "link_delay", "medium", "slowdown", "root_slowdown")
 

@@ -101,9 +101,12 @@ def check_jobs(scenario: Scenario) -> None:
         f'root = "{BEST_ROOT}"': scenario.network.root == BEST_ROOT,
         "a budget": schedule.budget is not None,
         f'objective = "{schedule.objective}"': schedule.objective != "latency",
-        "a message_s each, which belongs in [job]": any(
-            job.get("message_s") is not None for job in scenario.jobs
-        ),
+        **{
+            f"a {name} each, which belongs in [job]": any(
+                job.get(name) is not None for job in scenario.jobs
+            )
+            for name in ("message_s", "wake_s")
+        },
     }
     for what in (what for what, given in unsupported.items() if given):
         raise BadInput(f"[[jobs]] several jobs cannot have {what}; leave that out, or run one job")

@@ -149,8 +149,15 @@ class JobKeys:
     merge_s: tuple[float, ...] | None = key(
         None, v.several(_SECONDS), "Measured: seconds for each partial into or out of a reduce."
     )
+    reduce_s: float | None = key(None, _SECONDS, "Measured: further seconds for each reduce.")
+    finish_s: float | None = key(
+        None, _SECONDS, "Measured: further seconds for the root to finish the result."
+    )
     message_s: float | None = key(
         None, _SECONDS, "Measured: seconds to send or to receive one message."
+    )
+    wake_s: float | None = key(
+        None, _SECONDS, "Measured: further seconds for a message to an idle agent."
     )
     reading_bytes: float | None = key(None, _BYTES, "Measured: bytes of one reading as it is sent.")
     partial_readings: tuple[int, ...] | None = key(

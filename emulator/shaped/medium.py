@@ -28,6 +28,9 @@ _SOL_PACKET, _STATISTICS, _VNET_HEADER = 263, 6, 15
 # A veth leaves checksums undone. This header ahead of each frame says so to the other end.
 _HEADER_BYTES = 10
 _READS_AT_ONCE = 64
+# SO_TIMESTAMPNS, and the timespec that it gives with each frame.
+_TIMESTAMPS, _STAMP = 35, struct.Struct("ll")
+_STAMP_ROOM, _MOST_WAITED_S = socket.CMSG_SPACE(_STAMP.size), 0.01
 
 
 class Wire(NamedTuple):
@@ -84,11 +87,18 @@ class Medium:
         return arrived
 
 
+def _came_at(stamp: bytes) -> float:
+    """When the kernel took the frame. The stamp is the wall clock's, which may jump."""
+    seconds, nanoseconds = _STAMP.unpack(stamp)
+    waited = (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
+    return time.monotonic() - min(max(waited, 0.0), _MOST_WAITED_S)
+
+
 def _carry(medium: Medium, hub: socket.socket, holdups: Holdups) -> None:
     with contextlib.suppress(BlockingIOError):
         for _ in range(_READS_AT_ONCE):
-            frame, (port, *_) = hub.recvfrom(2048, socket.MSG_DONTWAIT)
-            medium.send(port, frame, len(frame) - _HEADER_BYTES, time.monotonic())
+            frame, (stamp,), _, (port, *_) = hub.recvmsg(2048, _STAMP_ROOM, socket.MSG_DONTWAIT)
+            medium.send(port, frame, len(frame) - _HEADER_BYTES, _came_at(stamp[2]))
         # Frames are piling up, and the kernel may have had no room for some.
         if struct.unpack("II", hub.getsockopt(_SOL_PACKET, _STATISTICS, 8))[1]:
             holdups.note_loss()
@@ -107,6 +117,9 @@ def main(scratch: Path) -> None:
     hub = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(_IPV4))
     hub.setsockopt(_SOL_PACKET, _VNET_HEADER, 1)
     hub.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**24)
+    hub.setsockopt(socket.SOL_SOCKET, _TIMESTAMPS, 1)
+    # By default, Linux lets each timer go off 50 microseconds late.
+    Path("/proc/self/timerslack_ns").write_text("1")
     print("ready", flush=True)
     unread = b""
     while True:

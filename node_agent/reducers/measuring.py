@@ -1,20 +1,30 @@
-"""Times a reducer as an agent runs it, and sizes its partials, on the machine that runs this."""
+"""Times a reducer as an agent runs it, and sizes its partials, on the machine that runs this.
+
+A node waits between reduces, and each then finds the processor's caches cold. A small merge takes
+several times longer so than in a loop. Loops therefore only show how a merge grows with its
+partials, and the other times are taken after a pause.
+"""
 
 import asyncio
 import math
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from node_agent.model.buffer import Chunk
 from node_agent.model.config import ReducerSpec
-from node_agent.model.work import Reduce
+from node_agent.model.work import Finish, Reduce
 from node_agent.reducers.executor import ReduceExecutor
 
 # For readings that a round holds, and for those beyond, which only a larger round would need.
 _GROWTH_S, _SPARE_S = 10.0, 1.0
-_READING_S, _MERGE_S, _PASSES = 0.06, 0.006, 5
+_LOOP_S, _PASSES = 0.004, 5
+PAUSE_S = 0.008
+_AFTER_PAUSES_S, _FEWEST_TURNS, _MOST_TURNS = 3.0, 3, 15
 _PLACES = 8
+
+_Work = Reduce | Finish
 
 
 class _Timer:
@@ -25,7 +35,6 @@ class _Timer:
 
     def __init__(self, executor: ReduceExecutor, spec: ReducerSpec) -> None:
         self._executor, self._spec = executor, spec
-        self._clock = time.perf_counter if spec.digest else time.thread_time
 
     async def reduce(self, chunks: list[Chunk]) -> bytes:
         executor, work = self._executor, Reduce(self._spec, chunks)
@@ -33,61 +42,110 @@ class _Timer:
         partial: bytes = await executor.elsewhere(work) if apart else executor.at_once(work)
         return partial
 
-    async def seconds(self, chunks: list[Chunk], within_s: float) -> float:
+    async def in_loop(self, work: _Work) -> float:
         times: list[float] = []
         began = time.perf_counter()
-        # A few samples are worth more time, since one wait for the processor can fill `within_s`.
-        while not times or time.perf_counter() - began < within_s * (5 if len(times) < 7 else 1):
-            start = self._clock()
-            await self.reduce(chunks)
-            times.append(self._clock() - start)
+        # A few samples are worth more time, since one wait for the processor can fill the loop's.
+        while not times or time.perf_counter() - began < _LOOP_S * (5 if len(times) < 7 else 1):
+            times.append(await self._apart(work) if self._spec.digest else self._here(work))
         # A Ctrl-C arrives as a cancellation, which needs a turn of the loop.
         await asyncio.sleep(0)
         return statistics.median_low(times)
+
+    async def after_pause(self, work: _Work) -> float:
+        await asyncio.sleep(PAUSE_S)
+        if self._spec.digest:
+            return await self._apart(work)
+        # On an agent too, the code that hands the work over has run just before it.
+        with ThreadPoolExecutor(1) as thread:
+            return await asyncio.wrap_future(thread.submit(self._here, work))
+
+    def _here(self, work: _Work) -> float:
+        start = time.thread_time()
+        self._executor.at_once(work)
+        return time.thread_time() - start
+
+    async def _apart(self, work: _Work) -> float:
+        start = time.perf_counter()
+        await self._executor.elsewhere(work)
+        return time.perf_counter() - start
 
 
 async def measure_reducer(
     spec: ReducerSpec, own: str | None, sample: list[Any], batch: int, in_round: int
 ) -> dict[str, Any]:
-    """The scenario's keys `reading_s`, `partial_readings`, `partial_bytes` and `merge_s`.
+    """The measured keys of `[job]` that depend on the reducer.
 
     A node reduces about `batch` readings at a time, and a round holds `in_round`. Neighbours in
     `sample` come from one node, as those in a subtree's partial do. Raises WorkFailed.
     """
     batch = min(batch, len(sample))
-    counts, sizes, reduces = list[int](), list[float](), list[tuple[list[Chunk], float]]()
     async with ReduceExecutor(own) as executor:
         timer = _Timer(executor, spec)
-        # The first reduce starts the process and imports the reducer, as no round has to.
-        await timer.reduce([Chunk.raw(sample[:1])])
-        began = time.monotonic()
-        for count in _ladder(batch, len(sample)):
-            allowed = _GROWTH_S if counts and counts[-1] < in_round else _SPARE_S
-            if count > batch and time.monotonic() - began > allowed:
-                break
-            # Nodes' partials differ in size with their readings, so several are averaged.
-            places = range(0, len(sample) - count + 1, max(count, batch))
-            most = _PLACES if time.monotonic() - began < _SPARE_S else 2
-            starts = places[:: math.ceil(len(places) / most)]
-            made = [await timer.reduce([Chunk.raw(sample[at : at + count])]) for at in starts]
-            counts.append(count)
-            sizes.append(statistics.fmean(map(len, made)))
-            reduces.append(([Chunk(1, count, made[0]), Chunk(1, count, made[-1])], _MERGE_S))
-        reduces += ([Chunk.raw(sample[:batch])], _READING_S), ([], _MERGE_S)
+        partials = await _make_partials(timer, sample, batch, in_round)
+        merges = {
+            count: Reduce(spec, [Chunk(1, count, made[0]), Chunk(1, count, made[-1])])
+            for count, made in partials.items()
+        }
+        works = [*merges.values(), Reduce(spec, [])]
         # Other work on the machine comes in spells and only adds time, so the best pass counts.
-        passes = [[await timer.seconds(*each) for each in reduces] for _ in range(_PASSES)]
-    *times, empty = map(min, zip(*passes, strict=True))
-    # The way to the reducer's process and back is taken once a reduce, whatever that holds.
-    handover = empty if spec.digest else 0.0
-    *of_pairs, whole = (max(seconds - handover, 0.0) for seconds in times)
+        passes = [[await timer.in_loop(work) for work in works] for _ in range(_PASSES)]
+        of_pairs = _less_handover(spec, list(map(min, zip(*passes, strict=True))))
+        last = min(partials, key=lambda count: abs(count - in_round))
+        others = merges[batch], Finish(spec, partials[last][0]), Reduce(spec, [])
+        times = await _time_after_pauses(timer, spec, sample, batch, others)
+    whole, pair, finishing = _less_handover(spec, times)
     # Two partials go into a merge, and one comes out.
-    merges = [seconds / 3 for seconds in of_pairs]
+    merge_s = {count: seconds / 3 for count, seconds in zip(partials, of_pairs, strict=True)}
+    reduce_s = max(min(pair - 3 * merge_s[batch], whole - merge_s[batch]), 0.0)
     return {
-        "reading_s": max(whole - merges[counts.index(batch)], 0.0) / batch,
-        "partial_readings": counts,
-        "partial_bytes": sizes,
-        "merge_s": merges,
+        "reading_s": max(whole - reduce_s - merge_s[batch], 0.0) / batch,
+        "partial_readings": list(partials),
+        "partial_bytes": [statistics.fmean(map(len, made)) for made in partials.values()],
+        "merge_s": list(merge_s.values()),
+        "reduce_s": reduce_s,
+        "finish_s": max(finishing - reduce_s - merge_s[last], 0.0),
     }
+
+
+async def _make_partials(
+    timer: _Timer, sample: list[Any], batch: int, in_round: int
+) -> dict[int, list[bytes]]:
+    """By their counts of readings. Nodes' partials differ in size, so each count has several."""
+    # The first reduce starts the process and imports the reducer, as no round has to.
+    await timer.reduce([Chunk.raw(sample[:1])])
+    partials, began = dict[int, list[bytes]](), time.monotonic()
+    for count in _ladder(batch, len(sample)):
+        allowed = _GROWTH_S if max(partials, default=0) < in_round else _SPARE_S
+        if count > batch and time.monotonic() - began > allowed:
+            break
+        places = range(0, len(sample) - count + 1, max(count, batch))
+        most = _PLACES if time.monotonic() - began < _SPARE_S else 2
+        starts = places[:: math.ceil(len(places) / most)]
+        partials[count] = [await timer.reduce([Chunk.raw(sample[n : n + count])]) for n in starts]
+    return partials
+
+
+async def _time_after_pauses(
+    timer: _Timer, spec: ReducerSpec, sample: list[Any], batch: int, others: tuple[_Work, ...]
+) -> list[float]:
+    """The median times of reducing a batch, and of each of the others. They take turns."""
+    turns: list[list[float]] = []
+    until = time.monotonic() + _AFTER_PAUSES_S
+    while len(turns) < (_MOST_TURNS if time.monotonic() < until else _FEWEST_TURNS):
+        at = len(turns) % (len(sample) // batch) * batch
+        works = Reduce(spec, [Chunk.raw(sample[at : at + batch])]), *others
+        turns.append([await timer.after_pause(work) for work in works])
+    return list(map(statistics.median, zip(*turns, strict=True)))
+
+
+def _less_handover(spec: ReducerSpec, times: list[float]) -> list[float]:
+    """The last time is an empty reduce's: the way to the reducer's process and back.
+
+    The model counts that way once a reduce, whatever the reduce holds.
+    """
+    *others, empty = times
+    return [max(seconds - empty, 0.0) for seconds in others] if spec.digest else others
 
 
 def _ladder(batch: int, most: int) -> list[int]:

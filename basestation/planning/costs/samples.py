@@ -104,8 +104,9 @@ def measuring_task(scenario: Scenario, inputs: Inputs, readings: list[Any]) -> d
     model, sample = inputs.model, list(readings)
     if inputs.table is None and scenario.readings.sensor is None:
         # Further rounds show how partials grow where `units` or `nodes` is raised later.
-        params = model.node_params[0]._replace(units=max(100, *model.network.units))
-        for number in itertools.count(2):
+        nodes = [each for each in model.node_params if each.units]
+        nodes = nodes or [model.node_params[0]._replace(units=100)]
+        for number, params in ((n, each) for n in itertools.count(2) for each in nodes):
             if (wanted := min(params.units, _most(inputs) - len(sample))) <= 0:
                 break
             sample += synthetic_readings(params._replace(units=wanted), number, inputs.reducer)

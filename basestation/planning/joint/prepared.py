@@ -63,7 +63,8 @@ class JointRun(PreparedRun):
         keys, network = self.scenario.run, alone.model.network
         limit = 6 * keys.patience
         if costs := alone.model.hardware:
-            whole = sum(network.units) * costs.reading_s + 2 * len(network) * max(costs.merge_s)
+            merging_s = costs.reduce_s + 2 * max(costs.merge_s)
+            whole = sum(network.units) * costs.reading_s + len(network) * merging_s
             slowest = max(costs.slowness(network, i) for i in range(len(network)))
             limit = max(limit, 10 * whole * slowest)
         if keys.timeout:

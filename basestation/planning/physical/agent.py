@@ -31,6 +31,8 @@ def deliver(t: Tables, row: int) -> None:
     else:
         t.messages[node.last_in].next = row
     node.last_in = row
+    if not node.waking and node.clock < t.world[0].now:
+        node.clock = t.world[0].now + node.wake_s
     wake(t, message.recipient)
 
 
@@ -119,7 +121,7 @@ def _advance(t: Tables, i: int) -> None:
             _send(t, i, job)
         else:
             # Finishing the aggregate decodes the last partial once more.
-            took = job.merge_s * node.slowdown + job.handover_s
+            took = (job.reduce_s + job.merge_s + job.finish_s) * node.slowdown + job.handover_s
             node.computing_s += took
             node.finishing_s += took
             node.open_jobs -= 1
@@ -152,9 +154,10 @@ def _choose_job(t: Tables, i: int) -> int:
 def _reduce(t: Tables, i: int, job: Any) -> None:
     world, node = t.world[0], t.nodes[i]
     node.reducing = job.raw + job.folded
-    merges_s = job.merge_s + partial_of(t, job, node.reducing)[1]
+    work_s = job.reduce_s + job.raw * job.reading_s + job.merge_s
+    work_s += partial_of(t, job, node.reducing)[1]
     drawn = rule.draw(rule.draw(world.seed, node.key), node.actions) / 2**31 - 1
-    took = (job.raw * job.reading_s + merges_s) * node.slowdown * (1 + world.jitter * drawn)
+    took = work_s * node.slowdown * (1 + world.jitter * drawn)
     took += job.handover_s
     note(t, i, rule.COMPUTE, node.clock, node.clock + took, job.raw + job.partials)
     job.raw = job.partials = job.folded = 0

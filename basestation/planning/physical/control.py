@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from basestation.planning.model import Model
 from basestation.planning.physical.layout import Layout
 from basestation.planning.physical.sizes import LinkSizes
-from basestation.planning.physical.standards import FRAME_HEADERS, MSS, WIFI_HEADERS
+from basestation.planning.physical.standards import FRAME_HEADERS, MSS, TIMER_S, WIFI_HEADERS
 
 
 class ControlTraffic:
@@ -22,13 +22,23 @@ class ControlTraffic:
 
     def starts(self) -> list[float]:
         """How late each node begins. Its clock is behind by the time that a Start takes to it."""
-        if not self._follows_tree:
-            return self._broadcast()
-        late, nodes = [0.0], self._layout.nodes
+        behind = self._passed_on() if self._follows_tree else self._broadcast()
+        return [seconds + TIMER_S / 2 for seconds in behind]
+
+    def _passed_on(self) -> list[float]:
+        """Each parent passes the Start on. A radio sends to one child at a time.
+
+        TCP's acknowledgement of each Start takes a turn on the channel too. Other radios' frames
+        come between only by chance, and a clock keeps the quickest Start that it has seen.
+        """
+        nodes, world = self._layout.nodes, self._world
+        late, free_at = [0.0], [0.0] * len(nodes)
         for i, parent in enumerate(self._network.parent[1:], 1):
-            handling = nodes[parent].message_s + nodes[i].message_s
-            crossing = self._start_s(i, i) + self._layout.links[i].delay_s
-            late.append(late[parent] + crossing + handling)
+            queue = parent if world.wifi else i
+            begins = max(late[parent] + nodes[parent].message_s, free_at[queue])
+            sent = begins + self._start_s(i, i)
+            free_at[queue] = free_at[i] = sent + self._frame_s(i, 0) * world.wifi
+            late.append(sent + self._layout.links[i].delay_s + nodes[i].wake_s + nodes[i].message_s)
         return late
 
     def _broadcast(self) -> list[float]:
@@ -45,14 +55,19 @@ class ControlTraffic:
                 queue = 0 if self._world.wifi and link == path[-1] else link
                 free_at[queue] = max(at, free_at[queue]) + self._start_s(i, link)
                 at = free_at[queue] + self._layout.links[link].delay_s
-            late[i] = at + nodes[i].message_s
+            late[i] = at + nodes[i].wake_s + nodes[i].message_s
         return late
 
     def _start_s(self, i: int, link: int) -> float:
         """The time for which the Start of node `i` takes that link."""
-        world = self._world
-        turn_s = world.gap_s + world.mac_ack_s if world.wifi else 0.0
-        return self._link_s(link, self._sizes[i].start + world.tls_bytes, 1) + turn_s
+        return self._frame_s(link, self._sizes[i].start + self._world.tls_bytes)
+
+    def _frame_s(self, link: int, payload: float) -> float:
+        world, turn_s = self._world, 0.0
+        if world.wifi:
+            backoff_s = self._layout.contention[1].slots * world.slot_s
+            turn_s = world.gap_s + backoff_s + world.mac_ack_s
+        return self._link_s(link, payload, 1) + turn_s
 
     def totals(self, actions: Sequence[int], packets: Sequence[int]) -> list[list[float]]:
         """The last five columns of a `Prediction`, given what each node did in the round."""

@@ -20,7 +20,8 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
             byte_s, frame_s, delay_s = (a + b for a, b in zip(paths[i], above, strict=True))
         slowness = hardware.slowness(network, i)
         envelope = LinkSizes(hardware, network, i).data + PACKET_BYTES + CHUNK_BYTES
-        merges = (seconds * slowness for seconds in hardware.merge_s)
+        # These schedulers count three `merge_s` for taking in a partial, which is one reduce.
+        merges = ((seconds + hardware.reduce_s / 3) * slowness for seconds in hardware.merge_s)
         partials = zip(hardware.partial_readings, hardware.partial_bytes, merges, strict=True)
         costs.append(
             Costs(
@@ -29,7 +30,7 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
                 partials=list(partials),
                 byte_s=byte_s + frame_s / standards.MSS,
                 message_s=envelope * byte_s + frame_s + 2 * hardware.handling_s(i),
-                delay_s=delay_s,
+                delay_s=delay_s + hardware.waking_s(parent) * bool(i),
                 shared=hardware.wifi or one_broker,
             )
         )

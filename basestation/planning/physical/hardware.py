@@ -9,7 +9,7 @@ from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.reducers.aggregator import LIGHT
 
-MEASURED = (
+_REQUIRED = (
     "reading_s",
     "merge_s",
     "message_s",
@@ -17,6 +17,8 @@ MEASURED = (
     "partial_readings",
     "partial_bytes",
 )
+# A scenario that is written by hand may leave out the others, which then take no time.
+MEASURED = (*_REQUIRED, "reduce_s", "finish_s", "wake_s")
 # Records and traces count timesteps, so a physical scenario has them too.
 DEFAULT_STEP_MS = 1.0
 # What the emulator adds to the name of a run.
@@ -40,6 +42,9 @@ class Hardware:
     partial_readings: tuple[int, ...]
     partial_bytes: tuple[float, ...]
     link_bits_s: float | None
+    reduce_s: float = 0.0
+    finish_s: float = 0.0
+    wake_s: float = 0.0
     link_delay_s: float = 0.0
     wifi: bool = False
     slowdown: float = 1.0
@@ -70,9 +75,16 @@ class Hardware:
         return relative * (self.slowdown if i else self.root_slowdown)
 
     def handling_s(self, i: int) -> float:
-        """That node's time for a message. The emulator slows reduces down, and nothing else."""
-        slowdown = self.slowdown if i else self.root_slowdown
-        return self.message_s * (1 if self.emulated else slowdown)
+        """That node's time for a message."""
+        return self.message_s * self._agent_slowdown(i)
+
+    def waking_s(self, i: int) -> float:
+        """How much longer a message takes to that node when it is idle."""
+        return self.wake_s * self._agent_slowdown(i)
+
+    def _agent_slowdown(self, i: int) -> float:
+        """The emulator slows reduces down, and nothing else."""
+        return 1 if self.emulated else self.slowdown if i else self.root_slowdown
 
     def bits_s(self, network: Network, i: int) -> float:
         rate = (network.rate and network.rate[i]) or self.link_bits_s
@@ -103,12 +115,12 @@ def is_physical(scenario: Scenario) -> bool:
 def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
     """None for a scenario that follows the paper's model."""
     job, keys, run = scenario.job, scenario.network, scenario.run
-    lacking = [name for name in MEASURED if getattr(job, name) is None]
-    if 0 < len(lacking) < len(MEASURED):
+    lacking = [name for name in _REQUIRED if getattr(job, name) is None]
+    measured = {name: value for name in MEASURED if (value := getattr(job, name)) is not None}
+    if lacking and measured:
         raise BadInput(f"[job] has measured costs, but no {lacking[0]}; run `rootward calibrate`")
     if not is_physical(scenario):
         return None
-    measured = {name: getattr(job, name) for name in MEASURED}
     points = measured["partial_readings"]
     if len(measured["merge_s"]) == 1:
         measured["merge_s"] *= len(points)

@@ -84,6 +84,7 @@ def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
         direct=hardware.is_direct(network, i),
         slowdown=slowdown,
         message_s=hardware.handling_s(i),
+        wake_s=hardware.waking_s(i),
         data_bytes=sizes.data,
         ack_bytes=sizes.ack,
         progress_bytes=sizes.progress,
@@ -104,7 +105,8 @@ def _give_job(
     for i, row in enumerate(rows):
         row.reading_s, row.reading_bytes = costs.reading_s, float(costs.reading_bytes)
         row.packet, row.first_point, row.last_point = job.job.packet, first, len(points) - 1
-        row.handover_s = 2 * costs.handling_s(i) * costs.reduces_apart
+        row.reduce_s, row.finish_s = costs.reduce_s, costs.finish_s
+        row.handover_s = (2 * costs.handling_s(i) + costs.waking_s(i)) * costs.reduces_apart
         row.unfinished = len(network.children[i])
         row.raw = job.network.units[job.network.index[network.ids[i]]]
         row.unreduced = row.raw > 0

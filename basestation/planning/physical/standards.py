@@ -1,4 +1,4 @@
-"""Sizes and times that the standards and Linux fix. None is fitted to a measured latency."""
+"""Sizes and times that the standards, Linux and libuv fix. None is fitted to a measured latency."""
 
 import functools
 from typing import NamedTuple
@@ -18,6 +18,9 @@ FIRST_CONGESTION_WINDOW = 10
 # Linux: TCP_MAX_QUICKACKS, TCP_DELACK_MIN, and the segments that TCP Small Queues lets a
 # connection have in its own host's queue. What is written meanwhile fills whole segments.
 QUICK_ACKS, DELAYED_ACK_S, SEGMENTS_IN_HOST = 16, 0.04, 2
+
+# An agent's event loop counts whole milliseconds, so its timers go off up to this late.
+TIMER_S = 0.001
 
 _MOST_CONTENDERS = 200
 

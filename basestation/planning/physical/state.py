@@ -74,12 +74,15 @@ class NodeState:
     key: int = 0
     direct: bool = False
     reading_s: float = 0.0
+    reduce_s: float = 0.0
+    finish_s: float = 0.0
     reading_bytes: float = 0.0
     packet: int = 0
     first_point: int = 0
     last_point: int = 0
     slowdown: float = 1.0
     message_s: float = 0.0
+    wake_s: float = 0.0
     handover_s: float = 0.0
     data_bytes: int = 0
     ack_bytes: int = 0

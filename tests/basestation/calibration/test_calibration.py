@@ -1,17 +1,21 @@
 import itertools
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from basestation.calibration.calibrate import NEVER, calibrate, to_parameters
 from basestation.calibration.check_reducer import check_reducer
+from basestation.planning.costs.samples import sample_round
 from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import prepare
 from basestation.planning.simulator import simulate_round
 from basestation.scenario.loading import as_emulation, load_scenario, override
 from basestation.scenario.values import bits_a_second
 from node_agent.errors import BadInput
+from node_agent.model.buffer import Chunk
 from node_agent.model.rule import RELAY, ROOT
+from node_agent.reducers.aggregator import Aggregator
 from tests.support import REPOSITORY, rootward
 
 MEASURED = {"batch": 100, "seconds": 2e-6, "reading_bytes": 9, "partial_bytes": 50}
@@ -87,10 +91,22 @@ def test_time_is_measured(tmp_path):
         "import time\nclass Slow:\n"
         "    def lift(self, x): time.sleep(0.002); return 1\n"
         "    def merge(self, a, b): return a + b\n"
-        "    def finish(self, s): return s\n"
+        "    def finish(self, s): time.sleep(0.05); return s\n"
     )
     scenario = load_scenario(nodes=3, units=20, reducer=f"{tmp_path}/slow.py:Slow")
-    assert calibrate(scenario, "1Mbit/s").scenario.job.reading_s >= 0.0015
+    job = calibrate(scenario, "1Mbit/s").scenario.job
+    # Sleeps are never short, but a busy machine adds to the times that are taken off them.
+    assert job.reduce_s + 20 * job.reading_s >= 0.02 and job.reduce_s + job.finish_s >= 0.025
+
+
+def test_partials_of_many_readings_are_sized_on_many_nodes():
+    """Each node's synthetic readings have a level of their own, so they widen a sketch."""
+    scenario = load_scenario(nodes=48, units=10, reducer="quantiles", accuracy=0.002)
+    inputs = load_inputs(scenario)
+    whole = Aggregator(inputs.reducer).reduce([Chunk.raw(sample_round(inputs))])
+    job = calibrate(scenario, "1Mbit/s").scenario.job
+    size = np.interp(480, job.partial_readings, job.partial_bytes)
+    assert size == pytest.approx(len(whole), rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -64,6 +64,24 @@ def test_delay_counts_for_the_start_and_for_the_data_on_each_link():
     assert far - near == pytest.approx(0.4, rel=0.01)
 
 
+@pytest.mark.parametrize(
+    ("cost", "times"),
+    # On a chain of three, the last node's partial is reduced three times and then finished. It
+    # wakes two nodes, as its Start did.
+    [("reduce_s", 4), ("finish_s", 1), ("wake_s", 4)],
+)
+def test_fixed_costs_count_as_often_as_a_round_meets_them(cost, times):
+    keys = {"nodes": 3, "shape": "chain", "jitter": 0, "link_delay": "100ms"}
+    without, counted = (predicted(HOLD, **keys, **{cost: s}).latency_s for s in (0, 0.01))
+    assert counted - without == pytest.approx(0.01 * times)
+
+
+@pytest.mark.parametrize(("keys", "take_turns"), [({}, False), (WIFI, True)])
+def test_a_parents_starts_take_turns_only_on_a_radio(keys, take_turns):
+    late = Simulation(model_of(**keys, shape="star")).control.starts()
+    assert (late[-1] > 4 * late[1]) == take_turns
+
+
 def test_a_lossy_link_is_slower_by_its_transmissions():
     perfect, lossy = (predicted(RELAY, nodes=3, lossy=x).latency_s for x in (0, 1))
     assert lossy / perfect == pytest.approx(2, rel=0.02)
