@@ -52,7 +52,7 @@ class Quantiles:
         ranks = list(accumulate(count for _, count in buckets))
         count, ends = ranks[-1], {0.0: low, 1.0: high}
         estimates = (
-            ends.get(q, buckets[bisect_right(ranks, q * (count - 1))][0]) for q in self._quantiles
+            ends.get(q, buckets[bisect_right(ranks, _rank(q, count))][0]) for q in self._quantiles
         )
         return self._result(count, low, high, [exact(min(max(x, low), high)) for x in estimates])
 
@@ -64,3 +64,8 @@ class Quantiles:
             "quantiles": {f"{q:.12g}": x for q, x in zip(self._quantiles, values, strict=True)},
             "relative_error": self._accuracy,
         }
+
+
+def _rank(q: float, count: int) -> int:
+    """As a product of floats, 0.29 * 100 falls just short of 29."""
+    return min(int(q * (count - 1) * (1 + 2**-51)), count - 1)

@@ -24,6 +24,8 @@ class Spectrum:
         windows = np.array(readings, dtype=float)
         if windows.shape[1:] != (self._segment,):
             raise ValueError(f"a reading for `spectrum` is a list of {self._segment} samples")
+        # The mean of a stuck sensor's samples is rounded, and what that left would show as a peak.
+        windows -= windows[:, :1].copy()
         windows -= windows.mean(axis=1, keepdims=True)
         squares = np.abs(np.fft.rfft(windows * self._hann)) ** 2
         return [len(readings), squares.sum(axis=0).astype("<f8").tobytes()]

@@ -230,3 +230,13 @@ def test_too_many_groups_between_nodes_are_no_nodes_fault():
     for chunks in (partials, map(Chunk.raw, nodes)):
         with pytest.raises(WorkFailed, match=r"^the groups of several nodes together"):
             perform(None, spec, "reduce", chunks)
+
+
+def test_a_stuck_sensor_has_no_peak():
+    assert on_a_tree("spectrum", [[9.81] * 100] * 3, segment=100)["peak_hz"] is None
+
+
+def test_a_quantiles_rank_is_not_rounded_down():
+    shares = [n / 100 for n in range(101)]
+    found = on_a_tree("quantiles", [2.0**n for n in range(101)], quantiles=shares)["quantiles"]
+    assert list(found.values()) == pytest.approx([2.0**n for n in range(101)], rel=0.011)
