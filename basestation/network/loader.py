@@ -13,6 +13,7 @@ from basestation.network.generators import generate
 from basestation.network.node_table import read_node_table
 from basestation.network.tree import Network
 from basestation.scenario import network_file
+from basestation.scenario.graph_object import as_named
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
@@ -40,7 +41,7 @@ def load_network(scenario: Scenario) -> Network:
         from basestation.network.routing import route
 
         mesh, uses = read_graph(keys.file, keys)
-        _note_unused(keys, "a graph file", uses)
+        _note_unused(keys, "a graph", uses)
         return route(mesh, keys)
     table, uses = network_file.open_network_table(keys.file, keys)
     parent = table.find(*network_file.PARENT)
@@ -90,4 +91,5 @@ def _changed(keys: NetworkKeys, names: Collection[str]) -> list[str]:
 
 def _note_unused(keys: NetworkKeys, kind: str, uses: Collection[str]) -> None:
     if unused := [name for name in _changed(keys, _OF_GENERATED + _OF_FILES) if name not in uses]:
-        log.warning(f"[network] not using {', '.join(unused)}, since {keys.file} is {kind}")
+        name = keys.file and as_named(keys.file)
+        log.warning(f"[network] not using {', '.join(unused)}, since {name} is {kind}")

@@ -28,6 +28,7 @@ log = logging.getLogger("rootward")
 
 # Columns that are near to these are common (`relay`, `rates`), and are not taken for typing errors.
 _OF_LINK = ("rate", "delay")
+_NO_CLEAR_UNIT = re.compile(r"\s*\d[\d\s.,e+-]*([kmg]?(b\S*)?)\s*", re.IGNORECASE)
 OPTIONAL = ("role", "c_n", "t_n", "units", "broker", *_OF_LINK, "unreachable", planned.COLUMN)
 
 # These are part of a plan, so they count only beside a column of roles.
@@ -64,8 +65,8 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     t_n = _parameter("t_n", columns, keys, [keys.t_n] * len(ids))
     units = _parameter("units", columns, keys, [keys.units] * len(ids))
     roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
-    rates = _with_units(columns.get("rate"), bits_a_second) or [None] * len(ids)
-    delays = _with_units(columns.get("delay"), delay_seconds) or [None] * len(ids)
+    rates = _with_units(columns.get("rate"), bits_a_second, keys) or [None] * len(ids)
+    delays = _with_units(columns.get("delay"), delay_seconds, keys) or [None] * len(ids)
     locations = map(node.place, range(len(ids)))
     tuning = [_tuning(name, columns) or [None] * len(ids) for name in _TUNING]
     cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays, *tuning
@@ -212,8 +213,13 @@ def _brokers(column: Column) -> list[str | None]:
     return urls
 
 
-def _with_units(column: Column | None, parse: Callable[[str], float]) -> list[float | None]:
-    """A column in which no cell has such a unit is about something else, such as sampling."""
+def _with_units(
+    column: Column | None, parse: Callable[[str], float], keys: NetworkKeys
+) -> list[float | None]:
+    """A column in which no cell has such a unit may be about something else, such as sampling.
+
+    That is not assumed of a bare number in a scenario of real links, whose answers it would change.
+    """
     if column is None:
         return []
     values, refused = dict[str, float](), dict[str, str]()
@@ -227,6 +233,8 @@ def _with_units(column: Column | None, parse: Callable[[str], float]) -> list[fl
     for cell, advice in refused.items():
         if any(values.values()):
             raise column.refuse(cell, advice)
+        if keys.link_rate and _NO_CLEAR_UNIT.fullmatch(cell):
+            raise column.refuse(cell, f"{advice}, or rename the column if it is not the link's")
         log.warning(
             f"{column.path}: not using {shown(column.name)}, which has {shown(cell)}; "
             f"if it is the link's, {advice}"

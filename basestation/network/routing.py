@@ -69,6 +69,11 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     if root in mesh.unplaced:
         raise BadInput(f"{mesh.path}: the root {shown(root)} has no position; give it one")
     ways, _ = nx.dijkstra_predecessor_and_distance(down, root)
+    if len(ways) == 1 and any(sender == root for sender, _ in mesh.one_way):
+        raise BadInput(
+            f"{mesh.path}: no node can send to the root {shown(root)}, whose links all lead away "
+            "from it; reverse the links, or set [network] both_ways = true"
+        )
     rows = [NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units)]
     for node in nodes:
         if ways.get(node):

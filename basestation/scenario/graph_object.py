@@ -6,16 +6,19 @@ and a run's scenario.toml then find it as they find any other file.
 
 import hashlib
 import json
-import logging
 import os
+import re
 import sys
+from numbers import Number
 from pathlib import Path
 from typing import Any
 
 from basestation.common.writing import write_text
 from node_agent.errors import BadInput
+from node_agent.model.rule import ROLE_NAMES, ROOT
 
-_OF_A_NODE_TABLE = ("c_n", "t_n", "units", "role")
+_OF_A_NODE_TABLE = ("c_n", "t_n", "units")
+_SAVED = re.compile(r"graph-[0-9a-f]{16}\.json")
 
 
 def is_graph(value: Any) -> bool:
@@ -30,10 +33,7 @@ def save_graph(graph: Any) -> Path:
         _plain(data) | {"source": str(source), "target": str(target)}
         for source, target, data in graph.edges(data=True)
     ]
-    if unused := [name for name in _OF_A_NODE_TABLE if any(name in node for node in nodes)]:
-        logging.getLogger("rootward").warning(
-            f"[network] not using the graph's {', '.join(unused)}; only a node table gives those"
-        )
+    _check_attributes([*nodes, *links])
     content = {"directed": graph.is_directed(), "nodes": nodes, "links": links}
     text = json.dumps(content, default=_as_json, skipkeys=True)
     try:
@@ -44,6 +44,29 @@ def save_graph(graph: Any) -> Path:
     path = folder / f"graph-{hashlib.sha256(text.encode()).hexdigest()[:16]}.json"
     write_text(path, text)
     return path
+
+
+def node_name(node: Any) -> Any:
+    """The id that `save_graph` gives a node such as a tuple, or one of NumPy's numbers."""
+    is_node = isinstance(node, tuple | frozenset | Number) and not isinstance(node, bool)
+    return str(node) if is_node else node
+
+
+def as_named(path: Path) -> Path:
+    """What messages call a network file. The user of a graph has never seen the one saved here."""
+    is_saved = path.parent.name == "rootward" and _SAVED.fullmatch(path.name)
+    return Path("the graph") if is_saved else path
+
+
+def _check_attributes(attributes: list[dict[str, Any]]) -> None:
+    """Without them, the answers would be for another network than the user described."""
+    for each in attributes:
+        given = [name for name in _OF_A_NODE_TABLE if isinstance(each.get(name), Number)]
+        if given or str(each.get("role")) in ROLE_NAMES[:ROOT]:
+            raise BadInput(
+                f"[network] a graph gives only links and positions, so its {[*given, 'role'][0]} "
+                "would have no effect; remove that attribute, or give the network as a node table"
+            )
 
 
 def _plain(attributes: dict[Any, Any]) -> dict[str, Any]:

@@ -1,15 +1,16 @@
 """Scenarios from TOML and flags, and back to TOML."""
 
 import contextlib
+import os
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from basestation.scenario import planned, scheduler_spec
 from basestation.scenario.faults import parse_fault
-from basestation.scenario.graph_object import is_graph, save_graph
+from basestation.scenario.graph_object import is_graph, node_name, save_graph
 from basestation.scenario.job_list import parse_jobs
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.network_file import planned_for
@@ -27,6 +28,11 @@ _BY_TABLE_AND_NAME = {(key.table, key.name): key for key in KEYS}
 def load_scenario(path: Path | str | None = None, **flags: Any) -> Scenario:
     """The file's scenario, or the default one, changed as by `override`."""
     scenario = Scenario()
+    if not isinstance(path, str | os.PathLike | None):
+        raise BadInput(
+            f"a scenario's path cannot be a {type(path).__name__}; "
+            "give keys by name, as in load_scenario(network=graph, root=0)"
+        )
     if path is not None:
         scenario = from_tables(read_toml(Path(path)), str(path), Path(path).parent)
     return override(scenario, **flags)
@@ -48,10 +54,12 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
             continue
         flag = "--" + name.replace("_", "-")
         if name == "faults":
-            added = (parse_fault(each, f"--fault {each!r}") for each in value)
+            given = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+            added = (parse_fault(each, f"--fault {each!r}") for each in given)
             scenario = replace(scenario, faults=(*scenario.faults, *added))
         elif name in _BY_FLAG:
             value = save_graph(value) if is_graph(value) else value
+            value = node_name(value) if name == "root" else value
             scenario = _set(scenario, _BY_FLAG[name], value, flag, Path())
         else:
             raise BadInput(f"unknown key {name!r}; {nearest(name, _BY_FLAG)}")

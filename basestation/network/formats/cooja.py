@@ -3,6 +3,7 @@
 import logging
 import math
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from xml.etree.ElementTree import Element
@@ -45,7 +46,7 @@ def read_cooja(path: Path, simconf: Element, keys: NetworkKeys) -> tuple[Mesh, t
 
 
 def _root(path: Path, types: dict[str, Element | None]) -> str | None:
-    """The firmware decides. Contiki's examples give the root a program of its own, or id 1."""
+    """The firmware decides. Where all motes run one program, nothing in the file shows the root."""
     programs = {
         each: [each.findtext(tag, "").rpartition("/")[2] for tag in _PROGRAM]
         for each in set(types.values())
@@ -53,8 +54,11 @@ def _root(path: Path, types: dict[str, Element | None]) -> str | None:
     }
     sinks = {each for each, names in programs.items() if _SINK.search(" ".join(names))}
     found, why = [node for node, each in types.items() if each in sinks], "by its program's name"
-    if not found and "1" in types and list(types.values()).count(types["1"]) in (1, len(types)):
-        found, why = ["1"], "as Contiki's examples do"
+    motes = Counter(types.values())
+    if not found and [node for node, each in types.items() if motes[each] == 1] == ["1"]:
+        found, why = ["1"], "since it alone has a program of its own"
+    elif not found and len(types) == 2 and "1" in types:
+        found, why = ["1"], "since two motes make the same tree either way"
     if len(found) != 1:
         return None
     log.info(f"{path}: taking mote {shown(found[0])} as the root, {why}; `root` names another")

@@ -85,6 +85,15 @@ def _measured(path: Path, graph: Graph, links: list[Link], stated: str | None) -
         if edges and not stated:
             log.info(f"{path}: its links have no pdr or cost, so all count as perfect")
         return metrics.Measured([1.0] * len(links), is_pdr=False)
+    if bare := [i for i, data in enumerate(edges) if names[0] not in data and len({*links[i]}) > 1]:
+        if names != ["weight"] or stated not in (None, "etx"):
+            sender, to = map(shown, links[bare[0]])
+            raise BadInput(
+                f"{path}: the link from {sender} to {to} has no {names[0]}, as others do; give "
+                'every link one, or remove the links that do not work, or set metric = "hops"'
+            )
+        # So it is in NetworkX and Gephi, which leave a weight of 1 out.
+        edges = [{"weight": 1} | data for data in edges]
     qualities = [_quality(path, links, name, [data.get(name) for data in edges]) for name in names]
     # Costs that are all 1 count hops, whatever their metric is called.
     if names == ["cost"] and graph.metric and set(qualities[0].values) - {1, None}:

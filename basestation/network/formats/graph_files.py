@@ -18,6 +18,7 @@ from basestation.network.formats.cooja import read_cooja
 from basestation.network.formats.graph import Graph, as_mesh
 from basestation.network.formats.node_link import read_node_link
 from basestation.network.routing import Mesh
+from basestation.scenario.graph_object import as_named
 from basestation.scenario.keys import NetworkKeys
 from node_agent.errors import BadInput
 
@@ -54,6 +55,7 @@ def read_graph(path: Path, keys: NetworkKeys) -> tuple[Mesh, tuple[str, ...]]:
 def _json(path: Path, keys: NetworkKeys) -> tuple[Mesh, tuple[str, ...]]:
     with files.opened(path, keys.encoding) as file:
         data = json.load(file)
+    path = as_named(path)
     if network_map := zigbee.find_map(path, data):
         return zigbee.read_map(path, network_map, keys), _USES
     return as_mesh(path, read_node_link(path, data, keys.link_ends), keys), (*_USES, "link_ends")

@@ -61,13 +61,24 @@ def read_map(path: Path, data: dict[str, Any], keys: NetworkKeys) -> Mesh:
         for sender, to, link in entries
         if to not in leaves and (sender not in adopted or link.get("relationship") == _CHILD)
     ]
-    if not keys.metric:
-        log.info(f"{path}: taking LQI / 255 as each link's share of packets delivered")
-    stated = replace(keys, metric=keys.metric or "lqi", both_ways=False)
+    metric = keys.metric or _evident_metric(path, [link["lqi"] for _, _, link in edges])
+    stated = replace(keys, metric=metric, both_ways=False)
     mesh = as_mesh(path, Graph(nodes, data["nodes"], edges, directed=True), stated)
     one_way = [link for link in mesh.one_way if leaves.isdisjoint(link)]
     coordinators = [node for node, device in devices.items() if _is_coordinator(device)]
     return replace(mesh, one_way=one_way, root=coordinators[0] if len(coordinators) == 1 else None)
+
+
+def _evident_metric(path: Path, lqis: list[Any]) -> str:
+    """Links that are all alike are as good as the scenario says. Otherwise the scale matters."""
+    if len(heard := sorted({float(lqi) for lqi in lqis if lqi})) > 1:
+        raise BadInput(
+            f"{path}: its links have an LQI from {heard[0]:g} to {heard[-1]:g}, which each maker "
+            'of radios scales differently; set [network] metric, or --metric: "lqi" to take '
+            'LQI / 255 as the share of packets delivered, another scale as in "pdr/200", or "hops" '
+            "to take all links as perfect"
+        )
+    return f"pdr/{heard[0]}" if heard else "lqi"
 
 
 def _end(path: Path, link: dict[str, Any], end: str) -> str:

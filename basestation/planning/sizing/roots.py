@@ -61,7 +61,9 @@ def _central(mesh: Mesh) -> list[str]:
     down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
     ways = dijkstra(nx.to_scipy_sparse_array(down, nodes))
     lost, total = np.isinf(ways).sum(axis=1), np.nan_to_num(ways, posinf=0).sum(axis=1)
-    return [nodes[i] for i in np.lexsort((total, lost))[:PLANNED]]
+    ranked = [nodes[i] for i in np.lexsort((total, lost))[:PLANNED]]
+    # Routing refuses a root whose links all lead away from it.
+    return [node for node in ranked if down.out_degree(node) or not down.in_degree(node)]
 
 
 def _judged(scenario: Scenario, root: str) -> tuple[tuple[int, float], Place]:

@@ -40,3 +40,10 @@ def test_the_keys_survive_a_written_scenario(tmp_path):
     scenario = load_scenario(link_rate="250kbit/s", link_delay="5ms", medium="wifi", slowdown=40)
     keys = from_tables(to_tables(scenario), "s.toml", tmp_path).network
     assert (keys, keys.link_bits_s, keys.link_delay_s) == (scenario.network, 250e3, 0.005)
+
+
+@pytest.mark.parametrize(("name", "cell"), [("rate", "9600"), ("rate", "250kbit"), ("delay", "5")])
+def test_among_real_links_a_column_with_no_clear_unit_is_refused(load, name, cell):
+    with pytest.raises(BadInput, match=r"write it as .* rename the column"):
+        load(f"node,parent,{name}\nr,,\na,r,{cell}\n", link_rate="1Mbps")
+    assert load(f"node,parent,{name}\nr,,\na,r,50Hz\n", link_rate="1Mbps").rate is None

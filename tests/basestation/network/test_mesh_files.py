@@ -137,17 +137,26 @@ def zigbee_map():
 def test_zigbee2mqtt(load, caplog, wrapped):
     data = zigbee_map()
     data = {"data": {"type": "raw", "value": data}, "status": "ok"} if wrapped else data
-    network = load(data, "m.json")
+    with pytest.raises(BadInput, match=r"LQI from 51 to 255.*metric"):
+        load(data, "m.json")
+    network = load(data, "m.json", metric="lqi")
     assert uplinks(network) == {"0xa": ("0xc", 1.25), "0xb": ("0xa", 5), "0xe": ("0xa", 2.5)}
     assert "links of '0xgone'" in caplog.text
-    assert all(to != "0xe" for _, to, _ in load(data, "m.json", both_ways=True).mesh)
+    assert all(to != "0xe" for _, to, _ in load(data, "m.json", metric="lqi", both_ways=True).mesh)
     assert set(load(data, "m.json", metric="hops").t_n) == {1}
 
 
 def test_zigbee2mqtt_when_the_coordinator_did_not_answer(load):
     data = zigbee_map()
     data["links"] = [link for link in data["links"] if link["target"]["ieeeAddr"] != "0xc"]
-    assert uplinks(load(data, "m.json"))["0xa"] == ("0xc", 1)
+    assert uplinks(load(data, "m.json", metric="lqi"))["0xa"] == ("0xc", 1)
+
+
+def test_zigbee_links_that_are_all_alike_need_no_scale(load):
+    data = zigbee_map()
+    for link in data["links"]:
+        link["lqi"] = 0 if link["source"]["ieeeAddr"] == "0xb" else 120
+    assert uplinks(load(data, "m.json")) == {"0xa": ("0xc", 1), "0xe": ("0xa", 1)}
 
 
 def cooja(medium, settings="", nested=False):
@@ -176,7 +185,9 @@ def test_cooja_disks(load, nested):
 
 def test_coojas_root(load):
     text, name = cooja("UDGM", nested=True)
-    assert load(text, name).ids[0] == "1"
+    with pytest.raises(BadInput, match="which node is the root"):
+        load(text, name)
+    assert load(text.replace("</mote>", "</mote></motetype><motetype>", 1), name).ids[0] == "1"
     before, _, last = text.rpartition("<mote><interface_config>")
     apart = before + "</motetype><motetype><source>a/{}.c</source><mote><interface_config>" + last
     assert load(apart.format("udp-server"), name).ids[0] == "3"

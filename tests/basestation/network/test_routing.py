@@ -51,7 +51,7 @@ def test_measurements_of_a_direction_are_averaged(load, text):
 
 
 def test_direction(load, caplog):
-    assert load("src,dst\nr,a\n", root="r").unreachable == ("a",)
+    assert load("src,dst\nr,a\nb,r\n", root="r").unreachable == ("a",)
     assert "1 node with no path to the root: 'a'" in caplog.text and "both_ways" in caplog.text
     assert load("src,dst\nr,a\n", root="r", both_ways=True).ids == ("r", "a")
 

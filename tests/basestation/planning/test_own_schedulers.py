@@ -3,7 +3,6 @@ import json
 import subprocess
 import sys
 
-import networkx as nx
 import numpy as np
 import pytest
 
@@ -134,13 +133,3 @@ def test_a_plan_may_move_and_tune_nodes(tmp_path):
     nodes = simulated(tmp_path, scheduler=lambda model: plan)
     assert (nodes["6"]["parent"], nodes["3"]["role"]) == ("0", "reduce")
     assert "compute" in str(nodes["3"]["actions"]) and "compute" not in str(nodes["1"]["actions"])
-
-
-def test_a_graph_is_routed_by_its_edges():
-    graph = nx.grid_2d_graph(2, 2)
-    nx.set_edge_attributes(graph, np.float32(1), "etx")
-    graph.edges[(0, 1), (1, 1)]["etx"] = 5
-    scenario = api.load_scenario(network=graph, root="(0, 0)")
-    graph.clear()
-    tree = api.load_network(scenario)
-    assert tree.ids[tree.parent[tree.index["(1, 1)"]]] == "(1, 0)"
