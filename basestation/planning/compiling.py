@@ -4,7 +4,9 @@ import contextlib
 import fcntl
 import functools
 import hashlib
+import logging
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -51,7 +53,21 @@ def entry(function: Function) -> Function:
     if folder:
         lock = folder / f"{function.__module__}.{function.__name__}.lock"
         compiled.compile = functools.partial(_in_turn, lock, compiled.compile)
+    if sys.stderr and sys.stderr.isatty() and not (folder and _is_cached(folder, function)):
+        # Only a person who waits is told, so that a script's output does not depend on the cache.
+        compiled.compile = functools.partial(_announced, compiled.compile)
     return cast(Function, compiled)
+
+
+def _is_cached(folder: Path, function: Callable[..., Any]) -> bool:
+    module = function.__module__.rpartition(".")[2]
+    return any(folder.rglob(f"{module}.{function.__name__}-*.nbi"))
+
+
+def _announced(compile_anew: Callable[[Any], Any], signature: Any) -> Any:
+    later = "later commands reuse it" if cache_folder() else "there is no folder to keep it in"
+    logging.getLogger("rootward").info(f"compiling a part of the planner; {later}")
+    return compile_anew(signature)
 
 
 def _in_turn(lock: Path, compile_or_load: Callable[[Any], Any], signature: Any) -> Any:

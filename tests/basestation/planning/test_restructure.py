@@ -47,6 +47,10 @@ def test_it_beats_the_routing_tree_on_real_links_and_repeats():
     assert sorted(tree.ids) == sorted(model.network.ids)
     assert all(tree.parent[i] in tree.link_costs[i] for i in range(1, len(roles)))
     assert schedule(model, RESTRUCTURE) == plan
+    # A leaf's 100 units are too few for a reduce.
+    assert {role for role, below in zip(roles, tree.children, strict=True) if not below} == {
+        rule.RELAY
+    }
 
 
 @pytest.mark.parametrize("lossy", [0, 0.3])

@@ -10,6 +10,8 @@ from basestation.planning.schedulers.restructuring.annealing import anneal
 from basestation.planning.schedulers.restructuring.wiring import Wiring
 from basestation.planning.sizing.objective import Objective
 from node_agent.errors import BadInput
+from node_agent.model.rule import RELAY, ROOT
+from node_agent.scheduler.pareto import useful_roles
 
 MAX_NODES = 2000
 # The share of the cost that another tree must save. A smaller gain is within the models' error.
@@ -32,7 +34,7 @@ def restructure(
         wiring = physical_rewiring.rewire(start, budget, objective)
     else:
         wiring = anneal(start, budget)
-    found = wiring.applied(model)
+    found = _without_idle_roles(wiring.applied(model))
     if crowded := found.model.network.crowded:
         raise BadInput(
             f"[schedule] found no tree within max_children = {model.network.max_children}: node "
@@ -43,6 +45,27 @@ def restructure(
     if min(costs) >= (1 - _LEAST_GAIN) * usual and not stays.model.network.crowded:
         return stays
     return plans[costs.index(min(costs))]
+
+
+def _without_idle_roles(plan: Schedule) -> Schedule:
+    """The search leaves roles and triggers that change nothing, which would count as reducers."""
+    model, network = plan.model, plan.model.network
+    if model.hardware:
+        return plan
+    nodes = zip(
+        plan.roles,
+        model.node_params,
+        KernelModel(model).load.tolist(),
+        network.children,
+        strict=True,
+    )
+    roles = tuple(
+        role if role in (ROOT, *useful_roles(params, load, not children)) else RELAY
+        for role, params, load, children in nodes
+    )
+    pairs = zip(roles, network.trigger or (), strict=False)
+    triggers = (None if role == RELAY else trigger for role, trigger in pairs)
+    return Schedule(model.on(network.tuned(triggers, network.flush)), roles)
 
 
 def _check(model: Model) -> None:
