@@ -10,7 +10,7 @@ import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from basestation.planning.inputs import load_inputs, round_sizes
+from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
 from benchmarks.targets import Targets
 
@@ -44,7 +44,7 @@ def load_here(path: str, flags: dict[str, str]) -> None:
     assert table is not None
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
-    print(json.dumps([round_sizes(table).total(), seconds, megabytes]))
+    print(json.dumps([table.sizes.total(), seconds, megabytes]))
 
 
 def load(path: Path, rows: int, flags: dict[str, str]) -> tuple[float, float]:

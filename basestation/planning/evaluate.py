@@ -54,6 +54,13 @@ class KernelModel:
         other.nodes[column > 0, kernel.TRIGGER] = column[column > 0]
         return other
 
+    def with_units(self, units: Sequence[int]) -> "KernelModel":
+        """For latencies in the paper's model, of a round in which the nodes start with those."""
+        other = copy.copy(self)
+        other.nodes = self.nodes.copy()
+        other.nodes[:, kernel.OWN_UNITS] = units
+        return other
+
     @cached_property
     def load(self) -> Ints:
         """The units that each subtree starts with."""

@@ -3,7 +3,6 @@
 import logging
 import math
 from array import array
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,7 +59,7 @@ def load_inputs(scenario: Scenario, network: Network | None = None) -> Inputs:
     table = read_readings(keys.file, keys, network, kind, segment)
     spec = jobs.with_range(spec, _readings(table))
     groups = len({reading[0] for reading in _readings(table)}) if keys.group else 1
-    jobs.check_sizes(spec, min(scenario.job.packet, max(round_sizes(table).values())), groups)
+    jobs.check_sizes(spec, min(scenario.job.packet, max(table.sizes.values())), groups)
     typical, most = _units(network, table)
     # The checks of a model must hold in every round, not only in a typical one.
     build_model(scenario, replace(network, units=most))
@@ -95,14 +94,6 @@ def screening(config: RunConfig, keys: ReadingsKeys) -> RunConfig:
     codes = list(dict.fromkeys([*words, *numbers, *rounded]))
     limits = (keys.valid_range[0], keys.valid_range[1]) if keys.valid_range else None
     return config._replace(missing_values=codes or None, valid_range=limits)
-
-
-def round_sizes(table: ReadingsTable) -> Counter[int]:
-    sizes = [0] * (len(table.labels) + 1)
-    for rounds in table.by_node.values():
-        for number, readings in rounds.items():
-            sizes[number] += len(readings)
-    return Counter({number: size for number, size in enumerate(sizes) if size})
 
 
 def _check_source(keys: ReadingsKeys) -> None:

@@ -21,7 +21,13 @@ from basestation.planning.model import Model, Roles
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.schedulers.threshold import threshold
-from basestation.planning.sizing.forecast import ON_TIME, Forecast, forecast, predict_rounds
+from basestation.planning.sizing.forecast import (
+    ON_TIME,
+    Forecast,
+    forecast,
+    latencies_of_plans,
+    predict_plans,
+)
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
@@ -215,12 +221,12 @@ class _Estimator:
         scenario, inputs, in_seconds = self._scenario, self._inputs, None
         if hardware := inputs.model.hardware:
             most = _ROUNDS if len(plans) == 1 else 2
-            rounds = [each for roles in plans for each in predict_rounds(inputs, roles, most)]
+            rounds = predict_plans(inputs, plans, most)
             steps = np.array([each.latency_s for each in rounds]) / hardware.step_s
             in_seconds = forecast(scenario, inputs, rounds)
         else:
             count = max(2, min(_ROUNDS, _EFFORT // self._arrays.packets(plans[0])) // len(plans))
-            steps = self._arrays.latencies(plans, range(1, count + 1)).ravel()
+            steps = np.array(latencies_of_plans(self._arrays, inputs.table, plans, count))
             if step_ms := scenario.run.step_ms:
                 seconds = (steps * step_ms / 1000).tolist()
                 in_seconds = Forecast.of(seconds, scenario.schedule.deadline_s, None)

@@ -1,11 +1,11 @@
 """Which cells of a column of values are readings, and which are a logger's way to say none."""
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from basestation.common.text import shown
+from basestation.readings.error_codes import check_codes
 from basestation.scenario.keys import ReadingsKeys
 from basestation.tables.cells import is_missing, is_number
 from basestation.tables.columns import Column
@@ -13,15 +13,6 @@ from basestation.tables.columns import Column
 # Home Assistant's states. In a column of text they are words like any other.
 NO_NUMBER = frozenset({"unavailable", "unknown"})
 
-_NINES = (999, 999.9, 999.99, 6999, 7999, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999)
-_KNOWN_CODES = frozenset(
-    {*_NINES, *(-code for code in _NINES), -99, -99.9, -99.99, -888, -8888, -7777}
-    # The ends of integer types, bare and scaled; a DS18B20 that is unplugged; netCDF's fill value.
-    | {-32768, -32767, 32767, 65535, 2**31 - 1, -(2**31), 2**32 - 1}
-    | {-3276.8, 3276.7, -327.68, 327.67, 6553.5, 655.35, -127, -196.6, 9.96921e36}
-    # Fill values of climate data, and the ends of a 32-bit float as they are printed.
-    | {1e30, -1e30, 3.4028235e38, -3.4028235e38, 3.402823e38, -3.402823e38}
-)
 _WITH_UNIT = re.compile(
     r"\s*(?P<number>[-+\u2212]?[.,]?\d(?:[\d.,' \u00a0\u202f]*\d)?(?:[eE][-+]?\d+)?)\s*"
     r"(?P<unit>(?![xXeE][-+]?\d|[eE]\s*$)(?:[^\W\d_]|[%\u00b0\u2030\u2103\u2109])(?:\D|(?<=[m-])[123])*?)\s*"
@@ -49,8 +40,8 @@ def read_numbers(
     if keys.valid_range:
         low, high = keys.valid_range
         return [None if x is None or not low <= x <= high else x for x in numbers]
-    if measured and not _KNOWN_CODES.isdisjoint(numbers):
-        _check_codes(column, numbers, groups)
+    if measured:
+        check_codes(column, numbers, groups)
     return numbers
 
 
@@ -83,26 +74,3 @@ def _without_units(column: Column, groups: Sequence[str | None] | None) -> Colum
                 )
     bare = {cell: found["number"] if found else cell for cell, found in parts.items()}
     return replace(column, cells=list(map(bare.__getitem__, column.cells)))
-
-
-def _check_codes(
-    column: Column, numbers: list[float | None], groups: Sequence[str | None] | None
-) -> None:
-    """Refuse a well-known code that is over twice as far from zero as its group's other values."""
-    by_group = defaultdict[str | None, set[float | None]](set)
-    if groups is None:
-        by_group[""] = set(numbers)
-    for group, number in zip(groups or (), numbers, strict=False):
-        by_group[group].add(number)
-    for group, values in by_group.items():
-        others = [value for value in values - _KNOWN_CODES if value is not None]
-        low, high = min(others, default=0), max(others, default=0)
-        for code in sorted(_KNOWN_CODES.intersection(values)):
-            if code < 2 * min(low, 0) if code < 0 else others and code > 2 * max(high, -low):
-                rows = enumerate(numbers)
-                row = next(i for i, x in rows if x == code and (not groups or groups[i] == group))
-                raise column.refuse_row(
-                    row,
-                    "it is a usual code for an error, far from the other values; list it in "
-                    f"missing_values, as [{code:.12g}], or set valid_range to the true range",
-                )

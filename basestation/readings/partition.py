@@ -2,12 +2,12 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from basestation.common.text import counted, listed
+from basestation.common.text import counted, listed, shown
 from basestation.network.tree import Network
 from basestation.readings import dates
 from basestation.readings.clocks import rounds_by_time
@@ -50,6 +50,32 @@ def known_rows(columns: Columns, network: Network) -> tuple[Columns, list[str], 
         role: columns[role].where(drop) for role in ("node", "round") if role in columns
     }
     return known, list(filter(None, nodes)), unknown
+
+
+def check_dealing(likely: Column, network: Network, series: Iterable[Hashable] | None) -> None:
+    """Rows are to be dealt out, though the `likely` column may say whose they are.
+
+    Where their order counts, `series` tells apart the runs of rows that are known to be separate.
+    """
+    ids, name = set(likely.cells), shown(likely.name)
+    fix = f"set [readings] node, or --node, to {name}"
+    otherwise = "to deal the rows out all the same, leave its name empty in `columns`"
+    if 2 * len(ids) <= len(likely.cells):
+        pairs = set(zip(series or (), likely.cells, strict=False))
+        if len(pairs) > len({each for each, _ in pairs}):
+            raise BadInput(
+                f"{likely.path}: {name} has {listed(sorted(ids), 4)}, whose samples would be taken "
+                f"for one signal; {fix}, or group by it; {otherwise}"
+            )
+        # Any small number is an id of a generated tree.
+        numbered = all(str(i) in network.index for i in range(len(network)))
+        match = _matcher([*network.ids, *network.outside])
+        if not numbered and 2 * sum(bool(match(cell)) for cell in ids) > len(ids):
+            raise BadInput(f"{likely.path}: {name} names nodes of the network; {fix}; {otherwise}")
+    log.warning(
+        f"{likely.path}: dealing the rows out to the nodes in blocks; "
+        f"if each row is one node's, {fix}"
+    )
 
 
 def _matcher(ids: Sequence[str]) -> Callable[[str], str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +16,14 @@ from typing import Any, Literal
 from basestation.common.text import counted, listed, shown
 from basestation.network.tree import Network
 from basestation.readings import dates, numbers
-from basestation.readings.partition import ByNode, Label, assign_rounds, known_rows, shard
+from basestation.readings.partition import (
+    ByNode,
+    Label,
+    assign_rounds,
+    check_dealing,
+    known_rows,
+    shard,
+)
 from basestation.readings.unknown import UnknownRows, count_unknown
 from basestation.readings.windows import cut_windows
 from basestation.scenario.keys import ReadingsKeys
@@ -55,6 +63,19 @@ class ReadingsTable:
     unknown: UnknownRows | None = None
     skipped: dict[int, int] = field(default_factory=dict)
 
+    @cached_property
+    def sizes(self) -> Counter[int]:
+        """The number of readings in each round that has any."""
+        sizes = [0] * (len(self.labels) + 1)
+        for rounds in self.by_node.values():
+            for number, readings in rounds.items():
+                sizes[number] += len(readings)
+        return Counter({number: size for number, size in enumerate(sizes) if size})
+
+    def held(self, nodes: Iterable[str], number: int) -> list[int]:
+        """The number of readings that each of the nodes has in that round."""
+        return [len(self.by_node.get(node, {}).get(number, ())) for node in nodes]
+
 
 @contextmanager
 def _no_collection() -> Iterator[None]:
@@ -90,6 +111,9 @@ def read_readings(
     groups = _groups(columns["group"]) if "group" in columns else None
     for name in filter(columns.__contains__, _QUANTITIES):
         _check_one_quantity(columns[name], groups)
+    if likely := columns.get("likely node"):
+        runs = zip(rounds, groups or repeat(""), strict=False) if segment else None
+        check_dealing(likely, network, runs)
     values = _values(columns["value"], kind, keys, groups)
     for role, parsed in (("value", values), ("round", rounds), ("group", groups)):
         if isinstance(parsed, list):
@@ -135,10 +159,7 @@ def _read_columns(path: Path, keys: ReadingsKeys, kind: Kind) -> dict[str, Colum
             if table.names.index(name) not in at.values():
                 at[name] = table.names.index(name)
     if "node" not in at and (likely := table.find(*NODE)) not in (None, *at.values()):
-        log.warning(
-            f"{path}: dealing the rows out to the nodes in blocks; if each row is one node's, "
-            f"set [readings] node, or --node, to {shown(table.names[likely or 0])}"
-        )
+        at["likely node"] = likely or 0
     ids = [at["node"]] if "node" in at else []
     read = table.read([*at.values(), *days], ids)
     columns = dict(zip(at, read, strict=False))

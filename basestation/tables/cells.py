@@ -9,11 +9,16 @@ from basestation.common.writing import FORMULA_STARTS
 
 MISSING = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n", "-"})
 
-TOTALS = frozenset(
-    case(word) + colon
-    for word in ("total", "totals", "grand total", "sum", "mean", "average")
-    for case in (str.lower, str.upper, str.title, str.capitalize)
-    for colon in ("", ":")
+
+def _as_labels(*words: str) -> frozenset[str]:
+    cases = (str.lower, str.upper, str.title, str.capitalize)
+    return frozenset(case(word) + colon for word in words for case in cases for colon in ("", ":"))
+
+
+TOTALS = _as_labels("total", "totals", "grand total", "sum", "mean", "average")
+# The others could be ids, so they mark a summary only beside one of TOTALS.
+SUMMARIES = TOTALS | _as_labels(
+    *("min", "max", "minimum", "maximum", "median", "count", "avg", "std", "stdev", "variance")
 )
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")

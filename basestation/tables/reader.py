@@ -11,12 +11,12 @@ from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from basestation.common import files
 from basestation.common.text import counted, listed, shown
-from basestation.tables.cells import TOTALS, decimal_marks, folded, is_missing
+from basestation.tables.cells import SUMMARIES, TOTALS, decimal_marks, folded, is_missing
 from basestation.tables.columns import Column
 from basestation.tables.damage import ShortRows, without_nuls
 from basestation.tables.dialect import Dialect, is_comment, split, with_columns, with_header
@@ -68,7 +68,7 @@ class Table:
     def read(self, indices: Sequence[int], ids: Collection[int] = ()) -> list[Column]:
         """`ids` are the columns that no row leaves empty."""
         cells: list[list[str]] = [[] for _ in indices]
-        lines, totals = array("q"), list[int]()
+        lines, totals = array("q"), dict[int, str]()
         rows = self._rows(lines, totals, max(ids, default=0) + 1, max(indices))
         while batch := list(islice(rows, max(_BATCH_CELLS // len(self.names), 1))):
             # Ids and rounds repeat; sharing their strings halves the memory.
@@ -76,9 +76,12 @@ class Table:
             for column, i in zip(cells, indices, strict=True):
                 new = [row[i] for row in batch]
                 column += map(shared.setdefault, new, new)
-        if len(lines) > 2 and totals == [lines[-1]]:
-            log.warning(f"{self.path}: left out line {lines.pop()}, which sums up the others")
-            cells = [column[:-1] for column in cells]
+        if count := _summary_rows(lines, totals):
+            which = f"line {lines[-1]}, which sums"
+            if count > 1:
+                which = f"lines {lines[-count]} to {lines[-1]}, which sum"
+            log.warning(f"{self.path}: left out {which} up the others")
+            lines, cells = lines[:-count], [column[:-count] for column in cells]
         if not lines:
             raise BadInput(f"{self.path}: no rows below the header; check the file")
         marks = frozenset(decimal_marks(c for row in self.dialect.sample for c in row.cells))
@@ -91,15 +94,15 @@ class Table:
     def first_filled(self, index: int) -> Column | None:
         """The column's first cell that is not empty. The rows after it are not read."""
         lines = array("q")
-        for row in self._rows(lines, [], len(self.names), index):
+        for row in self._rows(lines, {}, len(self.names), index):
             if not is_missing(row[index]):
                 return Column(self.path, self.names[index], [row[index]], lines[-1:])
         return None
 
     def _rows(
-        self, lines: "array[int]", totals: list[int], sure: int, used: int
+        self, lines: "array[int]", totals: dict[int, str], sure: int, used: int
     ) -> Iterator[list[str]]:
-        """Rows of full width. Each one's line joins `lines`, and perhaps `totals`.
+        """Rows of full width. Each one's line joins `lines`, and with its label perhaps `totals`.
 
         No row lacks one of its first `sure` cells, and `used` is the last column that is read.
         """
@@ -127,8 +130,8 @@ class Table:
                             short.add(row, line)
                         if full is row or self.short_rows != "skip":
                             lines.append(line)
-                            if row[0] in TOTALS:
-                                totals.append(line)
+                            if row[0] in SUMMARIES:
+                                totals[line] = row[0]
                             yield row if len(row) == width else self._resized(row, line, sure)
                     line = skip + reader.line_num + 1
             except csv.Error as error:
@@ -189,6 +192,14 @@ class Table:
                 "is empty; write NaN in its place"
             )
         return row + [""] * (width - len(row))
+
+
+def _summary_rows(lines: Sequence[int], labels: dict[int, str]) -> int:
+    """How many last rows sum up the others. A label that recurs is a value like any other."""
+    last = [labels[line] for line in takewhile(labels.__contains__, reversed(lines))]
+    totals = [label for label in labels.values() if label in TOTALS]
+    are_last = len(totals) == len(TOTALS.intersection(last)) > 0
+    return len(last) if are_last and len(lines) - len(last) > 1 else 0
 
 
 def open_table(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.costs.sensing import Sensed, SensorFailed
-from basestation.planning.inputs import Inputs, load_inputs, round_sizes
+from basestation.planning.inputs import Inputs, load_inputs
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
@@ -87,7 +87,7 @@ def sample_round(inputs: Inputs) -> list[Any]:
     most = _most(inputs)
     readings: list[Any] = []
     if inputs.table is not None:
-        ((number, _),) = round_sizes(inputs.table).most_common(1)
+        ((number, _),) = inputs.table.sizes.most_common(1)
         held = [rounds.get(number, []) for rounds in inputs.table.by_node.values()]
         random.Random(inputs.model.seed).shuffle(held)
         return list(itertools.islice(itertools.chain.from_iterable(held), most))

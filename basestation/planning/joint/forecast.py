@@ -7,7 +7,7 @@ from basestation.planning.joint.physical import predict_jobs
 from basestation.planning.joint.prepared import JointRun
 from basestation.planning.model import Roles
 from basestation.planning.physical.prediction import Prediction
-from basestation.planning.sizing.forecast import affordable_rounds
+from basestation.planning.sizing.forecast import affordable_rounds, rounds_by_size, spread_rounds
 
 
 def packets(run: JointRun, plans: Sequence[Roles]) -> int:
@@ -21,6 +21,12 @@ def predict_rounds(run: JointRun) -> list[Prediction]:
     if run.table is None:
         return predict_jobs(*run.on_hardware(1), range(1, count + 1))
     rounds = []
-    for n in range(count):
-        rounds += predict_jobs(*run.on_hardware(1 + n * len(run.table.labels) // count), [n + 1])
+    for draw, number in enumerate(round_numbers(run, count), 1):
+        rounds += predict_jobs(*run.on_hardware(number), [draw])
     return rounds
+
+
+def round_numbers(run: JointRun, count: int) -> Sequence[int]:
+    """That many rounds that stand for all."""
+    tables = [job.table for job in run.jobs if job.table]
+    return spread_rounds(rounds_by_size(*tables), count) if tables else range(1, count + 1)

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from basestation.display.notebook import Rows
-from basestation.planning.joint.forecast import packets, predict_rounds
+from basestation.planning.joint.forecast import packets, predict_rounds, round_numbers
 from basestation.planning.joint.inputs import with_sensed_units
 from basestation.planning.joint.prepared import JointRun, prepare_jobs
-from basestation.planning.joint.simulator import job_roles, simulate_jobs
+from basestation.planning.joint.simulator import simulate_jobs
 from basestation.planning.model import Roles
 from basestation.planning.plan import Estimate, Plan
 from basestation.planning.schedulers import baselines
@@ -93,9 +93,10 @@ def _estimate(run: JointRun, name: str, plans: list[Roles]) -> tuple[Estimate, F
         steps = [each.latency_s / hardware.step_s for each in rounds]
         usage = usage_of(run.scenario, run.model, rounds)
     else:
-        roles = job_roles([job.model for job in run.jobs], plans)
+        planned, network = run.with_roles(plans), run.model.network
         count = max(2, min(_ROUNDS, _EFFORT // packets(run, plans)))
-        steps = [simulate_jobs(run.model.network, roles, n).steps for n in range(1, count + 1)]
+        numbers = enumerate(round_numbers(run, count), 1)
+        steps = [simulate_jobs(network, planned.roles_in(n), draw).steps for draw, n in numbers]
     low, high = np.quantile(steps, [0.05, 0.95]).tolist()
     reducers = sum(set(each) != {RELAY} for each in zip(*plans, strict=True)) - 1
     estimate = Estimate(name, reducers, statistics.fmean(steps), low, high, len(steps))

@@ -1,7 +1,9 @@
-"""What to expect of a plan over many rounds of the physical model."""
+"""What to expect of a plan over many rounds."""
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from basestation.display.notebook import tabular
@@ -11,6 +13,7 @@ from basestation.planning.model import Roles
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import with_units
 from basestation.planning.sizing.usage import Usage, usage_of
+from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import Scenario
 
 # A plan meets a deadline if this share of its rounds do.
@@ -58,16 +61,49 @@ def affordable_rounds(packets: int, most: int = _ROUNDS) -> int:
     return max(2, min(most, _EFFORT // packets))
 
 
-def predict_rounds(inputs: Inputs, roles: Roles, most: int = _ROUNDS) -> list[Prediction]:
-    """A run's first rounds, or fewer if they are large. A table's are spread over all of it."""
+def spread_rounds(by_size: Sequence[int], count: int) -> list[int]:
+    """That many of a table's rounds, which stand for all. `by_size` lists them from the smallest.
+
+    Even steps through time could miss a daily peak. The last is large enough to decide a deadline.
+    """
+    shares = [(n + 0.5) / count for n in range(count)]
+    shares[-1] = max(shares[-1], ON_TIME)
+    return [by_size[int(share * len(by_size))] for share in shares]
+
+
+def rounds_by_size(*tables: ReadingsTable) -> list[int]:
+    """The tables have the same rounds."""
+    numbers = range(1, len(tables[0].labels) + 1)
+    return sorted(numbers, key=lambda number: sum(table.sizes[number] for table in tables))
+
+
+def predict_rounds(inputs: Inputs, roles: Roles) -> list[Prediction]:
+    return predict_plans(inputs, [roles], _ROUNDS)
+
+
+def predict_plans(inputs: Inputs, plans: Sequence[Roles], most: int) -> list[Prediction]:
+    """A run's first rounds for each plan, or fewer if they are large. Plans share out a table's."""
     model, table = inputs.model, inputs.table
     arrays = KernelModel(model)
-    count = affordable_rounds(arrays.packets(roles), most)
+    count = affordable_rounds(max(map(arrays.packets, plans)), most)
     if table is None:
-        return arrays.predict(roles, range(1, count + 1))
+        return [each for roles in plans for each in arrays.predict(roles, range(1, count + 1))]
     rounds = []
-    for n in range(count):
-        number = 1 + n * len(table.labels) // count
-        held = {id_: len(table.by_node.get(id_, {}).get(number, ())) for id_ in model.network.ids}
-        rounds += KernelModel(with_units(model, held)).predict(roles, [n + 1])
+    for n, number in enumerate(spread_rounds(rounds_by_size(table), count * len(plans))):
+        held = dict(zip(model.network.ids, table.held(model.network.ids, number), strict=True))
+        rounds += KernelModel(with_units(model, held)).predict(plans[n % len(plans)], [n + 1])
     return rounds
+
+
+def latencies_of_plans(
+    arrays: KernelModel, table: ReadingsTable | None, plans: Sequence[Roles], count: int
+) -> list[float]:
+    """The same in the paper's model, as the timesteps of `count` rounds for each plan."""
+    if table is None:
+        return list(arrays.latencies(plans, range(1, count + 1)).ravel().tolist())
+    steps = list[float]()
+    numbers = enumerate(spread_rounds(rounds_by_size(table), count * len(plans)))
+    for number, draws in groupby(numbers, key=itemgetter(1)):
+        loaded = arrays.with_units(table.held(arrays.model.network.ids, number))
+        steps += (loaded.latencies([plans[n % len(plans)]], [n + 1]).item() for n, _ in draws)
+    return steps

@@ -70,6 +70,13 @@ def test_each_job_has_the_result_that_it_has_alone(load, tmp_path):
     assert rootward.load_scenario(tmp_path / "both/scenario.toml").jobs == scenario.jobs
 
 
+def test_a_plan_is_judged_on_the_tables_own_rounds(load, tmp_path):
+    scenario = rootward.override(load(COLUMNS, readings=OF_TABLE), jitter=0, scheduler="root-only")
+    steps = [r["latency_steps"] for r in rootward.simulate(scenario, tmp_path / "run").records]
+    expected = rootward.plan(scenario).expected
+    assert [expected.low, expected.high] == sorted(set(steps))
+
+
 def test_a_failing_job_spares_the_others_and_is_reported(load, tmp_path):
     jobs = [COLUMNS[0], {"name": "fussy", "value": "load", "reducer": "own.py:Fussy"}]
     run = rootward.simulate(load(jobs, readings=OF_TABLE), tmp_path / "run")

@@ -170,3 +170,15 @@ def test_a_table_remembers_a_broker_at_each_parent(tmp_path, keys):
     assert api.plan(table).forecast == made.forecast
     hardware = prepare(table, service=True).model.hardware
     assert not hardware.hop_brokers and not hardware.emulated
+
+
+@pytest.mark.parametrize("keys", [{"step_ms": 1}, COSTS], ids=["timesteps", "physical"])
+def test_a_deadline_is_judged_on_the_tables_own_rounds(tmp_path, keys):
+    """Every other round is large, so even steps through the table would meet only small ones."""
+    rows = "".join(f"{n},1,20\n" * (100 if n % 2 else 1) for n in range(400))
+    (tmp_path / "r.csv").write_text("round,node,value\n" + rows)
+    scenario = api.load_scenario(
+        **keys, nodes=2, c_n=0, scheduler="root-only", readings=tmp_path / "r.csv"
+    )
+    made = api.plan(scenario, deadline="60ms")
+    assert (made.forecast.on_time, made.meets_deadline) == (0.5, False)

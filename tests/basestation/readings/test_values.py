@@ -19,7 +19,9 @@ def column(cells):
     return "t;value\n" + "".join(f"{t};{cell}\n" for t, cell in enumerate(cells))
 
 
-@pytest.mark.parametrize("code", ["-9999", "-9999.00", "-999,9", "9999", "65535", "-127", "-6999"])
+@pytest.mark.parametrize(
+    "code", ["-9999", "-9999.00", "-999,9", "9999", "65535", "-127", "-6999", "99.0", "99.99", "85"]
+)
 def test_a_well_known_code_is_refused_until_the_user_says_what_it_is(read, code):
     text, number = column([12, code, 14]), float(code.replace(",", "."))
     with pytest.raises(BadInput, match=r"line 3: .*missing_values.*valid_range"):
@@ -29,7 +31,7 @@ def test_a_well_known_code_is_refused_until_the_user_says_what_it_is(read, code)
     assert held(read(text, valid_range=[-1e5, 1e5])) == sorted([12, 14, number])
 
 
-@pytest.mark.parametrize("cells", [[990, 999, 1013], [-127, -110, -70], [999]])
+@pytest.mark.parametrize("cells", [[990, 999, 1013], [-127, -110, -70], [999], [60, 85, 99]])
 def test_a_code_among_values_like_it_is_a_reading(read, cells):
     assert held(read(column(cells))) == cells
 
@@ -38,6 +40,13 @@ def test_a_code_among_values_like_it_is_a_reading(read, cells):
     ("text", "flags"),
     [
         (column([-9999, -9999]), {}),
+        (column([999.0, 999.0]), {}),
+        (column([99.0, 99.0]), {}),
+        ("kind,value\npa,1013\ntemp,999\ntemp,999\n", {"group": "kind"}),
+        (
+            "kind,value\npa,1013\n" + "".join(f"m/s,{x}\n" for x in (*range(10), 99)),
+            {"group": "kind"},
+        ),
         (column([1, -9999, -6999]), {"missing_values": "-9999"}),
         ("kind,value\npa,99100\ntemp,20\ntemp,9999\n", {"group": "kind"}),
     ],
@@ -45,6 +54,64 @@ def test_a_code_among_values_like_it_is_a_reading(read, cells):
 def test_codes_do_not_hide_behind_others(read, text, flags):
     with pytest.raises(BadInput, match="usual code"):
         read(text, **flags)
+
+
+def test_an_everyday_number_is_not_judged_by_a_small_group(read):
+    table = read("g,value\na,12\na,85\nb,99\nb,99\nc,70\n", group="g")
+    assert [value for _, value in held(table)] == [12, 85, 99, 99, 70]
+
+
+@pytest.mark.parametrize("code", [-200, -1, -9.99, 255, 4095])
+def test_another_code_that_repeats_far_from_the_others_is_refused(read, code):
+    true = list(range(20, 40))
+    with pytest.raises(BadInput, match=rf"line 22: .*repeats.*missing_values, as \[{code}\]"):
+        read(column([*true, *[code] * 3]))
+    assert held(read(column([*true, *[code] * 3]), missing_values=[code])) == true
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [-1, -1, -1, *range(20)],
+        [0, 0, 0, *range(1000, 1020)],
+        [0, 0, 0, 1, 1, 1],
+        [*range(20), 500],
+        [*(3**n for n in range(12)), 3**11, 3**11],
+    ],
+    ids=["frost", "switched off", "a switch", "one spike", "a long tail"],
+)
+def test_ends_that_true_readings_have(read, cells):
+    assert held(read(column(cells))) == cells
+
+
+@pytest.mark.parametrize("labels", [["Total", "Average"], ["Min", "Max", "Mean:", "Count"]])
+def test_several_summary_rows_are_left_out(read, labels):
+    text = "day,value\nmon,20\ntue,22\n" + "".join(f"{label},21\n" for label in labels)
+    assert held(read(text)) == [20, 22]
+
+
+@pytest.mark.parametrize("labels", [["a", "b", "Max"], ["a", "total", "b", "total"]])
+def test_labels_that_are_no_summary(read, labels):
+    assert len(held(read("of,value\n" + "".join(f"{x},1\n" for x in labels)))) == len(labels)
+
+
+def test_the_samples_of_several_sensors_are_not_one_signal(read):
+    text = "sensor_id,value\n" + "".join(f"1,{t}\n2,{-t}\n" for t in range(8))
+    flags = {"value": "value", "reducer": "spectrum", "sample_rate": 1, "segment": 8}
+    with pytest.raises(BadInput, match=r"one signal; set .* node"):
+        read(text, **flags)
+    assert read(text, node="sensor_id", **flags).by_node["1"] == {1: [list(range(8))]}
+    assert len(held(read(text, group="sensor_id", **flags))) == 2
+    assert len(held(read(text.replace("\n2,", "\n1,"), **flags))) == 3
+
+
+def test_rows_that_name_the_networks_nodes_are_not_dealt_out(read, tmp_path):
+    (tmp_path / "n.csv").write_text("node,parent\ngw,\na,gw\n")
+    text, flags = "mote,value\na,1\na,2\n", {"network": tmp_path / "n.csv", "value": "value"}
+    with pytest.raises(BadInput, match="'mote' names nodes of the network"):
+        read(text, **flags)
+    assert read(text, node="mote", **flags).by_node == {"a": {1: [1, 2]}}
+    assert set(read(text, readings_columns=",value", **flags).by_node) == {"gw", "a"}
 
 
 def test_words_and_the_ends_of_the_range(read):
