@@ -24,7 +24,7 @@ _COMMON_READINGS = frozenset({99, 99.9, 99.99, 85})
 _KNOWN = _RARE_READINGS | _COMMON_READINGS
 # Different values that show what a group's readings are like.
 _ENOUGH = 10
-# Another number is suspect if it comes this often, beyond a gap that is so many times the widest other.
+# Another number is suspect if it comes this often, beyond a gap of so many times the widest other.
 _REPEATS, _GAP = 3, 4
 
 
