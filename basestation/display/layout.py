@@ -23,11 +23,11 @@ _LETTER, _HANDLE, _LINE = 0.056, 0.5, 0.15
 Entry = tuple[Artist, str]
 
 
-def label(text: object, width: int = 36) -> str:
-    """A user's text in up to three lines. Names and paths differ at their ends, so those stay."""
+def label(text: object, width: int = 36, lines: int = 3) -> str:
+    """A user's text in about that many lines. Names and paths differ at their ends, which stay."""
     plain = "".join(letter if letter.isprintable() else " " for letter in str(text))
-    if len(plain) > 3 * width:
-        plain = f"{plain[: width - 1]}\u2026{plain[-2 * width :]}"
+    if len(plain) > (most := width * lines):
+        plain = f"{plain[: most // 3]}\u2026{plain[most // 3 + 1 - most :]}"
     return textwrap.fill(plain, width)
 
 
@@ -43,7 +43,9 @@ def scale(panel: Axes, which: str, values: Iterable[float]) -> None:
     known = [value for value in values if value == value]
     low, high = min(known, default=0), max(known, default=0)
     axis: Axis = getattr(panel, f"{which}axis")
-    top = max(high, axis.get_data_interval()[1]) if known else 0
+    sharing = getattr(panel, f"get_shared_{which}_axes")().get_siblings(panel)
+    tops = (getattr(each.dataLim, f"{which}1") for each in sharing)
+    top = max(high, *tops) if known else 0
     if low > 0 and high > _WIDE * low:
         logarithmic(panel, which, high / low)
         panel.set(**{f"{which}lim": (low / 1.5, top * 1.3)})

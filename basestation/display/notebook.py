@@ -88,18 +88,23 @@ def _is_table(value: Any) -> bool:
 
 
 def _flat(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """A record within a record gives names such as `latency.p50`. Empty values are left out."""
+    """A record within a record gives names such as `latency.p50`."""
     for name, value in _parts(record).items():
         if _is_record(value) and len(_parts(value)) <= _MOST_COLUMNS and prefix.count(".") < 3:
             yield from _flat(value, f"{prefix}{name}.")
-        elif value is not None and not (isinstance(value, str | list | tuple) and not value):
+        else:
             yield f"{prefix}{name}", value
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str | list | tuple) and not value)
 
 
 def _html(result: Any) -> str:
     parts = _parts(result)
     tables = {name: value for name, value in parts.items() if _is_table(value)}
-    values = list(_flat({name: value for name, value in parts.items() if name not in tables}))
+    others = _flat({name: value for name, value in parts.items() if name not in tables})
+    values = [(name, value) for name, value in others if not _is_empty(value)]
     caption = type(result).__name__
     first = _table(caption, [], values[:_MOST_VALUES], _left_out(len(values), _MOST_VALUES, "rows"))
     return "\n".join([first, *(_records(name, rows) for name, rows in tables.items() if rows)])
@@ -109,8 +114,9 @@ def _records(caption: str, records: Sequence[Any]) -> str:
     """Only the rows that are shown are looked at, so a long list costs no more than a short one."""
     half, is_long = _MOST_ROWS // 2, len(records) > _MOST_ROWS
     shown = [*records[:half], *records[-half:]] if is_long else records
-    flat = [dict(_flat(each if _is_record(each) else {"value": each})) for each in shown]
+    flat = [dict(_flat(each if _is_record(each) else {"": each})) for each in shown]
     names = list(dict.fromkeys(name for row in flat for name in row))
+    names = [name for name in names if not all(_is_empty(row.get(name)) for row in flat)]
     if wanted := getattr(records, "_columns", None):
         names = [name for each in wanted for name in names if each in (name, name.split(".")[0])]
     notes = _left_out(len(records), _MOST_ROWS, "rows") if records else ["no rows"]
@@ -129,13 +135,12 @@ def _left_out(count: int, most: int, things: str) -> list[str]:
 def _table(
     caption: str, header: Sequence[str], rows: Sequence[Sequence[Any]], notes: list[str]
 ) -> str:
-    """The classes keep MathJax 2 and 3 from typesetting what stands between dollar signs."""
     title = _escaped(", ".join(filter(None, [caption, *notes])))
-    lines = ['<table class="tex2jax_ignore mathjax_ignore">']
+    lines = ["<table>"]
     if title:
         look = "caption-side:top;text-align:left;white-space:nowrap;font-weight:bold"
         lines.append(f'<caption style="{look}">{title}</caption>')
-    if header:
+    if any(header):
         lines.append(f"<thead>{_row('th', header, rows[0])}</thead>")
     body = (_row("td", row, row if header else [""] * len(row)) for row in rows)
     return "\n".join([*lines, "<tbody>", *body, "</tbody></table>"])
@@ -165,7 +170,7 @@ def _text(value: Any, nested: bool = False) -> str:
 
 
 def _escaped(text: str) -> str:
-    """JupyterLab's MathJax ignores those classes, but finds no formula across two elements."""
+    """A notebook typesets what stands between dollar signs, unless an element parts them."""
     text = text if len(text) <= _MOST_LETTERS else text[: _MOST_LETTERS - 1] + "\u2026"
     text = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
     return html.escape(text).replace("$", "<span>$</span>")

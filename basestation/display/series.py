@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 _BLUE, _VERMILION, _GREEN, _PINK, _ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
 _SKY, _BLACK, _WINE, _GREY, _INDIGO = "#56B4E9", "#000000", "#882255", "#777777", "#332288"
 _OWN_COLOURS = "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677"
-_OWN_MARKERS = "p", "h", "d", "*", "8"
+_OWN_MARKERS = "p", "d", "*", "p", "d"
 
 
 class Style(NamedTuple):

@@ -45,7 +45,7 @@ def _by_depth(network: Network) -> Figure:
     names = [_label(node) for node in network.ids] if labelled else []
     hop = max(0.3, 0.06 * max(map(len, names), default=0) + 0.15)
     width = max(COLUMN, hop * (deepest + 1.5) + 0.7 * (len(set(network.t_n[1:])) > 1))
-    figure = Figure((width, max(2, 0.17 * leaves + 0.9)) if labelled else (PAGE, 5))
+    figure = Figure((width, max(2, 0.2 * leaves + 0.9)) if labelled else (PAGE, 5))
     axes, places = figure.add_subplot(), list(zip(depth, rows, strict=True))
     _draw_links(figure, network, places, labelled, "#9aa5b1")
     _draw_nodes(axes, network, places, labelled)

@@ -128,12 +128,13 @@ class Plan:
         roles = {
             job: dict(Counter([*by_node.values()][1:])) for job, by_node in self.by_job.items()
         }
+        ours = self.expected._replace(scheduler=f"{self.expected.scheduler} (this plan)")
         forecasts = {"this plan": self.forecast, "everything raw": self.raw}
         return {
             "nodes": len(self.model.network),
             "below_root": roles.get("", roles),
             "meets_deadline": self.meets_deadline,
-            "timesteps": Rows([self.expected, *self.baselines]),
+            "timesteps": Rows([ours, *self.baselines]),
             "forecasts": Rows(
                 {"of": of, **each.as_json()} for of, each in forecasts.items() if each
             ),

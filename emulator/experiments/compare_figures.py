@@ -43,7 +43,8 @@ def _latencies(standings: Sequence[Standing], latency: str) -> Figure:
     _write_values(ratios, [f"{each.ratio.mean:#.3g}".rstrip(".") for each in standings])
     ratios.axvline(1, color="0.4", linewidth=0.6, zorder=1)
     times.set_xlabel(latency)
-    ratios.set_xlabel(f"Latency relative to {label(standings[0].scheduler, 22)}")
+    first = standings[0].scheduler
+    ratios.set_xlabel(f"Latency relative to {label(first) if len(first) < 20 else 'the first'}")
     scale(times, "x", (value for each in standings for value in each.by_tree))
     scale(ratios, "x", (value for each in standings for value in each.ratio))
     for panel in others:

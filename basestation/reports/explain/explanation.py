@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from basestation.common.text import counted, listed, shown
-from basestation.display.notebook import tabular
+from basestation.display.notebook import Rows, tabular
 from basestation.planning.model import Model
 from basestation.protocol.round import is_disturbed
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
@@ -74,6 +74,9 @@ class Explanation:
     gains: list[Gain] | None
     draws: int
     notes: list[str]
+
+    def _parts_(self) -> dict[str, object]:
+        return vars(self) | {"notes": Rows(self.notes)}
 
 
 class _Hints(Line):

@@ -18,7 +18,12 @@ from basestation.runlog.schema import SECONDS
 # Rounds that are joined by a line, and steps of a distribution.
 _MOST_JOINED, _MOST_STEPS = 60, 2000
 _EVENTS: dict[str, dict[str, Any]] = {
-    "partial round": {"marker": "o", "markersize": 7, "markerfacecolor": "none"},
+    "partial round": {
+        "marker": "o",
+        "markersize": 7,
+        "markerfacecolor": "none",
+        "markeredgecolor": "black",
+    },
     "fault": {"marker": "1", "markersize": 7},
     "failed round": {"marker": "x", "markersize": 4.5},
 }

@@ -42,7 +42,9 @@ def timeline_figure(trace: Trace) -> Figure:
     )
     result = panel.axvline(trace.latency * trace.scale, **_END)
     roles = ["root", *(ROLE_NAMES[role] for role in (tree.roles or ())[1:])]
-    panel.set_yticks(range(len(rows)), [f"{_short(tree.ids[n])} ({roles[n]})" for n in rows])
+    panel.set_yticks(
+        range(len(rows)), [f"{label(tree.ids[n], 24, lines=1)} ({roles[n]})" for n in rows]
+    )
     panel.set(ylim=(len(rows) - 0.4, -0.6), ylabel="Node (role)")
     panel.set_xlabel(f"Time ({'s' if trace.unit == SECONDS else 'timesteps'})")
     panel.grid(False, axis="y")
@@ -60,10 +62,6 @@ def _depth_first(trace: Trace, chosen: set[int]) -> list[int]:
         order.append(node := waiting.pop())
         waiting += [child for child in trace.tree.children[node][::-1] if child in chosen]
     return order
-
-
-def _short(node: str) -> str:
-    return label(node if len(node) <= 24 else "\u2026" + node[-20:])
 
 
 def _note(trace: Trace, drawn: list[int]) -> str:

@@ -112,8 +112,12 @@ def _figure_3(curves: Curves, real: Real) -> Figure:
             _measured(panel, row["coverage"], row, style, 0, 1)
         panel.set_title(f"{setting.nodes} nodes, {speed_label(setting.c_n)}")
         panel.set_xlabel("Coverage")
-    for panel in panels[:, 0]:
-        logarithmic(panel, "y")
+    for row in panels:
+        logarithmic(row[0], "y")
+        # With few trees a band may reach almost to 0, and would squeeze the curves.
+        row[0].set_ylim(
+            bottom=0.7 * min(min(line.get_ydata()) for each in row for line in each.lines)
+        )
     figure.supylabel("Latency (timesteps)")
     return figure
 

@@ -20,6 +20,7 @@ from basestation.display.formats import remove_figures
 from basestation.display.layout import COLUMN, PAGE, Entry, label, sample
 from basestation.display.saving import save_figures
 from basestation.display.series import STYLES, Style, scheduler_styles
+from emulator.experiments.intervals import interval
 from emulator.experiments.latency import Latency
 from emulator.experiments.points import Row
 from emulator.experiments.quantities import MESSAGE_BYTES, ON_TIME, USAGE
@@ -92,7 +93,9 @@ def _figure(chart: _Chart, plan: Arrangement, scheduler: str | None) -> Figure:
             shift = 0 if plan.x.numeric else 0.7 * ((n + 0.5) / len(styles) - 0.5)
             _draw(panel, plan.x, shift, points, chart.factor, style)
             drawn += points
-        panel.set_title("\n".join(label(_setting(*each), 30) for each in shared.items()))
+        panel.set_title(
+            "\n".join(label(f"{key} = {_text(value)}", 30) for key, value in shared.items())
+        )
     _x_axis(panels, plan.x)
     if chart.is_share:
         panels[0].set_ylim(0, 104)
@@ -117,7 +120,7 @@ def _panels(plan: Arrangement) -> tuple[Figure, list[Axes]]:
     count = len(plan.panels)
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    slanted = 0.5 * _is_slanted(plan.x, count)
+    slanted = 0.04 * max(map(len, _categories(plan.x))) * _is_slanted(plan.x, count)
     figure = Figure((COLUMN, 2.35 + slanted) if count == 1 else (PAGE, 0.4 + slanted + 1.75 * rows))
     figure.subplots(rows, columns, sharex=True, sharey=True)
     for spare in figure.axes[count:]:
@@ -156,6 +159,10 @@ def _draw(
     # A band needs two neighbouring points, so the others get a bar.
     barred = bounded & _is_alone(bounded) if is_curve else bounded
     panel.vlines(x[barred], low[barred], high[barred], list(colours[barred]), linewidth=1)
+    if axis.key == SEED and known.sum() > 1:
+        overall, *ends = interval(mean[known])
+        panel.axhspan(*ends, color=style.colour, alpha=0.2, linewidth=0)
+        panel.axhline(overall, color=style.colour)
     hollow = np.array([bool(point.incomplete) for point in points])
     regular = np.arange(len(x)) % math.ceil(len(x) / _MOST_MARKERS if is_curve else 1) == 0
     marked = known & (regular | hollow | _is_alone(known))
@@ -186,23 +193,23 @@ def _x_axis(panels: list[Axes], axis: XAxis) -> None:
     first.update_datalim([(places[0], 1), (places[-1], 1)], updatey=False)
     if axis.logarithmic:
         layout.logarithmic(first, "x", places[-1] / places[0])
-        if len(places) <= _MOST_TICKS and min(np.diff(np.log(places))) > _room(places):
-            first.set_xticks(places)
-            first.xaxis.set_minor_locator(ticker.NullLocator())
     else:
         layout.linear(first.xaxis, whole=all(place == int(place) for place in places))
+    if _have_room(np.log(places) if axis.logarithmic else np.array(places)):
+        first.set_xticks(places)
+        first.xaxis.set_minor_locator(ticker.NullLocator())
     if places[-1] >= 100_000:
         first.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
     first.autoscale_view(scaley=False)
 
 
-def _room(places: list[float]) -> float:
-    """What a tick's label takes of a logarithmic axis."""
-    return math.log(places[-1] / places[0]) / (_MOST_TICKS + 1)
+def _have_room(positions: np.ndarray) -> bool:
+    """Whether each value can have a tick of its own."""
+    return bool((np.diff(positions) > np.ptp(positions) / _MOST_TICKS).all())
 
 
 def _categories(axis: XAxis) -> list[str]:
-    return [label(_value(axis.key, value), 24) for value in axis.places]
+    return [label(name, 28, lines=1) for name in _names(axis.key, list(axis.places))]
 
 
 def _is_slanted(axis: XAxis, panels: int) -> bool:
@@ -210,25 +217,28 @@ def _is_slanted(axis: XAxis, panels: int) -> bool:
     return not axis.numeric and letters * len(axis.places) > (46 if panels < 3 else 32)
 
 
-def _value(key: str, value: object) -> str:
+def _text(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.10g}"
-    return short_name(str(value)) if key == SCHEDULER else str(value)
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
 
 
-def _setting(key: str, value: object) -> str:
-    return _value(key, value) if key == SCHEDULER else f"{key} = {_value(key, value)}"
+def _names(key: str, values: list[object]) -> list[str]:
+    """Schedulers lose their folders, unless those tell them apart."""
+    texts = list(map(_text, values))
+    short = list(map(short_name, texts))
+    return short if key == SCHEDULER and len(set(short)) == len(short) else texts
 
 
 def _entries(plan: Arrangement, styles: list[Style], drawn: list[Mean]) -> list[Entry]:
     line = {} if plan.x.numeric else {"linestyle": "none"}
-    entries: list[Entry] = [
-        (sample(**style.line | line), label(_setting(key, value)))
-        for curve, style in zip(plan.curves, styles, strict=True)
-        for key, value in curve.items()
-    ]
+    entries: list[Entry] = []
+    for key in plan.curves[0]:
+        for name, style in zip(
+            _names(key, [each[key] for each in plan.curves]), styles, strict=True
+        ):
+            text = name if key == SCHEDULER else f"{key} = {name}"
+            entries.append((sample(**style.line | line), label(text)))
     if any(point.incomplete and point.mean is not None for point in drawn):
         entries.append((sample(marker="o", markerfacecolor="white"), "not all rounds complete"))
     if any(point.mean is None for point in drawn):
@@ -238,7 +248,9 @@ def _entries(plan: Arrangement, styles: list[Style], drawn: list[Mean]) -> list[
 
 def _note(plan: Arrangement, drawn: list[Mean]) -> str:
     counts = sorted({point.seeds for point in drawn if point.seeds})
-    if not counts or counts[-1] == 1:
+    if plan.x.key == SEED and sum(point.seeds for point in drawn) > 1:
+        note = "Each seed's mean, and the mean of all with its 95% confidence band."
+    elif not counts or counts[-1] == 1:
         note = "Each point is the mean of one seed's rounds."
     else:
         seeds = f"{counts[0]:,} to " * (len(counts) > 1) + f"{counts[-1]:,} seeds"

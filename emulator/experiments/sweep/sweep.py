@@ -102,7 +102,8 @@ def figures_folder(out: Path) -> Path:
 
 def _scheduler(scenarios: Iterable[Scenario]) -> str | None:
     """The one that all points name, if there is one."""
-    names = {scenario.schedule.scheduler for scenario in scenarios}
+    schedules = (scenario.schedule for scenario in scenarios)
+    names = {keys.scheduler or (None if keys.coverage is None else "random") for keys in schedules}
     return names.pop() if len(names) == 1 else None
 
 

@@ -80,6 +80,15 @@ def test_the_figure_shows_those_numbers_and_marks_what_failed(drawn):
     assert "2 to 3 seeds" in figure.legends[0].get_title().get_text()
 
 
+def test_no_panels_band_is_cut_off_and_no_two_curves_share_a_name(drawn):
+    grid = {"c_n": [1, 2], "scheduler": ["a/x.py:f", "b/x.py:f"], "t_n": [1, 2], "seed": [1, 2]}
+    rows = rows_of(**grid)
+    rows[-1]["latency_steps"] = 7.0
+    figure = drawn(rows, list(grid))["latency"]
+    assert figure.axes[1].get_ylim()[1] > 6 + 12.7
+    assert [text.get_text() for text in figure.legends[0].texts] == grid["scheduler"]
+
+
 def test_one_seed_has_no_interval_and_a_share_stays_a_share():
     assert means(rows_of(c_n=[1, 1]), ["c_n"], itemgetter("latency_steps")) == {
         (1,): (5, None, None, 1, 0)
