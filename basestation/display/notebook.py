@@ -56,6 +56,9 @@ class _Short(reprlib.Repr):
         items = [f"{self.repr1(k, level - 1)}: {self.repr1(v, level - 1)}" for k, v in first]
         return "{" + ", ".join(items + ["..."] * (len(items) < len(x))) + "}"
 
+    def repr_float(self, value: float, _level: int) -> str:
+        return repr(float(f"{value:.6g}"))
+
     def repr_Rows(self, rows: Rows[Any], _level: int) -> str:
         return f"<{len(rows):,} rows>"
 

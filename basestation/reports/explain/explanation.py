@@ -76,7 +76,7 @@ class Explanation:
     notes: list[str]
 
     def _parts_(self) -> dict[str, object]:
-        return vars(self) | {"notes": Rows(self.notes)}
+        return vars(self) | {"gains": Rows(self.gains or ()), "notes": Rows(self.notes)}
 
 
 class _Hints(Line):

@@ -53,5 +53,5 @@ def test_each_result_of_the_api_is_a_table_and_has_a_short_repr(tmp_path):
         (rootward.check_reducer(scenario), "cases"),
     ):
         assert any(cell in row for table in tables(result) for row in table), cell
-        assert len(repr(result)) < 1000
+        assert len(repr(result).replace(str(tmp_path), "")) < 1000
     assert len(repr(rootward.load_network(rootward.load_scenario(nodes=2000)))) < 100
