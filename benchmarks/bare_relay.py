@@ -1,55 +1,73 @@
-"""The least that aiomqtt could do for a tree: every node forwards each payload to its parent."""
+"""The least that our MQTT client could do for a tree: every node forwards payloads to its parent.
+
+The relays use the agents' own `MqttSession`. They therefore share its calls to paho, its socket
+options and its batched writes, and also the QoS, the topics, the event loop and the number of
+processes. They make no readings, parse nothing, acknowledge nothing and reduce nothing.
+"""
 
 import asyncio
+import gc
 import multiprocessing
-import socket
 import time
 
-import aiomqtt
-
+from emulator.agents.worker import GC_THRESHOLDS
+from node_agent.mqtt.session import MqttSession
+from node_agent.protocol.topics import Topics
 from node_agent.runtime.event_loop import run
 
-NO_DELAY = [(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)]
+# As long as an emulation's.
+_TOPICS = Topics("default-0123456789")
 
 
-def _client(broker):
-    login = {"username": broker.username, "password": broker.password}
-    return aiomqtt.Client(broker.host, broker.port, socket_options=NO_DELAY, **login)
+def _session(broker, node, on_message, on_connect):
+    name = str(node)
+    return MqttSession(
+        broker, _TOPICS.client_id(name), _TOPICS.filters(name), on_message, on_connect
+    )
 
 
-async def _relay(broker, node, parent, payload, packets, connecting, ready):
-    client = _client(broker)
-    async with connecting:
-        await client.__aenter__()
-        await client.subscribe([(f"bare/{node}", 0), ("bare/go", 0)])
-    ready.release()
-    async for message in client.messages:
-        go = message.topic.value == "bare/go"
-        for each in [payload] * packets if go else [message.payload]:
-            await client.publish(f"bare/{parent}", each)
+def _relay(broker, node, parent, payload, packets, ready):
+    upward, start = _TOPICS.to(str(parent), str(node)), _TOPICS.everyone
+
+    def forward(topic, received):
+        for each in [payload] * packets if topic == start else [received]:
+            session.publish(upward, each)
+
+    session = _session(broker, node, forward, ready.release)
+    return session
 
 
-def _worker(broker, parents, payload, packets, ready):
+def _worker(broker, links, payload, packets, ready):
     async def relays():
-        connecting = asyncio.Semaphore(8)
-        await asyncio.gather(
-            *(_relay(broker, *link, payload, packets, connecting, ready) for link in parents)
-        )
+        turns = asyncio.Semaphore(32)
+        sessions = (_relay(broker, *link, payload, packets, ready) for link in links)
+        await asyncio.gather(*(session.run(turns=turns) for session in sessions))
 
+    gc.set_threshold(*GC_THRESHOLDS)
     run(relays())
 
 
 async def _root(broker, expected, rounds):
-    times = []
-    async with _client(broker) as client:
-        await client.subscribe("bare/0")
+    connected, complete, start = asyncio.Event(), asyncio.Event(), _TOPICS.everyone
+    times, arrived = [], 0
+
+    def count(topic, payload):
+        nonlocal arrived
+        arrived += topic != start
+        if arrived == expected:
+            complete.set()
+
+    session = _session(broker, 0, count, connected.set)
+    async with asyncio.timeout(120), asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(session.run(must_connect=True))
+        await connected.wait()
         for _ in range(rounds):
-            began = time.monotonic()
-            await client.publish("bare/go")
-            async with asyncio.timeout(120):
-                for _ in range(expected):
-                    await anext(client.messages)
+            began, arrived = time.monotonic(), 0
+            complete.clear()
+            session.publish(start, b"")
+            await complete.wait()
             times.append(time.monotonic() - began)
+        running.cancel()
     return times
 
 

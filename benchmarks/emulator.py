@@ -1,4 +1,7 @@
-"""How exact, how large and how quick the emulator is, on Mosquitto."""
+"""How exact, how large and how quick the emulator is, on Mosquitto.
+
+`python -m benchmarks.emulator memory throughput` runs only those parts.
+"""
 
 import subprocess
 import sys
@@ -13,7 +16,8 @@ import rootward
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from benchmarks import bare_relay
-from benchmarks.running import ROOTWARD, emulate, family_megabytes, mosquitto, seconds
+from benchmarks.memory import family_rss
+from benchmarks.running import ROOTWARD, as_flags, emulate, emulation_peak, mosquitto, seconds
 from benchmarks.targets import Targets
 from node_agent.model.buffer import Chunk, Packet
 from node_agent.protocol import wire
@@ -35,7 +39,19 @@ def accuracy(targets):
             targets.note("  packet lag, p99", run.figure(r"p99 ([\d.]+)"), "ms")
             if (nodes, packet_ms) == (1000, 100):
                 targets.at_most("  all connected in", run.figure(CONNECTED), 3, "s")
-                targets.at_most("  memory of all processes", max(run.memory), 300, "MB")
+
+
+def memory(targets):
+    """The planner is largest while it compiles, and runs beside the workers only to replan."""
+    keys = {"nodes": 1000, "step_ms": 0.2, "rounds": 5, "broker": "mosquitto", "workers": 2}
+    slowed = "--fault=slow node=1 factor=10 round=1"
+    for what, peak in (
+        ("the first run, which compiles", emulation_peak(**keys, compiling=True)),
+        ("a later run", emulation_peak(**keys)),
+        ("a run that replans", emulation_peak(slowed, **keys)),
+    ):
+        targets.at_most(f"1000 agents, {what}: peak RSS of all processes", peak.rss, 300, "MB")
+        targets.note("  peak PSS", peak.pss, "MB")
 
 
 def free_timing(targets):
@@ -67,51 +83,54 @@ def control_bytes(broker, login, nodes):
     return sum(len(each.payload) * (nodes if "/all/" in each.topic else 1) for each in control)
 
 
-def scaling(targets, broker, login):
+def scaling(targets):
     sizes = 1000, 4000
-    keys = {"scheduler": "hold-all", "timing": "real", "rounds": 2}
-    runs = [[emulate(nodes=n, **keys) for _ in range(3)] for n in (10, *sizes)]
-    costs = {
-        "start-up time": (
-            [1000 * median(r.figure(CONNECTED) for r in each) for each in runs],
-            "ms",
-        ),
-        "memory": ([1000 * median(max(r.memory) for r in each) for each in runs], "kB"),
-        "control traffic": ([0, *(control_bytes(broker, login, n) for n in sizes)], "B"),
-    }
-    for what, ((fixed, *totals), unit) in costs.items():
+    keys = {"scheduler": "hold-all", "timing": "real", "broker": "mosquitto", "workers": 2}
+    start_ms = [
+        1000 * median(emulate(nodes=n, rounds=1, **keys).figure(CONNECTED) for _ in range(3))
+        for n in (10, *sizes)
+    ]
+    peak_kb = [1000 * emulation_peak(nodes=n, rounds=2, **keys).rss for n in (10, *sizes)]
+    with mosquitto() as (broker, login):
+        control = [0, *(control_bytes(broker, login, n) for n in sizes)]
+    for what, (fixed, *totals), unit in (
+        ("start-up time", start_ms, "ms"),
+        ("peak memory", peak_kb, "kB"),
+        ("control traffic", control, "B"),
+    ):
         small, large = ((total - fixed) / n for total, n in zip(totals, sizes, strict=True))
         targets.note(f"{what} for each further agent, at 1000", small, unit)
         targets.at_most("  at 4000, over that (1 is linear, 4 quadratic)", large / small, 1.5)
 
 
-def throughput(targets, broker, login):
+def throughput(targets):
+    """Both sides count the same packets, one for each hop. Acknowledgements do not count."""
     keys = {"nodes": 250, "scheduler": "root-only", "units": 1000, "timing": "real"}
-    records = emulate(**keys, rounds=5, workers=2, **login).records
-    ours = median(record["messages"] / record["latency_s"] for record in records)
     network = prepare(load_scenario(**keys)).model.network
     packet = Packet(1 << 40, [Chunk.raw([1 / 3] * 100)], None)
     body = wire.encode_packet(packet, ReadingsCodec())
     payload = wire.encode(Data(1 << 32, 1 << 62, 1, 0, False, False, False, body))
-    times = bare_relay.round_times(broker, network.parent, payload, 10, workers=2, rounds=5)
-    bare = 10 * sum(network.depth) / median(times)
+    with mosquitto() as (broker, login):
+        records = emulate(**keys, rounds=7, workers=2, **login).records
+        times = bare_relay.round_times(broker, network.parent, payload, 10, workers=2, rounds=7)
+    packets = 10 * sum(network.depth)
+    ours = packets / median(record["latency_s"] for record in records)
+    bare = packets / median(times)
     targets.note("real timing: packets a second", ours)
-    targets.at_least("  over a bare aiomqtt relay's", ours / bare, 0.7)
+    targets.note("  bare relays on the same MQTT client", bare)
+    targets.at_least("  ours over theirs", ours / bare, 0.7)
 
 
-def lone_agent(targets, login):
-    access = [f"--{name.replace('_', '-')}={value}" for name, value in login.items()]
-    command = [sys.executable, "-m", "node_agent", "--node", "1", *access]
-    with (
-        subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent,
-        tempfile.TemporaryDirectory() as out,
-    ):
-        try:
-            flags = "--nodes=2 --scheduler=all --units=300 --timing=real --rounds=50 --period=0"
-            seconds(ROOTWARD, "basestation", *flags.split(), *access, "--out", out)
-            targets.at_most("a lone agent after 50 rounds", family_megabytes(agent.pid), 30, "MB")
-        finally:
-            agent.kill()
+def lone_agent(targets):
+    with mosquitto() as (_, login), tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "node_agent", "--node", "1", *as_flags(login)]
+        flags = "--nodes=2 --scheduler=all --units=300 --timing=real --rounds=50 --period=0"
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent:
+            try:
+                seconds(ROOTWARD, "basestation", *flags.split(), *as_flags(login), "--out", out)
+                targets.at_most("a lone agent after 50 rounds", family_rss(agent.pid), 30, "MB")
+            finally:
+                agent.kill()
 
 
 def commands(group, path=()):
@@ -140,11 +159,5 @@ def start_up(targets):
 
 if __name__ == "__main__":
     targets = Targets("Emulator")
-    start_up(targets)
-    accuracy(targets)
-    free_timing(targets)
-    with mosquitto() as (broker, login):
-        scaling(targets, broker, login)
-        throughput(targets, broker, login)
-        lone_agent(targets, login)
+    targets.run_parts(start_up, accuracy, free_timing, memory, scaling, throughput, lone_agent)
     targets.exit()

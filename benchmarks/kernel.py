@@ -1,12 +1,14 @@
 """The latency kernel against SimPy, and as networks grow."""
 
+import operator
 import os
 import subprocess
 import sys
 import tempfile
 import time
 
-from basestation.planning.evaluate import KernelModel
+from basestation.common.text import counted
+from basestation.planning.evaluate import KernelModel, latencies
 from basestation.planning.schedulers.baselines import at_random, everywhere
 from basestation.planning.simulator import simulate_round
 from benchmarks.grid import FIRST_SEED, least_seconds, model_of
@@ -16,16 +18,28 @@ from node_agent.model.rule import HOLD
 
 
 def against_simpy(targets: Targets) -> None:
+    """Both timers start from the model and the roles, and stop at the same rounds' latencies.
+
+    Each side's own set-up and jitter draws are therefore inside its timer. Imports and compiling
+    are outside. The kernel sets up once for all rounds, so a single round is timed as well.
+    """
     model = model_of(nodes=1000, seed=FIRST_SEED)
-    tree, roles, rounds = KernelModel(model), at_random(model, 500), range(1, 101)
-    ours = tree.latencies([roles], rounds)[0]
-    differ = sum(simpy_latency(model, roles, n) != ours[n - 1] for n in rounds[:10])
-    targets.at_most("rounds of 10 in which SimPy and the kernel differ", differ, 0)
-    theirs = least_seconds(lambda: simpy_latency(model, roles), 10)
-    kernel = least_seconds(lambda: tree.latencies([roles], rounds), 10) / len(rounds)
-    targets.note("SimPy, 1000 nodes, coverage 0.5, a round", theirs * 1000, "ms")
-    targets.note("kernel, the same, a round of 100 in one call", kernel * 1000, "ms")
-    targets.at_least("kernel against SimPy", theirs / kernel, 200, "x")
+    roles, many = at_random(model, 500), range(1, 101)
+
+    def on_simpy(rounds: range) -> list[float]:
+        return [simpy_latency(model, roles, number) for number in rounds]
+
+    def timed(rounds: range, tries: int) -> float:
+        theirs = least_seconds(lambda: on_simpy(rounds), tries)
+        ours = least_seconds(lambda: latencies(model, roles, rounds), tries)
+        targets.note(f"SimPy, 1000 nodes, {counted(len(rounds), 'round')}", theirs * 1000, "ms")
+        targets.note("the kernel, the same", ours * 1000, "ms")
+        return theirs / ours
+
+    differ = sum(map(operator.ne, on_simpy(many), latencies(model, roles, many)))
+    targets.at_most("rounds of 100 in which SimPy and the kernel differ", differ, 0)
+    targets.at_least("kernel against SimPy, 100 rounds", timed(many, 3), 200, "x")
+    targets.note("kernel against SimPy, a single round", timed(many[:1], 20), "x")
 
 
 def growth(targets: Targets) -> None:
@@ -57,7 +71,5 @@ def compiling(targets: Targets) -> None:
 
 if __name__ == "__main__":
     targets = Targets("Latency kernel")
-    against_simpy(targets)
-    growth(targets)
-    compiling(targets)
+    targets.run_parts(against_simpy, growth, compiling)
     targets.exit()

@@ -10,8 +10,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
+from benchmarks.memory import family_rss, peak_megabytes
 from emulator.broker import PrivateBroker
 from emulator.children import allow_files, own_children
 from node_agent.runtime.event_loop import run
@@ -20,7 +19,7 @@ ROOTWARD = str(Path(sys.executable).with_name("rootward"))
 
 
 class Measured(NamedTuple):
-    """`memory` has the resident megabytes of all the run's processes, as each round ended."""
+    """`memory`, if watched, has the resident megabytes of all processes as each round ended."""
 
     records: list
     said: str
@@ -30,28 +29,39 @@ class Measured(NamedTuple):
         return float(re.search(pattern, self.said)[1])
 
 
-def family_megabytes(pid):
-    total, head = 0, psutil.Process(pid)
-    for process in (head, *head.children(recursive=True)):
-        with contextlib.suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total / 1e6
+def as_flags(keys):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in keys.items()]
 
 
-def emulate(*flags, **keys):
-    named = [f"--{name.replace('_', '-')}={value}" for name, value in keys.items()]
+def emulate(*flags, watch_memory=False, **keys):
     records, memory = [], []
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as said:
-        command = [ROOTWARD, "emulate", "--json", *flags, *named]
+        command = [ROOTWARD, "emulate", "--json", *flags, *as_flags(keys)]
         with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=said) as process:
             for line in process.stdout:
                 records.append(json.loads(line))
-                memory.append(family_megabytes(process.pid))
-        said.seek(0)
-        measured = Measured(records, said.read(), memory)
-    if "run folder" not in measured.said or "Traceback" in measured.said:
-        sys.exit(measured.said[-3000:])
-    return measured
+                if watch_memory:
+                    memory.append(family_rss(process.pid))
+        return Measured(records, _of_finished_run(said), memory)
+
+
+def emulation_peak(*flags, compiling=False, **keys):
+    """The peak memory of `rootward emulate`. With `compiling`, the kernels' cache is empty."""
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as said:
+        cache = ["env", f"NUMBA_CACHE_DIR={folder}/numba"] if compiling else []
+        command = [*cache, ROOTWARD, "emulate", *flags, *as_flags(keys)]
+        with subprocess.Popen(command, cwd=folder, stdout=said, stderr=said) as process:
+            peak = peak_megabytes(process)
+        _of_finished_run(said)
+    return peak
+
+
+def _of_finished_run(output):
+    output.seek(0)
+    said = output.read()
+    if "run folder" not in said or "Traceback" in said:
+        sys.exit(said[-3000:])
+    return said
 
 
 @contextlib.contextmanager

@@ -76,7 +76,7 @@ def soak(targets, rng, network, with_brokers):
         "parents with a broker of their own", len(parents := write_tree(network, with_brokers))
     )
     began, keys = time.monotonic(), KEYS | {"network": network}
-    run = emulate(*faults(rng, parents), **keys, rounds=ROUNDS)
+    run = emulate(*faults(rng, parents), **keys, rounds=ROUNDS, watch_memory=True)
     targets.note("duration", time.monotonic() - began, "s")
     statuses = Counter(record["status"] for record in run.records)
     met = {tuple(fault.items()) for record in run.records for fault in record.get("faults", ())}

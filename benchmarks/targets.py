@@ -1,6 +1,8 @@
 """Prints measured figures beside their targets, and fails the benchmark if one is missed."""
 
 import sys
+import time
+from collections.abc import Callable
 
 
 class Targets:
@@ -16,6 +18,16 @@ class Targets:
 
     def at_least(self, what: str, value: float, limit: float, unit: str = "") -> None:
         self._judge(what, value, unit, f"at least {limit:g}", value >= limit)
+
+    def run_parts(self, *parts: Callable[["Targets"], None]) -> None:
+        """Run those that the command line names, or else all, and say how long each took."""
+        by_name = {part.__name__: part for part in parts}
+        if unknown := [name for name in sys.argv[1:] if name not in by_name]:
+            sys.exit(f"no part is called {unknown[0]!r}; there are {', '.join(by_name)}")
+        for name in sys.argv[1:] or by_name:
+            began = time.monotonic()
+            by_name[name](self)
+            print(f"({name} took {time.monotonic() - began:.0f} s)", flush=True)
 
     def exit(self) -> None:
         sys.exit(int(self.missed))

@@ -30,6 +30,8 @@ from node_agent.runtime.event_loop import run
 # Connections under way, in all workers together. Both brokers queue 100, and one that finds the
 # queue full waits a second to try again.
 _HANDSHAKES = 64
+# A full collection walks every agent, and would stall them all in mid-round.
+GC_THRESHOLDS = 20_000, 20, 50
 
 
 class Worker:
@@ -110,7 +112,6 @@ async def serve() -> None:
 
 if __name__ == "__main__":
     console.guard_streams()
-    # A full collection walks every agent, and would stall them all in mid-round.
-    gc.set_threshold(20_000, 20, 50)
+    gc.set_threshold(*GC_THRESHOLDS)
     with contextlib.suppress(KeyboardInterrupt):
         run(serve())
