@@ -44,6 +44,10 @@ class RootResult(NamedTuple):
     state: bytes | None = None
 
 
+def _progress(attempt: int, next_s: float) -> Progress:
+    return Progress(attempt, math.ceil(1000 * next_s))
+
+
 class Attempt:
     """`origin` is the attempt's start. It and `timetable` are on this node's clock."""
 
@@ -76,16 +80,20 @@ class Attempt:
             child: (rank, Receiver(self.number, partial(send, child)))
             for rank, child in enumerate(position.children)
         }
+
+        # With a reference to `self`, old attempts would pile up until a long garbage collection.
+        def report_sending() -> None:
+            # On a direct link, the parent sees all that moves, and its own way up is free.
+            if not router.via(position.parent):
+                send(BASE, _progress(start.attempt, 2 * window.segment_s))
+
         self._sender = Sender(
             self.number,
             position.boot,
             window,
             wire.max_body(config.max_message),
             partial(send, position.parent or ""),
-            # On a direct link, the parent sees all that moves, and its own way up is free.
-            lambda: (
-                None if router.via(position.parent) else self._report_progress(2 * window.segment_s)
-            ),
+            report_sending,
         )
         self._progress_at = origin + max(config.progress_s, start.due_s - config.progress_s)
         self._node: Node | None = None
@@ -105,7 +113,8 @@ class Attempt:
         rank, receiver = self._children[child]
         awaited = receiver.awaited
         try:
-            self._waiting += ((rank, *arrival) for arrival in receiver.receive(message))
+            for packet, size, again in receiver.receive(message):
+                self._waiting.append((rank, packet, size, again))
         except wire.Malformed as error:
             self._fail(f"a child sent a malformed packet: {error}")
         self._deliver(now)
@@ -114,7 +123,7 @@ class Attempt:
             usual_s = self._config.progress_s
             pause_s = min(max(usual_s, (now - self._origin) / 4), 4 * usual_s)
             self._progress_at = now + pause_s
-            self._report_progress(2 * pause_s)
+            self._send(BASE, _progress(self.number, 2 * pause_s))
 
     def acknowledge(self, ack: Ack, now: float) -> None:
         try:
@@ -220,9 +229,6 @@ class Attempt:
 
     def _fail(self, reason: str) -> None:
         self.error = self.error or reason
-
-    def _report_progress(self, next_s: float) -> None:
-        self._send(BASE, Progress(self.number, math.ceil(1000 * next_s)))
 
     def _ticks(self, now: float) -> int:
         return min(math.floor((now - self._origin) / self._tick_s), (1 << 63) - 1)

@@ -25,6 +25,13 @@ def pack_readings(readings: list[Any]) -> bytes:
     return ReadingsCodec().pack(readings)
 
 
+class _Unpacked(list[Any]):
+    """Readings with the bytes that they came in, so that a relay need not pack them again."""
+
+    __slots__ = ("packed",)
+    packed: bytes
+
+
 class ReadingsCodec:
     """One end of a link. The other end must unpack all that this one packs, in order."""
 
@@ -33,15 +40,23 @@ class ReadingsCodec:
         self._samples = 0
 
     def pack(self, readings: list[Any]) -> bytes:
+        if isinstance(readings, _Unpacked):
+            return readings.packed
         packed: bytes = msgpack.packb(self._encode(readings))
         return packed
 
     def unpack(self, packed: bytes) -> list[Any]:
         """Raises ValueError, or one of msgpack's exceptions, for what `pack` did not make."""
         try:
-            return self._decode(msgpack.unpackb(packed, strict_map_key=False))
+            readings = self._decode(msgpack.unpackb(packed, strict_map_key=False))
         except (struct.error, TypeError, LookupError) as error:
             raise ValueError(f"impossible readings: {error}") from None
+        if self._halves:
+            # Windows refer to earlier ones on this link, which the next link may not have carried.
+            return readings
+        unpacked = _Unpacked(readings)
+        unpacked.packed = packed
+        return unpacked
 
     def _encode(self, values: list[Any]) -> list[Any]:
         kinds = set(map(type, values))

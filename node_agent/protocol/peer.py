@@ -304,4 +304,5 @@ class Peer:
     def _send_via(self, url: str | None, recipient: str, message: m.Message) -> None:
         limit = self._assignment.config.max_message if self._assignment else DEFAULT_MAX_MESSAGE
         topic = (self.topics.hop if url else self.topics.to)(recipient, self.token)
-        self.outbox += ((url, topic, payload) for payload in wire.encode_within(message, limit))
+        for payload in wire.encode_within(message, limit):
+            self.outbox.append((url, topic, payload))

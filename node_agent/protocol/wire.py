@@ -36,6 +36,7 @@ _KINDS: tuple[type, ...] = typing.get_args(Message)
 _KIND_OF = {cls: kind for kind, cls in enumerate(_KINDS)}
 
 Parser = Callable[[Any], Any]
+_PLAIN = str, bool, bytes
 
 
 class Malformed(Exception):
@@ -155,8 +156,13 @@ def _checked(test: Callable[[Any], bool], expected: str) -> Parser:
     return parse
 
 
-def _exactly(*kinds: type) -> Parser:
-    return _checked(lambda value: type(value) in kinds, kinds[0].__name__)
+def _of_type(*kinds: type) -> Parser:
+    def parse(value: Any) -> Any:
+        if not isinstance(value, kinds):
+            raise ValueError(f"expected {kinds[0].__name__}")
+        return value
+
+    return parse
 
 
 def _whole(value: Any) -> int:
@@ -165,7 +171,7 @@ def _whole(value: Any) -> int:
     return value
 
 
-_list, _dict = _exactly(list), _exactly(dict)
+_list, _dict = _of_type(list), _of_type(dict)
 _finite = _checked(lambda value: type(value) in (int, float) and math.isfinite(value), "a number")
 
 
@@ -209,10 +215,23 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
 
 
 def _record(cls: Any, hints: list[Any]) -> Parser:
-    parsers, sound = [_parser(hint) for hint in hints], _SOUND.get(cls)
+    """Plain fields are checked in place, since a call for each would double a message's cost."""
+    wholes = [i for i, hint in enumerate(hints) if hint is int]
+    plain = [(i, hint) for i, hint in enumerate(hints) if hint in _PLAIN]
+    nested = [(i, _parser(hint)) for i, hint in enumerate(hints) if hint not in (int, *_PLAIN)]
+    size, sound = len(hints), _SOUND.get(cls)
 
-    def parse(value: Any) -> Any:
-        fields = [field(item) for field, item in zip(parsers, _list(value), strict=True)]
+    def parse(fields: Any) -> Any:
+        if type(fields) is not list or len(fields) != size:
+            raise ValueError(f"expected the {size} fields of a {cls.__name__}")
+        for i in wholes:
+            if type(fields[i]) is not int or fields[i] >> 63:
+                raise ValueError("expected a whole number")
+        for i, kind in plain:
+            if type(fields[i]) is not kind:
+                raise ValueError(f"expected {kind.__name__}")
+        for i, field in nested:
+            fields[i] = field(fields[i])
         record = tuple.__new__(cls, fields)
         if sound and not sound(record):
             raise ValueError(f"impossible {cls.__name__}")
@@ -225,13 +244,13 @@ def _parser(hint: Any) -> Parser:
     origin, args = typing.get_origin(hint), typing.get_args(hint)
     if hint in (int, float, Any):
         return {int: _whole, float: _finite, Any: lambda value: value}[hint]
-    if hint in (str, bool, bytes):
-        return _exactly(hint)
+    if hint in _PLAIN:
+        return _of_type(hint)
     if origin is typing.Literal:
         return _checked(lambda value: value in args, " or ".join(args))
     if origin is list:
         item = _parser(args[0])
-        return lambda value: [item(each) for each in _list(value)]
+        return lambda value: [*map(item, _list(value))]
     if origin is dict:
         key, item = map(_parser, args)
         return lambda value: {key(k): item(v) for k, v in _dict(value).items()}
@@ -242,7 +261,7 @@ def _parser(hint: Any) -> Parser:
         return lambda value: None if value is None else item(value)
     if origin is types.UnionType:
         # A chunk's body. What is inside it is the reducer's to judge.
-        return _exactly(*(typing.get_origin(arg) or arg for arg in args))
+        return _of_type(*(typing.get_origin(arg) or arg for arg in args))
     return _record(hint, list(hint.__annotations__.values()))
 
 
