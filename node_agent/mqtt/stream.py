@@ -22,6 +22,7 @@ PROBE_S = 20
 DEAD_S = 300
 # The most that Linux accepts.
 _MAX_IDLE_S = 32_767
+_READ_AHEAD = 1 << 16
 
 # tcpi_last_data_recv and tcpi_last_ack_recv of Linux's `struct tcp_info`, in milliseconds.
 _LAST_HEARD = struct.Struct("52xII")
@@ -86,7 +87,7 @@ class Stream:
         # With no events asked for, it reports only errors and hang-ups.
         self._failures = select.poll()
         self._failures.register(sock, 0)
-        self.unsent = bytearray()
+        self.unsent, self._unread = bytearray(), bytearray()
         self.error: OSError | None = None
 
     async def start_tls(self, context: ssl.SSLContext, host: str, timeout: float) -> None:
@@ -134,6 +135,19 @@ class Stream:
         self._blocked = bool(self.unsent)
 
     def recv(self, size: int) -> bytes:
+        """Reads ahead when paho asks for a header, which it does a byte at a time.
+
+        The rest of a body is read exactly, so that a flood cannot keep the event loop here.
+        """
+        if not self._unread:
+            if size > 1:
+                return self._receive(size)
+            self._unread += self._receive(_READ_AHEAD)
+        taken = bytes(self._unread[:size])
+        del self._unread[:size]
+        return taken
+
+    def _receive(self, size: int) -> bytes:
         try:
             return self._sock.recv(size)
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
@@ -143,8 +157,9 @@ class Stream:
             raise
 
     def pending(self) -> int:
-        """Bytes that TLS has already decrypted, of which the event loop knows nothing."""
-        return self._sock.pending() if isinstance(self._sock, ssl.SSLSocket) else 0
+        """Bytes that were read ahead or decrypted, of which the event loop knows nothing."""
+        decrypted = self._sock.pending() if isinstance(self._sock, ssl.SSLSocket) else 0
+        return len(self._unread) + decrypted
 
     def broken(self) -> bool:
         """Whether nothing more can arrive, though some bytes may be left to read."""
