@@ -106,8 +106,11 @@ class Agent:
         self.step()
 
     def receive(self, topic: str, payload: bytes) -> None:
-        self.peer.receive(topic, payload, time.monotonic())
-        self.step()
+        if self.peer.receive(topic, payload, time.monotonic()):
+            # One step, in the event loop's next turn, serves a whole burst of packets.
+            self._timer.set(0.0)
+        else:
+            self.step()
 
     def step(self) -> None:
         """Do all that is due, and arrange to be called when more is."""

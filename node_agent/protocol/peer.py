@@ -128,7 +128,8 @@ class Peer:
         if self.attempt:
             self.attempt.poll()
 
-    def receive(self, topic: str, payload: bytes, now: float) -> None:
+    def receive(self, topic: str, payload: bytes, now: float) -> bool:
+        """True for a child's data, after which more may be received before `advance`."""
         sender, attempt = sender_of(topic), self.attempt
         try:
             # Only the basestation sends a node anything long enough to come in fragments.
@@ -137,7 +138,7 @@ class Peer:
             )
         except wire.Malformed:
             self.dropped += 1
-            return
+            return False
         self.router.heard(sender, message, topic == self.topics.hop(self.token, sender))
         match message:
             case m.Data() | m.Poll() if attempt and message.attempt == attempt.number:
@@ -175,6 +176,7 @@ class Peer:
                     self.dropped = 0
             case _:
                 self.dropped += 1
+        return isinstance(message, m.Data)
 
     def done(self, result: Any, now: float) -> RootResult | None:
         """`work` has given this result. The root's last work gives that of the attempt."""
