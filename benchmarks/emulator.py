@@ -43,7 +43,7 @@ def accuracy(targets):
 
 def memory(targets):
     """The planner is largest while it compiles, and runs beside the workers only to replan."""
-    keys = {"nodes": 1000, "step_ms": 0.2, "rounds": 5, "broker": "mosquitto", "workers": 2}
+    keys = {"nodes": 1000, "step_ms": 0.1, "rounds": 5, "broker": "mosquitto", "workers": 2}
     slowed = "--fault=slow node=1 factor=10 round=1"
     for what, peak in (
         ("the first run, which compiles", emulation_peak(**keys, compiling=True)),

@@ -4,6 +4,7 @@ The basestation learns only from the times of what nodes did. A slow relay shows
 computes slowly only once a plan lets it reduce, so the plan may change more than once.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from statistics import fmean
 
@@ -19,7 +20,8 @@ SLOW_FROM, ROUNDS, STEP_MS = 2, 12, 0.2
 JUDGED = range(SLOW_FROM + 6, ROUNDS + 1)
 
 
-def measure(targets, seed):
+def measure(seed):
+    """The latency and the old plan's, both over a fresh plan's; and the number of changes."""
     keys = {"nodes": 250, "seed": seed, "c_r": 0.8, "step_ms": STEP_MS, "rounds": ROUNDS}
     prepared = prepare(load_scenario(**keys))
     network = prepared.model.network
@@ -37,13 +39,16 @@ def measure(targets, seed):
 
     fresh = simulated_s(*schedule(model, prepared.scenario.schedule))
     measured = fmean(log[n - 1]["latency_s"] for n in JUDGED)
-    targets.at_most(f"tree {seed}: latency over a fresh plan's", measured / fresh, 1.15)
-    targets.note("  the old plan's would be", simulated_s(model, prepared.roles) / fresh)
-    targets.at_most("  changes of plan", sum("replanned" in record for record in log), 3)
+    stale = simulated_s(model, prepared.roles)
+    return measured / fresh, stale / fresh, sum("replanned" in record for record in log)
 
 
 if __name__ == "__main__":
-    targets = Targets("Replanning")
-    for seed in (101, 102, 103):
-        measure(targets, seed)
+    targets, seeds = Targets("Replanning"), (101, 102, 103)
+    # Paced agents mostly sleep, and another run's load could only lengthen a measured round.
+    with ThreadPoolExecutor(len(seeds)) as runs:
+        for seed, (latency, stale, changes) in zip(seeds, runs.map(measure, seeds), strict=True):
+            targets.at_most(f"tree {seed}: latency over a fresh plan's", latency, 1.15)
+            targets.note("  the old plan's would be", stale)
+            targets.at_most("  changes of plan", changes, 3)
     targets.exit()
