@@ -11,7 +11,6 @@ import click
 
 from basestation.cli.options import Function, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import load_scenario
 from deploy.calibrate.command import calibrate, sudo_password, terminal_prompt
 
 if TYPE_CHECKING:
@@ -39,6 +38,7 @@ def _site(function: Function) -> Function:
     @sudo_password
     @functools.wraps(function)
     def command(hosts: Path, password: str | None, **given: Any) -> Any:
+        from basestation.scenario.loading import load_scenario
         from deploy.hosts.site import open_site
 
         name = given["scenario"].run.name if "scenario" in given else given.pop("name")

@@ -15,7 +15,6 @@ import click
 
 from basestation.display.formats import DEFAULT_FORMAT, FORMATS
 from basestation.scenario.keys import KEYS, Key, Scenario
-from basestation.scenario.loading import as_emulation, load_scenario
 from basestation.scenario.values import boolean
 
 Function = Callable[..., Any]
@@ -65,6 +64,8 @@ def scenario_options(
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def command(scenario_file: Path | None, **given: Any) -> Any:
+            from basestation.scenario.loading import load_scenario
+
             flags = {key.flags[0]: given.pop(key.flags[0]) for key in keys}
             scenario = load_scenario(scenario_file, faults=given.pop("faults", None), **flags)
             _note_unused(
@@ -84,6 +85,8 @@ def scenario_options(
 
 
 def _note_unused(scenario: Scenario, given: list[str]) -> None:
+    from basestation.scenario.loading import as_emulation
+
     command = click.get_current_context().command.name
     timing = (as_emulation(scenario) if command == "emulate" else scenario).run.timing
     if given and scenario.is_measured and timing == "real" and command != "calibrate":
