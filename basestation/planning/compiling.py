@@ -50,6 +50,10 @@ def entry(function: Function) -> Function:
         compiled = _numba.njit(cache=folder is not None, **_OPTIONS)(function)
     finally:
         _numba.config.CACHE_DIR = theirs
+    # Before it looks in the cache, Numba loads its whole library and compiles its allocator, which
+    # takes 45 MB. Cached kernels use neither, and compiling loads both anyway.
+    with contextlib.suppress(AttributeError):
+        compiled._cache.load_overload = compiled._cache._load_overload
     if folder:
         lock = folder / f"{function.__module__}.{function.__name__}.lock"
         compiled.compile = functools.partial(_in_turn, lock, compiled.compile)

@@ -1,8 +1,8 @@
 """A node's side of the protocol, free of I/O. See docs/protocol.md.
 
-The driver reports messages, connections and finished work. After each it calls `advance`, then
-publishes `outbox`, keeps sessions at `router.urls`, sees to `work` and sets a timer for
-`wake_at`. One boot of a node goes through these states:
+The driver reports messages, connections and finished work. After each, or after a burst of data,
+it calls `advance`, then publishes `outbox`, keeps sessions at `router.urls`, sees to `work` and
+sets a timer for `wake_at`. One boot of a node goes through these states:
 
     unassigned --> preparing --> negotiating --> ready --> in an attempt --> in a newer attempt
                        |

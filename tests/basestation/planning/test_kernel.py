@@ -58,10 +58,11 @@ def _python(code, folder, cache):
     return subprocess.check_output(command, cwd=folder, env=env, text=True).split()
 
 
-def test_the_cache_is_used_until_the_rule_is_edited(tmp_path):
+def test_the_cache_spares_numbas_library_until_the_rule_is_edited(tmp_path):
     for package in ("node_agent", "basestation"):
         shutil.copytree(REPOSITORY / package, tmp_path / package)
     code = """
+import sys
 from basestation.planning import kernel
 from basestation.planning import evaluate
 from basestation.planning.model import Model
@@ -69,12 +70,13 @@ from basestation.network.tree import NodeRow, build_network
 from node_agent.model.config import Job
 model = Model(build_network([NodeRow("a", None, 1, 1, 50)]), Job(100, 1, 200, 100))
 print(*evaluate.latencies(model, (3,)), len(kernel.run_rounds.stats.cache_hits))
+print("numba.np.linalg" in sys.modules)
 """
-    assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "0"]
-    assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "1"]
+    assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "0", "True"]
+    assert _python(code, tmp_path, tmp_path / "cache") == ["50.0", "1", "False"]
     rule = tmp_path / "node_agent/model/rule.py"
     rule.write_text(rule.read_text().replace("return max(scaled,", "return max(2 * scaled,"))
-    assert _python(code, tmp_path, tmp_path / "cache") == ["100.0", "0"]
+    assert _python(code, tmp_path, tmp_path / "cache") == ["100.0", "0", "True"]
 
 
 def test_does_without_a_cache_that_cannot_be_written(tmp_path):

@@ -27,6 +27,14 @@ def test_readings_come_back_to_the_bit(packets):
         assert msgpack.packb(receiver.unpack(sender.pack(readings))) == msgpack.packb(readings)
 
 
+def test_a_relay_may_forward_packets_without_those_that_came_before():
+    samples = [x / 7 for x in range(12)]
+    packets = [[samples[:8]], [samples[4:]], samples]
+    child, relay_in, relay_out, parent = (ReadingsCodec() for _ in range(4))
+    held = [relay_in.unpack(child.pack(readings)) for readings in packets]
+    assert [parent.unpack(relay_out.pack(readings)) for readings in held[1:]] == packets[1:]
+
+
 @pytest.mark.parametrize(
     ("make", "size"),
     [
