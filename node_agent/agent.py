@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from node_agent.errors import BadInput
+from node_agent.model.config import RunConfig
 from node_agent.model.names import token
 from node_agent.model.work import Prepare, Read, Work, WorkFailed
 from node_agent.mqtt.broker import Broker
@@ -100,6 +101,12 @@ class Agent:
                 self._abandon_work()
                 if self._source.recorder:
                     self._source.recorder.close()
+
+    def has_stream(self, config: RunConfig) -> bool:
+        """Loads the sensor ahead of the assignment, which will report any failure to do so."""
+        with contextlib.suppress(WorkFailed):
+            self._source.prepare(config, None)
+        return bool(self._source.recorder and self._source.recorder.is_stream)
 
     def connected(self) -> None:
         self.peer.connected(time.monotonic())

@@ -95,8 +95,7 @@ class Coordinator:
         self.wake_at = 0.0
         self.dropped = self.answers = 0
         self.traces: dict[str, m.NodeTrace] = {}
-        # With a live sensor, this is set before the first round.
-        self.timetable: Timetable | None = None
+        self._timetable: Timetable | None = None
         self.spool_reports: dict[str, m.SpoolReport] = {}
         self.strangers: set[str] = set()
         self._model, self._config, self._topics = model, config, topics
@@ -125,6 +124,12 @@ class Coordinator:
         self._ask_absent(now)
         self._assign_tree(now)
         return self._round
+
+    def follow(self, timetable: Timetable) -> None:
+        """With a live sensor, before the first live round. Every node is assigned anew."""
+        self._timetable = timetable
+        for member in self.roster.members.values():
+            member.position = None
 
     def abandon(self, now: float) -> None:
         """The nodes go on with the attempt until the next one begins."""
@@ -349,9 +354,9 @@ class Coordinator:
             network = self._model.network
             bits = sum(1 << network.index[node] for node in request.replay)
             replay = bits.to_bytes(len(network) // 8 + 1)
-        elif self.timetable and self.timetable.period and not current.start:
+        elif self._timetable and self._timetable.period and not current.start:
             # If the tree took long to settle, the slots that have passed are left to late rounds.
-            slot = max(slot, self.timetable.slot(now))
+            slot = max(slot, self._timetable.slot(now))
         self._announced = self._numbers.next()
         start = m.Start(
             self._clock(now),
@@ -458,7 +463,7 @@ class Coordinator:
         assert member.position is not None
         member.assigned_at = now
         assignment = m.Assignment(
-            self._clock(now), member.since, member.position, self._config, self.timetable
+            self._clock(now), member.since, member.position, self._config, self._timetable
         )
         self._send(self.roster.tokens[member.id], assignment)
 

@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import NamedTuple
 
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Roles
 from node_agent.model.config import JobRole
+from node_agent.model.work import INCOMPLETE
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.messages import Start
 
@@ -39,7 +41,10 @@ class RoundRequest(NamedTuple):
 
 
 class RoundResult(NamedTuple):
-    """A round either has a `root_result`, reached on the tree `network`, or an `error`."""
+    """A round either has a `root_result`, reached on the tree `network`, or an `error`.
+
+    `left_out` and `incomplete` say why nodes gave no readings, or those of a part of the period.
+    """
 
     root_result: RootResult | None
     error: str | None
@@ -49,6 +54,7 @@ class RoundResult(NamedTuple):
     left_out: dict[str, str]
     hints: tuple[str, ...] = ()
     slot: int = 0
+    incomplete: Mapping[str, str] = MappingProxyType({})
 
     @property
     def disturbed(self) -> bool:
@@ -100,7 +106,9 @@ class ActiveRound:
         root_result, error = (None, ending) if isinstance(ending, str) else (ending, None)
         latency_s = max(0.0, now - (self.first_start or self.began_at))
         slot = self.start.slot if self.start else self.request.slot
-        left_out = self.sitting_out | left_out
+        reasons = self.sitting_out | left_out
+        incomplete = {node: why for node, why in reasons.items() if why.startswith(INCOMPLETE)}
+        left_out = {node: why for node, why in reasons.items() if node not in incomplete}
         self.result = RoundResult(
-            root_result, error, tree, latency_s, self.attempts, left_out, hints, slot
+            root_result, error, tree, latency_s, self.attempts, left_out, hints, slot, incomplete
         )

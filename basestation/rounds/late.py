@@ -80,7 +80,8 @@ class LateRounds:
             content = (root.readings, root.state) if root else (0, None)
             if root and self._prepared.config.jobs:
                 content = root.readings, pack_results(root.result)
-            kept = OpenSlot(line["number"], line["slot_at"], missing, *content)
+            gaps = line.get("incomplete", ()), line.get("skipped_readings", 0)
+            kept = OpenSlot(line["number"], line["slot_at"], missing, *content, *gaps)
             backlog.commit(owed, (LATENCY, line), [(slot, kept)] * bool(missing))
         self._write(LATENCY, line)
         if owed and (excess := backlog.excess()):
@@ -216,6 +217,8 @@ class LateRounds:
             state, result = await self._merge_partials(partials, config.reducer)
         counted = set(gave)
         missing = [node for node in before.missing if node not in counted]
+        incomplete = (*before.incomplete, *round_result.incomplete)
+        skipped = before.skipped + root.tally.skipped
         left_out = {node: why for node, why in round_result.left_out.items() if node in missing}
         record = replace(
             make_record(
@@ -223,17 +226,23 @@ class LateRounds:
             ),
             slot=slot,
             slot_at=before.slot_at,
-            status="partial" if missing else "complete",
+            status="partial" if missing or incomplete else "complete",
             predicted_steps=None,
             result=result,
             missing=tuple(missing),
+            incomplete=incomplete,
+            skipped_readings=skipped,
             late=True,
         )
         if isinstance(self._prepared, JointRun):
             record = by_job(record, self._prepared)
         line = record.as_json()
         after = before._replace(
-            missing=missing, readings=before.readings + root.readings, state=state
+            missing=missing,
+            readings=before.readings + root.readings,
+            state=state,
+            incomplete=incomplete,
+            skipped=skipped,
         )
         owed = {node: without(self._owed(node), [(slot, slot)]) for node in gave}
         self._backlog.commit(owed, (LATE, line), [(slot, after)])

@@ -151,9 +151,10 @@ class RoundLoop:
         coordinator, rounds = self._basestation.coordinator, self._prepared.rounds(self._service)
         statuses = (member.status for member in coordinator.roster.members.values())
         standings = [status.standing for status in statuses if status and status.standing]
+        await self._start_streams()
         clock = self._clock = SlotClock(self._folder, self._period, standings)
         if self._is_sensed:
-            coordinator.timetable = clock.timetable
+            coordinator.follow(clock.timetable)
         if backlog:
             self._late = LateRounds(self._prepared, self._basestation, backlog, clock, self._write)
         number, slot, skipped = self._folder.rounds_logged, clock.first, 0
@@ -177,6 +178,19 @@ class RoundLoop:
                 slot = clock.after(done[1].slot)
                 skipped = slot - done[1].slot - 1
         await self._catch_up(done, math.inf)
+
+    async def _start_streams(self) -> None:
+        """A slot holds the period before it, so a new log's streams must run for one first.
+
+        A round to which no node gives anything assigns the nodes, and so starts their streams.
+        """
+        is_new = self._period and "slots" not in self._folder.state and not self._folder.last_record
+        if is_new and self._is_sensed and self._basestation.root.has_stream(self._prepared.config):
+            predicted = await asyncio.to_thread(self._predictor.predict, 1, [])
+            request = self._predictor.request(1, predicted, self._step_ms or 1.0)
+            await self._basestation.run_until(request._replace(replay=frozenset()), math.inf)
+            log.info("the sensors' streams have begun; the first round is in %g s", self._period)
+            await asyncio.sleep(self._period)
 
     def _sets_the_clock(self, number: int) -> bool:
         """Slots count from the first round's start, unless sensors are already read by them."""

@@ -86,6 +86,8 @@ def _remarks(record: Record) -> list[str]:
             remarks.append(f"job {name!r} failed: {job['error']}")
     if record["status"] == "partial" and record["missing"]:
         remarks.append(f"missing: {listed(record['missing'])}")
+    if "incomplete" in record:
+        remarks.append(f"incomplete: {listed(record['incomplete'])}")
     if "skipped_readings" in record:
         remarks.append(f"skipped {counted(record['skipped_readings'], 'reading')}")
     if "unknown_rows" in record:

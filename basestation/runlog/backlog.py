@@ -8,9 +8,9 @@ has any line that did not get there. A complete round that follows another write
 import contextlib
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 from basestation.runlog.logfile import Record
 from node_agent.errors import RootwardError
@@ -22,7 +22,7 @@ CREATE TABLE IF NOT EXISTS nodes (id TEXT PRIMARY KEY, owed TEXT, unplaced INTEG
 CREATE TABLE IF NOT EXISTS streams (id TEXT PRIMARY KEY, interrupted INTEGER);
 CREATE TABLE IF NOT EXISTS slots (
     slot INTEGER PRIMARY KEY, number INTEGER, slot_at TEXT, missing TEXT, readings INTEGER,
-    state BLOB
+    state BLOB, incomplete TEXT, skipped INTEGER
 );
 CREATE TABLE IF NOT EXISTS lines (log TEXT PRIMARY KEY, line TEXT);
 """
@@ -31,7 +31,8 @@ CREATE TABLE IF NOT EXISTS lines (log TEXT PRIMARY KEY, line TEXT);
 class OpenSlot(NamedTuple):
     """`state` is the opaque partial aggregate of `readings` readings, of all but `missing`.
 
-    `number` is that of the slot's live round, or 0.
+    `number` is that of the slot's live round, or 0. `incomplete` and `skipped` are the record's
+    `incomplete` and `skipped_readings` so far.
     """
 
     number: int
@@ -39,6 +40,16 @@ class OpenSlot(NamedTuple):
     missing: list[str]
     readings: int
     state: bytes | None
+    incomplete: Sequence[str] = ()
+    skipped: int = 0
+
+    @classmethod
+    def of_row(cls, *row: Any) -> Self:
+        stored = cls._make(row)
+        return stored._replace(missing=json.loads(row[2]), incomplete=json.loads(row[5]))
+
+    def as_row(self) -> tuple[Any, ...]:
+        return tuple(json.dumps(x) if isinstance(x, list | tuple) else x for x in self)
 
 
 class Backlog:
@@ -65,7 +76,7 @@ class Backlog:
     def get(self, slot: int) -> OpenSlot | None:
         with self._explained():
             row = self._db.execute("SELECT * FROM slots WHERE slot = ?", (slot,)).fetchone()
-        return row and OpenSlot(row[1], row[2], json.loads(row[3]), row[4], row[5])
+        return row and OpenSlot.of_row(*row[1:])
 
     def commit(
         self,
@@ -81,11 +92,11 @@ class Backlog:
         still = common(touched, merged(span for spans in self.owed.values() for span in spans))
         nodes = ((n, json.dumps(owed[n]), self.unplaced.get(n, 0)) for n in owed)
         streams = ((n, self.interrupted[n]) for n in owed if n in self.interrupted)
-        rows = ((slot, *each[:2], json.dumps(each.missing), *each[3:]) for slot, each in slots)
+        rows = ((slot, *each.as_row()) for slot, each in slots)
         with self._explained(), self._db as db:
             db.executemany("REPLACE INTO nodes VALUES (?, ?, ?)", nodes)
             db.executemany("REPLACE INTO streams VALUES (?, ?)", streams)
-            db.executemany("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?)", rows)
+            db.executemany("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
             db.executemany("DELETE FROM slots WHERE slot BETWEEN ? AND ?", without(touched, still))
             if line:
                 db.execute("REPLACE INTO lines VALUES (?, ?)", (line[0], json.dumps(line[1])))

@@ -29,9 +29,9 @@ def by_job(record: Round, run: JointRun) -> Round:
         if job is None or error:
             jobs[name], results[name] = JobStatus("failed", tuple(holders), error), None
             continue
-        jobs[name] = JobStatus("partial" if missing else "complete", missing)
+        jobs[name] = JobStatus("partial" if missing or record.incomplete else "complete", missing)
         results[name] = job.result
-        # A stream has only just begun in the first round.
+        # Without a period, a stream has only just begun in the first round.
         if counts is None and not (job.readings or missing) and record.number != 1:
             hints.append(f"job {name!r}: no node had a reading on the channel {named.channel!r}")
     statuses = {job.status for job in jobs.values()}

@@ -49,7 +49,9 @@ def make_record(
     missing = [node for node in holders if node not in included]
     started_at = timestamp(time.time() - round_result.latency_s)
     timed = root_result and prepared.config.timing != "real"
-    hints = [f"node {node!r}: {why}" for node, why in round_result.left_out.items()][:_MAX_REASONS]
+    incomplete = [node for node in everyone if node in round_result.incomplete]
+    reasons = *round_result.left_out.items(), *round_result.incomplete.items()
+    hints = [f"node {node!r}: {why}" for node, why in reasons[:_MAX_REASONS]]
     hints += round_result.hints
     unreachable = set(network.unreachable)
     if cut_off := [node for node in missing if node in unreachable]:
@@ -71,7 +73,11 @@ def make_record(
         number=number,
         slot=round_result.slot or number,
         slot_at=started_at,
-        status="failed" if root_result is None else "partial" if missing else "complete",
+        status="failed"
+        if root_result is None
+        else "partial"
+        if missing or incomplete
+        else "complete",
         latency_s=round(round_result.latency_s, 6),
         latency_steps=root_result.ticks / rule.TICKS if root_result and timed else None,
         predicted_s=None if step_ms is None else round(predicted_steps * step_ms / 1000, 9),
@@ -79,6 +85,7 @@ def make_record(
         step_ms=step_ms,
         result=root_result.result if root_result else None,
         missing=tuple(missing),
+        incomplete=tuple(incomplete),
         attempts=round_result.attempts,
         messages=root_result.tally.messages if root_result else 0,
         bytes=root_result.tally.size if root_result else 0,

@@ -74,6 +74,7 @@ class Round:
     messages: int = 0
     bytes: int = 0
     started_at: str = ""
+    incomplete: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     jobs: dict[str, JobStatus] | None = field(default=None, metadata=_OPTIONAL)
     on_time: bool | None = field(default=None, metadata=_OPTIONAL)
     link_bytes: int | None = field(default=None, metadata=_OPTIONAL)

@@ -14,8 +14,8 @@ from node_agent.errors import RootwardError
 
 log = logging.getLogger("rootward")
 
-# Agents that have just restarted may miss a round or two.
-_TRIES = 3
+# Agents that have just restarted may miss a round or two, and a stream then lacks samples in two.
+_TRIES = 5
 _MOST_RESTARTS = 8
 _POLL_S = 1.0
 

@@ -29,8 +29,8 @@ class Tally(NamedTuple):
     """A subtree's account of an attempt, kept apart from the buffers that it is to check.
 
     The readings that its nodes started with; the packets and bytes that they received; how many
-    of those came only when asked for again; why a node could not get its own readings; and
-    how many of their live sensors' values were no readings.
+    of those came only when asked for again; why a node lacks all or some of its own readings;
+    and how many of their live sensors' values were no readings.
     """
 
     readings: int

@@ -1,6 +1,6 @@
 """What the protocol asks its driver to do, since it touches files, sensors or users' code."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from node_agent.model.buffer import Chunk
 from node_agent.model.config import JobRole, NodeParams, ReducerSpec, RunConfig
@@ -28,6 +28,17 @@ class Read(NamedTuple):
     replay_only: bool = False
     timetable: Timetable | None = None
     jobs: list[JobRole] | None = None
+
+
+class Incomplete(NamedTuple):
+    """What a `Read` gives if the node's stream ran for only a part of the period, and why."""
+
+    readings: list[Any]
+    reason: str
+
+
+# Begins the reason of such a node in a tally's `lacking`. Its readings are in the aggregate.
+INCOMPLETE = "it has samples of only a part of the period: "
 
 
 class Reduce(NamedTuple):

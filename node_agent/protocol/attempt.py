@@ -10,7 +10,7 @@ from node_agent.model.config import MAX_BYTES
 from node_agent.model.node import Node
 from node_agent.model.rule import TICKS
 from node_agent.model.slots import Timetable
-from node_agent.model.work import Finish, Read, Reduce, Work
+from node_agent.model.work import INCOMPLETE, Finish, Incomplete, Read, Reduce, Work
 from node_agent.protocol import wire
 from node_agent.protocol.messages import (
     Ack,
@@ -100,6 +100,7 @@ class Attempt:
         self._waiting: list[tuple[int, Packet, int, bool]] = []
         self._units = self._readings = 0
         self._ended = False
+        self._gap: dict[str, str] = {}
         if start.replay is not None and not int.from_bytes(start.replay) >> position.row & 1:
             self.done([], origin)
 
@@ -148,14 +149,15 @@ class Attempt:
         """`work` has given this result. The root's last work gives that of the attempt."""
         work, self.work = self.work, None
         if isinstance(work, Read):
+            result = self._own_readings(result)
             if self._start.check and result:
                 self.work = Reduce(self._config.reducer, [Chunk.raw(result)])
             else:
-                self._begin(result, {}, now)
+                self._begin(result, self._gap, now)
         elif self._node is None:
             assert isinstance(work, Reduce) and isinstance(work.chunks[0].body, list)
             if len(result) < MAX_BYTES:
-                self._begin(work.chunks[0].body, {}, now)
+                self._begin(work.chunks[0].body, self._gap, now)
             else:
                 self.failed(str(wire.TooLarge(len(result))), now)
         elif isinstance(work, Reduce):
@@ -200,6 +202,12 @@ class Attempt:
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
         boot, (_, *tuning) = self.position.boot, self._choice
         return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, *tuning)
+
+    def _own_readings(self, read: list[Any] | Incomplete) -> list[Any]:
+        if not isinstance(read, Incomplete):
+            return read
+        self._gap = {self._me: INCOMPLETE + read.reason}
+        return read.readings
 
     def _reduce(self, chunks: list[Chunk]) -> Reduce:
         return Reduce(self._config.reducer, chunks)

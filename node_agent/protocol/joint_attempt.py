@@ -22,7 +22,8 @@ class JointAttempt(Attempt):
     def done(self, result: Any, now: float) -> RootResult | None:
         work, self.work = self.work, None
         if isinstance(work, Read):
-            self._begin(result, {}, now)
+            readings = self._own_readings(result)
+            self._begin(readings, self._gap, now)
         elif isinstance(work, Reduce):
             assert self._node is not None
             self._node.reduced(result, self._ticks(now))

@@ -8,10 +8,12 @@ Whatever cannot be given a slot of its own is counted as unplaced.
 
 A stream's samples are in memory until their period ends, and a killed agent cannot say that it lost
 them. So the spool counts the agents that have run a stream, and all but this one were interrupted.
+An agent that was held up cuts the slots that it missed in turn, so each sample gets its own slot.
 """
 
 import contextlib
 import logging
+import math
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -23,13 +25,14 @@ from node_agent.errors import BadInput
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.slots import Holdings, KnownSlots, Timetable, common
 from node_agent.model.work import Read, WorkFailed
-from node_agent.readings.sensor import Sensor
+from node_agent.readings.sensor import Call, Sensed, Sensor, replayed
 from node_agent.readings.spool import ADRIFT, Move, Spool
-from node_agent.readings.values import checked
 from node_agent.runtime.host import clock_id
 
 # How long after a slot's instant the agent waits for a Start, if that is under half a period.
 _GRACE_S = 1.0
+# How soon a stream's next slot is tried again, while the one before it is being spooled.
+_BUSY_S = 0.02
 # The share of a period by which the noted timetable may be off before it is noted again.
 _DRIFT = 0.1
 _REPORTED_SPANS = 100
@@ -47,6 +50,8 @@ class Recorder:
         # The basestation has been told that no slot of this series before this one will be read.
         self._closed = ADRIFT, 0
         self._stream_counted = False
+        # Without a period, a stream's slot begins when the one before was read.
+        self._read_at = -math.inf
         if spool.facts.get("timetable"):
             self._go_on()
 
@@ -55,25 +60,36 @@ class Recorder:
         timetable = self._timetable
         if not (self._config and timetable and timetable.period):
             return None
-        return timetable.instant(self._next) + min(_GRACE_S, timetable.period / 2)
+        due_at = timetable.instant(self._next) + min(_GRACE_S, timetable.period / 2)
+        return max(due_at, time.monotonic() + _BUSY_S) if self._is_cutting else due_at
+
+    @property
+    def is_stream(self) -> bool:
+        return self._sensor.is_stream
+
+    @property
+    def _is_cutting(self) -> bool:
+        return self.is_stream and self._sensor.pending is not None
 
     def read_if_due(self, now: float) -> None:
         if (due_at := self.due_at) is not None and now >= due_at:
             assert self._config and self._timetable
-            slot = max(self._next, self._timetable.slot(now))
-            self._next, key = slot + 1, (self._timetable.series, slot)
-            if self._sensor.pending is None and not self._spool.holds(*key):
-                call = self._sensor.call(self._config, key, self._timetable.instant(slot))
-                call.add_done_callback(self._log_failure)
+            if not self.is_stream:
+                self._next = max(self._next, self._timetable.slot(now))
+            self._read_next(self._config, self._timetable)
 
     def prepare(self, config: RunConfig, timetable: Timetable | None) -> None:
-        """Raises BadInput or OSError. Slots are put right even if the sensor is refused."""
+        """Raises BadInput or OSError. Slots are put right even if the sensor is refused.
+
+        Without a timetable, a new log is about to begin, and no slot of the old one is read.
+        """
         self._config = None
         if timetable:
             self._follow(config, timetable)
         self._load(config)
+        self._config = config if timetable else None
 
-    async def read(self, read: Read) -> Any:
+    async def read(self, read: Read) -> Sensed:
         """The slot's readings: the same ones however often this is called."""
         key, timetable = (read.series, read.round), read.timetable
         if timetable:
@@ -81,25 +97,23 @@ class Recorder:
         while True:
             # Asked before the spool, or a call that ends in between would be made twice.
             call = self._sensor.pending
-            if (replayed := self._spool.replay(*key)) is not None:
-                return replayed if read.config.jobs else checked(read.config.reducer, replayed)
+            if (spooled := self._spool.replay(*key)) is not None:
+                return replayed(spooled, read.config)
             if read.replay_only:
                 raise WorkFailed("it has no readings of this slot in its spool")
             if call is None:
-                break
+                is_behind = self.is_stream and self._next < read.round
+                if not (is_behind and timetable and timetable.period):
+                    break
+                self._read_next(read.config, timetable)
+                continue
             if call.key == key:
                 return await call.readings()
             if time.monotonic() > call.deadline:
                 raise WorkFailed("its sensor has still not answered for an earlier round")
             with contextlib.suppress(WorkFailed):
                 await call.readings()
-        until = now = time.monotonic()
-        if timetable and timetable.period:
-            until = timetable.instant(read.round)
-            closed = self._closed[0] == read.series and read.round < self._closed[1]
-            if closed or now > until + timetable.period + read.config.patience:
-                raise WorkFailed("it had not read its sensor when the round's period ended")
-        return await self._sensor.call(read.config, key, until).readings()
+        return await self._call_for(read).readings()
 
     def standing(self, now: float) -> KnownSlots | None:
         timetable, spool = self._timetable, self._spool
@@ -128,6 +142,25 @@ class Recorder:
         self._config = None
         self._sensor.close()
 
+    def _call_for(self, read: Read) -> Call:
+        key, timetable, now = (read.series, read.round), read.timetable, time.monotonic()
+        if not (timetable and timetable.period):
+            since = None if read.round == 1 else self._read_at
+            self._read_at = now
+            return self._sensor.call(read.config, key, now, since)
+        until = timetable.instant(read.round)
+        closed = self._closed[0] == read.series and read.round < self._closed[1]
+        if closed or now > until + timetable.period + read.config.patience:
+            raise WorkFailed("it had not read its sensor when the round's period ended")
+        return self._sensor.call(read.config, key, until, until - timetable.period)
+
+    def _read_next(self, config: RunConfig, timetable: Timetable) -> None:
+        key, until = (timetable.series, self._next), timetable.instant(self._next)
+        self._next += 1
+        if self._sensor.pending is None and not self._spool.holds(*key):
+            call = self._sensor.call(config, key, until, until - timetable.period)
+            call.add_done_callback(self._log_failure)
+
     def _log_failure(self, call: Future[Any]) -> None:
         """No round is there to report it."""
         failure = str(call.exception() or "")
@@ -152,10 +185,10 @@ class Recorder:
         # The basestation will hear of a sensor that cannot be loaded, when it assigns the node.
         with contextlib.suppress(BadInput, OSError):
             self._load(config)
+            self._config = config
 
     def _load(self, config: RunConfig) -> None:
         self._sensor.load(config.dataset)
-        self._config = config
         if self._sensor.is_stream and not self._stream_counted:
             self._spool.note(streams=self._spool.facts.get("streams", 0) + 1)
             self._stream_counted = True

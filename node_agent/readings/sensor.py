@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
-from node_agent.model.work import WorkFailed
+from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.readings.spool import Spool
 from node_agent.readings.stream import SampleStream, Windows
 from node_agent.readings.values import as_readings, checked
@@ -22,24 +22,25 @@ if TYPE_CHECKING:
 
 # A series and a slot.
 Key = tuple[int, int]
+Sensed = list[Any] | Incomplete
 _FLOAT_BYTES = 9
 
 
-class Call(Future[list[Any]]):
+class Call(Future[Sensed]):
     """One reading of the sensor. It is `yielding` while an iterable of unknown length is read.
 
     Its readings are spooled under `key`, if it still has one by then. Of a stream, it takes the
-    samples that came before `until`.
+    samples that came before `until`. The period began at `since`, if there is one.
     """
 
-    def __init__(self, config: RunConfig, key: Key, until: float) -> None:
+    def __init__(self, config: RunConfig, key: Key, since: float | None, until: float) -> None:
         super().__init__()
         self.key: Key | None = key
-        self.config, self.until, self.yielding = config, until, False
+        self.config, self.since, self.until, self.yielding = config, since, until, False
         self.deadline = time.monotonic() + config.patience
         self.set_running_or_notify_cancel()
 
-    async def readings(self) -> list[Any]:
+    async def readings(self) -> Sensed:
         try:
             # In Python 3.11, `wait_for` drops a cancellation that comes together with the result.
             async with asyncio.timeout(self.config.patience):
@@ -63,6 +64,17 @@ class Call(Future[list[Any]]):
                 raise self.too_slow()
             yield each
         self.yielding = False
+
+
+def _spooled(readings: Sensed) -> Any:
+    return readings._asdict() if isinstance(readings, Incomplete) else readings
+
+
+def replayed(spooled: Any, config: RunConfig) -> Sensed:
+    """What a call gave, from its record in the spool."""
+    if isinstance(spooled, dict):
+        return Incomplete(**spooled)
+    return spooled if config.jobs else checked(config.reducer, spooled)
 
 
 def sensor_digest(reference: str) -> str:
@@ -110,9 +122,9 @@ class Sensor:
         if self.is_stream and self._stream is None:
             self._open_stream()
 
-    def call(self, config: RunConfig, key: Key, until: float) -> Call:
+    def call(self, config: RunConfig, key: Key, until: float, since: float | None = None) -> Call:
         """Only while no call is pending."""
-        call = self._call = Call(config, key, until)
+        call = self._call = Call(config, key, since, until)
         threading.Thread(target=self._sense, args=(call,), daemon=True).start()
         return call
 
@@ -127,17 +139,16 @@ class Sensor:
         self._stream = SampleStream(partial(self._function, self._node), self._spool.max_bytes)
 
     def _sense(self, call: Call) -> None:
-        doing, spec = "reading its sensor", call.config.reducer
+        doing = "reading its sensor"
         try:
-            given = self._streamed(call) if self.is_stream else self._returned(call)
-            if call.config.jobs:
-                readings: list[Any] = self._by_job(call.config, given)
+            if self.is_stream:
+                readings: Sensed = self._streamed(call)
             else:
-                readings = checked(spec, as_readings(given, call.config, self._spool.max_bytes))
+                readings = self._readings(call.config, self._returned(call))
             doing = "writing its spool"
             with self._spool.lock:
                 if call is self._call and call.key:
-                    self._spool.keep(*call.key, readings)
+                    self._spool.keep(*call.key, _spooled(readings))
             call.set_result(readings)
         except BaseException as error:
             # A new one, since the traceback would keep the user's generator open.
@@ -145,6 +156,11 @@ class Sensor:
             reason = str(error) if ours else f"{doing} gave {usercode.describe(error)}"
             self._broken = call.key, reason
             call.set_exception(WorkFailed(reason))
+
+    def _readings(self, config: RunConfig, given: Iterable[Any]) -> list[Any]:
+        if config.jobs:
+            return self._by_job(config, given)
+        return checked(config.reducer, as_readings(given, config, self._spool.max_bytes))
 
     def _by_job(self, config: RunConfig, given: Iterable[Any]) -> list[Any]:
         from node_agent.readings.channels import Channels
@@ -162,20 +178,33 @@ class Sensor:
             return [given]
         return given if isinstance(given, Sized) else call.in_time(given)
 
-    def _streamed(self, call: Call) -> list[Any]:
+    def _streamed(self, call: Call) -> Sensed:
         assert self._stream is not None
+        stream, config = self._stream, call.config
         if self._broken and self._broken[0] == call.key:
             # Its samples are gone, and a second try must not pass for an empty period.
             raise WorkFailed(self._broken[1])
         try:
-            samples = self._stream.take(call.until)
-        except WorkFailed:
-            self._open_stream()
-            raise
-        options = options_of(call.config.reducer)
-        if call.config.jobs or "segment" not in options:
+            is_first = call.key and call.key[1] == 1
+            if is_first and call.since is not None and call.since > stream.taken_until:
+                # What came before a log's first period is not of that log.
+                stream.take(call.since, config.patience)
+            samples, gap = stream.take(call.until, config.patience)
+            if not gap and call.since is not None and stream.began > call.since:
+                gap = "its stream began after the period did"
+            if gap and all(each is None for each in samples):
+                raise WorkFailed(gap)
+            readings = self._readings(config, self._windowed(config, samples))
+        finally:
+            if stream.is_spent:
+                self._open_stream()
+        return Incomplete(readings, gap) if gap else readings
+
+    def _windowed(self, config: RunConfig, samples: list[Any]) -> list[Any]:
+        options = options_of(config.reducer)
+        if config.jobs or "segment" not in options:
             return samples
         shape = options["segment"], options["grouped"], self._spool.max_bytes // _FLOAT_BYTES
         if self._windows is None or self._windows.shape != shape:
             self._windows = Windows(*shape)
-        return self._windows.screen_and_cut(samples, call.config)
+        return self._windows.screen_and_cut(samples, config)

@@ -12,6 +12,7 @@ from node_agent.model.config import RunConfig
 from node_agent.model.slots import Timetable
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.recorder import Recorder
+from node_agent.readings.sensor import Sensed
 from node_agent.readings.spool import DEFAULT_BYTES, Spool
 from node_agent.readings.synthetic import synthetic_readings
 from node_agent.readings.values import checked
@@ -73,13 +74,12 @@ class Source:
             return synthetic_readings(read.params, read.round, read.config.reducer)
         return checked(read.config.reducer, msgpack.unpackb(packed)) if packed else []
 
-    async def sensed(self, read: Read) -> list[Any]:
+    async def sensed(self, read: Read) -> Sensed:
         assert self.recorder is not None
         try:
-            readings: list[Any] = await self.recorder.read(read)
+            return await self.recorder.read(read)
         except (OSError, ValueError, msgpack.UnpackException) as error:
             raise WorkFailed(f"its spool cannot be used: {error}") from None
-        return readings
 
     def _open_recorder(self) -> None:
         files = self._files

@@ -14,7 +14,7 @@ from basestation.planning.inputs import Inputs, screening
 from basestation.scenario.keys import SERVICE_PERIOD_S, ReadingsKeys
 from node_agent.errors import BadInput
 from node_agent.model.config import JobSpec, RunConfig
-from node_agent.model.work import WorkFailed
+from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.readings.sensor import Sensor
 from node_agent.readings.spool import Spool
 from node_agent.runtime import event_loop
@@ -93,6 +93,8 @@ class Sensed:
                 listened = min(self._period, _SECONDS) if sensor.is_stream else 0
                 await asyncio.sleep(listened)
                 readings = await sensor.call(config, (1, i), time.monotonic()).readings()
+                if isinstance(readings, Incomplete):
+                    raise WorkFailed(readings.reason)
                 if config.jobs and isinstance(readings := readings[0], str):
                     raise WorkFailed(readings)
             except (BadInput, WorkFailed) as error:

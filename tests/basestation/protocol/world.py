@@ -120,7 +120,7 @@ class Readings:
     def __init__(self, world, node, files):
         self.world, self.node = world, node
         self.recorder = self
-        self.due_at = None
+        self.due_at, self.is_stream = None, False
 
     def prepare(self, config, timetable):
         pass

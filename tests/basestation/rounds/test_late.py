@@ -87,7 +87,8 @@ def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
         records = sorted(final(run).items())
         results = (sorted(int(x[2:]) for x in r["result"] or () if x[0] == "2") for _, r in records)
         samples = [sample for result in results for sample in result]
-        return records[-1][0] > began + 5 and samples == list(range(len(samples) or 1))
+        # The samples from before the log's first period are in no slot.
+        return records[-1][0] > began + 5 and samples == list(range(samples[0], samples[-1] + 1))
 
     wait_for(is_unbroken)
     assert any(read_log(run / "late.jsonl"))
@@ -103,7 +104,9 @@ def test_the_samples_that_a_stopped_agent_held_are_reported_once(cluster, tmp_pa
     def dropped():
         return [(line["node"], line["periods"]) for line in read_log(run / "dropped.jsonl")]
 
-    cluster.next_record(lambda record: record["status"] == "complete")
+    first = wait_for(lambda: logged(run))[0]
+    assert (first["slot"], first["status"]) == (1, "complete")
+    assert {sample[0] for sample in first["result"]} == set("012")
     cluster.next_record()
     assert not dropped()
     leaf.kill(), leaf.wait()
@@ -116,3 +119,10 @@ def test_the_samples_that_a_stopped_agent_held_are_reported_once(cluster, tmp_pa
     cluster.next_record(lambda record: record["status"] == "complete")
     cluster.next_record()
     assert dropped() == [("2", 1), ("0", 1)]
+    # A stream counts from 0 again when its agent restarts, in the middle of some period.
+    restarts = [(r, node) for r in final(run).values() for node in "02" if r["slot"] > 1]
+    restarts = [(r, node) for r, node in restarts if f"{node}/0" in r["result"]]
+    assert {node for _, node in restarts} == {"0", "2"}
+    for record, node in restarts:
+        assert record["status"] == "partial" and node in record["incomplete"]
+        assert node not in record["missing"]

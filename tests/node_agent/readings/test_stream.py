@@ -1,14 +1,16 @@
 import queue
-import time
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from basestation.readings.windows import cut_windows
-from node_agent.model.work import WorkFailed
+from node_agent.model.slots import Timetable
+from node_agent.model.work import Incomplete, WorkFailed
+from node_agent.readings import recorder, sensor, stream
 from node_agent.readings.source import LocalFiles, Source
-from node_agent.readings.stream import SampleStream, Windows
+from node_agent.readings.stream import Windows
 from tests.node_agent.readings.test_sensors import job, read
 from tests.support import rootward, wait_for
 
@@ -24,32 +26,113 @@ def test_windows_are_those_of_a_table_wherever_the_periods_end(periods, segment)
     assert sorted(cut) == sorted(cut_windows(None, whole, segment, True)["n"][1])
 
 
-def test_a_sample_belongs_to_the_period_in_which_it_came():
-    feed = queue.Queue()
+class Device:
+    """A node with a stream that yields what it is fed, on a clock that the test sets.
 
-    def samples():
-        while (sample := feed.get()) != "end":
-            yield sample
-            feed.task_done()
+    Slot 1 begins at 10 s, and a period is 10 s.
+    """
 
-    stream, instants = SampleStream(samples, 1000), []
-    assert stream.take(time.monotonic()) == []
-    for sample in (1, {"accel": 2.5}, 3):
-        feed.put(sample), feed.join()
-        instants.append(time.monotonic())
-    assert [stream.take(instants[at]) for at in (1, 1, 2)] == [[1, {"accel": 2.5}], [], [3]]
-    feed.put("end")
+    config = job("stats")._replace(patience=5.0)
+
+    def __init__(self, folder, monkeypatch):
+        self.now, self.folder, self.feed = 0.0, folder, None
+        clock = SimpleNamespace(monotonic=lambda: self.now)
+        for module in (recorder, sensor, stream):
+            monkeypatch.setattr(module, "time", clock)
+
+        def samples(node):
+            feed = self.feed
+            while not isinstance(sample := feed.get(), Exception):
+                yield sample
+                feed.task_done()
+            raise sample
+
+        samples.stream = True
+        monkeypatch.setattr(sensor.usercode, "load", lambda *_: samples)
+        (folder / "s.py").touch()
+        self.timetable = Timetable(7, [1], 10.0, 10.0)
+
+    def start(self, at):
+        self.now, self.feed = at, queue.Queue()
+        self.source = Source("n", LocalFiles(None, f"{self.folder}/s.py:read", self.folder / "sp"))
+        self.source.prepare(self.config, self.timetable)
+
+    def sample(self, *instants):
+        """Each sample is the instant at which it came."""
+        for self.now in instants:
+            self.feed.put(self.now), self.feed.join()
+
+    async def slot(self, slot, **more):
+        self.now = max(self.now, self.timetable.instant(slot))
+        return await self.source.sensed(read(slot, self.config, timetable=self.timetable, **more))
+
+
+@pytest.fixture
+def device(tmp_path, monkeypatch):
+    return Device(tmp_path, monkeypatch)
+
+
+async def test_a_sample_belongs_to_its_period_even_if_the_agent_was_held_up(device):
+    device.start(-5)
+    device.sample(*range(-4, 45, 4))
+    assert await device.slot(4) == [32, 36]
+    earlier = [await device.slot(slot, replay_only=True) for slot in (1, 2, 3)]
+    assert earlier == [[0, 4, 8], [12, 16], [20, 24, 28]]
+
+
+async def test_the_slot_in_which_a_stream_began_is_incomplete_also_in_the_spool(device):
+    device.start(14)
+    with pytest.raises(WorkFailed, match="began after"):
+        await device.slot(1)
+    device.sample(15, 18, 21, 24, 27)
+    short = Incomplete([15, 18], "its stream began after the period did")
+    assert [await device.slot(2), await device.slot(3)] == [short, [21, 24, 27]]
+    device.start(31)
+    assert await device.slot(2, replay_only=True) == short
+
+
+async def test_a_stream_that_raises_keeps_its_samples_and_is_started_again(device):
+    device.start(0)
+    device.sample(1, 2)
+    device.feed.put(OSError("no device"))
+    wait_for(lambda: device.source.recorder._sensor._stream.failure)
+    readings, reason = await device.slot(1)
+    assert readings == [1, 2] and "no device" in reason
+    device.sample(12, 16)
+    assert await device.slot(2) == [12, 16]
+
+
+async def test_a_steady_stream_that_stalls_is_incomplete_and_then_missing(device):
+    device.start(0)
+    device.sample(*(n / 2 for n in range(24)))
+    assert len(await device.slot(1)) == 20
+    assert await device.slot(2) == ([10, 10.5, 11, 11.5, None], "its stream stalled for 8.5 s")
+    with pytest.raises(WorkFailed, match=r"stalled for 18\.5 s"):
+        await device.slot(3)
+    device.sample(*range(38, 50))
+    assert await device.slot(4) == ([None, 38, 39], "its stream stalled for 26.5 s")
+    assert await device.slot(5) == list(range(40, 50))
+
+
+@pytest.mark.parametrize("instants", [(), (1, 1.1, 31, 31.1, 95), (45, 62, 99)])
+async def test_a_stream_of_bursts_or_rare_samples_has_not_stalled(device, instants):
+    device.start(0)
+    for slot in range(1, 11):
+        device.sample(*(own := [at for at in instants if at // 10 == slot - 1]))
+        assert await device.slot(slot) == own
 
 
 @pytest.mark.parametrize(
     ("body", "said"),
     [
-        ("while True: yield 0.5", "10,000 bytes of its spool.*discarded: 1,111"),
-        ("yield 1; raise OSError('no device')", "no device; samples discarded: 1"),
-        ("yield 1", "its stream ended"),
+        ("while True: yield 0.5", "10,000 bytes of its spool.*discarded: 1,112"),
+        ("yield None; raise OSError('no device')", "no device"),
+        ("yield from ()", "its stream ended"),
     ],
 )
-async def test_a_stream_that_breaks_off_fails_its_slot_and_is_started_again(tmp_path, body, said):
+async def test_a_stream_that_gives_nothing_usable_fails_its_slot_and_is_started_again(
+    tmp_path, body, said
+):
     starts = tmp_path / "starts"
     (tmp_path / "s.py").write_text(
         f"def read(node):\n    with open({str(starts)!r}, 'a') as f: f.write('x')\n"
