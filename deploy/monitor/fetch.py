@@ -25,7 +25,7 @@ log = logging.getLogger("rootward")
 _CURRENT = "current"
 _WANTED = (
     r"run\.json|(origin|scenario)\.toml|plan\.csv|(latency|late|dropped|traces)(\.\d{6})?\.jsonl"
-    f"|spool/{spools.SPOOL}"
+    rf"|unknown_nodes\.csv|spool/{spools.SPOOL}"
 )
 
 

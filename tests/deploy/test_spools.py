@@ -10,7 +10,7 @@ import pytest
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import HostPaths
 from deploy.install import changes
-from deploy.monitor import spools
+from deploy.monitor import fetch, spools
 from tests.deploy.samples import FRESH
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
@@ -38,10 +38,19 @@ def test_only_a_purge_deletes_a_spool(tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_later_fetch_loses_no_readings(tmp_path):
-    def run(command, stdout):
-        return subprocess.run(["sh", "-c", command], stdout=stdout, stderr=subprocess.PIPE)
+def run(command, stdout):
+    return subprocess.run(["sh", "-c", command], stdout=stdout, stderr=subprocess.PIPE)
 
+
+def test_a_fetched_log_has_every_file_that_tells_of_readings_left_out(tmp_path):
+    names = {"dropped.jsonl", "late.jsonl", "latency.000001.jsonl", "unknown_nodes.csv"}
+    for name in (*names, "backlog.sqlite"):
+        (tmp_path / name).touch()
+    shell = SimpleNamespace(run=run, host=Host("a", "a"))
+    assert dict(spools.download(shell, str(tmp_path), fetch._WANTED)).keys() == names
+
+
+def test_a_later_fetch_loses_no_readings(tmp_path):
     def fetched(data):
         (tmp_path / "state/na/na.spool").write_bytes(data)
         shell = SimpleNamespace(run=run, host=Host("a", "a"))
