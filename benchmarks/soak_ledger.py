@@ -97,7 +97,7 @@ class Site:
 
     def start(self, node):
         command = [sys.executable, "-m", "node_agent", "--node", node, "--spool=spool"]
-        command += ["--spool-mb=0.001"] * (node == SMALL_SPOOL)
+        command += ["--spool-mb=0.001", "--spool-files=2"] * (node == SMALL_SPOOL)
         if node == "0":
             command = [ROOTWARD, "basestation", "--nodes=5", "--shape=chain", "--scheduler=all"]
             command += "--units=1", "--out=run", f"--period={PERIOD}", f"--patience={PATIENCE}"

@@ -2,7 +2,9 @@
 
 try:
     import argparse
+    import contextlib
     import logging
+    import os
     from pathlib import Path
 
     from node_agent.runtime.imports import import_without
@@ -58,14 +60,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--sensor", metavar="FILE.py:NAME", help="function that reads a live sensor")
     add("--spool", type=Path, metavar="DIR", help="where a sensor's readings are kept")
     add("--spool-mb", type=float, default=spool.DEFAULT_BYTES / 2**20, help="size of a spool file")
+    add("--spool-files", type=int, default=spool.DEFAULT_FILES, help="most files of a spool")
     return parser
 
 
-def _spools(args: argparse.Namespace) -> Path:
-    try:
-        return Path(args.spool or Path.home() / ".local/state/rootward" / args.name)
-    except RuntimeError:
-        raise BadInput("this user has no home folder for the spool; give --spool DIR") from None
+def _spool(args: argparse.Namespace) -> Path:
+    """A spool that is under the home folder stays in use, since it may hold uncounted readings."""
+    name = f"{token(args.node)}.spool"
+    if args.spool:
+        return Path(args.spool, name)
+    states = [Path(os.environ.get("XDG_STATE_HOME", ""))]
+    with contextlib.suppress(RuntimeError):
+        states.append(Path.home() / ".local/state")
+    paths = [Path(state, "rootward", args.name, name) for state in states if state.is_absolute()]
+    if not paths:
+        raise BadInput("this user has no home folder for the spool; give --spool DIR")
+    return next(filter(Path.exists, paths), paths[0])
 
 
 async def _serve(args: argparse.Namespace) -> None:
@@ -78,8 +88,10 @@ async def _serve(args: argparse.Namespace) -> None:
         raise BadInput(f"{args.readings}: no such file; check --readings")
     if not 0 < args.spool_mb <= 64:
         raise BadInput(f"--spool-mb cannot be {args.spool_mb}; give a number above 0, at most 64")
-    kept = _spools(args) / f"{token(args.node)}.spool" if args.sensor else None
-    files = LocalFiles(args.readings, args.sensor, kept, int(args.spool_mb * 2**20), args.scheduler)
+    if args.spool_files < 2:
+        raise BadInput(f"--spool-files cannot be {args.spool_files}; give 2 or more")
+    kept, size = _spool(args) if args.sensor else None, int(args.spool_mb * 2**20)
+    files = LocalFiles(args.readings, args.sensor, kept, size, args.scheduler, args.spool_files)
     log = logging.getLogger("rootward")
     log.info("node %r waits for a basestation named %r on %s", args.node, args.name, broker.url)
     async with ReduceExecutor(args.reducer) as executor:

@@ -71,8 +71,9 @@ class Guide:
         # Prometheus otherwise waits for five seconds before it looks at its targets.
         hurry = ["--scrape.discovery-reload-interval=100ms"] * (name == "prometheus")
         program = ours.get(name) or needs(find_program(name), name)
-        # Agents spool under the home folder, where `rootward` caches its compiled kernel.
-        home = {"HOME": str(self.folder.with_name("state"))} if name != "rootward" else {}
+        # Agents look for a spool in the home folder, where `rootward` caches its compiled kernel.
+        state = dict.fromkeys(("HOME", "XDG_STATE_HOME"), str(self.folder.with_name("state")))
+        home = state if name != "rootward" else {}
         return self._start(program, *args, *hurry, cwd=self.folder, env=os.environ | home)
 
     def outage(self, key, spool):

@@ -13,7 +13,7 @@ from node_agent.model.slots import Timetable
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.recorder import Recorder
 from node_agent.readings.sensor import Sensed
-from node_agent.readings.spool import DEFAULT_BYTES, Spool
+from node_agent.readings.spool import DEFAULT_BYTES, DEFAULT_FILES, Spool
 from node_agent.readings.synthetic import synthetic_readings
 from node_agent.readings.values import checked
 
@@ -26,6 +26,7 @@ class LocalFiles(NamedTuple):
     spool: Path | None = None
     spool_bytes: int = DEFAULT_BYTES
     scheduler: str | None = None
+    spool_files: int = DEFAULT_FILES
 
 
 def pack_shard(node: str, dataset: str, rounds: Mapping[int, list[Any]]) -> bytes:
@@ -84,7 +85,7 @@ class Source:
     def _open_recorder(self) -> None:
         files = self._files
         if self.recorder is None and files.sensor and files.spool:
-            spool = Spool(files.spool, files.spool_bytes)
+            spool = Spool(files.spool, files.spool_bytes, files.spool_files)
             self.recorder = Recorder(self._node, files.sensor, spool)
 
     def _load_shard(self, wanted: str) -> None:

@@ -2,9 +2,12 @@
 
 The file is a stream of msgpack arrays, and is only ever appended to. A record is
 [series, slot, readings], where the readings are opaque here. A note is [None, None, changes]: it
-updates `facts`, and may give earlier records other slots. A full file replaces `NAME.old`, so the
-oldest records go first, and a note says which they were. Only the basestation knows whether they
-had been counted. Nothing is written when a round commits.
+updates `facts`, and may give earlier records other slots. A full file becomes `NAME.old`, and the
+one before it `NAME.old-N`. The oldest files go first, and a note says which records they had. Only
+the basestation knows whether those had been counted. Nothing is written when a round commits.
+
+Scanning is slow on a Pi, so a start reads only the two newest files. The note that ends `NAME.old`
+has the index of all older ones.
 """
 
 import contextlib
@@ -19,11 +22,15 @@ import msgpack
 
 from node_agent.model.slots import Span, merged
 
-DEFAULT_BYTES = 4 * 2**20
+DEFAULT_BYTES, DEFAULT_FILES = 4 * 2**20, 64
+# A disk with less room than this gets back one of the older files each time that a file is full.
+_RESERVE_BYTES = 2**30
+# A file is one of these two, or has the number N of `NAME.old-N`.
+_CURRENT, _OLD = 0, -1
 # The series of readings that were taken with no slot known.
 ADRIFT = 0
 # These keep the index small, however small the records are.
-_RUN_RECORDS, _FILE_RUNS = 256, 1000
+_RUN_RECORDS, _FILE_RUNS, _OLDER_RUNS = 256, 1000, 1000
 _DROPPED_SPANS = 50
 
 
@@ -43,7 +50,7 @@ class _Run(NamedTuple):
     series: int
     first: int
     last: int
-    is_old: bool
+    file: int
     offset: int
     skip: int = 0
 
@@ -55,8 +62,10 @@ class _Run(NamedTuple):
 class Spool:
     """The sensor's thread writes, so whoever changes or reads the files holds `lock`."""
 
-    def __init__(self, path: Path, max_bytes: int = DEFAULT_BYTES) -> None:
-        self._path, self._old = path, path.with_name(path.name + ".old")
+    def __init__(
+        self, path: Path, max_bytes: int = DEFAULT_BYTES, files: int = DEFAULT_FILES
+    ) -> None:
+        self._path, self._files = path, files
         self.max_bytes, self.lock = max_bytes, threading.RLock()
         self.facts: dict[str, Any] = {}
         self._runs: list[_Run] = []
@@ -91,7 +100,7 @@ class Spool:
             self._refresh()
             if (run := self._find(series, slot)) is None:
                 return None
-            with (self._old if run.is_old else self._path).open("rb") as file:
+            with self._file(run.file).open("rb") as file:
                 file.seek(run.offset)
                 records = msgpack.Unpacker(file, strict_map_key=False, read_size=1 << 14)
                 for _ in range(run.part(slot, slot).skip):
@@ -107,7 +116,7 @@ class Spool:
             )
         with self.lock:
             self._make_room(len(packed))
-            self._index(series, slot, False, self._append(packed))
+            self._index(series, slot, _CURRENT, self._append(packed))
             self.kept_at = time.monotonic()
 
     def note(self, **changes: Any) -> None:
@@ -133,16 +142,39 @@ class Spool:
 
     def _make_room(self, size: int) -> None:
         self._refresh()
-        staying = [run._replace(is_old=True) for run in self._runs if not run.is_old]
-        if self._size + size <= self.max_bytes and len(staying) < _FILE_RUNS:
+        newest = [run._replace(file=_OLD) for run in self._runs if run.file == _CURRENT]
+        if self._size + size <= self.max_bytes and len(newest) < _FILE_RUNS:
             return
-        going = [run for run in self._runs if run.is_old]
+        number = 1 + max([0, *(run.file for run in self._runs)])
+        older = [run._replace(file=number) if run.file == _OLD else run for run in self._runs]
+        older = [run for run in older if run.file != _CURRENT]
+        kept = self._worth_keeping(older)
+        going = [run for run in older if run.file not in kept]
+        older = [run for run in older if run.file in kept]
         adrift = sum(run.last - run.first + 1 for run in going if run.series == ADRIFT)
         dropped = [*self.facts.get("dropped", ()), *(run[:3] for run in going)]
         # The file that stays ends with all the facts, so the one that goes takes none with it.
-        self._note(self.facts | {"dropped": _fewer(dropped), "unplaced": self.unplaced + adrift})
-        self._path.replace(self._old)
-        self._runs, self._size, self._file_size = staying, 0, 0
+        losses = {"dropped": _fewer(dropped), "unplaced": self.unplaced + adrift}
+        self._note(self.facts | losses | {"older": older})
+        if number in kept:
+            self._file(_OLD).replace(self._file(number))
+        self._path.replace(self._file(_OLD))
+        self._runs, self._size, self._file_size = older + newest, 0, 0
+        for file in {run.file for run in going}:
+            self._file(file).unlink(missing_ok=True)
+
+    def _worth_keeping(self, older: list[_Run]) -> set[int]:
+        """The newest of these runs' files that the limits allow."""
+        files = sorted({run.file for run in older}, reverse=True)
+        room, disk = self._files - 2, os.statvfs(self._path.parent)
+        if disk.f_bavail * disk.f_frsize < _RESERVE_BYTES:
+            room = max(0, min(room, len(files) - 2))
+        beyond = sorted((run.file for run in older), reverse=True)[_OLDER_RUNS:]
+        return set(files[:room]) - set(beyond)
+
+    def _file(self, file: int) -> Path:
+        suffix = {_CURRENT: "", _OLD: ".old"}.get(file, f".old-{file}")
+        return self._path.with_name(self._path.name + suffix)
 
     def _refresh(self) -> None:
         """An agent that was started twice has two writers, and a user may delete the file."""
@@ -152,13 +184,13 @@ class Spool:
 
     def _load(self) -> None:
         self.facts, self._runs = {}, []
-        for path in (self._old, self._path):
+        for file in (_OLD, _CURRENT):
             self._size, self._extendable = 0, False
-            for series, slot, changes, end in _scan(path):
+            for series, slot, changes, end in _scan(self._file(file)):
                 if series is None:
                     self._apply(changes)
                 else:
-                    self._index(series, slot, path is self._old, self._size)
+                    self._index(series, slot, file, self._size)
                 self._size = end
         self._file_size = self._path.stat().st_size if self._path.exists() else 0
 
@@ -166,16 +198,22 @@ class Spool:
         found = (r for r in self._runs[::-1] if r.series == series and r.first <= slot <= r.last)
         return next(found, None)
 
-    def _index(self, series: int, slot: int, is_old: bool, offset: int) -> None:
+    def _index(self, series: int, slot: int, file: int, offset: int) -> None:
         run = self._runs[-1] if self._extendable else None
         if run and (run.series, run.last + 1) == (series, slot) and slot - run.first < _RUN_RECORDS:
             self._runs[-1] = run._replace(last=slot)
         else:
-            self._runs.append(_Run(series, slot, slot, is_old, offset))
+            self._runs.append(_Run(series, slot, slot, file, offset))
         self._extendable = True
 
     def _apply(self, changes: dict[str, Any]) -> None:
         runs, moved = self._runs, []
+        if (older := changes.pop("older", None)) is not None:
+            # A kill may have come between this note and the renaming of its newest file.
+            there = {file for file in {run[3] for run in older} if self._file(file).exists()}
+            runs = [_Run(*run) for run in older if run[3] in there] + [
+                run for run in runs if run.file in (_OLD, _CURRENT)
+            ]
         for move in map(Move._make, changes.pop("moves", ())):
             shift, rest = move.to - move.first, []
             for run in runs:

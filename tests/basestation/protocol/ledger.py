@@ -118,7 +118,8 @@ class LedgerWorld(World):
 
     def standing_in(self):
         def source(node, files):
-            return Source(node, LocalFiles(None, "s.py:read", self.disk / node, self.spool_bytes))
+            spooled = self.disk / node, self.spool_bytes // 2
+            return Source(node, LocalFiles(None, "s.py:read", *spooled, spool_files=4))
 
         def thread(target, args, daemon):
             process = PROCESS.get()
@@ -140,7 +141,7 @@ class LedgerWorld(World):
             agent: {"Source": source},
             recorder: clocks,
             slots: clocks,
-            spool: {"time": CLOCK},
+            spool: {"time": CLOCK, "_RESERVE_BYTES": 0},
             sensor: {"time": CLOCK, "threading": SimpleNamespace(Thread=thread)},
             late: {"time": CLOCK},
             loop: {"last_record": lambda log: log[-1] if log else None},

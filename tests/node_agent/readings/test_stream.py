@@ -45,6 +45,7 @@ class Device:
             while not isinstance(sample := feed.get(), Exception):
                 yield sample
                 feed.task_done()
+            feed.task_done()
             raise sample
 
         samples.stream = True
