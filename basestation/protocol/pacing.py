@@ -3,19 +3,29 @@
 A late round that is not done when the next slot begins is thrown away, and its data may still be
 in the links' queues. So each is made to fit: on slow links, only some of a slot's missing nodes
 contribute at a time.
+
+Where not even one node's readings fit, the backlog would wait until the spools drop it. A late
+round may then run over into the next slot. That slot's live round starts late but is not skipped,
+and the live rounds after it make up the time before another late round runs over.
 """
 
 import math
 
 _MARGIN = 1.5
 _LONGEST_REST = 8
+# The share of a slot that a late round may take from its live round.
+_OVERRUN = 0.9
 
 
 class Pacer:
-    """`batch` is the number of nodes that may contribute to the next late round."""
+    """`batch` is the number of nodes that may contribute to the next late round.
 
-    def __init__(self, nodes: int) -> None:
-        self._nodes, self._share = nodes, math.inf
+    That round may end `overrun_s` after the idle time.
+    """
+
+    def __init__(self, nodes: int, period: float) -> None:
+        self._nodes, self._period, self._share = nodes, period, math.inf
+        self._is_starved, self.overrun_s = False, 0.0
         self._idle_s = self._took_s = 0.0
         self._is_first = True
         self._rest = self._resting = 0
@@ -26,10 +36,15 @@ class Pacer:
 
     def begin(self, idle_s: float, live_s: float) -> None:
         """There are `idle_s` until the next live round, and the last one took `live_s`."""
-        self._idle_s, self._is_first = idle_s, True
+        # Live rounds that take a whole period could never make up the time.
+        self.overrun_s = _OVERRUN * self._period * (self._is_starved and live_s < self._period)
+        self._idle_s, self._is_first = idle_s + self.overrun_s, True
         self._resting = max(0, self._resting - 1)
-        if self._share == math.inf or idle_s == math.inf:
-            self._share = min(1.0, idle_s / max(_MARGIN * live_s, 1e-9))
+        if idle_s > 0 and (self._share == math.inf or idle_s == math.inf):
+            self._share = min(1.0, self._idle_s / max(_MARGIN * live_s, 1e-9))
+
+    def caught_up(self) -> None:
+        self._is_starved = False
 
     def fits(self, left_s: float) -> bool:
         """The first round of an idle time is tried whatever the last one took, to find out."""
@@ -43,8 +58,11 @@ class Pacer:
             self._share = min(1.0, 2 * self.batch / self._nodes + 1e-9)
 
     def yielded(self, took_s: float, nodes: int) -> bool:
-        """A round with so many contributors was cut short. True if fewer cannot be tried."""
+        """A round with so many contributors was cut short. True if nothing is left to try."""
         if 2 * took_s < self._idle_s:
+            return False
+        if nodes == 1 and not self._is_starved:
+            self._is_starved, self._share = True, math.inf
             return False
         self._share = nodes / 2 / self._nodes
         if nodes == 1:

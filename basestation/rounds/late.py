@@ -34,7 +34,7 @@ from node_agent.model.work import WorkFailed
 from node_agent.protocol.messages import SpoolReport
 
 _TRIES = 3
-_SPOOL_FULL = "its spool was full; raise --spool-mb"
+_SPOOL_FULL = "its spool was full, or its disk nearly so; make room, or raise --spool-files"
 _UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
 _INTERRUPTED = "its agent stopped before the period ended, with its stream's samples in memory"
 _BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
@@ -54,7 +54,7 @@ class LateRounds:
         self._prepared, self._basestation, self._backlog = prepared, basestation, backlog
         self._clock, self._write, self._last = clock, write, clock.last
         self._ids, self._roster = prepared.model.network.ids, basestation.coordinator.roster
-        self._pacer = Pacer(len(self._ids))
+        self._pacer = Pacer(len(self._ids), clock.timetable.period)
         # By node: the owed slots that it has said it holds, and under which assignment it said so.
         self._held: dict[str, list[Span]] = {}
         self._reported: dict[str, int] = {}
@@ -88,8 +88,11 @@ class LateRounds:
             for node in self._ids:
                 self._give_up(node, common(self._owed(node), [excess]), _BACKLOG_FULL)
 
-    async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> None:
-        """Until that instant, or until no more can be done. Late rounds are `like` the live one."""
+    async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> bool:
+        """Until that instant, or until no more can be done. Late rounds are `like` the live one.
+
+        True if a late round was allowed to run over that instant, and did.
+        """
         await self._ask(deadline)
         coordinator, now = self._basestation.coordinator, time.monotonic()
         if any(self._held.values()) and coordinator.detector.delay_s > (deadline - now) / 4:
@@ -99,14 +102,17 @@ class LateRounds:
         while self._pacer.fits(deadline - (began := time.monotonic())):
             slot, nodes = self._choose()
             if not nodes:
-                return
+                self._pacer.caught_up()
+                return False
             request = like._replace(number=slot, slot=slot, replay=frozenset(nodes))
-            if (round_result := await self._basestation.run_until(request, deadline)) is None:
+            until = deadline + self._pacer.overrun_s
+            if (round_result := await self._basestation.run_until(request, until)) is None:
                 if self._pacer.yielded(time.monotonic() - began, len(nodes)):
                     self._deferred = slot
-                return
+                break
             await self._conclude(slot, nodes, round_result)
             self._pacer.ended(time.monotonic() - began)
+        return bool(self._pacer.overrun_s) and time.monotonic() > deadline
 
     def _owed(self, node: str) -> list[Span]:
         return self._backlog.owed.get(node, [])

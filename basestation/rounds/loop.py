@@ -36,6 +36,11 @@ from node_agent.protocol.messages import NodeTrace
 log = logging.getLogger("rootward")
 
 
+def _held_up(seconds: float) -> list[str]:
+    hint = f"it began {seconds:.3g} s late, since late rounds do not fit between the live ones"
+    return [f"{hint}; a longer period avoids that"] if seconds else []
+
+
 class Observer:
     """Hears of a run's events. They come on the basestation's loop, so they must be quick."""
 
@@ -167,15 +172,16 @@ class RoundLoop:
                 number += 1
                 planner.begin()
                 instant = clock.timetable.instant(slot)
-                await self._catch_up(done, instant)
+                held_up = await self._catch_up(done, instant)
                 await asyncio.sleep(max(0.0, instant - time.monotonic()))
                 # Without a period no round is due, and waiting keeps an experiment repeatable.
                 replanned = await planner.adopt(wait=not self._period)
-                done = await self._round(number, slot, replanned, skipped)
+                held_s = max(0.0, time.monotonic() - instant) * held_up
+                done = await self._round(number, slot, replanned, skipped, held_s)
                 if self._sets_the_clock(number) and done[1].latency_s < self._period:
                     # Gathering the first traces is part of starting up, too.
                     clock.postpone(slot + 1, time.monotonic())
-                slot = clock.after(done[1].slot)
+                slot = clock.after(done[1].slot, held_up)
                 skipped = slot - done[1].slot - 1
         await self._catch_up(done, math.inf)
 
@@ -202,9 +208,11 @@ class RoundLoop:
         begun = (each for each in standings if each.series == series and each.highest > last)
         return max(begun, key=lambda each: (each.highest, each.age_s), default=None)
 
-    async def _catch_up(self, done: tuple[RoundRequest, RoundResult] | None, until: float) -> None:
-        if self._late and done:
-            await self._late.catch_up(done[0], done[1].latency_s, until)
+    async def _catch_up(self, done: tuple[RoundRequest, RoundResult] | None, until: float) -> bool:
+        """True if late rounds have held up the live one that was due at that instant."""
+        if not (self._late and done):
+            return False
+        return await self._late.catch_up(done[0], done[1].latency_s, until)
 
     async def _round(
         self,
@@ -212,9 +220,13 @@ class RoundLoop:
         slot: int,
         replanned: Replanned | None = None,
         skipped: int = 0,
+        held_s: float = 0.0,
         read_s: float | None = None,
     ) -> tuple[RoundRequest, RoundResult]:
-        """With `read_s`, it holds only the readings that were spooled that long ago."""
+        """With `read_s`, it holds only the readings that were spooled that long ago.
+
+        Late rounds have put off its start by `held_s`.
+        """
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         absent = basestation.coordinator.roster.absent()
         predicted = await asyncio.to_thread(predictor.predict, number, absent)
@@ -238,7 +250,7 @@ class RoundLoop:
         record = make_record(self._prepared, number, round_result, predicted, step_ms)
         record = replace(
             record,
-            hints=(*record.hints, *predictor.take_hints()),
+            hints=(*record.hints, *predictor.take_hints(), *_held_up(held_s)),
             replanned=replanned,
             skipped=skipped,
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),
@@ -247,7 +259,7 @@ class RoundLoop:
         if isinstance(self._prepared, JointRun):
             record = by_job(record, self._prepared)
         if read_at is None:
-            record.on_time = is_on_time(self._prepared, record)
+            record.on_time = is_on_time(self._prepared, record, held_s)
         for observer in self._observers:
             record = observer.amended(record)
         if read_at:

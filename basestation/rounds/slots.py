@@ -45,10 +45,13 @@ class SlotClock:
         self.first = max(first, self.last + 1, self.timetable.slot(now) if period else 0)
         self._note()
 
-    def after(self, slot: int) -> int:
-        """Rounds never overlap and never bunch up: one that overruns costs the next slots."""
-        timetable = self.timetable
-        return 1 + max(slot, timetable.slot(time.monotonic()) if timetable.period else 0)
+    def after(self, slot: int, held_up: bool = False) -> int:
+        """Rounds never overlap, and one that overruns costs the next slots.
+
+        Rounds that a late round has `held_up` follow each other at once, while their slots last.
+        """
+        current = self.timetable.slot(time.monotonic()) if self.timetable.period else 0
+        return slot + 1 if held_up and current == slot + 1 else 1 + max(slot, current)
 
     def postpone(self, slot: int, instant: float) -> None:
         """Let that slot begin no sooner than that. Only while no agent follows the timetable."""

@@ -99,12 +99,12 @@ def make_record(
     )
 
 
-def is_on_time(prepared: PreparedRun, record: Round) -> bool | None:
-    """Whether the round had a result by the deadline. None if the scenario has none."""
+def is_on_time(prepared: PreparedRun, record: Round, held_s: float = 0.0) -> bool | None:
+    """Whether the round, begun `held_s` late, had a result by the deadline. None without one."""
     if (deadline_s := prepared.scenario.schedule.deadline_s) is None:
         return None
     if record.latency_s is not None:
-        return record.status != "failed" and record.latency_s <= deadline_s
+        return record.status != "failed" and held_s + record.latency_s <= deadline_s
     check_timed(prepared)
     hardware = prepared.model.hardware
     step_s = hardware.step_s if hardware else (record.step_ms or 0) / 1000

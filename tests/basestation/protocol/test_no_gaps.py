@@ -1,15 +1,20 @@
 import contextlib
+import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
+from basestation.network.tree import NodeRow, build_network
 from basestation.protocol.epochs import Epoch, take_up
 from basestation.runlog import backlog
+from node_agent.model.rule import HOLD
 from node_agent.model.slots import KnownSlots
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Assignment, SpoolRequest, Start
 from node_agent.readings.recorder import Recorder
 from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
+from tests.basestation.protocol.world import random_run
 
 
 def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path):
@@ -85,7 +90,7 @@ def test_readings_between_two_reboots_are_reported(tmp_path):
 def test_a_full_spool_loses_only_what_was_not_counted(tmp_path):
     world = calm(tmp_path, (40.2, "cut", "n2", 60), spool_bytes=300)
     (line,) = world.dropped
-    assert line["node"] == "n2" and line["slots"][0][0] == 42 and "--spool-mb" in line["reason"]
+    assert line["node"] == "n2" and line["slots"][0][0] == 42 and "--spool-files" in line["reason"]
 
 
 def test_a_full_backlog_gives_up_its_oldest_slots(tmp_path, monkeypatch):
@@ -108,6 +113,32 @@ def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path):
     assert min(record["latency_s"] for record in after) > 14
     assert [record["slot"] for record in after] == list(range(9, 9 + len(after)))
     assert complete_slots(world) >= set(range(1, 22))
+
+
+@pytest.mark.parametrize("share", [0.7, 0.9])
+def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(tmp_path, share):
+    """In a chain of slow links, the last node's readings take nearly as long as a whole round."""
+
+    def run(period, seconds, *faults):
+        rows = [NodeRow(f"n{i}", f"n{i - 1}" if i else None, 1, 1, 4, HOLD) for i in range(4)]
+        prepared, readings = random_run(random.Random(1), 4, "given", 0)
+        model = replace(prepared.model, network=build_network(rows))
+        given = replace(prepared, model=model, roles=(HOLD,) * 4), readings
+        path = tmp_path / str(period)
+        world = LedgerWorld(1, path, False, period, spool_bytes=10**6, timing="real", given=given)
+        world.delays = lambda: [0.2]
+        for fault in faults:
+            world.strike(*fault)
+        world.is_over, world.settled_at = lambda: world.now > seconds, seconds - 3 * period
+        world.run()
+        return world
+
+    period = run(10.0, 60).log[-1]["latency_s"] / share
+    world = run(period, 120 * period, (10 * period, "restart", "n0", 3 * period))
+    check_ledger(world)
+    assert complete_slots(world) >= set(range(3, 110)) and not world.dropped
+    assert any("late, since late rounds" in str(record.get("hints")) for record in world.log)
+    assert not any(record.get("hints") or record.get("skipped") for record in world.log[-10:])
 
 
 BEFORE = Epoch(11, 10.0, 1000.0)
