@@ -1,6 +1,7 @@
 """Real agents and a real broker, with one slow link between them that all the agents share."""
 
 import asyncio
+import contextlib
 import threading
 
 import pytest
@@ -18,7 +19,8 @@ class Throttle:
 
     async def relay(self, reader, writer):
         onward = await asyncio.open_connection("127.0.0.1", self.target_port)
-        await asyncio.gather(self.pump(reader, onward[1], 0), self.pump(onward[0], writer, 1))
+        with contextlib.closing(writer), contextlib.closing(onward[1]):
+            await asyncio.gather(self.pump(reader, onward[1], 0), self.pump(onward[0], writer, 1))
 
     async def pump(self, reader, writer, way):
         loop = asyncio.get_running_loop()
@@ -41,7 +43,7 @@ def throttle(cluster):
     server.close()
     for task in (tasks := asyncio.all_tasks(loop)):
         task.cancel()
-    loop.run_until_complete(asyncio.wait(tasks))
+    loop.run_until_complete(asyncio.wait([*tasks, loop.create_task(asyncio.sleep(0))]))
     loop.close()
 
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import socket
 import ssl
-import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -12,12 +11,11 @@ import pytest
 from deploy.calibrate.remote import HostBenchmark
 from deploy.hosts.pki import CertificateAuthority
 from deploy.services import mosquitto
-from emulator.broker import find_mosquitto, free_port
+from emulator.broker import free_port
 from node_agent.model.names import token
 from node_agent.protocol.topics import Topics
+from tests.deploy.broker import mosquitto_on
 from tests.deploy.clients import admits, connected, delivered
-from tests.deploy.standins import until
-from tests.support import needs
 
 TOPICS = Topics("default")
 LIMIT = 2000
@@ -40,32 +38,20 @@ def hop(tmp_path_factory):
 
 @contextlib.contextmanager
 def serving(folder, rights):
-    program = needs(find_mosquitto(), "Mosquitto")
     authority, port = CertificateAuthority(folder), free_port()
     paths = SimpleNamespace(
         folder=lambda _: folder,
         secret=lambda *_: authority.server(["127.0.0.1"]),
         broker_runtime=folder,
     )
-    settings = mosquitto.settings(paths, f"{port} 127.0.0.1", LIMIT) + "user root\n"
-    (folder / "conf").write_text(settings)
     (folder / "acl").write_text(mosquitto.acl(rights))
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([program, "-c", folder / "conf"], stderr=subprocess.DEVNULL) as process:
-        try:
-            until(listens, 30, "broker")
-            yield SimpleNamespace(
-                at=("127.0.0.1", port, str(authority.ca_file)),
-                node=lambda name, host="pi": str(authority.client(mosquitto.user_of(name, host))),
-                other_broker=str(authority.server(["other.invalid"])),
-                reader=str(authority.client(mosquitto.reader_user("chart"))),
-            )
-        finally:
-            process.kill()
+    with mosquitto_on(port, folder, mosquitto.settings(paths, f"{port} 127.0.0.1", LIMIT)):
+        yield SimpleNamespace(
+            at=("127.0.0.1", port, str(authority.ca_file)),
+            node=lambda name, host="pi": str(authority.client(mosquitto.user_of(name, host))),
+            other_broker=str(authority.server(["other.invalid"])),
+            reader=str(authority.client(mosquitto.reader_user("chart"))),
+        )
 
 
 def test_only_our_certificates_get_in(broker, tmp_path):

@@ -1,7 +1,6 @@
 """What a host says of a real Mosquitto on loopback. This machine plays the host."""
 
 import contextlib
-import socket
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,10 +13,9 @@ from cryptography import x509
 from deploy.hosts import pki
 from deploy.hosts.pki import CertificateAuthority
 from deploy.install.check import try_broker
-from emulator.broker import find_mosquitto, free_port
+from emulator.broker import free_port
 from node_agent.mqtt.broker import Broker
-from tests.deploy.standins import until
-from tests.support import needs
+from tests.deploy.broker import mosquitto_on
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
 
@@ -42,29 +40,13 @@ def said(broker):
 
 @contextlib.contextmanager
 def serving(folder, settings="require_certificate true\nuse_identity_as_username true"):
-    program, keys, port = (
-        needs(find_mosquitto(), "Mosquitto"),
-        CertificateAuthority(folder),
-        free_port(),
-    )
+    keys, port = CertificateAuthority(folder), free_port()
     server = keys.server(["127.0.0.1"])
-    (folder / "conf").write_text(
-        f"user root\nlistener {port} 127.0.0.1\ncafile {keys.ca_file}\n"
-        f"certfile {server}\nkeyfile {server}\n{settings}\n"
-    )
-
-    def listens():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    with subprocess.Popen([program, "-c", folder / "conf"], stderr=subprocess.DEVNULL) as process:
-        try:
-            until(listens, 30, "broker")
-            yield Broker(
-                "127.0.0.1", port, True, None, None, str(keys.ca_file), str(keys.client("sam"))
-            )
-        finally:
-            process.kill()
+    tls = f"cafile {keys.ca_file}\ncertfile {server}\nkeyfile {server}"
+    with mosquitto_on(port, folder, f"listener {port} 127.0.0.1\n{tls}\n{settings}"):
+        yield Broker(
+            "127.0.0.1", port, True, None, None, str(keys.ca_file), str(keys.client("sam"))
+        )
 
 
 @pytest.mark.parametrize("version", ["tlsv1.2", "tlsv1.3"])
