@@ -35,6 +35,9 @@ from node_agent.protocol.messages import NodeTrace
 
 log = logging.getLogger("rootward")
 
+# The factor by which live readings may differ from the planned units without a warning.
+_FAR_OFF = 2
+
 
 def _held_up(seconds: float) -> list[str]:
     hint = f"it began {seconds:.3g} s late, since late rounds do not fit between the live ones"
@@ -107,6 +110,7 @@ class RoundLoop:
         period = prepared.scenario.run.period
         self._period = SERVICE_PERIOD_S * self._service if period is None else period
         self._is_sensed = prepared.config.source == "sensor"
+        self._units_unchecked = self._is_sensed
         self._logs: dict[str, LogFile] = {LATENCY: folder.latency}
         self._clock: SlotClock
         self._late: LateRounds | None = None
@@ -277,6 +281,7 @@ class RoundLoop:
         predictor.learn(number, round_result, {} if distorted else reports)
         self._trace(record, round_result, reports)
         self._warn_of_strangers()
+        self._check_units(record, round_result)
         return request, round_result
 
     def _write(self, name: str, line: Record) -> None:
@@ -316,6 +321,20 @@ class RoundLoop:
             for observer in self._observers:
                 observer.amend_trace(trace)
             self._folder.traces.append(trace.as_json())
+
+    def _check_units(self, record: Round, round_result: RoundResult) -> None:
+        """Once. No result depends on `units`, but the plan and the prediction do."""
+        root, prepared = round_result.root_result, self._prepared
+        if self._units_unchecked and record.status == "complete" and root and root.readings:
+            self._units_unchecked = False
+            jobs = prepared.jobs if isinstance(prepared, JointRun) else [prepared]
+            planned = sum(sum(job.model.network.units) for job in jobs)
+            if not planned / _FAR_OFF <= root.readings <= planned * _FAR_OFF:
+                log.warning(
+                    f"the sensors gave {counted(root.readings, 'reading')} in a round, but the "
+                    f"plan and the prediction assume {planned:,}; "
+                    "set units, or run `rootward calibrate`"
+                )
 
     def _warn_of_strangers(self) -> None:
         for name in self._basestation.coordinator.strangers - self._reported_strangers:

@@ -8,7 +8,7 @@ import pytest
 from basestation.network.tree import NodeRow, build_network
 from basestation.protocol.epochs import Epoch, take_up
 from basestation.runlog import backlog
-from node_agent.model.rule import HOLD
+from node_agent.model.rule import HOLD, ROOT
 from node_agent.model.slots import KnownSlots
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Assignment, SpoolRequest, Start
@@ -56,6 +56,20 @@ def test_steady_rounds_send_and_store_nothing_for_late_ones(tmp_path):
     assert kinds[SpoolRequest] == kinds[Assignment] == 4
     with contextlib.closing(backlog.Backlog(tmp_path / "backlog.sqlite")) as stored:
         assert not (stored.owed or stored.last_lines())
+
+
+@pytest.mark.parametrize(("size", "warnings"), [(4, 0), (9, 1), (1, 1)])
+def test_readings_far_from_the_planned_units_are_named_once(tmp_path, caplog, size, warnings):
+    calm(tmp_path, size=size, timing="real")
+    assert caplog.text.count("but the plan and the prediction assume 16") == warnings
+
+
+def test_a_late_record_counts_the_skipped_readings_of_its_whole_slot(tmp_path, monkeypatch):
+    read = LedgerWorld.read
+    monkeypatch.setattr(LedgerWorld, "read", lambda *args: [*read(*args), None])
+    late = calm(tmp_path, (3.2, "cut", "n2", 4)).late_log
+    assert any(record["number"] for record in late)
+    assert all(record["skipped_readings"] == len(record["result"]) for record in late)
 
 
 def test_the_check_fails_if_readings_are_forgotten(tmp_path, monkeypatch):
@@ -115,18 +129,21 @@ def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path):
     assert complete_slots(world) >= set(range(1, 22))
 
 
-@pytest.mark.parametrize("share", [0.7, 0.9])
+@pytest.mark.parametrize("share", [0.5, 0.6])
 def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(tmp_path, share):
-    """In a chain of slow links, the last node's readings take nearly as long as a whole round."""
+    """In a chain with long delays, a late round takes as long as a live one, whoever gives.
+
+    A live round's latency is that share of the period, and announcing it takes half as long again.
+    """
 
     def run(period, seconds, *faults):
         rows = [NodeRow(f"n{i}", f"n{i - 1}" if i else None, 1, 1, 4, HOLD) for i in range(4)]
         prepared, readings = random_run(random.Random(1), 4, "given", 0)
         model = replace(prepared.model, network=build_network(rows))
-        given = replace(prepared, model=model, roles=(HOLD,) * 4), readings
+        given = replace(prepared, model=model, roles=(ROOT, HOLD, HOLD, HOLD)), readings
         path = tmp_path / str(period)
         world = LedgerWorld(1, path, False, period, spool_bytes=10**6, timing="real", given=given)
-        world.delays = lambda: [0.2]
+        world.brokers["n0"].delays = lambda: [0.2]
         for fault in faults:
             world.strike(*fault)
         world.is_over, world.settled_at = lambda: world.now > seconds, seconds - 3 * period
