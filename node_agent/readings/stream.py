@@ -15,8 +15,9 @@ from node_agent.model.work import WorkFailed
 from node_agent.readings.values import is_code, is_gap, plain
 from node_agent.runtime import usercode
 
-# A stream has stalled if it pauses for this many times as long as it ever has before.
-_STALL = 10
+# A stream has stalled if it pauses for this many times as long as it ever has before, and for
+# this share of `patience`.
+_STALL, _OF_PATIENCE = 10, 0.2
 
 
 class Period(NamedTuple):
@@ -92,7 +93,8 @@ class SampleStream:
         """Each with the index of the sample after it, and its length so far."""
         for index, at in enumerate((*times, until)):
             pause_s, is_early = at - self._sampled_at, self._sampled_at < self.began + patience
-            if pause_s > max(patience, _STALL * self._normal_pause_s) and not is_early:
+            limit_s = max(_OF_PATIENCE * patience, _STALL * self._normal_pause_s)
+            if pause_s > limit_s and not is_early:
                 yield index, pause_s
             elif index < len(times):
                 self._normal_pause_s = max(self._normal_pause_s, pause_s)

@@ -115,6 +115,13 @@ async def test_a_steady_stream_that_stalls_is_incomplete_and_then_missing(device
     assert await device.slot(5) == list(range(40, 50))
 
 
+@pytest.mark.parametrize(("pause", "is_stall"), [(0.9, False), (1.1, True)])
+async def test_a_fast_stream_may_pause_for_a_second(device, pause, is_stall):
+    device.start(0)
+    device.sample(*(n / 20 for n in range(200) if n / 20 <= 10 - pause))
+    assert isinstance(await device.slot(1), Incomplete) == is_stall
+
+
 @pytest.mark.parametrize("instants", [(), (1, 1.1, 31, 31.1, 95), (45, 62, 99)])
 async def test_a_stream_of_bursts_or_rare_samples_has_not_stalled(device, instants):
     device.start(0)
