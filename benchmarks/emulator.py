@@ -3,10 +3,12 @@
 `python -m benchmarks.emulator memory throughput` runs only those parts.
 """
 
+import compileall
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 import click
@@ -28,10 +30,11 @@ CONNECTED = r"connected to \S+ in ([\d.]+) s"
 
 
 def accuracy(targets):
-    for nodes, packet_ms in ((1000, 100), (1000, 10), (5000, 100)):
+    """A round at 100 ms a packet takes up to 14 s, and its error hardly varies."""
+    for nodes, packet_ms, rounds in ((1000, 100, 3), (1000, 10, 5), (5000, 100, 3)):
         for scheduler in ("optimized", "all"):
             keys = {"nodes": nodes, "scheduler": scheduler, "step_ms": packet_ms / 100}
-            run = emulate(**keys, rounds=5, broker="mosquitto", workers=2)
+            run = emulate(**keys, rounds=rounds, broker="mosquitto", workers=2)
             what = f"{nodes} agents, {packet_ms} ms a packet, {scheduler}"
             error = median(r["latency_s"] / r["predicted_s"] - 1 for r in run.records)
             targets.at_most(f"{what}: error", 100 * abs(error), 1, "%")
@@ -44,14 +47,16 @@ def accuracy(targets):
 def memory(targets):
     """The planner is largest while it compiles, and runs beside the workers only to replan."""
     keys = {"nodes": 1000, "step_ms": 0.1, "rounds": 5, "broker": "mosquitto", "workers": 2}
-    slowed = "--fault=slow node=1 factor=10 round=1"
-    for what, peak in (
-        ("the first run, which compiles", emulation_peak(**keys, compiling=True)),
-        ("a later run", emulation_peak(**keys)),
-        ("a run that replans", emulation_peak(slowed, **keys)),
-    ):
-        targets.at_most(f"1000 agents, {what}: peak RSS of all processes", peak.rss, 300, "MB")
-        targets.note("  peak PSS", peak.pss, "MB")
+    with tempfile.TemporaryDirectory() as cache:
+        for what, faults in (
+            ("a first run, which compiles", []),
+            ("a later run", []),
+            ("a run that replans", ["--fault=slow node=1 factor=10 round=1"]),
+        ):
+            peak, said = emulation_peak(*faults, cache=cache, **keys)
+            assert ("new plan" in said) == bool(faults)
+            targets.at_most(f"1000 agents, {what}: peak RSS", peak.rss, 300, "MB")
+            targets.note("  peak PSS", peak.pss, "MB")
 
 
 def free_timing(targets):
@@ -90,7 +95,7 @@ def scaling(targets):
         1000 * median(emulate(nodes=n, rounds=1, **keys).figure(CONNECTED) for _ in range(3))
         for n in (10, *sizes)
     ]
-    peak_kb = [1000 * emulation_peak(nodes=n, rounds=2, **keys).rss for n in (10, *sizes)]
+    peak_kb = [1000 * emulation_peak(nodes=n, rounds=2, **keys)[0].rss for n in (10, *sizes)]
     with mosquitto() as (broker, login):
         control = [0, *(control_bytes(broker, login, n) for n in sizes)]
     for what, (fixed, *totals), unit in (
@@ -139,6 +144,14 @@ def commands(group, path=()):
         yield from commands(command, (*path, name))
 
 
+def write_bytecode():
+    """As pip does. In a checkout with PYTHONDONTWRITEBYTECODE, each start would compile anew."""
+    root = Path(rootward.__file__)
+    compileall.compile_file(root, quiet=1)
+    for package in ("basestation", "deploy", "emulator", "node_agent"):
+        compileall.compile_dir(root.with_name(package), quiet=1)
+
+
 def start_up(targets):
     helps = (
         median(seconds(ROOTWARD, *path, "--help") for _ in range(3))
@@ -159,5 +172,6 @@ def start_up(targets):
 
 if __name__ == "__main__":
     targets = Targets("Emulator")
+    write_bytecode()
     targets.run_parts(start_up, accuracy, free_timing, memory, scaling, throughput, lone_agent)
     targets.exit()

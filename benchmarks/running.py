@@ -45,15 +45,14 @@ def emulate(*flags, watch_memory=False, **keys):
         return Measured(records, _of_finished_run(said), memory)
 
 
-def emulation_peak(*flags, compiling=False, **keys):
-    """The peak memory of `rootward emulate`. With `compiling`, the kernels' cache is empty."""
+def emulation_peak(*flags, cache=None, **keys):
+    """The peak memory of `rootward emulate`, and all that it printed. `cache` is the kernels'."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as said:
-        cache = ["env", f"NUMBA_CACHE_DIR={folder}/numba"] if compiling else []
-        command = [*cache, ROOTWARD, "emulate", *flags, *as_flags(keys)]
+        prefix = ["env", f"NUMBA_CACHE_DIR={cache}"] if cache else []
+        command = [*prefix, ROOTWARD, "emulate", *flags, *as_flags(keys)]
         with subprocess.Popen(command, cwd=folder, stdout=said, stderr=said) as process:
             peak = peak_megabytes(process)
-        _of_finished_run(said)
-    return peak
+        return peak, _of_finished_run(said)
 
 
 def _of_finished_run(output):

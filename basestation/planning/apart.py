@@ -1,4 +1,4 @@
-"""Plans in a child process, so that a long run does not carry the compiler's 120 MB around."""
+"""Plans in a child process, so that a long run does not carry the compiler's memory around."""
 
 from basestation.common.child import Child
 from basestation.planning.model import Model, Schedule

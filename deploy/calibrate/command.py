@@ -10,7 +10,6 @@ from typing import Any
 import click
 
 from basestation.cli.calibrate import calibrate_command
-from basestation.scenario.loading import load_scenario
 
 _GUESSES = ("link_rate", "link_delay", "slowdown", "root_slowdown")
 _NOT_KEYS = (*_GUESSES, "scenario_file", "out", "force", "as_json")
@@ -40,6 +39,8 @@ sudo_password = click.option(
 
 
 def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
+    from basestation.scenario.loading import load_scenario
+
     context = click.get_current_context()
     if hosts is None:
         if not (given["link_rate"] or load_scenario(given["scenario_file"]).network.link_rate):
