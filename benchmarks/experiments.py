@@ -11,11 +11,20 @@ from emulator.experiments.compare import compare
 from emulator.experiments.paper.reproduce import reproduce
 
 
-def free_timing(targets: Targets, folder: Path) -> None:
+def paper(targets: Targets) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        start = time.perf_counter()
+        reproduce(Path(scratch, "paper"), trees=100)
+        targets.at_most("reproduce, 100 trees a point", time.perf_counter() - start, 60, "s")
+
+
+def free_timing(targets: Targets) -> None:
     # One step for both, so that the ratio is of seconds on the clock.
     flags = {"nodes": 250, "c_n": 4, "c_r": 0.8, "timing": "free", "step_ms": 0.5, "rounds": 3}
     scenario = load_scenario(seed=FIRST_SEED, **flags)
-    result = compare(scenario, ["all", "optimized"], folder, trees=3, emulate=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "free")
+        result = compare(scenario, ["all", "optimized"], folder, trees=3, emulate=True)
     unsound = sum(row["status"] != "complete" for row in result.rounds)
     targets.at_most("rounds that were not complete", unsound, 0)
     for each in result.standings:
@@ -26,9 +35,5 @@ def free_timing(targets: Targets, folder: Path) -> None:
 
 if __name__ == "__main__":
     targets = Targets("Experiments")
-    with tempfile.TemporaryDirectory() as scratch:
-        start = time.perf_counter()
-        reproduce(Path(scratch, "paper"), trees=100)
-        targets.at_most("reproduce, 100 trees a point", time.perf_counter() - start, 60, "s")
-        free_timing(targets, Path(scratch, "free"))
+    targets.run_parts(paper, free_timing)
     targets.exit()
