@@ -33,10 +33,15 @@ def busiest_link(history: History, trace: Trace, model: Model | None) -> Busiest
             return BusiestLink(usage.busiest_link, usage.busiest_link_bytes, "bytes", share, True)
     if any(node.actions is None for node in trace.nodes):
         return None
-    sent = [
-        sum(action.units for action in node.actions or () if action.kind == "send")
-        for node in trace.nodes
-    ]
+    sent = units_sent(trace)
     if not (most := max(sent)):
         return None
     return BusiestLink(tree.ids[sent.index(most)], most, "units", most / sum(sent))
+
+
+def units_sent(trace: Trace) -> list[int]:
+    """By node, over the link to its parent."""
+    return [
+        sum(action.units for action in node.actions or () if action.kind == "send")
+        for node in trace.nodes
+    ]

@@ -38,12 +38,11 @@ class CriticalPath(NamedTuple):
     def length(self) -> float:
         return self.pieces[-1].end if self.pieces else 0.0
 
-    def by_kind(self, node: int | None = None) -> dict[str, float]:
-        """Timesteps on the path, of one node or of all."""
+    def by_kind(self) -> dict[str, float]:
+        """Timesteps on the path."""
         times = dict.fromkeys(_KINDS, 0.0)
         for piece in self.pieces:
-            if node is None or piece.node == node:
-                times[piece.kind] += piece.end - piece.start
+            times[piece.kind] += piece.end - piece.start
         return {kind: time for kind, time in times.items() if time or kind in _ALWAYS_SHOWN}
 
     def by_node(self) -> list[tuple[int, float]]:

@@ -6,31 +6,31 @@ from typing import Any, cast
 
 import numpy as np
 
-from basestation.common.text import counted, listed, shown
+from basestation.common.text import counted, shown
 from basestation.display.notebook import Rows, tabular
 from basestation.planning.model import Model
 from basestation.protocol.round import is_disturbed
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
-from basestation.reports.explain.critical_path import CriticalPath, critical_path
+from basestation.reports.explain.circumstances import circumstances
+from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
+from basestation.reports.explain.diagnosis import DISTURBANCES, Diagnosis, diagnose
 from basestation.reports.explain.replay import Factors, replay_model
 from basestation.reports.explain.whatif import try_changes
-from basestation.reports.formatting import amount, percent
+from basestation.reports.formatting import amount
 from basestation.rounds.prediction.physical_speeds import shares_links
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label
 from basestation.runlog.traces import Trace, extra_traffic
-from basestation.scenario.faults import fault_text
 from node_agent.model.rule import ROLE_NAMES
 
 # Past this factor, a difference is worth a remark.
 _CLEAR = 1.25
-_NOTABLE_OVERHEAD = 0.1
 
 
 @dataclass(frozen=True)
 class Bottleneck:
-    """The node with the most time on the critical path. `idle` is its wait in the whole round."""
+    """The node that the diagnosis names. `idle` is its wait in the whole round."""
 
     node: str
     role: str
@@ -56,7 +56,8 @@ class Gain:
 class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
     `draws` simulated rounds; they are None if the run has several jobs or no scenario to simulate,
-    or if retries took most of the round."""
+    or if a fault, retries or resends took most of the round. `bottleneck` is None unless the
+    `diagnosis` names a node."""
 
     run: str
     round: Label
@@ -69,6 +70,7 @@ class Explanation:
     times: dict[str, float]
     shares: dict[str, float]
     root_idle: float
+    diagnosis: Diagnosis
     bottleneck: Bottleneck | None
     busiest_link: BusiestLink | None
     gains: list[Gain] | None
@@ -89,12 +91,13 @@ class _Hints(Line):
 def explain_round(history: History, trace: Trace) -> Explanation:
     path, record, ids = critical_path(trace), trace.record, trace.tree.ids
     hints = _hints(history, record.round)
-    notes = [*_circumstances(trace, path), *(f"Hint: {hint}" for hint in hints)]
+    diagnosis, pieces = diagnose(history, trace, path)
+    notes = [*circumstances(trace, path), *(f"Hint: {hint}" for hint in hints)]
     if extra := extra_traffic(history, history.rounds.index(record)):
         notes.append(f"The bytes include {extra}, so a steady round carries less.")
     gains, draws, model = None, 0, None
-    if path.by_kind().get("retries", 0) > path.length / 2:
-        notes.append("No faster node or link would save the retries: remove their cause first.")
+    if diagnosis.cause in DISTURBANCES and diagnosis.share > 0.5:
+        notes.append("No faster node or link would save such delays: remove their cause first.")
     elif record.jobs:
         notes.append("Times are of all jobs together. Changes are not simulated for several jobs.")
     elif history.scenario is None:
@@ -106,7 +109,9 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         if disturbed and trace.timing == "real":
             notes.append("The round was disturbed, so the simulator takes no link's speed from it.")
         gains, draws, limits = _simulate(trace, path, model, history.scenario.schedule.budget)
-        notes = [*_surprises(trace, model, factors), *notes, *limits]
+        # A node that a fault held up was not slow.
+        surprises = () if diagnosis.cause == "fault" else _surprises(trace, model, factors)
+        notes = [*surprises, *notes, *limits]
     return Explanation(
         run=history.name,
         round=record.round,
@@ -119,7 +124,8 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         times=_scaled(trace, path.by_kind()),
         shares={kind: time / (path.length or 1) for kind, time in path.by_kind().items()},
         root_idle=trace.idle(0) * trace.scale,
-        bottleneck=_bottleneck(trace, path),
+        diagnosis=diagnosis,
+        bottleneck=_bottleneck(trace, diagnosis, pieces),
         busiest_link=busiest_link(history, trace, model),
         gains=gains,
         draws=draws,
@@ -136,12 +142,13 @@ def _scaled(trace: Trace, times: dict[str, float]) -> dict[str, float]:
     return {kind: time * trace.scale for kind, time in times.items()}
 
 
-def _bottleneck(trace: Trace, path: CriticalPath) -> Bottleneck | None:
-    for node, time in path.by_node()[:1]:
-        role, idle = trace.nodes[node].role_text if node else "root", trace.idle(node) * trace.scale
-        times = _scaled(trace, path.by_kind(node))
-        return Bottleneck(trace.tree.ids[node], role, time / path.length, times, idle)
-    return None
+def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bottleneck | None:
+    if diagnosis.node is None:
+        return None
+    node = trace.tree.index[diagnosis.node]
+    role, idle = trace.nodes[node].role_text if node else "root", trace.idle(node) * trace.scale
+    times = _scaled(trace, CriticalPath(pieces, [node]).by_kind())
+    return Bottleneck(diagnosis.node, role, diagnosis.share, times, idle)
 
 
 def _simulate(
@@ -196,30 +203,6 @@ def _surprises(trace: Trace, model: Model, factors: dict[str, Factors]) -> Itera
             )
         elif slow:
             yield f"{verb} took longer than predicted on node {', '.join(named)}{others}."
-
-
-def _circumstances(trace: Trace, path: CriticalPath) -> Iterator[str]:
-    record, times = trace.record, path.by_kind()
-    if record.attempts > 1:
-        yield (
-            f"The round took {record.attempts} attempts. The path is the last one's; `retries` "
-            "is the time of the earlier ones, together with the overhead after the root finished."
-        )
-    if record.faults:
-        yield f"Faults: {'; '.join(map(fault_text, record.faults[:5]))}."
-    if record.recovered:
-        yield f"{counted(record.recovered, 'lost packet')} had to be sent again."
-    share = times["overhead"] / (path.length or 1)
-    if trace.timing == "real":
-        kind = "is overhead" if record.link_bytes is None else "counts as sending"
-        yield f"With real timing, a packet's way through the network and broker {kind}."
-    elif share > _NOTABLE_OVERHEAD and not (record.faults or record.recovered):
-        yield f"Overhead is {percent(share)}: the host or broker is too slow for this step_ms."
-    if record.missing:
-        yield f"The result lacks node {listed(record.missing, 5)}."
-    if "untraced" in times:
-        lost = shown(trace.tree.ids[path.nodes[0]])
-        yield f"The trace of node {lost} was lost, so the path before it is unknown."
 
 
 def _slower_round(history: History, trace: Trace) -> Iterator[str]:

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 
 from basestation.common.text import byte_size, counted, shown
 from basestation.reports.explain.busiest_link import BusiestLink
-from basestation.reports.explain.explanation import Bottleneck, Explanation, Gain
+from basestation.reports.explain.explanation import Explanation, Gain
 from basestation.reports.explain.whatif import LEAST_GAIN
 from basestation.reports.formatting import amount, percent
 
 _BAR = 30
-_STANDS_OUT = 0.05
 
 
 def explanation_lines(told: Explanation) -> Iterator[str]:
@@ -27,8 +26,7 @@ def explanation_lines(told: Explanation) -> Iterator[str]:
         yield f"  {kind:<10}{percent(share):>7}  {times[kind]:>{width}}  {bar}".rstrip()
     if told.root_idle:
         yield f"Meanwhile the root waited {amount(told.root_idle, told.unit)} for packets."
-    if told.bottleneck:
-        yield _bottleneck(told.bottleneck, told)
+    yield told.diagnosis.text
     if told.busiest_link:
         yield _busiest(told.busiest_link)
     if told.gains:
@@ -44,23 +42,6 @@ def _route(path: list[str]) -> str:
     if len(names) > 10:
         names[4:-4] = [f"{len(names) - 8:,} more"]
     return " > ".join(names) + " (root)"
-
-
-def _bottleneck(node: Bottleneck, told: Explanation) -> str:
-    unit = told.unit
-    times = sorted(node.times.items(), key=lambda each: -each[1])
-    parts = ", ".join(f"{kind} {amount(time, unit)}" for kind, time in times if time)
-    parts += f"; it waited {amount(node.idle, unit)}" if node.idle and node.role != "root" else ""
-    named = f"node {shown(node.node)} ({node.role})"
-    return f"{_heading(node, told)} {named}, {percent(node.share)} of the path: {parts}"
-
-
-def _heading(node: Bottleneck, told: Explanation) -> str:
-    """Time that no node spent can outweigh them all."""
-    for kind in ("retries", "overhead", "untraced"):
-        if told.shares.get(kind, 0) > 0.5 > node.share:
-            return f"Bottleneck: {kind}. Among the nodes it is"
-    return "Bottleneck:" if node.share >= _STANDS_OUT else "Bottleneck: none stands out. First is"
 
 
 def _busiest(link: BusiestLink) -> str:
