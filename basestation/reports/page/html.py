@@ -9,7 +9,12 @@ from typing import Any
 from basestation.reports import summary_text
 from basestation.reports.formatting import amount
 from basestation.reports.page import charts
-from basestation.reports.page.timelines import timelines, to_script, tree_data
+from basestation.reports.page.accuracy import accuracy
+from basestation.reports.page.comparison import comparison
+from basestation.reports.page.events import events
+from basestation.reports.page.job_results import job_results
+from basestation.reports.page.timelines import timelines, to_script
+from basestation.reports.page.trees import places_of, tree_data
 from basestation.reports.summary import Summary
 from basestation.runlog.history import History
 from basestation.runlog.traces import choose_round, why_untraced
@@ -19,7 +24,11 @@ OPENING = '<!doctype html>\n<html lang="en" data-generator="rootward">'
 _MAX_RUNS = 24
 # Of the page's 10 MB, what its data may take.
 _ROOM = 9_500_000
-_SCRIPTS = ("drawing", "latency", "layout", "tree", "timeline", "main")
+_SCRIPTS = (
+    *("drawing", "axes", "legend", "settings", "saving", "cursor", "figure"),
+    *("latency", "spread", "comparison", "accuracy", "results", "events"),
+    *("layout", "tree-picture", "tree", "rows", "timeline-picture", "timeline", "main"),
+)
 
 
 def render(histories: list[History], summaries: list[Summary], label: str | None) -> str:
@@ -36,7 +45,7 @@ def render(histories: list[History], summaries: list[Summary], label: str | None
     return Template(_asset("page.html")).substitute(
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         style=_asset("page.css"),
-        data=to_script({"runs": runs, "comparison": summary_text.comparison(summaries)}),
+        data=to_script({"runs": runs, "comparison": comparison(summaries)}),
         script=script,
     )
 
@@ -62,6 +71,9 @@ def _run(history: History, summary: Summary, peers: list[History]) -> dict[str, 
         "rounds": summary.rounds,
         "columns": charts.over_time(history, len(peers)),
         "distribution": charts.distribution(history, peers),
+        "accuracy": accuracy(history),
+        "results": job_results(history, len(peers)),
+        "events": events(history, len(peers)),
     }
 
 
@@ -73,5 +85,6 @@ def _rounds(history: History, label: str | None, room: int) -> dict[str, Any]:
         if traces := timelines(history, chosen, room):
             return {"traces": traces, "chosen": chosen, "traced": len(history.traces)}
         why = "the trace is too large for the page; `rootward explain --trace` exports it"
-    plan = tree_data(history.plan)[0] if history.plan else None
+    network = history.plan
+    plan = tree_data(network, places_of(network), network) if network else None
     return {"traces": [], "untraced": why, "plan": plan if len(to_script(plan)) < room else None}

@@ -1,4 +1,4 @@
-"""Trees and traces in the page's compact form, and the choice of those that fit."""
+"""Traces in the page's compact form, and the choice of those that fit."""
 
 import json
 import math
@@ -8,35 +8,25 @@ from typing import Any
 import numpy as np
 
 from basestation.common.text import listed
-from basestation.network.tree import Network
+from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
+from basestation.reports.explain.diagnosis import diagnose
+from basestation.reports.explain.disturbances import held_packets, retry_time, strikes
 from basestation.reports.formatting import amount, percent
+from basestation.reports.page.trees import MAX_TEXT, Places, places_of, traced_tree
 from basestation.runlog.history import History
 from basestation.runlog.schema import TracedAction
-from basestation.runlog.traces import Trace, load_trace
-from basestation.scenario.faults import fault_text
+from basestation.runlog.traces import Trace, extra_traffic, load_trace
 
 # A round is drawn in this many parts, or in fewer where a trace would be too large.
 _RESOLUTION = 100_000
-_MAX_NODES, _MAX_BARS, _MAX_TRACES, _MAX_ID = 10_000, 60_000, 100, 200
+_MAX_BARS, _MAX_TRACES, _MAX_FAULTS = 60_000, 100, 8
+# The place of time on the path that is no node's.
+_NO_NODE = -1
 # Bounds the time spent on decoding: bytes of traces read for each byte that the page may hold.
 _READ_PER_BYTE = 1.5
 
 Actions = dict[int, list[TracedAction] | None]
-
-
-def tree_data(network: Network, path: Iterable[int] = ()) -> tuple[dict[str, Any], dict[int, int]]:
-    """Also each node's place in the data. A huge tree keeps its top, and the path."""
-    kept = sorted({*range(min(len(network), _MAX_NODES)), *path})
-    places = {node: place for place, node in enumerate(kept)}
-    roles = network.roles or (0,) * len(network)
-    data = {
-        "ids": [network.ids[node][-_MAX_ID:] for node in kept],
-        "parent": [places.get(network.parent[node], -1) for node in kept],
-        "roles": [roles[node] for node in kept],
-        "omitted": len(network) - len(kept),
-    }
-    return data, places
 
 
 def timelines(history: History, first: int, room: int) -> list[dict[str, Any]]:
@@ -47,7 +37,7 @@ def timelines(history: History, first: int, room: int) -> list[dict[str, Any]]:
         read += len(history.traces[position].nodes)
         if len(kept) == _MAX_TRACES or (kept and read > readable):
             break
-        data = _timeline(load_trace(history, position)) | {"at": position, "why": why}
+        data = _timeline(history, position) | {"at": position, "why": why}
         if (room := room - len(to_script(data))) < 0:
             break
         kept[position] = data
@@ -70,7 +60,7 @@ def _by_interest(history: History, first: int) -> dict[int, str]:
         "latest": traced[-1:],
         "typical": [ranked[(len(ranked) - 1) // 2]],
         "new plan": plans[-10:],
-        "fault": [at for at in faults if rounds[at].faults][-10:],
+        "fault": [at for at in faults if rounds[at].faults][-30:],
         "slow": ranked[-10:] if len(ranked) > _MAX_TRACES else [],
         "": traced[:: math.ceil(len(traced) / _MAX_TRACES)],
     }
@@ -81,40 +71,95 @@ def _by_interest(history: History, first: int) -> dict[int, str]:
     return reasons
 
 
-def _timeline(trace: Trace) -> dict[str, Any]:
-    path = critical_path(trace)
-    tree, places = tree_data(trace.tree, path.nodes)
-    span = max(path.length, *map(trace.finish, places)) or 1.0
+def _timeline(history: History, position: int) -> dict[str, Any]:
+    """Times count from the round's first start, so earlier attempts come before the bars."""
+    trace = load_trace(history, position)
+    path, shift = critical_path(trace), retry_time(trace)
+    places = places_of(trace.tree, path.nodes)
+    diagnosis, blamed = diagnose(history, trace, path)
+    predicted = _predicted(history, trace)
+    span = max(path.length, predicted or 0, *(shift + trace.finish(n) for n in places)) or 1.0
     part = span / _RESOLUTION
     actions = _drawable({node: trace.nodes[node].actions for node in places}, path, span)
     crowded = any(each != trace.nodes[node].actions for node, each in actions.items())
+
+    def placed(pieces: list[Piece]) -> list[list[Any]]:
+        return [
+            [kind, _NO_NODE if node is None else places[node], *_parts(part, start, end)]
+            for kind, node, start, end in _retries_first(pieces, trace, shift)
+        ]
+
     return {
-        "round": str(trace.record.round)[:_MAX_ID],
+        "round": str(trace.record.round)[:MAX_TEXT],
         "latency": amount(path.length * trace.scale, trace.unit),
+        "status": trace.record.status,
         "unit": trace.unit,
         "part": part * trace.scale,
         "parts": _RESOLUTION,
-        "tree": tree,
+        "start": round(shift / part),
+        "predicted": predicted and predicted * trace.scale,
+        "tree": traced_tree(trace, places, history.plan),
+        "extraTraffic": extra_traffic(history, position),
         "bars": [each and _bars(each, part) for each in actions.values()],
-        "finish": [round(trace.finish(node) / part) for node in places],
+        "finish": [round((shift + trace.finish(node)) / part) for node in places],
         "route": [places[node] for node in path.nodes],
-        "path": [
-            [places[node or 0], *_parts(part, start, end)]
-            for _, node, start, end in _joined(path.pieces)
+        "path": placed(_joined(path.pieces)),
+        "delays": placed([each for each in path.pieces if _is_delay(each, trace)]),
+        "held": [
+            [places[node], *_parts(part, start, min(end, span))]
+            for node, start, end in held_packets(trace)
+            if node in places and start < span
         ],
-        "delays": [
-            [kind, places[node or 0], *_parts(part, start, end)]
-            for kind, node, start, end in path.pieces
-            if kind in ("overhead", "retries", "untraced")
-        ],
+        "faults": _faults(history, trace, places),
         "shares": [
             [kind, time / path.length, percent(time / path.length)]
             for kind, time in path.by_kind().items()
             if path.length
         ],
-        "bottleneck": _bottleneck(path, places),
-        "notes": list(_notes(trace, crowded)),
+        "diagnosis": diagnosis.text,
+        "bottleneck": None if diagnosis.node is None else places[trace.tree.index[diagnosis.node]],
+        "blamed": placed(_joined(blamed)),
+        "notes": [*circumstances(trace, path), *_notes(trace, crowded)],
     }
+
+
+def _predicted(history: History, trace: Trace) -> float | None:
+    """In timesteps. A simulation's prediction differs from its latency only under faults."""
+    record = trace.record
+    if history.measured:
+        return record.predicted_s and record.predicted_s / trace.scale
+    return record.predicted_steps if record.faults else None
+
+
+def _retries_first(pieces: list[Piece], trace: Trace, shift: float) -> list[Piece]:
+    """A path has the earlier attempts after the root's finish."""
+    back = -trace.finish(0)
+    moves = ((piece, back if piece.kind == "retries" else shift) for piece in pieces)
+    moved = (piece._replace(start=piece.start + by, end=piece.end + by) for piece, by in moves)
+    return sorted(moved, key=lambda piece: piece.start)
+
+
+def _is_delay(piece: Piece, trace: Trace) -> bool:
+    """Time on the path that no node's bars show."""
+    on_a_link = piece.kind == "sending" and trace.timing == "real"
+    return on_a_link or piece.kind in ("overhead", "retries", "untraced")
+
+
+def _faults(history: History, trace: Trace, places: Places) -> list[dict[str, Any]]:
+    """The latest ones. A time is None where it is not known, or the fault has no end."""
+
+    def time(steps: float) -> float | None:
+        return steps * trace.scale if math.isfinite(steps) else None
+
+    return [
+        {
+            "name": strike.name[:MAX_TEXT],
+            "node": places.get(trace.tree.index.get(str(strike.fault.get("node")), _NO_NODE)),
+            "start": time(strike.start),
+            "end": time(strike.end),
+        }
+        for strike in list(strikes(history, trace))[-_MAX_FAULTS:]
+    ]
 
 
 def _parts(part: float, *times: float) -> list[int]:
@@ -164,33 +209,29 @@ def _merged(actions: list[TracedAction], grain: float) -> list[TracedAction]:
 
 
 def _joined(pieces: list[Piece]) -> list[Piece]:
-    """The page draws the path as a line, so a node's pieces are one."""
+    """A node's pieces that follow one another are drawn as one."""
     joined: list[Piece] = []
     for piece in pieces:
-        if joined and joined[-1].node == (piece.node or 0):
+        if joined and (joined[-1].node, joined[-1].end) == (piece.node, piece.start):
             joined[-1] = joined[-1]._replace(end=piece.end)
         else:
             joined.append(piece)
     return joined
 
 
-def _bottleneck(path: CriticalPath, places: dict[int, int]) -> list[Any] | None:
-    heaviest = path.by_node()[:1]
-    return next(([places[node], percent(time / path.length)] for node, time in heaviest), None)
-
-
 def _notes(trace: Trace, crowded: bool) -> Iterator[str]:
     record = trace.record
-    if record.attempts > 1:
-        yield f"The last of {record.attempts} attempts; the earlier ones' time is drawn at the end."
     if record.jobs:
         yield "Bars are of all jobs. A node is drawn as a relay only if it relays every job."
-    if record.faults:
-        yield f"Faults: {'; '.join(map(fault_text, record.faults[:5]))}."
     if record.replanned:
         yield f"New plan: {record.replanned.reason}."
-    if record.missing:
-        yield f"Missing: {listed(record.missing, 5)}."
+    delayed = record.recovered or any(fault.get("kind") != "slow" for fault in record.faults)
+    if delayed and trace.timing == "paced" and record.latency_s and record.attempts == 1:
+        yield "With paced timing, the bars keep the model's times, and all real delay follows them."
+    if record.recovered:
+        yield "A log does not name resent packets, so those that were held up longest are marked."
+    if len(record.faults) > _MAX_FAULTS:
+        yield f"The last {_MAX_FAULTS} of {len(record.faults):,} faults are drawn."
     if lost := [trace.tree.ids[i] for i, node in enumerate(trace.nodes) if node.actions is None]:
         yield f"Traces lost: {listed(lost, 5)}."
     if crowded:

@@ -19,8 +19,9 @@ function shapeOf({ parent }) {
 }
 
 // Gives each node's point, the points of its link upward, and how far apart nodes typically are.
-function layOut(tree, width, height) {
+function layOut(tree, width, height, asMap) {
   const shape = shapeOf(tree);
+  if (asMap) return mapped(shape, tree.positions, width, height);
   const name = Math.max(...tree.ids.map((id) => textWidth(brief(id))));
   if (shape.deepest > 24 && shape.deepest > 8 * shape.slots) return winding(shape, width, height);
   if (shape.slots * (name + 8) <= width - 20) return downward(shape, width, height);
@@ -29,6 +30,16 @@ function layOut(tree, width, height) {
 }
 
 const straight = (shape, points) => (node) => [points[node], points[shape.parent[node]]];
+
+// Both axes have one scale, and y points up.
+function mapped(shape, positions, width, height) {
+  const [[left, right], [bottom, top]] = [0, 1].map((axis) => positions.map((point) => point[axis]))
+    .map((values) => [Math.min(...values), Math.max(...values)]);
+  const size = Math.min((width - 70) / (right - left || 1e-9), (height - 60) / (top - bottom || 1e-9));
+  const points = positions.map(([x, y]) =>
+    [width / 2 + (x - (left + right) / 2) * size, height / 2 - (y - (bottom + top) / 2) * size]);
+  return { points, link: straight(shape, points), gap: 0.5 * Math.sqrt((width * height) / points.length) };
+}
 
 function downward(shape, width, height) {
   const across = Math.min(90, (width - 20) / shape.slots), down = Math.min(90, (height - 56) / shape.deepest);

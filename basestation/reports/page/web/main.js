@@ -1,21 +1,23 @@
 // Puts the page together.
 
-// The round that a run's charts show, and those who redraw when it changes.
+// The round that a run's charts show. In the address it goes by its place in the run, from 1.
 function choiceOf(run) {
-  const listeners = [];
+  const key = (trace) => String(trace.at + 1);
+  const chosen = setting(`${run.key}.round`, run.traces.map(key), String(run.chosen + 1));
   return {
-    trace: run.traces.find((trace) => trace.at === run.chosen),
-    listen: (listener) => listeners.push(listener),
-    set(trace) {
-      this.trace = trace;
-      listeners.forEach((listener) => listener());
+    setting: chosen,
+    listen: chosen.listen,
+    get trace() {
+      return run.traces.find((trace) => key(trace) === chosen.value);
     },
+    set: (trace) => trace && chosen.set(key(trace)),
+    within: (first, last) => run.traces.find(({ at }) => first <= at && at <= last),
   };
 }
 
 function summaryCard(run) {
   const pair = (term, text) => [html("dt", {}, term), html("dd", {}, text)];
-  return html("section", { class: "card summary" },
+  return card("summary",
     html("div", {},
       html("h2", {}, run.name),
       html("p", { class: "soft" }, run.about),
@@ -23,24 +25,25 @@ function summaryCard(run) {
     html("dl", { class: "facts" }, run.facts.map((fact) => pair(...fact))));
 }
 
-function comparisonCard(runs, [header, ...rows]) {
-  const row = (tag, cells) => html("tr", {}, cells.map((cell) => html(tag, {}, cell)));
-  return html("section", { class: "card comparison" },
-    html("div", { class: "scroll" }, html("table", {}, row("th", header), rows.map((cells) => row("td", cells)))),
-    ["s", "steps"].map((unit) => overlay(runs, unit)));
-}
-
-function runColumn(run, _, peers) {
-  const choice = choiceOf(run);
-  return html("article", { class: "run" },
-    summaryCard(run), historyCard(run, peers, choice), spreadCard(run),
-    treeCard(run, choice), timelineCard(run, choice));
+// Runs side by side have the same panels, so that these line up.
+function runColumns(runs) {
+  const any = (has) => runs.some(has);
+  const panels = [
+    summaryCard, historyCard, spreadCard, any((run) => run.events.list.length) && eventsCard, timelineCard, treeCard,
+    any((run) => run.results) && resultsCard, any((run) => run.accuracy) && accuracyCard,
+  ].filter(Boolean);
+  return html("div", { class: "runs", style: `--panels:${panels.length}` }, runs.map((run, i) => {
+    run.key = i + 1;
+    const choice = choiceOf(run);
+    return html("article", { class: "run" }, panels.map((panel) => panel(run, choice, runs)));
+  }));
 }
 
 const report = JSON.parse(document.getElementById("data").textContent);
 document.title = `Rootward: ${report.runs.map((run) => run.name).join(", ")}`;
 filled(document.querySelector("main"), {}, [
-  html("h1", {}, "Rootward report"),
+  html("header", {}, html("h1", {}, "Rootward report"),
+    html("p", { class: "notes" }, "To read a chart's figures, point at it, tap it, or tab to it and use the arrow keys.")),
   report.runs.length > 1 && comparisonCard(report.runs, report.comparison),
-  html("div", { class: "runs" }, report.runs.map(runColumn)),
+  runColumns(report.runs),
 ]);

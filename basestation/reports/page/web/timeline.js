@@ -1,55 +1,81 @@
-// One round: a row for each node, with the critical path's rows first.
+// The timeline's panel: choosing a round, zooming, the diagnosis, and each bar in words.
 
-const AXIS = 20;
+const ROW_MODES = { fit: "all nodes", path: "critical path only", tall: "all nodes, named" };
 
 function timelineCard(run, choice) {
-  const card = html("section", { class: "card timeline" });
-  if (!choice.trace) {
-    return filled(card, {}, [heading("Timeline"), html("p", { class: "soft" }, `No timeline: ${run.untraced}.`)]);
-  }
-  const view = { rows: "fit", span: null }, [header, footer] = [html("div", {}), html("div", {})];
-  let x, rows;
-  const holder = canvas((width) => {
-    const trace = choice.trace, [from, to] = view.span ?? [0, trace.parts];
-    rows = timelineRows(trace, view.rows);
-    const names = rows.filter((row) => row.named).map((row) => textWidth(brief(trace.tree.ids[row.node])));
-    x = scale(from * trace.part, to * trace.part, Math.max(24, ...names) + 24, width - 8);
-    reset.hidden = !view.span;
-    return timelinePicture(trace, rows, x, width);
-  }, "scroll");
-  const change = (changes) => {
-    Object.assign(view, changes);
-    holder.redraw();
+  if (!choice.trace) return emptyCard("timeline", "Timeline", `No timeline: ${run.untraced}.`);
+  const mode = setting(`${run.key}.rows`, Object.keys(ROW_MODES));
+  const [header, footer] = [html("div", {}), html("p", { class: "notes" })];
+  // The span is in shares of the round.
+  let span = [0, 1], x, spots;
+  const whole = () => choice.trace.parts * choice.trace.part;
+  const draw = (width, printing) => {
+    const trace = choice.trace, [from, to] = printing ? [0, 1] : span, bars = barsByNode(trace);
+    const rows = timelineRows(trace, printing && mode.value === "tall" ? "fit" : mode.value);
+    const names = rows.filter((row) => row.named).map(({ node }) => (node === NO_NODE ? 40 : textWidth(brief(trace.tree.ids[node]))));
+    x = scale(from * whole(), to * whole(), Math.max(24, ...names) + 24, width - 8);
+    spots = timelineSpots(trace, rows, bars, x);
+    const pictures = [timelineHead(trace, x, width), timelineBody(trace, rows, bars, x, width)];
+    return { pictures, spots, legend: timelineLegend(trace), caption: trace.diagnosis };
   };
-  const reset = button("whole round", "Show the whole round", () => change({ span: null }));
-  const rounds = html("select", { "aria-label": "Round", onchange: () => choice.set(run.traces[rounds.selectedIndex]) },
-    run.traces.map((t) => html("option", {}, `round ${brief(t.round, 24)}: ${t.latency}${t.why && ` (${t.why})`}`)));
-  const modes = html("select", { "aria-label": "Rows", onchange: () => change({ rows: modes.value }) },
-    Object.entries({ fit: "all nodes", path: "critical path only", tall: "all nodes, named" })
-      .map(([value, text]) => html("option", { value }, text)));
+  const look = (middle, length) => {
+    const half = clamp(length, 1e-4, 1) / 2, centre = clamp(middle, half, 1 - half);
+    span = [centre - half, centre + half];
+    chart.cursor.at = -1;
+    chart.render();
+  };
+  const middle = () => (span[0] + span[1]) / 2, length = () => span[1] - span[0];
+  const zoom = (factor) => look(spots[chart.cursor.at]?.time / whole() || middle(), length() / factor);
+  const pan = (by) => look(middle() + by * length(), length());
+  const actions = [
+    ["+", "+", "Zoom in on the timeline", () => zoom(2)], ["-", "−", "Zoom out of the timeline", () => zoom(0.5)],
+    ["<", "‹", "Earlier", () => pan(-0.5)], [">", "›", "Later", () => pan(0.5)],
+    ["0", "all", "Show the whole round", () => look(0.5, 1)],
+  ];
+  const chart = figure({
+    title: "Timeline",
+    subject: () => `${run.name}, round ${choice.trace.round}`,
+    controls: [
+      menu("Round", choice.setting, run.traces.map(roundText)), menu("Rows", mode, Object.values(ROW_MODES)),
+      html("span", { class: "group" }, actions.map(([, ...rest]) => button(...rest))),
+    ],
+    above: header,
+    draw,
+    table: () => timelineTable(choice.trace),
+    keys: { ...Object.fromEntries(actions.map(([key, , , action]) => [key, action])), "=": () => zoom(2) },
+  });
   const show = () => {
-    rounds.selectedIndex = run.traces.indexOf(choice.trace);
+    const fewer = run.traces.length < run.traced &&
+      `The page holds ${run.traces.length} of ${count(run.traced, "traced round")}; --round adds another.`;
     header.replaceChildren(...verdict(choice.trace));
-    footer.replaceChildren(...timelineNotes(run, choice.trace));
-    change({ span: null });
+    footer.textContent = [...choice.trace.notes, fewer].filter(Boolean).join(" ");
+    chart.holder.classList.toggle("scroll", mode.value === "tall");
+    [span, chart.cursor.at] = [[0, 1], -1];
+    chart.redraw();
   };
   choice.listen(show);
+  mode.listen(show);
   show();
-  dragToZoom(holder, (a, b) => {
-    const [from, to] = [a, b].map((at) => clamp(x.invert(at) / choice.trace.part, 0, choice.trace.parts));
-    if (to - from > 10) change({ span: [from, to] });
+  dragToZoom(chart.holder, (...ends) => {
+    const [from, to] = ends.map((at) => clamp(x.invert(at) / whole(), 0, 1));
+    look((from + to) / 2, to - from);
   });
-  tooltips(holder, (at, y) => barLines(choice.trace, rows, x.invert(at), y));
-  return filled(card, {}, [heading("Timeline", reset, rounds, modes), header, holder, footer]);
+  return card("timeline", chart.element, footer);
+}
+
+function roundText({ round, latency, status, why, faults }) {
+  const kinds = new Set(faults.map(({ name }) => name.split(" ")[0]));
+  const remarks = [why !== "fault" && why, status !== "complete" && status, ...kinds].filter(Boolean);
+  return `round ${brief(round, 24)}: ${latency}${remarks.length ? ` (${remarks.join(", ")})` : ""}`;
 }
 
 function dragToZoom(holder, zoom) {
-  holder.onpointerdown = (down) => {
+  holder.addEventListener("pointerdown", (down) => {
     if (down.target === holder || down.button) return;
     const [start] = pointer(down, holder);
     const shade = svg("rect", { height: "100%", fill: colour("ink"), opacity: 0.12 });
     const ends = (event) => [start, pointer(event, holder)[0]].sort((a, b) => a - b);
-    holder.firstChild.append(shade);
+    holder.lastChild.append(shade);
     holder.setPointerCapture(down.pointerId);
     holder.onpointermove = (event) =>
       filled(shade, { x: ends(event)[0], width: ends(event)[1] - ends(event)[0] }, []);
@@ -58,137 +84,59 @@ function dragToZoom(holder, zoom) {
       shade.remove();
       if (event.type === "pointerup" && ends(event)[1] - ends(event)[0] > 5) zoom(...ends(event));
     };
-  };
-}
-
-function verdict({ shares, bottleneck, tree }) {
-  const parts = shares.map(([kind, share]) => html("div", { style: `flex:${share};background:${colour(kind)}` }));
-  const words = shares.filter(([, share]) => share).map(([kind, , text]) => `${kind} ${text}`).join(", ");
-  return [
-    html("div", { class: "shares" }, parts),
-    html("p", { class: "verdict" }, `Critical path: ${words || "empty"}. `, bottleneck &&
-      ["Bottleneck: ", html("b", {}, `node ${brief(tree.ids[bottleneck[0]], 40)}`), `, ${bottleneck[1]}.`]),
-  ];
-}
-
-function timelineNotes(run, trace) {
-  const fewer = run.traces.length < run.traced &&
-    `The page holds ${run.traces.length} of ${count(run.traced, "traced round")}; --round adds another.`;
-  return [
-    legend([
-      ["■", "computing", "computing"], ["■", "sending", "sending"], ["■", "waiting", "waiting"],
-      ["▬", "critical", "critical path"],
-      ...[...new Set(trace.delays.map(([kind]) => kind))].map((kind) => ["■", kind, kind]),
-      ["", "soft", "drag to zoom"],
-    ]),
-    html("p", { class: "notes" }, [...trace.notes, fewer].filter(Boolean).join(" ")),
-  ];
-}
-
-// Depth first, and the path's child before its siblings, so that the path is one staircase.
-function timelineRows(trace, mode) {
-  const { children } = shapeOf(trace.tree), critical = new Set(trace.route), order = [];
-  for (const stack = [0]; stack.length;) {
-    order.push(stack.pop());
-    const below = children[order.at(-1)].toReversed();
-    stack.push(...below.filter((n) => mode !== "path" && !critical.has(n)), ...below.filter((n) => critical.has(n)));
-  }
-  const even = mode === "tall" ? 16 : Math.min(26, 400 / order.length);
-  if (even >= 12) return stacked(order, critical, () => even);
-  // In a crowd, the path and the nodes that finish next to last keep rows that can be read.
-  const rest = order.slice(critical.size);
-  const late = rest.toSorted((a, b) => trace.finish[b] - trace.finish[a]).slice(0, clamp(18 - critical.size, 0, 12));
-  const ahead = new Set([...order.slice(0, critical.size), ...late]);
-  const crowd = rest.filter((node) => !ahead.has(node));
-  const tall = Math.min(17, (crowd.length ? Math.max(300, even * ahead.size) : 480) / ahead.size);
-  const thin = Math.min(13, (500 - tall * ahead.size) / crowd.length);
-  return stacked([...ahead, ...crowd], critical, (node) => (ahead.has(node) ? tall : thin));
-}
-
-function stacked(order, critical, heightOf) {
-  let y = AXIS, namedAt = -Infinity;
-  return order.map((node) => {
-    const height = heightOf(node), top = y;
-    const named = top + height / 2 - namedAt >= (height >= 11.5 ? 11 : 26) && (height >= 4 || critical.has(node));
-    if (named) namedAt = top + height / 2;
-    y += height;
-    return { node, top, height, named, critical: critical.has(node) };
   });
 }
 
-// As [start, end, units], where the units of a send are negative.
-function actionsOf(trace, node) {
-  const numbers = trace.bars[node] ?? [], actions = [];
-  for (let i = 0, end = 0; i < numbers.length; i += 3) {
-    const start = end + numbers[i];
-    end = start + numbers[i + 1];
-    actions.push([start * trace.part, end * trace.part, numbers[i + 2]]);
-  }
-  return actions;
-}
-
-function timelinePicture(trace, rows, x, width) {
-  const bottom = rows.at(-1).top + rows.at(-1).height, left = x.from;
-  const shapes = { waiting: [], sending: [], computing: [], overhead: [], retries: [], untraced: [] };
-  const delays = trace.bars.map(() => []);
-  for (const delay of trace.delays) delays[delay[1]].push(delay);
-  for (const { node, top, height } of rows) {
-    const tall = height > 4 ? 0.62 * height : height;
-    const bar = (kind, start, end) => {
-      const from = Math.max(left, x(start)), to = Math.min(width - 8, x(end));
-      if (to < from) return;
-      // A hairline parts actions that follow one another, and the shortest still show.
-      const long = to - from > 6 && height > 4 && kind !== "waiting" ? to - from - 1 : Math.max(to - from, 1);
-      shapes[kind].push(box(from, top + (height - tall) / 2, long, tall));
-    };
-    if (trace.bars[node]) bar("waiting", 0, trace.finish[node] * trace.part);
-    for (const [start, end, units] of actionsOf(trace, node)) bar(units < 0 ? "sending" : "computing", start, end);
-    for (const [kind, , start, end] of delays[node]) bar(kind, start * trace.part, end * trace.part);
-  }
-  const middle = new Map(rows.map((row) => [row.node, row.top + row.height / 2]));
-  const steps = trace.path.flatMap(([node, ...ends]) =>
-    ends.map((part) => [clamp(x(part * trace.part), left - 20, width + 20), middle.get(node)]));
-  const path = (attributes) =>
-    svg("svg", { x: left - 2, width: width - left, viewBox: `${left - 2} 0 ${width - left} ${bottom}`, height: bottom },
-      svg("path", { d: through(steps), ...attributes }));
-  return svg("svg", { width, height: Math.ceil(bottom) + 2, role: "img", "aria-label": "Timeline of the round" },
-    timeAxis(x, trace.unit, AXIS - 3, bottom, 11, width),
-    svg("path", { d: shapes.waiting.join(""), fill: colour("waiting") }),
-    path({ class: "marker", "stroke-width": clamp(rows[0].height, 5, 18), style: "stroke-linecap:butt" }),
-    ["untraced", "retries", "overhead", "sending", "computing"]
-      .map((kind) => svg("path", { d: shapes[kind].join(""), fill: colour(kind), class: kind })),
-    path({ class: "thread" }),
-    rows.filter((row) => row.named).map((row) => rowName(trace.tree, row, left)),
-    thinRowsName(rows, left));
-}
-
-function rowName(tree, { node, top, height, critical }, left) {
-  const role = roleOf(tree, node), y = top + height / 2;
+function verdict({ round, shares, diagnosis, latency, predicted, unit }) {
+  const parts = shares.map(([kind, share]) => html("div", { style: `flex:${share};background:${colour(kind)}` }));
+  const words = shares.filter(([, share]) => share).map(([kind, , text]) => `${kind} ${text}`).join(", ");
   return [
-    label(left - 20, y + 4, brief(tree.ids[node]), "end", critical ? "strong" : ""),
-    svg("path", { d: GLYPHS[role](left - 11, y, 3.5), fill: colour(role) }),
+    html("p", { class: "diagnosis" }, diagnosis),
+    html("div", { class: "shares" }, parts),
+    html("p", { class: "notes" },
+      `Round ${round} took ${latency}${predicted ? `, predicted ${amount(predicted, unit)}` : ""}. Critical path: ${words || "empty"}.`),
   ];
 }
 
-function thinRowsName(rows, left) {
-  const thin = rows.filter((row) => !row.critical && row.height < 4);
-  if (!thin.length || thin.at(-1).top - thin[0].top < 100) return null;
-  const y = (thin[0].top + thin.at(-1).top) / 2;
-  const name = label(left - 10, y, count(thin.length, "other node"), "middle");
-  return filled(name, { transform: `rotate(-90 ${left - 10} ${y})` }, []);
+function timelineLegend(trace) {
+  const kinds = new Set(["computing", "sending", ...trace.delays.map(([kind]) => kind)]);
+  return [
+    ...[...kinds].map((kind) => ["square", kind, kind]),
+    ["thin", "waiting", "waiting"], ["line", "ink", "critical path"],
+    trace.blamed.length && ["frame", "bottleneck", "bottleneck"],
+    trace.predicted && ["dashes", "ink", "predicted"],
+    trace.faults.length && ["down", "fault", "fault, and how long it lasted"],
+    trace.held.length && ["dots", "held", "packet held up until a resend"],
+  ];
 }
 
-function barLines(trace, rows, time, y) {
-  const row = rows.find(({ top, height }) => top <= y && y < top + height);
-  if (!row) return null;
-  const { node } = row, text = (value) => amount(value, trace.unit);
-  const [start, end, units] = actionsOf(trace, node).find(([from, to]) => from <= time && time <= to) ?? [];
-  const idle = time > trace.finish[node] * trace.part ? "finished" : "waiting";
-  const delay = trace.delays.find(([, at, from, to]) => at === node && from <= time / trace.part && time / trace.part <= to);
+// Each row is a spot, with its bars in view on top of it.
+function timelineSpots(trace, rows, bars, x) {
+  const text = (value) => amount(value, trace.unit);
+  return rows.flatMap(({ node, top, height }, row) => {
+    const name = () => (node === NO_NODE ? "not at any one node" : `node ${trace.tree.ids[node]} (${roleText(trace.tree, node)})`);
+    const total = (wanted) => bars.get(node).reduce((sum, [kind, start, end]) => sum + (kind === wanted) * (end - start), 0);
+    const totals = () => BAR_KINDS.toReversed().map((kind) => total(kind) && `${kind} ${text(total(kind))}`);
+    const ending = () => (trace.bars[node] ? `finished at ${text(trace.finish[node] * trace.part)}` : "its trace was lost");
+    const own = bars.get(node).filter(([, start, end]) => x(end) >= x.from && x(start) <= x.to).map(([kind, start, end, units]) => {
+      const from = Math.max(x.from, x(start));
+      return {
+        row, time: (start + end) / 2, area: [from, top, Math.max(2, Math.min(x.to, x(end)) - from), height],
+        lines: () => [name(), `${kind}${units ? ` ${count(units, "unit")}` : ""} for ${text(end - start)}, from ${text(start)}`],
+      };
+    });
+    return [{ row, area: [1, top, x.to, height], lines: () => [name(), ...totals(), node !== NO_NODE && ending()] }, ...own];
+  });
+}
+
+function timelineTable(trace) {
+  const short = (time) => time && Number(time.toPrecision(6)), route = new Set(trace.route);
+  const bars = [...barsByNode(trace)].flatMap(([node, own]) => own.map(([kind, start, end, units]) =>
+    [trace.tree.ids[node], kind, short(start), short(end), units, node === NO_NODE || route.has(node), null]));
   return [
-    `node ${trace.tree.ids[node]}: ${roleOf(trace.tree, node)}`,
-    delay && `${delay[0]} on the path: ${text((delay[3] - delay[2]) * trace.part)}`,
-    units ? `${units < 0 ? "sending" : "computing"} ${count(Math.abs(units), "unit")} for ${text(end - start)}, from ${text(start)}`
-      : trace.bars[node] ? idle : "its trace was lost",
+    ["node", "kind", `start_${trace.unit}`, `end_${trace.unit}`, "units", "node_on_path", "fault"],
+    ...(trace.predicted ? [[null, "predicted", 0, short(trace.predicted), null, null, null]] : []),
+    ...trace.faults.map(({ node, start, end, name }) => [trace.tree.ids[node], "fault", short(start), short(end), null, null, name]),
+    ...bars,
   ];
 }

@@ -1,148 +1,311 @@
-"""The page in headless Chromium."""
+"""The page, used in Chromium and in Firefox."""
 
 import itertools
+import re
 import shutil
+import subprocess
+from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from matplotlib.image import imread
 
 from basestation.reports.api import explain, report
-from basestation.reports.page import html as page_module
-from basestation.reports.page import timelines
-from tests.basestation.reports.runs import AWKWARD, record, simulated, write_log
-from tests.support import needs
+from tests.basestation.reports.explain.chains import chain, fault
+from tests.basestation.reports.page.browsers import BROWSERS, browser
+from tests.basestation.reports.runs import AWKWARD, read_csv, record, simulated, write_log
+from tests.support import needs, wait_for
 
-_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-_BOXES = "texts => texts.map(text => text.getBoundingClientRect().toJSON())"
+STORED = Path(__file__).parents[3] / "stored/format-1"
+ROUND, FIND = "[aria-label=Round]", "[aria-label='Find a node']"
+
+
+def eventful_log(path):
+    rounds = [record(n, 1 + n % 7 / 100, result={"mean": n % 9}) for n in range(1, 1201)]
+    rounds[77] |= {"latency_s": 9.0}
+    rounds[300] |= {"replanned": {"reason": "speeds changed", "roles_changed": 2}}
+    rounds[400] |= {"status": "partial", "missing": AWKWARD[:4], "round": AWKWARD[1]}
+    rounds[500] |= {"status": "failed", "latency_s": 5000.0, "result": None}
+    for each in rounds[900:]:
+        each |= fault("slow", node="3", factor=2)
+    return write_log(path, rounds)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    program = needs(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=_QUIET)
+def pages(tmp_path_factory):
+    """Each page is `NAME.html`, beside its runs."""
+    at = tmp_path_factory.mktemp("pages")
+    small = simulated(at / "small", nodes=25, scheduler="hold-all")
+    restart = fault("restart-broker", duration=4)
+    struck = chain(at / "struck", late=9, tail=9, timing="paced", recovered=1, **restart)
+    leaves = ((node, AWKWARD[0], n, n * n) for n, node in enumerate(AWKWARD[1:], 1))
+    table = [("node", "parent", "x", "y"), (AWKWARD[0], "", 0, 0), *leaves]
+    awkward = simulated(at / "<b>run", table, scheduler="all", rounds=1)
+    shapes = [(1, "star"), (400, "random"), (150, "chain"), (150, "star")]
+    flags = {"scheduler": "hold-all", "rounds": 1}
+    shaped = [simulated(at / f"{s}{n}", nodes=n, shape=s, **flags) for n, s in shapes]
+    untraced = shutil.copytree(small, at / "untraced", ignore=shutil.ignore_patterns("traces*"))
+    failed = write_log(at / "failed.jsonl", [record(1, status="failed", result=None)])
+    report(small, round=2, html=at / "small.html")
+    for name, runs in {
+        "struck": [struck],
+        "awkward": [awkward],
+        "large": [shaped[1]],
+        "shapes": shaped,
+        "events": [eventful_log(at / "log.jsonl"), struck],
+        "several": [small, untraced, failed, write_log(at / "empty.jsonl", [])],
+        "released": [STORED / "emulated", STORED / "simulated", *STORED.glob("services/live*")],
+    }.items():
+        report(*runs, html=at / f"{name}.html")
+    return at
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
+def tab(request, tmp_path_factory):
+    with browser(request.param, tmp_path_factory.mktemp(request.param)) as tab:
+        yield tab
 
 
 @pytest.fixture
-def show(browser, tmp_path):
-    """Open a report. No error, dialog or request may come of it, and no number may be lost."""
-    page, trouble = browser.new_page(viewport={"width": 1400, "height": 1300}), []
-    file = tmp_path / "report.html"
-    for event in ("pageerror", "console", "dialog"):
-        page.on(event, lambda what: trouble.append(str(what)))
-    page.on("request", lambda request: request.url == file.as_uri() or trouble.append(request.url))
-
-    def show(*runs, **options):
-        report(*runs, html=file, **options)
-        page.goto(file.as_uri())
-        page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        return page
-
-    yield show
-    drawn = page.inner_html("main")
-    page.close()
-    assert not trouble
-    assert not [word for word in ("NaN", "undefined", "Infinity") if word in drawn]
+def show(tab, pages):
+    """Open a page. No error, dialog or request may come of it, and no number may be lost."""
+    tab.trouble.clear()
+    yield lambda name, *size: tab.open(pages / f"{name}.html", *size)
+    assert not re.findall("NaN|undefined|Infinity", tab.run("$('main').innerHTML"))
+    assert not tab.trouble
 
 
-def overlaps(page, selector):
-    # A text's box is taller than its letters.
+def middle(box):
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def overlaps(tab, selector):
+    # A text's box is taller than its letters, and in Firefox also wider.
+    texts = zip(tab.boxes(selector), tab.each(selector, "e.getComputedTextLength()"), strict=True)
+    places = [(*middle(box), length) for box, length in texts]
+    assert places
     return [
         (a, b)
-        for a, b in itertools.combinations(page.eval_on_selector_all(selector, _BOXES), 2)
-        if abs(a["top"] - b["top"]) < 9 and a["left"] < b["right"] and b["left"] < a["right"]
+        for a, b in itertools.combinations(places, 2)
+        if abs(a[1] - b[1]) < 9 and abs(a[0] - b[0]) < (a[2] + b[2]) / 2
     ]
 
 
-def test_a_small_tree_names_every_node_and_picks_out_the_path(show, tmp_path):
-    run = simulated(tmp_path / "run", nodes=25, scheduler="hold-all")
-    page = show(run, round=2)
-    for number in (2, 1):
+def test_the_path_and_the_bottleneck_are_those_of_explain_also_after_back(show, pages):
+    tab = show("small")
+
+    def shows(number):
+        told = explain(pages / "small", round=number)
+        wait_for(lambda: tab.texts(".tree text"), 20)
+        wait_for(lambda: tab.text(f"{ROUND} :checked").startswith(f"round {number}:"), 20)
+        assert tab.text(".diagnosis") == told.diagnosis.text
+        assert f"path of round {number}" in tab.text(".tree .legend")
         for card in (".tree", ".timeline"):
-            assert set(page.locator(f"{card} text").all_text_contents()) >= set(map(str, range(25)))
-            named = page.locator(f"{card} text.strong").all_text_contents()
-            assert sorted(named) == sorted(explain(run, round=number).path)
-        expect(page.locator(".tree .legend")).to_contain_text(f"path of round {number}")
-        page.locator(".history circle").first.click()
+            assert set(tab.texts(f"{card} text")) >= set(map(str, range(25)))
+            assert sorted(tab.texts(f"{card} text.strong")) == sorted(told.path)
+        return told
+
+    shows(2)
+    tab.point(".history .mark")
+    shows(1)
+    tab.press(ROUND, "End")
+    shows(3)
+    for steps, number in ((-1, 1), (-1, 2), (2, 3)):
+        tab.go(steps)
+        shows(number)
+    show("struck").go(-1)
+    tab.press(FIND, *shows(3).bottleneck.node)
+    assert "the bottleneck" in tab.text(".tree .readout")
+    ring, cursor = tab.boxes(".tree .bottleneck, .tree .cursor")
+    assert middle(ring) == pytest.approx(middle(cursor), abs=1)
 
 
-@pytest.mark.parametrize(
-    "nodes, shape", [(1, "star"), (25, "star"), (1000, "random"), (300, "chain"), (300, "star")]
-)
-def test_every_node_is_drawn_and_no_names_overlap(show, tmp_path, nodes, shape):
-    run = simulated(tmp_path / "run", nodes=nodes, shape=shape, scheduler="hold-all", rounds=1)
-    page = show(run)
-    assert (page.get_attribute(".nodes.hold", "d") or "").count("M") == nodes - 1
-    assert not overlaps(page, ".tree text") and not overlaps(page, ".timeline text")
-    page.get_by_label("Rows").select_option("tall")
-    assert set(page.locator(".timeline text").all_text_contents()) >= set(map(str, range(nodes)))
+def test_the_timeline_has_the_prediction_the_fault_and_the_resend(show, pages):
+    tab = show("struck")
+    assert tab.text(".diagnosis") == explain(pages / "struck").diagnosis.text
+    assert "restart-broker" in tab.text(".diagnosis") and not tab.boxes(".tree .bottleneck")
+    assert "restart-broker" in tab.text(ROUND) and "restart-broker" in tab.text(".head")
+    spans = tab.each(".head line.grid", "e.x1.baseVal.value")
+    zero, second = spans[0], (spans[1] - spans[0]) / 2
+
+    def seconds(kind):
+        ends = tab.each(f".timeline .{kind}", "[e.getBBox().x, e.getBBox().x + e.getBBox().width]")
+        return pytest.approx([(end - zero) / second for end in ends[0]], abs=0.05)
+
+    assert tab.texts(".head text")[:2] == ["0 s", "2 s"]
+    assert (seconds("predicted"), seconds("lasting")) == ([5, 5], [0.5, 4.5])
+    assert (seconds("held"), seconds("bottleneck")) == ([1, 10], [5, 14])
 
 
-def test_zooming_finding_and_tooltips(show, tmp_path):
-    page = show(simulated(tmp_path / "run", nodes=200, scheduler="all", rounds=1))
-    before = page.locator(".tree text").count()
-    for _ in range(2):
-        page.get_by_label("Zoom in").click()
-    page.get_by_label("Find a node").fill("150")
-    assert page.locator(".tree text").count() > before
-    page.locator(".found").hover(force=True)
-    expect(page.get_by_role("tooltip")).to_contain_text("node 150: reduce")
-    frame = page.locator(".timeline svg").first.bounding_box()
-    page.mouse.move(frame["x"] + 300, frame["y"] + 28)
-    expect(page.get_by_role("tooltip")).to_contain_text("node 0: root")
-    page.mouse.down()
-    page.mouse.move(frame["x"] + 400, frame["y"] + 28)
-    page.mouse.up()
-    assert "0 steps" not in page.locator(".timeline text").all_text_contents()
-    page.get_by_label("Show the whole round").click()
-    assert "0 steps" in page.locator(".timeline text").all_text_contents()
+def test_faults_and_events_are_found_by_name(show):
+    tab = show("events")
+    marks = [len(tab.boxes(f".run:first-child .mark.{k}")) for k in ("fault", "plan", "failed")]
+    assert marks == [1, 1, 1]
+    tab.press("[aria-label='Find a fault']", *"SLOW")
+    (found,) = tab.texts(".run:first-child li:not([hidden])")
+    assert found.startswith("rounds 901 to 1200fault slow")
+    tab.point(".mark.plan", press=False)
+    assert "new plan: speeds changed" in tab.text("#tip")
+    tab.press(".run:last-child li button", "Enter")
+    assert tab.run("document.activeElement.matches('.run:last-child .timeline .plot')")
+    assert all(text in tab.text("main") for text in AWKWARD[:4]) and not tab.boxes("img")
 
 
-def test_ids_and_labels_stay_text(show, tmp_path):
-    table = [("node", "parent"), (AWKWARD[0], ""), *((node, AWKWARD[0]) for node in AWKWARD[1:4])]
-    run = simulated(tmp_path / "<b>run", table, scheduler="all")
-    lines = [record(1, round=AWKWARD[1], status="partial", missing=AWKWARD[:4])]
-    page = show(run, write_log(tmp_path / "log.jsonl", lines))
-    assert page.locator("script").count() == 2 and page.locator("img").count() == 0
-    assert all(text in page.inner_text("main") for text in (*AWKWARD[:4], "<b>run"))
+def test_every_chart_is_read_by_keyboard_by_touch_and_as_a_table(show):
+    tab = show("struck")
+    for card, keys, says in (
+        ("history", ["Right"], "14 s · predicted 5 s · fault: restart-broker"),
+        ("spread", ["Home"], "0 rounds · 13.86 s to"),
+        (
+            "timeline",
+            ["End", "Up", "Right"],
+            "node mid (hold) · computing 1 unit for 3 s, from 1 s",
+        ),
+        ("tree", ["Home", "Down"], "node mid · role hold · parent root · 1 child · 1 unit on its"),
+        ("results", ["Right"], "count 1"),
+        ("accuracy", ["Right"], "measured 14 s · predicted 5 s · error +180.0%"),
+    ):
+        tab.press(f".{card} .plot", *keys)
+        assert says in tab.text(f".{card} .readout")
+        (spot,), (plot,) = tab.boxes(f".{card} .cursor"), tab.boxes(f".{card} .plot")
+        tab.press(None, "Escape", "Tab", "Enter")
+        assert not tab.text(f".{card} .readout") and len(tab.texts(f".{card} .data tr")) > 1
+        x, y = middle(spot)
+        tab.point(f".{card} .plot", (x - plot["x"], y - plot["y"]), using="touch")
+        assert says in tab.text(f".{card} .readout")
 
 
-def test_a_long_log_keeps_its_one_slow_round_and_its_events(show, tmp_path):
-    rounds = [record(n, 1 + n % 7 / 100) for n in range(1, 20_001)]
-    rounds[777] |= {"latency_s": 90.0}
-    rounds[5000] |= {"replanned": {"reason": "speeds changed", "roles_changed": 2}}
-    rounds[9000] |= {"status": "failed", "latency_s": 5000.0}
-    for each in rounds[12_000:]:
-        each["faults"] = [{"kind": "slow", "node": "3", "factor": 2}]
-    page = show(write_log(tmp_path / "log.jsonl", rounds))
-    assert [page.locator(f".mark.{kind}").count() for kind in ("fault", "plan", "failed")] == [
-        1
-    ] * 3
-    assert page.evaluate("Math.max(...report.runs[0].columns.map(c => c.latency[2]))") == 90
-    assert (tmp_path / "report.html").stat().st_size < 200_000
-    page.locator(".mark.plan").hover()
-    expect(page.get_by_role("tooltip")).to_contain_text("new plan: speeds changed")
+def test_a_found_node_is_described_and_stays_in_view(show):
+    tab = show("large")
+    before = len(tab.texts(".tree text"))
+    tab.press(FIND, *"399")
+    assert re.match(r"node 399 · role hold · parent \d+ · 0 children", tab.text(".tree .readout"))
+    tab.press("[title='Zoom in on the tree']", "Enter", "Enter")
+    plot, cursor = map(middle, tab.boxes(".tree .plot, .tree .cursor"))
+    assert cursor == pytest.approx(plot, abs=2) and len(tab.texts(".tree text")) > before
+    tab.point(".tree .plot", (100, 100), (130, 120), (160, 140), using="touch")
+    plot, cursor = map(middle, tab.boxes(".tree .plot, .tree .cursor"))
+    assert (cursor[0] - plot[0], cursor[1] - plot[1]) == pytest.approx((60, 40), abs=3)
+    tab.press(FIND, "End", "x")
+    assert "no node “399x”" in tab.text(".missed") and not tab.text(".tree .readout")
 
 
-def test_runs_stand_side_by_side_even_without_results_or_traces(show, tmp_path):
-    runs = [simulated(tmp_path / name, nodes=9, scheduler=name) for name in ("all", "root-only")]
-    (runs[1] / "traces.jsonl").unlink()
-    failed = write_log(tmp_path / "failed.jsonl", [record(1, status="failed")])
-    page = show(*runs, failed, write_log(tmp_path / "empty.jsonl", []))
-    first, second = (page.locator(".run").nth(n).bounding_box() for n in (0, 1))
+def test_the_timeline_zooms_and_its_axis_stays(show):
+    tab = show("large", 1400, 600)
+    for zoom in (
+        lambda: tab.point(".timeline .plot", (300, 90), (350, 90), (400, 90)),
+        lambda: tab.point(".timeline .plot", (300, 90), (350, 90), (400, 90), using="touch"),
+        lambda: tab.press(".timeline .plot", "+"),
+    ):
+        zoom()
+        assert "0 steps" not in tab.texts(".head text")
+        tab.press("[title='Show the whole round']", "Enter")
+        assert "0 steps" in tab.texts(".head text")
+    tab.run("scrollBy(0, $('.timeline .plot').getBoundingClientRect().top + 200)")
+    assert tab.boxes(".head")[0]["top"] == pytest.approx(0, abs=1)
+    tab.press("[aria-label=Rows]", "End")
+    assert set(tab.texts(".timeline text")) >= set(map(str, range(400)))
+    tab.press(".timeline .plot", "End")
+    plot, head, rows = tab.boxes(".timeline .plot, .timeline .plot > svg")
+    assert head["top"] == pytest.approx(plot["top"], abs=1) and rows["top"] < -5000
+
+
+def test_every_node_is_drawn_and_no_names_overlap(show):
+    tab = show("shapes")
+    drawn = tab.each(".nodes.hold", "e.getAttribute('d').split('M').length")
+    assert drawn == [1, 400, 150, 150]
+    assert not overlaps(tab, ":is(.tree, .timeline) text:not([transform])")
+
+
+def test_a_map_keeps_positions_and_a_links_width_follows_its_traffic(show):
+    tab, places = show("awkward"), []
+    for key in ("Home", "End"):
+        tab.press(".tree .plot", key)
+        places += tab.each(".tree .cursor", "[e.x.baseVal.value, e.y.baseVal.value]")
+    (x0, y0), (x4, y4) = places
+    assert (y0 - y4) / (x4 - x0) == pytest.approx(16 / 4)
+    assert len(tab.boxes("script")) == 2 and not tab.boxes("img")
+    assert all(text in tab.text("main") + tab.text(".readout") for text in ("<b>run", "=1+1"))
+    widths = show("small").each(".edges", "+e.getAttribute('stroke-width')")
+    assert (min(widths), max(widths)) == (1, 6) and "widest carried" in tab.text(".tree .legend")
+
+
+def test_charts_download_whole_in_light_colours_and_text_stays_text(show):
+    tab = show("awkward")
+    tab.run("document.documentElement.style.colorScheme = 'dark'")
+    assert set(tab.each("figure", "e.querySelectorAll('[title^=Download]').length")) == {3}
+    text = Path(tab.download(".tree [title$=SVG]")).read_text()
+    image = ElementTree.fromstring(text)
+    assert "var(" not in text and "=1+1" in image.itertext()
+    assert image[0].get("fill") == "rgb(255, 255, 255)"
+    assert image.find(".//*[@class='nodes reduce']").get("fill") == "rgb(213, 94, 0)"
+    pixels = (255 * imread(tab.download(".timeline [title$=PNG]"))).round()
+    assert pixels.shape[1] > 2000 and pixels[0, 0].tolist() == [255] * 4
+    assert (pixels == [117, 82, 199, 255]).all(axis=2).sum() > 5000
+    rows = read_csv(Path(tab.download(".tree [title$=CSV]")))
+    assert {row["node"] for row in rows} == {*AWKWARD, "'=1+1"} - {"=1+1"}
+    assert {row["link_units"] for row in rows} == {"", "100"}
+
+
+def test_a_zoomed_page_prints_whole(show, tmp_path):
+    tab, reader = show("small"), needs(shutil.which("pdftotext"), "pdftotext")
+    for card in (".tree", ".timeline"):
+        tab.press(f"{card} .plot", "+", "+")
+    (tmp_path / "page.pdf").write_bytes(tab.pdf())
+    text = subprocess.check_output([reader, "-raw", tmp_path / "page.pdf", "-"], text=True)
+    timeline, tree = re.search(r"Timeline(.*)Routing tree(.*?)relay 0", text, re.DOTALL).groups()
+    assert set(tree.split()) >= set(map(str, range(25))) <= set(timeline.split())
+    assert re.search(r"\b0 steps", timeline)
+
+
+def test_a_percentiles_name_stands_over_no_other_line(show):
+    tab = show("events")
+    lines = tab.each(".run:first-child .percentile", "e.getBoundingClientRect().left")
+    names = tab.boxes(".run:first-child .spread text.strong")
+    assert len(lines) == 3 and lines[-1] - lines[0] < 20
+    assert not overlaps(tab, ".spread text.strong")
+    assert not [x for x in lines for name in names if name["left"] <= x <= name["right"]]
+
+
+def test_runs_stand_side_by_side_and_fit_a_phone(show):
+    tab = show("several")
+    first, second, *_ = tab.boxes(".run")
     assert first["y"] == second["y"] and first["x"] < second["x"]
-    assert page.locator(".comparison tr").count() == 5
-    assert page.locator(".comparison path.line").count() == 2
-    expect(page.locator(".tree").nth(1)).to_contain_text("as first planned")
+    assert len(tab.boxes(".comparison .steps")) == 2 and "as first planned" in tab.text(".runs")
+    assert tab.texts("[data-name=scheduler]") == ["hold-all", "hold-all", "-", "-"]
+    show("several", 400, 800)
+    assert tab.run("document.documentElement.scrollWidth") <= 400
+    cells = tab.boxes(".comparison td")
+    assert len(cells) == 40 and all(cell["width"] > 50 and cell["right"] < 400 for cell in cells)
 
 
-def test_traces_are_cut_to_fit_the_page(show, tmp_path, monkeypatch):
-    run = simulated(tmp_path / "run", nodes=60, shape="chain", scheduler="root-only", rounds=8)
-    for name, value in (("_MAX_BARS", 500), ("_MAX_NODES", 50), ("_READ_PER_BYTE", 1000)):
-        monkeypatch.setattr(timelines, name, value)
-    monkeypatch.setattr(page_module, "_ROOM", 20_000)
-    page = show(run, round=3)
-    assert len(page.text_content("#data")) < 21_000
-    expect(page.locator(".notes")).to_contain_text("are merged")
-    expect(page.locator(".notes")).to_contain_text("of 8 traced rounds")
-    expect(page.locator(".tree .legend")).to_contain_text("round 310 deeper nodes not drawn")
+def test_runs_of_the_release_open(show):
+    tab = show("released")
+    assert len(tab.texts(".diagnosis")) == len(tab.boxes(".tree .plot")) == 3
+
+
+def contrast(*colours):
+    def luminance(colour):
+        parts = [int(part) / 255 for part in re.findall(r"\d+", colour)]
+        linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in parts]
+        return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2] + 0.05
+
+    dark, light = sorted(map(luminance, colours))
+    return light / dark
+
+
+def test_text_and_marks_stand_out_in_both_themes(show):
+    tab, cards = show("events"), set()
+    for theme in ("light", "dark"):
+        tab.run(f"document.documentElement.style.colorScheme = '{theme}'")
+        card, page = tab.each(".comparison, body", "getComputedStyle(e).backgroundColor")[::-1]
+        wash = tab.each(".wash", "getComputedStyle(e).fill")[0]
+        texts = {*tab.each("main *", "getComputedStyle(e).color")}
+        texts |= {*tab.each("text", "getComputedStyle(e).fill")}
+        marks = {*tab.each("path:not(.wash)", "getComputedStyle(e).fill")}
+        marks |= {*tab.each("path:not(.nodes), line:not(.grid)", "getComputedStyle(e).stroke")}
+        assert len(marks) > 10
+        assert not [c for c in texts if min(contrast(c, card), contrast(c, page)) < 4.5]
+        assert not [c for c in marks - {"none"} if min(contrast(c, card), contrast(c, wash)) < 3]
+        cards.add(card)
+    assert len(cards) == 2

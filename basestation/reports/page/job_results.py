@@ -1,0 +1,98 @@
+"""Each job's results over time, cut down to what a chart can show however long the log is."""
+
+import json
+import math
+import statistics
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
+from basestation.reports.page.sampling import Slot, sample_slots
+from basestation.reports.page.trees import MAX_TEXT
+from basestation.runlog.history import History
+
+_MAX_COLUMNS = 200
+# Of all runs on a page.
+_ALL_SERIES = 240
+# A longer list, such as a spectrum, is a curve of its own and no series over time.
+_LONGEST_LIST = 12
+_LARGEST = 1e300
+
+Series = dict[tuple[str, str], dict[int, list[float]]]
+
+
+def job_results(history: History, runs: int) -> dict[str, Any] | None:
+    """A column for each slot or stretch of slots. Of a long log, every `stride`th slot is read."""
+    read, stride = sample_slots(history, runs)
+    width = math.ceil(len(read) / _MAX_COLUMNS)
+    grouped = grouping(history.scenario)
+    jobs: dict[str, Series] = {}
+    lacking: dict[str, set[int]] = {}
+    for position, line in enumerate(read):
+        column = position // width
+        record = {
+            "status": line.status,
+            "jobs": msgspec.to_builtins(line.jobs),
+            "result": json.loads(bytes(line.result)),
+        }
+        for job, status in statuses(record).items():
+            jobs.setdefault(job, {})
+            if status != "complete":
+                lacking.setdefault(job, set()).add(column)
+        for row, value in _numbers(rows(record, grouped, _LONGEST_LIST)):
+            series = jobs.setdefault(row.job, {}).setdefault((row.group, row.field), {})
+            series.setdefault(column, []).append(value)
+    if not any(jobs.values()):
+        return None
+    starts, most = read[::width], max(2, _ALL_SERIES // runs // len(jobs))
+    return {
+        "stride": stride,
+        "width": width,
+        "columns": [
+            {
+                "first": _label(line, history),
+                "started": _began(line) if history.measured else "",
+            }
+            for line in starts
+        ],
+        "jobs": [
+            {"name": job[:MAX_TEXT], "lacking": sorted(lacking.get(job, ()))}
+            | _drawn(series, len(starts), most)
+            for job, series in jobs.items()
+        ],
+    }
+
+
+def _label(line: Slot, history: History) -> str:
+    """A slot that had no live round has the round 0."""
+    only_late = history.late and not line.round
+    return f"slot {line.slot}" if only_late else str(line.round)[:MAX_TEXT]
+
+
+def _began(line: Slot) -> str:
+    return (line.slot_at or line.started_at)[:19].replace("T", " ")
+
+
+def _numbers(values: Iterator[TidyRow]) -> Iterator[tuple[TidyRow, float]]:
+    for row in values:
+        if isinstance(row.value, int | float) and abs(row.value) < _LARGEST:
+            yield row, row.value
+
+
+def _drawn(series: Series, columns: int, most: int) -> dict[str, Any]:
+    drawn = [
+        {
+            "name": ": ".join(filter(None, (group[-MAX_TEXT:], field[-MAX_TEXT:]))),
+            "field": field[-MAX_TEXT:],
+            "values": [_extremes(values.get(column, [])) for column in range(columns)],
+        }
+        for (group, field), values in list(series.items())[:most]
+    ]
+    return {"series": drawn, "omitted": len(series) - len(drawn)}
+
+
+def _extremes(values: list[float]) -> list[float]:
+    """The median, and for several values also the least and the greatest."""
+    return [statistics.median_low(values), min(values), max(values)] if values[1:] else values

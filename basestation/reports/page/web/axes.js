@@ -1,0 +1,74 @@
+// Numbers as text, scales, and the axes that several charts share.
+
+const CHART = { height: 210, top: 22, bottom: 186 };
+const signed = (share) => `${share < 0 ? "−" : "+"}${Math.abs(100 * share).toFixed(Math.abs(share) < 0.01 ? 2 : 1)}%`;
+
+function figures(value, digits = 6) {
+  const extreme = value && (Math.abs(value) >= 1e10 || Math.abs(value) < 1e-5);
+  return value.toLocaleString("en", { maximumSignificantDigits: digits, notation: extreme ? "scientific" : "standard" });
+}
+
+function amount(value, unit, digits = 4) {
+  if (unit === "s" && value > 0 && value < 1) return amount(1000 * value, "ms", digits);
+  return `${figures(value, digits)} ${unit}`;
+}
+
+function scale(low, high, from, to, logarithmic = false) {
+  const [f, back] = logarithmic ? [Math.log, Math.exp] : [Number, Number];
+  const place = (value) => from + ((f(value) - f(low)) / (f(high) - f(low))) * (to - from);
+  Object.assign(place, { from, to });
+  place.invert = (at) => back(f(low) + ((at - from) / (to - from)) * (f(high) - f(low)));
+  place.ticks = (spacing) =>
+    (logarithmic ? powers : multiples)(low, high, Math.max(2, Math.abs(to - from) / spacing));
+  return place;
+}
+
+function multiples(low, high, most) {
+  const power = 10 ** Math.floor(Math.log10((high - low) / most));
+  const step = power * [1, 2, 5, 10].find((each) => (high - low) / (each * power) <= most);
+  const first = Math.ceil(low / step);
+  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, i) => (first + i) * step + 0);
+}
+
+function powers(low, high, most) {
+  const ticks = [];
+  for (let power = 10 ** Math.floor(Math.log10(low)); power <= high; power *= 10) {
+    for (const each of Math.log10(high / low) * 2 > most ? [1] : [1, 3]) ticks.push(each * power);
+  }
+  return ticks.filter((tick) => low <= tick && tick <= high);
+}
+
+function verticalAxis(y, left, right, text) {
+  return y.ticks(28).filter(text).map((tick) => [
+    segment(left, y(tick), right, y(tick), { class: "grid" }),
+    label(left - 6, y(tick) + 4, text(tick), "end"),
+  ]);
+}
+
+const timeTicks = (x, unit) => x.ticks(unit === "s" ? 80 : 110);
+
+function timeAxis(x, unit, top, bottom, baseline, width) {
+  return timeTicks(x, unit).map((tick) => {
+    const text = amount(tick, unit, 8), half = textWidth(text) / 2;
+    return [
+      segment(x(tick), top, x(tick), bottom, { class: "grid" }),
+      label(clamp(x(tick), half, width - half), baseline, text, "middle"),
+    ];
+  });
+}
+
+// A long log is read by the clock, and a short one by its rounds.
+function roundAxis(columns, middle, width, long) {
+  const timed = long && columns.every((column) => column.started);
+  const oneDay = timed && columns[0].started.slice(0, 10) === columns.at(-1).started.slice(0, 10);
+  const name = (column) => (timed ? column.started.slice(...(oneDay ? [11] : [5, 16])) : brief(column.first, 20));
+  const room = Math.max(...columns.map((column) => textWidth(name(column)))) + 24;
+  const least = (columns.length * room) / (width - 100);
+  const step = [1, 2, 5, 10, 20, 25, 50, 75, 100, 125, 250].find((each) => each >= least) ?? 400;
+  const fits = (at) => at - room / 2 > 26 && at + room / 2 < width + 12;
+  return [
+    label(0, CHART.height - 6, timed ? "UTC" : "round"),
+    columns.map((column, i) =>
+      i % step === 0 && fits(middle(column, i)) && label(middle(column, i), CHART.height - 6, name(column), "middle")),
+  ];
+}
