@@ -161,7 +161,9 @@ def _read_columns(path: Path, keys: ReadingsKeys, kind: Kind) -> dict[str, Colum
     if "node" not in at and (likely := table.find(*NODE)) not in (None, *at.values()):
         at["likely node"] = likely or 0
     ids = [at["node"]] if "node" in at else []
-    read = table.read([*at.values(), *days], ids)
+    read = table.read(
+        [*at.values(), *days], ids, at["value"], [at["group"]] if "group" in at else []
+    )
     columns = dict(zip(at, read, strict=False))
     if days:
         columns["round"] = dates.with_dates(columns["round"], read[len(at) :], keys)

@@ -12,10 +12,12 @@ MISSING = frozenset({"", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "null", "no
 
 def _as_labels(*words: str) -> frozenset[str]:
     cases = (str.lower, str.upper, str.title, str.capitalize)
-    return frozenset(case(word) + colon for word in words for case in cases for colon in ("", ":"))
+    # Some programs put a space after each separator.
+    forms = ("{}", "{}:", " {}", " {}:", "{} ")
+    return frozenset(form.format(case(word)) for word in words for case in cases for form in forms)
 
 
-TOTALS = _as_labels("total", "totals", "grand total", "sum", "mean", "average")
+TOTALS = _as_labels("total", "totals", "subtotal", "grand total", "sum", "mean", "average")
 # The others could be ids, so they mark a summary only beside one of TOTALS.
 SUMMARIES = TOTALS | _as_labels(
     *("min", "max", "minimum", "maximum", "median", "count", "avg", "std", "stdev", "variance")

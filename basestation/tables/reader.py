@@ -11,7 +11,7 @@ from array import array
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import compress, islice
 from pathlib import Path
 
 from basestation.common import files
@@ -20,6 +20,7 @@ from basestation.tables.cells import SUMMARIES, TOTALS, decimal_marks, folded, i
 from basestation.tables.columns import Column
 from basestation.tables.damage import ShortRows, without_nuls
 from basestation.tables.dialect import Dialect, is_comment, split, with_columns, with_header
+from basestation.tables.summaries import Summaries
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
@@ -65,23 +66,38 @@ class Table:
                 return found[0]
         return None
 
-    def read(self, indices: Sequence[int], ids: Collection[int] = ()) -> list[Column]:
-        """`ids` are the columns that no row leaves empty."""
+    def read(
+        self,
+        indices: Sequence[int],
+        ids: Collection[int] = (),
+        value: int | None = None,
+        groups: Collection[int] = (),
+    ) -> list[Column]:
+        """`ids` are the columns that no row leaves empty.
+
+        A table of readings names its `value` column, by which summary rows are found anywhere.
+        """
         cells: list[list[str]] = [[] for _ in indices]
-        lines, totals = array("q"), dict[int, str]()
-        rows = self._rows(lines, totals, max(ids, default=0) + 1, max(indices))
+        lines = array("q")
+        summaries = Summaries([row.cells for row in self.dialect.sample], len(self.names))
+        rows = self._rows(lines, summaries, max(ids, default=0) + 1, max(indices))
         while batch := list(islice(rows, max(_BATCH_CELLS // len(self.names), 1))):
             # Ids and rounds repeat; sharing their strings halves the memory.
             shared: dict[str, str] = {}
             for column, i in zip(cells, indices, strict=True):
                 new = [row[i] for row in batch]
                 column += map(shared.setdefault, new, new)
-        if count := _summary_rows(lines, totals):
-            which = f"line {lines[-1]}, which sums"
-            if count > 1:
-                which = f"lines {lines[-count]} to {lines[-1]}, which sum"
+        found = summaries.at_end(len(lines))
+        if value is not None:
+            found |= summaries.among(cells[indices.index(value)], [*ids, *groups])
+        if found:
+            first, last = lines[min(found)], lines[max(found)]
+            which = f"{len(found):,} rows from line {first} to line {last}, which sum"
+            which = f"line {first}, which sums" if first == last else which
             log.warning(f"{self.path}: left out {which} up the others")
-            lines, cells = lines[:-count], [column[:-count] for column in cells]
+            kept = [index not in found for index in range(len(lines))]
+            lines = array("q", compress(lines, kept))
+            cells = [list(compress(column, kept)) for column in cells]
         if not lines:
             raise BadInput(f"{self.path}: no rows below the header; check the file")
         marks = frozenset(decimal_marks(c for row in self.dialect.sample for c in row.cells))
@@ -94,15 +110,15 @@ class Table:
     def first_filled(self, index: int) -> Column | None:
         """The column's first cell that is not empty. The rows after it are not read."""
         lines = array("q")
-        for row in self._rows(lines, {}, len(self.names), index):
+        for row in self._rows(lines, None, len(self.names), index):
             if not is_missing(row[index]):
                 return Column(self.path, self.names[index], [row[index]], lines[-1:])
         return None
 
     def _rows(
-        self, lines: "array[int]", totals: dict[int, str], sure: int, used: int
+        self, lines: "array[int]", summaries: Summaries | None, sure: int, used: int
     ) -> Iterator[list[str]]:
-        """Rows of full width. Each one's line joins `lines`, and with its label perhaps `totals`.
+        """Rows of full width. Each one's line joins `lines`, and a labelled row `summaries`.
 
         No row lacks one of its first `sure` cells, and `used` is the last column that is read.
         """
@@ -125,13 +141,13 @@ class Table:
                         if len(row) >= width:
                             full = row
                         elif self.short_rows == "skip" or (
-                            sure < len(row) and row[0] not in TOTALS
+                            sure < len(row) and TOTALS.isdisjoint(row)
                         ):
                             short.add(row, line)
                         if full is row or self.short_rows != "skip":
+                            if summaries and not SUMMARIES.isdisjoint(row):
+                                summaries.add(len(lines), row)
                             lines.append(line)
-                            if row[0] in SUMMARIES:
-                                totals[line] = row[0]
                             yield row if len(row) == width else self._resized(row, line, sure)
                     line = skip + reader.line_num + 1
             except csv.Error as error:
@@ -192,14 +208,6 @@ class Table:
                 "is empty; write NaN in its place"
             )
         return row + [""] * (width - len(row))
-
-
-def _summary_rows(lines: Sequence[int], labels: dict[int, str]) -> int:
-    """How many last rows sum up the others. A label that recurs is a value like any other."""
-    last = [labels[line] for line in takewhile(labels.__contains__, reversed(lines))]
-    totals = [label for label in labels.values() if label in TOTALS]
-    are_last = len(totals) == len(TOTALS.intersection(last)) > 0
-    return len(last) if are_last and len(lines) - len(last) > 1 else 0
 
 
 def open_table(

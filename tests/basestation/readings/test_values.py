@@ -90,6 +90,28 @@ def test_several_summary_rows_are_left_out(read, labels):
     assert held(read(text)) == [20, 22]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1,mon,20|2,tue,22|3,wed,27|,Total,69",
+        "1,mon,20|2,tue,22|3,wed,27|4, Average,23|5, Max,27",
+        "1,mon,20|2,tue,22|3,wed,27|Total,,69|Total,,69",
+        "1,mon,20|2,tue,22|3,wed,27|Total,,69|Exported by the logger",
+        "1,mon,20|2,tue,22|Subtotal,,42|3,wed,27|Subtotal,,27|Total,,69",
+        "1,mon,20|2,tue,22|3,Mean,21|4,wed,27|5,Mean,23.0",
+    ],
+)
+def test_summary_rows_are_found_in_any_place(read, rows, caplog):
+    assert held(read("n,day,value\n" + rows.replace("|", "\n"))) == [20, 22, 27]
+    assert "up the others" in caplog.text
+
+
+@pytest.mark.parametrize("words", ["good poor average good average", "mean " * 5])
+def test_a_rating_or_a_kind_of_reading_is_no_summary(read, words):
+    rows = "".join(f"{n},{word},{n * n}\n" for n, word in enumerate(words.split()))
+    assert held(read("n,air,value\n" + rows)) == [0, 1, 4, 9, 16]
+
+
 @pytest.mark.parametrize("labels", [["a", "b", "Max"], ["a", "total", "b", "total"]])
 def test_labels_that_are_no_summary(read, labels):
     assert len(held(read("of,value\n" + "".join(f"{x},1\n" for x in labels)))) == len(labels)
