@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 
@@ -29,7 +30,8 @@ class Mesh:
 
     `silent` nodes were never measured as senders. `length` decides between equally good parents.
     `one_way` links were not measured in the other direction. `unplaced` nodes have no position, and
-    so no links. `root` is the one that the file itself names.
+    so no links. `root` is the one that the file itself names. `own` has the `c_n`, `t_n`, `units`
+    and `role` of the nodes that the file gives any.
     """
 
     path: Path | str
@@ -42,6 +44,7 @@ class Mesh:
     one_way: list[Link] = field(default_factory=list)
     unplaced: frozenset[str] = frozenset()
     root: str | None = None
+    own: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 class RootUnchosen(BadInput):
@@ -74,15 +77,20 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
             f"{mesh.path}: no node can send to the root {shown(root)}, whose links all lead away "
             "from it; reverse the links, or set [network] both_ways = true"
         )
-    rows = [NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units)]
+    at_root = NodeRow(root, None, keys.root_c_n, keys.t_n, keys.units)
+    rows = [at_root._replace(**mesh.own.get(root, {}))._replace(role=None)]
+    if keys.c_r not in (None, rows[0].c_n):
+        log.warning(f"{mesh.path}: the root's c_n attribute overrides c_r; remove it to use c_r")
     for node in nodes:
         if ways.get(node):
             *_, parent = min(
                 (mesh.cost[node, to], mesh.length.get((node, to), 0), rank[to], to)
                 for to in ways[node]
             )
-            t_n = keys.t_n * mesh.cost[node, parent]
-            rows.append(NodeRow(node, parent, keys.c_n, t_n, keys.units))
+            own = mesh.own.get(node, {})
+            t_n = own.get("t_n", keys.t_n) * mesh.cost[node, parent]
+            row = NodeRow(node, parent, keys.c_n, t_n, keys.units)
+            rows.append(row._replace(**own | {"t_n": t_n}) if own else row)
     cut_off = [node for node in nodes if node not in ways]
     _note_cut_off(mesh, cut_off)
     heard = tuple((*link, cost) for link, cost in mesh.cost.items())

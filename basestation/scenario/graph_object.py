@@ -15,9 +15,7 @@ from typing import Any
 
 from basestation.common.writing import write_text
 from node_agent.errors import BadInput
-from node_agent.model.rule import ROLE_NAMES, ROOT
 
-_OF_A_NODE_TABLE = ("c_n", "t_n", "units")
 _SAVED = re.compile(r"graph-[0-9a-f]{16}\.json")
 
 
@@ -33,7 +31,6 @@ def save_graph(graph: Any) -> Path:
         _plain(data) | {"source": str(source), "target": str(target)}
         for source, target, data in graph.edges(data=True)
     ]
-    _check_attributes([*nodes, *links])
     content = {"directed": graph.is_directed(), "nodes": nodes, "links": links}
     text = json.dumps(content, default=_as_json, skipkeys=True)
     try:
@@ -56,17 +53,6 @@ def as_named(path: Path) -> Path:
     """What messages call a network file. The user of a graph has never seen the one saved here."""
     is_saved = path.parent.name == "rootward" and _SAVED.fullmatch(path.name)
     return Path("the graph") if is_saved else path
-
-
-def _check_attributes(attributes: list[dict[str, Any]]) -> None:
-    """Without them, the answers would be for another network than the user described."""
-    for each in attributes:
-        given = [name for name in _OF_A_NODE_TABLE if isinstance(each.get(name), Number)]
-        if given or str(each.get("role")) in ROLE_NAMES[:ROOT]:
-            raise BadInput(
-                f"[network] a graph gives only links and positions, so its {[*given, 'role'][0]} "
-                "would have no effect; remove that attribute, or give the network as a node table"
-            )
 
 
 def _plain(attributes: dict[Any, Any]) -> dict[str, Any]:

@@ -14,12 +14,15 @@ from basestation.network.formats.links import build_mesh
 from basestation.network.formats.positions import in_metres, placed
 from basestation.network.routing import MAX_LINKS, Link, Mesh
 from basestation.network.tree import Positions
-from basestation.scenario.keys import NetworkKeys
+from basestation.scenario.keys import KEYS, NetworkKeys
 from basestation.scenario.network_file import AXES, GLOBE
-from basestation.tables.cells import as_id, folded, is_missing
+from basestation.tables.cells import as_id, folded, is_missing, is_number
 from node_agent.errors import BadInput
+from node_agent.model.rule import ROLE_NAMES, ROOT
 
 log = logging.getLogger("rootward")
+
+_PARAMETERS = {key.name: key for key in KEYS if key.name in ("c_n", "t_n", "units")}
 
 Edge = tuple[Any, Any, dict[str, Any]]
 
@@ -48,6 +51,11 @@ def as_mesh(path: Path, graph: Graph, keys: NetworkKeys) -> Mesh:
     links = [(node_id(path, source), node_id(path, target)) for source, target, _ in graph.edges]
     if unknown := next((end for link in links for end in link if end not in known), None):
         raise BadInput(f"{path}: a link names the unknown node {shown(unknown)}; list it")
+    if misplaced := next((name for _, _, data in graph.edges for name in _numeric(data)), None):
+        raise BadInput(
+            f"{path}: a link's {misplaced} would have no effect; give it to the node that sends, "
+            "or remove it"
+        )
     measured = _measured(path, graph, links, keys.metric)
     if not graph.directed:
         pairs = zip(links, measured.values, strict=True)
@@ -56,7 +64,32 @@ def as_mesh(path: Path, graph: Graph, keys: NetworkKeys) -> Mesh:
         measured = measured._replace(values=[*measured.values, *(value for _, value in back)])
     both_ways = keys.both_ways or graph.mirrored
     mesh = build_mesh(path, nodes, links, measured, both_ways, graph.owners)
-    return replace(mesh, positions=_positions(nodes, graph.attributes))
+    each = zip(nodes, graph.attributes, strict=True)
+    own = {node: given for node, data in each if (given := _parameters(path, node, data))}
+    if names := sorted({name for given in own.values() for name in given}):
+        log.info(f"{path}: using its nodes' own {', '.join(names)}")
+    return replace(mesh, positions=_positions(nodes, graph.attributes), own=own)
+
+
+def _numeric(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Those of the model's parameters. Text, as in `units = "hPa"`, is about something else."""
+    present = ((name, attributes[name]) for name in _PARAMETERS if name in attributes)
+    return {name: x for name, x in present if isinstance(x, int | float) or is_number(str(x))}
+
+
+def _parameters(path: Path, node: str, attributes: dict[str, Any]) -> dict[str, Any]:
+    """What a node table has in its columns. A role such as `router` is not one of ours."""
+    given = {}
+    for name, value in _numeric(attributes).items():
+        try:
+            given[name] = _PARAMETERS[name].check(value)
+        except ValueError as error:
+            raise BadInput(
+                f"{path}: node {shown(node)} cannot have {name} {value!r:.60}; {error}"
+            ) from None
+    if (role := str(attributes.get("role")).strip().lower()) in ROLE_NAMES[:ROOT]:
+        given["role"] = ROLE_NAMES.index(role)
+    return given
 
 
 def unique_ids(path: Path, listed: list[Any]) -> list[str]:

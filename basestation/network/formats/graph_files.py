@@ -77,7 +77,8 @@ def _xml(path: Path, keys: NetworkKeys) -> tuple[Mesh, tuple[str, ...]]:
         graph = nx.read_graphml(stream, force_multigraph=True)
     default = graph.graph.get("edge_default", {})
     edges = [(a, b, default | data) for a, b, data in graph.edges(data=True)]
-    listed = Graph(list(graph), list(graph.nodes.values()), edges, graph.is_directed())
+    attributes = [graph.graph.get("node_default", {}) | data for data in graph.nodes.values()]
+    listed = Graph(list(graph), attributes, edges, graph.is_directed())
     return as_mesh(path, listed, keys), _USES
 
 

@@ -2,12 +2,12 @@
 
 import json
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from basestation.common.files import MAX_LINE_BYTES
 from basestation.common.text import listed
 from basestation.network.tree import MAX_COST, MIN_COST, Network
 from basestation.tables.cells import is_missing
@@ -18,9 +18,8 @@ log = logging.getLogger("rootward")
 
 LINKS, AXES = "link_costs", ("x", "y", "z")
 NAMES = (*AXES, LINKS)
-_MOST_LINKS = 200_000
-# A spreadsheet cuts off a longer cell.
-_MOST_CHARACTERS = 32_767
+# A longer row could not be read again.
+_MOST_BYTES = MAX_LINE_BYTES // 2
 
 
 def with_mesh(network: Network, ids: list[str], columns: dict[str, Column]) -> Network:
@@ -72,12 +71,14 @@ def mesh_cells(path: Path, network: Network) -> dict[str, Sequence[Any]]:
     """Unreachable nodes have no row, so their positions and links are not kept."""
     points = network.points or []
     columns: dict[str, Sequence[Any]] = dict(zip(AXES, zip(*points, strict=True), strict=False))
-    few = 0 < len(network.mesh) <= _MOST_LINKS
-    cells = [_as_cell(network, costs) for costs in network.link_costs] if few else []
-    if max(map(len, cells), default=math.inf) <= _MOST_CHARACTERS:
+    cells = [_as_cell(network, costs) for costs in network.link_costs] if network.mesh else []
+    if any(len(cell.encode()) > _MOST_BYTES for cell in cells):
+        log.warning(
+            f"{path}: a node has too many links for one row, so the table keeps only the tree's; "
+            "use the network's own file for a shared medium, restructuring or adoption"
+        )
+    elif cells:
         columns[LINKS] = cells
-    elif network.mesh:
-        log.warning(f"{path}: too many links for a node table, so it keeps only those of the tree")
     return columns
 
 

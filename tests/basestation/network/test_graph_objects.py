@@ -6,6 +6,7 @@ import pytest
 
 import rootward
 from node_agent.errors import BadInput
+from node_agent.model.rule import HOLD, RELAY
 from tests.basestation.network.conftest import uplinks
 
 
@@ -51,14 +52,28 @@ def test_edges_that_lead_away_from_the_root_are_refused():
     assert [place.root for place in rootward.plan(best).roots] == ["0"]
 
 
-@pytest.mark.parametrize(("name", "value"), [("units", 5), ("c_n", 0.5), ("role", "hold")])
-def test_attributes_that_would_have_no_effect_are_refused(name, value):
-    graph = nx.path_graph(2)
+@pytest.mark.parametrize("kind", [None, "graphml", "gml"])
+def test_the_nodes_attributes_count_as_in_a_node_table(tmp_path, kind):
+    def given():
+        if kind is None:
+            return graph
+        getattr(nx, f"write_{kind}")(graph, path := tmp_path / f"g.{kind}")
+        return path
+
+    graph = nx.path_graph(3)
+    graph.nodes[0].update(c_n=0.25)
     graph.nodes[1].update(units="hPa", role="sensor")
-    assert len(routed(graph, root=0)) == 2
-    graph.nodes[1][name] = value
-    with pytest.raises(BadInput, match=f"its {name} would have no effect"):
-        routed(graph, root=0)
+    graph.nodes[2].update(units=5, c_n=0.5, t_n=3, role="hold")
+    graph.edges[1, 2]["weight"] = 2
+    network = routed(given(), root=0, c_n=7, t_n=1, units=9)
+    assert (network.c_n, network.t_n[1:], network.units) == ((0.25, 7, 0.5), (1, 6), (9, 9, 5))
+    assert network.roles[1:] == (RELAY, HOLD)
+    graph.nodes[2]["units"] = -1
+    with pytest.raises(BadInput, match="node '2' cannot have units"):
+        routed(given(), root=0)
+    graph.edges[1, 2]["t_n"] = 2
+    with pytest.raises(BadInput, match="a link's t_n would have no effect"):
+        routed(given(), root=0)
 
 
 def test_a_graph_in_the_place_of_the_path():

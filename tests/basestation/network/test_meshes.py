@@ -1,5 +1,6 @@
 import csv
 import math
+from dataclasses import replace
 
 import networkx as nx
 import pytest
@@ -8,6 +9,7 @@ from basestation.network import geometric, picture
 from basestation.network.formats import mesh_columns
 from basestation.network.loader import load_network
 from basestation.network.node_table import write_node_table
+from basestation.network.tree import NodeRow, build_network
 from basestation.planning.prepared import prepare, unpack_run
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
@@ -112,8 +114,16 @@ def test_a_node_table_keeps_links_and_positions(tmp_path):
         assert (read, read.points, costs(read)) == (tree, tree.points, costs(tree))
 
 
-def test_too_many_links_are_left_out_with_a_warning(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(mesh_columns, "_MOST_LINKS", 10)
+def test_a_dense_mesh_keeps_all_its_links(tmp_path):
+    ids = [f"{n:03}-{'x' * 70}" for n in range(450)]
+    rows = [NodeRow(node, None if node == ids[0] else ids[0], 1, 1, 1) for node in ids]
+    mesh = tuple((a, b, 1.0) for a in ids for b in ids if a != b)
+    write_node_table(tmp_path / "tree.csv", replace(build_network(rows), mesh=mesh), None)
+    assert set(network(network=tmp_path / "tree.csv").mesh) == set(mesh)
+
+
+def test_links_that_no_row_can_hold_are_left_out_with_a_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(mesh_columns, "_MOST_BYTES", 10)
     write_node_table(tmp_path / "tree.csv", network(shape="mesh", nodes=20), None)
     with (tmp_path / "tree.csv").open() as file:
         assert next(csv.reader(file))[-2:] == ["x", "y"]
