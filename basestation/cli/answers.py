@@ -11,6 +11,7 @@ from basestation.planning.model import Model
 from basestation.planning.plan import Plan
 from basestation.planning.sizing.capacity import Capacity, Limits
 from basestation.planning.sizing.forecast import ON_TIME, Forecast
+from basestation.planning.sizing.period import overhead_s
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.schema import SECONDS
 from basestation.scenario.keys import Scenario
@@ -63,14 +64,8 @@ def print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
 
 
 def assumptions(model: Model) -> Iterator[str]:
-    if (hardware := model.hardware) is None:
-        return
-    yield "Real rounds vary more than simulated ones, so take p99 as a lower bound."
-    if max(model.network.depth) > 1 and not hardware.follows_tree(model.network):
-        yield (
-            "All hops cross one broker at the root. With --hop-brokers each parent has one, "
-            "as it has after `deploy`."
-        )
+    if model.hardware:
+        yield "Real rounds vary more than simulated ones, so take p99 as a lower bound."
 
 
 def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
@@ -95,9 +90,11 @@ def overruns(made: Plan, period: float | None, step_ms: float | None) -> Iterato
         return
     usual_s = made.forecast.p50_s if made.forecast else made.expected.mean * step_ms / 1000
     long_s = made.forecast.p99_s if made.forecast else made.expected.high * step_ms / 1000
+    beside_s = overhead_s(made.model, made.roles) if made.model.hardware else 0.0
+    usual_s, long_s = usual_s + beside_s, long_s + beside_s
     if long_s > period:
         which = "Most" if usual_s > period else "Some"
-        if made.expected.low * step_ms / 1000 > period:
+        if made.expected.low * step_ms / 1000 + beside_s > period:
             which = "All or nearly all"
         yield (
             f"{which} rounds overrun the period of {_time(period)}, and the slots that they run "
@@ -121,3 +118,8 @@ def print_capacity(found: Capacity) -> None:
         ],
     )
     click.echo(f"Each holds for {percent(ON_TIME)} of rounds.")
+    if estimate := found.planned.extrapolated:
+        click.echo(
+            "Partials were still growing where measuring ended. If they go on growing at that "
+            f"rate, the limit is about {round(estimate, 2 - len(str(estimate))):,} readings a node."
+        )

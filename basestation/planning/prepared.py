@@ -26,6 +26,7 @@ from basestation.readings.unknown import UnknownRows
 from basestation.scenario import planned
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, on_real_hosts, to_tables
+from basestation.scenario.network_file import planned_for
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec, RunConfig, SchedulerSpec, SourceKind
 from node_agent.mqtt.broker import Broker, parse_broker
@@ -38,7 +39,6 @@ log = logging.getLogger("rootward")
 
 _DEFAULT_ROUNDS = 3
 _IDENTIFYING = "ids", "parent", "c_n", "t_n", "units", "roles", "unreachable"
-_PRIVATE_BROKERS = ("mosquitto", "amqtt")
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,8 @@ class PreparedRun:
     """`model` is on the planned network, and the scenario's `scheduler` is resolved to a name.
 
     `sensor_digest` is of the scenario's sensor. A `stored_plan` is the one that a log began with,
-    where the scheduler would now make another.
+    where the scheduler would now make another. `lacking_source` is where the readings of the node
+    table's plan came from, if synthetic ones stand in for them.
     """
 
     scenario: Scenario
@@ -57,6 +58,7 @@ class PreparedRun:
     sensor_digest: str = ""
     stored_plan: bool = False
     own_scheduler: SchedulerSpec | None = None
+    lacking_source: str | None = None
 
     @property
     def negotiated_by(self) -> str:
@@ -149,6 +151,7 @@ class PreparedRun:
 
     def write_plan(self, path: Path) -> None:
         keys = planned.of_scenario(self.scenario)
+        keys |= {planned.SOURCE: self.lacking_source} if self.lacking_source else {}
         write_node_table(path, self.model.network, self.roles, (), keys)
 
     def packed_plan(self) -> tuple[Any, Any]:
@@ -178,6 +181,13 @@ def prepare(
 
         return prepare_jobs(scenario, max_nodes, apart=service or apart)
     inputs = load_inputs(scenario)
+    lacking = planned.lacking_source(scenario, planned_for(scenario.network))
+    if lacking and service:
+        raise BadInput(
+            f"{scenario.network.file} was planned for {planned.SOURCES[lacking]}, and a service "
+            "would publish synthetic results in its place; give --readings or --sensor, or delete "
+            f"`{planned.SOURCE}={lacking}` from its {planned.COLUMN} cell"
+        )
     check_calibrated(scenario, inputs, measuring=service or apart)
     check_size(scenario, inputs, max_nodes)
     sensor = scenario.readings.sensor
@@ -189,7 +199,14 @@ def prepare(
     if inputs.model.hardware and scenario.run.step_ms is None:
         scenario = replace(scenario, run=replace(scenario.run, step_ms=DEFAULT_STEP_MS))
     return PreparedRun(
-        scenario, model, roles, inputs.reducer, inputs.table, digest, own_scheduler=own
+        scenario,
+        model,
+        roles,
+        inputs.reducer,
+        inputs.table,
+        digest,
+        own_scheduler=own,
+        lacking_source=lacking,
     )
 
 
@@ -242,7 +259,7 @@ def with_units(model: Model, counts: dict[str, int] | None) -> Model:
 def broker_of(scenario: Scenario) -> Broker | None:
     run = scenario.run
     access = run.username, run.password_file, run.ca_file, run.cert_file, run.key_file
-    if run.broker is not None and run.broker not in _PRIVATE_BROKERS:
+    if run.broker is not None and run.names_broker:
         return parse_broker(run.broker, *access)
     if any(access):
         raise BadInput("[run] has credentials for a broker, but no broker; give its URL too")

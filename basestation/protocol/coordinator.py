@@ -42,7 +42,7 @@ from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
 from node_agent.model.config import RunConfig
 from node_agent.model.names import token
-from node_agent.model.slots import Timetable
+from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.attempt import RootResult
@@ -101,8 +101,7 @@ class Coordinator:
         self._model, self._config, self._topics = model, config, topics
         self._boot, self._series, self._numbers = boot, series, Numbering(boot)
         self._decoder = wire.Decoder()
-        # A broadcast takes time to reach everyone.
-        self._lead_s = 0.01 + len(model.network) * 4e-4
+        self._lead_s = lead_s(len(model.network))
         self._round: ActiveRound
         self._tree = model.network
         self._pruned = set(map(token, model.network.pruned))

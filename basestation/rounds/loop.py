@@ -11,6 +11,7 @@ from typing import Any
 
 from basestation.common.text import counted
 from basestation.network.tree import Network
+from basestation.planning.costs.calibrated import predicts_seconds
 from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundRequest, RoundResult
@@ -98,6 +99,7 @@ class RoundLoop:
             JointPredictor(prepared) if isinstance(prepared, JointRun) else Predictor(prepared)
         )
         self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
+        self._predicts = predicts_seconds(prepared.scenario, prepared.model)
         self._publisher = Publisher(
             basestation,
             prepared.config.max_message,
@@ -234,7 +236,7 @@ class RoundLoop:
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         absent = basestation.coordinator.roster.absent()
         predicted = await asyncio.to_thread(predictor.predict, number, absent)
-        predicted_s = step_ms and predicted * step_ms / 1000
+        predicted_s = step_ms and predicted * step_ms / 1000 if self._predicts else None
         self._publisher.current = {
             "round": self._prepared.label(number),
             "predicted_s": predicted_s,
@@ -254,6 +256,7 @@ class RoundLoop:
         record = make_record(self._prepared, number, round_result, predicted, step_ms)
         record = replace(
             record,
+            predicted_s=record.predicted_s if self._predicts else None,
             hints=(*record.hints, *predictor.take_hints(), *_held_up(held_s)),
             replanned=replanned,
             skipped=skipped,

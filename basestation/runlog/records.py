@@ -19,6 +19,7 @@ from basestation.runlog.schema import (
     TracedNode,
     steps,
 )
+from basestation.scenario.planned import SOURCES
 from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
@@ -53,6 +54,11 @@ def make_record(
     reasons = *round_result.left_out.items(), *round_result.incomplete.items()
     hints = [f"node {node!r}: {why}" for node, why in reasons[:_MAX_REASONS]]
     hints += round_result.hints
+    if prepared.lacking_source:
+        hints.append(
+            "this result is from synthetic readings, though the plan was made for "
+            f"{SOURCES[prepared.lacking_source]}; give --readings or --sensor"
+        )
     unreachable = set(network.unreachable)
     if cut_off := [node for node in missing if node in unreachable]:
         hints.append(f"no path to the root: {listed(cut_off)}")

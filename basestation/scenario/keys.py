@@ -329,12 +329,20 @@ class RunKeys:
         "The emulator's links: sleeps of the model's length, or shaped by the kernel.",
     )
     hop_brokers: bool | None = key(
-        None, v.boolean, "Give each parent its own broker.  [default: only on shaped links]"
+        None,
+        v.boolean,
+        "Give each parent its own broker.  [default: in predictions and on shaped links]",
     )
     respawn: bool = key(False, v.boolean, "Restart a dead worker or broker, and go on.")
 
     @property
+    def names_broker(self) -> bool:
+        """Whether `broker` is one that the user runs, and not a kind for the emulator to start."""
+        return self.broker not in (None, "mosquitto", "amqtt")
+
+    @property
     def has_hop_brokers(self) -> bool:
+        """In the emulator."""
         return self.links == "shaped" if self.hop_brokers is None else self.hop_brokers
 
 

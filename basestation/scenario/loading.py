@@ -99,9 +99,14 @@ def on_real_hosts(scenario: Scenario) -> Scenario:
 def as_emulation(scenario: Scenario) -> Scenario:
     """Unless links are shaped, only the model's sleeps make them as slow as the calibrated ones."""
     run = scenario.run
-    if not scenario.is_measured or "timing" in scenario.explicit or run.links == "shaped":
+    if not scenario.is_measured or run.links == "shaped":
         return scenario
-    return replace(scenario, run=replace(run, timing="paced"))
+    if "timing" not in scenario.explicit:
+        return replace(scenario, run=replace(run, timing="paced"))
+    if run.timing != "real":
+        return scenario
+    # Loopback has one broker by default, and the prediction must not assume more.
+    return replace(scenario, run=replace(run, hop_brokers=run.has_hop_brokers))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -30,6 +30,9 @@ CARRIED = {
 _LONG = ("merge_s", "partial_readings", "partial_bytes")
 # Stands for a user's reducer, followed by the name that it has in its file.
 _OWN = "own:"
+# No key of a scenario: it says where the plan's readings came from, unless they were synthetic.
+SOURCE = "source"
+SOURCES = {"table": "a table of readings", "sensor": "a sensor"}
 
 Planned = dict[str, Any]
 
@@ -41,6 +44,10 @@ def of_scenario(scenario: Scenario) -> Planned:
         del planned["timing"]
     if planned["links"] != "shaped":
         del planned["links"]
+    if planned["hop_brokers"] is None and scenario.run.names_broker:
+        planned["hop_brokers"] = False
+    if scenario.readings.file or scenario.readings.sensor:
+        planned[SOURCE] = "table" if scenario.readings.file else "sensor"
     if scenario.job.reading_s is None:
         planned = {name: value for name, value in planned.items() if name not in _PHYSICAL}
     return {name: value for name, value in planned.items() if value is not None}
@@ -55,6 +62,11 @@ def from_cell(cell: str) -> Planned:
     planned = {}
     for word in shlex.split(cell):
         name, _, text = word.partition("=")
+        if name == SOURCE:
+            if text not in SOURCES:
+                raise ValueError(f"for {SOURCE}, give {' or '.join(SOURCES)}")
+            planned[name] = text
+            continue
         if name not in CARRIED:
             raise ValueError(f"{shown(name)} is no key of a plan: {nearest(name, CARRIED)}")
         if name == "reducer" and text not in REDUCERS:
@@ -71,7 +83,9 @@ def from_cell(cell: str) -> Planned:
 
 def inherited(scenario: Scenario, planned: Planned) -> Planned:
     """The keys that the scenario takes from the plan: those that the user has not set."""
-    taken = {name: value for name, value in planned.items() if name not in scenario.explicit}
+    taken = {
+        name: value for name, value in planned.items() if name not in {*scenario.explicit, SOURCE}
+    }
     reducer = _value(scenario, CARRIED["reducer"])
     if "reducer" in scenario.explicit and planned.get("reducer", reducer) != reducer:
         options = [name for name, key in CARRIED.items() if key.table == "job" and not key.default]
@@ -81,6 +95,11 @@ def inherited(scenario: Scenario, planned: Planned) -> Planned:
     if taken.get("reducer", "").startswith(_OWN):
         del taken["reducer"]
     return taken
+
+
+def lacking_source(scenario: Scenario, planned: Planned) -> str | None:
+    """Where the plan's readings came from, if this scenario has only synthetic ones."""
+    return None if scenario.readings.file or scenario.readings.sensor else planned.get(SOURCE)
 
 
 def check_against(scenario: Scenario, planned: Planned) -> None:
@@ -93,6 +112,8 @@ def check_against(scenario: Scenario, planned: Planned) -> None:
         )
     taken, changed = {}, {}
     for name, value in planned.items():
+        if name == SOURCE:
+            continue
         used = _value(scenario, CARRIED[name])
         if name == "timing" and "reading_s" in planned and name not in scenario.explicit:
             continue

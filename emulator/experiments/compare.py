@@ -13,6 +13,7 @@ from basestation.common.notices import notices_once
 from basestation.display.formats import FigureFormat, check_formats, file_names, remove_figures
 from basestation.display.notebook import Rows, tabular
 from basestation.network.loader import load_network
+from basestation.planning.costs.calibrated import note_brokers
 from basestation.planning.inputs import input_files
 from basestation.planning.sizing.usage import Usage
 from basestation.scenario.keys import Scenario
@@ -73,6 +74,7 @@ def compare(
     formats, variants = check_formats(figure_format), _variants(scenario, schedulers)
     inputs = [path for variant in variants.values() for path in input_files(variant)]
     folder = claim_folder(out, "compare", [*_TABLES, *file_names(FIGURES, formats)], inputs, force)
+    note_brokers([] if emulate else [scenario])
     crowded = _lift_max_children(variants, trees)
     if BEST_RANDOM in variants:
         on_trees = [_on_tree(variants[BEST_RANDOM], tree) for tree in range(trees)]

@@ -84,3 +84,8 @@ def without(these: list[Span], those: list[Span]) -> list[Span]:
         parts = (((a, min(b, start - 1)), (max(a, end + 1), b)) for a, b in these)
         these = [(a, b) for pair in parts for a, b in pair if a <= b]
     return these
+
+
+def lead_s(nodes: int) -> float:
+    """How long before its instant a round is announced, since that takes time to reach everyone."""
+    return 0.01 + nodes * 4e-4

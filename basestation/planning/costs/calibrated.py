@@ -1,12 +1,19 @@
 """Whether a scenario's measured costs can be trusted for what it is about to predict."""
 
+import contextlib
 import json
 import logging
+import math
 import zlib
+from collections.abc import Iterable
 
+from basestation.common.notices import notices_once
 from basestation.common.text import shown
+from basestation.network.loader import load_network
+from basestation.network.tree import Network
 from basestation.planning.inputs import Inputs
 from basestation.planning.model import Model
+from basestation.planning.physical.hardware import has_hop_brokers, is_physical
 from basestation.scenario.keys import EnergyKeys, NetworkKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
@@ -34,7 +41,7 @@ def check_calibrated(
 
     What the physical model is `needed_by` cannot do with the paper's.
     """
-    job, keys, network = scenario.job, scenario.network, inputs.model.network
+    job = scenario.job
     if job.calibrated_for not in (None, reducer_mark(inputs.reducer)):
         was, now = (job.calibrated_for or "").partition("/")[0], inputs.reducer.name
         other = f"{shown(was)}, not" if was != now else "other options or code of"
@@ -42,9 +49,10 @@ def check_calibrated(
             f"[job] the costs were measured for {other} {shown(now)}; "
             "run `rootward calibrate` again"
         )
-    given = [name for name in _PHYSICAL if getattr(keys, name) != getattr(NetworkKeys, name)]
-    given += [f"the {name} column" for name in ("rate", "delay") if getattr(network, name)]
+    given = _physical_keys(scenario, inputs.model)
     if inputs.model.hardware:
+        if not measuring:
+            log.info(_assumed_brokers(scenario, inputs.model.network))
         note_extrapolation(inputs.model)
         return
     if needed_by:
@@ -65,18 +73,63 @@ def check_calibrated(
         return
     problem = f"[network] a prediction from {given[0]} needs the reducer's costs"
     # The columns may be another program's, in a table that has always been planned in timesteps.
-    if not measuring and given[0] in _PHYSICAL:
+    # A deadline shows that the question is about real time.
+    if not measuring and (given[0] in _PHYSICAL or scenario.schedule.deadline):
         raise BadInput(f"{problem}; run `rootward calibrate`, and use the scenario that it writes")
     log.warning(f"{problem}, so this one does not follow it; `rootward calibrate` measures them")
 
 
-def note_extrapolation(model: Model) -> None:
-    """Partials that had stopped growing are safe to predict for any round."""
+def predicts_seconds(scenario: Scenario, model: Model) -> bool:
+    """Whether the model describes a run of agents. Timesteps say nothing of real links."""
+    if model.hardware or scenario.run.timing != "real":
+        return True
+    return scenario.run.links != "shaped" and not _physical_keys(scenario, model)
+
+
+def _physical_keys(scenario: Scenario, model: Model) -> list[str]:
+    keys, network = scenario.network, model.network
+    given = [name for name in _PHYSICAL if getattr(keys, name) != getattr(NetworkKeys, name)]
+    return given + [f"the {name} column" for name in ("rate", "delay") if getattr(network, name)]
+
+
+def note_brokers(scenarios: Iterable[Scenario]) -> None:
+    """For an experiment, whose points give no notices of their own."""
+    kinds = {
+        (each.network.file, each.run.hop_brokers, each.run.broker, each.run.links): each
+        for each in scenarios
+        if is_physical(each)
+    }
+    notices = set()
+    for scenario in kinds.values():
+        # A point that cannot run says so itself.
+        with notices_once(logging.CRITICAL), contextlib.suppress(BadInput):
+            notices.add(_assumed_brokers(scenario, load_network(scenario)))
+    for notice in sorted(notices):
+        log.info(notice)
+
+
+def _assumed_brokers(scenario: Scenario, network: Network) -> str:
+    assumed = "that all messages cross one broker at the root"
+    if has_hop_brokers(scenario.run, network):
+        assumed = "a broker at each parent, as `deploy` sets up; --no-hop-brokers assumes only one"
+    elif network.brokers:
+        assumed = "the brokers of the node table's `broker` column"
+    return f"the prediction assumes {assumed}"
+
+
+def supported_readings(model: Model) -> float:
+    """The largest round that the measured sizes stand for. Any, if partials had stopped growing."""
     assert model.hardware is not None
     measured, sizes = model.hardware.partial_readings[-1], model.hardware.partial_bytes
     growing = len(sizes) == 1 or sizes[-1] > _STILL_GROWING * sizes[-2]
-    if growing and (readings := sum(model.network.units)) > _FAR_BEYOND * measured:
+    return _FAR_BEYOND * measured if growing else math.inf
+
+
+def note_extrapolation(model: Model) -> None:
+    assert model.hardware is not None
+    if (readings := sum(model.network.units)) > supported_readings(model):
         log.warning(
-            f"[job] partials were still growing at {measured:,} readings, where measuring ended; "
-            f"their sizes in a round of {readings:,} are extrapolated"
+            f"[job] partials were still growing at {model.hardware.partial_readings[-1]:,} "
+            f"readings, where measuring ended; their sizes in a round of {readings:,} are "
+            "extrapolated"
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from basestation.network.tree import Network
 from basestation.planning.sizing.energy import Power, power_of
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import RunKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.reducers.aggregator import LIGHT
 
@@ -112,6 +112,16 @@ def is_physical(scenario: Scenario) -> bool:
     return scenario.is_measured and scenario.run.timing == "real"
 
 
+def has_hop_brokers(run: RunKeys, network: Network) -> bool:
+    """As `deploy` and shaped links have them, unless the user has named the brokers.
+
+    A real run always names its broker, so this default never reaches its prediction.
+    """
+    if run.hop_brokers is not None or run.links == "shaped":
+        return run.has_hop_brokers
+    return not (run.names_broker or network.brokers)
+
+
 def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
     """None for a scenario that follows the paper's model."""
     job, keys, run = scenario.job, scenario.network, scenario.run
@@ -145,7 +155,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         t_n=keys.t_n,
         reduces_apart=job.reducer not in LIGHT,
         emulated=run.links == "shaped",
-        hop_brokers=run.has_hop_brokers,
+        hop_brokers=has_hop_brokers(run, network),
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),
         max_message=round(run.max_message_kb * 1000),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.costs.calibrated import check_calibrated, note_extrapolation
+from basestation.planning.costs.calibrated import check_calibrated, supported_readings
 from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import Inputs, load_inputs
@@ -17,10 +17,11 @@ from basestation.planning.joint import inputs as joint_inputs
 from basestation.planning.joint.prepared import JointRun, prepare_jobs
 from basestation.planning.joint.scheduling import schedule_jobs
 from basestation.planning.joint.simulator import sharing
-from basestation.planning.model import Roles, Schedule, build_model
+from basestation.planning.model import Model, Roles, Schedule, build_model
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.sizing.forecast import Forecast, forecast, predict_rounds
+from basestation.planning.sizing.period import overhead_s
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import Scenario, ScheduleKeys
 from basestation.scenario.loading import override
@@ -34,10 +35,15 @@ _PRECISION, _STRIDE = 1.02, 16
 _MOST_READINGS = 1_000_000
 # Beyond the size at which sending all raw takes this much to simulate, the plan stays as it is.
 _PLANNING_EFFORT = 500_000
+# These can send everything raw, which puts no partial on a link.
+_AS_GOOD_AS_RAW = ("optimized", "exact", "root-only")
 
 
 class Limits(NamedTuple):
-    """`readings` is the most at the fullest node, or 0; `capped` if the search stopped there.
+    """`readings` is the most at the fullest node, or 0; `capped` if more may fit.
+
+    Where the limit lies beyond the partials that were measured, `readings` ends with those, and
+    `extrapolated` is the limit if partials go on growing as they did.
 
     `period_s` is the shortest for the scenario's own readings, and None if those miss the deadline.
     """
@@ -46,6 +52,7 @@ class Limits(NamedTuple):
     readings: int
     capped: bool
     period_s: float | None
+    extrapolated: int | None = None
 
 
 @tabular
@@ -84,8 +91,27 @@ def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
     planned, raw = (
         _limits(scenario, inputs, keys, min(limits)) for keys in (ours, ScheduleKeys("root-only"))
     )
-    note_extrapolation(_scaled(scenario, inputs, planned.readings).model)
-    return Capacity(min(limits), units, planned, raw)
+    return Capacity(min(limits), units, _as_measured(planned, raw, units, [inputs.model]), raw)
+
+
+def _as_measured(planned: Limits, raw: Limits, fullest: int, jobs: list[Model]) -> Limits:
+    """The models are those in which the fullest node has `fullest` readings."""
+    known = fullest * min(supported_readings(job) / (sum(job.network.units) or 1) for job in jobs)
+    if planned.scheduler in _AS_GOOD_AS_RAW:
+        known = max(known, raw.readings)
+    if planned.readings <= max(1, known):
+        return planned
+    return planned._replace(readings=max(1, int(known)), capped=True, extrapolated=planned.readings)
+
+
+def _pace_s(
+    scenario: Scenario, within_s: float, p99_s: float, beside_s: Callable[[], float]
+) -> float:
+    """At most `within_s` if rounds meet the deadline, and fit the period with their overhead."""
+    period = scenario.run.period
+    if not period or p99_s > within_s:
+        return p99_s
+    return max(p99_s, (p99_s + beside_s()) * within_s / period)
 
 
 def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: float) -> Limits:
@@ -98,12 +124,13 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
         tree = plan.model.network
         unscaled = replace(tree, units=tuple(units[model.network.index[n]] for n in tree.ids))
         planned = replace(inputs, model=model.on(unscaled))
-        return _most_in_time(
-            lambda n: _p99_s(scenario, _scaled(scenario, planned, n), plan.roles),
-            within_s,
-            start,
-            most,
-        )
+
+        def seconds(readings: int) -> float:
+            sized = _scaled(scenario, planned, readings)
+            p99_s = _p99_s(scenario, sized, plan.roles)
+            return _pace_s(scenario, within_s, p99_s, lambda: overhead_s(sized.model, plan.roles))
+
+        return _most_in_time(seconds, within_s, start, most)
 
     readings = limit(first, min(max(units), most))
     raw_effort = KernelModel(model).packets(everywhere(model, RELAY))
@@ -114,7 +141,8 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
         if other.roles != first.roles or len(trees) > 1:
             readings = max(readings, limit(other, max(1, readings)))
     own_s = _p99_s(scenario, replace(inputs, model=first.model), first.roles)
-    period_s = own_s if own_s <= (scenario.schedule.deadline_s or math.inf) else None
+    in_time = own_s <= (scenario.schedule.deadline_s or math.inf)
+    period_s = own_s + overhead_s(*first) if in_time else None
     return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
 
 
@@ -142,13 +170,20 @@ def _of_jobs(scenario: Scenario, within_s: float) -> Capacity:
         rounds = joint_forecast.predict_rounds(plan)
         return Forecast.of([each.latency_s for each in rounds], None, None).p99_s
 
+    def beside_s(plan: JointRun) -> float:
+        return overhead_s(*plan.on_hardware(1))
+
     def limit(plan: JointRun, start: int) -> int:
-        return _most_in_time(lambda n: p99_s(scaled(plan, n)), within_s, start, most)
+        def seconds(readings: int) -> float:
+            sized = scaled(plan, readings)
+            return _pace_s(scenario, within_s, p99_s(sized), lambda: beside_s(sized))
+
+        return _most_in_time(seconds, within_s, start, most)
 
     def limits(name: str, plan: JointRun, readings: int) -> Limits:
         own_s = p99_s(plan)
         in_time = own_s <= (scenario.schedule.deadline_s or math.inf)
-        return Limits(name, readings, readings == most, own_s if in_time else None)
+        return Limits(name, readings, readings == most, own_s + beside_s(plan) if in_time else None)
 
     relays = [everywhere(run.model, RELAY)] * len(models)
     raw, readings = run.with_roles(relays), limit(run, min(fullest, most))
@@ -157,11 +192,9 @@ def _of_jobs(scenario: Scenario, within_s: float) -> Capacity:
         there = [job.model for job in scaled(run, size).jobs]
         other = run.with_roles(schedule_jobs(scenario, network, there, apart=False)[1])
         readings = max(readings, limit(other, max(1, readings)))
-    for grown in scaled(run, readings).jobs:
-        note_extrapolation(grown.model)
     planned = limits(run.scenario.schedule.scheduler or "", run, readings)
     sent_raw = limits("root-only", raw, limit(raw, min(fullest, most)))
-    return Capacity(within_s, fullest, planned, sent_raw)
+    return Capacity(within_s, fullest, _as_measured(planned, sent_raw, fullest, models), sent_raw)
 
 
 def _p99_s(scenario: Scenario, inputs: Inputs, roles: Roles) -> float:

@@ -11,6 +11,7 @@ from basestation.common.files import check_output
 from basestation.common.writing import write_csv
 from basestation.display.formats import FigureFormat, check_formats
 from basestation.display.notebook import Rows
+from basestation.planning.costs.calibrated import note_brokers
 from basestation.scenario.keys import Scenario
 from emulator.experiments.latency import Latency
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
@@ -60,6 +61,7 @@ def sweep(
     if formats and figures_folder(out).is_file():
         raise BadInput(f"{figures_folder(out)} is a file; move it, or choose another --out")
     check_effects(grid, values, scenarios, emulate)
+    note_brokers(() if emulate else scenarios)
     sources = _Sources(points)
     with open_journal(out) as journal:
         if force:

@@ -245,7 +245,7 @@ def test_capacity_scales_all_jobs_alike(load):
     jobs = [measured("a", units=100), measured("b", units=300, reading_s=2e-3)]
     found = rootward.capacity(on_hardware(load, jobs, nodes=2, scheduler="hold-all"), "1s")
     assert found.units == 400
-    assert found.planned.readings == pytest.approx(1 / (0.25 * 1e-3 + 0.75 * 2e-3), rel=0.06)
+    assert found.planned.extrapolated == pytest.approx(1 / (0.25 * 1e-3 + 0.75 * 2e-3), rel=0.06)
     assert 0.7 < found.raw.readings * 8 * 8 / 100e3 < 1
 
 

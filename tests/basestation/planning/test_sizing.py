@@ -10,6 +10,8 @@ from basestation.planning.sizing.forecast import Forecast
 from basestation.planning.sizing.usage import usage_of
 from basestation.reports.explain.explanation_text import explanation_lines
 from basestation.reports.summary_text import facts
+from basestation.scenario.loading import as_emulation
+from emulator.brokers import with_brokers
 from node_agent.errors import BadInput
 from tests.support import rootward
 
@@ -90,7 +92,7 @@ def test_capacity_is_where_plans_begin_to_miss():
             api.plan(star(slowdown=100, units=n, scheduler=scheduler), deadline="2s") for n in sized
         )
         assert [made.meets_deadline for made in plans] == [True, False]
-    assert found.planned.readings > 5 * found.raw.readings and 0.8 < found.raw.period_s < 1
+    assert found.planned.readings > 5 * found.raw.readings and 1 < found.raw.period_s < 1.4
     assert api.capacity(star(period=0.5), "2s").raw.readings < 625
 
 
@@ -161,15 +163,82 @@ def test_a_period_that_rounds_overrun_is_said():
     assert not list(overruns(made, 2, 1))
 
 
-@pytest.mark.parametrize("keys", [{"hop_brokers": True}, {"links": "shaped"}])
-def test_a_table_remembers_a_broker_at_each_parent(tmp_path, keys):
-    chain = star(shape="chain", nodes=4, units=100, slowdown=40, scheduler="hold-all")
-    made = api.plan(api.override(chain, **keys), tmp_path / "plan.csv")
-    assert made.forecast.p50_s < 0.7 * api.plan(chain).forecast.p50_s
+def chain(**keys):
+    return star(shape="chain", nodes=4, units=100, slowdown=40, scheduler="hold-all", **keys)
+
+
+def test_a_prediction_assumes_a_broker_at_each_parent_and_says_so(tmp_path):
+    usual, one = (api.plan(chain(**keys)).forecast for keys in ({}, {"hop_brokers": False}))
+    assert usual == api.plan(chain(hop_brokers=True)).forecast and usual.p50_s < 0.7 * one.p50_s
+    assert api.plan(chain(broker="mqtt://localhost")).forecast == one
+    said = rootward("simulate", *flags(scheduler="all", rounds=1), cwd=tmp_path).stderr
+    assert "assumes a broker at each parent" in said
+
+
+@pytest.mark.parametrize(
+    "keys", [{}, {"hop_brokers": False}, {"links": "shaped"}, {"broker": "mqtt://localhost"}]
+)
+def test_a_table_remembers_its_brokers(tmp_path, keys):
+    made = api.plan(chain(**keys), tmp_path / "plan.csv")
     table = api.load_scenario(network=tmp_path / "plan.csv")
     assert api.plan(table).forecast == made.forecast
-    hardware = prepare(table, service=True).model.hardware
-    assert not hardware.hop_brokers and not hardware.emulated
+    service = prepare(api.override(table, broker="mqtt://localhost"), service=True)
+    assert not service.model.hardware.hop_brokers and not service.model.hardware.emulated
+
+
+def test_an_emulation_is_predicted_for_the_brokers_that_it_has():
+    assert not prepare(as_emulation(chain(timing="real"))).model.hardware.hop_brokers
+    asked = prepare(as_emulation(chain(timing="real", hop_brokers=True)))
+    assert asked.model.hardware.hop_brokers
+    assert not with_brokers(asked, {}).model.hardware.hop_brokers
+
+
+def test_capacity_claims_no_more_than_the_measured_partials_support():
+    keys = {"partial_bytes": "50,100", "scheduler": "hold-all", "slowdown": 100}
+    planned = api.capacity(star(**keys), "2s").planned
+    assert (planned.readings, planned.capped) == (4 * 1000 // 3, True)
+    assert planned.extrapolated > 10_000
+
+
+def test_a_period_holds_the_announcement_and_the_traces_too():
+    scenario = star(scheduler="hold-all", link_delay="100ms", slowdown=100)
+    period = api.capacity(scenario, "2s").planned.period_s
+    made = api.plan(scenario)
+    # The Start leads by one answer's way there and back, and the traces take another.
+    assert 0.4 < period - made.forecast.p99_s < 0.8
+    assert list(overruns(made, 0.99 * period, 1)) and not list(overruns(made, 1.01 * period, 1))
+    assert 950 < api.capacity(api.override(scenario, period=period)).planned.readings < 1050
+
+
+@pytest.mark.parametrize(
+    ("keys", "predicted"), [({"link_rate": "1Mbit/s"}, False), ({}, True)], ids=["links", "none"]
+)
+def test_real_links_without_measured_costs_have_no_prediction(tmp_path, keys, predicted):
+    run = {"nodes": 2, "rounds": 1, "scheduler": "all", "timing": "real", "step_ms": 0.1}
+    [record] = api.emulate(api.load_scenario(**run, **keys), tmp_path / "run").records
+    assert (record["predicted_s"] is not None) == predicted
+
+
+def test_a_deadline_is_not_judged_without_the_tables_rates(tmp_path):
+    (tmp_path / "n.csv").write_text("node,parent,rate\nr,,\na,r,1kbit/s\n")
+    scenario = api.load_scenario(network=tmp_path / "n.csv", scheduler="all", step_ms=1)
+    assert api.plan(scenario).forecast
+    with pytest.raises(BadInput, match="the rate column needs the reducer's costs"):
+        api.plan(scenario, deadline="1s")
+
+
+def test_a_plan_without_its_readings_says_that_results_are_synthetic(tmp_path):
+    (tmp_path / "r.csv").write_text("node,value\n1,20\n2,22\n")
+    readings, table = tmp_path / "r.csv", tmp_path / "plan.csv"
+    api.plan(api.load_scenario(nodes=3, scheduler="all", readings=readings), table)
+    alone = api.load_scenario(network=table, rounds=1)
+    [record] = api.simulate(alone, tmp_path / "alone").records
+    assert "from synthetic readings" in record["hints"][0]
+    [record] = api.simulate(api.override(alone, readings=readings), tmp_path / "with").records
+    assert "hints" not in record and record["result"]["mean"] == 21
+    for plan in (table, tmp_path / "alone" / "plan.csv"):
+        with pytest.raises(BadInput, match="planned for a table of readings"):
+            prepare(api.load_scenario(network=plan), service=True)
 
 
 @pytest.mark.parametrize("keys", [{"step_ms": 1}, COSTS], ids=["timesteps", "physical"])

@@ -178,7 +178,7 @@ def test_an_objective_is_refused_in_timesteps():
 def test_a_slow_device_handles_messages_slowly_except_in_the_emulator():
     keys = {"nodes": 2, "reading_s": 0, "merge_s": 0, "slowdown": 10}
     real, emulated = (predicted(HOLD, **keys, links=x).computing_s[1] for x in ("sleeps", "shaped"))
-    assert (real, emulated) == pytest.approx((4 * 5e-4, 2 * 5e-5))
+    assert (real, emulated) == pytest.approx((2 * 5e-4, 2 * 5e-5))
 
 
 def test_the_roots_slowdown_counts_once():
