@@ -89,7 +89,7 @@ class Table:
                 column += map(shared.setdefault, new, new)
         found = summaries.at_end(len(lines))
         if value is not None:
-            found |= summaries.among(cells[indices.index(value)], [*ids, *groups])
+            found |= summaries.among(cells[indices.index(value)], [*ids, *groups, value])
         if found:
             first, last = lines[min(found)], lines[max(found)]
             which = f"{len(found):,} rows from line {first} to line {last}, which sum"

@@ -53,7 +53,7 @@ class Summaries:
                 continue
             if at in self._wordless or self._gapped >= labels.keys() or _add_up(labels, values):
                 found |= labels.keys()
-            else:
+            elif any(each.strip(" :").lower() != "average" for each in labels.values()):
                 found |= _last(labels, end)
         return found
 

@@ -106,7 +106,9 @@ def test_summary_rows_are_found_in_any_place(read, rows, caplog):
     assert "up the others" in caplog.text
 
 
-@pytest.mark.parametrize("words", ["good poor average good average", "mean " * 5])
+@pytest.mark.parametrize(
+    "words", ["good poor average good average", "good poor good good average", "mean " * 5]
+)
 def test_a_rating_or_a_kind_of_reading_is_no_summary(read, words):
     rows = "".join(f"{n},{word},{n * n}\n" for n, word in enumerate(words.split()))
     assert held(read("n,air,value\n" + rows)) == [0, 1, 4, 9, 16]
