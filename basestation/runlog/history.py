@@ -49,8 +49,10 @@ class History:
     @cached_property
     def latencies(self) -> Floats:
         """In `unit`. NaN for a failed round, whose time says only when it was given up."""
-        simulated = "predicted_s" if self.unit == SECONDS else "latency_steps"
-        values = self._column("latency_s" if self.measured else simulated)
+        if self.measured or self.unit == STEPS:
+            values = self._column("latency_s" if self.measured else "latency_steps")
+        else:
+            values = np.array(list(map(_simulated_s, self.rounds)), np.float64)
         values[np.array([record.status == "failed" for record in self.rounds], bool)] = np.nan
         return values
 
@@ -112,6 +114,13 @@ class History:
 
     def _column(self, field: str) -> Floats:
         return np.array(list(map(attrgetter(field), self.rounds)), np.float64)
+
+
+def _simulated_s(record: Round) -> float | None:
+    """Under faults, a simulated round takes other steps than were predicted."""
+    if record.latency_steps and record.predicted_steps and record.predicted_s:
+        return record.predicted_s * (record.latency_steps / record.predicted_steps)
+    return record.predicted_s
 
 
 def load_history(run: Path | str, since: str | None = None) -> History:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from basestation.planning.model import Model
 from basestation.planning.physical.layout import Layout
 from basestation.planning.physical.sizes import LinkSizes
-from basestation.planning.physical.standards import FRAME_HEADERS, MSS, TIMER_S, WIFI_HEADERS
+from basestation.planning.physical.standards import FRAME_HEADERS, MSS, WIFI_HEADERS
 
 
 class ControlTraffic:
@@ -20,10 +20,9 @@ class ControlTraffic:
         self._follows_tree = model.hardware.follows_tree(network)
         self._sizes = [LinkSizes(model.hardware, network, i) for i in range(len(network))]
 
-    def starts(self) -> list[float]:
-        """How late each node begins. Its clock is behind by the time that a Start takes to it."""
-        behind = self._passed_on() if self._follows_tree else self._broadcast()
-        return [seconds + TIMER_S / 2 for seconds in behind]
+    def clocks_behind(self) -> list[float]:
+        """Each node's clock is behind by the time that a Start takes to reach it."""
+        return self._passed_on() if self._follows_tree else self._broadcast()
 
     def _passed_on(self) -> list[float]:
         """Each parent passes the Start on. A radio sends to one child at a time.

@@ -63,22 +63,25 @@ def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
 
 
 def trace_round(model: Model, roles: Roles, number: int) -> tuple[int, Tally, list[NodeTrace]]:
-    """The latency in ticks, and what the root would count and the agents would report."""
+    """The latency in ticks, and what the root would count and the agents would report.
+
+    Like a real trace, each node's is on that node's own clock.
+    """
     assert model.hardware is not None
     network, ticks_s = model.network, rule.TICKS / model.hardware.step_s
-    (done,) = Simulation(model, tracing=True).rounds(roles, [number])
+    simulation = Simulation(model, tracing=True)
+    (done,) = simulation.rounds(roles, [number])
     reports = [NodeTrace(0, 0, units, [], [], 0) for units in network.units]
     rank = {child: n for children in network.children for n, child in enumerate(children)}
     arrived = [0] * len(network)
     for entry in done.trace[: done.world[0].traced]:
-        report, start = reports[entry.node], round(entry.start * ticks_s)
+        report, behind_s = reports[entry.node], simulation.behind_s[entry.node]
+        start, end = (round((at - behind_s) * ticks_s) for at in (entry.start, entry.end))
         if entry.kind == ARRIVAL:
             report.arrivals.append((rank[entry.units], arrived[entry.units], start, start))
             arrived[entry.units] += 1
         else:
-            report.actions.append(
-                Action(entry.kind, start, round(entry.end * ticks_s), entry.units)
-            )
+            report.actions.append(Action(entry.kind, start, end, entry.units))
     size = sum(node.body_bytes for node in done.nodes)
     tally = Tally(sum(network.units), sum(arrived), size, 0, {})
     return round(done.world[0].latency_s * ticks_s), tally, reports

@@ -8,6 +8,7 @@ from basestation.planning.model import Model, Roles
 from basestation.planning.physical import engine
 from basestation.planning.physical.control import ControlTraffic
 from basestation.planning.physical.layout import lay_out
+from basestation.planning.physical.standards import TIMER_S
 from basestation.planning.physical.state import (
     Contention,
     CurvePoint,
@@ -35,10 +36,10 @@ class Simulation:
     def __init__(self, model: Model, tracing: bool = False) -> None:
         self.model, layout = model, lay_out(model)
         self.control = ControlTraffic(model, layout)
-        starts, hardware = self.control.starts(), model.hardware
+        self.behind_s, hardware = self.control.clocks_behind(), model.hardware
         assert hardware is not None
-        for node, params, late in zip(layout.nodes, model.node_params, starts, strict=True):
-            node.clock, node.trigger = late, params.job.min_input
+        for node, params, late in zip(layout.nodes, model.node_params, self.behind_s, strict=True):
+            node.clock, node.trigger = late + TIMER_S / 2, params.job.min_input
             if params.flush < NO_FLUSH:
                 node.flush_s = late + params.flush / rule.TICKS * hardware.step_s
         layout.world[0].tracing = self._tracing = tracing

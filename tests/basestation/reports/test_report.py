@@ -65,6 +65,16 @@ def test_steps_are_never_compared_with_seconds(tmp_path, log):
         report(write_log(log, [record(1), record(2, None)]))
 
 
+def test_a_simulated_fault_counts_in_seconds_as_in_steps(tmp_path):
+    keys = {"nodes": 9, "scheduler": "hold-all", "rounds": 3}
+    keys["faults"] = ["slow node=2 factor=30 round=2"]
+    steps, seconds = report(
+        simulated(tmp_path / "steps", **keys), simulated(tmp_path / "seconds", **keys, step_ms=1)
+    )
+    assert seconds.slowest_round == 2
+    assert seconds.latency["max"] == pytest.approx(steps.latency["max"] / 1000)
+
+
 def test_rotated_parts_and_a_torn_last_line(log):
     write_log(log.with_name("latency.000001.jsonl"), [record(1), record(2)])
     write_log(log, [record(3)], tail=json.dumps(record(4))[:-9])

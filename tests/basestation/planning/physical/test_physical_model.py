@@ -78,7 +78,7 @@ def test_fixed_costs_count_as_often_as_a_round_meets_them(cost, times):
 
 @pytest.mark.parametrize(("keys", "take_turns"), [({}, False), (WIFI, True)])
 def test_a_parents_starts_take_turns_only_on_a_radio(keys, take_turns):
-    late = Simulation(model_of(**keys, shape="star")).control.starts()
+    late = Simulation(model_of(**keys, shape="star")).behind_s
     assert (late[-1] > 4 * late[1]) == take_turns
 
 
@@ -194,6 +194,14 @@ def test_a_simulated_run_reduces_single_readings_and_can_be_explained(tmp_path):
     model = model_of(units=1)
     assert simulate_round(model, everywhere(model, HOLD)).reports[-1].actions[0].kind == COMPUTE
     assert explain(tmp_path / "run").latency == pytest.approx(record["predicted_s"], rel=0.01)
+
+
+def test_a_trace_is_on_its_nodes_own_clock():
+    """Otherwise a real trace would show each link slower by the time of its Start."""
+    model = model_of(nodes=3, shape="chain", link_delay="100ms")
+    _, middle, leaf = simulate_round(model, everywhere(model, HOLD)).reports
+    assert leaf.actions[0].start / TICKS < 1
+    assert (middle.arrivals[0][-1] - leaf.actions[-1].start) / TICKS == pytest.approx(200, abs=20)
 
 
 @pytest.mark.parametrize(("column", "role"), [("c_n", HOLD), ("t_n", RELAY)])
