@@ -14,8 +14,9 @@ INSTALL := $(BIN)/python -m pip install -q --prefer-binary
 demo: $(VENV)/installed
 	$(BIN)/rootward emulate
 
+# The tests start hundreds of processes. Without bytecode, each would compile the source anew.
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -q -n 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
