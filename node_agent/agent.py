@@ -100,7 +100,7 @@ class Agent:
                 self._slot_timer.set(None)
                 self._abandon_work()
                 if self._source.recorder:
-                    self._source.recorder.close()
+                    self._source.recorder.stop()
 
     def has_stream(self, config: RunConfig) -> bool:
         """Loads the sensor ahead of the assignment, which will report any failure to do so."""

@@ -36,7 +36,7 @@ from node_agent.protocol.messages import SpoolReport
 _TRIES = 3
 _SPOOL_FULL = "its spool was full, or its disk nearly so; make room, or raise --spool-files"
 _UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
-_INTERRUPTED = "its agent stopped before the period ended, with its stream's samples in memory"
+_INTERRUPTED = "its agent ended before it could spool the samples that its stream had in memory"
 _BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
 
 

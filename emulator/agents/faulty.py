@@ -27,6 +27,11 @@ class FaultyAgent(Agent):
             self.receive(*self._backlog.popleft())
         self.step()
 
+    def lose_memory(self) -> None:
+        """Before a kill, which must not spool a stream's samples as an orderly stop does."""
+        if self._source.recorder:
+            self._source.recorder.close()
+
     def receive(self, topic: str, payload: bytes) -> None:
         if self._paused:
             self._backlog = self._backlog or deque(maxlen=10_000)

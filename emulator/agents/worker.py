@@ -64,7 +64,9 @@ class Worker:
         """A kill drops the agent and its connection; when that ends, a new boot begins."""
         if any(fault.kind in ("kill", "restart") for fault in faults):
             if node in self._alive:
-                self._alive.pop(node)[1].cancel()
+                agent, task = self._alive.pop(node)
+                agent.lose_memory()
+                task.cancel()
             return
         if stretching := self._stretching.get(node):
             stretching.factor = slowdown(faults)[0]

@@ -54,7 +54,7 @@ class Holdings(NamedTuple):
 
     A slot before `until` that is in neither was never read, and never will be. `unplaced` counts
     the periods, since the log began, whose readings could not be given a slot. `interrupted`
-    counts the times since then that an agent stopped with a stream's samples in memory.
+    counts the times since then that an agent died with a stream's samples in memory.
     """
 
     held: list[Span]

@@ -6,8 +6,9 @@ timetable of its own, whose readings are `ADRIFT`. When the basestation's timeta
 the slots in which they were taken. So do readings that were numbered by an epoch that had ended.
 Whatever cannot be given a slot of its own is counted as unplaced.
 
-A stream's samples are in memory until their period ends, and a killed agent cannot say that it lost
-them. So the spool counts the agents that have run a stream, and all but this one were interrupted.
+A stream's samples are in memory until their period ends, or until the agent is stopped. A killed
+agent cannot say that it lost them. So the spool counts the agents that began a stream and did not
+spool its last samples, and all but this one were interrupted.
 An agent that was held up cuts the slots that it missed in turn, so each sample gets its own slot.
 """
 
@@ -25,7 +26,8 @@ from node_agent.errors import BadInput
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.slots import Holdings, KnownSlots, Timetable, common
 from node_agent.model.work import Read, WorkFailed
-from node_agent.readings.sensor import Call, Sensed, Sensor, replayed
+from node_agent.readings.records import Sensed, is_unfinished, replayed
+from node_agent.readings.sensor import Call, Key, Sensor
 from node_agent.readings.spool import ADRIFT, Move, Spool
 from node_agent.runtime.host import clock_id
 
@@ -97,17 +99,20 @@ class Recorder:
         while True:
             # Asked before the spool, or a call that ends in between would be made twice.
             call = self._sensor.pending
-            if (spooled := self._spool.replay(*key)) is not None:
-                return replayed(spooled, read.config)
-            if read.replay_only:
+            records = self._spool.replay(*key)
+            may_grow = self.is_stream and bool(timetable and timetable.period)
+            may_grow &= self._next <= read.round or bool(call and call.key == key)
+            if records and not (may_grow and is_unfinished(records)):
+                return replayed(records, read.config)
+            if read.replay_only and not records:
                 raise WorkFailed("it has no readings of this slot in its spool")
             if call is None:
-                is_behind = self.is_stream and self._next < read.round
+                is_behind = bool(records) or (self.is_stream and self._next < read.round)
                 if not (is_behind and timetable and timetable.period):
                     break
                 self._read_next(read.config, timetable)
                 continue
-            if call.key == key:
+            if call.key == key and not records:
                 return await call.readings()
             if time.monotonic() > call.deadline:
                 raise WorkFailed("its sensor has still not answered for an earlier round")
@@ -138,9 +143,43 @@ class Recorder:
         interrupted = self._spool.facts.get("streams", 0) - self._stream_counted
         return Holdings(held, dropped, until, self._spool.unplaced, max(0, interrupted))
 
+    def stop(self) -> None:
+        """Spool the samples that a stream has in memory, and close. It waits for the disk."""
+        config, timetable = self._config, self._timetable
+        try:
+            if self.is_stream and config and timetable and timetable.period:
+                self._spool_the_rest(config, timetable)
+        except (OSError, ValueError, msgpack.UnpackException, WorkFailed) as error:
+            logging.getLogger("rootward").info("its stream's last samples are lost: %s", error)
+        finally:
+            self.close()
+
     def close(self) -> None:
+        """Samples that are in memory are lost, as in a kill."""
         self._config = None
         self._sensor.close()
+
+    def _spool_the_rest(self, config: RunConfig, timetable: Timetable) -> None:
+        self._sensor.stop_sampling()
+        now = time.monotonic()
+        while True:
+            if call := self._sensor.pending:
+                call.exception(config.patience)
+            key, until = (timetable.series, self._next), timetable.instant(self._next)
+            if until > now and self._is_wanted(key, until - timetable.period):
+                break
+            self._read_next(config, timetable)
+        last = self._sensor.call(config, key, until, until - timetable.period, is_last=True)
+        last.result(config.patience)
+        self._spool.note(streams=max(0, self._spool.facts.get("streams", 0) - 1))
+        self._stream_counted = False
+
+    def _is_wanted(self, key: Key, since: float) -> bool:
+        """Whether the sensor has yet to be read for the slot whose period began at `since`."""
+        if not self._spool.holds(*key):
+            return True
+        # Only the first slots of a stream are looked up, since that takes a scan of the file.
+        return self._sensor.began_after(since) and is_unfinished(self._spool.replay(*key))
 
     def _call_for(self, read: Read) -> Call:
         key, timetable, now = (read.series, read.round), read.timetable, time.monotonic()
@@ -157,7 +196,7 @@ class Recorder:
     def _read_next(self, config: RunConfig, timetable: Timetable) -> None:
         key, until = (timetable.series, self._next), timetable.instant(self._next)
         self._next += 1
-        if self._sensor.pending is None and not self._spool.holds(*key):
+        if self._sensor.pending is None and self._is_wanted(key, until - timetable.period):
             call = self._sensor.call(config, key, until, until - timetable.period)
             call.add_done_callback(self._log_failure)
 
@@ -235,7 +274,10 @@ class Recorder:
         """For readings that are adrift or of slots from `wrong_from` on, and a call under way."""
         spool, before, call = self._spool, self._timetable, self._sensor.pending
         right = common(spool.held(timetable.series), [(0, wrong_from - 1)])
-        taken = max(timetable.epoch - 1, right[-1][1] if right else 0)
+        taken = right[-1][1] if right else 0
+        # A reboot may be over within the period in which the agent was stopped.
+        taken -= is_unfinished(spool.replay(timetable.series, taken))
+        taken = max(timetable.epoch - 1, taken)
         for series, start in ((timetable.series, wrong_from), (ADRIFT, 0)):
             spans = spool.held(series)
             if call and call.key and call.key[0] == series:

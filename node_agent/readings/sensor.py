@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.work import Incomplete, WorkFailed
+from node_agent.readings.records import Sensed, as_record
 from node_agent.readings.spool import Spool
 from node_agent.readings.stream import SampleStream, Windows
 from node_agent.readings.values import as_readings, checked
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 # A series and a slot.
 Key = tuple[int, int]
-Sensed = list[Any] | Incomplete
+_STOPPED = "its agent stopped during the period"
 _FLOAT_BYTES = 9
 
 
@@ -30,11 +31,15 @@ class Call(Future[Sensed]):
     """One reading of the sensor. It is `yielding` while an iterable of unknown length is read.
 
     Its readings are spooled under `key`, if it still has one by then. Of a stream, it takes the
-    samples that came before `until`. The period began at `since`, if there is one.
+    samples that came before `until`. The period began at `since`, if there is one. The call that
+    `is_last` takes all that is left, since the agent is stopping before that period ends.
     """
 
-    def __init__(self, config: RunConfig, key: Key, since: float | None, until: float) -> None:
+    def __init__(
+        self, config: RunConfig, key: Key, since: float | None, until: float, is_last: bool
+    ) -> None:
         super().__init__()
+        self.is_last = is_last
         self.key: Key | None = key
         self.config, self.since, self.until, self.yielding = config, since, until, False
         self.deadline = time.monotonic() + config.patience
@@ -64,17 +69,6 @@ class Call(Future[Sensed]):
                 raise self.too_slow()
             yield each
         self.yielding = False
-
-
-def _spooled(readings: Sensed) -> Any:
-    return readings._asdict() if isinstance(readings, Incomplete) else readings
-
-
-def replayed(spooled: Any, config: RunConfig) -> Sensed:
-    """What a call gave, from its record in the spool."""
-    if isinstance(spooled, dict):
-        return Incomplete(**spooled)
-    return spooled if config.jobs else checked(config.reducer, spooled)
 
 
 def sensor_digest(reference: str) -> str:
@@ -122,15 +116,29 @@ class Sensor:
         if self.is_stream and self._stream is None:
             self._open_stream()
 
-    def call(self, config: RunConfig, key: Key, until: float, since: float | None = None) -> Call:
+    def call(
+        self,
+        config: RunConfig,
+        key: Key,
+        until: float,
+        since: float | None = None,
+        is_last: bool = False,
+    ) -> Call:
         """Only while no call is pending."""
-        call = self._call = Call(config, key, since, until)
+        call = self._call = Call(config, key, since, until, is_last)
         threading.Thread(target=self._sense, args=(call,), daemon=True).start()
         return call
 
-    def close(self) -> None:
+    def began_after(self, instant: float) -> bool:
+        return self._stream is not None and self._stream.began > instant
+
+    def stop_sampling(self) -> None:
+        """The samples so far can still be taken."""
         if self._stream:
             self._stream.close()
+
+    def close(self) -> None:
+        self.stop_sampling()
         self._stream = self._windows = self._channels = None
 
     def _open_stream(self) -> None:
@@ -148,7 +156,7 @@ class Sensor:
             doing = "writing its spool"
             with self._spool.lock:
                 if call is self._call and call.key:
-                    self._spool.keep(*call.key, _spooled(readings))
+                    self._spool.keep(*call.key, as_record(readings, call.is_last))
             call.set_result(readings)
         except BaseException as error:
             # A new one, since the traceback would keep the user's generator open.
@@ -189,14 +197,20 @@ class Sensor:
             if is_first and call.since is not None and call.since > stream.taken_until:
                 # What came before a log's first period is not of that log.
                 stream.take(call.since, config.patience)
-            samples, gap = stream.take(call.until, config.patience)
+            if call.is_last:
+                samples, gap = stream.take_rest(config.patience).samples, _STOPPED
+            else:
+                samples, gap = stream.take(call.until, config.patience)
             if not gap and call.since is not None and stream.began > call.since:
                 gap = "its stream began after the period did"
             if gap and all(each is None for each in samples):
-                raise WorkFailed(gap)
+                if not call.is_last:
+                    raise WorkFailed(gap)
+                # Nothing was lost, and nothing is to be kept.
+                call.key = None
             readings = self._readings(config, self._windowed(config, samples))
         finally:
-            if stream.is_spent:
+            if stream.is_spent and not call.is_last:
                 self._open_stream()
         return Incomplete(readings, gap) if gap else readings
 

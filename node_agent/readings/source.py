@@ -12,7 +12,7 @@ from node_agent.model.config import RunConfig
 from node_agent.model.slots import Timetable
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.recorder import Recorder
-from node_agent.readings.sensor import Sensed
+from node_agent.readings.records import Sensed
 from node_agent.readings.spool import DEFAULT_BYTES, DEFAULT_FILES, Spool
 from node_agent.readings.synthetic import synthetic_readings
 from node_agent.readings.values import checked

@@ -92,20 +92,13 @@ class Spool:
         return merged((a, b) for of, a, b in self.facts.get("dropped", ()) if of == series)
 
     def holds(self, series: int, slot: int) -> bool:
-        return self._find(series, slot) is not None
+        return bool(self._find(series, slot))
 
-    def replay(self, series: int, slot: int) -> Any:
-        """The slot's readings, or None."""
+    def replay(self, series: int, slot: int) -> list[Any]:
+        """The readings of each of the slot's records, oldest first."""
         with self.lock:
             self._refresh()
-            if (run := self._find(series, slot)) is None:
-                return None
-            with self._file(run.file).open("rb") as file:
-                file.seek(run.offset)
-                records = msgpack.Unpacker(file, strict_map_key=False, read_size=1 << 14)
-                for _ in range(run.part(slot, slot).skip):
-                    records.skip()
-                return records.unpack()[2]
+            return [self._read(run.part(slot, slot)) for run in self._find(series, slot)]
 
     def keep(self, series: int, slot: int, readings: Any) -> None:
         packed = msgpack.packb([series, slot, readings])
@@ -194,9 +187,16 @@ class Spool:
                 self._size = end
         self._file_size = self._path.stat().st_size if self._path.exists() else 0
 
-    def _find(self, series: int, slot: int) -> _Run | None:
-        found = (r for r in self._runs[::-1] if r.series == series and r.first <= slot <= r.last)
-        return next(found, None)
+    def _find(self, series: int, slot: int) -> list[_Run]:
+        return [r for r in self._runs[:] if r.series == series and r.first <= slot <= r.last]
+
+    def _read(self, run: _Run) -> Any:
+        with self._file(run.file).open("rb") as file:
+            file.seek(run.offset)
+            records = msgpack.Unpacker(file, strict_map_key=False, read_size=1 << 14)
+            for _ in range(run.skip):
+                records.skip()
+            return records.unpack()[2]
 
     def _index(self, series: int, slot: int, file: int, offset: int) -> None:
         run = self._runs[-1] if self._extendable else None

@@ -65,9 +65,14 @@ class SampleStream:
         longest_s = max((pause_s for _, pause_s in stalls), default=0)
         return Period(samples, f"its stream stalled for {longest_s:,.1f} s" if stalls else "")
 
+    def take_rest(self, patience: float) -> Period:
+        until = math.nextafter(max(time.monotonic(), self.taken_until), math.inf)
+        return self.take(until, patience)
+
     def close(self) -> None:
-        """The generator is closed when it next yields."""
-        self._closed = True
+        """No more samples come in. The generator is closed when it next yields."""
+        with self._lock:
+            self._closed = True
 
     def _unpack(self, count: int) -> list[Any]:
         if len(self._packed) > self._max_bytes:
@@ -106,9 +111,9 @@ class SampleStream:
         try:
             for sample in samples():
                 packed = packer.pack(sample)
-                if self._closed:
-                    return
                 with self._lock:
+                    if self._closed:
+                        return
                     self._packed += packed[: self._max_bytes + 1]
                     self._times.append(time.monotonic())
                     if len(self._packed) > self._max_bytes:

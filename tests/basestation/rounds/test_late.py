@@ -22,6 +22,19 @@ def count(node):
 
 count.stream = True
 """
+# A generator goes on after a sample only if the agent has taken it.
+NOTED_STREAM = """
+import time
+
+def count(node):
+    while True:
+        yield (sample := f"{node}/{time.monotonic_ns():020}")
+        with open(f"{node}.taken", "a") as file:
+            print(sample, file=file)
+        time.sleep(0.005)
+
+count.stream = True
+"""
 
 
 def final(folder):
@@ -94,7 +107,36 @@ def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
     assert any(read_log(run / "late.jsonl"))
 
 
-def test_the_samples_that_a_stopped_agent_held_are_reported_once(cluster, tmp_path):
+def test_an_orderly_restart_loses_no_sample_of_a_stream(cluster, tmp_path):
+    (tmp_path / "stream.py").write_text(NOTED_STREAM)
+    live, run = ("--sensor", "stream.py:count", *LIVE[2:]), tmp_path / "run"
+    flags = *live, "--period", PERIOD, "--patience", 30
+    cluster.agent(1, *live)
+    leaf, base = cluster.agent(2, *live), cluster.base(*flags)
+    cluster.next_record()
+    for process in (leaf, base):
+        process.terminate(), process.wait()
+    taken = {each for node in "02" for each in (tmp_path / f"{node}.taken").read_text().split()}
+    cluster.agent(2, *live), cluster.base(*flags)
+
+    def counted():
+        return [sample for record in final(run).values() for sample in record["result"] or ()]
+
+    def is_lossless():
+        """Samples from before the log's first period are not of the log."""
+        for node in "02":
+            own = sorted(each for each in taken if each[0] == node)
+            first = min(each for each in counted() if each[0] == node)
+            if not {each for each in own if each >= first} <= set(counted()):
+                return False
+        return True
+
+    wait_for(is_lossless)
+    assert len(counted()) == len(set(counted()))
+    assert not list(read_log(run / "dropped.jsonl"))
+
+
+def test_the_samples_that_a_killed_agent_held_are_reported_once(cluster, tmp_path):
     (tmp_path / "stream.py").write_text(STREAM)
     live, run = ("--sensor", "stream.py:count", *LIVE[2:]), tmp_path / "run"
     flags = *live, "--period", PERIOD, "--patience", 30

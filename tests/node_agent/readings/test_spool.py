@@ -23,7 +23,7 @@ def fill(spool, slots):
 def replayable(path):
     spool = Spool(path)
     ((first, last),) = spool.held(1)
-    assert all(spool.replay(1, slot) == [slot + 0.5] * 10 for slot in range(first, last + 1))
+    assert all(spool.replay(1, slot) == [[slot + 0.5] * 10] for slot in range(first, last + 1))
     return first, last
 
 
@@ -33,12 +33,12 @@ def test_a_spool_replays_after_a_restart_and_a_torn_write(tmp_path):
     path.write_bytes(path.read_bytes() + b"\x93\x07\x02\x95\x01")
     spool = Spool(path)
     assert (spool.replay(7, 1), spool.replay(7, 2), spool.replay(8, 1)) == (
-        [1.5, ["a", 2]],
-        None,
-        None,
+        [[1.5, ["a", 2]]],
+        [],
+        [],
     )
     spool.keep(7, 2, [])
-    assert Spool(path).replay(7, 2) == []
+    assert Spool(path).replay(7, 2) == [[]]
 
 
 @pytest.mark.parametrize("files", [2, 5])
@@ -69,7 +69,7 @@ def test_older_files_keep_their_new_slots(tmp_path):
     for more in (range(0), range(51, 91)):
         fill(spool, more)
         again = Spool(tmp_path / "spool")
-        assert (again.replay(2, 9), again.replay(1, 4)) == ([4.5] * 10, None)
+        assert (again.replay(2, 9), again.replay(1, 4)) == ([[4.5] * 10], [])
 
 
 @pytest.mark.parametrize("renames", [0, 1])

@@ -9,6 +9,7 @@ from basestation.readings.windows import cut_windows
 from node_agent.model.slots import Timetable
 from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.readings import recorder, sensor, stream
+from node_agent.readings.records import as_record, replayed
 from node_agent.readings.source import LocalFiles, Source
 from node_agent.readings.stream import Windows
 from tests.node_agent.readings.test_sensors import job, read
@@ -53,10 +54,11 @@ class Device:
         (folder / "s.py").touch()
         self.timetable = Timetable(7, [1], 10.0, 10.0)
 
-    def start(self, at):
+    def start(self, at, cut_off=False):
         self.now, self.feed = at, queue.Queue()
         self.source = Source("n", LocalFiles(None, f"{self.folder}/s.py:read", self.folder / "sp"))
-        self.source.prepare(self.config, self.timetable)
+        if not cut_off:
+            self.source.prepare(self.config, self.timetable)
 
     def sample(self, *instants):
         """Each sample is the instant at which it came."""
@@ -90,6 +92,55 @@ async def test_the_slot_in_which_a_stream_began_is_incomplete_also_in_the_spool(
     assert [await device.slot(2), await device.slot(3)] == [short, [21, 24, 27]]
     device.start(31)
     assert await device.slot(2, replay_only=True) == short
+
+
+STOPPED = "its agent stopped during the period"
+
+
+async def test_samples_of_agents_that_stop_in_one_period_count_once_in_its_slot(device):
+    device.start(0)
+    device.sample(4, 8, 10.5)
+    for start, samples in ((12, (13, 14)), (15, ()), (17, (18, 21))):
+        device.source.recorder.stop()
+        device.start(start)
+        device.sample(*samples)
+    joined = Incomplete([10.5, 13, 14, 18], STOPPED)
+    assert [await device.slot(2, replay_only=True), await device.slot(2)] == [joined] * 2
+    assert [await device.slot(1), await device.slot(3)] == [[4, 8], [21]]
+    assert device.source.recorder.holdings(1, 4).interrupted == 0
+    device.start(31)
+    assert await device.slot(2, replay_only=True) == joined
+    assert device.source.recorder.holdings(1, 4).interrupted == 1
+
+
+@pytest.mark.parametrize("back_at", [8, 12, 35])
+async def test_a_stopped_agents_samples_count_though_the_next_agent_adds_none(device, back_at):
+    device.start(0)
+    device.sample(1, 2)
+    device.source.recorder.stop()
+    device.start(back_at)
+    assert await device.slot(1) == ([1, 2], STOPPED)
+
+
+async def test_a_reboot_within_a_period_loses_no_samples_while_cut_off(device, monkeypatch):
+    device.start(0)
+    device.sample(1, 2)
+    device.source.recorder.stop()
+    monkeypatch.setattr(recorder, "clock_id", lambda: "another boot")
+    device.start(4, cut_off=True)
+    device.sample(5, 9)
+    device.now = 15
+    device.source.recorder.read_if_due(15)
+    wait_for(lambda: not device.source.recorder._sensor.pending)
+    assert await device.slot(1) == ([1, 2, 5, 9], STOPPED)
+    assert device.source.recorder.holdings(1, 2).unplaced == 0
+
+
+def test_the_parts_of_a_slot_are_joined_job_by_job():
+    first = as_record(Incomplete([[1], "refused", "broken"], STOPPED), stopped=True)
+    second = as_record(Incomplete([[2], [3], "broken"], "began late"), stopped=False)
+    config = Device.config._replace(jobs=["a", "b", "c"])
+    assert replayed([first, second], config) == ([[1, 2], [3], "broken"], STOPPED)
 
 
 async def test_a_stream_that_raises_keeps_its_samples_and_is_started_again(device):
