@@ -12,15 +12,11 @@ from node_agent.errors import BadInput
 
 @dataclass(frozen=True)
 class Placement:
-    """Hosts by name. The root runs inside the basestation, so `agents` leaves it out.
-
-    `unlisted` are the nodes whose hosts the user did not choose.
-    """
+    """Hosts by name. The root runs inside the basestation, so `agents` leaves it out."""
 
     basestation: str
     broker: str
     agents: dict[str, str]
-    unlisted: tuple[str, ...] = ()
 
     def host_of(self, node: str) -> str:
         return self.agents.get(node, self.basestation)
@@ -29,13 +25,14 @@ class Placement:
         return [node for node, own in self.agents.items() if own == host]
 
 
-def place(cluster: Cluster, network: Network) -> Placement:
+def place(cluster: Cluster, network: Network, sensed: bool = False) -> Placement:
     """A node goes to the host that lists it or has its name; the others are dealt out evenly.
 
-    They are dealt in the order of their ids, so another tree of the same nodes moves none.
+    They are dealt in the order of their ids, so another tree of the same nodes moves none. A node
+    reads the sensor of its host, so none is dealt out if the readings are `sensed`.
     """
     root, where = network.ids[0], _listed(cluster, network)
-    base = cluster.basestation or where.get(root)
+    base = chosen = cluster.basestation or where.get(root)
     if base is None:
         nodes = {*network.ids, *network.pruned}
         free = [host.name for host in cluster.hosts if host.name not in nodes]
@@ -47,6 +44,13 @@ def place(cluster: Cluster, network: Network) -> Placement:
         )
     open_hosts = [host.name for host in cluster.hosts if host.nodes is None]
     left = sorted((node for node in network.ids if node not in where), key=_natural)
+    shares_by_chance = chosen is None and list(where.values()).count(base) > 1
+    if sensed and (unplaced := [root] * shares_by_chance + left):
+        raise BadInput(
+            f"{cluster.source}: no host is given for {listed(unplaced)}, and a node reads the "
+            "sensor of the host that it runs on; list each under its own host's `nodes`, "
+            "or name that host after it"
+        )
     if left and not open_hosts:
         raise BadInput(
             f"{cluster.source}: no host runs {listed(left)}; add them to a host's nodes, "
@@ -57,7 +61,7 @@ def place(cluster: Cluster, network: Network) -> Placement:
         where[node] = min(open_hosts, key=load.__getitem__)
         load[where[node]] += 1
     agents = {node: where[node] for node in sorted(network.ids[1:], key=_natural)}
-    return Placement(base, cluster.broker or base, agents, tuple(left))
+    return Placement(base, cluster.broker or base, agents)
 
 
 def _listed(cluster: Cluster, network: Network) -> dict[str, str]:

@@ -10,7 +10,6 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from basestation.common.text import listed
 from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
 from basestation.planning.joint.inputs import load_jobs
@@ -64,7 +63,7 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     placement = Placement(base, cluster.broker or base, {})
     network = _tree_to_deploy(scenario) if with_nodes else None
     if network:
-        placement = place(cluster, network)
+        placement = place(cluster, network, bool(scenario.readings.sensor))
     route = find_route(site, scenario, placement)
     hops = plan_hops(cluster, network, placement, route, site.address_of) if network else Hops()
     checkup = examine(site, placement, route, hops)
@@ -94,8 +93,8 @@ def up(
 ) -> DeployResult:
     """Bring the hosts to the scenario, then wait up to `wait_s` for a round that proves it."""
     prepared = prepare(scenario, MAX_NODES, service=True)
-    placement = place(site.cluster, prepared.model.network)
-    _warn_of_surprises(site, scenario, placement)
+    placement = place(site.cluster, prepared.model.network, bool(scenario.readings.sensor))
+    note_left_out(scenario.faults)
     route = find_route(site, scenario, placement)
     check_outputs(prepared, route)
     hops = plan_hops(site.cluster, prepared.model.network, placement, route, site.address_of)
@@ -174,16 +173,6 @@ def carry_out(
 def _stored_text(site: Site, host: str, fingerprint: str, name: str) -> str:
     path = shlex.quote(f"{site.paths.logs}/{fingerprint}/{name}")
     return site.shell(site.cluster.host(host)).output(f"[ ! -f {path} ] || cat {path}")
-
-
-def _warn_of_surprises(site: Site, scenario: Scenario, placement: Placement) -> None:
-    note_left_out(scenario.faults)
-    if scenario.readings.sensor and placement.unlisted and len(site.cluster.hosts) > 1:
-        log.warning(
-            "%s will read the sensor of whichever host they were dealt to; list them under "
-            "their own hosts' `nodes`",
-            listed(list(placement.unlisted)),
-        )
 
 
 def _provide_hop_brokers(

@@ -9,7 +9,9 @@ from deploy.services.hops import HOP_CHECK, TURN_OFF
 
 ARCHITECTURES = ("aarch64", "armv7l", "armv6l", "x86_64")
 _PYTHON, _SYSTEMD = [3, 11], 252
-_DISK_MB, _AGENT_MB = 200, 20
+# A lone agent's target for memory, in docs/benchmarks.md.
+_AGENT_MB = 30
+_DISK_MB = 200
 _NEWER = "use Raspberry Pi OS Bookworm or later"
 VOLATILE_JOURNAL = Problem(
     "journal",

@@ -53,7 +53,7 @@ def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -
                 own = f"{site.paths.name}-{_series(copy):013x}"
                 destination = Path(out) if out and not every else Path(out or "runs", own)
                 runs.append(_deliver(copy, destination))
-                spools.keep(roots, destination / "spool")
+                spools.keep(((p.name, p.read_bytes()) for p in roots), destination / "spool")
     destination = (
         Path(out or "runs", f"{site.paths.name}-spool") if every else runs[0].folder / "spool"
     )
@@ -78,16 +78,13 @@ def _logs_of(facts: Facts) -> list[str]:
     return sorted(name for name, last in facts.last_rounds.items() if last and name != _CURRENT)
 
 
-def _download(shell: Shell, folder: str, copy: Path) -> dict[str, bytes]:
-    """Writes the log's files to `copy`, and returns the root's spools."""
-    roots = {}
+def _download(shell: Shell, folder: str, copy: Path) -> list[Path]:
+    """Writes the log's files to `copy`, and returns those of the root's spool."""
+    (copy / "spool").mkdir()
     for name, data in spools.download(shell, folder, _WANTED):
-        if name.startswith("spool/"):
-            roots[name.removeprefix("spool/")] = data
-        else:
-            (copy / name).write_bytes(_whole(name, data))
+        (copy / name).write_bytes(_whole(name, data))
     _restore_scenario(copy)
-    return roots
+    return list((copy / "spool").iterdir())
 
 
 def _whole(name: str, data: bytes) -> bytes:
@@ -112,7 +109,7 @@ def _series(folder: Path) -> int | None:
 
 
 def _deliver(copy: Path, destination: Path) -> Run:
-    names = [path.name for path in copy.iterdir()]
+    names = [path.name for path in copy.iterdir() if path.is_file()]
     taken = [name for name in sorted(names) if (destination / name).exists()]
     if destination.is_file() or (taken and _series(destination) != _series(copy)):
         what = f"{destination} already holds {taken[0]}" if taken else f"{destination} is a file"

@@ -6,7 +6,7 @@ import re
 import shlex
 import tarfile
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from deploy.hosts.ssh import Shell, last_words
@@ -14,7 +14,7 @@ from node_agent.errors import RootwardError
 
 log = logging.getLogger("rootward")
 
-SPOOL = r"[\w-]+\.spool(\.old)?"
+SPOOL = r"[\w-]+\.spool(\.old(-\d+)?)?"
 # GNU tar's status when a file grew as it was read, which a live one does.
 _GREW = 1
 
@@ -38,18 +38,32 @@ def download(shell: Shell, folder: str, wanted: str) -> Iterator[tuple[str, byte
 
 def fetch_spools(shell: Shell, state: str, destination: Path) -> None:
     """Those of the host's agents, present and past."""
-    for name, data in download(shell, state, rf"[\w-]+/{SPOOL}"):
-        keep({name.partition("/")[2]: data}, destination)
+    files = download(shell, state, rf"[\w-]+/{SPOOL}")
+    keep(((name.partition("/")[2], data) for name, data in files), destination)
     log.info("spools of host %r: %s", shell.host.name, destination)
 
 
-def keep(spools: Mapping[str, bytes], destination: Path) -> None:
-    """A host reuses a full spool's name. The earlier copy is then kept here, under a number."""
-    for name, data in spools.items():
+def keep(spools: Iterable[tuple[str, bytes]], destination: Path) -> None:
+    """A host renames a full file, and reuses its name.
+
+    An earlier copy is kept under a number, unless one of these files holds all of it.
+    """
+    drafts = {}
+    for name, data in spools:
         destination.mkdir(parents=True, exist_ok=True)
-        path, draft = destination / name, destination / f"{name}.new"
+        draft = drafts[destination / name] = destination / f"{name}.new"
         draft.write_bytes(data)
-        if path.exists() and not data.startswith(path.read_bytes()):
-            numbered = (destination / f"{name}.{number}" for number in itertools.count(1))
-            path.rename(next(each for each in numbered if not each.exists()))
+    for path, draft in drafts.items():
+        if path.exists():
+            earlier, node = path.read_bytes(), path.name.partition(".")[0]
+            heirs = (draft, *(each for each in drafts.values() if each.name.startswith(f"{node}.")))
+            if not any(_begins_with(heir, earlier) for heir in heirs):
+                numbered = (Path(f"{path}.{number}") for number in itertools.count(1))
+                path.rename(next(each for each in numbered if not each.exists()))
+    for path, draft in drafts.items():
         draft.replace(path)
+
+
+def _begins_with(path: Path, data: bytes) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(data)) == data

@@ -109,7 +109,7 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(workstation, lab):
         (info / "METADATA").write_text("Metadata-Version: 2.1\nName: gadget\nVersion: 1\n")
         (info.parent / "gadget.py").write_text(f"READING = {host.number}")
     libraries = {"requires": ["gadget"], "system_packages": True}
-    workstation.write_hosts({"pi1": "pi1", "pi2": "pi2"}, **libraries)
+    workstation.write_hosts({"pi1": {"nodes": [0, 2]}, "pi2": {"nodes": [1, 3]}}, **libraries)
     workstation.write(
         "live.toml",
         network={"nodes": 4, "units": 1},
@@ -123,7 +123,8 @@ def test_a_sensor_with_a_library_and_a_host_that_leaves(workstation, lab):
         return [round(value) for value in result["quantiles"].values()]
 
     assert extremes() == [1, 2]
-    workstation.write_hosts({"pi1": lab.hosts[0].address, "pi3": "pi3"}, **libraries)
+    first = {"ssh": lab.hosts[0].address, "nodes": [0, 2]}
+    workstation.write_hosts({"pi1": first, "pi3": {"nodes": [1, 3]}}, **libraries)
     assert extremes() == [1, 3]
     assert not (lab.hosts[1].root / "opt/rootward").exists()
 
@@ -159,6 +160,7 @@ def test_a_sensors_paced_log_goes_on_until_a_new_one_is_asked_for(workstation):
     (workstation.folder / "sensor.py").write_text("def read(node): return 1")
     network, sensor = {"nodes": 3, "units": 1}, {"sensor": "sensor.py:read"}
     workstation.write("s.toml", network=network, readings=sensor, run={"period": 0.5})
+    workstation.write_hosts({f"pi{node + 1}": {"nodes": [node]} for node in range(3)})
     first = workstation.deploy("up", "s.toml", "--timing", "paced")["record"]
     paced = workstation.fetch()
     assert workstation.deploy("up", "s.toml")["record"]["number"] > first["number"]

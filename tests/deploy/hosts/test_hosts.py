@@ -72,15 +72,42 @@ def test_four_hosts_share_a_hundred_nodes_and_another_tree_moves_none():
 
 
 def test_a_node_runs_on_the_host_of_its_name():
-    placement = place(load_cluster(EXAMPLES / "hosts.toml"), network(EXAMPLES / "live.toml"))
-    assert (placement.basestation, placement.unlisted) == ("pi1", ())
+    cluster = load_cluster(EXAMPLES / "hosts.toml")
+    placement = place(cluster, network(EXAMPLES / "live.toml"), sensed=True)
+    assert placement.basestation == "pi1"
     assert placement.agents == {"pi2": "pi2", "pi3": "pi3", "pi4": "pi4"}
 
 
 def test_the_basestation_follows_the_root(hosts):
     placement = place(hosts("[hosts]\na = {}\nb = {nodes = [0, 2]}"), network(nodes=4))
     assert (placement.basestation, placement.agents) == ("b", {"1": "a", "2": "b", "3": "a"})
-    assert placement.unlisted == ("1", "3")
+
+
+@pytest.mark.parametrize(
+    ("text", "unplaced"),
+    [
+        ("[hosts]\na = {}", "'1', '2'"),
+        ("[hosts]\n0 = {}\n1 = {}", "'2'"),
+        ("[hosts]\n1 = {}\n2 = {}", "'0'"),
+        ("[hosts]\ngateway = {}\n1 = {}\n2 = {}", None),
+        ("[hosts]\na = {nodes = [0, 1, 2]}", None),
+        ('basestation = "1"\n[hosts]\n1 = {}\n2 = {}', None),
+    ],
+)
+def test_no_node_reads_the_sensor_of_a_host_that_was_not_given_for_it(hosts, text, unplaced):
+    cluster, tree = hosts(text), network(nodes=3)
+    if unplaced:
+        with pytest.raises(BadInput, match=f"no host is given for {unplaced}, and"):
+            place(cluster, tree, sensed=True)
+    else:
+        assert place(cluster, tree, sensed=True) == place(cluster, tree)
+
+
+@pytest.mark.parametrize("command", ["check", "up"])
+def test_a_live_node_without_a_host_is_refused_before_any_login(tmp_path, command):
+    (tmp_path / "hosts.toml").write_text('[hosts]\npi1 = { ssh = "127.0.0.1", port = 1 }')
+    done = rootward("deploy", command, EXAMPLES / "live.toml", cwd=tmp_path, status=2)
+    assert "no host is given for 'pi2', 'pi3', 'pi4'" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def test_a_fresh_pi_is_fit_and_is_known_by_its_python():
         ({"machine": "mips"}, {}, "architecture", "armv7l"),
         ({"libc": ""}, {}, "architecture", "glibc"),
         ({"free_mb": 50}, {}, "disk", "free 200 MB"),
-        ({}, {"processes": 50}, "memory", "at most 21"),
+        ({}, {"processes": 15}, "memory", "at most 14"),
         ({"systemd": 0}, {}, "systemd", "Bookworm"),
         ({"systemd": 247}, {}, "systemd", "Bookworm"),
         ({"has_apt": False}, {"runs_broker": True}, "broker", "install Mosquitto"),

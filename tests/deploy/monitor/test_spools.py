@@ -5,12 +5,14 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
+import msgpack
 import pytest
 
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import HostPaths
 from deploy.install import changes
 from deploy.monitor import fetch, spools
+from node_agent.readings.spool import Spool
 from tests.deploy.samples import FRESH
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
@@ -44,6 +46,8 @@ def run(command, stdout):
 
 def test_a_fetched_log_has_every_file_that_tells_of_readings_left_out(tmp_path):
     names = {"dropped.jsonl", "late.jsonl", "latency.000001.jsonl", "unknown_nodes.csv"}
+    names |= {"spool/na.spool", "spool/na.spool.old", "spool/na.spool.old-12"}
+    (tmp_path / "spool").mkdir()
     for name in (*names, "backlog.sqlite"):
         (tmp_path / name).touch()
     shell = SimpleNamespace(run=run, host=Host("a", "a"))
@@ -63,3 +67,17 @@ def test_a_later_fetch_loses_no_readings(tmp_path):
     assert fetched(b"12") == {"na.spool": b"12"}
     (tmp_path / "state/na/na.spool.old").write_bytes(b"34")
     assert fetched(b"5") == {"na.spool": b"5", "na.spool.old": b"34", "na.spool.1": b"12"}
+
+
+def test_fetches_copy_each_reading_of_a_long_spool_once(tmp_path):
+    spool = Spool(tmp_path / "state/na/na.spool", 1000)
+    shell = SimpleNamespace(run=run, host=Host("a", "a"))
+    for slot in range(1, 61):
+        spool.keep(7, slot, [0.5] * 10)
+        if slot % 15 == 0:
+            spools.fetch_spools(shell, str(tmp_path / "state"), tmp_path / "out")
+    slots = []
+    for path in (tmp_path / "out").iterdir():
+        with path.open("rb") as file:
+            slots += (slot for series, slot, _ in msgpack.Unpacker(file) if series)
+    assert sorted(slots) == list(range(1, 61))
