@@ -35,6 +35,7 @@ _SECONDS = {"device_class": "duration", "unit_of_measurement": "s"}
 _OWN_SENSORS = {
     "status": {"name": "Status", **_DIAGNOSTIC},
     "missing_nodes": {"name": "Missing nodes", **_DIAGNOSTIC, **_MEASUREMENT},
+    "incomplete_nodes": {"name": "Incomplete nodes", **_DIAGNOSTIC, **_MEASUREMENT},
     "latency": {"name": "Latency", **_DIAGNOSTIC, **_MEASUREMENT, **_SECONDS},
 }
 
@@ -71,6 +72,7 @@ class HomeAssistantDevice(Output):
         state = {
             "status": record["status"],
             "missing_nodes": len(record["missing"]),
+            "incomplete_nodes": len(record.get("incomplete", ())),
             "latency": None if failed else record["latency_s"],
         }
         jobs = [TidyRow(job, "", "", status) for job, status in statuses(record).items() if job]

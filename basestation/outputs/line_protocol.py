@@ -23,6 +23,7 @@ def lines(record: Record, network: str, grouped: Grouped, late: bool) -> Iterato
     fields = [
         f"status={_string(record['status'])}",
         f"missing_nodes={len(record['missing'])}i",
+        f"incomplete_nodes={len(record.get('incomplete', ()))}i",
         f"slot={record.get('slot') or record['number']}i",
         f"late={late}",
     ]

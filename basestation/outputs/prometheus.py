@@ -90,9 +90,10 @@ class PrometheusEndpoint(Output):
             for each in _STATUSES
         }
         yield self._gauge("status", "1 for the last round's status.", states, "job_name", "status")
-        missing: dict[tuple[str, ...], float] = {(node,): 1 for node in record["missing"]}
-        yield self._gauge("missing_nodes", "Nodes missing in the last round.", {(): len(missing)})
-        yield self._gauge("node_missing", "1 for each of those nodes.", missing, "node")
+        for lack in ("missing", "incomplete"):
+            nodes: dict[tuple[str, ...], float] = {(node,): 1 for node in record.get(lack, ())}
+            yield self._gauge(f"{lack}_nodes", f"Nodes {lack} in the last round.", {(): len(nodes)})
+            yield self._gauge(f"node_{lack}", "1 for each of those nodes.", nodes, "node")
         numbers = (
             (row[:3], row.value)
             for row in rows(record, self._grouped)

@@ -1,7 +1,7 @@
 """Rounds and summaries as CSV, and the care that every output file gets."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,19 @@ from node_agent.errors import BadInput
 ROUNDS = (
     *("run", "round", "number", "status", "started_at", "latency_s", "latency_steps"),
     *("predicted_s", "predicted_steps", "failed_after_s", "attempts", "messages", "bytes"),
-    *("missing_count", "missing", "faults", "replanned", "error"),
+    *("missing_count", "missing", "faults", "replanned", "error", "incomplete"),
 )
 SUMMARIES = (
     *("run", "kind", "nodes", "scheduler", "timing", "rounds", "complete", "partial", "failed"),
     *(f"{name}_{unit}" for unit in (SECONDS, STEPS) for name in PERCENTILES),
-    *("median_error", "worst_error", "missing"),
+    *("median_error", "worst_error", "missing", "incomplete"),
 )
 
 
 def check_targets(
-    targets: Mapping[str, tuple[Path | None, str]], histories: Iterable[History], force: bool
+    targets: Mapping[str, tuple[Path | None, str | tuple[str, ...]]],
+    histories: Iterable[History],
+    force: bool,
 ) -> None:
     """Each option's file, and how our own such files begin: those may be written again."""
     inputs = [file for history in histories for file in history.files()]
@@ -40,8 +42,10 @@ def check_targets(
         check_output(path, inputs, force or _begins(path, opening))
 
 
-def csv_opening(header: Sequence[str]) -> str:
-    return ",".join(header) + "\r\n"
+def csv_opening(header: Sequence[str]) -> tuple[str, ...]:
+    """Version 0.1.0 wrote no `incomplete` column."""
+    earlier = [name for name in header if name != "incomplete"]
+    return tuple(",".join(names) + "\r\n" for names in (header, earlier))
 
 
 def write_rounds(path: Path, histories: Iterable[History]) -> None:
@@ -52,11 +56,16 @@ def write_summaries(path: Path, summaries: Iterable[Summary]) -> None:
     write_csv(path, SUMMARIES, map(_summary, summaries))
 
 
-def _begins(path: Path, opening: str) -> bool:
+def _begins(path: Path, opening: str | tuple[str, ...]) -> bool:
     if not path.is_file():
         return False
+    openings = tuple(map(str.encode, (opening,) if isinstance(opening, str) else opening))
     with path.open("rb") as file:
-        return file.read(len(opening)) == opening.encode()
+        return file.read(max(map(len, openings))).startswith(openings)
+
+
+def _as_json(nodes: Collection[str]) -> str | None:
+    return json.dumps(nodes, ensure_ascii=False) if nodes else None
 
 
 def _rounds(history: History) -> Iterator[list[Any]]:
@@ -67,10 +76,11 @@ def _rounds(history: History) -> Iterator[list[Any]]:
             *((None, None) if failed else (record.latency_s, record.latency_steps)),
             *(record.predicted_s, record.predicted_steps, record.latency_s if failed else None),
             *(record.attempts, record.messages, record.bytes, len(record.missing)),
-            json.dumps(record.missing, ensure_ascii=False) if record.missing else None,
+            _as_json(record.missing),
             "; ".join(map(fault_text, record.faults)) if record.faults else None,
             record.replanned and record.replanned.reason,
             record.error,
+            _as_json(record.incomplete),
         ]
 
 
@@ -85,5 +95,5 @@ def _summary(summary: Summary) -> list[Any]:
             for name in PERCENTILES
         ),
         *((accuracy.median_error, accuracy.worst_error) if accuracy else (None, None)),
-        json.dumps(summary.missing, ensure_ascii=False) if summary.missing else None,
+        *map(_as_json, (summary.missing, summary.incomplete)),
     ]

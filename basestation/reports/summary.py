@@ -1,7 +1,7 @@
 """A run in a few figures."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
@@ -62,6 +62,7 @@ class JobSummary:
 class Summary:
     """`latency` is in `unit`, over the rounds with a result. A percentile is None where they are
     too few. `missing` counts those rounds too, since a failed round misses every node.
+    `incomplete` counts the rounds in which a node's stream ran for only a part of the period.
     `undisturbed` rounds are complete, and met no fault and no retry. `unknown_nodes` are the
     ids that the most rounds name for their `unknown_rows`."""
 
@@ -83,6 +84,8 @@ class Summary:
     undisturbed: Accuracy | None
     missing: dict[str, int]
     nodes_ever_missing: int
+    incomplete: dict[str, int]
+    nodes_ever_incomplete: int
     errors: dict[str, int]
     retried: int
     with_faults: int
@@ -104,6 +107,7 @@ class Summary:
         return {name: getattr(self, name) for name in names} | {
             "median_error": error,
             "missing": missing,
+            **({"incomplete": list(self.incomplete)} if self.incomplete else {}),
         }
 
 
@@ -113,7 +117,8 @@ def summarize(history: History) -> Summary:
     ranked = percentiles(latencies, list(PERCENTILES.values()))
     results = np.count_nonzero(~np.isnan(latencies))
     calm = np.array([not record.disturbed for record in rounds], bool)
-    missing = _missing(history)
+    missing = _by_node(record.missing for record in rounds if record.status != "failed")
+    incomplete = _by_node(record.incomplete for record in rounds if record.status != "failed")
     unknown = Counter(node for record in rounds for node in record.unknown_nodes)
     judged = [record.on_time for record in rounds if record.on_time is not None]
     return Summary(
@@ -138,6 +143,8 @@ def summarize(history: History) -> Summary:
         undisturbed=_accuracy(latencies[calm], history.predictions[calm]),
         missing=dict(missing[:_MOST_NAMED]),
         nodes_ever_missing=len(missing),
+        incomplete=dict(incomplete[:_MOST_NAMED]),
+        nodes_ever_incomplete=len(incomplete),
         errors=dict(Counter(record.error for record in rounds if record.error).most_common(3)),
         retried=sum(record.attempts > 1 for record in rounds),
         with_faults=sum(bool(record.faults) for record in rounds),
@@ -200,10 +207,10 @@ def _slots(history: History) -> Slots | None:
     return Slots(complete, partial, empty, len(history.late), dict(dropped.most_common()))
 
 
-def _missing(history: History) -> list[tuple[str, int]]:
+def _by_node(lists: Iterable[tuple[str, ...]]) -> list[tuple[str, int]]:
+    """How many of the lists name each node, the most named first."""
     counts: Counter[str] = Counter()
-    lists = Counter(record.missing for record in history.rounds if record.status != "failed")
-    for nodes, rounds in lists.items():
+    for nodes, rounds in Counter(lists).items():
         for node in nodes:
             counts[node] += rounds
     return sorted(counts.items(), key=lambda each: (-each[1], natural(each[0])))

@@ -41,7 +41,9 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         rounds = counted(calm.rounds, "complete round")
         yield "", f"{_errors(calm)} in the {rounds} with no fault or retry"
     if summary.missing:
-        yield "missing", _missing(summary)
+        yield "missing", _nodes(summary.missing, summary.nodes_ever_missing)
+    if summary.incomplete:
+        yield "incomplete", _nodes(summary.incomplete, summary.nodes_ever_incomplete)
     if slots := summary.slots:
         counts = f"{slots.complete:,} complete, {slots.partial:,} partial, {slots.empty:,} empty"
         yield "slots", f"{counts}, with the late records of {counted(slots.late, 'slot')}"
@@ -126,13 +128,13 @@ def _errors(accuracy: Accuracy) -> str:
     return f"measured {accuracy.median_error:+.2%} (median), {accuracy.worst_error:+.2%} (worst)"
 
 
-def _missing(summary: Summary) -> str:
-    most = list(summary.missing.items())
+def _nodes(rounds: dict[str, int], ever: int) -> str:
+    most = list(rounds.items())
     text = "; ".join(
         f"{listed(node for node, _ in alike)} in {counted(count, 'round')}"
         for count, alike in itertools.groupby(most, lambda each: each[1])
     )
-    others = summary.nodes_ever_missing - len(most)
+    others = ever - len(most)
     return f"{text}; and {counted(others, 'other node')}" if others else text
 
 

@@ -101,6 +101,8 @@ def _recalled(record: Record) -> Record:
         "attempts": record["attempts"] > 1 and record["attempts"],
         "missing": record["missing"][:_MOST_MISSING],
         "more_missing": len(record["missing"][_MOST_MISSING:]),
+        "incomplete": record.get("incomplete", ())[:_MOST_MISSING],
+        "more_incomplete": len(record.get("incomplete", ())[_MOST_MISSING:]),
         "error": record.get("error", "")[:_LONGEST_ERROR],
         "replanned": record.get("replanned"),
         "faults": record.get("faults", ())[:_MOST_FAULTS],

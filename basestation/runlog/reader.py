@@ -40,6 +40,8 @@ def _struct(schema: type[Any], unread: set[str], raw: str = "", **methods: Any) 
 def _share_ids(record: Round) -> None:
     if record.missing:
         record.missing = _shared(record.missing)
+    if record.incomplete:
+        record.incomplete = _shared(record.incomplete)
     if record.unknown_nodes:
         record.unknown_nodes = _shared(record.unknown_nodes)
 

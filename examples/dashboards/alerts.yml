@@ -21,6 +21,12 @@ groups:
         annotations:
           summary: Node {{ $labels.node }} of {{ $labels.network }} is missing.
 
+      - alert: RootwardNodeIncomplete
+        expr: rootward_node_incomplete
+        for: 5m
+        annotations:
+          summary: The stream of node {{ $labels.node }} of {{ $labels.network }} has gaps.
+
       - alert: RootwardSlow
         expr: histogram_quantile(0.9, rate(rootward_round_latency_seconds_bucket[10m])) > 5
         for: 10m

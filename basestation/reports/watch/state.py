@@ -28,9 +28,10 @@ class Event(NamedTuple):
 
 
 class RecentRound(RoundLine):
-    """A record in brief. `more_missing` counts the nodes that were cut from `missing`."""
+    """A record in brief. Its two counts are of the nodes that were cut from those lists."""
 
     more_missing: Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)] = 0
+    more_incomplete: Annotated[int, msgspec.Meta(ge=0, le=MAX_NODES)] = 0
 
 
 class StatusMessage(Line):
@@ -177,12 +178,18 @@ def outcome(record: RoundLine) -> str:
 
 
 def remarks(record: RoundLine) -> list[str]:
-    cut = record.more_missing if isinstance(record, RecentRound) else 0
-    missing = listed(record.missing, 5) + (f" and {cut:,} more" if cut else "")
+    cut = (
+        (record.more_missing, record.more_incomplete) if isinstance(record, RecentRound) else (0, 0)
+    )
+    missing, incomplete = (
+        listed(nodes, 5) + (f" and {more:,} more" if more else "")
+        for nodes, more in zip((record.missing, record.incomplete), cut, strict=True)
+    )
     notes = [
         record.error,
         f"{record.attempts} attempts" if record.attempts > 1 else "",
         f"missing {missing}" if record.missing and not record.error else "",
+        f"incomplete {incomplete}" if record.incomplete and not record.error else "",
         f"new plan: {record.replanned.reason}" if record.replanned else "",
         *(f"fault: {fault_text(fault)}" for fault in record.faults[:3]),
     ]

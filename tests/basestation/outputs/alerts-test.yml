@@ -10,6 +10,7 @@ tests:
       - {series: 'rootward_rounds_total{network="ill",status="failed"}', values: 0+6x20}
       - {series: 'rootward_status{network="ill",status="partial"}', values: 1x20}
       - {series: 'rootward_node_missing{network="ill",node="7"}', values: 1x20}
+      - {series: 'rootward_node_incomplete{network="ill",node="8"}', values: 1x20}
       - {series: 'rootward_status{network="failing",status="partial"}', values: 0x20}
       - {series: 'rootward_node_missing{network="failing",node="7"}', values: 1x20}
       - {series: 'rootward_round_latency_seconds_bucket{network="well",le="5.0"}', values: 0+6x20}
@@ -26,5 +27,6 @@ tests:
           - {labels: '{alertname="RootwardDown",instance="ill"}', value: 1}
           - {labels: '{alertname="RootwardNoResults",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardNodeMissing",network="ill"}', value: 1}
+          - {labels: '{alertname="RootwardNodeIncomplete",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardSlow",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardHighReading",network="ill"}', value: 1}

@@ -45,9 +45,10 @@ def test_sensors_follow_the_rounds_and_outlast_the_broker(mosquitto, tmp_path, c
     device = HomeAssistantDevice(parse_broker(broker.url), "homeassistant", "roof", lambda j: not j)
     device.start(tmp_path)
     try:
-        device.logged(record(1, by_name() | {"wide": {"power": [0] * 129}}, "partial", ["7"]))
+        result = by_name() | {"wide": {"power": [0] * 129}}
+        device.logged(record(1, result, "partial", ["7"], incomplete=["8", "9"]))
         means = {f"{name} mean" if name else "mean": index for index, name in enumerate(NAMES)}
-        own = {"Status": "partial", "Missing nodes": 1, "Latency": 0.25}
+        own = {"Status": "partial", "Missing nodes": 1, "Incomplete nodes": 2, "Latency": 0.25}
         with dashboard(broker) as states:
             wait_for(lambda: states() == own | means)
         broker.kill()
@@ -55,7 +56,8 @@ def test_sensors_follow_the_rounds_and_outlast_the_broker(mosquitto, tmp_path, c
         device.logged(two_jobs(2))
         jobs = {"heat mean": 2.5, "heat status": "complete", "hum status": "failed"}
         with dashboard(mosquitto(port=broker.port)) as states:
-            wait_for(lambda: states() == own | dict.fromkeys(means) | jobs | {"Missing nodes": 0})
+            whole = {"Missing nodes": 0, "Incomplete nodes": 0}
+            wait_for(lambda: states() == own | dict.fromkeys(means) | jobs | whole)
             device.logged(record(3, {str(group): 1 for group in range(999)}))
             wait_for(lambda: len(states()) == MAX_SENSORS + len(own))
         assert "only the first" in caplog.text

@@ -35,7 +35,7 @@ def test_the_example_rules_fire_when_they_should():
 
 
 def test_prometheus_reads_back_every_name(endpoint, start, tmp_path):
-    endpoint.logged(record(1, by_name(), "partial", NAMES[:2]))
+    endpoint.logged(record(1, by_name(), "partial", NAMES[:2], incomplete=NAMES[2:3]))
     promtool("check", "metrics", input=endpoint.scrape())
     job = {"job_name": "rootward", "static_configs": [{"targets": [f"127.0.0.1:{endpoint.port}"]}]}
     settings = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
@@ -56,6 +56,7 @@ def test_prometheus_reads_back_every_name(endpoint, start, tmp_path):
     means = wait_for(lambda: series('rootward_result{network="roof",field="mean"}', "group"))
     assert means == {name: index for index, name in enumerate(NAMES)}
     assert series("rootward_node_missing", "node") == dict.fromkeys(NAMES[:2], 1)
+    assert series("rootward_node_incomplete", "node") == {NAMES[2]: 1}
     assert series("rootward_rounds_total", "status") == {"complete": 0, "partial": 1, "failed": 0}
 
 

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from basestation.reports import exports
 from basestation.reports.api import report
 from basestation.reports.summary_text import comparison, summary_lines
 from basestation.runlog import reader
@@ -44,6 +45,17 @@ def test_no_percentile_is_given_of_too_few_rounds(log, count, p95, p99):
     assert figures == ["p50", *["p95"] * bool(p95), "max"]
     assert read_csv(table)[0]["p99_s"] == ""
     assert not re.search(r"p99 \d", "".join(summary_lines(summary)))
+
+
+def test_incomplete_nodes_are_named_beside_the_missing_ones(log):
+    write_log(log, [record(n, status="partial", incomplete=list("ba"[:n])) for n in (1, 2)])
+    rounds, summaries = log.with_name("r.csv"), log.with_name("s.csv")
+    # A table from before that column is ours to write again.
+    rounds.write_bytes(",".join(exports.ROUNDS[:-1]).encode() + b"\r\n")
+    (summary,) = report(log, csv=rounds, summary_csv=summaries)
+    assert "  incomplete 'b' in 2 rounds; 'a' in 1 round" in summary_lines(summary)
+    assert [json.loads(row["incomplete"]) for row in read_csv(rounds)] == [["b"], ["b", "a"]]
+    assert json.loads(read_csv(summaries)[0]["incomplete"]) == {"b": 2, "a": 1}
 
 
 def test_the_error_is_also_given_without_disturbed_rounds(log):

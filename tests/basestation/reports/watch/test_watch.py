@@ -155,6 +155,7 @@ def test_results_are_shown_even_if_no_status_comes():
     "detail",
     [
         {"status": "partial", "missing": list("abcdefgh"), "attempts": 3},
+        {"status": "partial", "incomplete": list("abcdefgh")},
         {"status": "failed", "error": "no result", "replanned": {"reason": "a node slowed"}},
     ],
 )
@@ -162,6 +163,12 @@ def test_a_missed_round_reads_as_it_would_have_live(detail):
     live, line = WatchState(0), record(1, **detail)
     hear(live)
     assert hear(WatchState(0), recent=[_recalled(line)])[:1] == result(live, line)
+
+
+def test_a_partial_round_names_its_incomplete_nodes():
+    hear(state := WatchState(0))
+    (event,) = result(state, record(1, status="partial", missing=["a"], incomplete=["b"]))
+    assert "; missing 'a'; incomplete 'b'" in str(event)
 
 
 @pytest.mark.parametrize(
