@@ -18,13 +18,17 @@ from node_agent.protocol.messages import NodeTrace
 
 # Past this share of a round, and past a packet's time, lateness is more than noise.
 _LATE = 0.05
+# On shaped links these carry the run's set-up, which the model does not predict.
+_SET_UP_ROUNDS = 2
+HOST_LIMIT = "the host was the limit"
 
 
 @tabular
 class EmulationSummary(NamedTuple):
     """Of the rounds that met no fault, needed no retry and lost no node of the tree.
 
-    `error` is their median. `partial` counts those that lack readings from outside the tree.
+    `error` is their median. `partial` counts those that lack readings from outside the tree. On
+    shaped links it leaves out the rounds of the `set_up`, and later ones that the host `held_up`.
     """
 
     rounds: int
@@ -37,14 +41,23 @@ class EmulationSummary(NamedTuple):
     packets: int
     shaped: bool = False
     calibrated: bool = False
+    set_up: int = 0
+    held_up: int = 0
 
     def lines(self) -> list[str]:
-        lines = []
+        lines, left_out = [], []
+        if self.set_up:
+            left_out.append(f"{counted(self.set_up, 'round')} of set-up")
+        if self.held_up:
+            left_out.append(f"{counted(self.held_up, 'round')} in which {HOST_LIMIT}")
+        without = f"; left out {' and '.join(left_out)}" if left_out else ""
         if self.error is not None:
             rounds = f"median of {counted(self.rounds, 'undisturbed round')}"
             if self.partial:
                 rounds = f"median of {counted(self.rounds, 'round')}, {self.partial:,} partial"
-            lines.append(f"error against the prediction: {self.error:+.2%} ({rounds})")
+            lines.append(f"error against the prediction: {self.error:+.2%} ({rounds}{without})")
+        elif left_out:
+            lines.append(f"error against the prediction: unknown (no undisturbed round{without})")
         if self.lag_p50_ms is not None:
             # Of fewer than 100 packets, the 99th percentile is the latest one.
             tail = "p99" if self.packets >= 100 else "max"
@@ -68,12 +81,14 @@ class Summarizer(Observer):
         self._errors, self._predictions = array("d"), array("d")
         self._lags, self._lags_when_late = Percentiles(), Percentiles()
         self._nodes: Container[str] = ()
-        self._dropped = self._overruns = self._partial = 0
+        self._dropped = self._overruns = self._partial = self._set_up = self._held_up = 0
+        self._shaped = False
         self._timing, self._packet_steps, self._step_ms = "real", 0.0, 0.0
 
     def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
         self._timing, self._packet_steps = prepared.config.timing, packet_steps(prepared.model)
         self._nodes = prepared.model.network.index
+        self._shaped = prepared.scenario.run.links == "shaped"
 
     def agents_ready(self, step_ms: float | None) -> None:
         self._step_ms = step_ms or 0.0
@@ -85,6 +100,12 @@ class Summarizer(Observer):
         if record.status == "failed" or record.attempts > 1 or record.faults:
             return
         if any(node in self._nodes for node in record.missing):
+            return
+        if self._shaped and record.number <= _SET_UP_ROUNDS:
+            self._set_up += 1
+            return
+        if any(hint.startswith(HOST_LIMIT) for hint in record.hints):
+            self._held_up += 1
             return
         # Without a step, a timestep of real timing is a millisecond.
         lags = packet_lags(tree, reports, self._timing == "paced")
@@ -111,5 +132,14 @@ class Summarizer(Observer):
         kept_up = not (lagged or self._overruns)
         rounds, packets = len(self._errors), len(self._lags)
         return EmulationSummary(
-            rounds, error, p50, p99, self._dropped, kept_up, self._partial, packets
+            rounds,
+            error,
+            p50,
+            p99,
+            self._dropped,
+            kept_up,
+            self._partial,
+            packets,
+            set_up=self._set_up,
+            held_up=self._held_up,
         )

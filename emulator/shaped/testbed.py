@@ -13,6 +13,7 @@ from emulator.shaped.links import Links, route_along_tree
 from emulator.shaped.namespaces import Namespaces, check_host
 from emulator.shaped.sockets import BrokerFromNode
 from emulator.shaped.veth import VethLinks
+from emulator.summary import HOST_LIMIT
 from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
 
@@ -101,4 +102,4 @@ class Testbed(Observer):
         how = (
             f"lost {what}" if math.isinf(seconds) else f"held up {what} for {seconds * 1e3:.0f} ms"
         )
-        return [f"the host was the limit: it {how}"]
+        return [f"{HOST_LIMIT}: it {how}"]
