@@ -1,3 +1,4 @@
+import socket
 from collections import Counter
 
 import pytest
@@ -105,8 +106,12 @@ def test_no_node_reads_the_sensor_of_a_host_that_was_not_given_for_it(hosts, tex
 
 @pytest.mark.parametrize("command", ["check", "up"])
 def test_a_live_node_without_a_host_is_refused_before_any_login(tmp_path, command):
-    (tmp_path / "hosts.toml").write_text('[hosts]\npi1 = { ssh = "127.0.0.1", port = 1 }')
-    done = rootward("deploy", command, EXAMPLES / "live.toml", cwd=tmp_path, status=2)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        host = f'pi1 = {{ ssh = "127.0.0.1", port = {closed.getsockname()[1]} }}'
+        (tmp_path / "hosts.toml").write_text(f"[hosts]\n{host}")
+        live = EXAMPLES / "live.toml", "--scheduler", "all"
+        done = rootward("deploy", command, *live, cwd=tmp_path, status=2)
     assert "no host is given for 'pi2', 'pi3', 'pi4'" in done.stderr
 
 
