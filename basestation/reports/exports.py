@@ -26,7 +26,7 @@ SUMMARIES = (
 
 
 def check_targets(
-    targets: Mapping[str, tuple[Path | None, str | tuple[str, ...]]],
+    targets: Mapping[str, tuple[Path | None, str | Sequence[str]]],
     histories: Iterable[History],
     force: bool,
 ) -> None:
@@ -56,7 +56,7 @@ def write_summaries(path: Path, summaries: Iterable[Summary]) -> None:
     write_csv(path, SUMMARIES, map(_summary, summaries))
 
 
-def _begins(path: Path, opening: str | tuple[str, ...]) -> bool:
+def _begins(path: Path, opening: str | Sequence[str]) -> bool:
     if not path.is_file():
         return False
     openings = tuple(map(str.encode, (opening,) if isinstance(opening, str) else opening))

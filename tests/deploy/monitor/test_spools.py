@@ -10,6 +10,7 @@ import pytest
 
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import HostPaths
+from deploy.hosts.site import Survey
 from deploy.install import changes
 from deploy.monitor import fetch, spools
 from node_agent.readings.spool import Spool
@@ -81,3 +82,27 @@ def test_fetches_copy_each_reading_of_a_long_spool_once(tmp_path):
         with path.open("rb") as file:
             slots += (slot for series, slot, _ in msgpack.Unpacker(file) if series)
     assert sorted(slots) == list(range(1, 61))
+
+
+def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
+    log = tmp_path / "logs/current"
+    fill = Spool(log / "spool/na.spool", 1000)
+    for slot in range(1, 41):
+        fill.keep(7, slot, [0.5] * 10)
+    (log / "run.json").write_text('{"series": 7}')
+    for name in ("scenario.toml", "origin.toml"):
+        (log / name).write_text("[run]")
+    host, facts = Host("a", "a"), replace(FRESH, last_rounds={"current": {"n": 1}, "f": {"n": 1}})
+    site = SimpleNamespace(
+        cluster=SimpleNamespace(hosts=[host]),
+        paths=SimpleNamespace(name="default", logs=log.parent),
+        former_hosts=list,
+        survey=lambda hosts: {"a": Survey(facts, None)},
+        shell=lambda host: SimpleNamespace(run=run, host=host),
+    )
+    (fetched,) = fetch.fetch_runs(site, tmp_path / "out")
+    there, here = (
+        {path.name: path.read_bytes() for path in (folder / "spool").iterdir()}
+        for folder in (log, fetched.folder)
+    )
+    assert here == there and "na.spool.old-1" in here
