@@ -14,13 +14,13 @@ from basestation.rounds.prediction.auto_step import packet_steps
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.schema import Round
 from emulator.lag import Percentiles, packet_lags
+from emulator.shaped.holdups import HOST_LIMIT
 from node_agent.protocol.messages import NodeTrace
 
 # Past this share of a round, and past a packet's time, lateness is more than noise.
 _LATE = 0.05
 # On shaped links these carry the run's set-up, which the model does not predict.
 _SET_UP_ROUNDS = 2
-HOST_LIMIT = "the host was the limit"
 
 
 @tabular
@@ -102,10 +102,10 @@ class Summarizer(Observer):
         if any(node in self._nodes for node in record.missing):
             return
         if self._shaped and record.number <= _SET_UP_ROUNDS:
-            self._set_up += 1
+            self._set_up += bool(record.predicted_s)
             return
         if any(hint.startswith(HOST_LIMIT) for hint in record.hints):
-            self._held_up += 1
+            self._held_up += bool(record.predicted_s)
             return
         # Without a step, a timestep of real timing is a millisecond.
         lags = packet_lags(tree, reports, self._timing == "paced")

@@ -8,12 +8,11 @@ from basestation.rounds.loop import Observer
 from basestation.runlog.schema import Round, RoundTrace
 from basestation.scenario.keys import Scenario
 from emulator.children import Children, how_it_ended
-from emulator.shaped.holdups import Holdups
+from emulator.shaped.holdups import HOST_LIMIT, Holdups
 from emulator.shaped.links import Links, route_along_tree
 from emulator.shaped.namespaces import Namespaces, check_host
 from emulator.shaped.sockets import BrokerFromNode
 from emulator.shaped.veth import VethLinks
-from emulator.summary import HOST_LIMIT
 from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
 

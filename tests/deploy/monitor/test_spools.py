@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import msgpack
 import pytest
 
+from deploy.hosts.facts import Survey
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import HostPaths
-from deploy.hosts.site import Survey
 from deploy.install import changes
 from deploy.monitor import fetch, spools
 from node_agent.readings.spool import Spool
