@@ -32,6 +32,8 @@ def circumstances(trace: Trace, path: CriticalPath) -> Iterator[str]:
         yield f"Overhead is {percent(share)}: the host or broker is too slow for this step_ms."
     if record.missing:
         yield f"The result lacks node {listed(record.missing, 5)}."
+    if record.incomplete:
+        yield f"The result lacks some samples of node {listed(record.incomplete, 5)}."
     if "untraced" in times:
         lost = shown(trace.tree.ids[path.nodes[0]])
         yield f"The trace of node {lost} was lost, so the path before it is unknown."

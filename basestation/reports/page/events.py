@@ -58,6 +58,8 @@ def _happenings(record: Round) -> Iterator[tuple[str, str]]:
                 yield "failed", f"job {name}: {job.error}"
         if record.missing:
             yield "partial", f"missing {listed(record.missing, 5)}"
+        if record.incomplete:
+            yield "partial", f"incomplete {listed(record.incomplete, 5)}"
     if record.attempts > 1:
         yield "retried", f"{record.attempts} attempts"
     if record.recovered:

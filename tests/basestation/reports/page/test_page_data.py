@@ -75,6 +75,12 @@ def test_results_go_by_job_and_a_late_record_replaces_its_slots(data, tmp_path):
     assert (a["lacking"], b["lacking"], b["series"]) == ([0], [0, 1, 2], [])
 
 
+def test_a_partial_round_names_its_missing_and_its_incomplete_nodes(data, tmp_path):
+    partial = record(1, status="partial", missing=["a"], incomplete=["b"])
+    (run,) = data(write_log(tmp_path / "log.jsonl", [partial]))["runs"]
+    assert [each["text"] for each in run["events"]["list"]] == ["missing 'a'", "incomplete 'b'"]
+
+
 def test_a_long_log_keeps_its_extremes_and_its_rare_events(data, tmp_path, monkeypatch):
     monkeypatch.setattr(events, "_MOST_OF_A_KIND", 10)
     rounds = [record(n, 1 + n % 7 / 100, attempts=1 + n % 2) for n in range(1, 5001)]
