@@ -50,7 +50,7 @@ _API = {
     "calibrate": "basestation.calibration.calibrate",
     "simulate": "basestation.rounds.simulation",
     "emulate": "emulator.emulation",
-    "compare": "emulator.experiments.compare",
+    "compare": "emulator.experiments.compare.compare",
     "sweep": "emulator.experiments.sweep.sweep",
     "reproduce": "emulator.experiments.paper.reproduce",
     "report": "basestation.reports.api",

@@ -7,7 +7,7 @@ from pathlib import Path
 from basestation.scenario.loading import load_scenario
 from benchmarks.grid import FIRST_SEED
 from benchmarks.targets import Targets
-from emulator.experiments.compare import compare
+from emulator.experiments.compare.compare import compare
 from emulator.experiments.paper.reproduce import reproduce
 
 

@@ -7,9 +7,8 @@ from typing import Any
 from basestation.calibration.calibrate import Calibration, measure_job, rounded, to_parameters
 from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.joint.inputs import load_jobs, sample_of
-from basestation.planning.physical.hardware import MEASURED
 from basestation.scenario.job_list import alone
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import MEASURED_KEYS, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import RootwardError
 
@@ -38,7 +37,7 @@ def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
         times = rounded({key: 1000 * s / step_ms for key, s in seconds.items()})
         own[name] = {key: x for key, x in own[name].items() if key not in shared} | times
     # Every job now has these keys, so those of [job] would not be used.
-    names = "c_d", "input", "output", "min_input", "calibrated_for", *MEASURED
+    names = "c_d", "input", "output", "min_input", "calibrated_for", *MEASURED_KEYS
     unused = {name: getattr(Scenario.job, name) for name in names}
     jobs = tuple(job.changed(**own[job.name]) for job in scenario.jobs)
     job_keys, explicit = replace(scenario.job, **unused), scenario.explicit - unused.keys()

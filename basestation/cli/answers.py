@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from basestation.cli.formatting import number, print_table, short_name
-from basestation.common.text import byte_size, shown
+from basestation.cli.formatting import number, print_table
+from basestation.common.text import byte_size, short_name, shown
 from basestation.planning.model import Model
 from basestation.planning.plan import Plan
 from basestation.planning.sizing.capacity import Capacity, Limits

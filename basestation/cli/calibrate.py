@@ -8,15 +8,16 @@ from typing import Any
 import click
 
 from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
-from basestation.scenario.keys import REDUCERS, Scenario
+from basestation.scenario.keys import (
+    HARDWARE_KEYS,
+    MEASURED_KEYS,
+    REDUCERS,
+    TIMESTEP_KEYS,
+    Scenario,
+)
 from node_agent.runtime import usercode
 
-_TIMING = ("c_n", "c_r", "t_n", "c_d", "input", "output", "min_input")
-_MEASURED = (
-    *("reading_s", "merge_s", "message_s", "reading_bytes", "partial_readings", "partial_bytes"),
-    *("reduce_s", "finish_s", "wake_s", "calibrated_for"),
-)
-_PHYSICAL = ("link_rate", "link_delay", "medium", "slowdown", "root_slowdown")
+_WRITTEN = (*MEASURED_KEYS, "calibrated_for", *TIMESTEP_KEYS)
 
 
 class _TakesReducer(ScenarioCommand):
@@ -47,17 +48,7 @@ class _TakesReducer(ScenarioCommand):
     epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
 )
 @scenario_options(
-    without=(
-        "schedule",
-        "energy",
-        "run",
-        "faults",
-        "jitter",
-        "packet",
-        *_MEASURED,
-        *_TIMING,
-        *_PHYSICAL,
-    )
+    without=("schedule", "energy", "run", "faults", "jitter", "packet", *_WRITTEN, *HARDWARE_KEYS)
 )
 @click.option(
     "--tolerance",
@@ -108,7 +99,7 @@ def _brief(answer: Any) -> str:
     cls=_TakesReducer,
     epilog="Example: rootward calibrate scenario.toml --link-rate 250kbit/s --slowdown 40",
 )
-@scenario_options(without=("schedule", "run", "faults", *_MEASURED, *_TIMING))
+@scenario_options(without=("schedule", "run", "faults", *_WRITTEN))
 @click.option(
     "--out",
     type=PATH,

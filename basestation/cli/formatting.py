@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
 
 from rich.console import Console
 from rich.table import Table
@@ -19,12 +18,6 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console(width=1000).print(table)
-
-
-def short_name(scheduler: str) -> str:
-    """A user's scheduler without its folder."""
-    file, suffix, rest = scheduler.partition(".py:")
-    return Path(file).name + suffix + rest
 
 
 def number(value: float) -> str:

@@ -14,12 +14,11 @@ from typing import Any
 import click
 
 from basestation.display.formats import DEFAULT_FORMAT, FORMATS
-from basestation.scenario.keys import KEYS, Key, Scenario
+from basestation.scenario.keys import KEYS, TIMESTEP_KEYS, Key, Scenario
 from basestation.scenario.values import boolean
 
 Function = Callable[..., Any]
 
-_TIMESTEP_FLAGS = "c_n", "c_r", "t_n", "c_d", "input", "output", "min_input"
 PATH = click.Path(path_type=Path)
 figure_format_option = click.option(
     "--figure-format",
@@ -68,9 +67,7 @@ def scenario_options(
 
             flags = {key.flags[0]: given.pop(key.flags[0]) for key in keys}
             scenario = load_scenario(scenario_file, faults=given.pop("faults", None), **flags)
-            _note_unused(
-                scenario, [name for name in _TIMESTEP_FLAGS if flags.get(name) is not None]
-            )
+            _note_unused(scenario, [name for name in TIMESTEP_KEYS if flags.get(name) is not None])
             return function(scenario=scenario, **given)
 
         # Click lists parameters in reverse; the command's own go first in its help.

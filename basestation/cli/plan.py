@@ -82,7 +82,8 @@ def _print_tree(made: "Plan", scenario: Scenario) -> None:
 
 
 def _print_schedulers(made: "Plan", step_ms: float | None) -> None:
-    from basestation.cli.formatting import number, print_table, short_name
+    from basestation.cli.formatting import number, print_table
+    from basestation.common.text import short_name
 
     step_s, physical = (step_ms or 0) / 1000, made.model.hardware is not None
     unit, scale = ("seconds", step_s) if physical else ("timesteps", 1)

@@ -32,7 +32,7 @@ def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: 
 
     A RUN is a run's folder or a latency log, and may still be in progress.
     """
-    from basestation.reports import api, summary_text
+    from basestation.reports import api, comparison, summary_text
 
     summaries = api.report(*runs, round=label, **options)
     if as_json:
@@ -40,7 +40,7 @@ def report(runs: tuple[Path, ...], label: str | None, as_json: bool, **options: 
         return
     blocks = [summary_text.summary_lines(summary) for summary in summaries]
     if len(summaries) > 1:
-        blocks.append(summary_text.comparison_lines(summaries))
+        blocks.append(comparison.comparison_lines(summaries))
     _echo([line for block in blocks for line in ("", *block)][1:])
 
 

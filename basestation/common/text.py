@@ -36,3 +36,9 @@ def byte_size(count: float) -> str:
         if count >= size:
             return f"{count / size:,.{2 if count < 10 * size else 1}f} {unit}"
     return f"{count:.0f} B"
+
+
+def short_name(scheduler: str) -> str:
+    """A user's scheduler without its folder. Its parameters may hold slashes too."""
+    file, suffix, rest = scheduler.partition(".py:")
+    return file.rpartition("/")[2] + suffix + rest

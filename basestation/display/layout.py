@@ -19,6 +19,8 @@ MOST_VECTOR_MARKS = 5000
 _WIDE = 20
 # Inches, in a legend: a letter, an entry's sample with its gaps, and a line.
 _LETTER, _HANDLE, _LINE = 0.056, 0.5, 0.15
+# A line to compare the data with, such as a deadline.
+REFERENCE_LINE: dict[str, Any] = {"color": "0.35", "linewidth": 0.7, "linestyle": (0, (6, 3))}
 
 Entry = tuple[Artist, str]
 
@@ -72,7 +74,7 @@ def logarithmic(panel: Axes, which: str, ratio: float = 1) -> None:
     axis.set_minor_formatter(ticker.NullFormatter())
 
 
-def sample(**look: Any) -> Line2D:
+def legend_mark(**look: Any) -> Line2D:
     """For a legend. It is black and has no line, unless `look` says otherwise."""
     look = {"color": "black", "linestyle": "none"} | look
     return Line2D([], [], **look)

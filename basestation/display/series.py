@@ -9,6 +9,8 @@ import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from basestation.common.text import short_name
+
 _BLUE, _VERMILION, _GREEN, _PINK, _ORANGE = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00"
 _SKY, _BLACK, _WINE, _GREY, _INDIGO = "#56B4E9", "#000000", "#882255", "#777777", "#332288"
 _OWN_COLOURS = "#999933", "#44AA99", "#AA4499", "#117733", "#CC6677"
@@ -65,7 +67,7 @@ def _style(name: str) -> Style:
     if known := _SCHEDULERS.get(name.partition(":")[0]):
         return known
     # A user's scheduler is known by its file and function, without folder or parameters.
-    file, _, rest = name.rpartition("/")[2].partition(":")
+    file, _, rest = short_name(name).partition(":")
     pick = zlib.crc32(f"{file}:{rest.partition(':')[0]}".encode(errors="replace"))
     pick %= len(_OWN_COLOURS)
     return Style(_OWN_COLOURS[pick], _OWN_MARKERS[pick], (6, 1, *[2, 1] * (pick + 2)))

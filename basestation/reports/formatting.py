@@ -20,3 +20,8 @@ def percent(share: float) -> str:
     if 0.999 < share < 1 - 1e-9:
         return ">99.9%"
     return f"{share:.1%}".replace(".0%", "%")
+
+
+def clock_time(stamp: str) -> str:
+    """A record's timestamp, to the second."""
+    return stamp[:19].replace("T", " ")

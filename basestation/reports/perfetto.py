@@ -30,7 +30,7 @@ def _events(trace: Trace) -> Iterator[Event]:
         where = {} if node is None else {"node": tree.ids[node]}
         yield _slice(trace, kind, start, end, where) | {"pid": _PATH, "tid": _PATH}
     for node, entry in enumerate(trace.nodes):
-        role = entry.role_text if node else "root"
+        role = trace.role_text(node)
         lost = ", trace lost" if entry.actions is None else ""
         yield _name("thread", _NODES, _track(node)["tid"], f"{tree.ids[node]} ({role}{lost})")
         yield _track(node) | {"ph": "M", "name": "thread_sort_index", "args": {"sort_index": node}}

@@ -1,11 +1,11 @@
 """Summaries in words, for the terminal and for the page."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from basestation.common.text import counted, listed, within_deadline
-from basestation.reports.formatting import amount
-from basestation.reports.summary import FEWEST_ROUNDS, PERCENTILES, Accuracy, Summary
+from basestation.common.text import counted, listed, short_name, within_deadline
+from basestation.reports.formatting import amount, clock_time
+from basestation.reports.summary import FEWEST_ROUNDS, Accuracy, Summary
 
 
 def about(summary: Summary) -> str:
@@ -13,7 +13,7 @@ def about(summary: Summary) -> str:
     words = [
         kind,
         summary.nodes and counted(summary.nodes, "node"),
-        summary.scheduler and f"scheduler {summary.scheduler.rpartition('/')[2]}",
+        summary.scheduler and f"scheduler {short_name(summary.scheduler)}",
         summary.timing and f"{summary.timing} timing",
     ]
     return ", ".join(word for word in words if isinstance(word, str))
@@ -66,34 +66,6 @@ def summary_lines(summary: Summary) -> list[str]:
     ]
 
 
-def comparison(summaries: Sequence[Summary]) -> list[list[str]]:
-    """A header, and a row for each run. Seconds are not compared with steps."""
-    first = summaries[0]
-    rows = [["run", "rounds", *first.statuses, *PERCENTILES, "vs predicted", "p50 vs first"]]
-    for each in summaries:
-        latency, base = each.known_latency(), first.latency.get("p50")
-        comparable = latency and each.unit == first.unit
-        rows.append(
-            [
-                each.run,
-                *(f"{count:,}" for count in (each.rounds, *each.statuses.values())),
-                *(amount(latency[p], each.unit) if p in latency else "-" for p in PERCENTILES),
-                f"{each.accuracy.median_error:+.1%}" if each.accuracy else "-",
-                f"{latency['p50'] / base:.3g}x" if comparable and base else "-",
-            ]
-        )
-    return rows
-
-
-def comparison_lines(summaries: Sequence[Summary]) -> list[str]:
-    rows = comparison(summaries)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    ]
-
-
 def _rounds(summary: Summary) -> str:
     if not summary.logged:
         return "none logged yet"
@@ -104,7 +76,7 @@ def _rounds(summary: Summary) -> str:
 
 
 def _time(stamp: str) -> str:
-    return stamp[:19].replace("T", " ") + " UTC" if stamp.endswith("Z") else stamp
+    return f"{clock_time(stamp)} UTC" if stamp.endswith("Z") else stamp
 
 
 def _latency(summary: Summary) -> str:

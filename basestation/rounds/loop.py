@@ -40,7 +40,7 @@ log = logging.getLogger("rootward")
 _FAR_OFF = 2
 
 
-def _held_up(seconds: float) -> list[str]:
+def _late_start_hints(seconds: float) -> list[str]:
     hint = f"it began {seconds:.3g} s late, since late rounds do not fit between the live ones"
     return [f"{hint}; a longer period avoids that"] if seconds else []
 
@@ -257,7 +257,7 @@ class RoundLoop:
         record = replace(
             record,
             predicted_s=record.predicted_s if self._predicts else None,
-            hints=(*record.hints, *predictor.take_hints(), *_held_up(held_s)),
+            hints=(*record.hints, *predictor.take_hints(), *_late_start_hints(held_s)),
             replanned=replanned,
             skipped=skipped,
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),

@@ -12,6 +12,7 @@ from basestation.protocol.round import RoundResult
 from basestation.runlog.schema import (
     RoleName,
     Round,
+    RoundStatus,
     RoundTrace,
     Timing,
     TracedAction,
@@ -74,16 +75,13 @@ def make_record(
             "link or the broker failed, the broker drops messages "
             "(Mosquitto: set max_queued_messages 0)"
         )
+    status: RoundStatus = "partial" if missing or incomplete else "complete"
     return Round(
         round=prepared.label(number),
         number=number,
         slot=round_result.slot or number,
         slot_at=started_at,
-        status="failed"
-        if root_result is None
-        else "partial"
-        if missing or incomplete
-        else "complete",
+        status=status if root_result else "failed",
         latency_s=round(round_result.latency_s, 6),
         latency_steps=root_result.ticks / rule.TICKS if root_result and timed else None,
         predicted_s=None if step_ms is None else round(predicted_steps * step_ms / 1000, 9),

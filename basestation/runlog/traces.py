@@ -46,6 +46,9 @@ class Trace:
             return self.finish(0)
         return self.record.latency_s / self.scale
 
+    def role_text(self, node: int) -> str:
+        return self.nodes[node].role_text if node else "root"
+
     def finish(self, node: int) -> float:
         entry = self.nodes[node]
         ends = [action.end for action in (entry.actions or ())[-1:]]

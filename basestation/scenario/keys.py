@@ -421,6 +421,17 @@ class Key(NamedTuple):
         return getattr(getattr(scenario, self.table) if self.table else scenario, self.name)
 
 
+# The keys of the paper's model, which `calibrate` derives and the physical model does not follow.
+TIMESTEP_KEYS = ("c_n", "c_r", "t_n", "c_d", "input", "output", "min_input")
+# The keys of [network] that describe real links and devices.
+HARDWARE_KEYS = ("link_rate", "link_delay", "medium", "slowdown", "root_slowdown")
+# The keys of [job] that `calibrate` measures. Those that a scenario may leave out take no time.
+REQUIRED_COSTS = (
+    *("reading_s", "merge_s", "message_s"),
+    *("reading_bytes", "partial_readings", "partial_bytes"),
+)
+MEASURED_KEYS = (*REQUIRED_COSTS, "reduce_s", "finish_s", "wake_s")
+
 TABLES = ("network", "job", "schedule", "energy", "readings", "run", "outputs")
 
 

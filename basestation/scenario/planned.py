@@ -9,7 +9,7 @@ import shlex
 from typing import Any
 
 from basestation.common.text import shown
-from basestation.scenario.keys import KEYS, REDUCERS, Key, Scenario
+from basestation.scenario.keys import HARDWARE_KEYS, KEYS, REDUCERS, Key, Scenario
 from basestation.scenario.values import nearest
 from node_agent.errors import BadInput
 from node_agent.runtime import usercode
@@ -19,7 +19,7 @@ log = logging.getLogger("rootward")
 COLUMN = "planned_for"
 # A plan rests on these only in the physical model, where c_n and t_n say what its cells mean.
 _PHYSICAL = (
-    *("link_rate", "link_delay", "medium", "slowdown", "root_slowdown", "c_n", "c_r", "t_n"),
+    *(*HARDWARE_KEYS, "c_n", "c_r", "t_n"),
     *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
     *("battery_wh", "links", "hop_brokers"),
 )

@@ -101,7 +101,7 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
     file.py:name:threshold=3 for the parameters of your own.
     """
     from emulator.experiments import printing
-    from emulator.experiments.compare import compare
+    from emulator.experiments.compare.compare import compare
 
     with printing.progress_bar("compare") as meter:
         result = compare(scenario, meter=meter, **options)

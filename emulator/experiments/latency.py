@@ -9,12 +9,12 @@ from basestation.scenario.loading import as_emulation
 from emulator.experiments.points import Row, measured_steps
 
 
-class Latency(NamedTuple):
+class LatencyUnit(NamedTuple):
     measured: bool
     in_seconds: bool
 
     @classmethod
-    def for_scenarios(cls, scenarios: Sequence[Scenario], emulate: bool) -> "Latency":
+    def for_scenarios(cls, scenarios: Sequence[Scenario], emulate: bool) -> "LatencyUnit":
         """Timesteps, unless the scenarios are in seconds or set timesteps of different lengths."""
         steps = {each.run.step_ms for each in scenarios}
         if len(steps) > 1 and (emulate or None not in steps):

@@ -20,7 +20,7 @@ from node_agent.runtime import usercode
 _STALL, _OF_PATIENCE = 10, 0.2
 
 
-class Period(NamedTuple):
+class PeriodSamples(NamedTuple):
     """`gap` says why the stream did not run throughout, if so. None stands in for a stall."""
 
     samples: list[Any]
@@ -48,7 +48,7 @@ class SampleStream:
         self._closed = False
         threading.Thread(target=self._gather, args=(samples,), daemon=True).start()
 
-    def take(self, until: float, patience: float) -> Period:
+    def take(self, until: float, patience: float) -> PeriodSamples:
         """Raises WorkFailed if the samples cannot be used."""
         if until <= self.taken_until:
             raise WorkFailed("its stream's samples of this period are no longer in memory")
@@ -58,12 +58,14 @@ class SampleStream:
             times, samples = self._times[:count], self._unpack(count)
         if self.failure and self._failed_at <= until:
             self.is_spent = True
-            return Period(samples, self.failure)
+            return PeriodSamples(samples, self.failure)
         stalls = list(self._stalls(times, until, patience))
         for index, _ in reversed(stalls):
             samples.insert(index, None)
         longest_s = max((pause_s for _, pause_s in stalls), default=0)
-        return Period(samples, f"its stream stalled for {longest_s:,.1f} s" if stalls else "")
+        return PeriodSamples(
+            samples, f"its stream stalled for {longest_s:,.1f} s" if stalls else ""
+        )
 
     def take_rest(self, patience: float) -> Period:
         until = math.nextafter(max(time.monotonic(), self.taken_until), math.inf)

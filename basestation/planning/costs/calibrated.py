@@ -1,27 +1,21 @@
 """Whether a scenario's measured costs can be trusted for what it is about to predict."""
 
-import contextlib
 import json
 import logging
 import math
 import zlib
-from collections.abc import Iterable
 
-from basestation.common.notices import notices_once
 from basestation.common.text import shown
-from basestation.network.loader import load_network
-from basestation.network.tree import Network
 from basestation.planning.inputs import Inputs
 from basestation.planning.model import Model
-from basestation.planning.physical.hardware import has_hop_brokers, is_physical
-from basestation.scenario.keys import EnergyKeys, NetworkKeys, Scenario
+from basestation.planning.physical.brokers import assumed_brokers
+from basestation.scenario.keys import HARDWARE_KEYS, EnergyKeys, NetworkKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import options_of
 
 log = logging.getLogger("rootward")
 
-_PHYSICAL = ("link_rate", "link_delay", "medium", "slowdown", "root_slowdown")
 # These change a result, but neither a partial's size nor the time to make one.
 _FREE_OPTIONS = ("quantiles", "sample_rate", "low", "high", "requires")
 _STILL_GROWING, _FAR_BEYOND = 1.1, 4
@@ -52,7 +46,7 @@ def check_calibrated(
     given = _physical_keys(scenario, inputs.model)
     if inputs.model.hardware:
         if not measuring:
-            log.info(_assumed_brokers(scenario, inputs.model.network))
+            log.info(assumed_brokers(scenario, inputs.model.network))
         note_extrapolation(inputs.model)
         return
     if needed_by:
@@ -74,7 +68,7 @@ def check_calibrated(
     problem = f"[network] a prediction from {given[0]} needs the reducer's costs"
     # The columns may be another program's, in a table that has always been planned in timesteps.
     # A deadline shows that the question is about real time.
-    if not measuring and (given[0] in _PHYSICAL or scenario.schedule.deadline):
+    if not measuring and (given[0] in HARDWARE_KEYS or scenario.schedule.deadline):
         raise BadInput(f"{problem}; run `rootward calibrate`, and use the scenario that it writes")
     log.warning(f"{problem}, so this one does not follow it; `rootward calibrate` measures them")
 
@@ -88,33 +82,8 @@ def predicts_seconds(scenario: Scenario, model: Model) -> bool:
 
 def _physical_keys(scenario: Scenario, model: Model) -> list[str]:
     keys, network = scenario.network, model.network
-    given = [name for name in _PHYSICAL if getattr(keys, name) != getattr(NetworkKeys, name)]
+    given = [name for name in HARDWARE_KEYS if getattr(keys, name) != getattr(NetworkKeys, name)]
     return given + [f"the {name} column" for name in ("rate", "delay") if getattr(network, name)]
-
-
-def note_brokers(scenarios: Iterable[Scenario]) -> None:
-    """For an experiment, whose points give no notices of their own."""
-    kinds = {
-        (each.network.file, each.run.hop_brokers, each.run.broker, each.run.links): each
-        for each in scenarios
-        if is_physical(each)
-    }
-    notices = set()
-    for scenario in kinds.values():
-        # A point that cannot run says so itself.
-        with notices_once(logging.CRITICAL), contextlib.suppress(BadInput):
-            notices.add(_assumed_brokers(scenario, load_network(scenario)))
-    for notice in sorted(notices):
-        log.info(notice)
-
-
-def _assumed_brokers(scenario: Scenario, network: Network) -> str:
-    assumed = "that all messages cross one broker at the root"
-    if has_hop_brokers(scenario.run, network):
-        assumed = "a broker at each parent, as `deploy` sets up; --no-hop-brokers assumes only one"
-    elif network.brokers:
-        assumed = "the brokers of the node table's `broker` column"
-    return f"the prediction assumes {assumed}"
 
 
 def supported_readings(model: Model) -> float:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.planning.costs.sensing import Sensed, SensorFailed
+from basestation.planning.costs.sensing import LocalSensor, SensorFailed
 from basestation.planning.inputs import Inputs, load_inputs
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
@@ -38,7 +38,7 @@ def take_sample(scenario: Scenario, channel: str | None = None) -> Sample:
     usercode.split(reference)
     stated = states_units(scenario, inputs.model.network)
     try:
-        sensed = Sensed(
+        sensed = LocalSensor(
             scenario.readings,
             inputs,
             scenario.run.patience,

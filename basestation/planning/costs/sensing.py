@@ -33,7 +33,7 @@ class SensorFailed(Exception):
     """It may well work on the nodes, which have the hardware."""
 
 
-class Sensed:
+class LocalSensor:
     """One call for each node, in a seeded order, for as many nodes as there is time for.
 
     `counts` is by a node's position in the network. `readings` is a fair choice of about `most`.

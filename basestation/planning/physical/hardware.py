@@ -5,20 +5,10 @@ from dataclasses import dataclass
 
 from basestation.network.tree import Network
 from basestation.planning.sizing.energy import Power, power_of
-from basestation.scenario.keys import RunKeys, Scenario
+from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, RunKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.reducers.aggregator import LIGHT
 
-_REQUIRED = (
-    "reading_s",
-    "merge_s",
-    "message_s",
-    "reading_bytes",
-    "partial_readings",
-    "partial_bytes",
-)
-# A scenario that is written by hand may leave out the others, which then take no time.
-MEASURED = (*_REQUIRED, "reduce_s", "finish_s", "wake_s")
 # Records and traces count timesteps, so a physical scenario has them too.
 DEFAULT_STEP_MS = 1.0
 # What the emulator adds to the name of a run.
@@ -64,7 +54,7 @@ class Hardware:
 
     def identity(self, network: Network) -> list[object]:
         """What the rounds of one log have in common. Stored logs are known by its hash."""
-        measured = [getattr(self, name) for name in MEASURED]
+        measured = [getattr(self, name) for name in MEASURED_KEYS]
         links = self.link_bits_s, self.link_delay_s, self.wifi, network.rate, network.delay
         return [*measured, *links, self.slowdown, self.root_slowdown]
 
@@ -125,8 +115,8 @@ def has_hop_brokers(run: RunKeys, network: Network) -> bool:
 def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
     """None for a scenario that follows the paper's model."""
     job, keys, run = scenario.job, scenario.network, scenario.run
-    lacking = [name for name in _REQUIRED if getattr(job, name) is None]
-    measured = {name: value for name in MEASURED if (value := getattr(job, name)) is not None}
+    lacking = [name for name in REQUIRED_COSTS if getattr(job, name) is None]
+    measured = {name: value for name in MEASURED_KEYS if (value := getattr(job, name)) is not None}
     if lacking and measured:
         raise BadInput(f"[job] has measured costs, but no {lacking[0]}; run `rootward calibrate`")
     if not is_physical(scenario):

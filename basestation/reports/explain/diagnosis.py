@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from basestation.common.text import counted, listed, shown
+from basestation.reports.explain.attribution import Attribution, Cause, Charge, total_time
 from basestation.reports.explain.critical_path import CriticalPath, Piece
-from basestation.reports.explain.ledger import Cause, Charge, Ledger, total_time
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
@@ -31,52 +31,56 @@ class Diagnosis:
 
 def diagnose(history: History, trace: Trace, path: CriticalPath) -> tuple[Diagnosis, list[Piece]]:
     """Also the pieces of the path that went to the cause."""
-    ledger = Ledger(history, trace, path)
-    charge = _heaviest(ledger)
+    attribution = Attribution(history, trace, path)
+    charge = _heaviest(attribution)
     node = None if charge.node is None else trace.tree.ids[charge.node]
-    text = " ".join(_sentences(trace, ledger, charge))
-    diagnosis = Diagnosis(charge.cause, node, ledger.share(charge), ledger.faults(charge), text)
-    return diagnosis, ledger.pieces.get(charge, [])
+    text = " ".join(_sentences(trace, attribution, charge))
+    diagnosis = Diagnosis(
+        charge.cause, node, attribution.share(charge), attribution.faults(charge), text
+    )
+    return diagnosis, attribution.pieces.get(charge, [])
 
 
-def _heaviest(ledger: Ledger) -> Charge:
-    ranked = sorted(ledger.pieces, key=ledger.share, reverse=True)
+def _heaviest(attribution: Attribution) -> Charge:
+    ranked = sorted(attribution.pieces, key=attribution.share, reverse=True)
     for charge in ranked:
         # An unusual delay matters even beside a node that is slower in every round.
-        if charge.cause in DISTURBANCES and ledger.share(charge) >= _CAUSE_STANDS_OUT:
+        if charge.cause in DISTURBANCES and attribution.share(charge) >= _CAUSE_STANDS_OUT:
             return charge
     for charge in ranked[:1]:
         pooled = charge.cause not in ("node", *DISTURBANCES)
-        if ledger.share(charge) >= (_CAUSE_STANDS_OUT if pooled else _NODE_STANDS_OUT):
+        if attribution.share(charge) >= (_CAUSE_STANDS_OUT if pooled else _NODE_STANDS_OUT):
             return charge
     return Charge("none")
 
 
-def _sentences(trace: Trace, ledger: Ledger, charge: Charge) -> Iterator[str]:
+def _sentences(trace: Trace, attribution: Attribution, charge: Charge) -> Iterator[str]:
     if charge.cause == "none":
         yield "Bottleneck: none stands out. The time is spread along the critical path."
     else:
-        subject, share = _subject(trace, ledger, charge), percent(ledger.share(charge))
-        headline, pieces = f"Bottleneck: {subject}, {share} of the round", ledger.pieces[charge]
+        subject, share = _subject(trace, attribution, charge), percent(attribution.share(charge))
+        headline, pieces = (
+            f"Bottleneck: {subject}, {share} of the round",
+            attribution.pieces[charge],
+        )
         if charge.node is None:
             yield f"{headline}. {_reason(trace, charge.cause, pieces)}"
         else:
-            yield f"{headline}: {_doings(trace, charge.node, pieces)}"
-    if charge.cause != "fault" and (faults := ledger.faults(charge)):
+            yield f"{headline}: {_node_times(trace, charge.node, pieces)}"
+    if charge.cause != "fault" and (faults := attribution.faults(charge)):
         yield f"The round was slowed by {_named(faults)}."
-    for other in ledger.pieces:
-        notable = other != charge and ledger.share(other) >= _NODE_STANDS_OUT
+    for other in attribution.pieces:
+        notable = other != charge and attribution.share(other) >= _NODE_STANDS_OUT
         if notable and other.cause in DISTURBANCES:
-            subject = _subject(trace, ledger, other)
-            yield f"Another {percent(ledger.share(other))} went to {subject}."
+            subject = _subject(trace, attribution, other)
+            yield f"Another {percent(attribution.share(other))} went to {subject}."
 
 
-def _subject(trace: Trace, ledger: Ledger, charge: Charge) -> str:
+def _subject(trace: Trace, attribution: Attribution, charge: Charge) -> str:
     if charge.node is not None:
-        role = trace.nodes[charge.node].role_text if charge.node else "root"
-        return f"node {shown(trace.tree.ids[charge.node])} ({role})"
+        return f"node {shown(trace.tree.ids[charge.node])} ({trace.role_text(charge.node)})"
     if charge.cause == "fault":
-        return _named(ledger.faults(charge))
+        return _named(attribution.faults(charge))
     return {"links": "the shared links", "untraced": "unknown"}.get(charge.cause, charge.cause)
 
 
@@ -84,7 +88,7 @@ def _named(faults: list[str]) -> str:
     return f"the fault{'s' * (len(faults) > 1)} {listed(faults, 3)}"
 
 
-def _doings(trace: Trace, node: int, pieces: list[Piece]) -> str:
+def _node_times(trace: Trace, node: int, pieces: list[Piece]) -> str:
     times = sorted(CriticalPath(pieces, [node]).by_kind().items(), key=lambda each: -each[1])
     parts = (f"{kind} {amount(time * trace.scale, trace.unit)}" for kind, time in times if time)
     idle = trace.idle(node) * trace.scale if node else 0

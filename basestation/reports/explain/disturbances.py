@@ -21,7 +21,7 @@ from basestation.scenario.faults import fault_text
 _HELD_UP = 0.1
 
 
-class Strike(NamedTuple):
+class TimedFault(NamedTuple):
     """An injected fault. If the log does not say when it struck, it spans all time."""
 
     fault: dict[str, Any]
@@ -48,16 +48,16 @@ def retry_time(trace: Trace) -> float:
     return max(0.0, trace.latency - trace.finish(0))
 
 
-def strikes(history: History, trace: Trace) -> Iterator[Strike]:
+def timed_faults(history: History, trace: Trace) -> Iterator[TimedFault]:
     # A simulation without a step counts a millisecond for each.
     step_s = (trace.step_ms or 1.0) / 1000
     for fault in trace.record.faults:
         at, duration = fault.get("at", 0), fault.get("duration", math.inf)
         since = _seconds_since(history, trace, fault.get("round"))
         if since is None or not all(isinstance(each, int | float) for each in (at, duration)):
-            yield Strike(fault)
+            yield TimedFault(fault)
         else:
-            yield Strike(fault, (at - since) / step_s, (at + duration - since) / step_s)
+            yield TimedFault(fault, (at - since) / step_s, (at + duration - since) / step_s)
 
 
 def _seconds_since(history: History, trace: Trace, number: object) -> float | None:

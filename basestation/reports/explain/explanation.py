@@ -146,7 +146,7 @@ def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bott
     if diagnosis.node is None:
         return None
     node = trace.tree.index[diagnosis.node]
-    role, idle = trace.nodes[node].role_text if node else "root", trace.idle(node) * trace.scale
+    role, idle = trace.role_text(node), trace.idle(node) * trace.scale
     times = _scaled(trace, CriticalPath(pieces, [node]).by_kind())
     return Bottleneck(diagnosis.node, role, diagnosis.share, times, idle)
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from basestation.display import layout
-from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, Entry, label, sample
+from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, Entry, label, legend_mark
 from basestation.display.saving import Drawing
 from basestation.display.series import STYLES, Style, scheduler_styles
 from basestation.runlog.history import Floats, History
@@ -28,7 +28,6 @@ _EVENTS: dict[str, dict[str, Any]] = {
     "failed round": {"marker": "x", "markersize": 4.5},
 }
 _PREDICTED: dict[str, Any] = {"marker": "_", "markersize": 7, "markeredgewidth": 0.8}
-_LIMIT: dict[str, Any] = {"color": "0.35", "linewidth": 0.7, "linestyle": (0, (6, 3))}
 
 
 class _Run(NamedTuple):
@@ -37,7 +36,7 @@ class _Run(NamedTuple):
 
     @property
     def entry(self) -> Entry:
-        return sample(**self.style.line), label(self.history.name, 44)
+        return legend_mark(**self.style.line), label(self.history.name, 44)
 
 
 def latency_figures(histories: Sequence[History]) -> Iterator[tuple[str, Drawing]]:
@@ -83,7 +82,7 @@ def _over_time(runs: list[_Run]) -> Figure:
             keys |= _rounds(panel, run)
         deadlines = _deadlines(alike)
         for deadline in deadlines:
-            keys["deadline"] = panel.axhline(deadline, **_LIMIT), "deadline"
+            keys["deadline"] = panel.axhline(deadline, **layout.REFERENCE_LINE), "deadline"
         times = [each for run in alike for each in (run.history.latencies, run.history.predictions)]
         layout.scale(panel, "y", [*_ends(times), *deadlines])
         layout.linear(panel.xaxis, whole=True)
@@ -105,7 +104,7 @@ def _rounds(panel: Axes, run: _Run) -> dict[str, Entry]:
     used: dict[str, Entry] = {}
     if len(_known(history.predictions)):
         panel.plot(x, history.predictions, "k", linestyle="", rasterized=dense, **predicted)
-        used["predicted"] = sample(**_PREDICTED), "predicted"
+        used["predicted"] = legend_mark(**_PREDICTED), "predicted"
     statuses = np.array([record.status for record in history.rounds])
     faulty = np.array([bool(record.faults) for record in history.rounds])
     on_edge = panel.get_xaxis_transform()
@@ -117,7 +116,7 @@ def _rounds(panel: Axes, run: _Run) -> dict[str, Entry]:
         if where.any():
             (marks,) = panel.plot(x[where], heights[where], linestyle="", transform=transform)
             marks.set(color=colour, clip_on=False, rasterized=dense, **_EVENTS[name])
-            used[name] = sample(**_EVENTS[name]), name
+            used[name] = legend_mark(**_EVENTS[name]), name
     return used
 
 
@@ -134,7 +133,7 @@ def _distribution(runs: list[_Run]) -> Figure:
             panel.plot(x, y, drawstyle="steps-post", markevery=every, **style.line)
         deadlines = _deadlines(alike)
         for deadline in deadlines:
-            keys["deadline"] = panel.axvline(deadline, **_LIMIT), "deadline"
+            keys["deadline"] = panel.axvline(deadline, **layout.REFERENCE_LINE), "deadline"
         _spread(panel, [*_ends([run.history.latencies for run in alike]), *deadlines])
         panel.set(xlabel=_title(alike), ylabel="Rounds within that time (%)", ylim=(0, 104))
     layout.add_legend(figure, [*(run.entry for run in runs), *keys.values()])
@@ -149,7 +148,7 @@ def _prediction(runs: list[_Run]) -> Figure:
         look = style.line
         look.update(linestyle="none")
         panel.plot(x, y, alpha=0.7, rasterized=len(x) > MOST_VECTOR_MARKS, **look)
-        entries.append((sample(**look), label(history.name, 44)))
+        entries.append((legend_mark(**look), label(history.name, 44)))
     ends = _ends([values for run in runs for values in _pairs(run.history)])
     for which in "xy":
         layout.scale(panel, which, ends)
@@ -157,7 +156,7 @@ def _prediction(runs: list[_Run]) -> Figure:
         min(panel.get_xlim()[0], panel.get_ylim()[0]),
         max(*panel.get_xlim(), *panel.get_ylim()),
     )
-    (diagonal,) = panel.plot(limits, limits, zorder=1, **_LIMIT)
+    (diagonal,) = panel.plot(limits, limits, zorder=1, **layout.REFERENCE_LINE)
     panel.set(xlabel="Predicted latency (s)", ylabel="Measured latency (s)")
     panel.set(xlim=limits, ylim=limits)
     layout.add_legend(figure, [*entries, (diagonal, "as predicted")], "Each point is one round.")

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from basestation.display import layout
-from basestation.display.layout import MOST_VECTOR_MARKS, PAGE, Entry, label, sample
+from basestation.display.layout import MOST_VECTOR_MARKS, PAGE, Entry, label, legend_mark
 from basestation.reports.explain.critical_path import critical_path
 from basestation.runlog.schema import SECONDS
 from basestation.runlog.traces import Trace
@@ -16,7 +16,6 @@ _MOST_NODES = 40
 # One is dark and one is light, so that they differ in greyscale too.
 _ACTIONS = {"compute": ("reducing", "#B34700"), "send": ("sending", "#8FCDF0")}
 _PATH: dict[str, Any] = {"color": "black", "linewidth": 1.2}
-_END: dict[str, Any] = {"color": "0.35", "linewidth": 0.7, "linestyle": (0, (6, 3))}
 
 
 def timeline_figure(trace: Trace) -> Figure:
@@ -40,7 +39,7 @@ def timeline_figure(trace: Trace) -> Figure:
         rasterized=dense,
         **_PATH,
     )
-    result = panel.axvline(trace.latency * trace.scale, **_END)
+    result = panel.axvline(trace.latency * trace.scale, **layout.REFERENCE_LINE)
     roles = ["root", *(ROLE_NAMES[role] for role in (tree.roles or ())[1:])]
     panel.set_yticks(
         range(len(rows)), [f"{label(tree.ids[n], 24, lines=1)} ({roles[n]})" for n in rows]
@@ -50,7 +49,7 @@ def timeline_figure(trace: Trace) -> Figure:
     panel.grid(False, axis="y")
     layout.scale(panel, "x", [0, trace.latency * trace.scale])
     entries: list[Entry] = [(Patch(color=colour), name) for name, colour in _ACTIONS.values()]
-    entries += (sample(linestyle="-", **_PATH), "critical path"), (result, "result")
+    entries += (legend_mark(linestyle="-", **_PATH), "critical path"), (result, "result")
     layout.add_legend(figure, entries, _note(trace, list(rows)))
     return figure
 

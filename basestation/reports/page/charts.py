@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from basestation.reports.formatting import clock_time
 from basestation.reports.summary import percentiles
 from basestation.runlog.history import Floats, History
 from basestation.runlog.schema import Round
@@ -39,7 +40,7 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
         "count": end - start,
         "first": str(rounds[0].round)[:_MAX_TEXT],
         "last": str(rounds[-1].round)[:_MAX_TEXT] if len(rounds) > 1 else "",
-        "started": rounds[0].started_at[:19].replace("T", " ") if history.measured else "",
+        "started": clock_time(rounds[0].started_at) if history.measured else "",
         "latency": _short(percentiles(history.latencies[start:end], [0, 0.5, 1])),
         "predicted": _short(percentiles(history.predictions[start:end], [0.5])),
         "partial": statuses.count("partial"),

@@ -7,10 +7,10 @@ from string import Template
 from typing import Any
 
 from basestation.reports import summary_text
+from basestation.reports.comparison import HEADER, comparison
 from basestation.reports.formatting import amount
 from basestation.reports.page import charts
 from basestation.reports.page.accuracy import accuracy
-from basestation.reports.page.comparison import comparison
 from basestation.reports.page.events import events
 from basestation.reports.page.job_results import job_results
 from basestation.reports.page.timelines import timelines, to_script
@@ -45,7 +45,9 @@ def render(histories: list[History], summaries: list[Summary], label: str | None
     return Template(_asset("page.html")).substitute(
         digest=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         style=_asset("page.css"),
-        data=to_script({"runs": runs, "comparison": comparison(summaries)}),
+        data=to_script(
+            {"runs": runs, "comparison": {"header": HEADER, "rows": comparison(summaries)}}
+        ),
         script=script,
     )
 

@@ -1,16 +1,15 @@
 """Each job's results over time, cut down to what a chart can show however long the log is."""
 
-import json
 import math
 import statistics
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
-
 from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
-from basestation.reports.page.sampling import Slot, sample_slots
+from basestation.reports.formatting import clock_time
+from basestation.reports.page.sampling import sample_slots
 from basestation.reports.page.trees import MAX_TEXT
+from basestation.reports.result_lines import ResultLine
 from basestation.runlog.history import History
 
 _MAX_COLUMNS = 200
@@ -32,11 +31,7 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
     lacking: dict[str, set[int]] = {}
     for position, line in enumerate(read):
         column = position // width
-        record = {
-            "status": line.status,
-            "jobs": msgspec.to_builtins(line.jobs),
-            "result": json.loads(bytes(line.result)),
-        }
+        record = line.as_record()
         for job, status in statuses(record).items():
             jobs.setdefault(job, {})
             if status != "complete":
@@ -53,7 +48,7 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
         "columns": [
             {
                 "first": _label(line, history),
-                "started": _began(line) if history.measured else "",
+                "started": clock_time(line.slot_at or line.started_at) if history.measured else "",
             }
             for line in starts
         ],
@@ -65,14 +60,10 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
     }
 
 
-def _label(line: Slot, history: History) -> str:
+def _label(line: ResultLine, history: History) -> str:
     """A slot that had no live round has the round 0."""
     only_late = history.late and not line.round
     return f"slot {line.slot}" if only_late else str(line.round)[:MAX_TEXT]
-
-
-def _began(line: Slot) -> str:
-    return (line.slot_at or line.started_at)[:19].replace("T", " ")
 
 
 def _numbers(values: Iterator[TidyRow]) -> Iterator[tuple[TidyRow, float]]:

@@ -6,31 +6,17 @@ from collections.abc import Container
 from pathlib import Path
 from typing import Any, cast
 
-import msgspec
-
+from basestation.reports.result_lines import NO_RESULT, ResultLine, with_late
 from basestation.runlog.folder import LATE
 from basestation.runlog.history import History
 from basestation.runlog.logfile import parts
-from basestation.runlog.reader import Line, read_lines
-from basestation.runlog.schema import JobStatus, Label, RoundStatus
+from basestation.runlog.reader import read_lines
 
 # Of all runs on a page: the records, and the bytes of log, that are decoded.
 _ALL_RECORDS, _ALL_BYTES = 20_000, 10_000_000
-_UNREAD = msgspec.Raw(b"null")
 
 
-class Slot(Line, kw_only=True):
-    round: Label
-    status: RoundStatus
-    number: int = 0
-    slot: int = 0
-    started_at: str = ""
-    slot_at: str = ""
-    result: msgspec.Raw = _UNREAD
-    jobs: dict[str, JobStatus] | None = None
-
-
-def sample_slots(history: History, runs: int) -> tuple[list[Slot], int]:
+def sample_slots(history: History, runs: int) -> tuple[list[ResultLine], int]:
     """The last record of every so many slots, in order; and how many that is."""
     rounds, late_slots = history.rounds, {record.slot for record in history.late}
     only_late = sorted(late_slots - {record.slot for record in rounds}) if late_slots else []
@@ -41,22 +27,18 @@ def sample_slots(history: History, runs: int) -> tuple[list[Slot], int]:
     live = _read(history.log, "number", {record.number for record in rounds[::stride]})
     wanted = late_slots & {*(line.slot for line in live), *only_late[::stride]}
     late = _read(history.folder / LATE, "slot", wanted) if history.folder and wanted else []
-    replacing = {line.slot: line for line in late}
-    kept = [line for line in live if line.slot not in replacing]
-    if not replacing:
-        return kept, stride
-    return sorted([*kept, *replacing.values()], key=lambda line: line.slot), stride
+    return with_late(live, late) if late else live, stride
 
 
-def _read(log: Path, key: str, wanted: Container[int]) -> list[Slot]:
+def _read(log: Path, key: str, wanted: Container[int]) -> list[ResultLine]:
     positions = itertools.count(1)
 
-    class Sampled(Slot):
+    class Sampled(ResultLine):
         def __post_init__(self) -> None:
             """Lets go of the line's text at once, unless the line is wanted."""
             position = next(positions)
             self.number = self.number or position
             if getattr(self, key) not in wanted:
-                self.result, self.jobs, self.started_at, self.slot_at = _UNREAD, None, "", ""
+                self.result, self.jobs, self.started_at, self.slot_at = NO_RESULT, None, "", ""
 
     return [line for line in read_lines(log, cast(Any, Sampled)) if getattr(line, key) in wanted]

@@ -11,7 +11,7 @@ from basestation.common.text import listed
 from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import diagnose
-from basestation.reports.explain.disturbances import held_packets, retry_time, strikes
+from basestation.reports.explain.disturbances import held_packets, retry_time, timed_faults
 from basestation.reports.formatting import amount, percent
 from basestation.reports.page.trees import MAX_TEXT, Places, places_of, traced_tree
 from basestation.runlog.history import History
@@ -153,12 +153,12 @@ def _faults(history: History, trace: Trace, places: Places) -> list[dict[str, An
 
     return [
         {
-            "name": strike.name[:MAX_TEXT],
-            "node": places.get(trace.tree.index.get(str(strike.fault.get("node")), _NO_NODE)),
-            "start": time(strike.start),
-            "end": time(strike.end),
+            "name": timed.name[:MAX_TEXT],
+            "node": places.get(trace.tree.index.get(str(timed.fault.get("node")), _NO_NODE)),
+            "start": time(timed.start),
+            "end": time(timed.end),
         }
-        for strike in list(strikes(history, trace))[-_MAX_FAULTS:]
+        for timed in list(timed_faults(history, trace))[-_MAX_FAULTS:]
     ]
 
 

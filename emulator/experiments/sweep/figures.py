@@ -13,15 +13,15 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from basestation.cli.formatting import short_name
+from basestation.common.text import short_name
 from basestation.common.writing import write_csv
 from basestation.display import layout
 from basestation.display.formats import remove_figures
-from basestation.display.layout import COLUMN, PAGE, Entry, label, sample
+from basestation.display.layout import COLUMN, PAGE, Entry, label, legend_mark
 from basestation.display.saving import save_figures
 from basestation.display.series import STYLES, Style, scheduler_styles
 from emulator.experiments.intervals import interval
-from emulator.experiments.latency import Latency
+from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import Row
 from emulator.experiments.quantities import MESSAGE_BYTES, ON_TIME, USAGE
 from emulator.experiments.sweep.arrangement import SCHEDULER, Arrangement, XAxis, arrange
@@ -53,14 +53,14 @@ def remove_curves(folder: Path) -> None:
 def draw_curves(
     rows: Sequence[Row],
     keys: Sequence[str],
-    latency: Latency,
+    latency: LatencyUnit,
     scheduler: str | None,
     folder: Path,
     formats: Sequence[str],
 ) -> None:
     """`keys` are the varied columns. `scheduler` is that of all rows, if they have one."""
-    plan = arrange(rows, keys)
-    keys = [key for key in keys if key != SEED or key == plan.x.key]
+    arrangement = arrange(rows, keys)
+    keys = [key for key in keys if key != SEED or key == arrangement.x.key]
     column = f"latency_{'s' if latency.in_seconds else 'steps'}"
     charts = {(column, "latency"): _Chart(latency.title, 1, keys, means(rows, keys, latency.of))}
     for each in _QUANTITIES:
@@ -76,27 +76,31 @@ def draw_curves(
     )
     write_csv(folder / _NUMBERS, [*keys, "quantity", *Mean._fields], numbers)
     for (_, name), chart in charts.items():
-        save_figures(partial(_figure, chart, plan, scheduler), folder, name, formats)
-    if plan.left_out:
-        log.warning(f"the figures show {' and '.join(plan.left_out)}; {_NUMBERS} has them all")
+        save_figures(partial(_figure, chart, arrangement, scheduler), folder, name, formats)
+    if arrangement.left_out:
+        log.warning(
+            f"the figures show {' and '.join(arrangement.left_out)}; {_NUMBERS} has them all"
+        )
     if len({row.get(SEED) for row in rows}) == 1:
         log.info("one seed gives no confidence bands; add --vary seed=1..10 for them")
 
 
-def _figure(chart: _Chart, plan: Arrangement, scheduler: str | None) -> Figure:
-    figure, panels = _panels(plan)
-    styles, drawn = _styles(plan, scheduler), list[Mean]()
-    for panel, shared in zip(panels, plan.panels, strict=True):
-        for n, (curve, style) in enumerate(zip(plan.curves, styles, strict=True)):
-            points = [_point(chart, shared | curve | {plan.x.key: x}) for x in plan.x.places]
+def _figure(chart: _Chart, arrangement: Arrangement, scheduler: str | None) -> Figure:
+    figure, panels = _panels(arrangement)
+    styles, drawn = _styles(arrangement, scheduler), list[Mean]()
+    for panel, shared in zip(panels, arrangement.panels, strict=True):
+        for n, (curve, style) in enumerate(zip(arrangement.curves, styles, strict=True)):
+            points = [
+                _point(chart, shared | curve | {arrangement.x.key: x}) for x in arrangement.x.places
+            ]
             # Intervals of one category stand side by side.
-            shift = 0 if plan.x.numeric else 0.7 * ((n + 0.5) / len(styles) - 0.5)
-            _draw(panel, plan.x, shift, points, chart.factor, style)
+            shift = 0 if arrangement.x.numeric else 0.7 * ((n + 0.5) / len(styles) - 0.5)
+            _draw(panel, arrangement.x, shift, points, chart.factor, style)
             drawn += points
         panel.set_title(
             "\n".join(label(f"{key} = {_text(value)}", 30) for key, value in shared.items())
         )
-    _x_axis(panels, plan.x)
+    _x_axis(panels, arrangement.x)
     if chart.is_share:
         panels[0].set_ylim(0, 104)
     else:
@@ -106,7 +110,7 @@ def _figure(chart: _Chart, plan: Arrangement, scheduler: str | None) -> Figure:
         panels[0].set_ylabel(chart.title)
     else:
         figure.supylabel(chart.title)
-    layout.add_legend(figure, _entries(plan, styles, drawn), _note(plan, drawn))
+    layout.add_legend(figure, _entries(arrangement, styles, drawn), _note(arrangement, drawn))
     return figure
 
 
@@ -116,30 +120,30 @@ def _point(chart: _Chart, values: Row) -> Mean:
     return chart.points[tuple(hashable(each) for each in (first | values).values())]
 
 
-def _panels(plan: Arrangement) -> tuple[Figure, list[Axes]]:
-    count = len(plan.panels)
+def _panels(arrangement: Arrangement) -> tuple[Figure, list[Axes]]:
+    count = len(arrangement.panels)
     columns = 2 if count == 4 else min(count, 3)
     rows = math.ceil(count / columns)
-    slanted = 0.04 * max(map(len, _categories(plan.x))) * _is_slanted(plan.x, count)
+    slanted = 0.04 * max(map(len, _categories(arrangement.x))) * _is_slanted(arrangement.x, count)
     figure = Figure((COLUMN, 2.35 + slanted) if count == 1 else (PAGE, 0.4 + slanted + 1.75 * rows))
     figure.subplots(rows, columns, sharex=True, sharey=True)
     for spare in figure.axes[count:]:
         spare.remove()
     for panel in figure.axes[-columns:]:
         panel.tick_params(labelbottom=True)
-        panel.set_xlabel(label(plan.x.title))
+        panel.set_xlabel(label(arrangement.x.title))
     return figure, figure.axes
 
 
-def _styles(plan: Arrangement, scheduler: str | None) -> list[Style]:
-    if SCHEDULER in plan.curves[0]:
-        return scheduler_styles([curve[SCHEDULER] for curve in plan.curves])
-    if plan.x.key == SCHEDULER:
+def _styles(arrangement: Arrangement, scheduler: str | None) -> list[Style]:
+    if SCHEDULER in arrangement.curves[0]:
+        return scheduler_styles([curve[SCHEDULER] for curve in arrangement.curves])
+    if arrangement.x.key == SCHEDULER:
         # Colour stands for the scheduler, so only the marker is left to the curve.
-        return [style._replace(colour="black") for style in STYLES[: len(plan.curves)]]
-    if scheduler and len(plan.curves) == 1:
+        return [style._replace(colour="black") for style in STYLES[: len(arrangement.curves)]]
+    if scheduler and len(arrangement.curves) == 1:
         return scheduler_styles([scheduler])
-    return list(STYLES[: len(plan.curves)])
+    return list(STYLES[: len(arrangement.curves)])
 
 
 def _draw(
@@ -230,31 +234,33 @@ def _names(key: str, values: list[object]) -> list[str]:
     return short if key == SCHEDULER and len(set(short)) == len(short) else texts
 
 
-def _entries(plan: Arrangement, styles: list[Style], drawn: list[Mean]) -> list[Entry]:
-    line = {} if plan.x.numeric else {"linestyle": "none"}
+def _entries(arrangement: Arrangement, styles: list[Style], drawn: list[Mean]) -> list[Entry]:
+    line = {} if arrangement.x.numeric else {"linestyle": "none"}
     entries: list[Entry] = []
-    for key in plan.curves[0]:
+    for key in arrangement.curves[0]:
         for name, style in zip(
-            _names(key, [each[key] for each in plan.curves]), styles, strict=True
+            _names(key, [each[key] for each in arrangement.curves]), styles, strict=True
         ):
             text = name if key == SCHEDULER else f"{key} = {name}"
-            entries.append((sample(**style.line | line), label(text)))
+            entries.append((legend_mark(**style.line | line), label(text)))
     if any(point.incomplete and point.mean is not None for point in drawn):
-        entries.append((sample(marker="o", markerfacecolor="white"), "not all rounds complete"))
+        entries.append(
+            (legend_mark(marker="o", markerfacecolor="white"), "not all rounds complete")
+        )
     if any(point.mean is None for point in drawn):
-        entries.append((sample(**_NO_RESULT), "no result"))
+        entries.append((legend_mark(**_NO_RESULT), "no result"))
     return entries
 
 
-def _note(plan: Arrangement, drawn: list[Mean]) -> str:
+def _note(arrangement: Arrangement, drawn: list[Mean]) -> str:
     counts = sorted({point.seeds for point in drawn if point.seeds})
-    if plan.x.key == SEED and sum(point.seeds for point in drawn) > 1:
+    if arrangement.x.key == SEED and sum(point.seeds for point in drawn) > 1:
         note = "Each seed's mean, and the mean of all with its 95% confidence band."
     elif not counts or counts[-1] == 1:
         note = "Each point is the mean of one seed's rounds."
     else:
         seeds = f"{counts[0]:,} to " * (len(counts) > 1) + f"{counts[-1]:,} seeds"
-        note = (
-            f"Means of {seeds}, with 95% confidence {'bands' if plan.x.numeric else 'intervals'}."
-        )
-    return note + f" Shown are {' and '.join(plan.left_out)}." * bool(plan.left_out)
+        spread = "bands" if arrangement.x.numeric else "intervals"
+        note = f"Means of {seeds}, with 95% confidence {spread}."
+    shown = " and ".join(arrangement.left_out)
+    return f"{note} Shown are {shown}." if shown else note

@@ -11,9 +11,9 @@ from basestation.common.files import check_output
 from basestation.common.writing import write_csv
 from basestation.display.formats import FigureFormat, check_formats
 from basestation.display.notebook import Rows
-from basestation.planning.costs.calibrated import note_brokers
+from basestation.planning.physical.brokers import note_brokers
 from basestation.scenario.keys import Scenario
-from emulator.experiments.latency import Latency
+from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
@@ -93,7 +93,7 @@ def sweep(
         if not journal.rows:
             next(iter(failed.values())).checked()
         if formats:
-            latency, folder = Latency.for_scenarios(scenarios, emulate), figures_folder(out)
+            latency, folder = LatencyUnit.for_scenarios(scenarios, emulate), figures_folder(out)
             draw_curves(rows, list(values[0]), latency, _scheduler(scenarios), folder, formats)
     return Rows(rows)
 

@@ -1,12 +1,14 @@
 import json
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from basestation.reports import exports
 from basestation.reports.api import report
-from basestation.reports.summary_text import comparison, summary_lines
+from basestation.reports.comparison import HEADER, comparison, comparison_lines
+from basestation.reports.summary_text import summary_lines
 from basestation.runlog import reader
 from node_agent.errors import BadInput
 from tests.basestation.reports.runs import AWKWARD, read_csv, record, simulated, write_log
@@ -39,8 +41,8 @@ def test_no_percentile_is_given_of_too_few_rounds(log, count, p95, p99):
     page, table = log.with_name("page.html"), log.with_name("summary.csv")
     (summary,) = report(log, html=page, summary_csv=table)
     assert summary.latency == {"p50": (count + 1) // 2, "p95": p95, "p99": p99, "max": count}
-    shown = dict(zip(*comparison([summary]), strict=True))
-    assert (shown["p95"] == "-", shown["p99"]) == (p95 is None, "-")
+    shown = dict(zip(HEADER, *comparison([summary]), strict=True))
+    assert (shown["p95"] == ["-"], shown["p99"]) == (p95 is None, ["-"])
     figures = re.findall(r'\["(p\d\d|max)", ?\d', page.read_text())
     assert figures == ["p50", *["p95"] * bool(p95), "max"]
     assert read_csv(table)[0]["p99_s"] == ""
@@ -65,6 +67,16 @@ def test_the_error_is_also_given_without_disturbed_rounds(log):
     assert summary.undisturbed.median_error == pytest.approx(0.02)
 
 
+def test_the_terminal_compares_schedulers_at_every_percentile(log):
+    (fast,) = report(write_log(log, [record(n, 1.0) for n in range(1, 101)]))
+    (slow,) = report(write_log(log, [record(n, 2.0) for n in range(1, 101)]))
+    slow = replace(slow, scheduler="/home/me/mine.py:f:rate=250kbit/s")
+    _, first, second = comparison_lines([fast, slow])
+    assert "x)" not in first and second.count("2.000 s (2x)") == 4
+    assert " mine.py:f:rate=250kbit/s " in second
+    assert "scheduler mine.py:f:rate=250kbit/s" in summary_lines(slow)[0]
+
+
 def test_steps_are_never_compared_with_seconds(tmp_path, log):
     steps = simulated(tmp_path / "steps", nodes=5, scheduler="all")
     seconds = simulated(tmp_path / "seconds", nodes=5, scheduler="all", step_ms=2)
@@ -72,7 +84,7 @@ def test_steps_are_never_compared_with_seconds(tmp_path, log):
     assert [each.unit for each in summaries] == ["s", "steps", "s"]
     assert summaries[2].latency["max"] == pytest.approx(summaries[1].latency["max"] / 500)
     assert summaries[2].accuracy is None
-    assert [row[-1].endswith("x") for row in comparison(summaries)[1:]] == [True, False, True]
+    assert ["x)" in line for line in comparison_lines(summaries)[2:]] == [False, True]
     with pytest.raises(BadInput, match="mixes measured and simulated"):
         report(write_log(log, [record(1), record(2, None)]))
 
@@ -208,7 +220,7 @@ def test_only_our_own_files_are_replaced(log, tmp_path, option):
 def test_the_command_prints_no_control_characters_and_only_json_with_json(log):
     write_log(log, [record(1, round="\x1b[2J", status="partial", missing=AWKWARD)])
     text = rootward("report", log, log).stdout
-    assert "\x1b" not in text and "[bold]küche" in text and "p50 vs first" in text
+    assert "\x1b" not in text and "[bold]küche" in text and "(1x)" in text
     (summary,) = records(rootward("report", log, "--json", "--csv", f"{log.parent}/r.csv").stdout)
     assert set(summary["missing"]) == set(AWKWARD)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from basestation.reports.api import explain
-from basestation.reports.explain.disturbances import held_packets, strikes
+from basestation.reports.explain.disturbances import held_packets, timed_faults
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import load_trace
 from tests.basestation.reports.explain.chains import SHAPED, chain, fault
@@ -55,8 +55,8 @@ def test_a_fault_of_an_earlier_round_counts_while_it_lasts(tmp_path, duration, c
     before = [record(1, started_at="2025-03-01T07:59:57.000Z")]
     run = chain(tmp_path, way=10, before=before, **fault("pause-broker", duration=duration))
     history = load_history(run)
-    (strike,) = strikes(history, load_trace(history, 1))
-    assert (strike.start, strike.end) == (-2.5, duration - 2.5)
+    (timed,) = timed_faults(history, load_trace(history, 1))
+    assert (timed.start, timed.end) == (-2.5, duration - 2.5)
     assert explain(run).diagnosis.cause == cause
 
 

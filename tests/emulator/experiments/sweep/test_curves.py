@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from basestation.scenario.loading import load_scenario, override
-from emulator.experiments.latency import Latency
+from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS
 from emulator.experiments.sweep import figures
 from emulator.experiments.sweep.arrangement import arrange
@@ -34,7 +34,7 @@ def drawn(monkeypatch, tmp_path):
         monkeypatch.setattr(
             figures, "save_figures", lambda f, _, name, __: made.update({name: f()})
         )
-        figures.draw_curves(rows, keys, Latency(False, False), None, tmp_path, ["png"])
+        figures.draw_curves(rows, keys, LatencyUnit(False, False), None, tmp_path, ["png"])
         return made
 
     return drawn
@@ -127,5 +127,7 @@ def test_which_key_goes_where(grid, x, logarithmic, curves, panels):
 
 
 def test_timesteps_of_different_lengths_are_shown_in_seconds():
-    latency = Latency.for_scenarios([override(BASE, step_ms=ms) for ms in (1, 2)], emulate=False)
+    latency = LatencyUnit.for_scenarios(
+        [override(BASE, step_ms=ms) for ms in (1, 2)], emulate=False
+    )
     assert latency.of({"status": "complete", "latency_steps": 500, "step_ms": 2}) == 1

@@ -10,7 +10,7 @@ from collections import defaultdict
 from typing import Literal, NamedTuple
 
 from basestation.reports.explain.critical_path import CriticalPath, Piece
-from basestation.reports.explain.disturbances import Strike, retry_time, strikes
+from basestation.reports.explain.disturbances import TimedFault, retry_time, timed_faults
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
 
@@ -26,12 +26,12 @@ class Charge(NamedTuple):
     node: int | None = None
 
 
-class Ledger:
+class Attribution:
     """The pieces of a critical path, by what they are charged to."""
 
     def __init__(self, history: History, trace: Trace, path: CriticalPath) -> None:
         self._trace, self._length, self._shift = trace, path.length or 1.0, retry_time(trace)
-        met = list(strikes(history, trace))
+        met = list(timed_faults(history, trace))
         self._slowdowns = [each for each in met if each.fault.get("kind") == "slow"]
         self._outages = [each for each in met if self._is_outage(each)]
         self._shared = _shares_links(history, trace)
@@ -53,28 +53,28 @@ class Ledger:
         on_links = (each for each in self._slowdowns if each.fault.get("only") != "compute")
         return [each.name for each in on_links if charge.cause == "links"]
 
-    def _is_outage(self, strike: Strike) -> bool:
+    def _is_outage(self, timed: TimedFault) -> bool:
         """A node or worker that was gone before the round began has no part in it."""
-        fault, record = strike.fault, self._trace.record
-        if fault.get("kind") == "slow" or strike.end < 0:
+        fault, record = timed.fault, self._trace.record
+        if fault.get("kind") == "slow" or timed.end < 0:
             return False
         if fault.get("kind") == "drop":
             return bool(record.recovered) or record.attempts > 1
-        if fault.get("round") == record.number or strike.start >= 0:
+        if fault.get("round") == record.number or timed.start >= 0:
             return True
-        return "worker" not in fault and ("node" not in fault or self._target(strike) is not None)
+        return "worker" not in fault and ("node" not in fault or self._target(timed) is not None)
 
-    def _target(self, strike: Strike) -> int | None:
-        return self._trace.tree.index.get(str(strike.fault.get("node")))
+    def _target(self, timed: TimedFault) -> int | None:
+        return self._trace.tree.index.get(str(timed.fault.get("node")))
 
     def _enter(self, piece: Piece) -> None:
         """The part of the piece that outages held up is theirs, and the rest is as usual."""
         usual, held = self._usual_charge(piece), []
-        for strike in self._outages:
-            start, end = self._held_by(strike, piece)
+        for timed in self._outages:
+            start, end = self._held_by(timed, piece)
             if start < end:
                 held.append((start, end))
-                self._culprits[strike.name] = None
+                self._culprits[timed.name] = None
         done = piece.start
         for start, end in sorted(held):
             self._add(usual, piece, done, start)
@@ -103,16 +103,16 @@ class Ledger:
     def _is_on_a_link(self, piece: Piece) -> bool:
         return piece.kind == "sending" and self._trace.timing == "real"
 
-    def _held_by(self, strike: Strike, piece: Piece) -> tuple[float, float]:
+    def _held_by(self, timed: TimedFault, piece: Piece) -> tuple[float, float]:
         """The part of the piece that the outage accounts for. It may be empty."""
         nothing, whole = (0.0, 0.0), (piece.start, piece.end)
-        start, end = strike.start - self._shift, strike.end - self._shift
+        start, end = timed.start - self._shift, timed.end - self._shift
         if piece.kind == "retries":
             return whole if start < 0 else nothing
         # With paced timing, actions keep the model's times, and all real delay comes last.
         if piece.node is None:
             return whole if self._trace.timing == "paced" else self._lasting(piece, start, end)
-        if self._trace.timing == "paced" or not self._reaches(strike, piece, piece.node):
+        if self._trace.timing == "paced" or not self._reaches(timed, piece, piece.node):
             return nothing
         if piece.kind in ("overhead", "waiting"):
             return self._lasting(piece, start, end)
@@ -125,15 +125,15 @@ class Ledger:
         """A wait that meets an outage lasts until all has recovered."""
         return max(start, piece.start), piece.end if end > piece.start else -math.inf
 
-    def _reaches(self, strike: Strike, piece: Piece, node: int) -> bool:
-        kind, target = str(strike.fault.get("kind")), self._target(strike)
+    def _reaches(self, timed: TimedFault, piece: Piece, node: int) -> bool:
+        kind, target = str(timed.fault.get("kind")), self._target(timed)
         if piece.kind == "untraced":
             return False
         if piece.kind not in ("overhead", "waiting") and not self._is_on_a_link(piece):
             # Only a pause stops a node in the middle of an action.
-            return kind == "pause" and ("node" not in strike.fault or target == node)
-        if kind == "drop" or "node" not in strike.fault:
-            return "node" not in strike.fault or target == node
+            return kind == "pause" and ("node" not in timed.fault or target == node)
+        if kind == "drop" or "node" not in timed.fault:
+            return "node" not in timed.fault or target == node
         # Messages to and from a node may pass any of its ancestors.
         while node > 0 and node != target:
             node = self._trace.tree.parent[node]

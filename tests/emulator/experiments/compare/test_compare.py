@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from basestation.scenario.loading import load_scenario
-from emulator.experiments.compare import compare
+from emulator.experiments.compare.compare import compare
 from emulator.experiments.printing import print_standings
 from node_agent.errors import BadInput
 from tests.support import rootward, svg_texts

@@ -12,8 +12,8 @@ from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, add_legend, la
 from basestation.display.saving import save_figures
 from basestation.display.series import Style, scheduler_styles
 from basestation.reports.formatting import percent
+from emulator.experiments.compare.standings import Standing
 from emulator.experiments.quantities import ON_TIME, USAGE
-from emulator.experiments.standings import Standing
 
 FIGURES = ("compare", "usage")
 

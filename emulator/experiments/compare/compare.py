@@ -2,38 +2,34 @@
 
 import contextlib
 import logging
-import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from basestation.cli.formatting import short_name
 from basestation.common.notices import notices_once
 from basestation.display.formats import FigureFormat, check_formats, file_names, remove_figures
 from basestation.display.notebook import Rows, tabular
 from basestation.network.loader import load_network
-from basestation.planning.costs.calibrated import note_brokers
 from basestation.planning.inputs import input_files
-from basestation.planning.sizing.usage import Usage
+from basestation.planning.physical.brokers import note_brokers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, is_own
 from emulator.experiments.best_random import with_best_coverage
-from emulator.experiments.compare_figures import FIGURES, draw_comparison
-from emulator.experiments.intervals import check_trees, interval, paired_ratio
-from emulator.experiments.latency import Latency
+from emulator.experiments.compare.figures import FIGURES, draw_comparison
+from emulator.experiments.compare.standings import Standing, standings_of
+from emulator.experiments.intervals import check_trees
+from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.outputs import claim_folder, write_rows
 from emulator.experiments.points import COLUMNS, Row, make_points
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
-from emulator.experiments.standings import Standing
 from node_agent.errors import BadInput, RootwardError
 
 Scheduler = str | Callable[..., Any]
 
 _TABLES = ("rounds.csv", "summary.csv")
-_USAGE = [name for name in Usage._fields if name not in ("busiest_link", "worst_node")]
 
 
 @tabular
@@ -88,10 +84,10 @@ def compare(
             f"{len(failed)} of {len(rounds)} rounds failed, and have no latency to compare; see "
             f"why with `rootward report {failed[0]['run_folder']}`"
         )
-    latency = Latency.for_scenarios([scenario], emulate)
+    latency = LatencyUnit.for_scenarios([scenario], emulate)
     for row in rounds:
         row["latency"] = latency.of(row)
-    comparison = Comparison(_standings(variants, rounds, crowded), latency.unit, rounds, folder)
+    comparison = Comparison(standings_of(variants, rounds, crowded), latency.unit, rounds, folder)
     write_rows(folder / "rounds.csv", rounds)
     write_rows(folder / "summary.csv", comparison.summary)
     draw_comparison(comparison.standings, latency.title, folder, formats)
@@ -158,31 +154,3 @@ def _rounds(
         for n, (name, scenario) in enumerate(labelled)
         for row in measured[n]
     )
-
-
-def _standings(
-    variants: dict[str, Scenario], rounds: list[Row], crowded: dict[str, int]
-) -> list[Standing]:
-    standings = Rows[Standing]()
-    unique = len(set(map(short_name, variants))) == len(variants)
-    for name, variant in variants.items():
-        own = [row for row in rounds if row["scheduler"] == name]
-        by_seed: dict[int, list[float]] = {}
-        for row in own:
-            by_seed.setdefault(row["seed"], []).append(row["latency"])
-        by_tree = [statistics.fmean(latencies) for latencies in by_seed.values()]
-        if min(by_tree) <= 0:
-            raise BadInput("[network] rounds take no time, so there is no ratio; give nodes units")
-        first = standings[0].by_tree if standings else by_tree
-        label = short_name(name) if unique else name
-        label += f" ({variant.schedule.coverage:g})" if name == BEST_RANDOM else ""
-        reducers = statistics.fmean(row["reducers"] for row in own)
-        wins = sum(ours < theirs for ours, theirs in zip(by_tree, first, strict=True))
-        ratio = paired_ratio(by_tree, first)
-        known = [field for field in _USAGE if all(row[field] is not None for row in own)]
-        usage = {field: statistics.fmean(row[field] for row in own) for field in known}
-        judged = [row["on_time"] for row in own if row["on_time"] is not None]
-        limits = statistics.fmean(judged) if judged else None, crowded.get(name)
-        latency = interval(by_tree)
-        standings.append(Standing(label, reducers, latency, ratio, wins, by_tree, usage, *limits))
-    return standings

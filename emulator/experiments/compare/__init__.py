@@ -1,0 +1,1 @@
+"""Schedulers side by side: the runs, their standings and their figures."""
