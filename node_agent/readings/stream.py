@@ -67,7 +67,7 @@ class SampleStream:
             samples, f"its stream stalled for {longest_s:,.1f} s" if stalls else ""
         )
 
-    def take_rest(self, patience: float) -> Period:
+    def take_rest(self, patience: float) -> PeriodSamples:
         until = math.nextafter(max(time.monotonic(), self.taken_until), math.inf)
         return self.take(until, patience)
 
