@@ -11,7 +11,6 @@ from basestation.planning.model import Model
 from basestation.planning.plan import Plan
 from basestation.planning.sizing.capacity import Capacity, Limits
 from basestation.planning.sizing.forecast import ON_TIME, Forecast
-from basestation.planning.sizing.period import overhead_s
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.schema import SECONDS
 from basestation.scenario.keys import Scenario
@@ -90,11 +89,11 @@ def overruns(made: Plan, period: float | None, step_ms: float | None) -> Iterato
         return
     usual_s = made.forecast.p50_s if made.forecast else made.expected.mean * step_ms / 1000
     long_s = made.forecast.p99_s if made.forecast else made.expected.high * step_ms / 1000
-    beside_s = overhead_s(made.model, made.roles) if made.model.hardware else 0.0
-    usual_s, long_s = usual_s + beside_s, long_s + beside_s
+    overhead_s = made.overhead_s
+    usual_s, long_s = usual_s + overhead_s, long_s + overhead_s
     if long_s > period:
         which = "Most" if usual_s > period else "Some"
-        if made.expected.low * step_ms / 1000 + beside_s > period:
+        if made.expected.low * step_ms / 1000 + overhead_s > period:
             which = "All or nearly all"
         yield (
             f"{which} rounds overrun the period of {_time(period)}, and the slots that they run "

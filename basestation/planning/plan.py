@@ -21,6 +21,7 @@ from basestation.planning.model import Model, Roles
 from basestation.planning.schedulers import baselines
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.schedulers.threshold import threshold
+from basestation.planning.sizing import period
 from basestation.planning.sizing.forecast import (
     ON_TIME,
     Forecast,
@@ -75,6 +76,15 @@ class Plan:
     raw: Forecast | None
     roots: tuple["Place", ...] = ()
     moved: int = 0
+
+    @property
+    def overhead_s(self) -> float:
+        """What a round takes of its period beside its latency. The paper's model counts none."""
+        return period.overhead_s(*self._whole_round) if self.model.hardware else 0.0
+
+    @property
+    def _whole_round(self) -> tuple[Model, Roles]:
+        return self.model, self.roles
 
     @property
     def by_node(self) -> dict[str, str]:

@@ -13,7 +13,7 @@ from basestation.planning.joint.forecast import packets, predict_rounds, round_n
 from basestation.planning.joint.inputs import with_sensed_units
 from basestation.planning.joint.prepared import JointRun, prepare_jobs
 from basestation.planning.joint.simulator import simulate_jobs
-from basestation.planning.model import Roles
+from basestation.planning.model import Model, Roles
 from basestation.planning.plan import Estimate, Plan
 from basestation.planning.schedulers import baselines
 from basestation.planning.sizing.forecast import Forecast
@@ -37,6 +37,12 @@ class JointPlan(Plan):
     """`jobs` has each job's roles. A node counts in `reducers` if it reduces for any job."""
 
     jobs: dict[str, Roles]
+    _run: JointRun
+
+    @property
+    def _whole_round(self) -> tuple[Model, Roles]:
+        """`model` and `roles` have only the first job's work."""
+        return self._run.on_hardware(1)
 
     @property
     def by_job(self) -> dict[str, dict[str, str]]:
@@ -82,6 +88,7 @@ def plan_jobs(scenario: Scenario, out: Path | None) -> JointPlan:
         forecast,
         uniform["root-only"][1] if "root-only" in uniform else None,
         jobs={job.name: roles for job, roles in zip(scenario.jobs, plans, strict=True)},
+        _run=run,
     )
 
 

@@ -7,6 +7,7 @@ import pytest
 import tomli_w
 
 import rootward
+from basestation.cli.answers import overruns
 from basestation.planning.joint.physical import predict_jobs
 from basestation.planning.joint.scheduling import improve
 from basestation.planning.joint.simulator import job_roles, simulate_jobs
@@ -247,6 +248,14 @@ def test_capacity_scales_all_jobs_alike(load):
     assert found.units == 400
     assert found.planned.extrapolated == pytest.approx(1 / (0.25 * 1e-3 + 0.75 * 2e-3), rel=0.06)
     assert 0.7 < found.raw.readings * 8 * 8 / 100e3 < 1
+
+
+def test_a_plan_needs_the_period_that_capacity_gives_for_all_jobs(load):
+    jobs = [measured("a", units=1), measured("b", units=3000)]
+    scenario = on_hardware(load, jobs, nodes=3, scheduler="root-only")
+    period = rootward.capacity(scenario, "10s").planned.period_s
+    made = rootward.plan(scenario)
+    assert list(overruns(made, period - 0.002, 1)) and not list(overruns(made, period + 0.002, 1))
 
 
 def test_calibrated_jobs_send_at_the_links_rate(load):
