@@ -72,7 +72,7 @@ class ReadingsTable:
                 sizes[number] += len(readings)
         return Counter({number: size for number, size in enumerate(sizes) if size})
 
-    def held(self, nodes: Iterable[str], number: int) -> list[int]:
+    def counts(self, nodes: Iterable[str], number: int) -> list[int]:
         """The number of readings that each of the nodes has in that round."""
         return [len(self.by_node.get(node, {}).get(number, ())) for node in nodes]
 

@@ -7,7 +7,7 @@ from basestation.planning.joint.physical import predict_jobs
 from basestation.planning.joint.prepared import JointRun
 from basestation.planning.model import Roles
 from basestation.planning.physical.prediction import Prediction
-from basestation.planning.sizing.forecast import affordable_rounds, rounds_by_size, spread_rounds
+from basestation.planning.sizing.forecast import affordable_rounds, representative_rounds
 
 
 def packets(run: JointRun, plans: Sequence[Roles]) -> int:
@@ -29,4 +29,4 @@ def predict_rounds(run: JointRun) -> list[Prediction]:
 def round_numbers(run: JointRun, count: int) -> Sequence[int]:
     """That many rounds that stand for all."""
     tables = [job.table for job in run.jobs if job.table]
-    return spread_rounds(rounds_by_size(*tables), count) if tables else range(1, count + 1)
+    return representative_rounds(tables, count) if tables else range(1, count + 1)

@@ -61,20 +61,16 @@ def affordable_rounds(packets: int, most: int = _ROUNDS) -> int:
     return max(2, min(most, _EFFORT // packets))
 
 
-def spread_rounds(by_size: Sequence[int], count: int) -> list[int]:
-    """That many of a table's rounds, which stand for all. `by_size` lists them from the smallest.
+def representative_rounds(tables: Sequence[ReadingsTable], count: int) -> list[int]:
+    """The numbers of that many rounds, from small to large. The tables have the same rounds.
 
     Even steps through time could miss a daily peak. The last is large enough to decide a deadline.
     """
+    numbers = range(1, len(tables[0].labels) + 1)
+    by_size = sorted(numbers, key=lambda number: sum(table.sizes[number] for table in tables))
     shares = [(n + 0.5) / count for n in range(count)]
     shares[-1] = max(shares[-1], ON_TIME)
     return [by_size[int(share * len(by_size))] for share in shares]
-
-
-def rounds_by_size(*tables: ReadingsTable) -> list[int]:
-    """The tables have the same rounds."""
-    numbers = range(1, len(tables[0].labels) + 1)
-    return sorted(numbers, key=lambda number: sum(table.sizes[number] for table in tables))
 
 
 def predict_rounds(inputs: Inputs, roles: Roles) -> list[Prediction]:
@@ -89,8 +85,8 @@ def predict_plans(inputs: Inputs, plans: Sequence[Roles], most: int) -> list[Pre
     if table is None:
         return [each for roles in plans for each in arrays.predict(roles, range(1, count + 1))]
     rounds = []
-    for n, number in enumerate(spread_rounds(rounds_by_size(table), count * len(plans))):
-        held = dict(zip(model.network.ids, table.held(model.network.ids, number), strict=True))
+    for n, number in enumerate(representative_rounds([table], count * len(plans))):
+        held = dict(zip(model.network.ids, table.counts(model.network.ids, number), strict=True))
         rounds += KernelModel(with_units(model, held)).predict(plans[n % len(plans)], [n + 1])
     return rounds
 
@@ -102,8 +98,8 @@ def latencies_of_plans(
     if table is None:
         return list(arrays.latencies(plans, range(1, count + 1)).ravel().tolist())
     steps = list[float]()
-    numbers = enumerate(spread_rounds(rounds_by_size(table), count * len(plans)))
+    numbers = enumerate(representative_rounds([table], count * len(plans)))
     for number, draws in groupby(numbers, key=itemgetter(1)):
-        loaded = arrays.with_units(table.held(arrays.model.network.ids, number))
+        loaded = arrays.with_units(table.counts(arrays.model.network.ids, number))
         steps += (loaded.latencies([plans[n % len(plans)]], [n + 1]).item() for n, _ in draws)
     return steps

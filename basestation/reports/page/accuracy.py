@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from basestation.reports.page.trees import MAX_TEXT
+from basestation.reports.page.limits import MAX_TEXT
 from basestation.runlog.history import History
 
 _SPREAD, _WORST = 400, 50

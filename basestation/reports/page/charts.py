@@ -13,7 +13,7 @@ from basestation.scenario.faults import fault_text
 
 # Of one run, and of all on a page.
 _MAX_COLUMNS, _ALL_COLUMNS = 500, 4000
-_QUANTILES, _MAX_TEXT = 200, 120
+_QUANTILES, _COLUMN_TEXT = 200, 120
 # Past this ratio of the longest latency to the typical one, a linear axis shows only the longest.
 _WIDE = 20
 
@@ -38,8 +38,8 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
     column = {
         "at": start,
         "count": end - start,
-        "first": str(rounds[0].round)[:_MAX_TEXT],
-        "last": str(rounds[-1].round)[:_MAX_TEXT] if len(rounds) > 1 else "",
+        "first": str(rounds[0].round)[:_COLUMN_TEXT],
+        "last": str(rounds[-1].round)[:_COLUMN_TEXT] if len(rounds) > 1 else "",
         "started": clock_time(rounds[0].started_at) if history.measured else "",
         "latency": _short(percentiles(history.latencies[start:end], [0, 0.5, 1])),
         "predicted": _short(percentiles(history.predictions[start:end], [0.5])),
@@ -62,7 +62,7 @@ def _plan(record: Round) -> str:
 def _few(texts: list[str]) -> list[str]:
     distinct = list(dict.fromkeys(texts))
     more = [f"and {len(distinct) - 3:,} more"] if len(distinct) > 3 else []
-    return [text[:_MAX_TEXT] for text in distinct[:3]] + more
+    return [text[:_COLUMN_TEXT] for text in distinct[:3]] + more
 
 
 def _short(values: list[float]) -> list[float]:

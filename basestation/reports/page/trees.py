@@ -5,9 +5,9 @@ from typing import Any
 
 from basestation.network.tree import Network
 from basestation.reports.explain.busiest_link import units_sent
+from basestation.reports.page.limits import MAX_TEXT
 from basestation.runlog.traces import Trace
 
-MAX_TEXT = 200
 _MAX_NODES = 10_000
 
 # The place in the page's data of each node that is drawn, by its index in the tree.

@@ -1,11 +1,6 @@
-"""A sweep's curves: a figure for each quantity that its rows have, and their numbers."""
+"""Draws one quantity of a sweep: its panels, curves, bands and legend."""
 
-import logging
 import math
-from collections.abc import Sequence
-from functools import partial
-from operator import itemgetter
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,28 +9,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from basestation.common.text import short_name
-from basestation.common.writing import write_csv
 from basestation.display import layout
-from basestation.display.formats import remove_figures
 from basestation.display.layout import COLUMN, PAGE, Entry, label, legend_mark
-from basestation.display.saving import save_figures
 from basestation.display.series import STYLES, Style, scheduler_styles
 from emulator.experiments.intervals import interval
-from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import Row
-from emulator.experiments.quantities import MESSAGE_BYTES, ON_TIME, USAGE
-from emulator.experiments.sweep.arrangement import SCHEDULER, Arrangement, XAxis, arrange
-from emulator.experiments.sweep.curves import SEED, Mean, Setting, hashable, means
+from emulator.experiments.sweep.arrangement import SCHEDULER, Arrangement, XAxis
+from emulator.experiments.sweep.curves import SEED, Mean, Setting, hashable
 
-log = logging.getLogger("rootward")
-
-_QUANTITIES = (ON_TIME, *USAGE, MESSAGE_BYTES)
-_NUMBERS = "curves.csv"
 _MOST_MARKERS, _MOST_TICKS = 25, 7
 _NO_RESULT = {"marker": "x", "markersize": 4.5, "clip_on": False}
 
 
-class _Chart(NamedTuple):
+class Chart(NamedTuple):
     """`points` go by the values of `keys`. Times `factor`, they are in the unit of `title`."""
 
     title: str
@@ -45,47 +31,7 @@ class _Chart(NamedTuple):
     is_share: bool = False
 
 
-def remove_curves(folder: Path) -> None:
-    remove_figures(folder, ["latency", *(each.figure for each in _QUANTITIES)])
-    (folder / _NUMBERS).unlink(missing_ok=True)
-
-
-def draw_curves(
-    rows: Sequence[Row],
-    keys: Sequence[str],
-    latency: LatencyUnit,
-    scheduler: str | None,
-    folder: Path,
-    formats: Sequence[str],
-) -> None:
-    """`keys` are the varied columns. `scheduler` is that of all rows, if they have one."""
-    arrangement = arrange(rows, keys)
-    keys = [key for key in keys if key != SEED or key == arrangement.x.key]
-    column = f"latency_{'s' if latency.in_seconds else 'steps'}"
-    charts = {(column, "latency"): _Chart(latency.title, 1, keys, means(rows, keys, latency.of))}
-    for each in _QUANTITIES:
-        points = means(rows, keys, itemgetter(each.column), 1 if each is ON_TIME else math.inf)
-        if known := [point.mean for point in points.values() if point.mean is not None]:
-            chart = _Chart(*each.axis(known), keys, points, each is ON_TIME)
-            charts[each.column, each.figure] = chart
-    folder.mkdir(exist_ok=True)
-    numbers = (
-        [*setting, column, *point]
-        for (column, _), chart in charts.items()
-        for setting, point in chart.points.items()
-    )
-    write_csv(folder / _NUMBERS, [*keys, "quantity", *Mean._fields], numbers)
-    for (_, name), chart in charts.items():
-        save_figures(partial(_figure, chart, arrangement, scheduler), folder, name, formats)
-    if arrangement.left_out:
-        log.warning(
-            f"the figures show {' and '.join(arrangement.left_out)}; {_NUMBERS} has them all"
-        )
-    if len({row.get(SEED) for row in rows}) == 1:
-        log.info("one seed gives no confidence bands; add --vary seed=1..10 for them")
-
-
-def _figure(chart: _Chart, arrangement: Arrangement, scheduler: str | None) -> Figure:
+def chart_figure(chart: Chart, arrangement: Arrangement, scheduler: str | None) -> Figure:
     figure, panels = _panels(arrangement)
     styles, drawn = _styles(arrangement, scheduler), list[Mean]()
     for panel, shared in zip(panels, arrangement.panels, strict=True):
@@ -114,7 +60,7 @@ def _figure(chart: _Chart, arrangement: Arrangement, scheduler: str | None) -> F
     return figure
 
 
-def _point(chart: _Chart, values: Row) -> Mean:
+def _point(chart: Chart, values: Row) -> Mean:
     """A key that is not among `values` has only one."""
     first = dict(zip(chart.keys, next(iter(chart.points)), strict=True))
     return chart.points[tuple(hashable(each) for each in (first | values).values())]

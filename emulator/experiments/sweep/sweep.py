@@ -19,7 +19,7 @@ from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
 from emulator.experiments.sweep.dask_backend import measure_on
 from emulator.experiments.sweep.effects import check_effects
-from emulator.experiments.sweep.figures import draw_curves, remove_curves
+from emulator.experiments.sweep.files import draw_curves, remove_curves
 from emulator.experiments.sweep.grid import check_grid, grid_points
 from emulator.experiments.sweep.journal import Journal, open_journal
 from emulator.experiments.versions import imported_modules

@@ -9,7 +9,7 @@ from scipy import stats
 from basestation.scenario.loading import load_scenario, override
 from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS
-from emulator.experiments.sweep import figures
+from emulator.experiments.sweep import files
 from emulator.experiments.sweep.arrangement import arrange
 from emulator.experiments.sweep.curves import means
 from emulator.experiments.sweep.sweep import sweep
@@ -31,10 +31,8 @@ def drawn(monkeypatch, tmp_path):
 
     def drawn(rows, keys):
         made = {}
-        monkeypatch.setattr(
-            figures, "save_figures", lambda f, _, name, __: made.update({name: f()})
-        )
-        figures.draw_curves(rows, keys, LatencyUnit(False, False), None, tmp_path, ["png"])
+        monkeypatch.setattr(files, "save_figures", lambda f, _, name, __: made.update({name: f()}))
+        files.draw_curves(rows, keys, LatencyUnit(False, False), None, tmp_path, ["png"])
         return made
 
     return drawn
