@@ -50,15 +50,16 @@ def test_the_paper_guide(tmp_path):
     page = shown("docs/guides/paper.md")
     assert all(line.split(None, 3)[3] in claims for line in page[:3])
     assert {line.rstrip() for line in plan.splitlines()[:7]} <= set(page)
-    assert re.search(r"mine.py:by_load .* 2 of 2", compared)
+    assert re.search(r"mine.py:by_load .* [\d,]+ +± [\d,]+ .* 2 of 2", compared)
     assert results(emulated.splitlines()) == results(page) != set()
     assert all((tmp_path / name).exists() for name in ("sweep.csv", "mine.html"))
 
 
 def test_the_sizing_guide(tmp_path, namespaces):
-    tree, _, plan, capacity, emulated, explained = follow("guides/sizing.md", tmp_path)
+    tree, costs, plan, capacity, emulated, explained = follow("guides/sizing.md", tmp_path)
     page = shown("docs/guides/sizing.md")
     assert tree.startswith(page[0])
+    assert re.search(r"takes \d+ bytes for 1 reading, \d+ bytes for 2,000 readings", costs)
     assert re.search(r"rounds within the deadline +100% +0%", plan)
     assert re.search(r"shortest period .* ms +misses the deadline", capacity)
     assert set() != results(page) <= results(emulated.splitlines())

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
+from basestation.common.text import counted
 from basestation.display.notebook import tabular
 from basestation.network.loader import load_network
 from basestation.planning.costs.calibrated import reducer_mark
@@ -132,7 +133,10 @@ def describe(calibration: Calibration) -> str:
     keys, slowdown = calibration.parameters, calibration.scenario.network.slowdown
     counts, sizes = keys["partial_readings"], keys["partial_bytes"]
     at = counts.index(calibration.measured["batch"])
-    growth = (f"{sizes[n]:,.0f} for {counts[n]:,}" for n in sorted({0, at, len(counts) - 1}))
+    growth = (
+        f"{sizes[n]:,.0f} bytes for {counted(counts[n], 'reading')}"
+        for n in sorted({0, at, len(counts) - 1})
+    )
     times = {
         "Reducing a reading": keys["reading_s"],
         "Merging two partials": keys["reduce_s"] + 3 * keys["merge_s"][at],
@@ -141,7 +145,7 @@ def describe(calibration: Calibration) -> str:
     return "\n".join(
         [
             f"A reading is sent as {keys['reading_bytes']:,.1f} bytes.",
-            f"A partial's bytes are {', '.join(growth)} readings.",
+            f"A partial result takes {', '.join(growth)}.",
             *(
                 f"{what} takes {s * 1e6:,.3f} us here, and {s * slowdown * 1e6:,.3f} us on a node."
                 for what, s in times.items()

@@ -71,7 +71,7 @@ def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
     keys, expected = scenario.schedule, made.forecast
     if keys.deadline_s is None or expected is None or expected.on_time is None:
         return
-    deadline = f"the deadline of {_time(keys.deadline_s)} in {percent(ON_TIME)} of rounds"
+    deadline = f"the deadline of {_time(keys.deadline_s)} in at least {percent(ON_TIME)} of rounds"
     if made.meets_deadline:
         yield f"This plan meets {deadline}."
         return
@@ -112,13 +112,14 @@ def print_capacity(found: Capacity) -> None:
     print_table(
         ["", short_name(found.planned.scheduler), "everything raw"],
         [
-            [f"most readings a node within {_time(found.within_s)}", *map(readings, both)],
-            [f"shortest period with {found.units:,} readings a node", *map(period, both)],
+            [f"most readings per node within {_time(found.within_s)}", *map(readings, both)],
+            [f"shortest period with {found.units:,} readings per node", *map(period, both)],
         ],
     )
-    click.echo(f"Each holds for {percent(ON_TIME)} of rounds.")
+    click.echo(f"Each limit holds for {percent(ON_TIME)} of rounds.")
     if estimate := found.planned.extrapolated:
         click.echo(
-            "Partials were still growing where measuring ended. If they go on growing at that "
-            f"rate, the limit is about {round(estimate, 2 - len(str(estimate))):,} readings a node."
+            "Partial results were still growing at the largest size that `calibrate` measured.\n"
+            "If they keep growing at that rate, the limit is about "
+            f"{round(estimate, 2 - len(str(estimate))):,} readings per node."
         )

@@ -90,7 +90,7 @@ def _draw_links(
     if len(set(network.t_n[1:])) > 1:
         lines.set(array=network.t_n[1:], cmap="viridis", norm=LogNorm())
         bar = figure.colorbar(
-            lines, ax=axes, label="t_n of the link (timesteps per unit)", shrink=0.6, aspect=35
+            lines, ax=axes, label="t_n (timesteps per unit)", shrink=0.6, aspect=35
         )
         plain = FuncFormatter(lambda value, _: f"{value:g}")
         bar.ax.yaxis.set(major_formatter=plain)

@@ -254,6 +254,8 @@ def code_or(*names: str) -> Check:
     def check(value: Any) -> str:
         if value in names or usercode.is_reference(str(value)):
             return str(value)
+        if str(value).endswith(".py"):
+            raise ValueError(f"add a colon and a name that the file defines, as in {value}:name")
         own = "name your own as file.py:name"
         raise ValueError(f"{nearest(str(value), names)} (or {own})" if names else own)
 

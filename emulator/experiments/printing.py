@@ -62,7 +62,7 @@ def _lines(title: str) -> Meter:
 def print_claims(claims: Claims, variations: dict[str, Claims], emulated: list[Row]) -> None:
     for claim in claims:
         print(f"{claim['claim']:>2}  {_verdict(claim):<13} {claim['statement']}")
-    print("\nRead otherwise than the paper has it:")
+    print("\nOther interpretations of some claims, which leave the verdicts above unchanged:")
     for claim in claims:
         for other in claim["other_readings"]:
             print(f"{claim['claim']:>2}  {_verdict(other):<13} {other['reading']}")
@@ -95,8 +95,10 @@ def print_standings(summary: list[Row], measured: bool) -> None:
     rows = []
     for row in summary:
         name = row["scheduler"] + " *" * bool(row.get("over_max_children"))
-        cells = [name, f"{row['reducers']:,.0f}", number(row["latency"])]
-        cells.append(f"± {number(row['latency_high'] - row['latency'])}")
+        mean = number(row["latency"])
+        decimals = len(mean.partition(".")[2])
+        cells = [name, f"{row['reducers']:,.0f}", mean]
+        cells.append(f"± {row['latency_high'] - row['latency']:,.{decimals}f}")
         cells += [percent(row["on_time"])] if "on_time" in row else []
         if row is not first:
             cells += f"{row['ratio']:.3f}", f"{row['ratio_low']:.3f} to {row['ratio_high']:.3f}"
@@ -113,7 +115,9 @@ def print_standings(summary: list[Row], measured: bool) -> None:
     if over := max(row.get("over_max_children", 0) for row in summary):
         print(f"* cannot change the tree, and exceeds max_children on {over} of {first['trees']}")
     if fields := [field for field in _USAGE if all(field in row for row in summary)]:
-        print("\nA round's means. Energy is computed, and so are bytes unless links were shaped.")
+        print("\nMeans per round. Bytes are computed, unless they were measured on shaped links.")
+        if "energy_j" in fields:
+            print("Energy is always computed.")
         rows = [[row["scheduler"], *(_USAGE[f][1](row[f]) for f in fields)] for row in summary]
         print_table(["scheduler", *(_USAGE[field][0] for field in fields)], rows)
 

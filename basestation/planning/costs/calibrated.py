@@ -19,6 +19,7 @@ log = logging.getLogger("rootward")
 # These change a result, but neither a partial's size nor the time to make one.
 _FREE_OPTIONS = ("quantiles", "sample_rate", "low", "high", "requires")
 _STILL_GROWING, _FAR_BEYOND = 1.1, 4
+_CALIBRATE = "run `rootward calibrate`, and use the scenario that it writes"
 
 
 def reducer_mark(spec: ReducerSpec) -> str:
@@ -49,6 +50,8 @@ def check_calibrated(
             log.info(assumed_brokers(scenario, inputs.model.network))
         note_extrapolation(inputs.model)
         return
+    if needed_by and given and job.reading_s is None:
+        raise BadInput(f"{needed_by} needs the reducer's measured costs; {_CALIBRATE}")
     if needed_by:
         raise BadInput(
             f"{needed_by} needs a scenario in seconds and bytes, with real timing; "
@@ -69,7 +72,7 @@ def check_calibrated(
     # The columns may be another program's, in a table that has always been planned in timesteps.
     # A deadline shows that the question is about real time.
     if not measuring and (given[0] in HARDWARE_KEYS or scenario.schedule.deadline):
-        raise BadInput(f"{problem}; run `rootward calibrate`, and use the scenario that it writes")
+        raise BadInput(f"{problem}; {_CALIBRATE}")
     log.warning(f"{problem}, so this one does not follow it; `rootward calibrate` measures them")
 
 

@@ -90,9 +90,12 @@ def _named(faults: list[str]) -> str:
 
 def _node_times(trace: Trace, node: int, pieces: list[Piece]) -> str:
     times = sorted(CriticalPath(pieces, [node]).by_kind().items(), key=lambda each: -each[1])
-    parts = (f"{kind} {amount(time * trace.scale, trace.unit)}" for kind, time in times if time)
+    parts = [f"{kind} {amount(time * trace.scale, trace.unit)}" for kind, time in times if time]
     idle = trace.idle(node) * trace.scale if node else 0
-    return ", ".join(parts) + (f"; it waited {amount(idle, trace.unit)}." if idle else ".")
+    waited = amount(idle, trace.unit)
+    if not idle or f"waiting {waited}" in parts:
+        return f"{', '.join(parts)}."
+    return f"{', '.join(parts)}; in the whole round it waited {waited}."
 
 
 def _reason(trace: Trace, cause: Cause, pieces: list[Piece]) -> str:

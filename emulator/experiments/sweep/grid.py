@@ -108,8 +108,8 @@ def _add(grid: Grid, given: str, values: list[Any]) -> None:
         name = _NAMES[name].flags[0]
     else:
         raise BadInput(
-            f"cannot vary the unknown key {given!r}; {nearest(name, _NAMES)} (a parameter of your "
-            f"scheduler is written {_PARAMETER}NAME)"
+            f"cannot vary the unknown key {given!r}; if it is a parameter of your scheduler, write "
+            f"{_PARAMETER}{name}; if not, {nearest(name, _NAMES)}"
         )
     if name in grid:
         raise BadInput(f"{given} is varied twice; list all its values in one place")

@@ -75,6 +75,12 @@ def test_a_missed_deadline_is_said_and_fails(tmp_path):
     assert "computed from your watts, not measured" in said
 
 
+def test_a_scenario_with_link_rates_is_only_told_to_calibrate():
+    scenario = api.load_scenario(nodes=2, link_rate="250kbit/s", deadline="1s")
+    with pytest.raises(BadInput, match="run `rootward calibrate`, and use the scenario that it"):
+        api.plan(scenario)
+
+
 def test_timesteps_need_a_length_for_a_deadline():
     scenario = api.load_scenario(nodes=2, scheduler="root-only", jitter=0, deadline="1s")
     with pytest.raises(BadInput, match="a deadline needs a scenario in seconds"):

@@ -5,7 +5,8 @@ from basestation.reports.explain.disturbances import held_packets, timed_faults
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import load_trace
 from tests.basestation.reports.explain.chains import SHAPED, chain, fault
-from tests.basestation.reports.runs import record, simulated
+from tests.basestation.reports.runs import record, simulated, write_log
+from tests.support import records
 
 
 @pytest.mark.parametrize(
@@ -48,6 +49,16 @@ def test_a_lesser_delay_and_the_worst_hop_are_named(tmp_path):
     assert text.startswith("Bottleneck: node 'mid' (hold), 50% of the round: computing 3.000 s")
     assert "Another 16.7% went to the fault 'cut round=1 at=0.5 node=mid duration=1'." in text
     assert "from node 'leaf' to node 'mid'" in explain(chain(tmp_path, way=9)).diagnosis.text
+
+
+def test_a_wait_is_told_once(tmp_path):
+    text = explain(chain(tmp_path)).diagnosis.text
+    assert text.endswith("computing 3.000 s; in the whole round it waited 1.000 s.")
+    traces = chain(tmp_path, way=10, **SHAPED) / "traces.jsonl"
+    (trace,) = records(traces.read_text())
+    trace["nodes"]["leaf"]["actions"][0][1] = 0.25
+    write_log(traces, [trace])
+    assert explain(tmp_path).diagnosis.text.endswith(", waiting 250.0 ms.")
 
 
 @pytest.mark.parametrize("duration, cause", [(6, "fault"), (2, "overhead")])

@@ -76,6 +76,7 @@ def test_a_baseline_over_max_children_is_marked(tmp_path, capsys):
         (["all"], {}, 2, "two or more"),
         (["all", "all"], {}, 2, "different"),
         (["all", "optimised"], {}, 2, "did you mean 'optimized'"),
+        (["all", "mine.py"], {}, 2, "as in mine.py:name"),
         (["all", "random:2"], {}, 2, "coverage cannot be '2'"),
         (["all", "local"], {}, 1, "--trees"),
         (["all", "local"], {"units": 0}, 2, "take no time"),

@@ -195,6 +195,7 @@ def test_axes_take_lists_ranges_and_any_spelling_of_a_key():
         ([], "nothing to sweep"),
         (["c_n"], "lacks a value"),
         (["jiter=1"], "did you mean 'jitter'"),
+        (["least=1"], "write parameters.least;"),
         (["c_n=1", "c-n=2"], "twice"),
         (["seed=5..1"], "is empty"),
         (["seed=1..999999999999"], "over the limit"),
