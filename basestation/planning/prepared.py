@@ -169,13 +169,19 @@ class PreparedRun:
 
 
 def prepare(
-    scenario: Scenario, max_nodes: float = math.inf, *, service: bool = False, apart: bool = False
+    scenario: Scenario,
+    max_nodes: float = math.inf,
+    *,
+    service: bool = False,
+    apart: bool = False,
+    hop_brokers: bool = True,
 ) -> PreparedRun:
     """A `service` should then pass its existing logs to `resuming`.
 
     A service plans in a child process, and `apart` asks the same for another long run.
+    `hop_brokers` is whether a service's hosts may run a broker at each parent.
     """
-    scenario = on_real_hosts(as_service(scenario)) if service else scenario
+    scenario = on_real_hosts(as_service(scenario), hop_brokers) if service else scenario
     if scenario.jobs:
         from basestation.planning.joint.prepared import prepare_jobs
 

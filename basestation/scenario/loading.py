@@ -91,9 +91,13 @@ def as_service(scenario: Scenario) -> Scenario:
     return replace(scenario, run=replace(scenario.run, timing="real"))
 
 
-def on_real_hosts(scenario: Scenario) -> Scenario:
-    """There, links are not the emulator's, and only the network says who has a broker."""
-    return replace(scenario, run=replace(scenario.run, links=RunKeys.links, hop_brokers=None))
+def on_real_hosts(scenario: Scenario, hop_brokers: bool) -> Scenario:
+    """There, links are not the emulator's, and the scenario does not say who has a broker.
+
+    Even where the hosts allow `hop_brokers`, a user's own broker or `broker` column rules them out.
+    """
+    run = replace(scenario.run, links=RunKeys.links, hop_brokers=None if hop_brokers else False)
+    return replace(scenario, run=run)
 
 
 def as_emulation(scenario: Scenario) -> Scenario:

@@ -138,6 +138,10 @@ def is_ip(address: str) -> bool:
     return True
 
 
+def is_loopback(address: str) -> bool:
+    return ipaddress.ip_address(address).is_loopback if is_ip(address) else address == "localhost"
+
+
 def is_address(text: str) -> bool:
     return is_ip(text) or bool(re.fullmatch(r"([\w-]{1,63}\.)*[\w-]{1,63}", text, re.ASCII))
 

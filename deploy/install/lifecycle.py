@@ -20,7 +20,7 @@ from basestation.scenario.faults import note_left_out
 from basestation.scenario.keys import Scenario
 from basestation.scenario.scheduler_spec import is_own
 from deploy.hosts.facts import Facts
-from deploy.hosts.hosts_file import Host
+from deploy.hosts.hosts_file import Cluster, Host
 from deploy.hosts.placement import Placement, place
 from deploy.hosts.site import Site, reached, unreached
 from deploy.install import changes
@@ -32,7 +32,7 @@ from deploy.install.smoke_test import wait_for_round
 from deploy.packages.resolver import NoWheel
 from deploy.services.blueprint import Blueprint
 from deploy.services.hops import Hops, plan_hops
-from deploy.services.outputs import check_outputs
+from deploy.services.outputs import check_outputs, note_local_outputs
 from node_agent.mqtt.broker import Broker
 
 log = logging.getLogger("rootward")
@@ -61,7 +61,7 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     cluster = site.cluster
     base = cluster.basestation or cluster.hosts[0].name
     placement = Placement(base, cluster.broker or base, {})
-    network = _tree_to_deploy(scenario) if with_nodes else None
+    network = _tree_to_deploy(cluster, scenario) if with_nodes else None
     if network:
         placement = place(cluster, network, bool(scenario.readings.sensor))
     route = find_route(site, scenario, placement)
@@ -74,11 +74,15 @@ def check(site: Site, scenario: Scenario, with_nodes: bool = True) -> Checkup:
     return checkup
 
 
-def _tree_to_deploy(scenario: Scenario) -> Network:
+def _planned_for(cluster: Cluster, scenario: Scenario) -> PreparedRun:
+    return prepare(scenario, MAX_NODES, service=True, hop_brokers=cluster.hop_brokers)
+
+
+def _tree_to_deploy(cluster: Cluster, scenario: Scenario) -> Network:
     """Planning is slow, so it is left out where it cannot change who is a parent."""
     keys = scenario.schedule
     if keys.restructure or is_own(keys.scheduler):
-        return prepare(scenario, MAX_NODES, service=True).model.network
+        return _planned_for(cluster, scenario).model.network
     return (load_jobs(scenario) if scenario.jobs else load_inputs(scenario).model).network
 
 
@@ -92,11 +96,12 @@ def up(
     on_change: OnChange = _quietly,
 ) -> DeployResult:
     """Bring the hosts to the scenario, then wait up to `wait_s` for a round that proves it."""
-    prepared = prepare(scenario, MAX_NODES, service=True)
+    prepared = _planned_for(site.cluster, scenario)
     placement = place(site.cluster, prepared.model.network, bool(scenario.readings.sensor))
     note_left_out(scenario.faults)
     route = find_route(site, scenario, placement)
     check_outputs(prepared, route)
+    note_local_outputs(prepared.scenario.outputs, placement.basestation)
     hops = plan_hops(site.cluster, prepared.model.network, placement, route, site.address_of)
     if route.host is None and site.cluster.hop_brokers and not hops.urls:
         log.info("every hop crosses your broker, since ours at the parents cannot share its logins")

@@ -4,7 +4,6 @@ The URLs follow from the scenario and the hosts file alone, and not from what is
 child that cannot use one goes through the basestation's broker, and the round's record says so.
 """
 
-import ipaddress
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from deploy.hosts.facts import Problem
-from deploy.hosts.hosts_file import Cluster, Host, is_address, is_ip
+from deploy.hosts.hosts_file import Cluster, Host, is_address, is_loopback
 from deploy.hosts.placement import Placement
 from deploy.services.access import Route
 from node_agent.errors import BadInput
@@ -75,17 +74,13 @@ def _addressed(
     ours, problems = {}, {}
     holders = Counter([*addresses.values(), central.host.lower()])
     for host, address in addresses.items():
-        if is_address(address) and holders[address] == 1 and not _is_loopback(address):
+        if is_address(address) and holders[address] == 1 and not is_loopback(address):
             ours[host] = Broker(address, central.port, tls=True)
         else:
             cause = f"{address!r} does not lead other hosts to this one alone"
             fix = f"give it an `address` of its own, {TURN_OFF}"
             problems[host] = Problem(HOP_CHECK, cause, fix)
     return ours, problems
-
-
-def _is_loopback(address: str) -> bool:
-    return ipaddress.ip_address(address).is_loopback if is_ip(address) else address == "localhost"
 
 
 def _used(

@@ -1,15 +1,20 @@
 """What the basestation's host needs for the scenario's `[outputs]`."""
 
+import logging
 from dataclasses import fields
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from basestation.outputs.configured import home_assistant_broker, outputs_of
 from basestation.planning.prepared import PreparedRun
 from basestation.scenario.addresses import host_and_port
 from basestation.scenario.keys import OutputsKeys
+from deploy.hosts.hosts_file import is_loopback
 from deploy.hosts.paths import BASE, HostPaths
 from deploy.services.access import LOOPBACK, Access, Route
 from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
 
 
 def check_outputs(prepared: PreparedRun, route: Route) -> None:
@@ -27,6 +32,20 @@ def check_outputs(prepared: PreparedRun, route: Route) -> None:
             "[outputs] home_assistant names the deployment's own broker, which admits only its own "
             "certificates and retains nothing; give the broker that Home Assistant uses"
         )
+
+
+def note_local_outputs(keys: OutputsKeys, host: str) -> None:
+    """An address that served a trial on the workstation means another machine once deployed."""
+    if keys.prometheus:
+        address, port = host_and_port(keys.prometheus)
+        if is_loopback(address):
+            log.info(
+                f"[outputs] only a Prometheus on {host!r} can read the metrics; for one on "
+                f'another machine, set prometheus = "0.0.0.0:{port}"'
+            )
+    for name, url in (("influxdb", keys.influxdb), ("home_assistant", keys.home_assistant)):
+        if url and is_loopback(address := urlsplit(url).hostname or ""):
+            log.info(f"[outputs] {name} is at {address}, so that server must run on {host!r}")
 
 
 def libraries(keys: OutputsKeys) -> tuple[str, ...]:

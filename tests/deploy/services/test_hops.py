@@ -17,7 +17,7 @@ from deploy.hosts.hosts_file import Host, read_hosts
 from deploy.hosts.inventory import from_listing
 from deploy.hosts.placement import place
 from deploy.install.changes import to_run
-from deploy.install.lifecycle import _tree_to_deploy
+from deploy.install.lifecycle import _planned_for, _tree_to_deploy
 from deploy.install.preflight import hop_host_problem, hop_path_problem
 from deploy.packages.apt_proxy import apt_proxy
 from deploy.services.access import Route
@@ -74,6 +74,16 @@ def test_adding_brokers_keeps_the_log_and_restarts_no_agent(tmp_path):
     abouts = [step.about for host in on for step in to_run(PATHS, on[host], running(off[host]))]
     assert [a for a in abouts if "start " in a] == ["restart the basestation", "start the broker"]
     assert not any(to_run(PATHS, again[host], running(on[host])) for host in on)
+
+
+def test_roles_are_planned_for_the_brokers_that_the_hosts_file_allows():
+    costs = {"reading_s": 1e-6, "merge_s": 1e-5, "message_s": 1e-5, "reading_bytes": 8}
+    costs |= {"partial_readings": "1,1000", "partial_bytes": "50,50", "link_rate": "80kbit/s"}
+    keys = costs | {"nodes": 4, "shape": "chain", "units": 100, "scheduler": "all"}
+    for allowed in (True, False):
+        cluster = replace(ON, hop_brokers=allowed)
+        run = _planned_for(cluster, load_scenario(**keys, hop_brokers=not allowed))
+        assert run.model.hardware.hop_brokers is allowed
 
 
 def test_a_hop_brokers_certificate_names_only_its_own_host(tmp_path):
@@ -157,7 +167,7 @@ def test_brokers_go_to_the_parents_of_a_restructured_tree(tmp_path):
     )
     scenario = load_scenario(network=tmp_path / "mesh.csv", restructure=True)
     cluster = replace(ON, hosts=tuple(Host(name, name) for name in ("idle", "a", "near", "far")))
-    network = _tree_to_deploy(scenario)
+    network = _tree_to_deploy(ON, scenario)
     placement = place(cluster, network)
     assert (placement.basestation, placement.agents) == ("a", {"far": "far", "near": "near"})
     hops = plan_hops(cluster, network, placement, OURS, lambda host: f"{host.name}.invalid")

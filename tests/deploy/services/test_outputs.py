@@ -3,7 +3,7 @@ import pytest
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from deploy.services.access import Route
-from deploy.services.outputs import check_outputs
+from deploy.services.outputs import check_outputs, note_local_outputs
 from deploy.services.units import files_of
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker
@@ -37,3 +37,19 @@ def test_what_cannot_work_is_refused_on_the_workstation(keys, said):
     prepared = prepare(load_scenario(nodes=2, scheduler="all", **keys))
     with pytest.raises(BadInput, match=said):
         check_outputs(prepared, Route(Broker("a.invalid", 18883, tls=True), "a"))
+
+
+@pytest.mark.parametrize(
+    ("key", "local", "remote"),
+    [
+        ("prometheus", 9464, "0.0.0.0:9464"),
+        ("influxdb", "http://127.0.0.1:8086/write?db=x", "http://db.invalid/write?db=x"),
+        ("home_assistant", "mqtt://LocalHost", "mqtt://home.invalid"),
+    ],
+)
+def test_a_loopback_address_is_said_to_mean_the_basestations_host(caplog, key, local, remote):
+    caplog.set_level("INFO", "rootward")
+    for address in (remote, local):
+        note_local_outputs(load_scenario(nodes=2, **{key: address}).outputs, "pi1")
+        assert len(caplog.messages) == (address == local)
+    assert key in caplog.text and "on 'pi1'" in caplog.text
