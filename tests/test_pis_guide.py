@@ -12,6 +12,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from click.testing import CliRunner
@@ -157,8 +158,8 @@ def check_deployment(folder, monkeypatch):
         assert (program, group) == ("rootward", "deploy")
         assert isinstance(result.exception, Reached), result.output
     (cluster,) = result.exception.args
-    ((scenario, *flags),) = (command[3:] for command in commands if command[2] == "up")
-    keys = {flag[2:]: value for flag, value in zip(flags[::2], flags[1::2], strict=True)}
+    ((scenario,),) = (command[3:] for command in commands if command[2] == "up")
+    keys = tomllib.loads(blocks(PAGE, "toml")[-1])["outputs"]
     by_host = services(folder, cluster, scenario, scheduler=None, **keys)
     (base,) = (each for each in by_host["pi1"] if each.name == "base")
     assert "prometheus-client" in [wheel.project for wheel in base.environment.bundle.wheels]
