@@ -253,6 +253,10 @@ class RoundLoop:
         round_result = await basestation.run_round(request, on_start)
         if self._sets_the_clock(number):
             self._clock.postpone(slot, time.monotonic() - round_result.latency_s)
+        still_absent = [node for node in absent if node not in round_result.network.index]
+        if round_result.root_result and still_absent != absent:
+            # Nodes have come back in time to take part, as after a broker's outage.
+            predicted = await asyncio.to_thread(predictor.predict, number, still_absent)
         record = make_record(self._prepared, number, round_result, predicted, step_ms)
         record = replace(
             record,

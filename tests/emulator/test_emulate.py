@@ -10,6 +10,8 @@ import paho.mqtt.publish
 import psutil
 import pytest
 
+from basestation.protocol.roster import Roster
+from basestation.rounds.loop import Observer
 from basestation.scenario.loading import load_scenario
 from emulator.broker import find_mosquitto
 from emulator.emulation import emulate
@@ -58,6 +60,22 @@ def test_a_node_table_with_odd_ids_and_empty_nodes(tmp_path):
     real = rootward("emulate", *flags, cwd=tmp_path).stdout
     assert essence(real) == essence(rootward("simulate", *flags, cwd=tmp_path).stdout)
     assert records(real)[0]["result"]["count"] == 7 + 450 + 999
+
+
+def test_nodes_that_return_in_time_for_a_round_count_in_its_prediction(tmp_path, monkeypatch):
+    def away_when_predicted(roster):
+        monkeypatch.undo()
+        return ["1", "2"]
+
+    class Outage(Observer):
+        def agents_ready(self, step_ms):
+            monkeypatch.setattr(Roster, "absent", away_when_predicted)
+
+    scenario = load_scenario(nodes=3, scheduler="root-only", step_ms=0.02, rounds=1)
+    emulate(scenario, tmp_path / "run", [Outage()])
+    (record,) = logged(tmp_path / "run")
+    assert record["status"] == "complete"
+    assert record["predicted_steps"] == record["latency_steps"]
 
 
 def test_a_root_alone(tmp_path):

@@ -27,7 +27,7 @@ class ControlTraffic:
     def _passed_on(self) -> list[float]:
         """Each parent passes the Start on. A radio sends to one child at a time.
 
-        TCP's acknowledgement of each Start takes a turn on the channel too. Other radios' frames
+        A child's radio first sends TCP's acknowledgement of its own Start. Other radios' frames
         come between only by chance, and a clock keeps the quickest Start that it has seen.
         """
         nodes, world = self._layout.nodes, self._world
@@ -35,8 +35,8 @@ class ControlTraffic:
         for i, parent in enumerate(self._network.parent[1:], 1):
             queue = parent if world.wifi else i
             begins = max(late[parent] + nodes[parent].message_s, free_at[queue])
-            sent = begins + self._start_s(i, i)
-            free_at[queue] = free_at[i] = sent + self._frame_s(i, 0) * world.wifi
+            sent = free_at[queue] = begins + self._start_s(i, i)
+            free_at[i] = sent + self._frame_s(i, 0) * world.wifi
             late.append(sent + self._layout.links[i].delay_s + nodes[i].wake_s + nodes[i].message_s)
         return late
 
