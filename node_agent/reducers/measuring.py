@@ -22,7 +22,7 @@ _GROWTH_S, _SPARE_S = 10.0, 1.0
 _LOOP_S, _PASSES = 0.004, 5
 PAUSE_S = 0.008
 _AFTER_PAUSES_S, _FEWEST_TURNS, _MOST_TURNS = 3.0, 3, 15
-_PLACES = 8
+_PLACES = _FAN_IN = 8
 
 _Work = Reduce | Finish
 
@@ -87,10 +87,11 @@ async def measure_reducer(
             count: Reduce(spec, [Chunk(1, count, made[0]), Chunk(1, count, made[-1])])
             for count, made in partials.items()
         }
-        works = [*merges.values(), Reduce(spec, [])]
+        of_many = Reduce(spec, merges[batch].chunks * (_FAN_IN // 2))
+        works = [*merges.values(), of_many, Reduce(spec, [])]
         # Other work on the machine comes in spells and only adds time, so the best pass counts.
         passes = [[await timer.in_loop(work) for work in works] for _ in range(_PASSES)]
-        of_pairs = _less_handover(spec, list(map(min, zip(*passes, strict=True))))
+        *of_pairs, many = _less_handover(spec, list(map(min, zip(*passes, strict=True))))
         last = min(partials, key=lambda count: abs(count - in_round))
         others = merges[batch], Finish(spec, partials[last][0]), Reduce(spec, [])
         times = await _time_after_pauses(timer, spec, sample, batch, others)
@@ -104,6 +105,7 @@ async def measure_reducer(
         "partial_bytes": [statistics.fmean(map(len, made)) for made in partials.values()],
         "merge_s": list(merge_s.values()),
         "reduce_s": reduce_s,
+        "fan_in_s": max((many - (_FAN_IN + 1) * merge_s[batch]) / (_FAN_IN - 2), 0.0),
         "finish_s": max(finishing - reduce_s - merge_s[last], 0.0),
     }
 

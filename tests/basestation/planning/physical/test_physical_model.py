@@ -76,6 +76,13 @@ def test_fixed_costs_count_as_often_as_a_round_meets_them(cost, times):
     assert counted - without == pytest.approx(0.01 * times)
 
 
+def test_a_reduce_of_many_partials_pays_for_each_beyond_the_second():
+    # The root is still on its own readings when its six children's partials have come.
+    keys = {"shape": "star", "jitter": 0, "reading_s": 1e-5, "root_slowdown": 10}
+    without, counted = (predicted(HOLD, **keys, fan_in_s=s).latency_s for s in (0, 0.001))
+    assert counted - without == pytest.approx(5 * 0.001 * 10)
+
+
 @pytest.mark.parametrize(("keys", "take_turns"), [({}, False), (WIFI, True)])
 def test_a_parents_starts_take_turns_only_on_a_radio(keys, take_turns):
     late = Simulation(model_of(**keys, shape="star")).behind_s
