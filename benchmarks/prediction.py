@@ -165,7 +165,7 @@ def draw(results: dict[Judge, list[dict[str, Trial]]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=13, help="of the settings")
+    parser.add_argument("--seed", type=int, default=14, help="of the settings")
     parser.add_argument("--judge", choices=JUDGES, action="append", help="default: all three")
     parser.add_argument("--picture", type=Path, help="draws predicted against measured")
     options, results = parser.parse_args(), {}

@@ -91,7 +91,7 @@ def summarize(costs: Mapping[str, Any], batch: int, in_round: int) -> dict[str, 
             break
     return {
         "batch": count,
-        "seconds": costs["reading_s"] + (costs["reduce_s"] + 2 * merge_s) / count,
+        "seconds": costs["reading_s"] + (costs["reduce_s"] + costs["lift_s"] + 2 * merge_s) / count,
         "reading_bytes": costs["reading_bytes"],
         "partial_bytes": round(size),
     }

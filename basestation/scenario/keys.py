@@ -150,6 +150,9 @@ class JobKeys:
         None, v.several(_SECONDS), "Measured: seconds for each partial into or out of a reduce."
     )
     reduce_s: float | None = key(None, _SECONDS, "Measured: further seconds for each reduce.")
+    lift_s: float | None = key(
+        None, _SECONDS, "Measured: further seconds for a reduce that has raw readings."
+    )
     fan_in_s: float | None = key(
         None, _SECONDS, "Measured: further seconds for each input of a reduce beyond two."
     )
@@ -433,7 +436,7 @@ REQUIRED_COSTS = (
     *("reading_s", "merge_s", "message_s"),
     *("reading_bytes", "partial_readings", "partial_bytes"),
 )
-MEASURED_KEYS = (*REQUIRED_COSTS, "reduce_s", "fan_in_s", "finish_s", "wake_s")
+MEASURED_KEYS = (*REQUIRED_COSTS, "reduce_s", "lift_s", "fan_in_s", "finish_s", "wake_s")
 
 TABLES = ("network", "job", "schedule", "energy", "readings", "run", "outputs")
 

@@ -23,6 +23,7 @@ _LOOP_S, _PASSES = 0.004, 5
 PAUSE_S = 0.008
 _AFTER_PAUSES_S, _FEWEST_TURNS, _MOST_TURNS = 3.0, 3, 15
 _PLACES = _FAN_IN = 8
+_LARGE_BATCHES = 16
 
 _Work = Reduce | Finish
 
@@ -93,14 +94,23 @@ async def measure_reducer(
         passes = [[await timer.in_loop(work) for work in works] for _ in range(_PASSES)]
         *of_pairs, many = _less_handover(spec, list(map(min, zip(*passes, strict=True))))
         last = min(partials, key=lambda count: abs(count - in_round))
-        others = merges[batch], Finish(spec, partials[last][0]), Reduce(spec, [])
+        large = max(count for count in partials if count <= _LARGE_BATCHES * batch)
+        of_large = Reduce(spec, [Chunk.raw(sample[:large])])
+        others = of_large, merges[batch], Finish(spec, partials[last][0]), Reduce(spec, [])
         times = await _time_after_pauses(timer, spec, sample, batch, others)
-    whole, pair, finishing = _less_handover(spec, times)
+    whole, larger, pair, finishing = _less_handover(spec, times)
     # Two partials go into a merge, and one comes out.
     merge_s = {count: seconds / 3 for count, seconds in zip(partials, of_pairs, strict=True)}
     reduce_s = max(min(pair - 3 * merge_s[batch], whole - merge_s[batch]), 0.0)
+    lifting = max(whole - reduce_s - merge_s[batch], 0.0)
+    reading_s = lifting / batch
+    if large > batch:
+        # A root may reduce a whole round at once, so what does not grow must be told apart.
+        growth = (larger - merge_s[large]) - (whole - merge_s[batch])
+        reading_s = min(reading_s, max(growth, 0.0) / (large - batch))
     return {
-        "reading_s": max(whole - reduce_s - merge_s[batch], 0.0) / batch,
+        "reading_s": reading_s,
+        "lift_s": max(lifting - batch * reading_s, 0.0),
         "partial_readings": list(partials),
         "partial_bytes": [statistics.fmean(map(len, made)) for made in partials.values()],
         "merge_s": list(merge_s.values()),

@@ -157,7 +157,8 @@ def _reduce(t: Tables, i: int, job: Any) -> None:
     work_s = job.reduce_s + job.raw * job.reading_s + job.merge_s
     work_s += partial_of(t, job, node.reducing)[1]
     # The raw readings make one more partial, and all are merged two at a time.
-    work_s += job.fan_in_s * max(job.partials + min(job.raw, 1) - 2, 0)
+    lifts = min(job.raw, 1)
+    work_s += job.lift_s * lifts + job.fan_in_s * max(job.partials + lifts - 2, 0)
     drawn = rule.draw(rule.draw(world.seed, node.key), node.actions) / 2**31 - 1
     took = work_s * node.slowdown * (1 + world.jitter * drawn)
     took += job.handover_s

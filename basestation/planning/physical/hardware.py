@@ -33,6 +33,7 @@ class Hardware:
     partial_bytes: tuple[float, ...]
     link_bits_s: float | None
     reduce_s: float = 0.0
+    lift_s: float = 0.0
     fan_in_s: float = 0.0
     finish_s: float = 0.0
     wake_s: float = 0.0

@@ -105,7 +105,8 @@ def _give_job(
     for i, row in enumerate(rows):
         row.reading_s, row.reading_bytes = costs.reading_s, float(costs.reading_bytes)
         row.packet, row.first_point, row.last_point = job.job.packet, first, len(points) - 1
-        row.reduce_s, row.fan_in_s, row.finish_s = costs.reduce_s, costs.fan_in_s, costs.finish_s
+        row.reduce_s, row.lift_s = costs.reduce_s, costs.lift_s
+        row.fan_in_s, row.finish_s = costs.fan_in_s, costs.finish_s
         row.handover_s = (2 * costs.handling_s(i) + costs.waking_s(i)) * costs.reduces_apart
         row.unfinished = len(network.children[i])
         row.raw = job.network.units[job.network.index[network.ids[i]]]

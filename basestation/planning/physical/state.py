@@ -75,6 +75,7 @@ class NodeState:
     direct: bool = False
     reading_s: float = 0.0
     reduce_s: float = 0.0
+    lift_s: float = 0.0
     fan_in_s: float = 0.0
     finish_s: float = 0.0
     reading_bytes: float = 0.0

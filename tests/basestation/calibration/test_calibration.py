@@ -96,7 +96,8 @@ def test_time_is_measured(tmp_path):
     scenario = load_scenario(nodes=3, units=20, reducer=f"{tmp_path}/slow.py:Slow")
     job = calibrate(scenario, "1Mbit/s").scenario.job
     # Sleeps are never short, but a busy machine adds to the times that are taken off them.
-    assert job.reduce_s + 20 * job.reading_s >= 0.02 and job.reduce_s + job.finish_s >= 0.025
+    assert job.reduce_s + job.lift_s + 20 * job.reading_s >= 0.02
+    assert job.reduce_s + job.finish_s >= 0.025
 
 
 def test_partials_of_many_readings_are_sized_on_many_nodes():

@@ -67,8 +67,8 @@ def test_delay_counts_for_the_start_and_for_the_data_on_each_link():
 @pytest.mark.parametrize(
     ("cost", "times"),
     # On a chain of three, the last node's partial is reduced three times and then finished. It
-    # wakes two nodes, as its Start did.
-    [("reduce_s", 4), ("finish_s", 1), ("wake_s", 4)],
+    # wakes two nodes, as its Start did. The others have reduced their own readings by then.
+    [("reduce_s", 4), ("lift_s", 1), ("finish_s", 1), ("wake_s", 4)],
 )
 def test_fixed_costs_count_as_often_as_a_round_meets_them(cost, times):
     keys = {"nodes": 3, "shape": "chain", "jitter": 0, "link_delay": "100ms"}
