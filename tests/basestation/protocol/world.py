@@ -145,7 +145,7 @@ class Readings:
     def read_if_due(self, now):
         pass
 
-    def close(self):
+    def stop(self):
         pass
 
 
