@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 
 from websockets.sync.client import connect
@@ -63,9 +64,12 @@ def browser(name, folder):
     log = folder / "browser.log"
     with log.open("wb") as output, contextlib.ExitStack() as stack:
         environment = os.environ | {"HOME": str(folder)}
-        process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
+        process = subprocess.Popen(
+            command, stdout=output, stderr=output, env=environment, start_new_session=True
+        )
         stack.callback(process.wait)
-        stack.callback(process.terminate)
+        # Chromium can outlive its driver, so the whole group is ended.
+        stack.callback(os.killpg, process.pid, signal.SIGKILL)
         wait_for(lambda: re.search(listening, log.read_text()), 60)
         url = f"ws://127.0.0.1:{re.search(listening, log.read_text())[1]}/session"
         socket = stack.enter_context(connect(url, max_size=None, proxy=None, ping_interval=None))
