@@ -60,8 +60,8 @@ async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:
         sender.add([Packet(0, [Chunk.raw(readings)], None)], time.monotonic())
         await arrived.wait()
 
-    async def trip_s(pause_s: float) -> float:
-        await asyncio.sleep(pause_s)
+    async def trip_s() -> float:
+        await asyncio.sleep(PAUSE_S)
         start = time.perf_counter()
         await carry(sample[:1])
         return time.perf_counter() - start
@@ -78,7 +78,7 @@ async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:
                 start, messages = time.thread_time(), 0
                 await carry(sample[at : at + units])
                 times.append((time.thread_time() - start) / (2 * messages))
-            trips = [await trip_s(PAUSE_S) for _ in range(_TRIPS)]
+            trips = [await trip_s() for _ in range(_TRIPS)]
     message_s = statistics.median(times)
     return {"message_s": message_s, "wake_s": max(statistics.median(trips) - 2 * message_s, 0.0)}
 

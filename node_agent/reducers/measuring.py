@@ -1,7 +1,7 @@
 """Times a reducer as an agent runs it, and sizes its partials, on the machine that runs this.
 
-A node waits between reduces, and each then finds the processor's caches cold. A small merge takes
-several times longer so than in a loop. Loops therefore only show how a merge grows with its
+A node waits between reduces, and each then finds the processor's caches cold. A small merge then
+takes several times longer than in a loop. Loops therefore only show how a merge grows with its
 partials, and the other times are taken after a pause.
 """
 
