@@ -12,7 +12,7 @@ from typing import Any
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.names import token
-from node_agent.model.work import Prepare, Read, Work, WorkFailed
+from node_agent.model.work import TIMED_OUT, Load, Prepare, Read, Work, WorkFailed
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.attempt import RootResult
@@ -203,16 +203,14 @@ class Agent:
                     from node_agent.scheduler.own import load_own_copy
 
                     self.peer.negotiation.sweeps = load_own_copy(self._files.scheduler, spec)
-                if work.config.jobs:
-                    return self._await(work, lambda: self._load_reducers(work))
+                return self._await(work, lambda: self._load_reducers(work.config))
             if not isinstance(work, Read):
                 if not executor.is_light(work):
-                    limit_s = None if isinstance(work, Prepare) else work.limit_s
-                    return self._await(work, lambda: self._within(work, limit_s))
+                    return self._await(work, lambda: self._in_time(work))
                 result = executor.at_once(work)
             elif work.config.source == "sensor":
                 return self._await(work, lambda: source.sensed(work))
-            elif work.params.units > _QUICK_UNITS:
+            elif sum(params.units for params in work.params) > _QUICK_UNITS:
                 return self._await(work, lambda: asyncio.to_thread(source.stored, work))
             else:
                 result = source.stored(work)
@@ -220,23 +218,29 @@ class Agent:
             return self._fail(error)
         self._done(work, result)
 
-    async def _load_reducers(self, work: Prepare) -> None:
-        """One that cannot be loaded fails only its own job, and only if this node must reduce."""
-        executor = self._executor
-        for job in work.config.jobs or ():
-            load = Prepare(job.alone(work.config))
-            with contextlib.suppress(WorkFailed):
-                if not executor.is_light(load):
-                    await self._within(load, job.limit_s)
+    async def _load_reducers(self, config: RunConfig) -> None:
+        """A node that can load none refuses. Otherwise a job fails only where it must reduce."""
+        failures = []
+        for job in config.jobs:
+            load = Load(job.reducer, job.limit_s)
+            try:
+                if self._executor.is_light(load):
+                    self._executor.at_once(load)
+                else:
+                    await self._in_time(load)
+            except WorkFailed as failure:
+                failures.append(failure)
+        if len(failures) == len(config.jobs):
+            raise failures[0]
 
-    async def _within(self, work: ReducerWork, limit_s: float | None) -> Any:
+    async def _in_time(self, work: ReducerWork) -> Any:
         """The executor ends the process of work that has been given up."""
         try:
-            async with asyncio.timeout(limit_s):
+            async with asyncio.timeout(work.limit_s):
                 return await self._executor.elsewhere(work)
         except TimeoutError:
             raise WorkFailed(
-                f"the reducer did not return in {limit_s:.3g} s; "
+                f"{TIMED_OUT} in {work.limit_s:.3g} s; "
                 "if that is normal, raise the job's reduce_timeout"
             ) from None
 

@@ -57,7 +57,7 @@ async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:
 
     async def carry(readings: list[Any]) -> None:
         arrived.clear()
-        sender.add([Packet(0, [Chunk.raw(readings)], None)], time.monotonic())
+        sender.add([Packet(0, [Chunk.raw(readings)])], time.monotonic())
         await arrived.wait()
 
     async def trip_s() -> float:

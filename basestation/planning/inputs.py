@@ -17,7 +17,7 @@ from basestation.scenario.keys import ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec, RunConfig
+from node_agent.model.config import JobSpec, ReducerSpec
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
 
@@ -83,17 +83,17 @@ def input_files(scenario: Scenario) -> list[Path]:
     return [path for path in (scenario.network.file, scenario.readings.file, *named) if path]
 
 
-def screening(config: RunConfig, keys: ReadingsKeys) -> RunConfig:
+def screening(job: JobSpec, keys: ReadingsKeys) -> JobSpec:
     """Agents skip a live sensor's error codes. Those of a table never reach them."""
     if not keys.sensor:
-        return config
+        return job
     numbers = sorted(each for each in keys.missing_numbers if not math.isnan(each))
     # A sensor that gives 32-bit floats has its own rounding of a code such as -999.9.
     rounded = [each for each in array("f", numbers) if math.isfinite(each)]
     words = [code.lower() for code in keys.missing_values or ()]
     codes = list(dict.fromkeys([*words, *numbers, *rounded]))
     limits = (keys.valid_range[0], keys.valid_range[1]) if keys.valid_range else None
-    return config._replace(missing_values=codes or None, valid_range=limits)
+    return job._replace(missing_values=codes or None, valid_range=limits)
 
 
 def _check_source(keys: ReadingsKeys) -> None:

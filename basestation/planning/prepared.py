@@ -28,7 +28,7 @@ from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, from_tables, on_real_hosts, to_tables
 from basestation.scenario.network_file import planned_for
 from node_agent.errors import BadInput
-from node_agent.model.config import ReducerSpec, RunConfig, SchedulerSpec, SourceKind
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig, SchedulerSpec, SourceKind
 from node_agent.mqtt.broker import Broker, parse_broker
 from node_agent.readings.sensor import sensor_digest
 from node_agent.readings.source import pack_shard
@@ -80,9 +80,9 @@ class PreparedRun:
         table = self.table
         dataset = digest_of([table.labels, table.by_node]) if table else self.sensor_digest
         max_message = round(run.max_message_kb * 1000)
-        config = RunConfig(
+        return RunConfig(
             run.timing,
-            self.reducer,
+            [screening(JobSpec("", self.reducer, ""), self.scenario.readings)],
             source,
             dataset,
             run.patience,
@@ -90,7 +90,6 @@ class PreparedRun:
             self.negotiated_by,
             self.own_scheduler if self.scheduler_file else None,
         )
-        return screening(config, self.scenario.readings)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -107,7 +106,7 @@ class PreparedRun:
                 model.jitter,
                 model.seed,
                 self.roles,
-                (config.timing, config.reducer, config.source, dataset, 0),
+                (config.timing, self.reducer, config.source, dataset, 0),
                 *([model.hardware.identity(model.network)] if model.hardware else []),
                 *([tuning] if any(tuning) else []),
             ]
@@ -139,6 +138,10 @@ class PreparedRun:
         # Synthetic readings are made only in the tree, so none is lost outside it.
         cut_off = dict.fromkeys(network.outside, 0)
         return dict(zip(network.ids, network.units, strict=True)) | cut_off
+
+    def counts_by_job(self, number: int) -> list[dict[str, int]] | None:
+        counts = self.counts(number)
+        return [counts] if counts else None
 
     def shard(self, node: str) -> bytes:
         """The file of readings that this node's agent needs."""

@@ -40,6 +40,7 @@ from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
+from basestation.protocol.verdicts import Verdicts
 from node_agent.model.config import RunConfig
 from node_agent.model.names import token
 from node_agent.model.slots import Timetable, lead_s
@@ -47,7 +48,6 @@ from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.topics import BASE, Topics, sender_of
-from node_agent.reducers.grouped import TOO_MANY_GROUPS
 
 _RESTARTS = "its agent keeps dying; see that agent's log"
 _TWINS = "two agents use this id; stop one of them"
@@ -118,7 +118,7 @@ class Coordinator:
         return self._round if is_live else None
 
     def begin(self, request: RoundRequest, now: float) -> ActiveRound:
-        self._round = ActiveRound(request, now, now + request.timeout_s)
+        self._round = ActiveRound(request, now, now + request.timeout_s, Verdicts(request.counts))
         self.detector.not_back(now)
         self._ask_absent(now)
         self._assign_tree(now)
@@ -185,16 +185,12 @@ class Coordinator:
     def root_finished(self, root_result: RootResult, now: float) -> None:
         if not self._is_running(root_result.attempt):
             return
-        current, lacking = self._round, root_result.tally.lacking
-        read = [node for node in self._tree.ids if self.roster.tokens[node] not in lacking]
-        miscount = current.miscount(root_result, read)
-        if current.reducer_error and not root_result.readings:
-            # The reducer takes no node's readings, so the fault is its own.
-            self._end(now, current.reducer_error)
-        elif miscount and current.attempts < 3:
-            self._unsettle(now)
+        tokens = {node: self.roster.tokens[node] for node in self._tree.ids}
+        judged = self._round.verdicts.judge(root_result, tokens, self._round.attempts)
+        if judged:
+            self._end(now, judged)
         else:
-            self._end(now, miscount or root_result)
+            self._unsettle(now)
 
     def advance(self, now: float) -> None:
         if now < self.wake_at:
@@ -252,10 +248,8 @@ class Coordinator:
         elif member.usable != was_usable or (displaced and member.usable):
             self._unsettle(now)
         elif self.state is State.RUNNING:
-            if status.error == TOO_MANY_GROUPS and self._is_running(status.attempt):
-                self._end(now, status.error)
-            elif status.error and self._is_running(status.attempt):
-                self._note_error(f"node {member.id!r}: {status.error}", now)
+            if status.error and self._is_running(status.attempt):
+                self._note_error(member, status.error, now)
         elif in_tree and self.state is not State.SETTLING:
             if status.seen < member.since and echo_at > member.assigned_at:
                 # A later message has overtaken the assignment, which is therefore lost.
@@ -277,13 +271,13 @@ class Coordinator:
         if self._is_running(progress.attempt) and self._round.request.sliding:
             self._round.deadline = now + self._round.request.timeout_s
 
-    def _note_error(self, error: str, now: float) -> None:
-        """The reducer may have failed far from the readings that it cannot take."""
-        if self._round.reducer_error:
-            self._end(now, error)
-        else:
-            self._round.reducer_error = error
+    def _note_error(self, member: Member, error: str, now: float) -> None:
+        """A link cannot carry a packet, and any job's readings may be the cause."""
+        every_job = range(len(self._config.jobs))
+        if self._round.verdicts.suspect(every_job, {self.roster.tokens[member.id]: error}):
             self._unsettle(now)
+        else:
+            self._end(now, f"node {member.id!r}: {error}")
 
     def _suspect_loss(self, now: float) -> None:
         self._late_at = min(self._late_at, now + self.detector.interval)
@@ -366,7 +360,7 @@ class Coordinator:
             request.step_s,
             request.expected_s,
             replay=replay,
-            check=current.reducer_error is not None,
+            check=tuple(current.verdicts.suspects),
             slot=slot,
         )
         current.announced(start)
@@ -432,8 +426,6 @@ class Coordinator:
             if reason := _TWINS if member.health.has_twin else member.refusal:
                 left_out[member.id] = reason
         if isinstance(ending, RootResult):
-            lacking = ending.tally.lacking.items()
-            left_out |= {members[name].id: why for name, why in lacking if name in members}
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
             if start := self._round.start:

@@ -24,7 +24,7 @@ class Member:
     position: TreePosition | None = None
     since: int = 0
     accepted: bool = False
-    role: int | None = None
+    roles: list[int] | None = None
     refusal: str | None = None
     # The attempt and the segment of this node that its parent awaits in vain, and for how long.
     stalled_on: tuple[int, int] | None = None
@@ -36,7 +36,7 @@ class Member:
 
     @property
     def ready(self) -> bool:
-        return self.accepted and self.role is not None and not self.health.gone
+        return self.accepted and self.roles is not None and not self.health.gone
 
     def hear(self, status: Status, now: float) -> bool:
         """Take a Status, which may be late or repeated. True if it is from another boot."""
@@ -46,7 +46,7 @@ class Member:
         self.status, self.heard_at = status, now
         if self.position and status.since == self.since:
             self.accepted, self.refusal = True, status.refusal
-            self.role = self.role if status.role is None else status.role
+            self.roles = status.roles or self.roles
         return rebooted
 
 
@@ -86,19 +86,21 @@ class Roster:
             adopted = replace(model, network=tree).node_params
             for i in relinked:
                 params[i] = params[i]._replace(send=adopted[i].send, costs=adopted[i].costs)
-        jobs = jobs and on_tree(jobs, model.network, tree)
+        if jobs is None:
+            parts = [[JobRole(roles[row] if roles else 0, params[i])] for i, row in enumerate(rows)]
+        else:
+            parts = list(on_tree(jobs, model.network, tree).values())
         positions = [
             TreePosition(
                 boots[i],
                 names[tree.parent[i]] if i else None,
                 {names[child]: boots[child] for child in tree.children[i]},
-                roles[row] if roles else None,
-                params[i],
+                [job.role for job in parts[i]] if roles else None,
+                [job.params for job in parts[i]],
                 self._brokers.get(tree.ids[i]) if tree.children[i] else None,
                 self._brokers.get(tree.ids[tree.parent[i]]) if i else None,
                 max(1, model.network.depth[row], tree.depth[i]),
                 row,
-                jobs[tree.ids[i]] if jobs else None,
             )
             for i, row in enumerate(rows)
         ]
@@ -115,7 +117,7 @@ class Roster:
             moved = everyone
         for member, position in moved:
             member.position, member.since = position, since
-            member.accepted, member.role = False, None
+            member.accepted, member.roles = False, None
         return [member for member, _ in moved]
 
     def detours(self, tree: Network) -> list[str]:

@@ -1,13 +1,14 @@
 """One round as the basestation keeps it: what was asked for, its attempts, and how it ended."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import NamedTuple
 
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Roles
+from basestation.protocol.verdicts import Verdicts, by_id, error_of
 from node_agent.model.config import JobRole
 from node_agent.model.work import INCOMPLETE
 from node_agent.protocol.attempt import RootResult
@@ -20,7 +21,7 @@ DETOUR = "could not be used; the basestation's stood in"
 class RoundRequest(NamedTuple):
     """A round to run. Without `roles` the nodes settle their own.
 
-    `counts` are the readings that each node holds, where that is known. A `sliding` timeout counts
+    `counts` are each job's readings by node, where that is known. A `sliding` timeout counts
     from the last time that data moved. With `replay`, those nodes give what they spooled for
     `slot`, and the others nothing. `model` has the triggers and flush times of the plan in force,
     which may be another than the run began with.
@@ -28,7 +29,7 @@ class RoundRequest(NamedTuple):
 
     number: int
     roles: Roles | None
-    counts: Mapping[str, int] | None
+    counts: Sequence[Mapping[str, int]] | None
     step_s: float
     expected_s: float
     timeout_s: float
@@ -44,6 +45,7 @@ class RoundResult(NamedTuple):
     """A round either has a `root_result`, reached on the tree `network`, or an `error`.
 
     `left_out` and `incomplete` say why nodes gave no readings, or those of a part of the period.
+    `failures` has the error of each job that failed, by its index. If all did, so did the round.
     """
 
     root_result: RootResult | None
@@ -55,6 +57,26 @@ class RoundResult(NamedTuple):
     hints: tuple[str, ...] = ()
     slot: int = 0
     incomplete: Mapping[str, str] = MappingProxyType({})
+    failures: Mapping[int, str] = MappingProxyType({})
+
+    @classmethod
+    def of(
+        cls, ending: RootResult | str, tree: Network, attempts: int, absent: Mapping[str, str]
+    ) -> "RoundResult":
+        """`ending` is the root's result, or an error. `absent` says why nodes took no part."""
+        if isinstance(ending, str):
+            return cls(None, ending, tree, 0.0, attempts, dict(absent))
+        jobs = enumerate(ending.jobs)
+        failures = {at: error_of(job, tree.ids) for at, job in jobs if job.account.failure}
+        if len(failures) == len(ending.jobs):
+            error = failures[0] if len(failures) == 1 else "every job failed"
+            return cls(None, error, tree, 0.0, attempts, dict(absent), failures=failures)
+        reasons = {**absent, **by_id(ending.tally.lacking, tree.ids)}
+        incomplete = {node: why for node, why in reasons.items() if why.startswith(INCOMPLETE)}
+        left_out = {node: why for node, why in reasons.items() if node not in incomplete}
+        return cls(
+            ending, None, tree, 0.0, attempts, left_out, incomplete=incomplete, failures=failures
+        )
 
     @property
     def disturbed(self) -> bool:
@@ -74,25 +96,17 @@ class ActiveRound:
     request: RoundRequest
     began_at: float
     deadline: float
+    verdicts: Verdicts
     attempts: int = 0
     first_start: float | None = None
     start: Start | None = None
     sitting_out: dict[str, str] = field(default_factory=dict)
     wills: Counter[str] = field(default_factory=Counter)
-    reducer_error: str | None = None
     result: RoundResult | None = None
 
     def announced(self, start: Start) -> None:
         self.start, self.first_start = start, self.first_start or start.at
         self.attempts += 1
-
-    def miscount(self, root_result: RootResult, read: Collection[str]) -> str | None:
-        """What is wrong with the result's count, if the nodes in `read` gave their readings."""
-        counts, started_with = self.request.counts, root_result.tally.readings
-        expected = sum(counts[node] for node in read) if counts else started_with
-        if root_result.readings == started_with == expected:
-            return None
-        return f"the root has {root_result.readings} readings of {expected}"
 
     def end(
         self,
@@ -103,12 +117,9 @@ class ActiveRound:
         hints: tuple[str, ...],
     ) -> None:
         """`ending` is the root's result, or an error."""
-        root_result, error = (None, ending) if isinstance(ending, str) else (ending, None)
-        latency_s = max(0.0, now - (self.first_start or self.began_at))
-        slot = self.start.slot if self.start else self.request.slot
-        reasons = self.sitting_out | left_out
-        incomplete = {node: why for node, why in reasons.items() if why.startswith(INCOMPLETE)}
-        left_out = {node: why for node, why in reasons.items() if node not in incomplete}
-        self.result = RoundResult(
-            root_result, error, tree, latency_s, self.attempts, left_out, hints, slot, incomplete
+        result = RoundResult.of(ending, tree, self.attempts, self.sitting_out | left_out)
+        self.result = result._replace(
+            latency_s=max(0.0, now - (self.first_start or self.began_at)),
+            hints=hints,
+            slot=self.start.slot if self.start else self.request.slot,
         )

@@ -49,7 +49,7 @@ def _name(what: str, pid: int, tid: int, name: str) -> Event:
 
 def _activity(trace: Trace, node: int) -> Iterator[Event]:
     free = 0.0
-    for kind, start, end, units in trace.nodes[node].actions or ():
+    for kind, start, end, units, _ in trace.nodes[node].actions or ():
         if start > free:
             yield _slice(trace, "wait", free, start, {})
         yield _slice(trace, kind, start, end, {"units": units})

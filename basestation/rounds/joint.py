@@ -6,13 +6,13 @@ from typing import Any
 
 import msgpack
 
-from basestation.planning.joint.prepared import HANGS_A_ROUND, JointRun
+from basestation.planning.joint.prepared import JointRun
 from basestation.protocol.round import RoundRequest
 from basestation.rounds.prediction.predictor import Predictor
 from node_agent.model.buffer import Account
 from node_agent.model.config import JobSpec, ReducerSpec
-from node_agent.model.joint import JobResult
 from node_agent.model.names import token
+from node_agent.model.node import JobResult
 from node_agent.model.work import WorkFailed
 
 Merge = Callable[
@@ -33,12 +33,7 @@ class JointPredictor(Predictor):
         return self._run.simulated(number, set(absent)).steps
 
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
-        """Each job's count is checked against the scenario's when its record is made."""
-        request = super().request(number, predicted_steps, step_ms)
-        timeout_s = request.timeout_s
-        if self._run.scenario.run.timeout is None:
-            timeout_s += HANGS_A_ROUND * sum(j.limit_s or 0 for j in self._run.config.jobs or ())
-        return request._replace(counts=None, jobs=self._run.job_roles, timeout_s=timeout_s)
+        return super().request(number, predicted_steps, step_ms)._replace(jobs=self._run.job_roles)
 
 
 def pack_results(results: Sequence[JobResult]) -> bytes:

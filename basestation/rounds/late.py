@@ -14,23 +14,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.pacing import Pacer
 from basestation.protocol.round import RoundRequest, RoundResult
+from basestation.protocol.verdicts import error_of
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.joint import add_late, pack_results
 from basestation.rounds.slots import SlotClock
 from basestation.runlog.backlog import MAX_BYTES, Backlog, OpenSlot
 from basestation.runlog.folder import DROPPED, LATE, LATENCY
-from basestation.runlog.job_records import by_job
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record, timestamp
 from basestation.runlog.schema import Dropped
 from node_agent.model.config import ReducerSpec
 from node_agent.model.names import token
 from node_agent.model.slots import Span, common, merged, without
-from node_agent.model.work import WorkFailed
+from node_agent.model.work import INCOMPLETE, WorkFailed
 from node_agent.protocol.messages import SpoolReport
 
 _TRIES = 3
@@ -62,11 +61,11 @@ class LateRounds:
         # Slots up to this one have proved too large for the idle time, and come last.
         self._deferred = 0
 
-    def log_live(self, line: Record, round_result: RoundResult, missing: list[str]) -> None:
-        """Log a live round, with what it and the slots before it leave owing.
-
-        `missing` are the nodes that gave no readings to any job.
-        """
+    def log_live(self, line: Record, round_result: RoundResult) -> None:
+        """Log a live round, with what it and the slots before it leave owing."""
+        network, root = self._prepared.model.network, round_result.root_result
+        gave = set(round_result.network.ids) - set(round_result.left_out) if root else set()
+        missing = [node for node in (*network.ids, *network.outside) if node not in gave]
         slot, backlog = line["slot"], self._backlog
         passed, absent = merged([(self._last + 1, slot - 1)]), set(missing)
         owed = {
@@ -76,10 +75,9 @@ class LateRounds:
         }
         self._last = slot
         if owed:
-            root = round_result.root_result
-            content = (root.readings, root.state) if root else (0, None)
-            if root and self._prepared.config.jobs:
-                content = root.readings, pack_results(root.result)
+            content = (root.readings, root.jobs[0].state) if root else (0, None)
+            if root and self._prepared.scenario.jobs:
+                content = root.readings, pack_results(root.jobs)
             gaps = line.get("incomplete", ()), line.get("skipped_readings", 0)
             kept = OpenSlot(line["number"], line["slot_at"], missing, *content, *gaps)
             backlog.commit(owed, (LATENCY, line), [(slot, kept)] * bool(missing))
@@ -214,34 +212,36 @@ class LateRounds:
         before = self._backlog.get(slot) or OpenSlot(
             0, self._clock.began_at(slot), everyone, 0, None
         )
-        state, result, config = root.state, root.result, self._prepared.config
-        if config.jobs:
-            result = await add_late(self._merge_partials, config.jobs, before.state, result, gave)
-            state = pack_results(result)
+        jobs, specs = root.jobs, self._prepared.config.jobs
+        state, failures = jobs[0].state, {}
+        if self._prepared.scenario.jobs:
+            jobs = await add_late(self._merge_partials, specs, before.state, jobs, gave)
+            state = pack_results(jobs)
+            failures = {i: error_of(j, everyone) for i, j in enumerate(jobs) if j.account.failure}
         elif before.state is not None:
-            partials = (before.readings, before.state), (root.readings, root.state)
-            state, result = await self._merge_partials(partials, config.reducer)
+            partials = (before.readings, before.state), (root.readings, state)
+            state, result = await self._merge_partials(partials, specs[0].reducer)
+            jobs = [jobs[0]._replace(result=result)]
         counted = set(gave)
         missing = [node for node in before.missing if node not in counted]
         incomplete = (*before.incomplete, *round_result.incomplete)
         skipped = before.skipped + root.tally.skipped
         left_out = {node: why for node, why in round_result.left_out.items() if node in missing}
+        whole = round_result._replace(
+            root_result=root._replace(jobs=jobs),
+            left_out=left_out,
+            incomplete=dict.fromkeys(before.incomplete, INCOMPLETE + "see its first record")
+            | dict(round_result.incomplete),
+            failures=failures,
+        )
         record = replace(
-            make_record(
-                self._prepared, before.number, round_result._replace(left_out=left_out), 0, None
-            ),
+            make_record(self._prepared, before.number, whole, 0, None, missing),
             slot=slot,
             slot_at=before.slot_at,
-            status="partial" if missing or incomplete else "complete",
             predicted_steps=None,
-            result=result,
-            missing=tuple(missing),
-            incomplete=incomplete,
             skipped_readings=skipped,
             late=True,
         )
-        if isinstance(self._prepared, JointRun):
-            record = by_job(record, self._prepared)
         line = record.as_json()
         after = before._replace(
             missing=missing,

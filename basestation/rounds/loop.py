@@ -26,7 +26,6 @@ from basestation.rounds.sampling import TraceSampler
 from basestation.rounds.slots import SlotClock
 from basestation.runlog.backlog import Backlog
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, RunFolder
-from basestation.runlog.job_records import by_job, name_roles
 from basestation.runlog.logfile import LogFile, Record, last_record
 from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round, RoundTrace
@@ -266,9 +265,6 @@ class RoundLoop:
             skipped=skipped,
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),
         )
-        absent = list(record.missing)
-        if isinstance(self._prepared, JointRun):
-            record = by_job(record, self._prepared)
         if read_at is None:
             record.on_time = is_on_time(self._prepared, record, held_s)
         for observer in self._observers:
@@ -278,7 +274,7 @@ class RoundLoop:
         elif self._period:
             record.slot_at = self._clock.began_at(record.slot)
         if self._late:
-            self._late.log_live(record.as_json(), round_result, absent)
+            self._late.log_live(record.as_json(), round_result)
         else:
             self._write(LATENCY, record.as_json())
         # What the last round's traces cost falls after the last record.
@@ -320,11 +316,12 @@ class RoundLoop:
         if reports and self._sampler.keeps(record, time.monotonic()):
             known = self._predictor.model.network
             believed = known.without(known.index.keys() - tree.index.keys())
-            roles = {node: coordinator.roster[node].role or 0 for node in tree.ids}
-            trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
+            jobs = len(self._prepared.config.jobs)
+            roles = {node: coordinator.roster[node].roles or [0] * jobs for node in tree.ids}
+            trace = make_trace(
+                self._prepared, record, self._prepared.config.timing, believed, roles, reports
+            )
             trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
-            if isinstance(self._prepared, JointRun):
-                name_roles(trace, self._prepared)
             for observer in self._observers:
                 observer.amend_trace(trace)
             self._folder.traces.append(trace.as_json())

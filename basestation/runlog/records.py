@@ -1,15 +1,17 @@
 """What is logged of a round: its record, and its trace. See docs/logs.md."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import cast
+from typing import Any, cast
 
 from basestation.common.text import counted, listed
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundResult
+from basestation.protocol.verdicts import by_id
 from basestation.runlog.schema import (
+    JobStatus,
     RoleName,
     Round,
     RoundStatus,
@@ -17,6 +19,7 @@ from basestation.runlog.schema import (
     Timing,
     TracedAction,
     TracedArrival,
+    TracedJob,
     TracedNode,
     steps,
 )
@@ -39,16 +42,23 @@ def make_record(
     round_result: RoundResult,
     predicted_steps: float,
     step_ms: float | None,
+    absent: Collection[str] | None = None,
 ) -> Round:
-    root_result, network, counts = (
-        round_result.root_result,
-        prepared.model.network,
-        prepared.counts(number),
-    )
-    included = set(round_result.network.ids) - set(round_result.left_out) if root_result else set()
+    """`absent` are the nodes that no job has, if that differs from this round's own."""
+    root_result, network = round_result.root_result, prepared.model.network
     everyone = (*network.ids, *network.outside)
-    holders = [node for node in everyone if counts is None or counts[node]]
-    missing = [node for node in holders if node not in included]
+    if absent is None:
+        absent = set(everyone) - set(round_result.network.ids) | set(round_result.left_out)
+    jobs, job_hints = _job_statuses(prepared, number, round_result, absent)
+    statuses = {job.status for job in jobs.values()}
+    status: RoundStatus = statuses.pop() if len(statuses) == 1 else "partial"
+    # A job that failed lacks every node, which would hide those that the other jobs lack.
+    telling = [job for job in jobs.values() if job.status != "failed" or status == "failed"]
+    lacked = {node for job in telling for node in job.missing}
+    missing = [node for node in everyone if node in lacked]
+    results: dict[str, Any] = dict.fromkeys(jobs)
+    if root_result:
+        results = {name: job.result for name, job in zip(jobs, root_result.jobs, strict=True)}
     started_at = timestamp(time.time() - round_result.latency_s)
     timed = root_result and prepared.config.timing != "real"
     incomplete = [node for node in everyone if node in round_result.incomplete]
@@ -75,19 +85,22 @@ def make_record(
             "link or the broker failed, the broker drops messages "
             "(Mosquitto: set max_queued_messages 0)"
         )
-    status: RoundStatus = "partial" if missing or incomplete else "complete"
+    hints += job_hints[:_MAX_REASONS]
+    # The one job of a scenario without `[[jobs]]` has no name, and stands for the round.
+    is_named = "" not in jobs
     return Round(
         round=prepared.label(number),
         number=number,
         slot=round_result.slot or number,
         slot_at=started_at,
-        status=status if root_result else "failed",
+        status=status,
         latency_s=round(round_result.latency_s, 6),
         latency_steps=root_result.ticks / rule.TICKS if root_result and timed else None,
         predicted_s=None if step_ms is None else round(predicted_steps * step_ms / 1000, 9),
         predicted_steps=predicted_steps,
         step_ms=step_ms,
-        result=root_result.result if root_result else None,
+        result=results if is_named else results[""],
+        jobs=jobs if is_named else None,
         missing=tuple(missing),
         incomplete=tuple(incomplete),
         attempts=round_result.attempts,
@@ -101,6 +114,34 @@ def make_record(
         error=round_result.error or "",
         hints=tuple(hints),
     )
+
+
+def _job_statuses(
+    prepared: PreparedRun, number: int, round_result: RoundResult, absent: Collection[str]
+) -> tuple[dict[str, JobStatus], list[str]]:
+    """Each job's status by its name, and hints on what only some jobs lack."""
+    network, root_result = prepared.model.network, round_result.root_result
+    everyone = (*network.ids, *network.outside)
+    counts = prepared.counts_by_job(number)
+    statuses, hints = {}, list[str]()
+    for at, spec in enumerate(prepared.config.jobs):
+        holders = [node for node in everyone if counts is None or counts[at][node]]
+        if root_result is None or at in round_result.failures:
+            error = round_result.failures.get(at, round_result.error or "")
+            statuses[spec.name] = JobStatus("failed", tuple(holders), error)
+            continue
+        job = root_result.jobs[at]
+        reasons = by_id(job.account.lacking, everyone)
+        hints += (f"job {spec.name!r}, node {node!r}: {why}" for node, why in reasons.items())
+        missing = tuple(node for node in holders if node in absent or node in reasons)
+        is_partial = missing or round_result.incomplete
+        statuses[spec.name] = JobStatus("partial" if is_partial else "complete", missing)
+        # Without a period, a stream has only just begun in the first round.
+        if spec.channel and counts is None and not (job.readings or missing) and number != 1:
+            hints.append(
+                f"job {spec.name!r}: no node had a reading on the channel {spec.channel!r}"
+            )
+    return statuses, hints
 
 
 def is_on_time(prepared: PreparedRun, record: Round, held_s: float = 0.0) -> bool | None:
@@ -137,25 +178,39 @@ def _tree_hints(planned: Network, tree: Network, missing: list[str]) -> Iterator
 
 
 def make_trace(
+    prepared: PreparedRun,
     record: Round,
     timing: str,
     tree: Network,
-    roles: Mapping[str, int],
+    roles: Mapping[str, Sequence[int]],
     reports: Mapping[str, NodeTrace],
 ) -> RoundTrace:
-    """`tree` has the parameters that the prediction used. Times are in timesteps."""
-    nodes = {}
+    """`tree` has the parameters that the prediction used. `roles` are by node and job.
+
+    Times are in timesteps.
+    """
+    names, nodes = [job.name for job in prepared.config.jobs], {}
     for i, node in enumerate(tree.ids):
         parent = tree.ids[tree.parent[i]] if i else None
-        role = cast(RoleName, rule.ROLE_NAMES[roles[node]])
+        # A node holds if it does for any job, and relays only if it does for all.
+        role = _role_name(max(roles[node]))
         nodes[node] = entry = TracedNode(parent, role, tree.c_n[i], tree.t_n[i], tree.units[i])
+        if any(names):
+            entry.roles = dict(zip(names, map(_role_name, roles[node]), strict=True))
         entry.trigger = tree.trigger[i] if tree.trigger else None
         entry.flush = tree.flush[i] if tree.flush else None
         if report := reports.get(node):
             children = [tree.ids[child] for child in tree.children[i]]
             entry.units = report.units
-            entry.trigger = report.trigger or entry.trigger
-            entry.flush = entry.flush if report.flush is None else report.flush / rule.TICKS
+            jobs = [
+                TracedJob(units, trigger, None if flush is None else flush / rule.TICKS)
+                for units, trigger, flush in report.jobs
+            ]
+            if any(names):
+                entry.jobs = dict(zip(names, jobs, strict=False)) or None
+            elif jobs:
+                entry.trigger = jobs[0].trigger or entry.trigger
+                entry.flush = entry.flush if jobs[0].flush is None else jobs[0].flush
             entry.actions = list(map(TracedAction.of, report.actions))
             entry.arrivals = [
                 TracedArrival(children[rank], seq, steps(at), steps(seen))
@@ -170,3 +225,7 @@ def make_trace(
         step_ms=record.step_ms,
         nodes=nodes,
     )
+
+
+def _role_name(role: int) -> RoleName:
+    return cast(RoleName, rule.ROLE_NAMES[role])

@@ -127,21 +127,27 @@ class Dropped:
 
 
 class TracedAction(NamedTuple):
-    """The model's action as it is logged: its kind is a word, and its times are timesteps."""
+    """The model's action as it is logged: its kind is a word, and its times are timesteps.
+
+    `job` is a place among the node's `roles`, and is written only where there are those.
+    """
 
     kind: Literal["compute", "send"]
     start: Span
     end: Span
     units: int
+    job: int = 0
 
     @classmethod
     def of(cls, action: rule.Action) -> Self:
-        kind, start, end, units = action
-        return cls("compute" if kind == rule.COMPUTE else "send", steps(start), steps(end), units)
+        kind, start, end, units, job = action
+        return cls(
+            "compute" if kind == rule.COMPUTE else "send", steps(start), steps(end), units, job
+        )
 
     def in_ticks(self) -> rule.Action:
         kind = rule.COMPUTE if self.kind == "compute" else rule.SEND
-        return rule.Action(kind, ticks(self.start), ticks(self.end), self.units)
+        return rule.Action(kind, ticks(self.start), ticks(self.end), self.units, self.job)
 
 
 class TracedArrival(NamedTuple):
@@ -151,9 +157,17 @@ class TracedArrival(NamedTuple):
     seen: Span
 
 
+class TracedJob(NamedTuple):
+    """A node's own readings of one named job, and its trigger and flush time for it."""
+
+    units: Count
+    trigger: Count | None = None
+    flush: Span | None = None
+
+
 @dataclass
 class TracedNode:
-    """`actions` is None if the node's report was lost. Several jobs have `roles`, by name."""
+    """`actions` is None if the node's report was lost. Named jobs have `roles` and `jobs`."""
 
     parent: str | None
     role: RoleName
@@ -166,6 +180,7 @@ class TracedNode:
     trigger: Count | None = None
     flush: Span | None = None
     roles: dict[str, RoleName] | None = None
+    jobs: dict[str, TracedJob] | None = None
 
     @property
     def role_text(self) -> str:
@@ -174,10 +189,13 @@ class TracedNode:
         return ", ".join(f"{role} for {job}" for job, role in self.roles.items())
 
     def as_json(self) -> Record:
-        optional = "link_bytes", "trigger", "flush", "roles"
+        optional = "link_bytes", "trigger", "flush", "roles", "jobs"
         absent = [name for name in optional if vars(self)[name] is None]
         absent += ("actions", "arrivals") if self.actions is None else ()
-        return {name: value for name, value in vars(self).items() if name not in absent}
+        line = {name: value for name, value in vars(self).items() if name not in absent}
+        if self.actions and not self.roles:
+            line["actions"] = [action[:-1] for action in self.actions]
+        return line
 
 
 @dataclass(kw_only=True)

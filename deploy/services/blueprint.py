@@ -124,7 +124,7 @@ class Blueprint:
 
     @cached_property
     def _bundler(self) -> Bundler:
-        specs = [job.reducer for job in self.prepared.config.jobs or ()] or [self.prepared.reducer]
+        specs = [job.reducer for job in self.prepared.config.jobs]
         needed = dict.fromkeys(each for spec in specs for each in requirements(spec))
         return Bundler([*needed, *self.cluster.requires])
 

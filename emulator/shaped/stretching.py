@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from emulator.shaped.holdups import Holdups
-from node_agent.model.work import Prepare
+from node_agent.model.work import Load
 from node_agent.reducers import process
 from node_agent.reducers.executor import ReduceExecutor, ReducerWork
 
@@ -47,7 +47,7 @@ class StretchingExecutor(ReduceExecutor):
             result, seconds = self._shared.at_once(work), time.thread_time() - cpu
         else:
             result, seconds = await self._shared.elsewhere(work)
-        if not isinstance(work, Prepare):
+        if not isinstance(work, Load):
             left = began + seconds * self._slowdown * self.factor - time.monotonic()
             self._holdups.note("a reduce", -left)
             await asyncio.sleep(max(0.0, left))

@@ -25,27 +25,11 @@ class Chunk(NamedTuple):
         return Chunk(units, 0, None), Chunk(self.units - units, self.readings, self.body)
 
 
-class Tally(NamedTuple):
-    """A subtree's account of an attempt, kept apart from the buffers that it is to check.
-
-    The readings that its nodes started with; the packets and bytes that they received; how many
-    of those came only when asked for again; why a node lacks all or some of its own readings;
-    and how many of their live sensors' values were no readings.
-    """
-
-    readings: int
-    messages: int
-    size: int
-    recovered: int
-    lacking: dict[str, str]
-    skipped: int = 0
-
-
 class Account(NamedTuple):
-    """A subtree's account of one of several jobs.
+    """A subtree's account of one job, kept apart from the buffers that it is to check.
 
-    The readings that its nodes started with; why a node could not get its own; and, if the job
-    has failed, one node at which it did and why.
+    The readings that its nodes started with; why a node has none for this job, though it has for
+    others; and, if the job has failed, one node at which it did and why.
     """
 
     readings: int
@@ -53,20 +37,32 @@ class Account(NamedTuple):
     failure: dict[str, str]
 
 
-class Part(NamedTuple):
-    """Which of several jobs a packet is of. Only that job's last one has an account."""
+class Tally(NamedTuple):
+    """What a subtree has to say of an attempt as a whole.
 
-    job: int
-    account: Account | None
+    The packets and bytes that its nodes received; how many of those came only when asked for
+    again; why a node lacks all or some of its own readings, for every job alike; and how many of
+    their live sensors' values were no readings.
+    """
+
+    messages: int
+    size: int
+    recovered: int
+    lacking: dict[str, str]
+    skipped: int = 0
 
 
 class Packet(NamedTuple):
-    """`stamp` is the tick at which the transmission ended. Only the last one has a tally."""
+    """`stamp` is the tick at which the transmission ended, and `job` an index.
+
+    Only a job's last packet has an account, and only the last of all has a tally.
+    """
 
     stamp: int
     chunks: list[Chunk]
-    tally: Tally | None
-    part: Part | None = None
+    account: Account | None = None
+    tally: Tally | None = None
+    job: int = 0
 
 
 class Buffer:

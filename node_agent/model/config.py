@@ -75,9 +75,12 @@ class NodeParams(NamedTuple):
 
 
 class JobSpec(NamedTuple):
-    """One of several jobs. `channel` is the key of its readings in what a live sensor gives.
+    """A job. `name` is empty in a scenario without `[[jobs]]`.
 
-    A call of its reducer that takes over `limit_s` is ended, and fails the job for that round.
+    `channel` is the key of its readings in the dicts that a live sensor gives. If it is empty, the
+    job takes all that the sensor gives. `missing_values`, with its words in lower case, and
+    `valid_range` are for a live sensor too. A call of its reducer that takes over `limit_s` is
+    ended, and fails the job for that round.
     """
 
     name: str
@@ -87,24 +90,9 @@ class JobSpec(NamedTuple):
     valid_range: tuple[float, float] | None = None
     limit_s: float | None = None
 
-    @classmethod
-    def of(
-        cls, name: str, channel: str, alone: "RunConfig", limit_s: float | None = None
-    ) -> "JobSpec":
-        return cls(name, alone.reducer, channel, alone.missing_values, alone.valid_range, limit_s)
-
-    def alone(self, config: "RunConfig") -> "RunConfig":
-        """The run's configuration as this job sees it."""
-        return config._replace(
-            reducer=self.reducer,
-            missing_values=self.missing_values,
-            valid_range=self.valid_range,
-            jobs=None,
-        )
-
 
 class JobRole(NamedTuple):
-    """A node's part in one of several jobs."""
+    """A node's part in one job."""
 
     role: int
     params: NodeParams
@@ -115,24 +103,29 @@ class RunConfig(NamedTuple):
 
     `dataset` is the hash of the table of readings, or of the live sensor's code and name. No MQTT
     packet is to be longer than `max_message` bytes. Nodes without a role settle one by `scheduler`.
-
-    `missing_values`, with its words in lower case, and `valid_range` are for a live sensor.
-    Several `jobs` each have their own of those, and their own `reducer`.
     """
 
     timing: Timing
-    reducer: ReducerSpec
+    jobs: list[JobSpec]
     source: SourceKind
     dataset: str
     patience: float
     max_message: int = DEFAULT_MAX_MESSAGE
     scheduler: str = ""
     own_scheduler: SchedulerSpec | None = None
-    missing_values: list[Any] | None = None
-    valid_range: tuple[float, float] | None = None
-    jobs: list[JobSpec] | None = None
 
     @property
     def progress_s(self) -> float:
         """How often a node says that data still arrives, once the round is late."""
         return min(1.0, self.patience / 4)
+
+
+def stored_config(fields: list[Any]) -> RunConfig:
+    """A configuration from the plain lists that a spool keeps."""
+    timing, jobs, *rest = fields
+    if isinstance(jobs[0], str):
+        # Format 1 has a reducer here. It ends with that job's two screens, and any named jobs.
+        *rest, missing_values, valid_range, named = rest
+        jobs = named or [["", jobs, "", missing_values, valid_range]]
+    specs = [JobSpec(name, ReducerSpec(*reducer), *more) for name, reducer, *more in jobs]
+    return RunConfig(timing, specs, *rest)

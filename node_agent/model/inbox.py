@@ -18,10 +18,7 @@ class Arrival(NamedTuple):
 
 
 class Inbox:
-    """A child has finished only when its last packet and all before it have been taken."""
-
     def __init__(self, children: int, paced: bool) -> None:
-        self.unfinished = children
         self.arrivals: list[Arrival] = []
         # The next sequence number of each child whose last packet is still to come.
         self.awaited = dict.fromkeys(range(children), 0)
@@ -48,13 +45,17 @@ class Inbox:
             if self._paced:
                 heapq.heappush(self._stamps, (at, child, seq + 1))
 
-    def tally(self, readings: int, lacking: dict[str, str], skipped: int = 0) -> Tally:
+    def tally(self, lacking: dict[str, str], skipped: int) -> Tally:
         """The children's tallies, with the node's own part."""
-        own = Tally(readings, len(self.arrivals), self._size, self._recovered, lacking, skipped)
-        *counts, reasons, skips = zip(own, *self._tallies, strict=True)
-        readings, messages, size, recovered = map(sum, counts)
-        lacking = {node: why for each in reasons for node, why in each.items()}
-        return Tally(readings, messages, size, recovered, lacking, sum(skips))
+        messages, size, recovered = len(self.arrivals), self._size, self._recovered
+        lacking = dict(lacking)
+        for tally in self._tallies:
+            messages += tally.messages
+            size += tally.size
+            recovered += tally.recovered
+            lacking |= tally.lacking
+            skipped += tally.skipped
+        return Tally(messages, size, recovered, lacking, skipped)
 
     def horizon(self) -> int:
         """The tick up to which every arrival is known."""
@@ -72,7 +73,5 @@ class Inbox:
         """Packets up to and including that tick. Ties go by the order of the children."""
         taken = []
         while self._queue and self._queue[0][0] <= until:
-            packet = heapq.heappop(self._queue)[3]
-            self.unfinished -= packet.tally is not None
-            taken.append(packet)
+            taken.append(heapq.heappop(self._queue)[3])
         return taken

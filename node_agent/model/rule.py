@@ -26,6 +26,7 @@ class Action(NamedTuple):
     start: int
     end: int
     units: int
+    job: int = 0
 
 
 def role_at(role: int, flushed: bool) -> int:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from node_agent.model.buffer import Chunk
-from node_agent.model.config import JobRole, NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
 from node_agent.model.slots import Timetable
 
 
@@ -17,17 +17,18 @@ class Prepare(NamedTuple):
 class Read(NamedTuple):
     """Give the node's readings for a round: the same ones however often it is asked.
 
-    With a live sensor, `round` is the slot. With `replay_only`, the sensor is not called: the
-    readings come from the spool or not at all. None stands for each value that was no reading.
+    It gives a list with, for each job, its readings or the reason why it has none. `params` are
+    by job too. With a live sensor, `round` is the slot. With `replay_only`, the sensor is not
+    called: the readings come from the spool or not at all. None stands for each value that was no
+    reading.
     """
 
     config: RunConfig
-    params: NodeParams
+    params: list[NodeParams]
     series: int
     round: int
     replay_only: bool = False
     timetable: Timetable | None = None
-    jobs: list[JobRole] | None = None
 
 
 class Incomplete(NamedTuple):
@@ -39,6 +40,13 @@ class Incomplete(NamedTuple):
 
 # Begins the reason of such a node in a tally's `lacking`. Its readings are in the aggregate.
 INCOMPLETE = "it has samples of only a part of the period: "
+# Begins the reason of work that was given up after its `limit_s`.
+TIMED_OUT = "the reducer did not return"
+
+
+class Load(NamedTuple):
+    reducer: ReducerSpec
+    limit_s: float | None = None
 
 
 class Reduce(NamedTuple):

@@ -1,4 +1,8 @@
-"""Runs a Node for one attempt: in seconds, among named neighbours, and over a link that loses."""
+"""Runs a Node for one attempt: in seconds, among named neighbours, and over a link that loses.
+
+Its work is a `Read`, then a trial `Reduce` for each job that the Start asks to check, then the
+node's reduces, and at the root a `Finish` for each job.
+"""
 
 import math
 from collections.abc import Callable
@@ -6,8 +10,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from node_agent.model.buffer import Chunk, Packet, Tally
-from node_agent.model.config import MAX_BYTES
-from node_agent.model.node import Node
+from node_agent.model.config import JobRole
+from node_agent.model.node import JobResult, Node, too_large
 from node_agent.model.rule import TICKS
 from node_agent.model.slots import Timetable
 from node_agent.model.work import INCOMPLETE, Finish, Incomplete, Read, Reduce, Work
@@ -16,6 +20,7 @@ from node_agent.protocol.messages import (
     Ack,
     Assignment,
     Data,
+    JobTrace,
     Message,
     NodeTrace,
     Poll,
@@ -31,17 +36,16 @@ Send = Callable[[str, Message], None]
 
 
 class RootResult(NamedTuple):
-    """What the root hands to the basestation. `readings` is how many went into `result`.
-
-    `state` is the partial aggregate that `result` was finished from.
-    """
+    """What the root hands to the basestation."""
 
     attempt: int
-    result: Any
-    readings: int
+    jobs: list[JobResult]
     tally: Tally
     ticks: int
-    state: bytes | None = None
+
+    @property
+    def readings(self) -> int:
+        return sum(job.readings for job in self.jobs)
 
 
 def _progress(attempt: int, next_s: float) -> Progress:
@@ -57,7 +61,7 @@ class Attempt:
         start: Start,
         origin: float,
         assignment: Assignment,
-        choice: Choice,
+        choices: list[Choice],
         window: Window,
         router: Router,
         send: Send,
@@ -65,16 +69,17 @@ class Attempt:
     ) -> None:
         self.number = start.attempt
         self.position, self._config = position, config = assignment.position, assignment.config
-        # `params` may be slowed for a while, and `planned` stay.
-        self.params = self.planned = choice.applied_to(position.params)
+        self._jobs = [
+            JobRole(choice.role, choice.applied_to(params))
+            for choice, params in zip(choices, position.params, strict=True)
+        ]
         number, is_late = start.slot if timetable else start.round, start.replay is not None
-        self.slowdown = (1.0, 1.0)
         self.work: Work | None = Read(
-            config, self.params, start.series, number, is_late, timetable, position.jobs
+            config, position.params, start.series, number, is_late, timetable
         )
         self.wake_at: float | None = None
         self.error: str | None = None
-        self._me, self._choice, self._send, self._start = me, choice, send, start
+        self._me, self._choices, self._send, self._start = me, choices, send, start
         self._origin, self._tick_s = origin, start.step_s / TICKS
         self._children = {
             child: (rank, Receiver(self.number, partial(send, child)))
@@ -98,11 +103,17 @@ class Attempt:
         self._progress_at = origin + max(config.progress_s, start.due_s - config.progress_s)
         self._node: Node | None = None
         self._waiting: list[tuple[int, Packet, int, bool]] = []
-        self._units = self._readings = 0
-        self._ended = False
+        # Each job's readings or the reason why it has none, until the node has them.
+        self._own: list[Chunk | str] = []
+        self._units = [0] * len(choices)
+        self._skipped = 0
         self._gap: dict[str, str] = {}
+        self._unchecked = [job for job in start.check if job < len(choices)]
+        # The root finishes its jobs one after the other.
+        self._unfinished: list[JobResult] = []
+        self._results: list[JobResult] = []
         if start.replay is not None and not int.from_bytes(start.replay) >> position.row & 1:
-            self.done([], origin)
+            self.done([[] for _ in choices], origin)
 
     @property
     def sent(self) -> int:
@@ -115,6 +126,8 @@ class Attempt:
         awaited = receiver.awaited
         try:
             for packet, size, again in receiver.receive(message):
+                if packet.job >= len(self._jobs):
+                    raise wire.Malformed("it is of no known job")
                 self._waiting.append((rank, packet, size, again))
         except wire.Malformed as error:
             self._fail(f"a child sent a malformed packet: {error}")
@@ -149,43 +162,37 @@ class Attempt:
         """`work` has given this result. The root's last work gives that of the attempt."""
         work, self.work = self.work, None
         if isinstance(work, Read):
-            result = self._own_readings(result)
-            if self._start.check and result:
-                self.work = Reduce(self._config.reducer, [Chunk.raw(result)])
-            else:
-                self._begin(result, self._gap, now)
+            self._take_readings(result)
+            self._check_or_begin(now)
         elif self._node is None:
-            assert isinstance(work, Reduce) and isinstance(work.chunks[0].body, list)
-            if len(result) < MAX_BYTES:
-                self._begin(work.chunks[0].body, self._gap, now)
-            else:
-                self.failed(str(wire.TooLarge(len(result))), now)
+            self._checked(too_large(result), now)
         elif isinstance(work, Reduce):
             self._node.reduced(result, self._ticks(now))
         else:
-            assert isinstance(work, Finish)
-            tally, ticks = self._node.tally(), self._node.clock
-            self._ended = True
-            return RootResult(self.number, result, self._readings, tally, ticks, work.state)
+            return self._finished(self._unfinished.pop(0)._replace(result=result))
         return None
 
     def failed(self, reason: str, now: float) -> RootResult | None:
         """A node without usable readings of its own still carries its children's packets."""
-        self.work = None
-        if self._node is None:
-            self._begin([], {self._me: reason}, now)
+        work, self.work = self.work, None
+        if isinstance(work, Read):
+            self._begin([reason] * len(self._jobs), now)
+        elif self._node is None:
+            self._checked(reason, now)
+        elif isinstance(work, Reduce):
+            self._node.failed(reason, self._ticks(now))
         else:
-            self._fail(reason)
+            return self._finished(self._unfinished.pop(0).failed({self._me: reason}))
         return None
 
-    def advance(self, now: float) -> None:
+    def advance(self, now: float, slowdown: tuple[float, float]) -> None:
         node, self.wake_at = self._node, None
-        if node is None or self.work or self.error or self._ended:
+        if node is None or self.work or self.error or self._results:
             return
-        node.params = self.params
+        node.slowdown = slowdown
         node.advance(self._ticks(now))
         if node.to_reduce is not None:
-            self.work = self._reduce(node.to_reduce)
+            self.work = self._reduce(node.job, node.to_reduce)
         elif node.wake_at is not None:
             self.wake_at = self._origin + node.wake_at * self._tick_s + 1e-7
         if node.sent:
@@ -195,36 +202,71 @@ class Attempt:
             except wire.TooLarge as error:
                 self._fail(str(error))
         elif node.finished and self.position.parent is None:
-            self.work = self._conclude()
+            self._unfinished = node.results()
+            self._finish_next()
 
     def trace(self, dropped: int) -> NodeTrace:
         node = self._node
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
-        boot, (_, *tuning) = self.position.boot, self._choice
-        return NodeTrace(boot, self.number, self._units, actions, list(arrivals), dropped, *tuning)
+        jobs = [
+            JobTrace(units, choice.trigger, choice.flush)
+            for units, choice in zip(self._units, self._choices, strict=True)
+        ]
+        boot, units = self.position.boot, sum(self._units)
+        return NodeTrace(boot, self.number, units, actions, list(arrivals), dropped, jobs)
 
-    def _own_readings(self, read: list[Any] | Incomplete) -> list[Any]:
-        if not isinstance(read, Incomplete):
-            return read
-        self._gap = {self._me: INCOMPLETE + read.reason}
-        return read.readings
+    def _take_readings(self, by_job: list[list[Any] | str] | Incomplete) -> None:
+        if isinstance(by_job, Incomplete):
+            self._gap = {self._me: INCOMPLETE + by_job.reason}
+            by_job = by_job.readings
+        for given in by_job:
+            if isinstance(given, str):
+                self._own.append(given)
+            elif self._config.source == "sensor":
+                readings = [each for each in given if each is not None]
+                self._skipped += len(given) - len(readings)
+                self._own.append(Chunk.raw(readings))
+            else:
+                self._own.append(Chunk.raw(given))
 
-    def _reduce(self, chunks: list[Chunk]) -> Reduce:
-        return Reduce(self._config.reducer, chunks)
+    def _check_or_begin(self, now: float) -> None:
+        while self._unchecked:
+            own = self._own[self._unchecked[0]]
+            if isinstance(own, Chunk) and own.units:
+                self.work = self._reduce(self._unchecked[0], [own])
+                return
+            self._unchecked.pop(0)
+        own_by_job, self._own = self._own, []
+        self._begin(own_by_job, now)
 
-    def _conclude(self) -> Finish:
+    def _checked(self, refusal: str | None, now: float) -> None:
+        job = self._unchecked.pop(0)
+        if refusal:
+            self._own[job] = refusal
+        self._check_or_begin(now)
+
+    def _reduce(self, index: int, chunks: list[Chunk]) -> Reduce:
+        job = self._config.jobs[index]
+        return Reduce(job.reducer, chunks, job.limit_s)
+
+    def _finish_next(self) -> None:
+        job = self._config.jobs[len(self._results)]
+        self.work = Finish(job.reducer, self._unfinished[0].state, job.limit_s)
+
+    def _finished(self, result: JobResult) -> RootResult | None:
         assert self._node is not None
-        self._readings, state = self._node.aggregate()
-        return Finish(self._config.reducer, state)
+        self._results.append(result)
+        if self._unfinished:
+            self._finish_next()
+            return None
+        return RootResult(self.number, self._results, self._node.tally(), self._node.clock)
 
-    def _begin(self, readings: list[Any], lacking: dict[str, str], now: float) -> None:
-        given = len(readings)
-        if self._config.source == "sensor":
-            readings = [each for each in readings if each is not None]
-        own, timing, number = Chunk.raw(readings), self._config.timing, self._start.round
-        self._node = Node(self.params, self._choice.role, len(self._children), own, number, timing)
-        self._node.lacking, self._units = lacking, own.units
-        self._node.skipped = given - len(readings)
+    def _begin(self, own: list[Chunk | str], now: float) -> None:
+        timing, number = self._config.timing, self._start.round
+        self._node = Node(self._me, self._jobs, len(self._children), own, number, timing)
+        self._node.lacking = self._gap | self._node.lacking
+        self._node.skipped = self._skipped
+        self._units = [each.units if isinstance(each, Chunk) else 0 for each in own]
         if timing != "paced":
             self._node.clock = max(0, self._ticks(now))
         self._deliver(now)

@@ -4,9 +4,10 @@ Attempts and assignments are numbered from one counter that only grows, so the l
 always the newer one. Nodes are named by their tokens.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from node_agent.model.config import JobRole, NodeParams, RunConfig
+from node_agent.model.config import NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Holdings, KnownSlots, Timetable
 
@@ -63,36 +64,37 @@ class Hello(NamedTuple):
 class ScheduleMessage(NamedTuple):
     """What a distributed scheduler tells a parent or a child, under the assignments of `since`.
 
-    A built-in one says it in `values`, and a user's in the msgpack of `data`.
+    A built-in one says it in `values`, and a user's in the msgpack of `data`. It is about the job
+    with that index.
     """
 
     since: int
     values: list[float]
     data: bytes = b""
+    job: int = 0
 
 
 # From the basestation.
 
 
 class TreePosition(NamedTuple):
-    """One boot of a node in the tree. Without a role, it settles one with its neighbours.
+    """One boot of a node in the tree. `roles` and `params` are by job.
 
     `broker` is the URL at which its children publish to it, and `parent_broker` the one at which it
     publishes to its parent. None stands for the basestation's, which is `depth` links away.
-    `row` is the node's place in the whole network, whoever is absent. With several `jobs`, it has
-    a role and parameters for each.
+    `row` is the node's place in the whole network, whoever is absent. Without roles, it settles
+    them with its neighbours.
     """
 
     boot: int
     parent: str | None
     children: dict[str, int]
-    role: int | None
-    params: NodeParams
+    roles: list[int] | None
+    params: list[NodeParams]
     broker: str | None = None
     parent_broker: str | None = None
     depth: int = 1
     row: int = 0
-    jobs: list[JobRole] | None = None
 
 
 class Assignment(NamedTuple):
@@ -124,8 +126,8 @@ class Start(NamedTuple):
     `series` tells this log's round numbers from those of any other. The round is late `due_s`
     after its start. A live sensor's readings are those of `slot`. In a late round, `replay` has a
     bit for each node's row: those that are set give what they spooled, and the others nothing.
-    With `check`, each node first tries the reducer on its own readings, and withholds them if that
-    fails.
+    For each job in `check`, a node first tries the reducer on its own readings, and withholds them
+    if that fails.
     """
 
     clock: Clock
@@ -138,7 +140,7 @@ class Start(NamedTuple):
     probe: bool = False
     idle: bool = False
     replay: bytes | None = None
-    check: bool = False
+    check: Sequence[int] = ()
     slot: int = 0
 
 
@@ -175,7 +177,7 @@ class Status(NamedTuple):
     boot: int
     seen: int
     since: int
-    role: int | None
+    roles: list[int] | None
     attempt: int
     sent: int
     awaited: dict[str, int]
@@ -208,11 +210,19 @@ class LastWill(NamedTuple):
     boot: int
 
 
+class JobTrace(NamedTuple):
+    """A node's own units of one job, and the `trigger` and `flush` that it chose for itself."""
+
+    units: int
+    trigger: int | None = None
+    flush: int | None = None
+
+
 class NodeTrace(NamedTuple):
     """A node's trace of an attempt, sent after the round.
 
     An arrival is (child, seq, at, seen). `dropped` counts the malformed messages since the
-    node's last report. `trigger` and `flush` are those that the node chose for itself.
+    node's last report. `units` are those of all `jobs` together.
     """
 
     boot: int
@@ -221,8 +231,7 @@ class NodeTrace(NamedTuple):
     actions: list[Action]
     arrivals: list[tuple[int, int, int, int]]
     dropped: int
-    trigger: int | None = None
-    flush: int | None = None
+    jobs: Sequence[JobTrace] = ()
 
 
 # In any direction.

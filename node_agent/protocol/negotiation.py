@@ -1,5 +1,6 @@
-"""Carries a distributed scheduler: a summary up each link, then an advice down it."""
+"""Carries a distributed scheduler: for each job a summary up each link, then an advice down it."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from node_agent.model.work import WorkFailed
@@ -15,28 +16,36 @@ from node_agent.scheduler.sweeps import Choice, Sweeps
 _SHORT_BYTES, _MS_A_BYTE = 500, 3
 
 
+@dataclass
+class _Job:
+    """What has been heard and settled for one job."""
+
+    choice: Choice | None = None
+    below: dict[str, Any] = field(default_factory=dict)
+    above: Any = None
+    summarized: bool = False
+
+
 class Negotiation:
-    """`choice` is None until it is settled, and settled from the start if the role was assigned.
+    """`choices` is None until every job is settled. Assigned roles are settled from the start.
 
     A user's scheduler is put into `sweeps` once it is loaded. If it fails, `error` says how.
     """
 
     def __init__(self, assignment: Assignment, send: Send, resend: Send) -> None:
-        role = assignment.position.role
-        self.choice = None if role is None else Choice(role)
+        roles = assignment.position.roles
+        self.choices = None if roles is None else list(map(Choice, roles))
         self.sweeps: Sweeps[Any] | None = DISTRIBUTED.get(assignment.config.scheduler)
         self.error: str | None = None
         self._is_own = assignment.config.own_scheduler is not None
         self._since, self._position, self._send = assignment.since, assignment.position, send
         self._resend = resend
-        self._below: dict[str, Any] = {}
-        self._above: Any = None
-        self._summary: Any = None
+        self._jobs = [_Job() for _ in assignment.config.jobs]
         self._said: list[tuple[str, ScheduleMessage]] = []
 
     @property
-    def role(self) -> int | None:
-        return self.choice.role if self.choice else None
+    def roles(self) -> list[int] | None:
+        return [choice.role for choice in self.choices] if self.choices else None
 
     def call(self) -> None:
         """The first call sets the leaves going. A later one means that something was lost."""
@@ -44,39 +53,46 @@ class Negotiation:
             self._resend(neighbour, advice)
         self._go_on()
 
-    def receive(self, sender: str, advice: ScheduleMessage) -> None:
-        if advice.since != self._since or self.sweeps is None:
+    def receive(self, sender: str, message: ScheduleMessage) -> None:
+        if message.since != self._since or message.job >= len(self._jobs) or self.sweeps is None:
             return
-        said = advice.data if self._is_own else advice.values
+        job, said = self._jobs[message.job], message.data if self._is_own else message.values
         if sender == self._position.parent and self.sweeps.is_advice(said):
-            self._above = said
+            job.above = said
         elif sender in self._position.children and self.sweeps.is_summary(said):
-            self._below[sender] = said
+            job.below[sender] = said
         self._go_on()
 
     def _go_on(self) -> None:
-        if self.error is None:
-            try:
-                self._sweep()
-            except WorkFailed as failure:
-                self.error = str(failure)
-
-    def _sweep(self) -> None:
-        position, sweeps = self._position, self.sweeps
-        if self.choice or sweeps is None or len(self._below) < len(position.children):
+        if self.error or self.choices or self.sweeps is None:
             return
-        below = [self._below[child] for child in position.children]
-        if position.parent is not None and self._summary is None:
-            self._summary = sweeps.summarize(position.params, below)
-            self._say(position.parent, self._summary)
-        if position.parent is None or self._above is not None:
-            self.choice, advice = sweeps.choose(position.params, self._above, below)
-            for child, values in zip(position.children, advice, strict=True):
-                self._say(child, values)
+        try:
+            for index in range(len(self._jobs)):
+                self._sweep(self.sweeps, index)
+        except WorkFailed as failure:
+            self.error = str(failure)
+        choices = [job.choice for job in self._jobs if job.choice]
+        if len(choices) == len(self._jobs):
+            self.choices = choices
 
-    def _say(self, neighbour: str, said: Any) -> None:
-        fields = ([], said) if self._is_own else (said, b"")
-        self._said.append((neighbour, ScheduleMessage(self._since, *fields)))
-        if (size := len(wire.encode(self._said[-1][1]))) > _SHORT_BYTES:
+    def _sweep(self, sweeps: Sweeps[Any], index: int) -> None:
+        position, job = self._position, self._jobs[index]
+        if job.choice or len(job.below) < len(position.children):
+            return
+        params, below = position.params[index], [job.below[child] for child in position.children]
+        if position.parent is not None and not job.summarized:
+            job.summarized = True
+            self._say(position.parent, index, sweeps.summarize(params, below))
+        if position.parent is None or job.above is not None:
+            job.choice, advice = sweeps.choose(params, job.above, below)
+            for child, values in zip(position.children, advice, strict=True):
+                self._say(child, index, values)
+
+    def _say(self, neighbour: str, job: int, said: Any) -> None:
+        values, data = ([], said) if self._is_own else (said, b"")
+        message = ScheduleMessage(self._since, values, data, job)
+        self._said.append((neighbour, message))
+        size = len(wire.encode(message))
+        if size > _SHORT_BYTES:
             self._send(BASE, Progress(0, size * _MS_A_BYTE))
-        self._send(*self._said[-1])
+        self._send(neighbour, message)

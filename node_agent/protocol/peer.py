@@ -8,10 +8,10 @@ sets a timer for `wake_at`. One boot of a node goes through these states:
                        |
                        +--> refusing
 
-preparing      It has an Assignment, and checks that it has the reducer and the readings for it.
+preparing      It has an Assignment, and checks that it has a reducer and the readings for it.
                If its parent's broker is new to it, it also waits a little to get through there.
 refusing       It lacks one of them. It says why in each Status, and joins no attempt.
-negotiating    Only if the assignment gave it no role: it settles one with its neighbours.
+negotiating    Only if the assignment gave it no roles: it settles them with its neighbours.
 ready          It waits for a Start.
 in an attempt  An `Attempt` does the work. It is kept after the node has sent its last packet,
                because the parent may have lost some, and the basestation may ask for the trace.
@@ -30,6 +30,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from node_agent.model.config import DEFAULT_MAX_MESSAGE
+from node_agent.model.node import FULL_SPEED
 from node_agent.model.slots import Holdings, KnownSlots, Timetable
 from node_agent.model.work import Prepare, Work
 from node_agent.protocol import messages as m
@@ -57,13 +58,6 @@ class SpoolIndex(Protocol):
     def holdings(self, first: int, until: int) -> Holdings: ...
 
 
-def _joint_attempt() -> type[Attempt]:
-    """An agent with one job does not spend memory on the code for several."""
-    from node_agent.protocol.joint_attempt import JointAttempt
-
-    return JointAttempt
-
-
 class Peer:
     def __init__(self, token: str, topics: Topics, boot: int, clock: BasestationClock) -> None:
         self.token, self.topics, self.boot = token, topics, boot
@@ -74,7 +68,7 @@ class Peer:
         self.spool: SpoolIndex | None = None
         self.dropped = 0
         # Factors on the compute and the send time, for hardware that the scenario does not know.
-        self.slowdown = (1.0, 1.0)
+        self.slowdown = FULL_SPEED
         self._clock = clock
         self._seen = 0
         self._assignment: m.Assignment | None = None
@@ -156,9 +150,9 @@ class Peer:
                 ):
                     attempt.acknowledge(message, now)
             case m.ScheduleMessage():
-                if self.negotiation and self.negotiation.role is None:
+                if self.negotiation and self.negotiation.roles is None:
                     self.negotiation.receive(sender, message)
-                    if self.negotiation.role is not None or self.negotiation.error:
+                    if self.negotiation.roles is not None or self.negotiation.error:
                         self._send_status(now)
             case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
                 self._clock.observe(message.clock, now)
@@ -187,7 +181,7 @@ class Peer:
         return None
 
     def failed(self, reason: str, now: float) -> RootResult | None:
-        """`work` could not be done. With several jobs, the attempt may have a result even so."""
+        """`work` could not be done. The attempt may have a result even so."""
         if self.attempt:
             return self.attempt.failed(reason, now)
         self._preparing, self._refusal = None, reason
@@ -200,13 +194,7 @@ class Peer:
             if self.attempt:
                 self.attempt.poll()
         if attempt := self.attempt:
-            params, (compute, send) = attempt.planned, self.slowdown
-            if self.slowdown != (1, 1):
-                params = params._replace(
-                    compute=round(params.compute * compute), send=max(1, round(params.send * send))
-                )
-            attempt.params, attempt.slowdown = params, self.slowdown
-            attempt.advance(now)
+            attempt.advance(now, self.slowdown)
             if attempt.error and not self._error_told:
                 self._error_told = True
                 self._send_status(now)
@@ -237,18 +225,15 @@ class Peer:
         self._send_status(now)
 
     def _join(self, start: m.Start, now: float, pass_on: bool) -> None:
-        assignment, choice = (
-            self._assignment,
-            self.negotiation.choice if self.negotiation else None,
-        )
-        if assignment is None or choice is None or self._preparing or self._refusal:
+        assignment = self._assignment
+        choices = self.negotiation.choices if self.negotiation else None
+        if assignment is None or choices is None or self._preparing or self._refusal:
             return
         if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
         links, timetable = (self._window, self.router, self._send), self._timetable(assignment)
-        kind = _joint_attempt() if assignment.config.jobs else Attempt
-        self.attempt = kind(self.token, start, origin, assignment, choice, *links, timetable)
+        self.attempt = Attempt(self.token, start, origin, assignment, choices, *links, timetable)
         self._error_told = False
         self.router.try_parent_again()
         if pass_on:
@@ -287,7 +272,7 @@ class Peer:
             boot=self.boot,
             seen=self._seen,
             since=assignment.since if assignment and not (self._preparing or connecting) else 0,
-            role=self.negotiation.role if self.negotiation else None,
+            roles=self.negotiation.roles if self.negotiation else None,
             attempt=attempt.number if attempt else 0,
             sent=attempt.sent if attempt else 0,
             awaited=attempt.awaited() if attempt else {},

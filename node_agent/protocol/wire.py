@@ -4,14 +4,14 @@ import math
 import types
 import typing
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgpack
 
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Packet
-from node_agent.model.config import MAX_BYTES, Costs, JobRole, NodeParams, RunConfig
+from node_agent.model.config import MAX_BYTES, Costs, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Timetable
 from node_agent.protocol.messages import (
@@ -25,7 +25,7 @@ from node_agent.protocol.messages import (
 )
 from node_agent.protocol.packing import ReadingsCodec
 
-VERSION = 2
+VERSION = 3
 # A Call is the same in every version, so that any agent answers it and thereby shows its own.
 _CALL_VERSION = 1
 # The most that MQTT's header, the longest topic and the fields around a body take.
@@ -37,6 +37,7 @@ _KIND_OF = {cls: kind for kind, cls in enumerate(_KINDS)}
 
 Parser = Callable[[Any], Any]
 _PLAIN = str, bool, bytes
+_PACKET_DEFAULTS = list(Packet._field_defaults.values())
 
 
 class Malformed(Exception):
@@ -86,13 +87,21 @@ def decode(payload: bytes) -> Message:
 
 
 def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
-    """`codec` is that of the link. Packed readings are wrapped, to tell them from a partial."""
+    """`codec` is that of the link. Packed readings are wrapped, to tell them from a partial.
+
+    Last fields that have their defaults are left out.
+    """
     chunks = [
         (units, count, [codec.pack(body)] if isinstance(body, list) else body)
         for units, count, body in packet.chunks
     ]
-    fields = packet.stamp, chunks, packet.tally
-    encoded: bytes = msgpack.packb((*fields, packet.part) if packet.part else fields)
+    if packet.account is None and not packet.job:
+        fields: tuple[Any, ...] = packet.stamp, chunks
+    elif not packet.job:
+        fields = packet.stamp, chunks, packet.account, packet.tally
+    else:
+        fields = packet.stamp, chunks, packet.account, packet.tally, packet.job
+    encoded: bytes = msgpack.packb(fields)
     return encoded
 
 
@@ -101,7 +110,7 @@ def decode_packet(encoded: bytes, codec: ReadingsCodec) -> Packet:
         for chunk in _list(_list(fields)[1]):
             if isinstance(_list(chunk)[2], list):
                 chunk[2] = codec.unpack(*chunk[2])
-        return _packet([*fields, None] if len(fields) == 3 else fields)
+        return _packet(fields + _PACKET_DEFAULTS[len(fields) - 2 :])
 
     packet: Packet = _unpack(encoded, parse)
     return packet
@@ -196,17 +205,19 @@ def _sound_params(params: NodeParams) -> bool:
     )
 
 
+def _sound_position(position: TreePosition) -> bool:
+    roles = position.roles
+    return roles is None or (len(roles) == len(position.params) and max(roles) <= rule.ROOT)
+
+
 # What the types alone do not say, and the code that receives a message relies on.
 _SOUND: dict[type, Callable[[Any], bool]] = {
     Chunk: _sound_chunk,
     NodeParams: _sound_params,
     Costs: _sound_costs,
-    TreePosition: lambda position: (
-        position.role in (None, rule.RELAY, rule.REDUCE, rule.HOLD, rule.ROOT)
-    ),
-    Assignment: lambda given: len(given.position.jobs or ()) == len(given.config.jobs or ()),
-    JobRole: lambda job: job.role <= rule.ROOT,
-    Status: lambda status: (status.role or 0) <= rule.ROOT and status.seen < 1 << 62,
+    TreePosition: _sound_position,
+    Assignment: lambda given: len(given.position.params) == len(given.config.jobs) > 0,
+    Status: lambda status: max(status.roles or [0]) <= rule.ROOT and status.seen < 1 << 62,
     RunConfig: lambda config: config.patience > 0 and config.max_message >= 4 * _ENVELOPE,
     Timetable: lambda table: bool(table.epochs) and (table.period == 0 or table.period > 1e-12),
     Action: lambda action: action.kind <= rule.SEND and action.start <= action.end,
@@ -251,6 +262,9 @@ def _parser(hint: Any) -> Parser:
     if origin is list:
         item = _parser(args[0])
         return lambda value: [*map(item, _list(value))]
+    if origin is Sequence:
+        item = _parser(args[0])
+        return lambda value: tuple(map(item, _list(value)))
     if origin is dict:
         key, item = map(_parser, args)
         return lambda value: {key(k): item(v) for k, v in _dict(value).items()}

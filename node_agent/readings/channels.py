@@ -21,11 +21,12 @@ _ROOM = 100
 
 def stored_by_job(read: Read, shard: list[list[Any]] | None) -> ByJob:
     """`shard` is what the node holds of a table in this round."""
-    assert read.config.jobs and read.jobs
     specs = [job.reducer for job in read.config.jobs]
     if read.config.source == "synthetic":
-        each = zip(read.jobs, specs, strict=True)
-        return [synthetic_readings(job.params, read.round, spec) for job, spec in each]
+        each = zip(read.params, specs, strict=True)
+        return [synthetic_readings(params, read.round, spec) for params, spec in each]
+    if shard is not None and not read.config.jobs[0].name:
+        shard = [shard]
     held = zip(specs, shard or [[] for _ in specs], strict=True)
     return [_or_reason(partial(checked, spec, readings)) for spec, readings in held]
 
@@ -34,7 +35,7 @@ class Channels:
     """Deals a sensor's dicts out to the jobs. It keeps a stream's unfinished windows."""
 
     def __init__(self, config: RunConfig, max_bytes: int) -> None:
-        self.config, self.jobs, self._max_bytes = config, config.jobs or [], max_bytes
+        self.config, self.jobs, self._max_bytes = config, config.jobs, max_bytes
         self._windows: dict[str, Windows] = {}
 
     def of_call(self, given: Iterable[Any]) -> ByJob:
@@ -74,12 +75,12 @@ class Channels:
         if "segment" in options:
             shape = options["segment"], options["grouped"], self._max_bytes // _FLOAT_BYTES
             windows = begun.get(job.name) or Windows(*shape)
-            samples = windows.screen_and_cut(samples, job.alone(self.config))
+            samples = windows.screen_and_cut(samples, job)
             self._windows[job.name] = windows
         return self._readings(job, samples)
 
     def _readings(self, job: JobSpec, given: Iterable[Any]) -> list[Any]:
-        return checked(job.reducer, as_readings(given, job.alone(self.config), self._max_bytes))
+        return checked(job.reducer, as_readings(given, job, self._max_bytes))
 
     def _within_spool(self, by_job: ByJob) -> ByJob:
         """The jobs with the most bytes give way."""

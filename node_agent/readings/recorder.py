@@ -23,7 +23,7 @@ from typing import Any
 import msgpack
 
 from node_agent.errors import BadInput
-from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.config import RunConfig, stored_config
 from node_agent.model.slots import Holdings, KnownSlots, Timetable, common
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.records import Sensed, is_unfinished, replayed
@@ -209,9 +209,8 @@ class Recorder:
 
     def _go_on(self) -> None:
         spool, now = self._spool, time.monotonic()
-        timetable, config = Timetable(*spool.facts["timetable"]), RunConfig(*spool.facts["config"])
-        jobs = [JobSpec(*job)._replace(reducer=ReducerSpec(*job[1])) for job in config.jobs or ()]
-        config = config._replace(reducer=ReducerSpec(*config.reducer), jobs=jobs or None)
+        timetable = Timetable(*spool.facts["timetable"])
+        config = stored_config(spool.facts["config"])
         if not timetable.period:
             return
         if spool.facts["clock"] != clock_id():

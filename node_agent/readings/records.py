@@ -27,11 +27,12 @@ def is_unfinished(records: list[Any]) -> bool:
 def replayed(records: list[Any], config: RunConfig) -> Sensed:
     """What the sensor gave in a slot that has these records."""
     *earlier, last = records
+    job = config.jobs[0]
     parts = [*filter(_is_stopped, earlier), last]
     if not isinstance(parts[0], dict):
-        return last if config.jobs else checked(config.reducer, last)
+        return last if job.channel else checked(job.reducer, last)
     readings = [part["readings"] if isinstance(part, dict) else part for part in parts]
-    joined = list(map(_join, zip(*readings, strict=True))) if config.jobs else _join(readings)
+    joined = list(map(_join, zip(*readings, strict=True))) if job.channel else _join(readings)
     return Incomplete(joined, parts[0]["reason"])
 
 

@@ -6,20 +6,18 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.work import Incomplete, WorkFailed
+from node_agent.readings.channels import Channels
 from node_agent.readings.records import Sensed, as_record
 from node_agent.readings.spool import Spool
 from node_agent.readings.stream import SampleStream, Windows
 from node_agent.readings.values import as_readings, checked
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
-
-if TYPE_CHECKING:
-    from node_agent.readings.channels import Channels
 
 # A series and a slot.
 Key = tuple[int, int]
@@ -166,13 +164,12 @@ class Sensor:
             call.set_exception(WorkFailed(reason))
 
     def _readings(self, config: RunConfig, given: Iterable[Any]) -> list[Any]:
-        if config.jobs:
+        job = config.jobs[0]
+        if job.channel:
             return self._by_job(config, given)
-        return checked(config.reducer, as_readings(given, config, self._spool.max_bytes))
+        return checked(job.reducer, as_readings(given, job, self._spool.max_bytes))
 
     def _by_job(self, config: RunConfig, given: Iterable[Any]) -> list[Any]:
-        from node_agent.readings.channels import Channels
-
         if self._channels is None or self._channels.config.jobs != config.jobs:
             self._channels = Channels(config, self._spool.max_bytes)
         channels = self._channels
@@ -215,10 +212,11 @@ class Sensor:
         return Incomplete(readings, gap) if gap else readings
 
     def _windowed(self, config: RunConfig, samples: list[Any]) -> list[Any]:
-        options = options_of(config.reducer)
-        if config.jobs or "segment" not in options:
+        job = config.jobs[0]
+        options = options_of(job.reducer)
+        if job.channel or "segment" not in options:
             return samples
         shape = options["segment"], options["grouped"], self._spool.max_bytes // _FLOAT_BYTES
         if self._windows is None or self._windows.shape != shape:
             self._windows = Windows(*shape)
-        return self._windows.screen_and_cut(samples, config)
+        return self._windows.screen_and_cut(samples, job)

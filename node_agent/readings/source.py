@@ -10,12 +10,11 @@ import msgpack
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.slots import Timetable
-from node_agent.model.work import Read, WorkFailed
+from node_agent.model.work import Incomplete, Read, WorkFailed
+from node_agent.readings.channels import stored_by_job
 from node_agent.readings.recorder import Recorder
 from node_agent.readings.records import Sensed
 from node_agent.readings.spool import DEFAULT_BYTES, DEFAULT_FILES, Spool
-from node_agent.readings.synthetic import synthetic_readings
-from node_agent.readings.values import checked
 
 
 class LocalFiles(NamedTuple):
@@ -67,20 +66,19 @@ class Source:
     def stored(self, read: Read) -> list[Any]:
         """The readings of a source that is not live."""
         packed = self._rounds.get(read.round)
-        if read.config.jobs:
-            from node_agent.readings.channels import stored_by_job
-
-            return stored_by_job(read, msgpack.unpackb(packed) if packed else None)
-        if read.config.source == "synthetic":
-            return synthetic_readings(read.params, read.round, read.config.reducer)
-        return checked(read.config.reducer, msgpack.unpackb(packed)) if packed else []
+        return stored_by_job(read, msgpack.unpackb(packed) if packed else None)
 
     async def sensed(self, read: Read) -> Sensed:
         assert self.recorder is not None
         try:
-            return await self.recorder.read(read)
+            sensed = await self.recorder.read(read)
         except (OSError, ValueError, msgpack.UnpackException) as error:
             raise WorkFailed(f"its spool cannot be used: {error}") from None
+        if read.config.jobs[0].channel:
+            return sensed
+        if isinstance(sensed, Incomplete):
+            return sensed._replace(readings=[sensed.readings])
+        return [sensed]
 
     def _open_recorder(self) -> None:
         files = self._files

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from node_agent.model.config import RunConfig
+from node_agent.model.config import JobSpec
 from node_agent.model.work import WorkFailed
 from node_agent.readings.values import is_code, is_gap, plain
 from node_agent.runtime import usercode
@@ -136,11 +136,11 @@ class Windows:
         self.shape = segment, grouped, max_samples
         self._tails: dict[str, list[Any]] = {}
 
-    def screen_and_cut(self, samples: list[Any], config: RunConfig) -> list[Any]:
+    def screen_and_cut(self, samples: list[Any], job: JobSpec) -> list[Any]:
         """The windows, and None for each sample that is a gap or an error code."""
         grouped = self._grouped
         for i, sample in enumerate(samples):
-            if is_code(sample, config, grouped):
+            if is_code(sample, job, grouped):
                 samples[i] = [sample[0], None] if grouped and isinstance(sample, list) else None
         return self.cut(samples) + [None for each in samples if is_gap(each, grouped)]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgpack
 
-from node_agent.model.config import ReducerSpec, RunConfig
+from node_agent.model.config import JobSpec, ReducerSpec
 from node_agent.model.work import WorkFailed
 from node_agent.reducers.catalog import options_of
 from node_agent.reducers.limits import check_readings
@@ -23,17 +23,17 @@ def _refused(why: Exception) -> WorkFailed:
     return WorkFailed(f"its readings were refused: {why}")
 
 
-def as_readings(given: Iterable[Any], config: RunConfig, max_bytes: int) -> list[Any]:
+def as_readings(given: Iterable[Any], job: JobSpec, max_bytes: int) -> list[Any]:
     """As they will be after a replay or a hop: plain data, with lists for tuples.
 
     None takes the place of each value that is no reading, so a replay counts those again.
     They are packed one by one, so an endless iterable takes no more memory than `max_bytes`.
     """
-    options, packer = options_of(config.reducer), msgpack.Packer(default=plain)
+    options, packer = options_of(job.reducer), msgpack.Packer(default=plain)
     grouped, windows = options["grouped"], "segment" in options
     packed, count = bytearray(), 0
     for reading in given:
-        skipped = is_gap(reading, grouped, windows) or is_code(reading, config, grouped, windows)
+        skipped = is_gap(reading, grouped, windows) or is_code(reading, job, grouped, windows)
         try:
             packed += packer.pack(None if skipped else reading)
         except (TypeError, ValueError) as error:
@@ -65,9 +65,9 @@ def is_gap(reading: Any, grouped: bool = False, windows: bool = False) -> bool:
     return windows and any(map(is_gap, reading))
 
 
-def is_code(reading: Any, config: RunConfig, grouped: bool = False, windows: bool = False) -> bool:
+def is_code(reading: Any, job: JobSpec, grouped: bool = False, windows: bool = False) -> bool:
     """One of `missing_values` or outside `valid_range`; or a pair or a window with such a value."""
-    codes, limits = config.missing_values or (), config.valid_range
+    codes, limits = job.missing_values or (), job.valid_range
     if not (codes or limits):
         return False
     if hasattr(reading, "tolist"):
@@ -79,8 +79,8 @@ def is_code(reading: Any, config: RunConfig, grouped: bool = False, windows: boo
     if not isinstance(reading, list | tuple):
         return False
     if grouped:
-        return len(reading) == 2 and is_code(reading[1], config, windows=windows)
-    return windows and any(is_code(sample, config) for sample in reading)
+        return len(reading) == 2 and is_code(reading[1], job, windows=windows)
+    return windows and any(is_code(sample, job) for sample in reading)
 
 
 def plain(value: Any) -> Any:

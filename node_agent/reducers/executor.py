@@ -14,11 +14,11 @@ from typing import Any
 import msgpack
 
 from node_agent.model.config import ReducerSpec
-from node_agent.model.work import Finish, Prepare, Reduce, WorkFailed
+from node_agent.model.work import Finish, Load, Reduce, WorkFailed
 from node_agent.reducers.aggregator import is_light
 from node_agent.reducers.process import perform
 
-ReducerWork = Prepare | Reduce | Finish
+ReducerWork = Load | Reduce | Finish
 
 
 class ReduceExecutor:
@@ -42,7 +42,7 @@ class ReduceExecutor:
             await asyncio.wait([self._server])
 
     def is_light(self, work: ReducerWork) -> bool:
-        return is_light(_request(work)[0], work.chunks if isinstance(work, Reduce) else [])
+        return is_light(work.reducer, work.chunks if isinstance(work, Reduce) else [])
 
     def at_once(self, work: ReducerWork) -> Any:
         return perform(self._own, *_request(work))
@@ -115,6 +115,6 @@ def _settle(answer: asyncio.Future[Any] | None, result: Any, error: str | None) 
 
 
 def _request(work: ReducerWork) -> tuple[ReducerSpec, str, Any]:
-    if isinstance(work, Prepare):
-        return work.config.reducer, "load", None
+    if isinstance(work, Load):
+        return work.reducer, "load", None
     return work.reducer, "reduce" if isinstance(work, Reduce) else "finish", work[1]

@@ -53,10 +53,8 @@ class LocalSensor:
         self._period = SERVICE_PERIOD_S if period is None else period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
-        config = screening(RunConfig("real", inputs.reducer, "sensor", "", patience), keys)
-        reference = str(keys.sensor)
-        if channel:
-            config = config._replace(jobs=[JobSpec.of("", channel, config)])
+        job = screening(JobSpec("", inputs.reducer, channel or ""), keys)
+        config, reference = RunConfig("real", [job], "sensor", "", patience), str(keys.sensor)
         with tempfile.TemporaryDirectory() as folder:
             spool = Spool(Path(folder, "spool"), _SPOOL_BYTES)
             if failure := event_loop.run(self._call(reference, inputs, config, spool, most)):
@@ -95,7 +93,7 @@ class LocalSensor:
                 readings = await sensor.call(config, (1, i), time.monotonic()).readings()
                 if isinstance(readings, Incomplete):
                     raise WorkFailed(readings.reason)
-                if config.jobs and isinstance(readings := readings[0], str):
+                if config.jobs[0].channel and isinstance(readings := readings[0], str):
                     raise WorkFailed(readings)
             except (BadInput, WorkFailed) as error:
                 return f"node {ids[i]!r}: {error}"

@@ -28,7 +28,7 @@ from basestation.readings.table import ReadingsTable
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import NamedJob, Scenario
 from node_agent.errors import BadInput
-from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.config import ReducerSpec, RunConfig
 from node_agent.readings.sensor import sensor_digest
 
 # A parent may begin a reduce just before it hears that the job has failed. This leaves room for
@@ -50,7 +50,9 @@ class JointRun(PreparedRun):
     def config(self) -> RunConfig:
         each = zip(self.scenario.jobs, self.jobs, strict=True)
         specs = [
-            JobSpec.of(job.name, job.channel, run.config, self._limit_s(job, run))
+            run.config.jobs[0]._replace(
+                name=job.name, channel=job.channel, limit_s=self._limit_s(job, run)
+            )
             for job, run in each
         ]
         return super().config._replace(jobs=specs)
@@ -95,6 +97,9 @@ class JointRun(PreparedRun):
         """Of all jobs together."""
         each = [counts for job in self.jobs if (counts := job.counts(number))]
         return {node: sum(counts[node] for counts in each) for node in each[0]} if each else None
+
+    def counts_by_job(self, number: int) -> list[dict[str, int]] | None:
+        return [counts for job in self.jobs if (counts := job.counts(number))] or None
 
     def roles_in(self, number: int) -> JobRoles:
         """With the units that the nodes hold in that round."""

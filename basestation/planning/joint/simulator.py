@@ -10,8 +10,8 @@ from basestation.planning.simulator import Simulated
 from node_agent.model.buffer import Chunk, Packet
 from node_agent.model.config import JobRole
 from node_agent.model.inbox import NEVER
-from node_agent.model.joint import JobResult, JointNode
 from node_agent.model.names import token
+from node_agent.model.node import JobResult, Node
 from node_agent.model.work import WorkFailed
 from node_agent.protocol import wire
 from node_agent.protocol.messages import NodeTrace
@@ -58,12 +58,12 @@ def run_node(
     children: Sequence[list[Packet]],
     round_number: int,
     content: tuple[str, Held, Perform] | None = None,
-) -> JointNode:
+) -> Node:
     """The node after it has finished, given all that its children send."""
     own: list[Chunk | str] = [Chunk(job.params.units, 0, None) for job in jobs]
     if content:
         own = [each if isinstance(each, str) else Chunk.raw(each) for each in content[1]]
-    node = JointNode(content[0] if content else "", jobs, len(children), own, round_number, "paced")
+    node = Node(content[0] if content else "", jobs, len(children), own, round_number, "paced")
     for rank, packets in enumerate(children):
         codec = ReadingsCodec() if content else None
         for packet in packets:
@@ -92,6 +92,8 @@ def simulate_jobs(
         own = content and (token(name), content[1][name], content[0])
         node = run_node(roles[name], [sent.pop(c) for c in tree.children[i]], round_number, own)
         sent[i], units = node.sent, sum(job.params.units for job in roles[name])
+        if own:
+            units = sum(len(each) for each in own[1] if not isinstance(each, str))
         reports.append(NodeTrace(0, 0, units, node.actions, list(node.inbox.arrivals), 0))
     results = content and [
         _finished(content[0], at, each, token(tree.ids[0]))
@@ -104,5 +106,4 @@ def _finished(perform: Perform, at: int, job: JobResult, root: str) -> JobResult
     try:
         return job._replace(result=perform(at, "finish", job.state))
     except WorkFailed as failure:
-        account = job.account._replace(failure=job.account.failure or {root: str(failure)})
-        return JobResult(account, 0, None)
+        return job.failed({root: str(failure)})

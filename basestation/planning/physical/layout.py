@@ -48,7 +48,7 @@ def lay_out(model: Model) -> Layout:
         jobs=len(model.jobs),
         max_body=wire.max_body(hardware.max_message),
         packet_bytes=PACKET_BYTES + PART_BYTES * bool(model.jobs),
-        account_bytes=ACCOUNT_BYTES * bool(model.jobs),
+        account_bytes=ACCOUNT_BYTES,
         chunk_bytes=CHUNK_BYTES,
         tally_bytes=TALLY_BYTES,
         tls_bytes=standards.TLS_RECORD * hardware.tls,

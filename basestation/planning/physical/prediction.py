@@ -83,5 +83,5 @@ def trace_round(model: Model, roles: Roles, number: int) -> tuple[int, Tally, li
         else:
             report.actions.append(Action(entry.kind, start, end, entry.units))
     size = sum(node.body_bytes for node in done.nodes)
-    tally = Tally(sum(network.units), sum(arrived), size, 0, {})
+    tally = Tally(sum(arrived), size, 0, {})
     return round(done.world[0].latency_s * ticks_s), tally, reports

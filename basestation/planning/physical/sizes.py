@@ -3,7 +3,7 @@
 from basestation.network.tree import Network
 from basestation.planning.physical.hardware import Hardware
 from basestation.planning.physical.standards import mqtt_bytes
-from node_agent.model.buffer import Account, Chunk, Packet, Part, Tally
+from node_agent.model.buffer import Account, Chunk, Packet, Tally
 from node_agent.model.names import token
 from node_agent.model.rule import TICKS, Action
 from node_agent.protocol import messages as m
@@ -14,21 +14,25 @@ from node_agent.protocol.topics import BASE, Topics
 _ATTEMPT, _BOOT, _TICKS, _BODY = 1 << 40, 1 << 62, 100 * TICKS, 256
 
 
-def _packet_bytes(chunks: list[Chunk], tally: Tally | None, part: Part | None = None) -> int:
-    return len(wire.encode_packet(Packet(_TICKS, chunks, tally, part), ReadingsCodec()))
+def _packet_bytes(packet: Packet) -> int:
+    return len(wire.encode_packet(packet, ReadingsCodec()))
 
 
 def _trace_bytes(actions: int, arrivals: int) -> int:
     action, arrival = Action(0, _TICKS, _TICKS, 1), (0, 0, _TICKS, _TICKS)
-    trace = m.NodeTrace(_BOOT, _ATTEMPT, 1000, [action] * actions, [arrival] * arrivals, 0)
+    trace = m.NodeTrace(
+        _BOOT, _ATTEMPT, 1000, [action] * actions, [arrival] * arrivals, 0, [m.JobTrace(1000)]
+    )
     return len(wire.encode(trace))
 
 
-PACKET_BYTES = _packet_bytes([], None)
-CHUNK_BYTES = _packet_bytes([Chunk(1, 1000, bytes(_BODY))], None) - _BODY - PACKET_BYTES
-TALLY_BYTES = _packet_bytes([], Tally(1000, 10, 1000, 0, {})) - PACKET_BYTES
-PART_BYTES = _packet_bytes([], None, Part(0, None)) - PACKET_BYTES
-ACCOUNT_BYTES = _packet_bytes([], None, Part(0, Account(1000, {}, {}))) - PACKET_BYTES - PART_BYTES
+_EMPTY = Packet(_TICKS, [])
+_LAST = _EMPTY._replace(account=Account(1000, {}, {}))
+PACKET_BYTES = _packet_bytes(_EMPTY)
+CHUNK_BYTES = _packet_bytes(Packet(_TICKS, [Chunk(1, 1000, bytes(_BODY))])) - _BODY - PACKET_BYTES
+ACCOUNT_BYTES = _packet_bytes(_LAST) - PACKET_BYTES
+TALLY_BYTES = _packet_bytes(_LAST._replace(tally=Tally(10, 1000, 0, {}))) - _packet_bytes(_LAST)
+PART_BYTES = _packet_bytes(_LAST._replace(job=1)) - _packet_bytes(_LAST)
 
 _DATA = len(wire.encode(m.Data(_ATTEMPT, _BOOT, 1, 0, False, False, False, bytes(_BODY))))
 _ACK = len(wire.encode(m.Ack(_ATTEMPT, 1, 1, [])))

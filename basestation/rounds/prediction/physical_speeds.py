@@ -70,7 +70,7 @@ def shares_links(model: Model) -> bool:
 
 
 def _computing(report: NodeTrace) -> int:
-    return sum(end - start for kind, start, end, _ in report.actions if kind == rule.COMPUTE)
+    return sum(end - start for kind, start, end, *_ in report.actions if kind == rule.COMPUTE)
 
 
 def _journeys(network: Network, reports: Sequence[NodeTrace]) -> list[list[Span]]:

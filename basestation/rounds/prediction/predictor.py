@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 from dataclasses import replace
 
+from basestation.planning.joint.prepared import HANGS_A_ROUND
 from basestation.planning.model import Model, Roles
 from basestation.planning.physical.prediction import expected_s
 from basestation.planning.prepared import PreparedRun, with_units
@@ -71,8 +72,10 @@ class Predictor:
         else:
             expected, floor = predicted_steps * step_s, 60.0
         timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected)
+        if run.timeout is None:
+            timeout += HANGS_A_ROUND * sum(job.limit_s or 0 for job in self._prepared.config.jobs)
         roles = None if self._prepared.negotiated_by else self.roles
-        counts = self._prepared.counts(number)
+        counts = self._prepared.counts_by_job(number)
         due_s = expected * _MARGIN[run.timing]
         return RoundRequest(
             number, roles, counts, step_s, due_s, timeout, run.timeout is None, self._assigned

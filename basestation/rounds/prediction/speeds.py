@@ -100,7 +100,7 @@ def slowdowns(
     taken, given = [0, 0], [0, 0]
     key, ends = rule.jitter_key(params, number), iter(arrivals or ())
     params = params if arrivals is None else params._replace(jitter=0)
-    for n, (kind, start, end, units) in enumerate(actions):
+    for n, (kind, start, end, units, _) in enumerate(actions):
         if arrivals is not None and kind == rule.SEND:
             end = next(ends, start)
             # A small packet's time is all overhead, and says nothing of speed.

@@ -80,6 +80,12 @@ def test_a_plan_is_judged_on_the_tables_own_rounds(load, tmp_path):
 
 def test_a_failing_job_spares_the_others_and_is_reported(load, tmp_path):
     jobs = [COLUMNS[0], {"name": "fussy", "value": "load", "reducer": "own.py:Fussy"}]
+    _, checked = rootward.simulate(load(jobs, readings=OF_TABLE), tmp_path / "checked").records
+    assert (checked["attempts"], checked["result"]["fussy"]) == (2, 2)
+    assert checked["jobs"]["fussy"] == {"status": "partial", "missing": ["2"]}
+    assert checked["jobs"]["temp"] == {"status": "complete", "missing": []}
+
+    (tmp_path / "own.py").write_text(FUSSY.replace("0.25)", "0.25) / (reading != 0.75)"))
     run = rootward.simulate(load(jobs, readings=OF_TABLE), tmp_path / "run")
     first, second = run.records
     assert (first["status"], first["result"]["fussy"]) == ("complete", 4)
@@ -330,7 +336,7 @@ def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
 def test_a_stream_is_dealt_out_and_windows_span_periods_but_no_gap():
     spectrum = JobSpec("v", ReducerSpec("spectrum", {"segment": 8}), "accel")
     jobs = [spectrum, JobSpec("t", ReducerSpec("stats", {}), "temp", valid_range=(0, 21))]
-    channels = Channels(RunConfig("real", spectrum.reducer, "sensor", "", 1, jobs=jobs), 10_000)
+    channels = Channels(RunConfig("real", jobs, "sensor", "", 1), 10_000)
     accel = [{"accel": n} for n in range(30)]
     assert channels.of_stream([*accel[:6], {"temp": 20, "other": 1}]) == [[], [20]]
     windows, refusal = channels.of_stream([*accel[6:10], {"temp": "hot"}])
@@ -344,7 +350,7 @@ def test_a_stream_is_dealt_out_and_windows_span_periods_but_no_gap():
 
 
 def test_a_lone_jobs_packet_has_no_byte_for_jobs():
-    assert wire.encode_packet(Packet(5, [], None), ReadingsCodec()) == b"\x93\x05\x90\xc0"
+    assert wire.encode_packet(Packet(5, [], None), ReadingsCodec()) == b"\x92\x05\x90"
 
 
 def test_an_orphan_sends_every_job_at_the_speed_of_its_new_link(load, tmp_path):

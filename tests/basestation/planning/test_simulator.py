@@ -5,10 +5,11 @@ import statistics
 import pytest
 
 from basestation.network.tree import NodeRow, build_network
+from basestation.planning.joint.simulator import job_roles, simulate_jobs
 from basestation.planning.model import Model
 from basestation.planning.simulator import simulate_round
 from node_agent.model.config import Job, ReducerSpec
-from node_agent.reducers.aggregator import Aggregator
+from node_agent.reducers.process import perform
 from tests.support import MODEL_CASES, case_model
 
 
@@ -34,10 +35,11 @@ def test_the_aggregate_is_that_of_all_readings(seed):
     job = Job(10, rng.randint(1, 8), rng.randint(5, 40), rng.choice([1, 2, 7, 10**9]))
     model = Model(build_network(rows), job, jitter=rng.choice([0, 0.3]), seed=seed)
     readings = [[1e6 + rng.gauss(0, 1) for _ in range(n)] for n in model.network.units]
-    content = Aggregator(ReducerSpec("stats", {})), readings
-    done = simulate_round(model, model.network.roles, 1, content)
+    held = {node: [own] for node, own in zip(model.network.ids, readings, strict=True)}
+    content = lambda job, *step: perform(None, ReducerSpec("stats", {}), *step), held
+    done = simulate_jobs(model.network, job_roles([model], [model.network.roles]), 1, content)
     everything = [reading for each in readings for reading in each]
-    assert done.result == {
+    assert done.result[0].result == {
         "count": len(everything),
         "sum": pytest.approx(math.fsum(everything), rel=1e-14),
         "mean": pytest.approx(statistics.fmean(everything), rel=1e-14),

@@ -126,7 +126,8 @@ class Readings:
         pass
 
     def stored(self, read):
-        return self.world.readings[self.node][read.round]
+        held = self.world.readings[self.node][read.round]
+        return held if read.config.jobs[0].name else [held]
 
     async def sensed(self, read):
         if self.world.spools.get(self.node) != (read.series, read.round):
@@ -134,9 +135,8 @@ class Readings:
                 raise WorkFailed("nothing is spooled")
             await asyncio.sleep(self.world.rng.uniform(0, 0.01))
             self.world.spools[self.node] = read.series, read.round
-        return [
-            f"{self.node}/{read.round}/{k}" for k in range(self.world.size(self.node, read.round))
-        ]
+        size = self.world.size(self.node, read.round)
+        return [[f"{self.node}/{read.round}/{k}" for k in range(size)]]
 
     def standing(self, now):
         spooled = self.world.spools.get(self.node)

@@ -33,7 +33,7 @@ def traces(prepared, number, **factors):
 
 def taught(attempts=1, resent=0, hints=()):
     prepared = prepare(load_scenario(nodes=7, c_n=0.1, c_r=0.001))
-    predictor, root = Predictor(prepared), RootResult(0, None, 0, Tally(0, 0, 0, resent, {}), 0)
+    predictor, root = Predictor(prepared), RootResult(0, [], Tally(0, 0, resent, {}), 0)
     for number in 1, 2:
         result = RoundResult(root, None, prepared.model.network, 1, attempts, {}, hints)
         predictor.learn(number, result, traces(prepared, number, c_n=500))

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from node_agent.model.buffer import Chunk, Packet, Tally
-from node_agent.model.config import MAX_BYTES, Job, NodeParams, ReducerSpec, RunConfig
+from node_agent.model.buffer import Account, Chunk, Packet, Tally
+from node_agent.model.config import MAX_BYTES, Job, JobSpec, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.names import token
 from node_agent.model.rule import Action
 from node_agent.model.slots import Holdings, KnownSlots, Timetable
@@ -18,15 +18,19 @@ from tests.basestation.protocol.world import TOPICS, World
 
 CLOCK = m.Clock(7, 1.5)
 PARAMS = NodeParams(Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
-CONFIG = RunConfig("paced", ReducerSpec("stats", {"k": 3}), "synthetic", "", 5.0)
+CONFIG = RunConfig("paced", [JobSpec("", ReducerSpec("stats", {"k": 3}), "")], "synthetic", "", 5.0)
 CHUNKS = [Chunk.raw([1.5, 2]), Chunk(3, 0, None), Chunk(1, 9, b"state")]
-PACKET = Packet(10, CHUNKS, Tally(11, 1, 50, 0, {"n": "why"}))
+PACKET = Packet(10, CHUNKS, Account(11, {}, {}), Tally(1, 50, 0, {"n": "why"}))
 SAMPLES = [
     m.Data(5, 6, 1, 0, False, True, False, b"body"),
     m.Ack(5, 3, 4, [2]),
     m.ScheduleMessage(4, [1.0, -2.0]),
     m.Assignment(
-        CLOCK, 4, m.TreePosition(6, "p", {"c": 8}, 1, PARAMS), CONFIG, Timetable(1, [1], 2.0, 3.0)
+        CLOCK,
+        4,
+        m.TreePosition(6, "p", {"c": 8}, [1], [PARAMS]),
+        CONFIG,
+        Timetable(1, [1], 2.0, 3.0),
     ),
     m.StatusRequest(CLOCK, True),
     m.Start(CLOCK, 5, 1, 1, 2.0, 0.001, 0.5),
@@ -69,14 +73,15 @@ def test_a_packet_comes_back_the_same():
     def there_and_back(packet):
         return wire.decode_packet(wire.encode_packet(packet, ReadingsCodec()), ReadingsCodec())
 
-    assert there_and_back(PACKET) == PACKET
+    for packet in (PACKET, Packet(1, CHUNKS), Packet(1, [], job=2), PACKET._replace(job=1)):
+        assert there_and_back(packet) == packet
     with pytest.raises(wire.Malformed):
         there_and_back(Packet(1, [Chunk(3, 3, [1.0])], None))
 
 
 def test_the_kinds_are_as_the_protocol_page_has_them():
     kinds = [msgpack.unpackb(wire.encode(message))[:2] for message in SAMPLES]
-    assert kinds == [[1 if kind == 4 else 2, kind] for kind in range(16)]
+    assert kinds == [[1 if kind == 4 else 3, kind] for kind in range(16)]
 
 
 def test_a_call_is_what_every_version_understands():
@@ -99,12 +104,12 @@ def test_fragments_fit_the_limit_and_join_unless_one_is_lost(actions):
     [
         b"",
         msgpack.packb([1, 8, [6]]),
-        msgpack.packb([3, 8, [6]]),
-        msgpack.packb([2, 99, [6]]),
-        msgpack.packb([2, -2, [6]]),
-        msgpack.packb([2, 8, [True]]),
-        msgpack.packb([2, 8, [6, 7]]),
-        msgpack.packb([2, 8, [6]]) + b"\0",
+        msgpack.packb([2, 8, [6]]),
+        msgpack.packb([3, 99, [6]]),
+        msgpack.packb([3, -2, [6]]),
+        msgpack.packb([3, 8, [True]]),
+        msgpack.packb([3, 8, [6, 7]]),
+        msgpack.packb([3, 8, [6]]) + b"\0",
         wire.encode(m.StatusRequest(m.Clock(1, float("nan")), False)),
         b"\x91" * 5000,
         b"\xdd\xff\xff\xff\xff",

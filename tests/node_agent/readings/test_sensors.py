@@ -1,13 +1,14 @@
 import asyncio
 import math
 import os
+import re
 import threading
 import time
 
 import msgpack
 import pytest
 
-from node_agent.model.config import ReducerSpec, RunConfig
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.sensor import sensor_digest
 from node_agent.readings.source import LocalFiles, Source, pack_shard
@@ -15,7 +16,7 @@ from node_agent.reducers.process import perform
 from node_agent.runtime import usercode
 from tests.support import wait_for
 
-STATS = RunConfig("real", ReducerSpec("stats", {}, ""), "sensor", "", 30.0)
+STATS = RunConfig("real", [JobSpec("", ReducerSpec("stats", {}, ""), "")], "sensor", "", 30.0)
 
 
 def sensor(folder, body, **files):
@@ -38,21 +39,21 @@ async def test_a_source_knows_the_slot_and_age_of_its_last_readings(tmp_path, ag
     series, slot, age, *_ = source.recorder.standing(time.monotonic())
     assert (series, slot) == (7, 4)
     assert max(ago, 0) <= age < max(ago, 0) + 600
-    await source.sensed(read(5))
+    await source.recorder.read(read(5))
     assert source.recorder.standing(time.monotonic())[:3] == (7, 5, pytest.approx(0, abs=600))
 
 
 async def test_a_replay_never_calls_the_sensor(tmp_path):
-    await sensor(tmp_path, "return 1").sensed(read(1))
+    await sensor(tmp_path, "return 1").recorder.read(read(1))
     source = sensor(tmp_path, "return 2")
-    assert await source.sensed(read(1, replay_only=True)) == [1]
+    assert await source.recorder.read(read(1, replay_only=True)) == [1]
     with pytest.raises(WorkFailed, match="no readings of this slot"):
-        await source.sensed(read(2, replay_only=True))
+        await source.recorder.read(read(2, replay_only=True))
     assert source.recorder.standing(0)[:2] == (7, 1)
 
 
 def job(name, **options):
-    return STATS._replace(reducer=ReducerSpec(name, options))
+    return STATS._replace(jobs=[JobSpec("", ReducerSpec(name, options), "")])
 
 
 @pytest.mark.parametrize(
@@ -63,12 +64,16 @@ def job(name, **options):
         (job("stats", grouped=True), "[('t', __import__('numpy').float32('nan'))]", []),
         (job("spectrum", segment=8), "[[1] * 7 + [None], [2] * 8, [math.nan] * 8]", [[2] * 8]),
         (job("spectrum", segment=8, grouped=True), "[('a', [None] * 8), ('b', None)]", []),
-        (STATS._replace(reducer=ReducerSpec("Own", {}, "digest")), "[(1, None)]", [[1, None]]),
+        (
+            STATS._replace(jobs=[JobSpec("", ReducerSpec("Own", {}, "digest"), "")]),
+            "[(1, None)]",
+            [[1, None]],
+        ),
         (STATS, "__import__('numpy').array(2.5)", [2.5]),
     ],
 )
 async def test_none_and_nan_are_left_out(tmp_path, config, given, readings):
-    sensed = await sensor(tmp_path, f"return {given}").sensed(read(1, config))
+    sensed = await sensor(tmp_path, f"return {given}").recorder.read(read(1, config))
     assert [each for each in sensed if each is not None] == readings
 
 
@@ -81,10 +86,11 @@ async def test_none_and_nan_are_left_out(tmp_path, config, given, readings):
     ],
 )
 async def test_error_codes_are_skipped_also_in_a_replay(tmp_path, config, given, readings):
-    config = config._replace(missing_values=["err", 85], valid_range=(0, 100))
-    assert await sensor(tmp_path, f"return {given}").sensed(read(1, config)) == readings
+    screened = config.jobs[0]._replace(missing_values=["err", 85], valid_range=(0, 100))
+    config = config._replace(jobs=[screened])
+    assert await sensor(tmp_path, f"return {given}").recorder.read(read(1, config)) == readings
     again = sensor(tmp_path, "return 1")
-    assert await again.sensed(read(1, config, replay_only=True)) == readings
+    assert await again.recorder.read(read(1, config, replay_only=True)) == readings
 
 
 REFUSED = [
@@ -102,17 +108,16 @@ REFUSED = [
 @pytest.mark.parametrize(("config", "given", "said"), REFUSED)
 async def test_a_node_refuses_what_the_reducer_cannot_take(tmp_path, config, given, said):
     with pytest.raises(WorkFailed, match=said):
-        await sensor(tmp_path, f"return {given}").sensed(read(1, config))
+        await sensor(tmp_path, f"return {given}").recorder.read(read(1, config))
     (tmp_path / "spool").write_bytes(msgpack.packb([7, 1, eval(given, {"math": math})]))
     with pytest.raises(WorkFailed, match=said):
-        await sensor(tmp_path, "return []").sensed(read(1, config))
+        await sensor(tmp_path, "return []").recorder.read(read(1, config))
 
     config = config._replace(source="table", dataset="d")
     (tmp_path / "share").write_bytes(pack_shard("n", "d", {1: eval(given, {"math": math})}))
     source = Source("n", LocalFiles(tmp_path / "share"))
     source.prepare(config)
-    with pytest.raises(WorkFailed, match=said):
-        source.stored(read(1, config))
+    assert re.search(said, *source.stored(read(1, config)))
 
 
 @pytest.mark.parametrize(
@@ -128,7 +133,7 @@ async def test_a_node_refuses_what_the_reducer_cannot_take(tmp_path, config, giv
 )
 async def test_endless_readings_are_stopped(tmp_path, body, said):
     with pytest.raises(WorkFailed, match=said):
-        await sensor(tmp_path, body, spool_bytes=10_000).sensed(read())
+        await sensor(tmp_path, body, spool_bytes=10_000).recorder.read(read())
 
 
 async def test_a_slow_endless_generator_is_closed(tmp_path):
@@ -137,7 +142,7 @@ async def test_a_slow_endless_generator_is_closed(tmp_path):
     finally: open({str(tmp_path / "closed")!r}, "w").close()"""
     source = sensor(tmp_path, body)
     with pytest.raises(WorkFailed, match=r"had not ended after 0\.5 s"):
-        await source.sensed(read(1, STATS._replace(patience=0.5)))
+        await source.recorder.read(read(1, STATS._replace(patience=0.5)))
     wait_for((tmp_path / "closed").exists)
 
 
@@ -147,13 +152,13 @@ async def test_a_sensor_follows_the_basestations_copy(tmp_path):
     file.write_text("def read(node): return 2")
     after = STATS._replace(dataset=sensor_digest(f"{file}:read"))
     source.prepare(before)
-    assert await source.sensed(read(1)) == [1]
+    assert await source.recorder.read(read(1)) == [1]
     file.write_text(old)
     with pytest.raises(WorkFailed, match="differs from the basestation's copy"):
         source.prepare(after)
     file.write_text("def read(node): return 2")
     source.prepare(after)
-    assert await source.sensed(read(2)) == [2]
+    assert await source.recorder.read(read(2)) == [2]
 
 
 def test_a_sensor_is_not_taken_for_another_in_its_file(tmp_path):
@@ -181,7 +186,7 @@ def test_a_reducer_follows_the_basestations_copy(tmp_path):
 async def test_a_stop_is_not_lost_when_the_sensor_has_just_answered(tmp_path, turns):
     source = sensor(tmp_path, "time.sleep(0.05); return 1")
     before = set(threading.enumerate())
-    reading = asyncio.create_task(source.sensed(read()))
+    reading = asyncio.create_task(source.recorder.read(read()))
     await asyncio.sleep(0)
     for thread in set(threading.enumerate()) - before:
         thread.join()
@@ -195,9 +200,9 @@ async def test_a_stop_is_not_lost_when_the_sensor_has_just_answered(tmp_path, tu
 @pytest.mark.parametrize("given", ["2**64 + 1", "-2**63 - 1", "[1j]", "chr(0xD800)", "{(1, 2): 3}"])
 async def test_a_value_that_cannot_travel_is_refused(tmp_path, given):
     with pytest.raises(WorkFailed, match=r"^its readings were refused: "):
-        await sensor(tmp_path, f"return {given}").sensed(read())
+        await sensor(tmp_path, f"return {given}").recorder.read(read())
 
 
 async def test_a_generators_own_error_is_no_refusal(tmp_path):
     with pytest.raises(WorkFailed, match=r"^reading its sensor gave ValueError"):
-        await sensor(tmp_path, "yield int('x')").sensed(read())
+        await sensor(tmp_path, "yield int('x')").recorder.read(read())

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from node_agent.model.config import Job, NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import Job, JobSpec, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.source import LocalFiles, Source, pack_shard
 
@@ -10,7 +10,7 @@ PARAMS = NodeParams(Job(100, 1, 200, 100), 4, 1, 100, 0, 1, 2)
 
 
 def config(source, dataset="", patience=60):
-    return RunConfig("real", ReducerSpec("stats", {}), source, dataset, patience)
+    return RunConfig("real", [JobSpec("", ReducerSpec("stats", {}), "")], source, dataset, patience)
 
 
 def sensor(tmp_path, body):
@@ -31,7 +31,7 @@ def sensor(tmp_path, body):
 )
 async def test_what_a_sensor_may_return(tmp_path, given, readings):
     source = sensor(tmp_path, f"return {given}")
-    assert await source.sensed(Read(config("sensor"), PARAMS, 1, 1)) == readings
+    assert await source.recorder.read(Read(config("sensor"), PARAMS, 1, 1)) == readings
 
 
 @pytest.mark.parametrize(
@@ -45,17 +45,19 @@ async def test_what_a_sensor_may_return(tmp_path, given, readings):
     ],
 )
 async def test_a_reading_that_the_reducer_cannot_take_stops_at_its_node(tmp_path, spec, good, bad):
-    wanted = config("sensor")._replace(reducer=ReducerSpec(*spec))
-    assert len(await sensor(tmp_path, f"return {good}").sensed(Read(wanted, PARAMS, 1, 1))) == 1
+    wanted = config("sensor")._replace(jobs=[JobSpec("", ReducerSpec(*spec), "")])
+    assert (
+        len(await sensor(tmp_path, f"return {good}").recorder.read(Read(wanted, PARAMS, 1, 1))) == 1
+    )
     with pytest.raises(WorkFailed, match="is not"):
-        await sensor(tmp_path, f"return {bad}").sensed(Read(wanted, PARAMS, 1, 2))
+        await sensor(tmp_path, f"return {bad}").recorder.read(Read(wanted, PARAMS, 1, 2))
 
 
 async def test_a_hung_sensor_is_given_up_on_and_not_called_again(tmp_path):
     source, threads = sensor(tmp_path, "threading.Event().wait()"), threading.active_count()
     for number, said in ((1, "no answer"), (1, "no answer"), (2, "earlier round")):
         with pytest.raises(WorkFailed, match=said):
-            await source.sensed(Read(config("sensor", patience=0.01), PARAMS, 1, number))
+            await source.recorder.read(Read(config("sensor", patience=0.01), PARAMS, 1, number))
     assert threading.active_count() <= threads + 1
 
 

@@ -67,7 +67,9 @@ class Device:
 
     async def slot(self, slot, **more):
         self.now = max(self.now, self.timetable.instant(slot))
-        return await self.source.sensed(read(slot, self.config, timetable=self.timetable, **more))
+        return await self.source.recorder.read(
+            read(slot, self.config, timetable=self.timetable, **more)
+        )
 
 
 @pytest.fixture
@@ -139,7 +141,7 @@ async def test_a_reboot_within_a_period_loses_no_samples_while_cut_off(device, m
 def test_the_parts_of_a_slot_are_joined_job_by_job():
     first = as_record(Incomplete([[1], "refused", "broken"], STOPPED), stopped=True)
     second = as_record(Incomplete([[2], [3], "broken"], "began late"), stopped=False)
-    config = Device.config._replace(jobs=["a", "b", "c"])
+    config = Device.config._replace(jobs=[Device.config.jobs[0]._replace(channel=c) for c in "abc"])
     assert replayed([first, second], config) == ([[1, 2], [3], "broken"], STOPPED)
 
 
@@ -202,7 +204,7 @@ async def test_a_stream_that_gives_nothing_usable_fails_its_slot_and_is_started_
     wait_for(lambda: source.recorder._sensor._stream.failure)
     for _ in range(2):
         with pytest.raises(WorkFailed, match=said):
-            await source.sensed(read(1))
+            await source.recorder.read(read(1))
     wait_for(lambda: starts.read_text() == "xx")
 
 

@@ -55,7 +55,7 @@ def test_a_node_foresees_what_its_agent_sends_and_the_kernel_agrees(model):
         with mock.patch.object(local, "MOST_PACKETS", 10**9):
             streams[node] = local._try(params, roles[node], arrivals, 0)
         actions = simulated.reports[node].actions
-        sent = [(end, units) for kind, _, end, units in actions if kind == SEND]
+        sent = [(end, units) for kind, _, end, units, _ in actions if kind == SEND]
         assert [row for row in streams[node] if row[1]] == sent
     assert streams[0] == [(simulated.ticks, 0)]
     assert latencies(model, roles, [0]) == [simulated.steps]

@@ -16,7 +16,7 @@ from basestation.rounds.prediction.speeds import Speeds
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
-from node_agent.model.buffer import Chunk, Packet, Tally
+from node_agent.model.buffer import Account, Chunk, Packet, Tally
 from node_agent.model.rule import COMPUTE, HOLD, REDUCE, RELAY, TICKS
 from node_agent.protocol.transport import Receiver, Sender, Window
 
@@ -133,7 +133,10 @@ def test_the_compiled_model_is_the_plain_one(role, keys):
 def test_segments_and_windows_are_those_of_the_real_transport():
     model = model_of(nodes=2, units=1, partial_bytes=[30_000], link_rate="100Mbit/s")
     (done,) = Simulation(model).rounds(everywhere(model, HOLD), [1])
-    window, packet = Window(), Packet(TICKS, [Chunk(1, 1, bytes(30_000))], Tally(1, 0, 0, 0, {}))
+    window, packet = (
+        Window(),
+        Packet(TICKS, [Chunk(1, 1, bytes(30_000))], Account(1, {}, {}), Tally(0, 0, 0, {})),
+    )
     for _ in range(8):
         up, down, bodies = deque(), deque(), []
         sender = Sender(1, 1, window, 100_000, up.append, lambda: None)
