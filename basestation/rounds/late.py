@@ -28,12 +28,11 @@ from basestation.runlog.records import make_record, timestamp
 from basestation.runlog.schema import Dropped
 from node_agent.model.config import ReducerSpec
 from node_agent.model.names import token
-from node_agent.model.slots import Span, common, merged, without
+from node_agent.model.spans import Span, common, merged, without
 from node_agent.model.work import INCOMPLETE, WorkFailed
 from node_agent.protocol.messages import SpoolReport
 
 _TRIES = 3
-_SPOOL_FULL = "its spool was full, or its disk nearly so; make room, or raise --spool-files"
 _UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
 _INTERRUPTED = "its agent ended before it could spool the samples that its stream had in memory"
 _BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
@@ -134,7 +133,8 @@ class LateRounds:
             self._take(*reports.popitem())
 
     def _take(self, node: str, report: SpoolReport) -> None:
-        backlog, (held, dropped, until, unplaced, interrupted) = self._backlog, report.holdings
+        backlog, (held, dropped, until, _, lost) = self._backlog, report.holdings
+        unplaced, interrupted = lost.get(_UNPLACED, 0), lost.get(_INTERRUPTED, 0)
         self._reported[node], self._held[node] = report.since, common(self._owed(node), held)
         for counts, count, reason in (
             (backlog.unplaced, unplaced, _UNPLACED),
@@ -145,7 +145,9 @@ class LateRounds:
                 # A count that has gone down is that of a new spool.
                 self._give_up(node, [], reason, count - known * (count > known))
         absent = without(common(self._owed(node), [(report.first, until - 1)]), held)
-        self._give_up(node, common(absent, dropped), _SPOOL_FULL)
+        for reason in {reason for _, _, reason in dropped}:
+            spans = [(first, last) for first, last, why in dropped if why == reason]
+            self._give_up(node, common(absent, spans), reason)
         if (owed := without(self._owed(node), absent)) != self._owed(node):
             backlog.commit({node: owed})
 

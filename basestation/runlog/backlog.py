@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 
 from basestation.runlog.logfile import Record
 from node_agent.errors import RootwardError
-from node_agent.model.slots import Span, common, merged, without
+from node_agent.model.spans import Span, common, merged, without
 
 MAX_BYTES = 256 * 2**20
 _TABLES = """

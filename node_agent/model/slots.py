@@ -1,11 +1,9 @@
 """Slots: the periods of a log, numbered from 1, whether or not a round ran in them."""
 
 import math
-from collections.abc import Iterable
 from typing import NamedTuple
 
-# The first and the last of some consecutive slots.
-Span = tuple[int, int]
+from node_agent.model.spans import Span
 
 
 class Timetable(NamedTuple):
@@ -50,40 +48,22 @@ class KnownSlots(NamedTuple):
 
 
 class Holdings(NamedTuple):
-    """The slots that a spool holds, and those that it had to drop.
+    """What a spool has of the slots that it was asked about.
 
-    A slot before `until` that is in neither was never read, and never will be. `unplaced` counts
-    the periods, since the log began, whose readings could not be given a slot. `interrupted`
-    counts the times since then that an agent died with a stream's samples in memory.
+    `held` has at most 100 spans. `dropped` has the first and last slot and the reason of each loss.
+    A slot before `until` that is in neither was never read, and never will be. So `until` is
+    lowered if there are more spans, or if finding them takes long.
+
+    `began` is the first slot of this log that this spool knew of, which shows when a spool has been
+    replaced. `lost` counts by reason the periods, since the log began, that were lost with no known
+    slot.
     """
 
     held: list[Span]
-    dropped: list[Span]
+    dropped: list[tuple[int, int, str]]
     until: int
-    unplaced: int
-    interrupted: int
-
-
-def merged(spans: Iterable[Span]) -> list[Span]:
-    """The same slots, in order, in as few spans as possible."""
-    result: list[Span] = []
-    for first, last in sorted(spans):
-        if result and first <= result[-1][1] + 1:
-            result[-1] = result[-1][0], max(last, result[-1][1])
-        elif first <= last:
-            result.append((first, last))
-    return result
-
-
-def common(these: list[Span], those: list[Span]) -> list[Span]:
-    return merged((max(a, c), min(b, d)) for a, b in these for c, d in those if a <= d and c <= b)
-
-
-def without(these: list[Span], those: list[Span]) -> list[Span]:
-    for start, end in those:
-        parts = (((a, min(b, start - 1)), (max(a, end + 1), b)) for a, b in these)
-        these = [(a, b) for pair in parts for a, b in pair if a <= b]
-    return these
+    began: int
+    lost: dict[str, int]
 
 
 def lead_s(nodes: int) -> float:

@@ -24,7 +24,8 @@ import msgpack
 
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig, stored_config
-from node_agent.model.slots import Holdings, KnownSlots, Timetable, common
+from node_agent.model.slots import Holdings, KnownSlots, Timetable
+from node_agent.model.spans import common
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.records import Sensed, is_unfinished, replayed
 from node_agent.readings.sensor import Call, Key, Sensor
@@ -40,6 +41,9 @@ _DRIFT = 0.1
 _REPORTED_SPANS = 100
 _LOGS_REMEMBERED = 4
 _FOREVER = 1 << 62
+_SPOOL_FULL = "its spool was full, or its disk nearly so; make room, or raise --spool-files"
+UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
+INTERRUPTED = "its agent ended before it could spool the samples that its stream had in memory"
 
 
 class Recorder:
@@ -141,7 +145,9 @@ class Recorder:
         self._closed = series, max(until, self._closed[1] if self._closed[0] == series else 0)
         dropped = common(self._spool.dropped(series), [(first, _FOREVER)])
         interrupted = self._spool.facts.get("streams", 0) - self._stream_counted
-        return Holdings(held, dropped, until, self._spool.unplaced, max(0, interrupted))
+        counts = {UNPLACED: self._spool.unplaced, INTERRUPTED: interrupted}
+        lost = {reason: count for reason, count in counts.items() if count > 0}
+        return Holdings(held, [(*span, _SPOOL_FULL) for span in dropped], until, 0, lost)
 
     def stop(self) -> None:
         """Spool the samples that a stream has in memory, and close. It waits for the disk."""

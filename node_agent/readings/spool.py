@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from node_agent.model.slots import Span, merged
+from node_agent.model.spans import Span, merged
 
 DEFAULT_BYTES, DEFAULT_FILES = 4 * 2**20, 64
 # A disk with less room than this gets back one of the older files each time that a file is full.

@@ -45,7 +45,7 @@ SAMPLES = [
     m.Fragment(99, 0, 2, b"part"),
     m.Hello(True),
     m.SpoolRequest(4, 2, 9),
-    m.SpoolReport(4, 2, Holdings([(5, 8)], [(2, 4)], 9, 1, 3)),
+    m.SpoolReport(4, 2, Holdings([(5, 8)], [(2, 4, "full")], 9, 1, {"killed": 3})),
 ]
 SCALARS = (
     st.none()

@@ -109,10 +109,10 @@ async def test_samples_of_agents_that_stop_in_one_period_count_once_in_its_slot(
     joined = Incomplete([10.5, 13, 14, 18], STOPPED)
     assert [await device.slot(2, replay_only=True), await device.slot(2)] == [joined] * 2
     assert [await device.slot(1), await device.slot(3)] == [[4, 8], [21]]
-    assert device.source.recorder.holdings(1, 4).interrupted == 0
+    assert device.source.recorder.holdings(1, 4).lost == {}
     device.start(31)
     assert await device.slot(2, replay_only=True) == joined
-    assert device.source.recorder.holdings(1, 4).interrupted == 1
+    assert list(device.source.recorder.holdings(1, 4).lost.values()) == [1]
 
 
 @pytest.mark.parametrize("back_at", [8, 12, 35])
@@ -135,7 +135,7 @@ async def test_a_reboot_within_a_period_loses_no_samples_while_cut_off(device, m
     device.source.recorder.read_if_due(15)
     wait_for(lambda: not device.source.recorder._sensor.pending)
     assert await device.slot(1) == ([1, 2, 5, 9], STOPPED)
-    assert device.source.recorder.holdings(1, 2).unplaced == 0
+    assert device.source.recorder.holdings(1, 2).lost == {}
 
 
 def test_the_parts_of_a_slot_are_joined_job_by_job():
