@@ -24,6 +24,8 @@ class Batch(NamedTuple):
     A stream has the `times` at which it yielded anything, in order. `sources` has for each job the
     index in `times` of each reading, which for a window is that of its last sample. It has None
     for a job with one reading for each of `times`, or with a reason in place of its readings.
+
+    `lost` says why, if samples that the stream had yielded were lost. A gap covers their time.
     """
 
     since: float
@@ -32,3 +34,4 @@ class Batch(NamedTuple):
     times: Sequence[float] | None = None
     sources: Sequence[Sequence[int] | None] = ()
     gaps: Sequence[Gap] = ()
+    lost: str = ""
