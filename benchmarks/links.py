@@ -40,7 +40,7 @@ def payloads(scenario) -> list[int]:
     inputs = load_inputs(scenario)
     readings = synthetic_readings(inputs.model.node_params[-1], 1, inputs.reducer)
     if scenario.schedule.scheduler != "root-only":
-        return [len(perform(None, inputs.reducer, "reduce", [Chunk.raw(readings)]))]
+        return [len(perform((), inputs.reducer, "reduce", [Chunk.raw(readings)]))]
     packet = scenario.job.packet
     return [len(pack_readings(readings[i : i + packet])) for i in range(0, READINGS, packet)]
 

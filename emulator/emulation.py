@@ -14,6 +14,7 @@ from basestation.planning.prepared import PreparedRun, broker_of, prepare
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.loop import Observer, RoundLoop
 from basestation.runlog.folder import Run, RunFolder, open_folder
+from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
 from emulator.agents.fleet import Fleet, worker_count
@@ -114,7 +115,7 @@ async def _emulate(
         folder.note(broker=broker.url, name=topics.name)
     if prepared.table:
         folder.write_shards(children.scratch)
-    timing = TimingExecutor(prepared.own_reducer)
+    timing = TimingExecutor(own_reducers(prepared.scenario))
     stretching = (
         StretchingExecutor(timing, testbed.slowdown(0), testbed.holdups) if testbed else None
     )

@@ -54,7 +54,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--ca-file", type=Path, metavar="FILE", help="CA that signed the broker's certificate")
     add("--cert-file", type=Path, metavar="FILE", help="client certificate")
     add("--key-file", type=Path, metavar="FILE", help="key of the client certificate")
-    add("--reducer", metavar="FILE.py:NAME", help="this host's copy of the user's reducer")
+    add(
+        "--reducer",
+        action="append",
+        default=[],
+        metavar="FILE.py:NAME",
+        help="this host's copy of a user's reducer; repeat it for each",
+    )
     add("--scheduler", metavar="FILE.py:NAME", help="its copy of a user's distributed scheduler")
     add("--readings", type=Path, metavar="FILE", help="this node's share of a table of readings")
     add("--sensor", metavar="FILE.py:NAME", help="function that reads a live sensor")
@@ -82,7 +88,7 @@ async def _serve(args: argparse.Namespace) -> None:
     topics = Topics(args.name)
     access = args.username, args.password_file, args.ca_file, args.cert_file, args.key_file
     broker = parse_broker(args.broker, *access)
-    for reference in filter(None, (args.reducer, args.sensor, args.scheduler)):
+    for reference in filter(None, (*args.reducer, args.sensor, args.scheduler)):
         usercode.split(reference)
     if args.readings and not args.readings.is_file():
         raise BadInput(f"{args.readings}: no such file; check --readings")
@@ -94,7 +100,7 @@ async def _serve(args: argparse.Namespace) -> None:
     files = LocalFiles(args.readings, args.sensor, kept, size, args.scheduler, args.spool_files)
     log = logging.getLogger("rootward")
     log.info("node %r waits for a basestation named %r on %s", args.node, args.name, broker.url)
-    async with ReduceExecutor(args.reducer) as executor:
+    async with ReduceExecutor(tuple(args.reducer)) as executor:
         await Agent(args.node, topics, files, BasestationClock(), executor).serve(broker, log)
 
 

@@ -1,7 +1,7 @@
 """The basestation's side of the protocol, free of I/O. See docs/protocol.md.
 
 The driver reports messages and the root's result, calls `advance` after each and at `wake_at`,
-and publishes `outbox`. A round goes through these states:
+and publishes `messenger.outbox`. A round goes through these states:
 
     IDLE --> ASSIGNING --> NEGOTIATING --> RUNNING --> IDLE
                  ^              |             |
@@ -26,7 +26,8 @@ the next one begins again from each node's own readings. Hence these invariants:
 A late round, which gathers spooled readings, is a round like any other, but may be abandoned.
 
 Who is alive, and when to ask, is for liveness.py to say. roster.py keeps what each node has been
-told, and round.py what is known of the round.
+told, and round.py what is known of the round. verdicts.py judges each job's result, reasons.py
+words what went wrong, and messenger.py encodes and decodes.
 """
 
 import math
@@ -37,7 +38,9 @@ from basestation.common.text import listed
 from basestation.network.adoption import STRANDED
 from basestation.planning.model import Model
 from basestation.protocol.liveness import FailureDetector
+from basestation.protocol.messenger import Messenger
 from basestation.protocol.numbering import Numbering
+from basestation.protocol.reasons import CUT_OFF, DISCONNECTS, RESTARTS, TWINS, refusals, why_late
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
 from basestation.protocol.verdicts import Verdicts
@@ -45,15 +48,9 @@ from node_agent.model.config import RunConfig
 from node_agent.model.names import token
 from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
-from node_agent.protocol import wire
 from node_agent.protocol.attempt import RootResult
-from node_agent.protocol.topics import BASE, Topics, sender_of
+from node_agent.protocol.topics import Topics
 
-_RESTARTS = "its agent keeps dying; see that agent's log"
-_TWINS = "two agents use this id; stop one of them"
-_PACKET_LIMIT = "if the broker limits the size of packets, give that limit as [run] max_message_kb"
-_CUT_OFF = f"its packets do not reach its parent; {_PACKET_LIMIT}"
-_DISCONNECTS = f"the broker keeps ending its connection; {_PACKET_LIMIT}"
 # A connection that ends this often in one round will not carry it.
 _MAX_WILLS = 6
 # A slow host can take this long to load a reducer's libraries.
@@ -91,20 +88,18 @@ class Coordinator:
         self.roster = Roster(self.detector.nodes, brokers)
         self.follows_tree = bool(brokers)
         self.state = State.IDLE
-        self.outbox: list[tuple[str, bytes]] = []
+        pruned = set(map(token, model.network.pruned))
+        self.messenger = Messenger(self.roster, topics, config.max_message, pruned)
         self.wake_at = 0.0
-        self.dropped = self.answers = 0
+        self.answers = 0
         self.traces: dict[str, m.NodeTrace] = {}
         self._timetable: Timetable | None = None
         self.spool_reports: dict[str, m.SpoolReport] = {}
-        self.strangers: set[str] = set()
-        self._model, self._config, self._topics = model, config, topics
+        self._model, self._config = model, config
         self._boot, self._series, self._numbers = boot, series, Numbering(boot)
-        self._decoder = wire.Decoder()
         self._lead_s = lead_s(len(model.network))
         self._round: ActiveRound
         self._tree = model.network
-        self._pruned = set(map(token, model.network.pruned))
         self._stranded: list[str] = []
         self._unready: set[str] = set()
         self._late_at = self._settled_at = -math.inf
@@ -135,14 +130,16 @@ class Coordinator:
         self._end(now, "it was abandoned")
 
     def request_spool(self, node: str, first: int, until: int) -> None:
-        self._send(self.roster.tokens[node], m.SpoolRequest(self.roster[node].since, first, until))
+        self.messenger.send(
+            self.roster.tokens[node], m.SpoolRequest(self.roster[node].since, first, until)
+        )
 
     def request_status(self, now: float, recipient: str | None = None) -> None:
-        self._send(recipient, m.StatusRequest(self._clock(now), False))
+        self.messenger.send(recipient, m.StatusRequest(self._clock(now), False))
 
     def request_traces(self, attempt: int) -> None:
         self.traces, self._traced_attempt = {}, attempt
-        self._send(None, m.TraceRequest(attempt))
+        self.messenger.send(None, m.TraceRequest(attempt))
 
     def connected(self, now: float) -> None:
         self.detector.forgive(now)
@@ -150,21 +147,10 @@ class Coordinator:
         self._suspect_loss(now)
 
     def receive(self, topic: str, payload: bytes, now: float) -> None:
-        sender = sender_of(topic)
-        if (member := self.roster.members.get(sender)) is None:
-            if len(self.strangers) < 10 and sender not in self._pruned:
-                self.strangers.add(sender[:40])
+        opened = self.messenger.open(topic, payload)
+        if opened is None:
             return
-        try:
-            message = self._decoder.decode(sender, payload)
-        except wire.Malformed as error:
-            self.dropped += 1
-            if isinstance(error, wire.OtherVersion) and not member.health.present:
-                member.refusal = (
-                    f"its agent speaks version {error.version} of the protocol, and the "
-                    f"basestation {wire.VERSION}; install the same Rootward on both"
-                )
-            return
+        member, message = opened
         match message:
             case m.Status():
                 self._hear(member, message, now)
@@ -180,7 +166,7 @@ class Coordinator:
                 if (message.boot, message.attempt) == (member.health.boot, self._traced_attempt):
                     self.traces[member.id] = message
             case _:
-                self.dropped += message is not None
+                self.messenger.dropped += 1
 
     def root_finished(self, root_result: RootResult, now: float) -> None:
         if not self._is_running(root_result.attempt):
@@ -204,8 +190,7 @@ class Coordinator:
             if now - detector.last_word_at > 1.0:
                 self._ask_absent(now)
         elif now >= self._round.deadline:
-            timeout = self._round.request.timeout_s
-            self._end(now, f"no result in {timeout:.3g} s: {self._why_late(now)}")
+            self._time_out(now)
         elif self.state is State.SETTLING:
             self._assign_tree(now)
         elif now < (probe_at := max(self._late_at, detector.probe_at)):
@@ -244,7 +229,7 @@ class Coordinator:
         elif self.state is State.RUNNING and not in_tree:
             pass
         elif displaced and in_tree and health.crash_looping:
-            self._sit_out(member.id, _RESTARTS, now)
+            self._sit_out(member.id, RESTARTS, now)
         elif member.usable != was_usable or (displaced and member.usable):
             self._unsettle(now)
         elif self.state is State.RUNNING:
@@ -261,9 +246,9 @@ class Coordinator:
         if self.state is not State.IDLE and member.id in self._tree.index:
             self._round.wills[member.id] += 1
             if member.health.crash_looping:
-                self._sit_out(member.id, _RESTARTS, now)
+                self._sit_out(member.id, RESTARTS, now)
             elif self._round.wills[member.id] >= _MAX_WILLS:
-                self._sit_out(member.id, _DISCONNECTS, now)
+                self._sit_out(member.id, DISCONNECTS, now)
             self._suspect_loss(now)
 
     def _note_progress(self, progress: m.Progress, now: float) -> None:
@@ -305,7 +290,7 @@ class Coordinator:
         roster, current = self.roster, self._round
         for node, health in self.detector.nodes.items():
             if health.has_twin or (health.gone and health.crash_looping):
-                current.sitting_out[node] = _TWINS if health.has_twin else _RESTARTS
+                current.sitting_out[node] = TWINS if health.has_twin else RESTARTS
         network, away = self._model.network, {*roster.absent(), *current.sitting_out}
         self._tree = tree = network.without(away)
         self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
@@ -331,7 +316,7 @@ class Coordinator:
         if not self._unready:
             self._announce(now)
         elif self.state is State.ASSIGNING:
-            self._send(None, m.StatusRequest(self._clock(now), True))
+            self.messenger.send(None, m.StatusRequest(self._clock(now), True))
             self._enter(State.NEGOTIATING, now + 2 * self._config.progress_s, [])
 
     def _announce(self, now: float) -> None:
@@ -364,7 +349,9 @@ class Coordinator:
             slot=slot,
         )
         current.announced(start)
-        self._send(self.roster.tokens[self.roster.root.id] if self.follows_tree else None, start)
+        self.messenger.send(
+            self.roster.tokens[self.roster.root.id] if self.follows_tree else None, start
+        )
         # Probes would disturb the measurement, so none goes out before the round is late.
         self._enter(State.RUNNING, at + request.expected_s, [])
 
@@ -382,9 +369,9 @@ class Coordinator:
         if self.state is State.RUNNING and start:
             stalled = not self.detector.is_moving(now) and self._judge_stalls(start.attempt, now)
             idle = self.detector.is_idle(start.at, now)
-            self._send(None, start._replace(clock=self._clock(now), probe=True, idle=idle))
+            self.messenger.send(None, start._replace(clock=self._clock(now), probe=True, idle=idle))
         elif self.state is State.NEGOTIATING:
-            self._send(None, m.StatusRequest(self._clock(now), True))
+            self.messenger.send(None, m.StatusRequest(self._clock(now), True))
         else:
             asked = sorted({self.roster.root.id, *self._unready})
             for node in asked:
@@ -399,7 +386,7 @@ class Coordinator:
         stalls = list(self.roster.stalls(self._tree, attempt))
         for node, probes in stalls:
             if probes > limit:
-                self._sit_out(node, _CUT_OFF, now)
+                self._sit_out(node, CUT_OFF, now)
         return bool(stalls)
 
     def _remind(self, member: Member, now: float) -> None:
@@ -410,21 +397,16 @@ class Coordinator:
             member.refusal = f"it has not loaded its reducer and readings in {allowed_s:g} s"
             self._unsettle(now)
 
-    def _why_late(self, now: float) -> str:
-        if self.detector.broker_is_silent(now):
-            return "the broker does not answer; check that it runs"
-        if self.detector.is_moving(now):
-            return "data was still arriving; raise [run] timeout"
-        if self.state is not State.RUNNING:
-            return f"still waiting for {listed(sorted(self._unready))} to take their places"
-        behind = listed(self.roster.laggards(self._tree, self._announced))
-        return f"still waiting for {behind or 'the nodes'}; if that is normal, raise [run] timeout"
+    def _time_out(self, now: float) -> None:
+        has_started = self.state is State.RUNNING
+        awaited = (
+            self.roster.laggards(self._tree, self._announced) if has_started else self._unready
+        )
+        why = why_late(self.detector, awaited, has_started, now)
+        self._end(now, f"no result in {self._round.request.timeout_s:.3g} s: {why}")
 
     def _end(self, now: float, ending: RootResult | str) -> None:
-        members, left_out = self.roster.members, dict.fromkeys(self._stranded, STRANDED)
-        for member in members.values():
-            if reason := _TWINS if member.health.has_twin else member.refusal:
-                left_out[member.id] = reason
+        left_out = dict.fromkeys(self._stranded, STRANDED) | refusals(self.roster)
         if isinstance(ending, RootResult):
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
@@ -456,15 +438,10 @@ class Coordinator:
         assignment = m.Assignment(
             self._clock(now), member.since, member.position, self._config, self._timetable
         )
-        self._send(self.roster.tokens[member.id], assignment)
+        self.messenger.send(self.roster.tokens[member.id], assignment)
 
     def _wake_by(self, instant: float) -> None:
         self.wake_at = min(self.wake_at, instant)
 
     def _clock(self, now: float) -> m.Clock:
         return m.Clock(self._boot, now)
-
-    def _send(self, recipient: str | None, message: m.Message) -> None:
-        topic = self._topics.to(recipient, BASE) if recipient else self._topics.everyone
-        payloads = wire.encode_within(message, self._config.max_message)
-        self.outbox += ((topic, payload) for payload in payloads)

@@ -16,6 +16,7 @@ from basestation.protocol.coordinator import Coordinator
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.prediction.auto_step import HostCosts
 from basestation.runlog.folder import RunFolder, shard_path
+from basestation.scenario.job_list import own_reducers
 from node_agent.agent import Agent, new_boot_id
 from node_agent.errors import RootwardError
 from node_agent.model.buffer import Chunk
@@ -74,7 +75,7 @@ class Basestation:
         )
         self.topics = topics
         root = prepared.model.network.ids[0]
-        self._executor = executor or ReduceExecutor(prepared.own_reducer)
+        self._executor = executor or ReduceExecutor(own_reducers(prepared.scenario))
         files = local_files(prepared, root, shards, folder.path)
         self.root = Agent(root, topics, files, SameClock(), self._executor, boot, self._finished)
         self._inbound = topics.to(BASE, "")
@@ -226,7 +227,7 @@ class Basestation:
     def _step(self) -> None:
         coordinator = self.coordinator
         coordinator.advance(time.monotonic())
-        outbox, coordinator.outbox = coordinator.outbox, []
+        outbox, coordinator.messenger.outbox = coordinator.messenger.outbox, []
         for topic, payload in outbox:
             self.session.publish(topic, payload)
         self._timer.set(coordinator.wake_at)

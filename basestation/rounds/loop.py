@@ -307,8 +307,8 @@ class RoundLoop:
         self, record: Round, round_result: RoundResult, reports: Mapping[str, NodeTrace]
     ) -> None:
         coordinator, tree = self._basestation.coordinator, round_result.network
-        dropped = coordinator.dropped + sum(report.dropped for report in reports.values())
-        coordinator.dropped = 0
+        dropped = coordinator.messenger.dropped + sum(report.dropped for report in reports.values())
+        coordinator.messenger.dropped = 0
         if dropped and self._service:
             log.warning("malformed or oversized messages dropped: %d", dropped)
         for observer in self._observers:
@@ -341,7 +341,7 @@ class RoundLoop:
                 )
 
     def _warn_of_strangers(self) -> None:
-        for name in self._basestation.coordinator.strangers - self._reported_strangers:
+        for name in self._basestation.coordinator.messenger.strangers - self._reported_strangers:
             log.warning(
                 "an agent with an id like %r is not in this network; check its --node",
                 name[1:].rpartition("-")[0],

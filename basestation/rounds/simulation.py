@@ -18,6 +18,7 @@ from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_u
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import check_timed, is_on_time, make_record, make_trace
+from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
@@ -25,7 +26,7 @@ from node_agent.model.names import token
 from node_agent.model.work import Read, WorkFailed
 from node_agent.protocol.attempt import RootResult
 from node_agent.readings.channels import stored_by_job
-from node_agent.reducers.aggregator import Aggregator
+from node_agent.reducers.aggregator import Aggregator, own_copy
 from node_agent.reducers.process import perform
 
 
@@ -45,7 +46,7 @@ def simulate(
     check_timed(prepared)
     for job in prepared.config.jobs:
         # A reducer that cannot be loaded is refused before there is a folder.
-        Aggregator(job.reducer, prepared.own_reducer)
+        Aggregator(job.reducer, own_copy(own_reducers(scenario), job.reducer))
     run = VirtualRun(prepared)
     with open_folder(out, prepared, "simulated") as folder:
         for number in range(1, int(prepared.rounds()) + 1):
@@ -92,8 +93,10 @@ def _round(prepared: PreparedRun, number: int, met: SimulatedRound, folder: RunF
 def _attempt(
     prepared: PreparedRun, number: int, met: SimulatedRound, parts: JobRoles, check: Iterable[int]
 ) -> Simulated:
+    references = own_reducers(prepared.scenario)
+
     def perform_for(job: int, step: str, argument: Any) -> Any:
-        return perform(prepared.own_reducer, prepared.config.jobs[job].reducer, step, argument)
+        return perform(references, prepared.config.jobs[job].reducer, step, argument)
 
     held = {}
     for node, jobs in parts.items():

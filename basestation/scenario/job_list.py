@@ -8,11 +8,11 @@ from typing import Any
 from basestation.scenario import values as v
 from basestation.scenario.keys import BEST_ROOT, KEYS, NamedJob, Scenario
 from node_agent.errors import BadInput
+from node_agent.model.config import MAX_JOBS
 from node_agent.model.rule import MAX_UNITS
 from node_agent.runtime import usercode
 from node_agent.scheduler.catalog import DISTRIBUTED
 
-MAX_JOBS = 16
 _OF_JOB = {key.name: key for key in KEYS if key.table == "job"}
 _OF_READINGS = {
     key.name: key
@@ -83,6 +83,11 @@ def reducers(scenario: Scenario) -> list[str]:
     return [one.job.reducer for one in each]
 
 
+def own_reducers(scenario: Scenario) -> tuple[str, ...]:
+    """The `file.py:Name` of each reducer that the user wrote."""
+    return tuple(dict.fromkeys(filter(usercode.is_reference, reducers(scenario))))
+
+
 def refuse_several(scenario: Scenario) -> None:
     if scenario.jobs:
         raise BadInput(
@@ -110,8 +115,6 @@ def check_jobs(scenario: Scenario) -> None:
     }
     for what in (what for what, given in unsupported.items() if given):
         raise BadInput(f"[[jobs]] several jobs cannot have {what}; leave that out, or run one job")
-    if len({each for each in reducers(scenario) if usercode.is_reference(each)}) > 1:
-        raise BadInput("[[jobs]] an agent loads one reducer of your own; let the jobs share it")
     for key in (_OF_JOB | _OF_READINGS).values():
         unused = all(job.get(key.name) is not None for job in scenario.jobs)
         if unused and key.value_in(scenario) != key.default and key.name not in scenario.inherited:

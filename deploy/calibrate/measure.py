@@ -122,7 +122,11 @@ def _service(blueprint: Blueprint, host: Host, facts: Facts, task: dict[str, Any
     name = f"benchmark{blueprint.cluster.hosts.index(host)}"
     way, environment = blueprint.access(host, name), blueprint.environment(host, facts)
     (references, files), folder = blueprint.code(name), blueprint.paths.folder(name)
-    own = {"address": name, "access": way.keys, "own": references.get("reducer")}
+    own = {
+        "address": name,
+        "access": way.keys,
+        "own": references.get(blueprint.prepared.scenario.job.reducer),
+    }
     files["task"] = msgpack.packb(task | own)
     files["benchmark.py"] = Path(__file__).with_name("remote.py").read_bytes()
     command = f"{blueprint.python(environment)} {folder}/benchmark.py {folder}/task"

@@ -10,6 +10,7 @@ from typing import Any
 import tomli_w
 
 from basestation.planning.prepared import PreparedRun
+from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import OutputsKeys, Scenario
 from basestation.scenario.loading import to_tables
 from deploy.hosts.facts import Facts
@@ -105,22 +106,28 @@ class Blueprint:
         return access(self.route, self.authority, self.paths, host.name, service, user)
 
     def code(self, service: str) -> tuple[dict[str, str], dict[str, bytes]]:
-        """The user's code that agents run: the host's reference to each, and their files."""
-        given = {
-            "reducer": self.prepared.own_reducer,
-            "scheduler": self.prepared.scheduler_file,
-            "sensor": self.prepared.scenario.readings.sensor,
-        }
-        references, files, names = {}, {}, dict[Path, str]()
-        for kind, reference in given.items():
-            if reference:
-                path, name = usercode.split(reference)
-                if not name.isidentifier():
-                    raise BadInput(f"{path} cannot define {name!r}; check the name after the colon")
-                file = names.setdefault(path, f"{kind}.py")
-                files[file] = path.read_bytes()
-                references[kind] = f"{self.paths.folder(service)}/{file}:{name}"
+        """The user's code that agents run: the host's reference for each of ours, and the files."""
+        references, files, names = {}, dict[str, bytes](), dict[Path, str]()
+        for kind, reference in self._code:
+            path, name = usercode.split(reference)
+            if not name.isidentifier():
+                raise BadInput(f"{path} cannot define {name!r}; check the name after the colon")
+            unused = f"{kind}{len(files)}.py" if f"{kind}.py" in files else f"{kind}.py"
+            file = names.setdefault(path, unused)
+            files[file] = path.read_bytes()
+            references[reference] = f"{self.paths.folder(service)}/{file}:{name}"
         return references, files
+
+    @property
+    def _code(self) -> list[tuple[str, str]]:
+        """Each reference to the user's code, after the agent's option that takes it."""
+        scenario = self.prepared.scenario
+        given = [
+            *(("reducer", reference) for reference in own_reducers(scenario)),
+            ("scheduler", self.prepared.scheduler_file),
+            ("sensor", scenario.readings.sensor),
+        ]
+        return [(kind, reference) for kind, reference in given if reference]
 
     @cached_property
     def _bundler(self) -> Bundler:
@@ -136,11 +143,12 @@ class Blueprint:
         paths, name = self.paths, token(node)
         folder, way = paths.folder(name), self.access(host, name)
         references, files = self.code(name)
-        options = {"node_file": f"{folder}/node", "name": paths.name, **way.keys, **references}
+        options = {"node_file": f"{folder}/node", "name": paths.name, **way.keys}
         options["spool"] = f"{paths.state_links}/{name}"
         if self.prepared.table:
             files["readings"], options["readings"] = self.prepared.shard(node), f"{folder}/readings"
-        lines = (f"--{key.replace('_', '-')}={value}\n" for key, value in options.items())
+        lines = [f"--{key.replace('_', '-')}={value}\n" for key, value in options.items()]
+        lines += (f"--{kind}={references[ours]}\n" for kind, ours in self._code)
         files |= {"node": node.encode(), "arguments": "".join(lines).encode(), **way.files}
         environment = self.environment(host, facts)
         return Service(
@@ -157,21 +165,21 @@ class Blueprint:
     def _basestation(self, host: Host, facts: Facts) -> Service:
         paths, prepared, way = self.paths, self.prepared, self.access(host, BASE)
         folder, (references, files) = paths.folder(BASE), self.code(BASE)
-        origin, mine, own = self._origin(), prepared.own_reducer, references.get("reducer", "")
+        origin = self._origin()
         to_outputs = outputs.access_to_outputs(prepared.scenario.outputs, paths)
+
+        def on_host(code: Any) -> Any:
+            return references.get(code, code)
+
         there = replace(
             origin,
-            job=replace(
-                origin.job, reducer=own if origin.job.reducer == mine else origin.job.reducer
-            ),
+            job=replace(origin.job, reducer=on_host(origin.job.reducer)),
             jobs=tuple(
-                job.changed(reducer=own) if own and job.get("reducer") == mine else job
+                job.changed(reducer=on_host(job.get("reducer"))) if job.get("reducer") else job
                 for job in origin.jobs
             ),
-            schedule=replace(
-                origin.schedule, scheduler=references.get("scheduler", origin.schedule.scheduler)
-            ),
-            readings=replace(origin.readings, sensor=references.get("sensor")),
+            schedule=replace(origin.schedule, scheduler=on_host(origin.schedule.scheduler)),
+            readings=replace(origin.readings, sensor=on_host(origin.readings.sensor)),
             run=replace(origin.run, **_ACCESS_KEYS | way.keys),
             outputs=OutputsKeys(**to_outputs.keys),
         )

@@ -15,6 +15,7 @@ import msgpack
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.basestation import local_files
 from basestation.scenario.faults import Fault, slowdown
+from basestation.scenario.job_list import own_reducers
 from emulator.broker import PrivateBroker
 from emulator.children import Children, end, how_it_ended
 from emulator.shaped.testbed import Testbed
@@ -152,7 +153,7 @@ class Fleet:
             "broker": asdict(self._broker),
             "name": self._name,
             "workers": len(self._hosted),
-            "reducer": self._prepared.own_reducer,
+            "reducers": own_reducers(self._prepared.scenario),
             "scheduler": self._prepared.scheduler_file,
             "nodes": {
                 n: local_files(self._prepared, n, scratch, self._run_folder)[:3] for n in nodes

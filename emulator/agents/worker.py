@@ -103,7 +103,7 @@ async def serve() -> None:
     if (config := await anext(messages, None)) is None:
         return
     kind = TimingExecutor if "shaped" in config else ReduceExecutor
-    async with kind(config["reducer"]) as executor, asyncio.TaskGroup() as tasks:
+    async with kind(tuple(config["reducers"])) as executor, asyncio.TaskGroup() as tasks:
         worker = Worker(config, executor, tasks)
         for node in config["nodes"]:
             worker.set_faults(node, [Fault(*each) for each in config["faults"].get(node, ())])

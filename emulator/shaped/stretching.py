@@ -76,4 +76,4 @@ def _timed(*request: Any) -> tuple[Any, float]:
 
 if __name__ == "__main__":
     sys.setswitchinterval(_TURN_S)
-    process.main(sys.argv[1] or None, _timed)
+    process.main(tuple(sys.argv[1:]), _timed)

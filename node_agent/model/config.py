@@ -9,6 +9,7 @@ SourceKind = Literal["synthetic", "table", "sensor"]
 DEFAULT_MAX_MESSAGE = 128_000
 # The most that a packet or a message may hold, before it is cut into parts.
 MAX_BYTES = 16 * 2**20
+MAX_JOBS = 16
 # A flush time that no round reaches.
 NO_FLUSH = 2**63 - 1
 

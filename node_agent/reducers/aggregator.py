@@ -76,6 +76,13 @@ def _built_in(name: str, options: dict[str, Any]) -> Reducer:
     return reducer
 
 
+def own_copy(references: tuple[str, ...], spec: ReducerSpec) -> str | None:
+    """Which of a node's own reducers the spec names, or else the likeliest, for the error."""
+    named = [each for each in references if each.rpartition(":")[2] == spec.name]
+    same = [each for each in named if spec.digest and usercode.digest(each) == spec.digest]
+    return next(iter(same or named or references), None)
+
+
 def _users(spec: ReducerSpec, own: str | None) -> Reducer:
     name = spec.name[:60]
     if own is None:

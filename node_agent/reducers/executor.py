@@ -22,11 +22,11 @@ ReducerWork = Load | Reduce | Finish
 
 
 class ReduceExecutor:
-    """`own` is the `file.py:Name` of the user's reducer on this host."""
+    """`own` has the `file.py:Name` of each of the user's reducers on this host."""
 
     program = "node_agent.reducers.process"
 
-    def __init__(self, own: str | None) -> None:
+    def __init__(self, own: tuple[str, ...]) -> None:
         self._own = own
         self._numbers = itertools.count()
         self._answers: dict[int, asyncio.Future[Any]] = {}
@@ -67,7 +67,7 @@ class ReduceExecutor:
     ) -> None:
         pipe = asyncio.subprocess.PIPE
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", self.program, self._own or ""),
+            *(sys.executable, "-P", "-m", self.program, *self._own),
             stdin=pipe,
             stdout=pipe,
             env=child_environment(),

@@ -81,7 +81,7 @@ async def measure_reducer(
     `sample` come from one node, as those in a subtree's partial do. Raises WorkFailed.
     """
     batch = min(batch, len(sample))
-    async with ReduceExecutor(own) as executor:
+    async with ReduceExecutor((own,) if own else ()) as executor:
         timer = _Timer(executor, spec)
         partials = await _make_partials(timer, sample, batch, in_round)
         merges = {

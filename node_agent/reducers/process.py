@@ -13,20 +13,21 @@ import msgpack
 
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
-from node_agent.model.config import ReducerSpec
+from node_agent.model.config import MAX_JOBS, ReducerSpec
 from node_agent.model.work import WorkFailed
-from node_agent.reducers.aggregator import Aggregator
+from node_agent.reducers.aggregator import Aggregator, own_copy
 from node_agent.runtime import console, usercode
 
 _loading = threading.Lock()
 
 
-@functools.lru_cache(maxsize=4)
-def _aggregator(packed_spec: bytes, own: str | None) -> Aggregator:
-    return Aggregator(ReducerSpec(*msgpack.unpackb(packed_spec, strict_map_key=False)), own)
+@functools.lru_cache(maxsize=2 * MAX_JOBS)
+def _aggregator(packed_spec: bytes, own: tuple[str, ...]) -> Aggregator:
+    spec = ReducerSpec(*msgpack.unpackb(packed_spec, strict_map_key=False))
+    return Aggregator(spec, own_copy(own, spec))
 
 
-def perform(own: str | None, spec: ReducerSpec, step: str, argument: Any) -> Any:
+def perform(own: tuple[str, ...], spec: ReducerSpec, step: str, argument: Any) -> Any:
     try:
         with _loading:
             aggregator = _aggregator(msgpack.packb(spec), own)
@@ -39,7 +40,7 @@ def perform(own: str | None, spec: ReducerSpec, step: str, argument: Any) -> Any
         raise WorkFailed(f"the reducer raised {usercode.describe(error)}") from error
 
 
-def main(own: str | None, perform: Callable[..., Any] = perform) -> None:
+def main(own: tuple[str, ...], perform: Callable[..., Any] = perform) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     console.guard_streams()
     # What a user's reducer prints must not end up among the replies.
@@ -66,4 +67,4 @@ def main(own: str | None, perform: Callable[..., Any] = perform) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] or None)
+    main(tuple(sys.argv[1:]))

@@ -214,7 +214,6 @@ def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_pat
         ([{"name": "a", "reading_s": 1e-6}], {}, "job 'a': .* no merge_s"),
         ([{"name": "a", "reading_s": 1e-6}, {"name": "b"}], {}, "'b' has no measured costs"),
         ([{"name": "a", "message_s": 1e-6}], {}, "belongs in"),
-        ([{"name": n, "reducer": f"own.py:{n}"} for n in "AB"], {}, "one reducer of your own"),
         (TWO, {"scheduler": "local"}, 'scheduler = "local"'),
         (TWO, {"restructure": True}, "restructure"),
         (TWO, {"scheduler": "exact"}, "exact"),

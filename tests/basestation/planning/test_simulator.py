@@ -36,7 +36,7 @@ def test_the_aggregate_is_that_of_all_readings(seed):
     model = Model(build_network(rows), job, jitter=rng.choice([0, 0.3]), seed=seed)
     readings = [[1e6 + rng.gauss(0, 1) for _ in range(n)] for n in model.network.units]
     held = {node: [own] for node, own in zip(model.network.ids, readings, strict=True)}
-    content = lambda job, *step: perform(None, ReducerSpec("stats", {}), *step), held
+    content = lambda job, *step: perform((), ReducerSpec("stats", {}), *step), held
     done = simulate_jobs(model.network, job_roles([model], [model.network.roles]), 1, content)
     everything = [reading for each in readings for reading in each]
     assert done.result[0].result == {

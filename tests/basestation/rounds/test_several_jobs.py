@@ -68,3 +68,35 @@ def test_a_reducer_that_never_returns_costs_only_its_job_and_that_round(tmp_path
     assert "the reducer did not return in 1.5 s" in first["jobs"]["own"]["error"]
     assert (first["jobs"]["stats"]["status"], first["result"]["stats"]["sum"]) == ("complete", 2)
     assert (second["status"], second["result"]["own"]) == ("complete", 8)
+
+
+DIES_ONCE = """
+import os
+
+class Own:
+    merge = finish = staticmethod(lambda *states: max(states))
+
+    def lift(self, reading):
+        if os.path.exists(FLAG):
+            os.unlink(FLAG)
+            os._exit(9)
+        return reading
+"""
+
+
+def test_two_reducers_of_ones_own_run_and_one_that_dies_once_is_tried_again(tmp_path):
+    files = {
+        "own.py": HANGING.replace("Hanging", "Own"),
+        "other.py": DIES_ONCE.replace("FLAG", repr(str(tmp_path / "die"))),
+        "die": "",
+        "table.csv": "node,hour,x\n1,1,5\n2,1,3\n",
+        "jobs.toml": TWO_JOBS.replace('Hanging", reduce_timeout = 1.5', 'Own"').replace(
+            '"stats"', '"most", reducer = "other.py:Own"'
+        ),
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    scenario = rootward.load_scenario(tmp_path / "jobs.toml")
+    (record,) = rootward.emulate(scenario, tmp_path / "run").records
+    assert (record["status"], record["attempts"]) == ("complete", 2)
+    assert record["result"] == {"own": 8, "most": 5}

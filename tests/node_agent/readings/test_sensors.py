@@ -175,11 +175,11 @@ def test_a_reducer_follows_the_basestations_copy(tmp_path):
         return ReducerSpec("R", {}, usercode.digest(own))
 
     new, old = write(2), write(1)
-    assert perform(own, old, "finish", None) == 1
+    assert perform((own,), old, "finish", None) == 1
     with pytest.raises(WorkFailed, match="differs from the basestation's copy"):
-        perform(own, new, "load", None)
+        perform((own,), new, "load", None)
     write(2)
-    assert [perform(own, spec, "finish", None) for spec in (old, new)] == [1, 2]
+    assert [perform((own,), spec, "finish", None) for spec in (old, new)] == [1, 2]
 
 
 @pytest.mark.parametrize("turns", [0, 1])

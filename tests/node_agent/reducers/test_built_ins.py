@@ -226,10 +226,10 @@ def test_what_a_node_lets_through_can_be_reduced(name):
 def test_too_many_groups_between_nodes_are_no_nodes_fault():
     spec = ReducerSpec("top-k", {"grouped": True})
     nodes = [[[f"{node}{i}", 1] for i in range(6000)] for node in "ab"]
-    partials = [Chunk(1, 1, perform(None, spec, "reduce", [Chunk.raw(each)])) for each in nodes]
+    partials = [Chunk(1, 1, perform((), spec, "reduce", [Chunk.raw(each)])) for each in nodes]
     for chunks in (partials, map(Chunk.raw, nodes)):
         with pytest.raises(WorkFailed, match=r"^the groups of several nodes together"):
-            perform(None, spec, "reduce", chunks)
+            perform((), spec, "reduce", chunks)
 
 
 def test_a_stuck_sensor_has_no_peak():
