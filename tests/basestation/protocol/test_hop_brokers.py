@@ -8,7 +8,7 @@ from node_agent.model.names import token
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Clock, Data, Status, StatusRequest
 from tests.basestation.protocol.test_slow_links import assert_right, needed_s, slow_world
-from tests.basestation.protocol.world import TOPICS
+from tests.basestation.protocol.world import TOPICS, Collector
 
 
 def resent(world):
@@ -27,7 +27,9 @@ def test_data_crosses_only_the_link_to_the_parent(kbit):
 
 
 @pytest.mark.parametrize("tree", [{"nodes": 15}, {"nodes": 127}, {"nodes": 40, "shape": "chain"}])
-def test_a_steady_round_is_two_messages_on_each_link(tree):
+def test_a_steady_round_is_two_messages_on_each_link(tree, monkeypatch):
+    # Reduces of a random length could make a round slow enough to be traced.
+    monkeypatch.setattr(Collector, "is_light", lambda self, work: True)
     world = slow_world(2000, 1, rounds=12, hops=True, scheduler="hold-all", **tree)
     publish, sent = world.publish, Counter()
 
