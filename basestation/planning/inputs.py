@@ -56,7 +56,7 @@ def load_inputs(scenario: Scenario, network: Network | None = None) -> Inputs:
     kind: Kind = "either" if reducer == "distinct" else "numbers"
     segment = options_of(spec)["segment"] if reducer == "spectrum" else None
     kind = "text" if spec.options.get("text") else kind
-    table = read_readings(keys.file, keys, network, kind, segment)
+    table = read_readings(keys.file, keys, network, kind, segment, scenario.job.sample_rate)
     spec = jobs.with_range(spec, _readings(table))
     groups = len({reading[0] for reading in _readings(table)}) if keys.group else 1
     jobs.check_sizes(spec, min(scenario.job.packet, max(table.sizes.values())), groups)

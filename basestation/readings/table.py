@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from basestation.common.text import counted, listed, shown
 from basestation.network.tree import Network
-from basestation.readings import dates, numbers
+from basestation.readings import dates, numbers, sample_times
 from basestation.readings.partition import (
     ByNode,
     Label,
@@ -24,6 +24,7 @@ from basestation.readings.partition import (
     known_rows,
     shard,
 )
+from basestation.readings.sample_times import Samples, Sampling
 from basestation.readings.unknown import UnknownRows, count_unknown
 from basestation.readings.windows import cut_windows
 from basestation.scenario.keys import ReadingsKeys
@@ -39,6 +40,8 @@ log = logging.getLogger("rootward")
 
 MAX_ROWS = 20_000_000
 _ROLES = ("value", "node", "round", "group")
+# The role of a column that is only read to check the rate of samples.
+_CLOCK = "clock"
 _OF_ROUNDS = ("window", "dates", "date", "time_format", "timezone", "time_order")
 # In InfluxDB's and Home Assistant's exports, these say which quantity a row's value is.
 _QUANTITIES = ("_field", "_measurement", "unit_of_measurement")
@@ -96,9 +99,13 @@ def read_readings(
     network: Network,
     kind: Kind = "numbers",
     segment: int | None = None,
+    sample_rate: float | None = None,
 ) -> ReadingsTable:
-    """With a `segment`, each reading is a window of that many values."""
-    columns = _read_columns(path, keys, kind)
+    """With a `segment`, each reading is a window of that many values.
+
+    With a `sample_rate` too, a table whose times show another rate is refused.
+    """
+    columns = _read_columns(path, keys, kind, with_clocks=bool(segment and sample_rate))
     row_nodes: Iterable[str] = repeat("")
     others = None
     if "node" in columns:
@@ -122,6 +129,11 @@ def read_readings(
     by_node = _collect(row_nodes, rounds, groups, values, keep_gaps=segment is not None)
     if segment is not None:
         by_node = cut_windows(path, by_node, segment, groups is not None)
+    if segment and sample_rate:
+        samples = Samples(row_nodes, rounds, groups, values)
+        clocks = [column for role, column in columns.items() if role.startswith(_CLOCK)]
+        sampling = Sampling(segment, sample_rate)
+        sample_times.check_rate(samples, columns.get("round"), clocks, keys, sampling)
     if not by_node:
         raise BadInput(f"{path}: no row has a reading in {columns['value'].name}; check the column")
     if "node" not in columns:
@@ -135,7 +147,9 @@ def read_readings(
     return ReadingsTable(labels, by_node, unknown, dict(skipped))
 
 
-def _read_columns(path: Path, keys: ReadingsKeys, kind: Kind) -> dict[str, Column]:
+def _read_columns(
+    path: Path, keys: ReadingsKeys, kind: Kind, with_clocks: bool
+) -> dict[str, Column]:
     names = [getattr(keys, role) or role for role in _ROLES]
     table = open_table(path, names, MAX_ROWS, keys.columns, keys.decimal, keys.encoding)
     table = _below_units(replace(table, short_rows=keys.short_rows), kind, keys)
@@ -160,6 +174,9 @@ def _read_columns(path: Path, keys: ReadingsKeys, kind: Kind) -> dict[str, Colum
                 at[name] = table.names.index(name)
     if "node" not in at and (likely := table.find(*NODE)) not in (None, *at.values()):
         at["likely node"] = likely or 0
+    for index, name in enumerate(table.names if with_clocks else ()):
+        if sample_times.may_be_clock(name) and index not in (*at.values(), *days):
+            at[f"{_CLOCK} {index}"] = index
     ids = [at["node"]] if "node" in at else []
     read = table.read(
         [*at.values(), *days], ids, at["value"], [at["group"]] if "group" in at else []
