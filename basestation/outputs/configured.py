@@ -21,7 +21,8 @@ def outputs_of(prepared: PreparedRun) -> list[Output]:
         nodes = len(prepared.model.network) + len(prepared.model.network.outside)
         outputs.append(PrometheusEndpoint(keys.prometheus, name, grouped, nodes))
     if keys.influxdb:
-        from basestation.outputs.influxdb import Database, InfluxWriter
+        from basestation.outputs.influx_api import Database
+        from basestation.outputs.influxdb import InfluxWriter
 
         database = Database(keys.influxdb, keys.influxdb_token_file, keys.influxdb_ca_file)
         outputs.append(InfluxWriter(database, name, grouped))

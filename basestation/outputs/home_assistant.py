@@ -3,12 +3,17 @@
 Home Assistant listens to one broker, which is seldom ours, so this has a connection of its own. All
 sensors read one retained message. They therefore always show the same round, and a sensor whose
 value is not in that round becomes unknown, even one that an earlier run announced.
+
+Three things keep an old round off the dashboard. This goes offline when the round expires. If this
+dies or is cut off, the broker's will does so, but only once the broker has noticed. Until then, or
+without the broker, Home Assistant's own `expire_after` does.
 """
 
 import hashlib
 import itertools
 import json
 import logging
+import math
 import re
 import sys
 import threading
@@ -18,6 +23,7 @@ from typing import Any
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
+from basestation.outputs.freshness import EXPIRED, Expiry
 from basestation.outputs.output import Output
 from basestation.outputs.tidy import Grouped, TidyRow, rows, statuses
 from basestation.runlog.logfile import Record
@@ -50,10 +56,12 @@ class HomeAssistantDevice(Output):
         self._state_topic = f"rootward/{network}/home-assistant/state"
         self._availability_topic = f"rootward/{network}/home-assistant/availability"
         self._sensors: dict[str, dict[str, str]] = dict(_OWN_SENSORS)
-        self._state, self._warned = "", False
+        self._state, self._expiry, self._expire_after = "", EXPIRED, 0
+        self._warned = self._stopping = False
         # What this connection has left on the broker, by topic. None while there is none.
         self._retained: dict[str, str] | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
+        self._watch = threading.Thread(target=self._withdraw_in_time, daemon=True)
         self._client = client = Client(CallbackAPIVersion.VERSION2, f"rootward-{network}-ha")
         client.username_pw_set(broker.username, broker.password)
         if broker.tls_context:
@@ -66,8 +74,9 @@ class HomeAssistantDevice(Output):
     def start(self, folder: Path) -> None:
         self._client.connect_async(self._broker.host, self._broker.port)
         self._client.loop_start()
+        self._watch.start()
 
-    def logged(self, record: Record) -> None:
+    def logged(self, record: Record, expiry: Expiry) -> None:
         failed = record["status"] == "failed"
         state = {
             "status": record["status"],
@@ -82,14 +91,33 @@ class HomeAssistantDevice(Output):
                 if row.value is not None and (key := self._sensor_of(row)):
                     text = row.value[:_LONGEST_TEXT] if isinstance(row.value, str) else None
                     state[key] = row.value if text is None else text
-            self._state = json.dumps(state)
+            self._state, self._expiry = json.dumps(state), expiry
+            # A changed description makes a sensor unavailable, so this ignores small changes.
+            if not self._expire_after / 2 < math.ceil(expiry.lifetime_s) <= self._expire_after:
+                self._expire_after = math.ceil(expiry.lifetime_s)
+            if self._retained:
+                # Only a message restarts `expire_after`, so an equal state is sent too.
+                self._retained.pop(self._state_topic, None)
             self._publish()
+            self._lock.notify()
 
     def stop(self, hurry: bool) -> None:
+        with self._lock:
+            self._stopping, self._expiry, self._retained = True, EXPIRED, None
+            self._lock.notify()
+        self._watch.join()
         self._client.on_disconnect = None
         self._client.publish(self._availability_topic, "offline", retain=True)
         self._client.disconnect()
         self._client.loop_stop()
+
+    def _withdraw_in_time(self) -> None:
+        with self._lock:
+            while not self._stopping:
+                left_s = self._expiry.left_s
+                if left_s <= 0:
+                    self._publish()
+                self._lock.wait(left_s if left_s > 0 else None)
 
     def _sensor_of(self, row: TidyRow) -> str | None:
         """Its id, which alone goes into topics and templates. None if there is no room for it."""
@@ -105,18 +133,20 @@ class HomeAssistantDevice(Output):
         return key
 
     def _publish(self) -> None:
-        """Until this run's first round, the retained state is an earlier run's: stay offline."""
-        if self._retained is None or not self._state:
+        """With no fresh round, this also replaces what an earlier run may have left."""
+        if self._retained is None:
             return
-        wanted = {
-            f"{self._prefix}/sensor/{self._device}/{key}/config": self._config(key, sensor)
-            for key, sensor in self._sensors.items()
-        }
-        wanted |= {self._state_topic: self._state, self._availability_topic: "online"}
+        wanted = {self._availability_topic: "offline", self._state_topic: "{}"}
+        if self._expiry.left_s > 0:
+            wanted = {
+                f"{self._prefix}/sensor/{self._device}/{key}/config": self._config(key, sensor)
+                for key, sensor in self._sensors.items()
+            }
+            wanted |= {self._state_topic: self._state, self._availability_topic: "online"}
         for topic, payload in wanted.items():
             if self._retained.get(topic) != payload:
                 self._client.publish(topic, payload, retain=True)
-        self._retained = wanted
+        self._retained |= wanted
 
     def _config(self, key: str, sensor: dict[str, str]) -> str:
         return json.dumps(
@@ -127,6 +157,7 @@ class HomeAssistantDevice(Output):
                 # A key that is absent renders as None, which Home Assistant shows as unknown.
                 "value_template": f"{{{{ value_json.get('{key}') }}}}",
                 "availability_topic": self._availability_topic,
+                "expire_after": self._expire_after,
                 "device": {"identifiers": [self._device], "name": f"Rootward {self._network}"},
                 "origin": {"name": "Rootward"},
             }

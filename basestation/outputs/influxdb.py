@@ -6,92 +6,36 @@ records arrive in their order. So a late record is sent only after every live re
 before it, and the two cursors are saved together.
 """
 
-import base64
-import contextlib
-import http.client
 import itertools
 import json
 import logging
-import re
-import ssl
 import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
 
+from basestation.common.text import counted
 from basestation.common.writing import write_text
 from basestation.outputs import line_protocol
 from basestation.outputs.cursor import Batch, Cursor, read_after
+from basestation.outputs.freshness import Expiry
+from basestation.outputs.influx_api import Database, Refusal
 from basestation.outputs.output import Output
 from basestation.outputs.tidy import Grouped
 from basestation.runlog.folder import LATE, LATENCY
 from basestation.runlog.logfile import Record
-from node_agent.errors import BadInput, RootwardError
+from node_agent.errors import RootwardError
 
 log = logging.getLogger("rootward")
 
 CURSORS = "influxdb.json"
+# The cursors of format 1, which has no number, lack their seals.
+_FORMAT = 2
 _MAX_LINES = 5000
-_TIMEOUT_S, _HURRY_S = 30.0, 3.0
+_HURRY_S = 3.0
 _FIRST_RETRY_S, _LAST_RETRY_S = 0.25, 30.0
 # Each save is a write to an SD card, and after a crash the rest is only sent again.
 _SAVE_S = 60.0
-
-
-class Database:
-    """InfluxDB's write endpoint. No redirect is followed, so the token goes nowhere else."""
-
-    def __init__(self, url: str, token_file: Path | None, ca_file: Path | None) -> None:
-        self.url, self._parts = url, urlsplit(url)
-        self._headers, self._secrets = {"Content-Type": "text/plain; charset=utf-8"}, []
-        if token_file:
-            token = _read_token(token_file)
-            basic = base64.b64encode(token.encode()).decode()
-            self._headers["Authorization"] = f"Basic {basic}" if ":" in token else f"Token {token}"
-            self._secrets = [basic, token.partition(":")[2] or token]
-        if ca_file and self._parts.scheme != "https":
-            raise BadInput("[outputs] influxdb_ca_file needs TLS; write https:// in influxdb")
-        try:
-            tls = self._parts.scheme == "https"
-            self._tls = ssl.create_default_context(cafile=ca_file) if tls else None
-        except OSError as error:
-            raise BadInput(f"{ca_file}: {error.strerror}; give a readable PEM file") from None
-
-    def write(self, body: bytes) -> str:
-        """Returns why some points will never be taken, if so. An OSError is worth another try."""
-        parts = self._parts
-        connection = (
-            http.client.HTTPSConnection(parts.netloc, timeout=_TIMEOUT_S, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(parts.netloc, timeout=_TIMEOUT_S)
-        )
-        try:
-            with contextlib.closing(connection):
-                connection.request("POST", f"{parts.path}?{parts.query}", body, self._headers)
-                response = connection.getresponse()
-                said = response.read(2**16).decode(errors="replace")
-        except http.client.HTTPException:
-            raise OSError("it gave no answer in HTTP") from None
-        if response.status == http.HTTPStatus.NO_CONTENT:
-            return ""
-        for secret in self._secrets:
-            said = said.replace(secret, "***")
-        answer = f"it answered {response.status} {said.strip()[:200]!r}"
-        if response.status in (400, 422) and "partial write" in said:
-            return answer
-        raise OSError(answer)
-
-
-def _read_token(path: Path) -> str:
-    try:
-        token = path.read_text(encoding="utf-8-sig").strip()
-    except (OSError, UnicodeDecodeError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "not UTF-8 text"
-        raise BadInput(f"{path}: {reason}; check influxdb_token_file") from None
-    if not re.fullmatch(r"[!-~]+|.+:.+", token):
-        raise BadInput(f"{path}: it must hold one line, with a token or user:password")
-    return token
 
 
 class InfluxWriter(Output):
@@ -105,17 +49,20 @@ class InfluxWriter(Output):
         self._saving = threading.Lock()
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._behind = True
+        # The version is asked again after an outage, which may have been an upgrade.
+        self._version_asked = self._warned_of_version = False
 
     def start(self, folder: Path) -> None:
         self._folder = folder
-        # Without cursors for this database, it gets the whole log.
-        with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
-            saved = json.loads((folder / CURSORS).read_bytes())
-            if saved["url"] == self._database.url:
-                self._cursors = self._saved = {name: Cursor(*saved[name]) for name in self._saved}
+        try:
+            self._cursors = self._saved = self._load()
+        except FileNotFoundError:
+            pass
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            log.warning("%s is damaged, so InfluxDB gets the whole log again", folder / CURSORS)
         self._thread.start()
 
-    def logged(self, record: Record) -> None:
+    def logged(self, record: Record, expiry: Expiry) -> None:
         self._news.set()
 
     def logged_late(self, record: Record) -> None:
@@ -129,6 +76,20 @@ class InfluxWriter(Output):
         if self._behind:
             log.warning("InfluxDB may lack some of the log; the same command sends the rest")
 
+    def _load(self) -> dict[str, Cursor]:
+        """To send the whole log again loses nothing, so that is done wherever there is doubt."""
+        saved = json.loads((self._folder / CURSORS).read_bytes())
+        cursors = {name: Cursor(*saved[name]) for name in self._cursors}
+        if any(type(cursor.offset) is not int for cursor in cursors.values()):
+            raise TypeError
+        if saved["url"] != self._database.url:
+            log.info("InfluxDB has another URL than before, so it gets the whole log")
+        elif saved.get("format") != _FORMAT:
+            log.info("%s is of another release, so InfluxDB gets the whole log again", CURSORS)
+        else:
+            return cursors
+        return self._cursors
+
     def _run(self) -> None:
         delay, last = _FIRST_RETRY_S, False
         while not last:
@@ -137,6 +98,7 @@ class InfluxWriter(Output):
             try:
                 self._catch_up()
             except OSError as error:
+                self._version_asked = False
                 self._complain(
                     f"cannot write to InfluxDB at {self._database.url}: {error.strerror or error}; "
                     "the results wait in the log"
@@ -151,36 +113,69 @@ class InfluxWriter(Output):
 
     def _catch_up(self) -> None:
         while True:
-            late = read_after(self._folder / LATE, self._cursors[LATE])
-            while (live := read_after(self._folder / LATENCY, self._cursors[LATENCY])).lines:
+            late = self._read(LATE)
+            while (live := self._read(LATENCY)).lines:
                 if live.rewound:
                     # These may replace late records that the database has.
                     self._cursors = self._cursors | {LATE: Cursor()}
-                    late = read_after(self._folder / LATE, Cursor())
+                    late = self._read(LATE)
                 self._send(LATENCY, live)
             if not late.lines:
                 return
             self._send(LATE, late)
 
+    def _read(self, name: str) -> Batch:
+        batch = read_after(self._folder / name, self._cursors[name])
+        if batch.rewound and self._cursors[name] != Cursor():
+            log.warning(
+                "%s does not match %s, so InfluxDB gets that log again",
+                *(self._folder / CURSORS, name),
+            )
+            self._cursors = self._cursors | {name: Cursor()}
+        return batch
+
+    def _check_version(self) -> None:
+        if not self._database.is_known_version() and not self._warned_of_version:
+            log.warning(
+                "%s does not say that it is InfluxDB 1 or 2; in InfluxDB 3, a late result may "
+                "not replace an earlier one",
+                self._database.url,
+            )
+            self._warned_of_version = True
+        self._version_asked = True
+
     def _send(self, name: str, batch: Batch) -> None:
+        if not self._version_asked:
+            self._check_version()
         points = self._points(name, batch)
-        while body := "".join(itertools.islice(points, _MAX_LINES)):
-            if refusal := self._database.write(body.encode()):
-                log.warning(
-                    "InfluxDB refused some points for good: %s; to send the log again, stop the "
-                    "basestation and remove %s",
-                    *(refusal, self._folder / CURSORS),
-                )
+        while some := list(itertools.islice(points, _MAX_LINES)):
+            if refusals := list(self._database.write(some)):
+                self._report(refusals)
         self._cursors = self._cursors | {name: batch.end}
         if time.monotonic() - self._saved_at > _SAVE_S:
             self._save()
 
-    def _points(self, name: str, batch: Batch) -> Iterator[str]:
+    def _report(self, refusals: list[Refusal]) -> None:
+        points = [point for refusal in refusals for point in refusal.points]
+        times = sorted(map(line_protocol.time_of, points))
+        is_exact = all(refusal.all for refusal in refusals)
+        count = counted(len(points), "point") if is_exact else "some points"
+        log.warning(
+            "InfluxDB refused %s from %s to %s for good, and has the others: %s; to send "
+            "the log again, stop the basestation and remove %s",
+            *(count, times[0], times[-1], refusals[0].answer, self._folder / CURSORS),
+        )
+
+    def _points(self, name: str, batch: Batch) -> Iterator[bytes]:
         for line in filter(bytes.strip, batch.lines):
             try:
                 record = json.loads(line)
-                yield from line_protocol.lines(record, self._network, self._grouped, name == LATE)
-            except (ValueError, LookupError, TypeError, AttributeError):
+                for point in line_protocol.lines(
+                    record, self._network, self._grouped, name == LATE
+                ):
+                    # JSON allows half of a surrogate pair, and UTF-8 does not.
+                    yield point.encode(errors="backslashreplace")
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 log.warning("not sent to InfluxDB: %r in %s is no record", line[:60], name)
 
     def _save(self) -> None:
@@ -188,7 +183,7 @@ class InfluxWriter(Output):
             cursors, self._saved_at = self._cursors, time.monotonic()
             if cursors != self._saved:
                 try:
-                    text = json.dumps({"url": self._database.url, **cursors})
+                    text = json.dumps({"format": _FORMAT, "url": self._database.url, **cursors})
                     write_text(self._folder / CURSORS, text + "\n")
                     self._saved = cursors
                 except RootwardError as error:

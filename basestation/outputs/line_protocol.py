@@ -6,7 +6,7 @@ late record may change, such as the status, is a field and never a tag.
 
 import re
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from urllib.parse import quote
 
 from basestation.outputs.tidy import Grouped, rows, statuses
@@ -37,6 +37,11 @@ def lines(record: Record, network: str, grouped: Grouped, late: bool) -> Iterato
             # A field keeps its first type, and a sum is whole in some rounds only: all are floats.
             content = f"text={_string(value)}" if isinstance(value, str) else f"value={value}"
             yield f"rootward_result{tags} {content},complete={complete[job]} {nanoseconds}\n"
+
+
+def time_of(point: bytes) -> str:
+    since = timedelta(microseconds=int(point.rpartition(b" ")[2]) // 1000)
+    return (datetime(1970, 1, 1) + since).isoformat(timespec="seconds") + "Z"
 
 
 def _tags(**tags: str) -> str:

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from basestation.outputs.freshness import Expiry
 from basestation.runlog.logfile import Record
 
 log = logging.getLogger("rootward")
@@ -21,8 +22,8 @@ class Output:
     def start(self, folder: Path) -> None:
         """The basestation has the run folder, and its name on the broker, to itself."""
 
-    def logged(self, record: Record) -> None:
-        """A live round is in the log."""
+    def logged(self, record: Record, expiry: Expiry) -> None:
+        """A live round is in the log. After its `expiry`, it is not to be shown as the present."""
 
     def logged_late(self, record: Record) -> None:
         """An earlier slot has a new record in the log."""

@@ -1,4 +1,4 @@
-"""An endpoint that Prometheus scrapes: the last live round, and counts since the start."""
+"""An endpoint that Prometheus scrapes: the last round while fresh, and counts since the start."""
 
 import itertools
 import logging
@@ -10,6 +10,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_server
 from prometheus_client.core import GaugeMetricFamily
 
+from basestation.outputs.freshness import EXPIRED, Expiry
 from basestation.outputs.output import Output
 from basestation.outputs.tidy import Grouped, rows, statuses
 from basestation.runlog.logfile import Record
@@ -30,7 +31,7 @@ class PrometheusEndpoint(Output):
     def __init__(self, address: str, network: str, grouped: Grouped, nodes: int) -> None:
         self._address, self._network = address, network
         self._grouped, self._nodes = grouped, nodes
-        self._last: Record | None = None
+        self._last: tuple[Record | None, Expiry] = None, EXPIRED
         self._registry = registry = CollectorRegistry()
         rounds = Counter(
             "rootward_rounds", "Live rounds, by status.", ["network", "status"], registry=registry
@@ -60,8 +61,8 @@ class PrometheusEndpoint(Output):
             ) from None
         log.info("metrics for Prometheus on port %d of %s", port, host)
 
-    def logged(self, record: Record) -> None:
-        self._last = record
+    def logged(self, record: Record, expiry: Expiry) -> None:
+        self._last = record, expiry
         self._rounds[record["status"]].inc()
         if record["status"] != "failed":
             self._latency.observe(record["latency_s"])
@@ -76,10 +77,15 @@ class PrometheusEndpoint(Output):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """Runs on the server's thread. All gauges of one scrape are of one record."""
         yield self._gauge("nodes", "Nodes of the network, with the root.", {(): self._nodes})
-        if (record := self._last) is None:
+        record, expiry = self._last
+        is_stale = expiry.left_s <= 0
+        yield self._gauge("stale", "1 while no round is recent enough to serve.", {(): is_stale})
+        if record is None:
             return
         began = datetime.fromisoformat(record["slot_at"]).timestamp()
         yield self._gauge("last_round_timestamp_seconds", "When its slot began.", {(): began})
+        if is_stale:
+            return
         if record["status"] != "failed":
             yield self._gauge(
                 "last_round_latency_seconds", "Its latency.", {(): record["latency_s"]}

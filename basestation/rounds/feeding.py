@@ -3,11 +3,14 @@
 from typing import Self
 
 from basestation.outputs.configured import outputs_of
+from basestation.outputs.freshness import EXPIRED, Freshness
 from basestation.outputs.output import Output
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.loop import Observer
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
+from basestation.scenario.keys import SERVICE_PERIOD_S
+from node_agent.runtime import host
 
 
 class Feeder(Observer):
@@ -15,6 +18,9 @@ class Feeder(Observer):
 
     def __init__(self, prepared: PreparedRun) -> None:
         self._outputs, self._started = outputs_of(prepared), list[Output]()
+        period = prepared.scenario.run.period
+        self._freshness = Freshness(SERVICE_PERIOD_S if period is None else period)
+        self._has_run_a_round = False
 
     def __enter__(self) -> Self:
         return self
@@ -30,9 +36,15 @@ class Feeder(Observer):
         """For a log that has all its rounds."""
         self._start([output for output in self._outputs if output.keeps_history], folder)
 
+    def started(self, number: int, at: float, predicted_s: float | None) -> None:
+        self._has_run_a_round = True
+
     def logged(self, record: Record) -> None:
+        """After a restart, a record may be one that the last run left, or hold its readings."""
+        is_old = record.get("resumed") or not self._has_run_a_round
+        expiry = EXPIRED if is_old else self._freshness.expiry(record, host.uptime())
         for output in self._started:
-            output.logged(record)
+            output.logged(record, expiry)
 
     def logged_late(self, record: Record) -> None:
         for output in self._started:

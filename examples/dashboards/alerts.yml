@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: The basestation at {{ $labels.instance }} does not answer.
 
+      # The alerts on nodes and results below end when the last round is withdrawn. This takes over.
+      - alert: RootwardStale
+        expr: rootward_stale == 1
+        for: 1m
+        annotations:
+          summary: The last round of {{ $labels.network }} is over three periods old.
+
       # This counts rounds, and so does not rely on the clock of a Pi.
       - alert: RootwardNoResults
         expr: sum by (network) (increase(rootward_rounds_total{status!="failed"}[2m])) == 0

@@ -5,6 +5,8 @@ tests:
     input_series:
       - {series: 'up{job="rootward",instance="well"}', values: 1x20}
       - {series: 'up{job="rootward",instance="ill"}', values: 0x20}
+      - {series: 'rootward_stale{network="well"}', values: 0x14 1 0x5}
+      - {series: 'rootward_stale{network="hung"}', values: 0x12 1x7}
       - {series: 'rootward_rounds_total{network="well",status="complete"}', values: 0+6x20}
       - {series: 'rootward_rounds_total{network="ill",status="complete"}', values: 4x20}
       - {series: 'rootward_rounds_total{network="ill",status="failed"}', values: 0+6x20}
@@ -25,6 +27,7 @@ tests:
         eval_time: 15m
         exp_samples:
           - {labels: '{alertname="RootwardDown",instance="ill"}', value: 1}
+          - {labels: '{alertname="RootwardStale",network="hung"}', value: 1}
           - {labels: '{alertname="RootwardNoResults",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardNodeMissing",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardNodeIncomplete",network="ill"}', value: 1}

@@ -5,7 +5,9 @@ import json
 from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
+from basestation.outputs.freshness import Expiry
 from basestation.runlog.records import timestamp
+from node_agent.runtime import host
 from tests.support import ROOTWARD
 
 NAMES = [
@@ -36,6 +38,10 @@ def record(slot, result, status="complete", missing=(), **more):
         "missing": list(missing),
         **more,
     }
+
+
+def lasting(seconds=3600):
+    return Expiry(host.uptime() + seconds, 30)
 
 
 def by_name():

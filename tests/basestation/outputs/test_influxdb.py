@@ -6,7 +6,8 @@ from urllib.parse import unquote
 import pytest
 
 from basestation.outputs.cursor import Cursor, read_after
-from basestation.outputs.influxdb import Database, InfluxWriter
+from basestation.outputs.influx_api import Database
+from basestation.outputs.influxdb import InfluxWriter
 from basestation.runlog.logfile import LogFile, parts
 from emulator.broker import free_port
 from tests.basestation.outputs.samples import (
@@ -34,6 +35,7 @@ store-enabled = false
 [http]
 bind-address = "127.0.0.1:{port}"
 auth-enabled = true
+max-body-size = 100000
 """
 
 
@@ -110,6 +112,15 @@ def test_names_late_records_and_refusals(influx, tmp_path, caplog):
     send()
     assert [p["slot"] for p in influx.query("SELECT slot FROM rootward_round")] == [6, 7]
     assert "refused some points" in caplog.text and sums()[-1][1] == 6
+
+    # A request is refused whole if none of it can be parsed, or if it is too long.
+    live.append(record(8, {"g": {"sum": 8}}, slot_at="2300-01-01T00:00:00.000Z"))
+    send()
+    assert "refused 2 points from 2300-01-01T00:00:00Z" in caplog.text
+    live.append(record(9, {"g": {"long": "x" * 3_000_000, "half": "\ud800", "sum": 9}}))
+    send()
+    assert "413" in caplog.text and sums()[-1][1] == 9
+    assert "does not say" not in caplog.text
 
 
 def test_an_outage_and_a_kill_lose_nothing_and_hold_up_no_round(influx, mosquitto, start, tmp_path):

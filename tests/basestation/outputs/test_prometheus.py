@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 from basestation.outputs import prometheus
+from basestation.outputs.freshness import EXPIRED
 from basestation.outputs.prometheus import PrometheusEndpoint
 from emulator.broker import free_port
 from node_agent.errors import BadInput
-from tests.basestation.outputs.samples import NAMES, by_name, get, record, two_jobs
+from tests.basestation.outputs.samples import NAMES, by_name, get, lasting, record, two_jobs
 from tests.support import REPOSITORY, needs, wait_for
 
 
@@ -35,7 +36,7 @@ def test_the_example_rules_fire_when_they_should():
 
 
 def test_prometheus_reads_back_every_name(endpoint, start, tmp_path):
-    endpoint.logged(record(1, by_name(), "partial", NAMES[:2], incomplete=NAMES[2:3]))
+    endpoint.logged(record(1, by_name(), "partial", NAMES[:2], incomplete=NAMES[2:3]), lasting())
     promtool("check", "metrics", input=endpoint.scrape())
     job = {"job_name": "rootward", "static_configs": [{"targets": [f"127.0.0.1:{endpoint.port}"]}]}
     settings = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
@@ -58,14 +59,20 @@ def test_prometheus_reads_back_every_name(endpoint, start, tmp_path):
     assert series("rootward_node_missing", "node") == dict.fromkeys(NAMES[:2], 1)
     assert series("rootward_node_incomplete", "node") == {NAMES[2]: 1}
     assert series("rootward_rounds_total", "status") == {"complete": 0, "partial": 1, "failed": 0}
+    complete = 'rootward_result and on (network, job_name) rootward_status{status="complete"} == 1'
+    endpoint.logged(record(2, by_name()), lasting())
+    wait_for(lambda: series(complete, "group"))
+    endpoint.logged(record(3, by_name()), lasting(0.1))
+    wait_for(lambda: series("rootward_stale", "network") == {"roof": 1})
+    assert series("rootward_result or rootward_status", "network") == {}
 
 
 def test_no_result_outlasts_its_round_and_a_late_one_is_not_the_present(endpoint):
-    endpoint.logged(two_jobs(1))
+    endpoint.logged(two_jobs(1), lasting())
     text = endpoint.scrape()
     assert 'rootward_result{field="mean",group="",job_name="heat",network="roof"} 2.5' in text
     assert 'rootward_status{job_name="hum",network="roof",status="failed"} 1.0' in text
-    endpoint.logged(record(2, None, "failed"))
+    endpoint.logged(record(2, None, "failed"), lasting())
     endpoint.logged_late(record(1, by_name()))
     text = endpoint.scrape()
     assert "rootward_result{" not in text
@@ -73,9 +80,18 @@ def test_no_result_outlasts_its_round_and_a_late_one_is_not_the_present(endpoint
     assert 'rootward_late_records_total{network="roof"} 1.0' in text
 
 
+def test_a_stale_round_leaves_only_its_time_and_the_counts(endpoint):
+    assert 'rootward_stale{network="roof"} 1.0' in endpoint.scrape()
+    endpoint.logged(record(1, by_name(), "partial", ["7"]), lasting())
+    assert 'rootward_stale{network="roof"} 0.0' in endpoint.scrape()
+    endpoint.logged(record(2, by_name(), "partial", ["7"]), EXPIRED)
+    gauges = {family.name.removeprefix("rootward_") for family in endpoint.collect()}
+    assert gauges == {"nodes", "stale", "last_round_timestamp_seconds"}
+
+
 def test_values_over_the_limit_are_counted(endpoint, monkeypatch):
     monkeypatch.setattr(prometheus, "MAX_VALUES", 4)
-    endpoint.logged(record(1, by_name()))
+    endpoint.logged(record(1, by_name()), lasting())
     assert f'values_left_out{{network="roof"}} {len(NAMES) - 4}.0' in endpoint.scrape()
 
 
