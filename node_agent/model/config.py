@@ -39,20 +39,30 @@ class Job(NamedTuple):
     packet: int
 
 
+class MeasuredPartial(NamedTuple):
+    """A partial of so many readings has `size` bytes, and takes `merge_s` to merge."""
+
+    readings: int
+    size: float
+    merge_s: float
+
+
 class Costs(NamedTuple):
     """What a node of a physical scenario knows of itself, and of the way to its parent.
 
-    `partials` are measured ones: their readings, their bytes, and the seconds to merge one. That
-    way takes `byte_s` a byte and `message_s` a message, and may be `shared` with other nodes.
+    That way takes `byte_s` a byte and `message_s` a message, and may be `shared` with other nodes.
+    A reduce takes `lift_s` more if it has raw readings, and `fan_in_s` for each input beyond two.
     """
 
     reading_s: float
     reading_bytes: float
-    partials: list[tuple[int, float, float]]
+    partials: list[MeasuredPartial]
     byte_s: float
     message_s: float
     delay_s: float
     shared: bool
+    lift_s: float = 0.0
+    fan_in_s: float = 0.0
 
 
 class NodeParams(NamedTuple):

@@ -70,6 +70,7 @@ class _Job:
     def __init__(self, index: int, given: JobRole, children: int, own: Chunk) -> None:
         self.index = index
         self.role, self.params = given
+        self.trigger, self.flush = self.params.job.min_input, self.params.flush
         self.buffer = Buffer(self.params.job.packet)
         self.buffer.add(own)
         self.readings = own.readings
@@ -202,9 +203,9 @@ class Node:
         for at in range(self._turn - len(jobs), self._turn):
             job = jobs[at]
             wish = rule.decide(
-                rule.role_at(job.role, clock >= job.params.flush),
+                job.role if clock < job.flush else rule.role_at(job.role, True),
                 job.buffer.units,
-                job.params.job.min_input,
+                job.trigger,
                 job.just_reduced,
                 job.unreduced,
                 not job.unfinished,
@@ -237,8 +238,8 @@ class Node:
         """Move the clock to the next arrival or flush time, if it is known which is first."""
         until, flush = self.inbox.next_at(), NO_FLUSH
         for job in self._open:
-            if self.clock < job.params.flush < flush:
-                flush = job.params.flush
+            if self.clock < job.flush < flush:
+                flush = job.flush
         if flush < NO_FLUSH and (until is None or flush < until):
             if now < flush:
                 self.wake_at = flush

@@ -25,18 +25,19 @@ from typing import NamedTuple
 
 from node_agent.model.buffer import Packet
 from node_agent.model.config import MAX_BYTES
+from node_agent.model.window import (
+    FIRST_SIZE,
+    MAX_SIZE,
+    SEGMENT_OVERHEAD,
+    SPAN_S,
+    bytes_between_acks,
+    resized,
+    segment_bytes,
+)
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Ack, Data, Poll
 from node_agent.protocol.packing import ReadingsCodec
 
-# A segment of the largest size takes about 3 s at 20 kbit/s, which is within the default patience.
-_MAX_SEGMENT = 8000
-# The first window is small, so that progress shows at once on a link of which nothing is known.
-# A later one is never that small, since acknowledgements would then take much of a slow link.
-_FIRST_WINDOW, _MIN_WINDOW, _MAX_WINDOW = 5600, 11_200, 1 << 20
-_WINDOW_S = 4.0
-# About what a segment's topic and headers take, so that tiny packets fill the window too.
-_OVERHEAD = 100
 _MAX_MISSING = 200
 
 
@@ -44,24 +45,19 @@ class Window:
     """What the link has been seen to carry in a few seconds. It outlives the attempt."""
 
     def __init__(self) -> None:
-        self.size = _FIRST_WINDOW
-        self._rate = self.size / _WINDOW_S
+        self.size = FIRST_SIZE
+        self._rate = self.size / SPAN_S
 
     @property
     def segment(self) -> int:
-        return min(self.size // 4, _MAX_SEGMENT)
+        return segment_bytes(self.size)
 
     @property
     def segment_s(self) -> float:
         return self.segment / self._rate
 
     def observe(self, delivered: int, took_s: float, round_trip_s: float) -> None:
-        rate = delivered / max(took_s, 1e-6)
-        # A low rate with a quick answer only shows that the node had little to send.
-        if rate > self._rate or round_trip_s > _WINDOW_S / 4:
-            # A shaper lets a burst through at once, so one quick answer is not believed in full.
-            self._rate = min(rate, 2 * self.size / _WINDOW_S)
-            self.size = max(_MIN_WINDOW, min(round(self._rate * _WINDOW_S), _MAX_WINDOW))
+        self.size, self._rate = resized(self.size, self._rate, delivered, took_s, round_trip_s)
 
 
 class _InFlight(NamedTuple):
@@ -70,7 +66,7 @@ class _InFlight(NamedTuple):
 
     @property
     def size(self) -> int:
-        return len(self.data.body) + _OVERHEAD
+        return len(self.data.body) + SEGMENT_OVERHEAD
 
 
 class Sender:
@@ -137,14 +133,14 @@ class Sender:
             self._send(Poll(self._attempt, self._boot, self._asked))
 
     def _send_new(self, body: bytes, now: float) -> None:
-        size = len(body) + _OVERHEAD
+        size = len(body) + SEGMENT_OVERHEAD
         self._unacked_bytes += size
         self._unasked_bytes += size
         self._unreported_bytes += size
         if self._unreported_bytes >= self._window.segment:
             self._unreported_bytes = 0
             self._on_progress()
-        if ask := self._unasked_bytes >= self._window.size // 2:
+        if ask := self._unasked_bytes >= bytes_between_acks(self._window.size):
             self._unasked_bytes = 0
         serial, more = next(self._serials), bool(self._rest)
         self._transmit(
@@ -177,7 +173,7 @@ class Receiver:
         """
         gap = message.serial > self._serial + 1
         self._serial = max(self._serial, message.serial)
-        if isinstance(message, Data) and 0 <= message.seq - self.awaited < _MAX_WINDOW:
+        if isinstance(message, Data) and 0 <= message.seq - self.awaited < MAX_SIZE:
             self._ahead[message.seq] = message
         while data := self._ahead.pop(self.awaited, None):
             self.awaited += 1

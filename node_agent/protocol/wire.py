@@ -1,5 +1,6 @@
 """Messages as bytes: a msgpack array of version, kind and fields, checked against its types."""
 
+import itertools
 import math
 import types
 import typing
@@ -191,8 +192,11 @@ def _sound_chunk(chunk: Chunk) -> bool:
 
 
 def _sound_costs(costs: Costs) -> bool:
-    numbers = [*costs[:2], *costs[3:6], *(x for partial in costs.partials for x in partial)]
-    return bool(costs.partials) and all(0 <= x <= 1e30 for x in numbers)
+    numbers = [each for each in costs if not isinstance(each, list)]
+    numbers += itertools.chain(*costs.partials)
+    rising = all(a.readings < b.readings for a, b in itertools.pairwise(costs.partials))
+    least_size = min((partial.size for partial in costs.partials), default=0)
+    return rising and least_size > 0 and all(0 <= number <= 1e30 for number in numbers)
 
 
 def _sound_params(params: NodeParams) -> bool:

@@ -5,22 +5,23 @@ its link once the link has had time for all of it, and the last of it has been r
 Where links are shared, a subtree also needs the sum of the times for which it keeps them busy.
 """
 
-import bisect
 import math
 from typing import NamedTuple
 
 from node_agent.model import rule
 from node_agent.model.config import Costs, NodeParams
+from node_agent.model.partials import partial_of
 from node_agent.scheduler.pareto import Merit, best_few, combinations
 
 
 class _Flow(NamedTuple):
-    """What a node would send: by `finish_s`, `raw` readings and partials of `folded` more."""
+    """What a node would send: by `finish_s`, `raw` readings and `partials` of `folded` more."""
 
     finish_s: float
     busy_s: float
     messages: float
     raw: float
+    partials: float
     folded: float
     partial_bytes: float
     merge_s: float
@@ -75,35 +76,35 @@ def _try_all(
 
 
 def _try(params: NodeParams, costs: Costs, role: int, below: list[_Flow]) -> _Flow:
-    own = _Flow(0, 0, math.ceil(params.units / params.job.packet), params.units, 0, 0, 0)
-    _, busy_s, messages, raw, folded, size, merge_s = map(math.fsum, zip(own, *below, strict=True))
+    own = _Flow(0, 0, math.ceil(params.units / params.job.packet), params.units, 0, 0, 0, 0)
+    totals = map(math.fsum, zip(own, *below, strict=True))
+    _, busy_s, messages, raw, partials, folded, size, merge_s = totals
     ready_s = max((flow.finish_s for flow in below), default=0.0)
     if role != rule.RELAY and raw + folded:
-        size, own_merge_s = _partial(costs, raw + folded)
-        # What has come earlier is reduced while the rest is on its way.
-        works = [(f.finish_s, f.raw * costs.reading_s + f.merge_s, f.messages) for f in below]
-        ready_s = params.units * costs.reading_s + own_merge_s
-        for finish_s, work_s, count in sorted(works):
-            again_s = 2 * own_merge_s
-            ready_s = max(ready_s + work_s, finish_s + work_s / max(count, 1)) + again_s
-        messages, raw, folded, merge_s = 1, 0, raw + folded, own_merge_s
+        size, merge_s = partial_of(costs.partials, raw + folded)
+        ready_s = _reduced_at(params, costs, merge_s, below)
+        messages, raw, partials, folded = 1, 0, 1, raw + folded
     messages = max(messages, 1)
     link_s = (raw * costs.reading_bytes + size) * costs.byte_s + messages * costs.message_s
     link_s *= role != rule.ROOT
     finish_s = max(link_s, ready_s + link_s / messages) + costs.delay_s
-    return _Flow(finish_s, busy_s + link_s, messages, raw, folded, size, merge_s)
+    return _Flow(finish_s, busy_s + link_s, messages, raw, partials, folded, size, merge_s)
 
 
-def _partial(costs: Costs, readings: float) -> tuple[float, float]:
-    """Its bytes and `merge_s`, on the line through the nearest two that were measured."""
-    place = bisect.bisect_left(costs.partials, (readings,), hi=len(costs.partials) - 1)
-    (few, small, _), (many, large, merge_s) = (
-        costs.partials[max(place - 1, 0)],
-        costs.partials[place],
-    )
-    size = large + (large - small) * (readings - many) / max(many - few, 1)
-    size = min(max(size, min(small, large)), _MOST)
-    return size, merge_s * size / max(large, 1)
+def _reduced_at(params: NodeParams, costs: Costs, merge_s: float, below: list[_Flow]) -> float:
+    """What has come earlier is reduced while the rest is on its way, in one reduce a child."""
+    ready_s = merge_s
+    if params.units:
+        ready_s += params.units * costs.reading_s + costs.lift_s
+    for flow in sorted(below):
+        # The node's own partial is one input, and the raw readings make another.
+        inputs, again_s = 1 + flow.partials, 2 * merge_s
+        if flow.raw:
+            inputs += 1
+            again_s += costs.lift_s
+        work_s = flow.raw * costs.reading_s + flow.merge_s + costs.fan_in_s * max(inputs - 2, 0)
+        ready_s = max(ready_s + work_s, flow.finish_s + work_s / max(flow.messages, 1)) + again_s
+    return ready_s
 
 
 def _merit(costs: Costs, flow: _Flow) -> Merit:

@@ -3,7 +3,7 @@
 It decides by the same `rule.decide`. A send only hands the packet to the transport, so the node
 goes on computing while its links are busy. Messages are still answered during a reduce. A node's
 `clock` runs ahead of the world's by the work of the turn of its loop that is under way.
-Several jobs take turns as in `model/joint.py`.
+Several jobs take turns as in `model/node.py`.
 """
 
 import math
@@ -20,6 +20,7 @@ from basestation.planning.physical.events import (
 )
 from basestation.planning.physical.state import ARRIVAL, DATA, NONE, Tables
 from node_agent.model import rule
+from node_agent.model.partials import partial_of
 
 
 def deliver(t: Tables, row: int) -> None:
@@ -63,7 +64,7 @@ def take_turn(t: Tables, i: int) -> None:
 def reduced(t: Tables, i: int) -> None:
     node = t.nodes[i]
     job = _job(t, i, node.job)
-    size, merge_s = partial_of(t, job, node.reducing)
+    size, merge_s = _partial(t, job, node.reducing)
     job.partials += 1
     job.folded += node.reducing
     job.partial_bytes += size
@@ -72,22 +73,8 @@ def reduced(t: Tables, i: int) -> None:
     wake(t, i)
 
 
-def partial_of(t: Tables, job: Any, readings: int) -> tuple[float, float]:
-    """The bytes and the `merge_s` of a partial: on the line through the nearest measured two."""
-    place = job.first_point
-    while place < job.last_point and t.points[place].readings < readings:
-        place += 1
-    high = t.points[place]
-    if place == job.first_point:
-        return high.size, high.merge_s
-    low = t.points[place - 1]
-    share = (readings - low.readings) / (high.readings - low.readings)
-    size = low.size + share * (high.size - low.size)
-    if share <= 1:
-        return size, low.merge_s + share * (high.merge_s - low.merge_s)
-    # Measured times are too noisy for a slope, and a partial does not shrink.
-    size = max(size, high.size)
-    return size, high.merge_s * size / high.size
+def _partial(t: Tables, job: Any, readings: int) -> tuple[float, float]:
+    return partial_of(t.points[job.first_point : job.last_point + 1], readings)
 
 
 def _job(t: Tables, i: int, at: int) -> Any:
@@ -155,7 +142,7 @@ def _reduce(t: Tables, i: int, job: Any) -> None:
     world, node = t.world[0], t.nodes[i]
     node.reducing = job.raw + job.folded
     work_s = job.reduce_s + job.raw * job.reading_s + job.merge_s
-    work_s += partial_of(t, job, node.reducing)[1]
+    work_s += _partial(t, job, node.reducing)[1]
     # The raw readings make one more partial, and all are merged two at a time.
     lifts = min(job.raw, 1)
     work_s += job.lift_s * lifts + job.fan_in_s * max(job.partials + lifts - 2, 0)

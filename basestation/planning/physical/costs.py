@@ -1,10 +1,12 @@
 """A node's share of the hardware, for the schedulers that look at one node at a time."""
 
+import itertools
+
 from basestation.network.tree import Network
 from basestation.planning.physical import standards
 from basestation.planning.physical.hardware import Hardware
 from basestation.planning.physical.sizes import CHUNK_BYTES, PACKET_BYTES, LinkSizes
-from node_agent.model.config import Costs
+from node_agent.model.config import Costs, MeasuredPartial
 
 
 def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
@@ -27,11 +29,13 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
             Costs(
                 reading_s=hardware.reading_s * slowness,
                 reading_bytes=hardware.reading_bytes,
-                partials=list(partials),
+                partials=list(itertools.starmap(MeasuredPartial, partials)),
                 byte_s=byte_s + frame_s / standards.MSS,
                 message_s=envelope * byte_s + frame_s + 2 * hardware.handling_s(i),
                 delay_s=delay_s + hardware.waking_s(parent) * bool(i),
                 shared=hardware.wifi or one_broker,
+                lift_s=hardware.lift_s * slowness,
+                fan_in_s=hardware.fan_in_s * slowness,
             )
         )
     return costs

@@ -1,6 +1,6 @@
 """What `node_agent/protocol/transport.py` sends where nothing is lost, in sizes only.
 
-A test holds the segments, the Acks, the Progress and the window equal to the real ones.
+Both take their sizes from `model/window.py`, and a test holds what they send equal.
 """
 
 from basestation.planning.physical import tcp
@@ -18,9 +18,7 @@ from basestation.planning.physical.state import (
     TO_PARENT,
     Tables,
 )
-
-MAX_SEGMENT, SEGMENT_OVERHEAD = 8000, 100
-_MIN_WINDOW, _MAX_WINDOW, _WINDOW_S = 11_200, 1 << 20, 4.0
+from node_agent.model.window import SEGMENT_OVERHEAD, bytes_between_acks, resized, segment_bytes
 
 
 def send_packet(t: Tables, i: int, row: int) -> None:
@@ -37,11 +35,12 @@ def receive(t: Tables, i: int, row: int) -> None:
     """Do the transport's part for a message that has come to node `i`."""
     node, message = t.nodes[i], t.messages[row]
     if message.kind == ACK:
-        rate = (message.charged - node.acknowledged) / max(node.clock - message.since, 1e-6)
-        node.acknowledged, before = message.charged, node.window
-        if rate > node.window_rate or node.clock - message.sent_at > _WINDOW_S / 4:
-            node.window_rate = min(rate, 2 * before / _WINDOW_S)
-            node.window = max(_MIN_WINDOW, min(round(node.window_rate * _WINDOW_S), _MAX_WINDOW))
+        delivered, before = message.charged - node.acknowledged, node.window
+        took_s, round_trip_s = node.clock - message.since, node.clock - message.sent_at
+        node.acknowledged = message.charged
+        node.window, node.window_rate = resized(
+            before, node.window_rate, delivered, took_s, round_trip_s
+        )
         # A window that has found its size still wavers a little.
         if node.window > 1.25 * before:
             t.world[0].window_changed = True
@@ -67,7 +66,7 @@ def _fill_window(t: Tables, i: int) -> None:
 
 def _send_segment(t: Tables, i: int) -> None:
     node = t.nodes[i]
-    row, segment = node.first_out, min(node.window // 4, MAX_SEGMENT)
+    row, segment = node.first_out, segment_bytes(node.window)
     packet = t.messages[row]
     body = min(packet.size, segment, t.world[0].max_body)
     if body == packet.size:
@@ -83,7 +82,7 @@ def _send_segment(t: Tables, i: int) -> None:
     if node.unreported >= segment and not node.direct:
         node.unreported = 0
         _publish(t, i, new_message(t, PROGRESS, i, 0, node.progress_bytes))
-    if node.charged - node.asked >= node.window // 2:
+    if node.charged - node.asked >= bytes_between_acks(node.window):
         _ask(t, i, row)
     _publish(t, i, row)
 

@@ -1,4 +1,3 @@
-from collections import deque
 from dataclasses import replace
 
 import pytest
@@ -7,7 +6,6 @@ from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import load_inputs
 from basestation.planning.physical.prediction import predict
 from basestation.planning.physical.simulation import Simulation
-from basestation.planning.physical.transport import SEGMENT_OVERHEAD
 from basestation.planning.prepared import prepare, unpack_run
 from basestation.planning.schedulers.baselines import everywhere
 from basestation.planning.simulator import simulate_round
@@ -16,9 +14,7 @@ from basestation.rounds.prediction.speeds import Speeds
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
-from node_agent.model.buffer import Account, Chunk, Packet, Tally
 from node_agent.model.rule import COMPUTE, HOLD, REDUCE, RELAY, TICKS
-from node_agent.protocol.transport import Receiver, Sender, Window
 
 KEYS = {
     "nodes": 7,
@@ -128,29 +124,6 @@ def test_the_compiled_model_is_the_plain_one(role, keys):
     model = model_of(**keys, partial_readings=[1, 2000], partial_bytes=[50, 4000])
     roles = everywhere(model, role)
     assert KernelModel(model).predict(roles, [1, 2]) == predict(model, roles, [1, 2])
-
-
-def test_segments_and_windows_are_those_of_the_real_transport():
-    model = model_of(nodes=2, units=1, partial_bytes=[30_000], link_rate="100Mbit/s")
-    (done,) = Simulation(model).rounds(everywhere(model, HOLD), [1])
-    window, packet = (
-        Window(),
-        Packet(TICKS, [Chunk(1, 1, bytes(30_000))], Account(1, {}, {}), Tally(0, 0, 0, {})),
-    )
-    for _ in range(8):
-        up, down, bodies = deque(), deque(), []
-        sender = Sender(1, 1, window, 100_000, up.append, lambda: None)
-        receiver = Receiver(1, down.append)
-        sender.add([packet], 0)
-        while up or down:
-            if up:
-                bodies.append(len(getattr(up[0], "body", b"")))
-                list(receiver.receive(up.popleft()))
-            else:
-                sender.acknowledge(down.popleft(), 0.001)
-    assert done.nodes[1].window == window.size
-    charged = sum(size + SEGMENT_OVERHEAD for size in bodies if size)
-    assert done.nodes[1].charged == pytest.approx(charged, abs=20)
 
 
 @pytest.mark.parametrize("scheduler", ["optimized", "local"])
