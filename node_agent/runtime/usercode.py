@@ -26,27 +26,38 @@ def split(reference: str) -> tuple[Path, str]:
 
 
 def digest(reference: str) -> str:
-    return _digest(split(reference)[0].read_bytes())
+    return digest_of(read(reference))
 
 
-def _digest(code: bytes) -> str:
-    return hashlib.sha256(code).hexdigest()[:16]
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def read(reference: str, wanted: str = "") -> bytes:
+    """The file's content. `wanted` is the digest of the basestation's copy."""
+    path = split(reference)[0]
+    code = path.read_bytes()
+    if wanted not in ("", digest_of(code)):
+        raise BadInput(
+            f"{path} differs from the basestation's copy; put the same file on both, and run again"
+        )
+    return code
 
 
 def load(reference: str, wanted: str = "") -> Any:
     """A file runs once in a process for each content that it has.
 
-    `wanted` is the digest of the basestation's copy. The file is read once, so the code that runs
-    is the code that was compared.
+    The file is read once, so the code that runs is the code that was compared with `wanted`.
     """
-    path, name = split(reference)
-    code = path.read_bytes()
-    if wanted not in ("", _digest(code)):
-        raise BadInput(
-            f"{path} differs from the basestation's copy; put the same file on both, and run again"
-        )
-    place = hashlib.sha256(bytes(path.resolve())).hexdigest()[:8]
-    module_name = f"rootward_user_{place}_{_digest(code)}"
+    code = read(reference, wanted)
+    place = digest_of(bytes(split(reference)[0].resolve()))
+    return run(reference, code, f"rootward_user_{place}_{digest_of(code)}")
+
+
+def run(reference: str, code: bytes, module_name: str) -> Any:
+    """What the reference names, in a module that is made from `code` unless it exists."""
+    file, _, name = reference.rpartition(":")
+    path = Path(file)
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, path)
         assert spec is not None
@@ -56,8 +67,10 @@ def load(reference: str, wanted: str = "") -> Any:
             exec(compile(code, str(path), "exec"), vars(module))
         except FAILURES as error:
             del sys.modules[module_name]
-            fix = "; install it, or put it on PYTHONPATH" * isinstance(error, ModuleNotFoundError)
-            raise BadInput(f"{path}: loading it raised {describe(error)}{fix}") from error
+            message = f"{path}: loading it raised {describe(error)}"
+            if isinstance(error, ModuleNotFoundError):
+                message += "; install it, or put it on PYTHONPATH"
+            raise BadInput(message) from error
     try:
         return getattr(sys.modules[module_name], name)
     except AttributeError:

@@ -5,26 +5,26 @@ import logging
 import math
 import random
 import statistics
-import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 from basestation.planning.inputs import Inputs, screening
 from basestation.scenario.keys import SERVICE_PERIOD_S, ReadingsKeys
-from node_agent.errors import BadInput
 from node_agent.model.config import JobSpec, RunConfig
-from node_agent.model.work import Incomplete, WorkFailed
-from node_agent.readings.sensor import Sensor
-from node_agent.readings.spool import Spool
-from node_agent.runtime import event_loop
+from node_agent.model.work import WorkFailed
+from node_agent.runtime import event_loop, host
+from node_agent.sensors.batch import Batch
+from node_agent.sensors.sensor import Sensor
+from node_agent.sensors.stream import NOT_YET
 
 log = logging.getLogger("rootward")
 
 _SECONDS = 10
 # What stands for the period of a stream whose rounds follow each other at once.
 _UNPACED_S = 1.0
-_SPOOL_BYTES = 16 * 2**20
+# How long a stream's first sample is waited for, and how often it is looked for.
+_OPENING_S, _POLL_S = 30, 0.05
+_MAX_BYTES = 16 * 2**20
 # The share by which a node's readings may differ from its units without a warning.
 _CLOSE = 0.25
 
@@ -55,10 +55,7 @@ class LocalSensor:
         self.readings: list[Any] = []
         job = screening(JobSpec("", inputs.reducer, channel or ""), keys)
         config, reference = RunConfig("real", [job], "sensor", "", patience), str(keys.sensor)
-        with tempfile.TemporaryDirectory() as folder:
-            spool = Spool(Path(folder, "spool"), _SPOOL_BYTES)
-            if failure := event_loop.run(self._call(reference, inputs, config, spool, most)):
-                raise SensorFailed(failure)
+        event_loop.run(self._call(reference, inputs, config, most))
         if not self.readings:
             raise SensorFailed("it gave no readings")
 
@@ -79,33 +76,59 @@ class LocalSensor:
                 "node too, correct units, or the units column of a node table"
             )
 
-    async def _call(
-        self, reference: str, inputs: Inputs, config: RunConfig, spool: Spool, most: int
-    ) -> str | None:
-        model, rng = inputs.model, random.Random(inputs.model.seed)
-        ids, deadline = model.network.ids, time.monotonic() + _SECONDS
-        for i in (*rng.sample(range(1, len(ids)), len(ids) - 1), 0):
-            sensor = Sensor(ids[i], reference, spool)
-            try:
-                sensor.load("")
-                listened = min(self._period, _SECONDS) if sensor.is_stream else 0
-                await asyncio.sleep(listened)
-                readings = await sensor.call(config, (1, i), time.monotonic()).readings()
-                if isinstance(readings, Incomplete):
-                    raise WorkFailed(readings.reason)
-                if config.jobs[0].channel and isinstance(readings := readings[0], str):
-                    raise WorkFailed(readings)
-            except (BadInput, WorkFailed) as error:
-                return f"node {ids[i]!r}: {error}"
-            finally:
-                sensor.close()
-            readings = [each for each in readings if each is not None]
-            self.counts[i] = round(len(readings) * (self._period / listened if listened else 1))
-            # Each node's shard, in proportion to what it gave, going by the nodes so far.
-            expected = sum(self.counts.values()) * len(ids) / len(self.counts)
-            if expected > most:
-                readings = readings[: math.ceil(len(readings) * most / expected)]
-            self.readings += readings
-            if listened or time.monotonic() > deadline:
-                break
-        return None
+    async def _call(self, reference: str, inputs: Inputs, config: RunConfig, most: int) -> None:
+        ids, rng = inputs.model.network.ids, random.Random(inputs.model.seed)
+        order = [*rng.sample(range(1, len(ids)), len(ids) - 1), 0]
+        sensor = Sensor(ids[order[0]], reference, _MAX_BYTES, own_process=True)
+        try:
+            await sensor.load(config)
+            deadline = time.monotonic() + _SECONDS
+            for i in order:
+                sensor.node = ids[i]
+                if sensor.is_stream:
+                    listened = min(self._period, _SECONDS)
+                    readings = await _listen(sensor, listened)
+                    self.counts[i] = round(len(readings) * self._period / listened)
+                else:
+                    readings = _readings(await sensor.read(host.uptime()))
+                    self.counts[i] = len(readings)
+                # Each node's shard, in proportion to what it gave, going by the nodes so far.
+                expected = sum(self.counts.values()) * len(ids) / len(self.counts)
+                if expected > most:
+                    readings = readings[: math.ceil(len(readings) * most / expected)]
+                self.readings += readings
+                if sensor.is_stream or time.monotonic() > deadline:
+                    break
+        except WorkFailed as error:
+            raise SensorFailed(f"node {sensor.node!r}: {error}") from None
+        finally:
+            await sensor.close()
+
+
+async def _listen(sensor: Sensor, seconds: float) -> list[Any]:
+    """The readings of so many seconds from the stream's first sample, which may be slow to come."""
+    deadline = host.uptime() + _OPENING_S
+    first = await sensor.read(host.uptime())
+    while not first.times:
+        failures = [gap.reason for gap in first.gaps if not gap.reason.startswith(NOT_YET)]
+        if failures or host.uptime() > deadline:
+            raise WorkFailed(failures[0] if failures else f"{NOT_YET} {_OPENING_S} s")
+        await asyncio.sleep(_POLL_S)
+        first = await sensor.read(host.uptime())
+    until = first.times[0] + seconds
+    await asyncio.sleep(until - host.uptime())
+    rest = await sensor.read(min(until, host.uptime()))
+    readings = _readings(first) + _readings(rest)
+    if rest.lost or (rest.gaps and not readings):
+        raise WorkFailed(rest.lost or rest.gaps[0].reason)
+    if rest.gaps:
+        reason = rest.gaps[0].reason
+        log.warning(f"[readings] node {sensor.node!r}: {reason}, so its count may be too low")
+    return readings
+
+
+def _readings(batch: Batch) -> list[Any]:
+    (readings,) = batch.readings
+    if isinstance(readings, str):
+        raise WorkFailed(readings)
+    return [each for each in readings if each is not None]
