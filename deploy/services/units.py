@@ -97,6 +97,8 @@ def sandbox(paths: HostPaths, service: Service) -> list[str]:
     else:
         # ProtectClock would close every device that is not listed.
         lines.remove("ProtectClock=yes")
+        # The agent stops its sensor's process after the last samples, and replaces one that dies.
+        lines += ["KillMode=mixed", "OOMPolicy=continue"]
         lines.append(f"SupplementaryGroups={' '.join(service.hardware)}")
     return lines + [f"LoadCredential={name}:{folder}/{name}" for name in service.secrets]
 

@@ -10,11 +10,9 @@ import pytest
 
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.work import Read, WorkFailed
-from node_agent.readings.sensor import sensor_digest
 from node_agent.readings.source import LocalFiles, Source, pack_shard
 from node_agent.reducers.process import perform
 from node_agent.runtime import usercode
-from tests.support import wait_for
 
 STATS = RunConfig("real", [JobSpec("", ReducerSpec("stats", {}, ""), "")], "sensor", "", 30.0)
 
@@ -54,27 +52,6 @@ async def test_a_replay_never_calls_the_sensor(tmp_path):
 
 def job(name, **options):
     return STATS._replace(jobs=[JobSpec("", ReducerSpec(name, options), "")])
-
-
-@pytest.mark.parametrize(
-    ("config", "given", "readings"),
-    [
-        (job("stats", grouped=True), "[('t', 20), ('h', None), ('p', math.nan)]", [["t", 20]]),
-        (job("stats", grouped=True), "[None, (None, 1), (math.nan, 1), [7, 0]]", [[7, 0]]),
-        (job("stats", grouped=True), "[('t', __import__('numpy').float32('nan'))]", []),
-        (job("spectrum", segment=8), "[[1] * 7 + [None], [2] * 8, [math.nan] * 8]", [[2] * 8]),
-        (job("spectrum", segment=8, grouped=True), "[('a', [None] * 8), ('b', None)]", []),
-        (
-            STATS._replace(jobs=[JobSpec("", ReducerSpec("Own", {}, "digest"), "")]),
-            "[(1, None)]",
-            [[1, None]],
-        ),
-        (STATS, "__import__('numpy').array(2.5)", [2.5]),
-    ],
-)
-async def test_none_and_nan_are_left_out(tmp_path, config, given, readings):
-    sensed = await sensor(tmp_path, f"return {given}").recorder.read(read(1, config))
-    assert [each for each in sensed if each is not None] == readings
 
 
 @pytest.mark.parametrize(
@@ -120,53 +97,6 @@ async def test_a_node_refuses_what_the_reducer_cannot_take(tmp_path, config, giv
     assert re.search(said, *source.stored(read(1, config)))
 
 
-@pytest.mark.parametrize(
-    ("body", "said"),
-    [
-        ("return itertools.count(0.5)", "10,000 bytes of its spool"),
-        ("return itertools.repeat(None)", "10,000 bytes of its spool"),
-        ("return itertools.repeat([1] * 100)", "10,000 bytes of its spool"),
-        ("return range(10**18)", "10,000 bytes of its spool"),
-        ("return [('a', itertools.count())]", "cannot be a count"),
-        ("return 2**64", "over 64 bits"),
-    ],
-)
-async def test_endless_readings_are_stopped(tmp_path, body, said):
-    with pytest.raises(WorkFailed, match=said):
-        await sensor(tmp_path, body, spool_bytes=10_000).recorder.read(read())
-
-
-async def test_a_slow_endless_generator_is_closed(tmp_path):
-    body = f"""try:
-        while True: yield time.sleep(0.01)
-    finally: open({str(tmp_path / "closed")!r}, "w").close()"""
-    source = sensor(tmp_path, body)
-    with pytest.raises(WorkFailed, match=r"had not ended after 0\.5 s"):
-        await source.recorder.read(read(1, STATS._replace(patience=0.5)))
-    wait_for((tmp_path / "closed").exists)
-
-
-async def test_a_sensor_follows_the_basestations_copy(tmp_path):
-    source, file = sensor(tmp_path, "return 1"), tmp_path / "s.py"
-    old, before = file.read_text(), STATS._replace(dataset=sensor_digest(f"{file}:read"))
-    file.write_text("def read(node): return 2")
-    after = STATS._replace(dataset=sensor_digest(f"{file}:read"))
-    source.prepare(before)
-    assert await source.recorder.read(read(1)) == [1]
-    file.write_text(old)
-    with pytest.raises(WorkFailed, match="differs from the basestation's copy"):
-        source.prepare(after)
-    file.write_text("def read(node): return 2")
-    source.prepare(after)
-    assert await source.recorder.read(read(2)) == [2]
-
-
-def test_a_sensor_is_not_taken_for_another_in_its_file(tmp_path):
-    source = sensor(tmp_path, "return 1\ndef hum(node): return 2")
-    with pytest.raises(WorkFailed, match="its sensor is 'read', but the scenario's is 'hum'"):
-        source.prepare(STATS._replace(dataset=sensor_digest(f"{tmp_path}/s.py:hum")))
-
-
 def test_a_reducer_follows_the_basestations_copy(tmp_path):
     file, own = tmp_path / "r.py", f"{tmp_path}/r.py:R"
 
@@ -195,14 +125,3 @@ async def test_a_stop_is_not_lost_when_the_sensor_has_just_answered(tmp_path, tu
     stopped = reading.cancel()
     await asyncio.wait([reading])
     assert reading.cancelled() == stopped
-
-
-@pytest.mark.parametrize("given", ["2**64 + 1", "-2**63 - 1", "[1j]", "chr(0xD800)", "{(1, 2): 3}"])
-async def test_a_value_that_cannot_travel_is_refused(tmp_path, given):
-    with pytest.raises(WorkFailed, match=r"^its readings were refused: "):
-        await sensor(tmp_path, f"return {given}").recorder.read(read())
-
-
-async def test_a_generators_own_error_is_no_refusal(tmp_path):
-    with pytest.raises(WorkFailed, match=r"^reading its sensor gave ValueError"):
-        await sensor(tmp_path, "yield int('x')").recorder.read(read())

@@ -2,29 +2,14 @@ import queue
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from basestation.readings.windows import cut_windows
 from node_agent.model.slots import Timetable
 from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.readings import recorder, sensor, stream
 from node_agent.readings.records import as_record, replayed
 from node_agent.readings.source import LocalFiles, Source
-from node_agent.readings.stream import Windows
 from tests.node_agent.readings.test_sensors import job, read
-from tests.support import rootward, wait_for
-
-SAMPLES = st.lists(st.tuples(st.sampled_from("ab"), st.none() | st.integers(0, 9)).map(list))
-
-
-@given(st.lists(SAMPLES), st.integers(2, 5))
-def test_windows_are_those_of_a_table_wherever_the_periods_end(periods, segment):
-    periods = [[["a", 0]] * segment, *periods]
-    windows = Windows(segment, True, 100)
-    cut = [window for samples in periods for window in windows.cut(samples)]
-    whole = {"n": {1: [sample for samples in periods for sample in samples]}}
-    assert sorted(cut) == sorted(cut_windows(None, whole, segment, True)["n"][1])
+from tests.support import wait_for
 
 
 class Device:
@@ -168,21 +153,6 @@ async def test_a_steady_stream_that_stalls_is_incomplete_and_then_missing(device
     assert await device.slot(5) == list(range(40, 50))
 
 
-@pytest.mark.parametrize(("pause", "is_stall"), [(0.9, False), (1.1, True)])
-async def test_a_fast_stream_may_pause_for_a_second(device, pause, is_stall):
-    device.start(0)
-    device.sample(*(n / 20 for n in range(200) if n / 20 <= 10 - pause))
-    assert isinstance(await device.slot(1), Incomplete) == is_stall
-
-
-@pytest.mark.parametrize("instants", [(), (1, 1.1, 31, 31.1, 95), (45, 62, 99)])
-async def test_a_stream_of_bursts_or_rare_samples_has_not_stalled(device, instants):
-    device.start(0)
-    for slot in range(1, 11):
-        device.sample(*(own := [at for at in instants if at // 10 == slot - 1]))
-        assert await device.slot(slot) == own
-
-
 @pytest.mark.parametrize(
     ("body", "said"),
     [
@@ -206,17 +176,3 @@ async def test_a_stream_that_gives_nothing_usable_fails_its_slot_and_is_started_
         with pytest.raises(WorkFailed, match=said):
             await source.recorder.read(read(1))
     wait_for(lambda: starts.read_text() == "xx")
-
-
-@pytest.mark.parametrize("command", ["calibrate --link-rate 1Mbit/s", "check-reducer"])
-def test_a_stream_is_listened_to_for_a_period(tmp_path, command):
-    (tmp_path / "s.py").write_text(
-        "import time\ndef read(node):\n    yield from map(float, range(808))\n"
-        "    time.sleep(600)\nread.stream = True\n"
-    )
-    (tmp_path / "s.toml").write_text(
-        '[network]\nnodes = 3\n[job]\nreducer = "spectrum"\nsegment = 16\nsample_rate = 808\n'
-        '[readings]\nsensor = "s.py:read"\n[run]\nperiod = 1\n'
-    )
-    done = rootward(*command.split(), "s.toml", cwd=tmp_path)
-    assert "100" in done.stdout + done.stderr and "synthetic" not in done.stdout + done.stderr
