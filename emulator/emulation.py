@@ -12,7 +12,8 @@ from pathlib import Path
 from basestation.common.text import listed
 from basestation.planning.prepared import PreparedRun, broker_of, prepare
 from basestation.rounds.basestation import Basestation
-from basestation.rounds.loop import Observer, RoundLoop
+from basestation.rounds.loop import RoundLoop
+from basestation.rounds.observer import Observer
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario

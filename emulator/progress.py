@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 
 from basestation.planning.prepared import PreparedRun
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.runlog.folder import RunFolder
 
 

@@ -9,7 +9,7 @@ from basestation.common.text import counted
 from basestation.display.notebook import tabular
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.rounds.prediction.auto_step import packet_steps
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.schema import Round

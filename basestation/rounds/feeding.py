@@ -6,7 +6,7 @@ from basestation.outputs.configured import outputs_of
 from basestation.outputs.freshness import EXPIRED, Freshness
 from basestation.outputs.output import Output
 from basestation.planning.prepared import PreparedRun
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
 from basestation.scenario.keys import SERVICE_PERIOD_S

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from basestation.common.text import byte_size, counted, listed, within_deadline
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.runlog.logfile import Record
 from basestation.scenario.faults import fault_text
 

@@ -9,7 +9,8 @@ from basestation.common.text import listed
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.feeding import Feeder
-from basestation.rounds.loop import Observer, RoundLoop
+from basestation.rounds.loop import RoundLoop
+from basestation.rounds.observer import Observer
 from basestation.rounds.publishing import is_answering
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.faults import note_left_out

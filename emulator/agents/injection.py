@@ -7,7 +7,7 @@ from collections.abc import Container
 from typing import Any
 
 from basestation.planning.prepared import PreparedRun
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.scenario.faults import Fault, slowdown, unreachable_target
 from emulator.agents.fleet import Fleet, worker_count
 from emulator.shaped.stretching import StretchingExecutor

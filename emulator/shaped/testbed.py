@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from basestation.planning.prepared import PreparedRun
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.runlog.schema import Round, RoundTrace
 from basestation.scenario.keys import Scenario
 from emulator.children import Children, how_it_ended

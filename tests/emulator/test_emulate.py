@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from basestation.protocol.roster import Roster
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.scenario.loading import load_scenario
 from emulator.broker import find_mosquitto
 from emulator.emulation import emulate

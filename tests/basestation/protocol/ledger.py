@@ -14,7 +14,7 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
-from basestation.rounds import late, loop, slots
+from basestation.rounds import late, logbook, slots
 from basestation.runlog import backlog
 from basestation.runlog.folder import DROPPED, LATE
 from node_agent import agent
@@ -144,7 +144,7 @@ class LedgerWorld(World):
             spool: {"time": CLOCK, "_RESERVE_BYTES": 0},
             sensor: {"time": CLOCK, "threading": SimpleNamespace(Thread=thread)},
             late: {"time": CLOCK},
-            loop: {"last_record": lambda log: log[-1] if log else None},
+            logbook: {"last_record": lambda log: log[-1] if log else None},
             backlog: {"sqlite3": SimpleNamespace(connect=connect, Error=sqlite3.Error)},
             os: {"fsync": lambda file: None},
         }.items():

@@ -23,7 +23,7 @@ from basestation.planning.model import Model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
 from basestation.readings.table import ReadingsTable
-from basestation.rounds import basestation, loop, slots
+from basestation.rounds import basestation, live, loop, slots
 from basestation.scenario.loading import load_scenario
 from node_agent import agent
 from node_agent.errors import RootwardError
@@ -210,6 +210,7 @@ class World:
                 "new_boot_id": boots,
                 "ReduceExecutor": partial(Collector, self.rng),
             },
+            live: {"time": CLOCK},
             loop: {"time": CLOCK},
             slots: {"time": CLOCK},
             timer: {"time": CLOCK},

@@ -1,0 +1,181 @@
+"""Runs one live round: predicts it, makes its record, and learns from its traces."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+from basestation.common.text import counted
+from basestation.planning.costs.calibrated import predicts_seconds
+from basestation.planning.joint.prepared import JointRun
+from basestation.planning.prepared import PreparedRun
+from basestation.protocol.round import RoundRequest, RoundResult
+from basestation.rounds.basestation import Basestation
+from basestation.rounds.observer import Observer
+from basestation.rounds.prediction.predictor import Predictor
+from basestation.rounds.publishing import Publisher
+from basestation.rounds.sampling import TraceSampler
+from basestation.runlog.folder import RunFolder
+from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
+from basestation.runlog.schema import Replanned, Round
+from node_agent.protocol.messages import NodeTrace
+
+log = logging.getLogger("rootward")
+
+# The factor by which live readings may differ from the planned units without a warning.
+_FAR_OFF = 2
+
+
+class Occasion(NamedTuple):
+    """When a round is run, and what went before it.
+
+    The round before it overran `skipped` slots, and late rounds have put off its start by `held_s`.
+    With `read_s`, it holds only the readings that were spooled that long ago.
+    """
+
+    number: int
+    slot: int
+    replanned: Replanned | None = None
+    skipped: int = 0
+    held_s: float = 0.0
+    read_s: float | None = None
+
+
+class Outcome(NamedTuple):
+    request: RoundRequest
+    result: RoundResult
+    record: Round
+
+
+class LiveRounds:
+    def __init__(
+        self,
+        prepared: PreparedRun,
+        folder: RunFolder,
+        basestation: Basestation,
+        predictor: Predictor,
+        publisher: Publisher,
+        observers: list[Observer],
+        step_ms: float | None,
+    ) -> None:
+        self._prepared, self._folder, self._basestation = prepared, folder, basestation
+        self._predictor, self._publisher, self._observers = predictor, publisher, observers
+        self._step_ms = step_ms
+        self._service = folder.state["kind"] == "basestation"
+        self._predicts = predicts_seconds(prepared.scenario, prepared.model)
+        sparse = basestation.coordinator.follows_tree and prepared.config.timing == "real"
+        self._sampler = TraceSampler(prepared.model.network, sparse, self._service)
+        self._reported_strangers: set[str] = set()
+        self._units_unchecked = prepared.config.source == "sensor"
+
+    async def run(self, occasion: Occasion) -> Outcome:
+        """The caller logs the record, and then calls `review`."""
+        basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
+        number, absent = occasion.number, basestation.coordinator.roster.absent()
+        predicted = await asyncio.to_thread(predictor.predict, number, absent)
+        predicted_s = step_ms and predicted * step_ms / 1000 if self._predicts else None
+        self._publisher.current = {
+            "round": self._prepared.label(number),
+            "predicted_s": predicted_s,
+        }
+
+        def on_start(at: float) -> None:
+            for observer in self._observers:
+                observer.started(number, at, predicted_s)
+
+        request = predictor.request(number, predicted, step_ms or 1.0)._replace(slot=occasion.slot)
+        read_at = None
+        if occasion.read_s is not None:
+            request = request._replace(replay=frozenset(self._prepared.model.network.ids))
+            read_at = timestamp(time.time() - occasion.read_s)
+        result = await basestation.run_round(request, on_start)
+        still_absent = [node for node in absent if node not in result.network.index]
+        if result.root_result and still_absent != absent:
+            # Nodes have come back in time to take part, as after a broker's outage.
+            predicted = await asyncio.to_thread(predictor.predict, number, still_absent)
+        return Outcome(request, result, self._record(occasion, result, predicted, read_at))
+
+    async def review(self, outcome: Outcome) -> None:
+        _, result, record = outcome
+        # What the last round's traces cost falls after the last record.
+        is_last = record.number == self._prepared.rounds(self._service)
+        wanted = self._sampler.wants(record) or is_last
+        reports = await self._basestation.collect(result) if wanted else {}
+        distorted = any(observer.distorted() for observer in self._observers)
+        self._predictor.learn(record.number, result, {} if distorted else reports)
+        self._trace(record, result, reports)
+        self._warn_of_strangers()
+        self._check_units(record, result)
+
+    def _record(
+        self, occasion: Occasion, result: RoundResult, predicted: float, read_at: str | None
+    ) -> Round:
+        record = make_record(self._prepared, occasion.number, result, predicted, self._step_ms)
+        hints = [*record.hints, *self._predictor.take_hints()]
+        if occasion.held_s:
+            hints.append(
+                f"it began {occasion.held_s:.3g} s late, since late rounds do not fit between the "
+                "live ones; a longer period avoids that"
+            )
+        record = replace(
+            record,
+            predicted_s=record.predicted_s if self._predicts else None,
+            hints=tuple(hints),
+            replanned=occasion.replanned,
+            skipped=occasion.skipped,
+            faults=tuple(fault for each in self._observers for fault in each.faults_met()),
+        )
+        if read_at is None:
+            record.on_time = is_on_time(self._prepared, record, occasion.held_s)
+        for observer in self._observers:
+            record = observer.amended(record)
+        if read_at:
+            record = replace(record, resumed=True, started_at=read_at, slot_at=read_at)
+        return record
+
+    def _trace(
+        self, record: Round, round_result: RoundResult, reports: Mapping[str, NodeTrace]
+    ) -> None:
+        coordinator, tree = self._basestation.coordinator, round_result.network
+        dropped = coordinator.messenger.dropped + sum(report.dropped for report in reports.values())
+        coordinator.messenger.dropped = 0
+        if dropped and self._service:
+            log.warning("malformed or oversized messages dropped: %d", dropped)
+        for observer in self._observers:
+            observer.traced(record, tree, reports, dropped)
+        if reports and self._sampler.keeps(record, time.monotonic()):
+            known = self._predictor.model.network
+            believed = known.without(known.index.keys() - tree.index.keys())
+            jobs = len(self._prepared.config.jobs)
+            roles = {node: coordinator.roster[node].roles or [0] * jobs for node in tree.ids}
+            trace = make_trace(
+                self._prepared, record, self._prepared.config.timing, believed, roles, reports
+            )
+            trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
+            for observer in self._observers:
+                observer.amend_trace(trace)
+            self._folder.traces.append(trace.as_json())
+
+    def _check_units(self, record: Round, round_result: RoundResult) -> None:
+        """Once. No result depends on `units`, but the plan and the prediction do."""
+        root, prepared = round_result.root_result, self._prepared
+        if self._units_unchecked and record.status == "complete" and root and root.readings:
+            self._units_unchecked = False
+            jobs = prepared.jobs if isinstance(prepared, JointRun) else [prepared]
+            planned = sum(sum(job.model.network.units) for job in jobs)
+            if not planned / _FAR_OFF <= root.readings <= planned * _FAR_OFF:
+                log.warning(
+                    f"the sensors gave {counted(root.readings, 'reading')} in a round, but the "
+                    f"plan and the prediction assume {planned:,}; "
+                    "set units, or run `rootward calibrate`"
+                )
+
+    def _warn_of_strangers(self) -> None:
+        for name in self._basestation.coordinator.messenger.strangers - self._reported_strangers:
+            log.warning(
+                "an agent with an id like %r is not in this network; check its --node",
+                name[1:].rpartition("-")[0],
+            )
+            self._reported_strangers.add(name)
