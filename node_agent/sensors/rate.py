@@ -20,7 +20,7 @@ _MIN_MARKS, _MAX_MARKS, _MAX_SPANS = 32, 128, 64
 # The marks are divided into parts, and a span reaches from one part to the next but one.
 _PARTS = 8
 # How late a busy host may yield a sample. The least delayed of several marks is far less late.
-_JITTER_S = 0.05
+_JITTER_S = 0.2
 # The share of the spans' time that must agree, and how many spans it takes to be sure.
 _MAJORITY, _QUORUM = 0.6, 4
 # A driver may take this long to hand over one burst, at whatever rate its bus has.
@@ -52,7 +52,7 @@ class RateMeter:
     def __init__(self, nominal: float) -> None:
         self._nominal = nominal
         self._began = self._judged_at = 0.0
-        self._count = 0
+        self._count = self._marked = 0
         # Of the samples since the last interruption: the marks, and those still to be looked at.
         self._marks: list[_Mark] = []
         self._times = array("d")
@@ -89,14 +89,21 @@ class RateMeter:
         # A span that is much faster than the stream as a whole lies within one burst.
         fastest = 2 * max(self._nominal, self._count / age_s)
         spans = [span for span in spans if span.samples < fastest * span.seconds]
+        wrong = self._wrong(spans)
+        if len(wrong) >= _QUORUM and age_s >= _BURST_S:
+            return WrongRate(_rate(wrong), is_sure=True)
+        if self._marked < _MIN_MARKS or age_s < _HISTORY_S:
+            # The spans are still so short that their errors could hide a wrong rate.
+            wrong = self._wrong([span._replace(error_s=0) for span in spans])
+        return WrongRate(_rate(wrong), is_sure=False) if wrong else None
+
+    def _wrong(self, spans: list[_Span]) -> list[_Span]:
+        """Those that are too slow, or those that are too fast, if they are the majority."""
         low, high = self._nominal * (1 - TOLERANCE), self._nominal * (1 + TOLERANCE)
         slow = [span for span in spans if span.samples < low * (span.seconds - span.error_s)]
         fast = [span for span in spans if span.samples > high * (span.seconds + span.error_s)]
-        for wrong in (slow, fast):
-            if _seconds(wrong) > _MAJORITY * _seconds(spans):
-                rate = sum(span.samples for span in wrong) / _seconds(wrong)
-                return WrongRate(rate, is_sure=age_s >= _BURST_S and len(wrong) >= _QUORUM)
-        return None
+        wrong = max(slow, fast, key=_seconds)
+        return wrong if _seconds(wrong) > _MAJORITY * _seconds(spans) else []
 
     def _mark(self, now: float) -> None:
         """The last sample stays to be looked at, unless the stream has already waited after it."""
@@ -109,6 +116,7 @@ class RateMeter:
         for number, (time, following) in enumerate(pauses, first):
             if following - time > wait_s:
                 self._marks.append(_Mark(number, time))
+                self._marked += 1
         kept = 0 if now - self._times[-1] > wait_s else 1
         del self._times[: len(self._times) - kept]
 
@@ -143,3 +151,7 @@ class RateMeter:
 
 def _seconds(spans: list[_Span]) -> float:
     return sum(span.seconds for span in spans)
+
+
+def _rate(spans: list[_Span]) -> float:
+    return sum(span.samples for span in spans) / _seconds(spans)
