@@ -1,6 +1,5 @@
 """Loads what a user names as `file.py:name`. The path never comes from the network."""
 
-import hashlib
 import importlib.util
 import sys
 from pathlib import Path
@@ -30,6 +29,9 @@ def digest(reference: str) -> str:
 
 
 def digest_of(content: bytes) -> str:
+    # It loads OpenSSL, which would add almost 4 MB to a sensor's process.
+    import hashlib
+
     return hashlib.sha256(content).hexdigest()[:16]
 
 

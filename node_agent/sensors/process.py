@@ -83,8 +83,11 @@ def _end_with_agent(lifeline: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def main(requests: int, replies: int, lifeline: int, search_path: list[str]) -> None:
-    sys.path[:] = search_path
+def main(arguments: list[str]) -> None:
+    requests, replies, lifeline = map(int, arguments[:3])
+    sys.path[:] = arguments[3:]
+    # A sensor's file may parse its command line, in case it is run as a script.
+    del sys.argv[1:]
     for pipe in (requests, replies, lifeline):
         os.set_inheritable(pipe, False)
     _end_with_agent(lifeline)
@@ -94,4 +97,4 @@ def main(requests: int, replies: int, lifeline: int, search_path: list[str]) -> 
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]), sys.argv[4:])
+    main(sys.argv[1:])

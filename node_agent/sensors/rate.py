@@ -136,7 +136,7 @@ class RateMeter:
     def _least_delayed(self, parts: int) -> list[_Mark]:
         """One mark from each of so many equal parts of their time, where a part has any."""
         marks = self._marks
-        if len(marks) <= parts:
+        if len(marks) < 2:
             return marks
         start, length_s = marks[0].time, marks[-1].time - marks[0].time
 

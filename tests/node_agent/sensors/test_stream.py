@@ -1,6 +1,7 @@
 """Which samples and gaps a batch has, on a clock that the test sets. Patience is 5 s."""
 
 import itertools
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from basestation.readings.windows import cut_windows
 from node_agent.model.work import WorkFailed
 from node_agent.sensors.batch import Gap
+from node_agent.sensors.rate import RateMeter
 from tests.node_agent.sensors.support import Stream, job
 
 
@@ -101,6 +103,7 @@ def test_an_overflow_is_a_gap_over_all_that_was_dropped():
 SAMPLES = st.lists(st.tuples(st.sampled_from("ab"), st.none() | st.integers(0, 9)).map(list))
 
 
+@mock.patch.object(RateMeter, "wrong_rate", lambda *_: None)
 @given(st.lists(SAMPLES), st.integers(8, 11))
 def test_windows_are_those_of_a_table_wherever_the_batches_end(batches, segment):
     batches = [[["a", 0]] * segment, *batches]
