@@ -26,9 +26,9 @@ def _events(trace: Trace) -> Iterator[Event]:
     yield _name("process", _NODES, 0, "Rootward nodes")
     yield _name("process", _PATH, 0, f"Round {trace.record.round}{unit}")
     yield _name("thread", _PATH, _PATH, "critical path")
-    for kind, node, start, end in critical_path(trace).pieces:
+    for kind, node, start, end, job in critical_path(trace).pieces:
         where = {} if node is None else {"node": tree.ids[node]}
-        yield _slice(trace, kind, start, end, where) | {"pid": _PATH, "tid": _PATH}
+        yield _of_job(_slice(trace, kind, start, end, where), job) | {"pid": _PATH, "tid": _PATH}
     for node, entry in enumerate(trace.nodes):
         role = trace.role_text(node)
         lost = ", trace lost" if entry.actions is None else ""
@@ -48,11 +48,12 @@ def _name(what: str, pid: int, tid: int, name: str) -> Event:
 
 
 def _activity(trace: Trace, node: int) -> Iterator[Event]:
-    free = 0.0
-    for kind, start, end, units, _ in trace.nodes[node].actions or ():
+    entry, free = trace.nodes[node], 0.0
+    for action in entry.actions or ():
+        kind, start, end, units, _ = action
         if start > free:
             yield _slice(trace, "wait", free, start, {})
-        yield _slice(trace, kind, start, end, {"units": units})
+        yield _of_job(_slice(trace, kind, start, end, {"units": units}), entry.job_of(action))
         free = end
     if trace.finish(node) > free:
         yield _slice(trace, "wait", free, trace.finish(node), {})
@@ -76,6 +77,13 @@ def _slice(trace: Trace, name: str, start: float, end: float, args: Event) -> Ev
     # Whole microseconds: slices that touch must not overlap by a rounding error.
     begun, ended = _microseconds(trace, start), _microseconds(trace, end)
     return {"ph": "X", "name": name, "cat": name, "ts": begun, "dur": ended - begun, "args": args}
+
+
+def _of_job(event: Event, job: str | None) -> Event:
+    """Viewers colour slices by their names."""
+    if job is None:
+        return event
+    return event | {"name": f"{event['name']} {job}", "args": event["args"] | {"job": job}}
 
 
 def _microseconds(trace: Trace, steps: float) -> int:

@@ -129,14 +129,15 @@ class Dropped:
 class TracedAction(NamedTuple):
     """The model's action as it is logged: its kind is a word, and its times are timesteps.
 
-    `job` is a place among the node's `roles`, and is written only where there are those.
+    `job` is a place among the node's `roles`, and is written only where there are those. Earlier
+    releases did not write it.
     """
 
     kind: Literal["compute", "send"]
     start: Span
     end: Span
     units: int
-    job: int = 0
+    job: Count | None = None
 
     @classmethod
     def of(cls, action: rule.Action) -> Self:
@@ -147,7 +148,7 @@ class TracedAction(NamedTuple):
 
     def in_ticks(self) -> rule.Action:
         kind = rule.COMPUTE if self.kind == "compute" else rule.SEND
-        return rule.Action(kind, ticks(self.start), ticks(self.end), self.units, self.job)
+        return rule.Action(kind, ticks(self.start), ticks(self.end), self.units, self.job or 0)
 
 
 class TracedArrival(NamedTuple):
@@ -187,6 +188,11 @@ class TracedNode:
         if not self.roles or {*self.roles.values()} == {self.role}:
             return self.role
         return ", ".join(f"{role} for {job}" for job, role in self.roles.items())
+
+    def job_of(self, action: TracedAction) -> str | None:
+        """The name of the job that an action served, if it has one and the trace says it."""
+        names = list(self.roles or ())
+        return names[action.job] if action.job is not None and action.job < len(names) else None
 
     def as_json(self) -> Record:
         optional = "link_bytes", "trigger", "flush", "roles", "jobs"

@@ -1,20 +1,12 @@
 """Merges the children's packets in the order of their arrival."""
 
 import heapq
-from typing import NamedTuple
 
 from node_agent.model.buffer import Packet, Tally
 
 NEVER = 1 << 63
-
-
-class Arrival(NamedTuple):
-    """Packet `seq` of a child counts from tick `at`; it really came at tick `seen`."""
-
-    child: int
-    seq: int
-    at: int
-    seen: int
+# A child, its packet's number, the tick from which that counts, and the tick at which it came.
+Arrival = tuple[int, int, int, int]
 
 
 class Inbox:
@@ -36,7 +28,7 @@ class Inbox:
         self._recovered += again
         at = packet.stamp if self._paced else now
         heapq.heappush(self._queue, (at, child, seq, packet))
-        self.arrivals.append(Arrival(child, seq, at, now))
+        self.arrivals.append((child, seq, at, now))
         if packet.tally is not None:
             self._tallies.append(packet.tally)
             del self.awaited[child]

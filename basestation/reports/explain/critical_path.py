@@ -20,12 +20,16 @@ _AT = attrgetter("at")
 
 
 class Piece(NamedTuple):
-    """`node` is None for time that no node accounts for. Times are the trace's."""
+    """`node` is None for time that no node accounts for. Times are the trace's.
+
+    `job` is the named job that an action served.
+    """
 
     kind: str
     node: int | None
     start: float
     end: float
+    job: str | None = None
 
 
 class CriticalPath(NamedTuple):
@@ -45,6 +49,14 @@ class CriticalPath(NamedTuple):
             times[piece.kind] += piece.end - piece.start
         return {kind: time for kind, time in times.items() if time or kind in _ALWAYS_SHOWN}
 
+    def by_job(self) -> list[tuple[str, float]]:
+        """Timesteps on the path that went to each named job's actions and packets, most first."""
+        times: dict[str, float] = defaultdict(float)
+        for piece in self.pieces:
+            if piece.job is not None:
+                times[piece.job] += piece.end - piece.start
+        return sorted(times.items(), key=lambda each: -each[1])
+
     def by_node(self) -> list[tuple[int, float]]:
         """Timesteps on the path, most first. An untraced stretch is nobody's."""
         times: dict[int, float] = defaultdict(float)
@@ -56,20 +68,20 @@ class CriticalPath(NamedTuple):
 
 def critical_path(trace: Trace) -> CriticalPath:
     pieces, nodes, cursor = [], [0], trace.latency
-    for kind, node, start in _causes(trace):
+    for kind, node, start, job in _causes(trace):
         if node is not None and node != nodes[-1]:
             nodes.append(node)
         if start < cursor:
-            pieces.append(Piece(kind, node, start, cursor))
+            pieces.append(Piece(kind, node, start, cursor, job))
             cursor = start
     return CriticalPath(pieces[::-1], nodes[::-1])
 
 
-def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float]]:
-    """Latest first: what went on, where, and since when."""
+def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float, str | None]]:
+    """Latest first: what went on, where, since when, and for which job."""
     if (actions := trace.nodes[0].actions) is not None:
         # Earlier attempts came before the trace began, and cannot be told from overhead.
-        yield "retries" if trace.record.attempts > 1 else "overhead", None, trace.finish(0)
+        yield "retries" if trace.record.attempts > 1 else "overhead", None, trace.finish(0), None
     # Where links count their bytes, they take real time, and that is no overhead.
     on_its_way = "overhead" if trace.record.link_bytes is None else "sending"
     node, done, instant = 0, len(actions or ()), trace.finish(0)
@@ -80,14 +92,14 @@ def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float]]:
             come = bisect.bisect_right(arrivals, instant, key=_AT)
             if come and arrivals[come - 1].at > free:
                 break
-            yield "waiting", node, free
+            yield "waiting", node, free, None
             if not done:
                 return
             done -= 1
             instant = actions[done].start
-            yield _DOING[actions[done].kind], node, instant
+            yield _DOING[actions[done].kind], node, instant, trace.nodes[node].job_of(actions[done])
         packet = arrivals[come - 1]
-        yield "waiting", node, packet.at
+        yield "waiting", node, packet.at, None
         node = trace.tree.index[packet.child]
         if (actions := trace.nodes[node].actions) is None:
             break
@@ -95,9 +107,10 @@ def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float]]:
         if packet.seq < len(sends):
             done = sends[packet.seq]
             instant = actions[done].start
-            yield on_its_way, node, actions[done].end
-            yield "sending", node, instant
+            job = trace.nodes[node].job_of(actions[done])
+            yield on_its_way, node, actions[done].end, job
+            yield "sending", node, instant, job
         else:
             done, instant = len(actions), trace.finish(node)
-            yield on_its_way, node, instant
-    yield "untraced", node, 0.0
+            yield on_its_way, node, instant, None
+    yield "untraced", node, 0.0, None

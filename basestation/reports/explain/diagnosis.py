@@ -34,7 +34,7 @@ def diagnose(history: History, trace: Trace, path: CriticalPath) -> tuple[Diagno
     attribution = Attribution(history, trace, path)
     charge = _heaviest(attribution)
     node = None if charge.node is None else trace.tree.ids[charge.node]
-    text = " ".join(_sentences(trace, attribution, charge))
+    text = " ".join([*_sentences(trace, attribution, charge), *_jobs(path)])
     diagnosis = Diagnosis(
         charge.cause, node, attribution.share(charge), attribution.faults(charge), text
     )
@@ -74,6 +74,12 @@ def _sentences(trace: Trace, attribution: Attribution, charge: Charge) -> Iterat
         if notable and other.cause in DISTURBANCES:
             subject = _subject(trace, attribution, other)
             yield f"Another {percent(attribution.share(other))} went to {subject}."
+
+
+def _jobs(path: CriticalPath) -> Iterator[str]:
+    shares = [f"{job} {percent(time / path.length)}" for job, time in path.by_job()]
+    if shares:
+        yield f"The critical path by job: {', '.join(shares)}."
 
 
 def _subject(trace: Trace, attribution: Attribution, charge: Charge) -> str:

@@ -87,7 +87,7 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
     def placed(pieces: list[Piece]) -> list[list[Any]]:
         return [
             [kind, _NO_NODE if node is None else places[node], *_parts(part, start, end)]
-            for kind, node, start, end in _retries_first(pieces, trace, shift)
+            for kind, node, start, end, _ in _retries_first(pieces, trace, shift)
         ]
 
     return {
@@ -102,6 +102,9 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
         "tree": traced_tree(trace, places, history.plan),
         "extraTraffic": extra_traffic(history, position),
         "bars": [each and _bars(each, part) for each in actions.values()],
+        "jobs": list(trace.nodes[0].roles or ()),
+        "barJobs": trace.nodes[0].roles
+        and [[a.job for a in each or ()] for each in actions.values()],
         "finish": [round((shift + trace.finish(node)) / part) for node in places],
         "route": [places[node] for node in path.nodes],
         "path": placed(_joined(path.pieces)),
@@ -194,17 +197,17 @@ def _drawable(actions: Actions, path: CriticalPath, span: float) -> Actions:
 
 
 def _merged(actions: list[TracedAction], grain: float) -> list[TracedAction]:
-    """Actions that begin within `grain` become one of each kind, end to end."""
+    """Actions that begin within `grain` become one of each kind and job, end to end."""
     merged: list[TracedAction] = []
     cells: dict[int, list[TracedAction]] = {}
     for action in actions:
         cells.setdefault(int(action.start / grain), []).append(action)
     for cell in cells.values():
         start = cell[0].start
-        for kind in dict.fromkeys(action.kind for action in cell):
-            same = [action for action in cell if action.kind == kind]
+        for kind, job in dict.fromkeys((action.kind, action.job) for action in cell):
+            same = [action for action in cell if (action.kind, action.job) == (kind, job)]
             end = start + sum(action.end - action.start for action in same)
-            merged.append(TracedAction(kind, start, end, sum(action.units for action in same)))
+            merged.append(TracedAction(kind, start, end, sum(action.units for action in same), job))
             start = end
     return merged
 
@@ -223,7 +226,7 @@ def _joined(pieces: list[Piece]) -> list[Piece]:
 def _notes(trace: Trace, crowded: bool) -> Iterator[str]:
     record = trace.record
     if record.jobs:
-        yield "Bars are of all jobs. A node is drawn as a relay only if it relays every job."
+        yield "A node is drawn as a relay only if it relays every job."
     if record.replanned:
         yield f"New plan: {record.replanned.reason}."
     delayed = record.recovered or any(fault.get("kind") != "slow" for fault in record.faults)

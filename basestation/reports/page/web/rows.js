@@ -35,13 +35,14 @@ function stacked(trace, order, critical, heightOf) {
   });
 }
 
-// As [kind, start, end, units].
+// As [kind, start, end, units, job].
 function actionsOf(trace, node) {
   const numbers = trace.bars[node] ?? [], actions = [];
   for (let i = 0, end = trace.start; i < numbers.length; i += 3) {
     const start = end + numbers[i];
     end = start + numbers[i + 1];
-    actions.push([numbers[i + 2] < 0 ? "sending" : "computing", start * trace.part, end * trace.part, Math.abs(numbers[i + 2])]);
+    const job = trace.jobs[trace.barJobs?.[node][i / 3]];
+    actions.push([numbers[i + 2] < 0 ? "sending" : "computing", start * trace.part, end * trace.part, Math.abs(numbers[i + 2]), job]);
   }
   return actions;
 }

@@ -118,11 +118,11 @@ function timelineSpots(trace, rows, bars, x) {
     const total = (wanted) => bars.get(node).reduce((sum, [kind, start, end]) => sum + (kind === wanted) * (end - start), 0);
     const totals = () => BAR_KINDS.toReversed().map((kind) => total(kind) && `${kind} ${text(total(kind))}`);
     const ending = () => (trace.bars[node] ? `finished at ${text(trace.finish[node] * trace.part)}` : "its trace was lost");
-    const own = bars.get(node).filter(([, start, end]) => x(end) >= x.from && x(start) <= x.to).map(([kind, start, end, units]) => {
+    const own = bars.get(node).filter(([, start, end]) => x(end) >= x.from && x(start) <= x.to).map(([kind, start, end, units, job]) => {
       const from = Math.max(x.from, x(start));
       return {
         row, time: (start + end) / 2, area: [from, top, Math.max(2, Math.min(x.to, x(end)) - from), height],
-        lines: () => [name(), `${kind}${units ? ` ${count(units, "unit")}` : ""} for ${text(end - start)}, from ${text(start)}`],
+        lines: () => [name(), `${kind}${units ? ` ${count(units, "unit")}` : ""}${job ? ` of ${job}` : ""} for ${text(end - start)}, from ${text(start)}`],
       };
     });
     return [{ row, area: [1, top, x.to, height], lines: () => [name(), ...totals(), node !== NO_NODE && ending()] }, ...own];
@@ -131,12 +131,12 @@ function timelineSpots(trace, rows, bars, x) {
 
 function timelineTable(trace) {
   const short = (time) => time && Number(time.toPrecision(6)), route = new Set(trace.route);
-  const bars = [...barsByNode(trace)].flatMap(([node, own]) => own.map(([kind, start, end, units]) =>
-    [trace.tree.ids[node], kind, short(start), short(end), units, node === NO_NODE || route.has(node), null]));
+  const bars = [...barsByNode(trace)].flatMap(([node, own]) => own.map(([kind, start, end, units, job]) =>
+    [trace.tree.ids[node], kind, short(start), short(end), units, node === NO_NODE || route.has(node), null, job]));
   return [
-    ["node", "kind", `start_${trace.unit}`, `end_${trace.unit}`, "units", "node_on_path", "fault"],
-    ...(trace.predicted ? [[null, "predicted", 0, short(trace.predicted), null, null, null]] : []),
-    ...trace.faults.map(({ node, start, end, name }) => [trace.tree.ids[node], "fault", short(start), short(end), null, null, name]),
+    ["node", "kind", `start_${trace.unit}`, `end_${trace.unit}`, "units", "node_on_path", "fault", "job"],
+    ...(trace.predicted ? [[null, "predicted", 0, short(trace.predicted), null, null, null, null]] : []),
+    ...trace.faults.map(({ node, start, end, name }) => [trace.tree.ids[node], "fault", short(start), short(end), null, null, name, null]),
     ...bars,
   ];
 }
