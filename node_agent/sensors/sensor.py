@@ -14,6 +14,8 @@ from node_agent.sensors.workers import OnReply, ProcessWorker, ThreadWorker, Wor
 
 # Workers that hang, and that could not be ended.
 _MOST_STUCK = 8
+# On a Pi Zero, a driver's libraries can take many seconds to import.
+_IMPORT_PATIENCES = 12
 
 
 def sensor_digest(reference: str) -> str:
@@ -34,7 +36,7 @@ class Sensor:
         self._reference, self._max_bytes, self._own_process = reference, max_bytes, own_process
         self._supervisor: Supervisor | None = None
         self._channels: Channels | None = None
-        self._importing = Allowance(patiences=12)
+        self._importing = Allowance(_IMPORT_PATIENCES)
         self._workers: list[Worker] = []
 
     @property

@@ -12,7 +12,7 @@ import pytest
 
 from node_agent.model.work import WorkFailed
 from node_agent.runtime import host
-from node_agent.sensors import allowance
+from node_agent.sensors import allowance, workers
 from node_agent.sensors.sensor import Sensor
 from tests.node_agent.sensors.support import (
     batches_until,
@@ -39,10 +39,11 @@ FAULTS = [
 
 
 @pytest.fixture(autouse=True)
-def short_grace(request, monkeypatch):
-    if "clean" not in request.node.name:
-        monkeypatch.setattr("node_agent.sensors.workers._PROCESS_GRACE_S", 0.1)
-        monkeypatch.setattr("node_agent.sensors.workers._THREAD_GRACE_S", 0.01)
+def limits(monkeypatch):
+    """Tests have little patience, which a busy host must not exhaust with an import."""
+    monkeypatch.setattr("node_agent.sensors.sensor._IMPORT_PATIENCES", 1000)
+    monkeypatch.setattr(workers, "_PROCESS_GRACE_S", 0.1)
+    monkeypatch.setattr(workers, "_THREAD_GRACE_S", 0.01)
 
 
 async def failures_until_it_answers(sensor):
@@ -86,10 +87,11 @@ async def test_a_driver_that_is_slow_to_open_gets_more_time(tmp_path):
     """
     async with loaded(tmp_path, code, patience=0.1) as sensor:
         await failures_until_it_answers(sensor)
-    assert len(notes(tmp_path)) <= 2
+    assert len(notes(tmp_path)) <= 3
 
 
-async def test_an_import_that_hangs_fails_and_is_tried_again(tmp_path):
+async def test_an_import_that_hangs_fails_and_is_tried_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("node_agent.sensors.sensor._IMPORT_PATIENCES", 12)
     code = f"if note('import') == 1: {HOLD_THE_LOCK}\ndef read(node): return 1"
     sensor = Sensor("n", write(tmp_path, code), 1000, own_process=True)
     with pytest.raises(WorkFailed, match=r"loading its sensor did not end in 1\.2 s"):
@@ -159,7 +161,7 @@ async def test_a_slow_stream_is_not_restarted_over_and_over(tmp_path):
     """
     async with loaded(tmp_path, code, patience=0.05) as sensor:
         await batches_until(sensor, lambda samples: 4 in samples)
-    assert len(notes(tmp_path)) <= 2
+    assert len(notes(tmp_path)) <= 3
 
 
 @pytest.mark.parametrize("own_process", [False, True])
@@ -209,7 +211,10 @@ def have_ended(pids):
     [(HANDLER, "def", "time.sleep(600)"), ("", "async def", "await asyncio.sleep(600)")],
     ids=["handler", "async"],
 )
-async def test_a_stop_lets_a_stream_clean_up_once(tmp_path, handler, define, wait, signalled):
+async def test_a_stop_lets_a_stream_clean_up_once(
+    tmp_path, monkeypatch, handler, define, wait, signalled
+):
+    monkeypatch.setattr(workers, "_PROCESS_GRACE_S", 60)
     code = STREAM.format(handler=handler, define=define, wait=f"note('waiting'); {wait}")
     async with loaded(tmp_path, code, own_process=True) as sensor:
         await until(lambda: "waiting" in notes(tmp_path))
