@@ -13,6 +13,8 @@ import math
 
 _MARGIN = 1.5
 _LONGEST_REST = 8
+# A late round that takes this many times as long as a live one is not merely slow.
+_HANG = 3
 # The share of a slot that a late round may take from its live round.
 _OVERRUN = 0.9
 
@@ -20,13 +22,13 @@ _OVERRUN = 0.9
 class Pacer:
     """`batch` is the number of nodes that may contribute to the next late round.
 
-    That round may end `overrun_s` after the idle time.
+    That round may end `overrun_s` after the idle time. It should end within `usual_s`.
     """
 
     def __init__(self, nodes: int, period: float) -> None:
         self._nodes, self._period, self._share = nodes, period, math.inf
         self._is_starved, self.overrun_s = False, 0.0
-        self._idle_s = self._took_s = 0.0
+        self._idle_s = self._took_s = self._live_s = 0.0
         self._is_first = True
         self._rest = self._resting = 0
 
@@ -34,11 +36,16 @@ class Pacer:
     def batch(self) -> int:
         return max(1, math.floor(min(1.0, self._share) * self._nodes))
 
+    @property
+    def usual_s(self) -> float:
+        return _MARGIN * self._live_s
+
     def begin(self, idle_s: float, live_s: float) -> None:
         """There are `idle_s` until the next live round, and the last one took `live_s`."""
         # Live rounds that take a whole period could never make up the time.
         self.overrun_s = _OVERRUN * self._period * (self._is_starved and live_s < self._period)
         self._idle_s, self._is_first = idle_s + self.overrun_s, True
+        self._live_s = live_s
         self._resting = max(0, self._resting - 1)
         if idle_s > 0 and (self._share == math.inf or idle_s == math.inf):
             self._share = min(1.0, self._idle_s / max(_MARGIN * live_s, 1e-9))
@@ -56,6 +63,10 @@ class Pacer:
         self._took_s, self._is_first, self._rest = took_s, False, 0
         if 2 * _MARGIN * took_s < self._idle_s:
             self._share = min(1.0, 2 * self.batch / self._nodes + 1e-9)
+
+    def has_hung(self, took_s: float) -> bool:
+        """Whether a round that was cut short after that long had all the time that it needed."""
+        return 2 * took_s >= self._idle_s and took_s > _HANG * self._live_s
 
     def yielded(self, took_s: float, nodes: int) -> bool:
         """A round with so many contributors was cut short. True if nothing is left to try."""

@@ -1,257 +1,260 @@
 """Completes slots after the fact, from the agents' spools. See docs/protocol.md.
 
-A node owes each slot that was logged without its readings, or that had no round. It stops owing
-when its readings are merged into the slot's stored aggregate, when it reports that it never read
-that slot, or when the loss is logged. Only nodes that owe a slot contribute to its late rounds, and
-the merge and the end of the debt are one transaction. So no reading is counted twice, and a slot's
-record never holds less than the one before.
+A debt ends when the node's readings are merged into the slot's partial, when the node reports that
+it never read that slot, or when the loss is logged. A partial says whose readings it has, only the
+other nodes are added to it, and the merge and the end of the debt are one transaction. So no
+reading is counted twice. A partial that has fallen behind its record is restored before anything
+new is added, so a slot's record never holds less than the one before.
 """
 
 import asyncio
-import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any
+import math
+from collections.abc import Sequence
 
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.pacing import Pacer
 from basestation.protocol.round import RoundRequest, RoundResult
-from basestation.protocol.verdicts import error_of
+from basestation.protocol.sweep import Debtor, Standing, choose
 from basestation.rounds.basestation import Basestation
-from basestation.rounds.joint import add_late, pack_results
+from basestation.rounds.merging import Addition, live_partial, to_store
 from basestation.rounds.slots import SlotClock
-from basestation.runlog.backlog import MAX_BYTES, Backlog, OpenSlot
-from basestation.runlog.folder import DROPPED, LATE, LATENCY
+from basestation.rounds.spool_reports import SpoolReports
+from basestation.runlog.backlog import Damaged
+from basestation.runlog.books import Books
+from basestation.runlog.debts import Debt, JobPartial, Jobs, Logged, Partial, WriteOff
 from basestation.runlog.logfile import Record
-from basestation.runlog.records import make_record, timestamp
-from basestation.runlog.schema import Dropped
-from node_agent.model.config import ReducerSpec
-from node_agent.model.names import token
-from node_agent.model.spans import Span, common, merged, without
-from node_agent.model.work import INCOMPLETE, WorkFailed
-from node_agent.protocol.messages import SpoolReport
+from node_agent.model.work import TIMED_OUT
+from node_agent.runtime import host
 
 _TRIES = 3
-_UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
-_INTERRUPTED = "its agent ended before it could spool the samples that its stream had in memory"
-_BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
+# Without a deadline: enough for each try at restoring a partial, and then at adding to it.
+_PASSES = 2 * _TRIES + 1
+# Giving up a merge ends the reducer's process, and starting that again would take longer.
+_SHORTEST_MERGE_S = 0.1
+_HUNG = "its late rounds did not end in time; unless the reducer hangs, a longer period avoids that"
 
 
 class LateRounds:
-    """`write` appends a line to the log of that name, and publishes it."""
-
     def __init__(
-        self,
-        prepared: PreparedRun,
-        basestation: Basestation,
-        backlog: Backlog,
-        clock: SlotClock,
-        write: Callable[[str, Record], None],
+        self, prepared: PreparedRun, basestation: Basestation, books: Books, clock: SlotClock
     ) -> None:
-        self._prepared, self._basestation, self._backlog = prepared, basestation, backlog
-        self._clock, self._write, self._last = clock, write, clock.last
-        self._ids, self._roster = prepared.model.network.ids, basestation.coordinator.roster
-        self._pacer = Pacer(len(self._ids), clock.timetable.period)
-        # By node: the owed slots that it has said it holds, and under which assignment it said so.
-        self._held: dict[str, list[Span]] = {}
-        self._reported: dict[str, int] = {}
-        self._failures: Counter[tuple[int, str]] = Counter()
-        # Slots up to this one have proved too large for the idle time, and come last.
-        self._deferred = 0
+        self._prepared, self._basestation = prepared, basestation
+        self._books, self._clock = books, clock
+        network = prepared.model.network
+        self._everyone = [*network.ids, *network.outside]
+        # Those near the root are the quickest, and must not wait for one that never fits.
+        self._nodes = sorted(network.ids, key=lambda node: network.depth[network.index[node]])
+        self._pacer = Pacer(len(self._nodes), clock.timetable.period)
+        # The nodes of the last live round. A hang is not the fault of any other's readings.
+        self._live: Sequence[str] = ()
+        self._has_hung = False
+        self._start_sweep()
 
     def log_live(self, line: Record, round_result: RoundResult) -> None:
         """Log a live round, with what it and the slots before it leave owing."""
-        network, root = self._prepared.model.network, round_result.root_result
-        gave = set(round_result.network.ids) - set(round_result.left_out) if root else set()
-        missing = [node for node in (*network.ids, *network.outside) if node not in gave]
-        slot, backlog = line["slot"], self._backlog
-        passed, absent = merged([(self._last + 1, slot - 1)]), set(missing)
-        owed = {
-            node: merged([*self._owed(node), *passed, *[(slot, slot)] * (node in absent)])
-            for node in self._ids
-            if passed or node in absent
-        }
-        self._last = slot
-        if owed:
-            content = (root.readings, root.jobs[0].state) if root else (0, None)
-            if root and self._prepared.scenario.jobs:
-                content = root.readings, pack_results(root.jobs)
-            gaps = line.get("incomplete", ()), line.get("skipped_readings", 0)
-            kept = OpenSlot(line["number"], line["slot_at"], missing, *content, *gaps)
-            backlog.commit(owed, (LATENCY, line), [(slot, kept)] * bool(missing))
-        self._write(LATENCY, line)
-        if owed and (excess := backlog.excess()):
-            for node in self._ids:
-                self._give_up(node, common(self._owed(node), [excess]), _BACKLOG_FULL)
+
+        def partial() -> Partial:
+            return live_partial(line, round_result, self._prepared.config.jobs)
+
+        try:
+            debts = self._books.log_live(line, partial)
+        except Damaged as damage:
+            self._rebuild(damage)
+            debts = self._books.log_live(line, partial)
+        self._note_debts(debts)
+        self._live = round_result.network.ids
+
+    def owe_through(self, slot: int) -> None:
+        """For slots that will have no live round."""
+        self._note_debts(self._books.owe_through(slot))
 
     async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> bool:
         """Until that instant, or until no more can be done. Late rounds are `like` the live one.
 
         True if a late round was allowed to run over that instant, and did.
         """
-        await self._ask(deadline)
-        coordinator, now = self._basestation.coordinator, time.monotonic()
-        if any(self._held.values()) and coordinator.detector.delay_s > (deadline - now) / 4:
-            # Answers that were timed in the outage put off each live Start, which costs idle time.
-            coordinator.request_status(now)
-        self._pacer.begin(deadline - time.monotonic(), live_s)
-        while self._pacer.fits(deadline - (began := time.monotonic())):
-            slot, nodes = self._choose()
-            if not nodes:
-                self._pacer.caught_up()
-                return False
-            request = like._replace(number=slot, slot=slot, replay=frozenset(nodes))
-            until = deadline + self._pacer.overrun_s
-            if (round_result := await self._basestation.run_until(request, until)) is None:
-                if self._pacer.yielded(time.monotonic() - began, len(nodes)):
-                    self._deferred = slot
-                break
-            await self._conclude(slot, nodes, round_result)
-            self._pacer.ended(time.monotonic() - began)
-        return bool(self._pacer.overrun_s) and time.monotonic() > deadline
-
-    def _owed(self, node: str) -> list[Span]:
-        return self._backlog.owed.get(node, [])
-
-    async def _ask(self, deadline: float) -> None:
-        """Each node is asked once for each assignment, and when it may hold what it owes."""
-        self._hear()
-        firsts = {
-            node: owed[0][0] if (owed := self._owed(node)) else self._last + 1
-            for node in self._ids
-            if self._roster[node].usable and self._roster[node].ready
-            if without(self._owed(node), self._held.get(node, []))
-            or self._reported.get(node) != self._roster[node].since
-        }
-        if firsts:
-            await self._basestation.ask_spools(firsts, self._last + 1, deadline)
-
-    def _hear(self) -> None:
-        reports = self._basestation.coordinator.spool_reports
-        while reports:
-            self._take(*reports.popitem())
-
-    def _take(self, node: str, report: SpoolReport) -> None:
-        backlog, (held, dropped, until, _, lost) = self._backlog, report.holdings
-        unplaced, interrupted = lost.get(_UNPLACED, 0), lost.get(_INTERRUPTED, 0)
-        self._reported[node], self._held[node] = report.since, common(self._owed(node), held)
-        for counts, count, reason in (
-            (backlog.unplaced, unplaced, _UNPLACED),
-            (backlog.interrupted, interrupted, _INTERRUPTED),
-        ):
-            if count != (known := counts.get(node, 0)):
-                counts[node] = count
-                # A count that has gone down is that of a new spool.
-                self._give_up(node, [], reason, count - known * (count > known))
-        absent = without(common(self._owed(node), [(report.first, until - 1)]), held)
-        for reason in {reason for _, _, reason in dropped}:
-            spans = [(first, last) for first, last, why in dropped if why == reason]
-            self._give_up(node, common(absent, spans), reason)
-        if (owed := without(self._owed(node), absent)) != self._owed(node):
-            backlog.commit({node: owed})
-
-    def _give_up(self, node: str, slots: list[Span], reason: str, unplaced: int = 0) -> None:
-        if periods := unplaced + sum(last - first + 1 for first, last in slots):
-            line = Dropped(node, periods, slots, reason, timestamp(time.time())).as_json()
-            self._backlog.commit({node: without(self._owed(node), slots)}, (DROPPED, line))
-            self._held[node] = without(self._held.get(node, []), slots)
-            self._write(DROPPED, line)
-
-    def _choose(self) -> tuple[int, list[str]]:
-        """The oldest slot for which there is something to fetch, since spools drop those first."""
-        self._hear()
-        held = {n: spans for n, spans in self._held.items() if self._roster[n].usable}
-        for after in (self._deferred, 0):
-            later = (max(a, after + 1) for spans in held.values() for a, b in spans if b > after)
-            if slot := min(later, default=0):
-                self._deferred = after
-                nodes = [node for node in self._ids if common(held.get(node, []), [(slot, slot)])]
-                # Those near the root are the quickest, and must not wait for one that never fits.
-                network = self._prepared.model.network
-                nodes.sort(key=lambda node: network.depth[network.index[node]])
-                return slot, nodes[: self._pacer.batch]
-        return 0, []
-
-    async def _conclude(self, slot: int, nodes: list[str], round_result: RoundResult) -> None:
-        root, error = round_result.root_result, round_result.error
-        gave = [
-            node
-            for node in nodes
-            if root and node in round_result.network.index and node not in round_result.left_out
-        ]
-        if gave:
+        for _ in range(_PASSES if deadline == math.inf else 1):
             try:
-                await self._merge(slot, gave, round_result)
-            except WorkFailed as failure:
-                gave, error = [], str(failure)
-        for node in nodes:
-            failures = self._failures.pop((slot, node), 0)
-            if node in gave:
-                self._held[node] = without(self._held[node], [(slot, slot)])
+                self._books.shed_excess()
+                await self._sweep(like, live_s, deadline)
+            except Damaged as damage:
+                self._rebuild(damage)
                 continue
-            # It is asked again first, so a node or a broker that is away costs no further try.
-            self._held[node] = []
-            reason = error or (root and root.tally.lacking.get(token(node)))
-            if reason and failures + 1 >= _TRIES:
-                self._give_up(node, [(slot, slot)], reason)
-            else:
-                self._failures[slot, node] = failures + bool(reason)
+            turned = [debtor.turn() for debtor in self._debtors.values()]
+            if not any(turned):
+                break
+        return bool(self._pacer.overrun_s) and host.uptime() > deadline
 
-    async def _merge_partials(
-        self, partials: Sequence[tuple[int, bytes | None]], reducer: ReducerSpec
-    ) -> tuple[bytes | None, Any]:
+    def _start_sweep(self) -> None:
+        self._debtors = {node: Debtor(self._books.owing.get(node)) for node in self._nodes}
+        self._reports = SpoolReports(
+            self._basestation, self._books, self._debtors, self._prepared.config.patience
+        )
+
+    def _rebuild(self, damage: Damaged) -> None:
+        self._books.rebuild(damage)
+        self._start_sweep()
+
+    def _note_debts(self, debts: Sequence[Debt]) -> None:
+        for debt in debts:
+            for node in debt.owed:
+                self._debtors[node].owes((debt.first, debt.last))
+
+    async def _sweep(self, like: RoundRequest, live_s: float, deadline: float) -> None:
+        standings = set(Standing)
+        if self._has_hung and deadline < math.inf:
+            # The live round after a hang starts the reducer anew, and so is no measure of another.
+            standings = {Standing.SOUND}
+        self._has_hung = False
+        await self._reports.begin(deadline)
+        self._hurry(deadline)
+        self._pacer.begin(deadline - host.uptime(), live_s)
+        while self._pacer.fits(deadline - host.uptime()):
+            slot, nodes = choose(self._reports.available(), standings)
+            if nodes:
+                if not await self._collect(slot, nodes, like, deadline):
+                    return
+            elif not await self._reports.await_more(deadline):
+                self._pacer.caught_up()
+                return
+            await self._reports.update(deadline)
+
+    def _hurry(self, deadline: float) -> None:
+        """Answers that were timed in the outage put off each live Start, which costs idle time."""
+        coordinator, now = self._basestation.coordinator, host.uptime()
+        is_behind = any(debtor.held for debtor in self._debtors.values())
+        if is_behind and coordinator.detector.delay_s > (deadline - now) / 4:
+            coordinator.request_status(now)
+
+    async def _collect(
+        self, slot: int, nodes: list[str], like: RoundRequest, deadline: float
+    ) -> bool:
+        """One late round, if any of those nodes can add to the slot. False if time ran out."""
+        began, until = host.uptime(), deadline + self._pacer.overrun_s
+        debt = self._books.backlog.debt(slot) or Debt(slot, slot, {}, {})
+        partial = self._partial(debt)
+        wanted, is_restoring = self._wanted(debt, partial)
+        for node in nodes:
+            if node not in wanted:
+                self._debtors[node].passed()
+        nodes = [node for node in nodes if node in wanted]
+        if not nodes:
+            await asyncio.sleep(0)
+            return True
+        # A job's result cannot be taken apart, so only nodes that owe the same give together.
+        jobs = wanted[nodes[0]]
+        nodes = [node for node in nodes if wanted[node] == jobs][: self._pacer.batch]
+        request = like._replace(number=slot, slot=slot, replay=frozenset(nodes))
+        round_result = await self._basestation.run_until(request, until)
+        addition = round_result and Addition(debt, partial, nodes, round_result)
+        if addition and await self._add(addition, jobs, until):
+            self._conclude(addition, nodes, jobs, is_restoring)
+            self._pacer.ended(host.uptime() - began)
+        elif addition and host.uptime() < deadline:
+            self._hung(debt, nodes, jobs, 1.0)
+        else:
+            self._cut_short(debt, nodes, jobs, host.uptime() - began)
+            return False
+        return True
+
+    def _partial(self, debt: Debt) -> Partial:
+        stored = self._books.backlog.partial(debt.last) if debt.logged else None
+        if stored:
+            return stored
+        slot_at = debt.logged.slot_at if debt.logged else self._clock.began_at(debt.last)
+        return Partial(slot_at, [JobPartial(self._everyone) for _ in self._prepared.config.jobs])
+
+    def _wanted(self, debt: Debt, partial: Partial) -> tuple[dict[str, Jobs], bool]:
+        """The jobs that each node may add to now, and whether that only restores the partial."""
+        behind = debt.unrestored(partial)
+        if behind:
+            owed = {
+                node: tuple(sorted({*debt.owed.get(node, ()), *jobs}))
+                for node, jobs in behind.items()
+            }
+            if not owed.items() <= debt.owed.items():
+                debt.owed.update(owed)
+                self._books.log_late(debt, None, None)
+            for node in behind:
+                self._debtors[node].try_again(debt.last)
+            return behind, True
+        missing = [set(job.missing) for job in partial.jobs]
+        if any(node not in missing[job] for node, jobs in debt.owed.items() for job in jobs):
+            raise Damaged(f"{self._books.backlog.path} has a debt that has been paid")
+        return dict(debt.owed), False
+
+    async def _add(self, addition: Addition, jobs: Jobs, until: float) -> bool:
+        """False if the merge took too long. It may hold up the live round, but only briefly."""
+        config = self._prepared.config
+        limit_s = max(config.patience, *(job.limit_s or 0 for job in config.jobs))
+        left_s = max(until - host.uptime(), self._pacer.usual_s, _SHORTEST_MERGE_S)
         try:
-            async with asyncio.timeout(self._prepared.config.patience):
-                return await self._basestation.merge(partials, reducer)
+            async with asyncio.timeout(min(limit_s, left_s)):
+                await addition.add(jobs, config.jobs, self._basestation.merge)
         except TimeoutError:
-            raise WorkFailed("the reducer took too long to merge two partials") from None
+            return False
+        return True
 
-    async def _merge(self, slot: int, gave: list[str], round_result: RoundResult) -> None:
-        network, root = self._prepared.model.network, round_result.root_result
-        assert root is not None
-        everyone = [*network.ids, *network.outside]
-        before = self._backlog.get(slot) or OpenSlot(
-            0, self._clock.began_at(slot), everyone, 0, None
-        )
-        jobs, specs = root.jobs, self._prepared.config.jobs
-        state, failures = jobs[0].state, {}
-        if self._prepared.scenario.jobs:
-            jobs = await add_late(self._merge_partials, specs, before.state, jobs, gave)
-            state = pack_results(jobs)
-            failures = {i: error_of(j, everyone) for i, j in enumerate(jobs) if j.account.failure}
-        elif before.state is not None:
-            partials = (before.readings, before.state), (root.readings, state)
-            state, result = await self._merge_partials(partials, specs[0].reducer)
-            jobs = [jobs[0]._replace(result=result)]
-        counted = set(gave)
-        missing = [node for node in before.missing if node not in counted]
-        incomplete = (*before.incomplete, *round_result.incomplete)
-        skipped = before.skipped + root.tally.skipped
-        left_out = {node: why for node, why in round_result.left_out.items() if node in missing}
-        whole = round_result._replace(
-            root_result=root._replace(jobs=jobs),
-            left_out=left_out,
-            incomplete=dict.fromkeys(before.incomplete, INCOMPLETE + "see its first record")
-            | dict(round_result.incomplete),
-            failures=failures,
-        )
-        record = replace(
-            make_record(self._prepared, before.number, whole, 0, None, missing),
-            slot=slot,
-            slot_at=before.slot_at,
-            predicted_steps=None,
-            skipped_readings=skipped,
-            late=True,
-        )
-        line = record.as_json()
-        after = before._replace(
-            missing=missing,
-            readings=before.readings + root.readings,
-            state=state,
-            incomplete=incomplete,
-            skipped=skipped,
-        )
-        owed = {node: without(self._owed(node), [(slot, slot)]) for node in gave}
-        self._backlog.commit(owed, (LATE, line), [(slot, after)])
-        self._write(LATE, line)
+    def _conclude(
+        self, addition: Addition, nodes: list[str], jobs: Jobs, is_restoring: bool
+    ) -> None:
+        debt, slot = addition.debt, addition.debt.last
+        if addition.has_added:
+            line = None if is_restoring else addition.record(self._prepared)
+            if line:
+                names = [job.name for job in self._prepared.config.jobs]
+                debt = debt._replace(logged=Logged.of(line, names))
+            self._books.log_late(debt, to_store(addition.partial), line)
+        if is_restoring and not debt.unrestored(addition.partial):
+            for node in debt.owed:
+                self._debtors[node].try_again(slot)
+        unpaid = [node for node in nodes if set(jobs) & set(debt.owed.get(node, ()))]
+        for node in set(nodes).difference(unpaid):
+            self._debtors[node].passed()
+            self._debtors[node].standing = Standing.SOUND
+        if len(unpaid) > 1 and any(TIMED_OUT in error for error in addition.errors.values()):
+            self._hung(debt, unpaid, jobs, 1.0)
+            return
+        for node in unpaid:
+            self._debtors[node].failed()
+            self._debtors[node].standing = Standing.SOUND
+        errors = {node: addition.errors[node] for node in unpaid if node in addition.errors}
+        self._count_tries(debt, errors, jobs, 1.0)
+
+    def _cut_short(self, debt: Debt, nodes: list[str], jobs: Jobs, took_s: float) -> None:
+        # With a short period, a hiccup of the host could cut several rounds in a row.
+        weight = min(1.0, took_s / self._prepared.config.patience)
+        is_moving = self._basestation.coordinator.detector.is_moving(host.uptime())
+        if self._pacer.has_hung(took_s) and not is_moving:
+            self._hung(debt, nodes, jobs, weight)
+        elif self._pacer.yielded(took_s, len(nodes)):
+            self._hung(debt, nodes, jobs, weight if took_s > self._pacer.usual_s else 0.0)
+
+    def _hung(self, debt: Debt, nodes: list[str], jobs: Jobs, weight: float) -> None:
+        self._has_hung = True
+        for node in nodes:
+            self._debtors[node].standing = Standing.SUSPECTED
+        if len(nodes) == 1:
+            self._debtors[nodes[0]].standing = Standing.HANGING
+            self._debtors[nodes[0]].failed()
+        blamed = dict.fromkeys(set(nodes).intersection(self._live), _HUNG)
+        self._count_tries(debt, blamed, jobs, weight, may_give_up=len(nodes) == 1)
+
+    def _count_tries(
+        self,
+        debt: Debt,
+        errors: dict[str, str],
+        jobs: Jobs,
+        weight: float,
+        may_give_up: bool = True,
+    ) -> None:
+        if not (errors and weight):
+            return
+        for node in errors:
+            debt.tries[node] = debt.tries.get(node, 0.0) + weight
+        self._books.log_late(debt, None, None)
+        slots = [(debt.first, debt.last)]
+        spent = [node for node in errors if may_give_up and debt.tries[node] >= _TRIES]
+        if spent:
+            write_offs = [WriteOff(node, slots, errors[node], jobs) for node in spent]
+            self._books.write_off([debt], write_offs)

@@ -2,12 +2,13 @@
 
 import logging
 
-from basestation.common.text import counted
+from basestation.common.text import counted, listed
+from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
 from basestation.rounds.publishing import Publisher
-from basestation.runlog.backlog import Backlog
+from basestation.runlog.books import Books
 from basestation.runlog.folder import DROPPED, LATE, LATENCY, RunFolder
-from basestation.runlog.logfile import LogFile, Record, last_record
+from basestation.runlog.logfile import LogFile, Record
 
 log = logging.getLogger("rootward")
 
@@ -17,16 +18,15 @@ class Logbook:
         self._folder, self._publisher, self._observers = folder, publisher, observers
         self._logs: dict[str, LogFile] = {LATENCY: folder.latency}
 
-    def recover(self, backlog: Backlog) -> None:
-        """Write what a killed basestation had committed, but had not logged."""
-        folder = self._folder
+    def open_books(self, prepared: PreparedRun) -> Books:
+        """This also writes what a killed basestation had committed, but had not logged."""
+        folder, jobs = self._folder, [job.name for job in prepared.config.jobs]
         self._logs |= folder.late_logs()
-        for name, line in backlog.last_lines().items():
-            if name != LATENCY and line != last_record(self._logs[name].path):
-                self.write(name, line)
-            elif name == LATENCY and line["number"] > folder.rounds_logged:
-                self.write(name, line)
-                folder.last_record, folder.rounds_logged = line, line["number"]
+        books = Books(folder.path, prepared.model.network.ids, jobs, self._logs, self.write)
+        last = books.last_line(LATENCY)
+        if last and last.get("number", 0) > folder.rounds_logged:
+            folder.last_record, folder.rounds_logged = last, last["number"]
+        return books
 
     def write(self, name: str, line: Record) -> None:
         self._logs[name].append(line)
@@ -40,6 +40,7 @@ class Logbook:
                 observer.logged_late(line)
         elif name == DROPPED:
             periods = counted(line["periods"], "period")
+            jobs = f" for job {listed(line['jobs'])}" if "jobs" in line else ""
             log.warning(
-                "node %r lost the readings of %s: %s", line["node"], periods, line["reason"]
+                "node %r lost the readings of %s%s: %s", line["node"], periods, jobs, line["reason"]
             )

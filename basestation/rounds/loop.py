@@ -20,8 +20,8 @@ from basestation.rounds.prediction.background import BackgroundPlanner
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.publishing import Publisher
 from basestation.rounds.slots import SlotClock
-from basestation.runlog.backlog import Backlog
-from basestation.runlog.folder import BACKLOG, LATENCY, RunFolder
+from basestation.runlog.books import Books
+from basestation.runlog.folder import LATENCY, RunFolder
 from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.model.slots import KnownSlots
 
@@ -77,9 +77,8 @@ class RoundLoop:
             for observer in self._observers:
                 observer.agents_ready(self._step_ms)
             if self._is_sensed and self._period:
-                with contextlib.closing(Backlog(self._folder.path / BACKLOG)) as backlog:
-                    self._logbook.recover(backlog)
-                    await self._rounds(backlog)
+                with contextlib.closing(self._logbook.open_books(self._prepared)) as books:
+                    await self._rounds(books)
             else:
                 await self._rounds(None)
 
@@ -96,7 +95,7 @@ class RoundLoop:
             self._folder.note(step_ms=self._step_ms)
         self._folder.write_scenario(self._step_ms)
 
-    async def _rounds(self, backlog: Backlog | None) -> None:
+    async def _rounds(self, books: Books | None) -> None:
         coordinator, rounds = self._basestation.coordinator, self._prepared.rounds(self._service)
         statuses = (member.status for member in coordinator.roster.members.values())
         standings = [status.standing for status in statuses if status and status.standing]
@@ -104,10 +103,8 @@ class RoundLoop:
         clock = self._clock = SlotClock(self._folder, self._period, standings)
         if self._is_sensed:
             coordinator.follow(clock.timetable)
-        if backlog:
-            self._late = LateRounds(
-                self._prepared, self._basestation, backlog, clock, self._logbook.write
-            )
+        if books:
+            self._late = LateRounds(self._prepared, self._basestation, books, clock)
         number, slot, skipped = self._folder.rounds_logged, clock.first, 0
         if not self._period and (begun := self._interrupted(standings)) and number < rounds:
             number += 1

@@ -1,124 +1,195 @@
-"""Which nodes' readings each slot still lacks, and the aggregate of those that it has.
+"""The file of a log's debts and partials, which notices its own damage. See docs/logs.md.
 
-A log and this database cannot change in one step. So a line that tells of a change is committed
-here together with the change, and is appended to its log afterwards. After a kill, `last_lines`
-has any line that did not get there. A complete round that follows another writes nothing here.
+SQLite accepts changed bytes, and a page that has gone back to an earlier state. So each row has a
+checksum, and the file has the sum of those of all debts and notes. Partials are not in that sum,
+since each says whose readings it has, and one that is damaged is simply lost.
 """
 
 import contextlib
-import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import zlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-from basestation.runlog.logfile import Record
+import msgpack
+
+from basestation.runlog.debts import Debt, JobPartial, Logged, Partial, split
 from node_agent.errors import RootwardError
-from node_agent.model.spans import Span, common, merged, without
 
+FORMAT = 2
 MAX_BYTES = 256 * 2**20
-_TABLES = """
-CREATE TABLE IF NOT EXISTS nodes (id TEXT PRIMARY KEY, owed TEXT, unplaced INTEGER);
-CREATE TABLE IF NOT EXISTS streams (id TEXT PRIMARY KEY, interrupted INTEGER);
-CREATE TABLE IF NOT EXISTS slots (
-    slot INTEGER PRIMARY KEY, number INTEGER, slot_at TEXT, missing TEXT, readings INTEGER,
-    state BLOB, incomplete TEXT, skipped INTEGER
-);
-CREATE TABLE IF NOT EXISTS lines (log TEXT PRIMARY KEY, line TEXT);
+# The most debts that one step of any work reads.
+PAGE = 200
+
+_TABLES = f"""
+BEGIN;
+PRAGMA user_version = {FORMAT};
+CREATE TABLE debts (key INTEGER PRIMARY KEY, checksum INTEGER, body BLOB);
+CREATE TABLE partials (key INTEGER PRIMARY KEY, checksum INTEGER, body BLOB);
+CREATE TABLE notes (key TEXT PRIMARY KEY, checksum INTEGER, body BLOB);
+CREATE TABLE total (checksums INTEGER);
+INSERT INTO total VALUES (0);
+COMMIT;
 """
+_NO_DAMAGE = "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC", "SQLITE_BUSY"
 
 
-class OpenSlot(NamedTuple):
-    """`state` is the opaque partial aggregate of `readings` readings, of all but `missing`.
-
-    `number` is that of the slot's live round, or 0. `incomplete` and `skipped` are the record's
-    `incomplete` and `skipped_readings` so far.
-    """
-
-    number: int
-    slot_at: str
-    missing: list[str]
-    readings: int
-    state: bytes | None
-    incomplete: Sequence[str] = ()
-    skipped: int = 0
-
-    @classmethod
-    def of_row(cls, *row: Any) -> Self:
-        stored = cls._make(row)
-        return stored._replace(missing=json.loads(row[2]), incomplete=json.loads(row[5]))
-
-    def as_row(self) -> tuple[Any, ...]:
-        return tuple(json.dumps(x) if isinstance(x, list | tuple) else x for x in self)
+class Damaged(RootwardError):
+    """The backlog cannot be trusted, and is to be rebuilt from the logs."""
 
 
 class Backlog:
-    """`owed` has, by node, the slots for which it may still have readings that are not counted."""
+    """Debts do not overlap, and are kept by their last slots. Every change is in a transaction."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path, self._total = path, 0
         with self._explained():
             self._db = sqlite3.connect(path)
-            self._db.executescript(_TABLES)
-            rows = self._db.execute("SELECT * FROM nodes").fetchall()
-            self.interrupted: dict[str, int] = dict(self._db.execute("SELECT * FROM streams"))
-        self.owed = {node: merged(map(tuple, json.loads(owed))) for node, owed, _ in rows}
-        self.unplaced: dict[str, int] = {node: unplaced for node, _, unplaced in rows}
 
     def close(self) -> None:
         self._db.close()
 
-    def last_lines(self) -> dict[str, Record]:
-        """By log, the last line that was committed for it."""
+    def create(self) -> None:
         with self._explained():
-            return {log: json.loads(line) for log, line in self._db.execute("SELECT * FROM lines")}
+            self._db.executescript(_TABLES)
 
-    def get(self, slot: int) -> OpenSlot | None:
+    def query(self, statement: str, *values: Any) -> list[Any]:
         with self._explained():
-            row = self._db.execute("SELECT * FROM slots WHERE slot = ?", (slot,)).fetchone()
-        return row and OpenSlot.of_row(*row[1:])
+            return self._db.execute(statement, values).fetchall()
 
-    def commit(
-        self,
-        owed: Mapping[str, list[Span]],
-        line: tuple[str, Record] | None = None,
-        slots: Iterable[tuple[int, OpenSlot]] = (),
-    ) -> None:
-        """These nodes now owe this. A slot that no node owes any more is forgotten."""
-        slots = list(slots)
-        touched = [span for n in owed for span in without(self.owed.get(n, []), owed[n])]
-        touched = merged([*touched, *((slot, slot) for slot, _ in slots)])
-        self.owed |= owed
-        still = common(touched, merged(span for spans in self.owed.values() for span in spans))
-        nodes = ((n, json.dumps(owed[n]), self.unplaced.get(n, 0)) for n in owed)
-        streams = ((n, self.interrupted[n]) for n in owed if n in self.interrupted)
-        rows = ((slot, *each.as_row()) for slot, each in slots)
-        with self._explained(), self._db as db:
-            db.executemany("REPLACE INTO nodes VALUES (?, ?, ?)", nodes)
-            db.executemany("REPLACE INTO streams VALUES (?, ?)", streams)
-            db.executemany("REPLACE INTO slots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
-            db.executemany("DELETE FROM slots WHERE slot BETWEEN ? AND ?", without(touched, still))
-            if line:
-                db.execute("REPLACE INTO lines VALUES (?, ?)", (line[0], json.dumps(line[1])))
+    @property
+    def format(self) -> int:
+        """Format 1 did not give its number."""
+        return int(self.query("PRAGMA user_version")[0][0]) or 1
 
-    def excess(self) -> Span | None:
-        """The oldest quarter of the open slots, if together they take more than `MAX_BYTES`."""
-        with self._explained():
-            pages, free, size = (
-                self._db.execute(f"PRAGMA {name}").fetchone()[0]
-                for name in ("page_count", "freelist_count", "page_size")
-            )
-            if (pages - free) * size <= MAX_BYTES:
-                return None
-            slots = [slot for (slot,) in self._db.execute("SELECT slot FROM slots ORDER BY slot")]
-        return (slots[0], slots[len(slots) // 4]) if slots else None
+    def verify(self) -> None:
+        """Reads the whole file. The checksum of a debt is checked whenever that is read."""
+        if self.format != FORMAT:
+            raise Damaged(f"{self.path} is empty, or not of format {FORMAT}")
+        if self.query("PRAGMA integrity_check(1)") != [("ok",)]:
+            raise Damaged(f"{self.path} is malformed")
+        for row in self.query("SELECT * FROM notes"):
+            self._unpacked(*row)
+        rows = "SELECT checksum FROM debts UNION ALL SELECT checksum FROM notes"
+        self._total = self.query(f"SELECT sum(checksum) FROM ({rows})")[0][0] or 0
+        self._check_total()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._explained(), self._db:
+            self._check_total()
+            yield
+            self._db.execute("UPDATE total SET checksums = ?", (self._total,))
+
+    def debts(self, first: int, limit: int = PAGE) -> list[Debt]:
+        """The oldest debts that end in that slot or later."""
+        rows = self.query("SELECT * FROM debts WHERE key >= ? ORDER BY key LIMIT ?", first, limit)
+        debts = []
+        for row in rows:
+            start, end, owed, tries, logged = self._unpacked(*row)
+            debts.append(Debt(start, end, owed, tries, Logged(*logged) if logged else None))
+        return debts
+
+    def pages(self, first: int = 0) -> Iterator[list[Debt]]:
+        while page := self.debts(first):
+            yield page
+            first = page[-1].last + 1
+
+    def debt(self, slot: int) -> Debt | None:
+        """The debt of that slot alone."""
+        found = self.debts(slot, 1)
+        return found[0].part(slot, slot) if found and found[0].first <= slot else None
+
+    def rewrite(self, old: Iterable[Debt], new: Iterable[Debt]) -> None:
+        """A slot that is no longer owed loses its partial too."""
+        before = {debt.last: debt for debt in old}
+        for debt in new:
+            if before.pop(debt.last, None) != debt:
+                self._store("debts", debt.last, debt)
+        for last in before:
+            self._delete("debts", last)
+            self._db.execute("DELETE FROM partials WHERE key = ?", (last,))
+
+    def put(self, debt: Debt) -> None:
+        """In place of what was owed in its slots, which are one slot or have never been owed."""
+        span = debt.first, debt.last
+        old = [each for each in self.debts(debt.first, 1) if each.first <= debt.last]
+        new = [piece for piece in split(old, [span]) if piece.first != debt.first]
+        self.rewrite(old, [*new, debt] if debt.owed else new)
+
+    def partial(self, slot: int) -> Partial | None:
+        with contextlib.suppress(Damaged):
+            for row in self.query("SELECT * FROM partials WHERE key = ?", slot):
+                slot_at, jobs, *rest = self._unpacked(*row)
+                return Partial(slot_at, [JobPartial(*job) for job in jobs], *rest)
+        return None
+
+    def keep(self, slot: int, partial: Partial) -> None:
+        self._db.execute("REPLACE INTO partials VALUES (?, ?, ?)", _row(slot, partial))
+
+    def noted(self, key: str) -> Any:
+        rows = self.query("SELECT * FROM notes WHERE key = ?", key)
+        return self._unpacked(*rows[0]) if rows else None
+
+    def note(self, key: str, value: Any) -> None:
+        self._store("notes", key, value)
+
+    def excess(self) -> list[Debt]:
+        """Some of the oldest debts, if the file holds more than `MAX_BYTES`."""
+        pages, free, size = (
+            self.query(f"PRAGMA {name}")[0][0]
+            for name in ("page_count", "freelist_count", "page_size")
+        )
+        if (pages - free) * size <= MAX_BYTES:
+            return []
+        oldest, chosen, freed = self.debts(0), [], 0
+        for debt in oldest:
+            # A long outage is one small debt, which is not worth giving up.
+            if debt.first == debt.last and freed < MAX_BYTES // 16:
+                chosen.append(debt)
+                sizes = self.query("SELECT length(body) FROM partials WHERE key = ?", debt.last)
+                freed += sum(size or 0 for (size,) in sizes)
+        return chosen or oldest
+
+    def _store(self, table: str, key: int | str, value: Any) -> None:
+        self._delete(table, key)
+        row = _row(key, value)
+        self._db.execute(f"INSERT INTO {table} VALUES (?, ?, ?)", row)
+        self._total += row[1]
+
+    def _delete(self, table: str, key: int | str) -> None:
+        for (checksum,) in self.query(f"SELECT checksum FROM {table} WHERE key = ?", key):
+            if not isinstance(checksum, int):
+                raise Damaged(f"{self.path} has a row without a checksum")
+            self._total -= checksum
+            self._db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
+
+    def _unpacked(self, key: Any, checksum: Any = None, body: Any = None, *_: Any) -> Any:
+        if not isinstance(body, bytes) or checksum != _checksum(key, body):
+            raise Damaged(f"{self.path} has a row that fails its check")
+        return msgpack.unpackb(body, use_list=False)
+
+    def _check_total(self) -> None:
+        if self.query("SELECT checksums FROM total") != [(self._total,)]:
+            raise Damaged(f"{self.path} lacks rows, or has some of another time")
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            raise RootwardError(
-                f"{self._path}: {error}. If the disk is full, make room. If the file is damaged, "
-                "move it away, which gives up the slots that were still to be completed"
-            ) from None
+        # Damaged text in the file may be quoted in SQLite's own message.
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if getattr(error, "sqlite_errorname", "") in _NO_DAMAGE:
+                advice = "make room on its disk, and close any program that has it open"
+                raise RootwardError(f"{self.path}: {error}; {advice}") from None
+            raise Damaged(f"{self.path}: {error}") from None
+
+
+def _row(key: int | str, value: Any) -> tuple[int | str, int, bytes]:
+    body = msgpack.packb(value)
+    return key, _checksum(key, body), body
+
+
+def _checksum(key: Any, body: bytes) -> int:
+    return zlib.crc32(body, zlib.crc32(repr(key).encode()))

@@ -1,13 +1,20 @@
-"""Logs of one JSON object a line, which survive a kill or a full disk and rotate by size."""
+"""Logs of one JSON object a line, which survive a kill or a full disk and rotate by size.
+
+A power cut can leave zeros or torn lines anywhere near the end. Readers pass over such lines.
+"""
 
 import contextlib
 import json
+import logging
 import os
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from node_agent.errors import BadInput, RootwardError
+from node_agent.errors import RootwardError
+
+log = logging.getLogger("rootward")
 
 Record = dict[str, Any]
 
@@ -20,12 +27,21 @@ def parts(path: Path) -> list[Path]:
 
 def read_part(path: Path) -> Iterator[Record]:
     """A torn last line is passed over: a writer may be in the middle of it."""
+    damaged = []
     with path.open("rb") as file:
         for number, line in enumerate(file, 1):
-            if (record := _parse(line)) is not None:
+            record = _parse(line)
+            if record is not None:
                 yield record
             elif line.strip() and line.endswith(b"\n"):
-                raise BadInput(f"{path}, line {number}: not a JSON object; mend or remove the line")
+                damaged.append(number)
+    warn_of_damage(path, damaged)
+
+
+def warn_of_damage(path: Path, line_numbers: list[int]) -> None:
+    if line_numbers:
+        others = f", as are {len(line_numbers) - 1:,} more" if len(line_numbers) > 1 else ""
+        log.warning("%s: line %d is damaged and left out%s", path, line_numbers[0], others)
 
 
 def read_log(path: Path) -> Iterator[Record]:
@@ -33,20 +49,22 @@ def read_log(path: Path) -> Iterator[Record]:
         yield from read_part(part)
 
 
-def last_record(path: Path) -> Record | None:
-    last = None
+def read_backwards(path: Path) -> Iterator[Record]:
     for part in reversed(parts(path)):
-        for last in read_part(part):  # noqa: B007
-            pass
-        if last is not None:
-            break
-    return last
+        with part.open("rb") as file:
+            lines = file.readlines()
+        records = map(_parse, reversed(lines))
+        yield from (record for record in records if record is not None)
+
+
+def last_record(path: Path) -> Record | None:
+    return next(read_backwards(path), None)
 
 
 def _parse(line: bytes) -> Record | None:
     try:
         record = json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
 
@@ -64,6 +82,18 @@ class LogFile:
                 file.write(b"\n")
             elif tail:
                 file.truncate(file.tell() - len(tail))
+
+    def __iter__(self) -> Iterator[Record]:
+        return read_log(self.path)
+
+    def __reversed__(self) -> Iterator[Record]:
+        return read_backwards(self.path)
+
+    def damage(self) -> set[int]:
+        """A checksum of each damaged line in the newest file."""
+        with contextlib.suppress(FileNotFoundError), self.path.open("rb") as file:
+            return {zlib.crc32(line) for line in file if line.strip() and _parse(line) is None}
+        return set()
 
     def append(self, record: Record) -> None:
         line = json.dumps(record, separators=(",", ":"), allow_nan=False).encode() + b"\n"

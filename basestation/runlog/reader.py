@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
 
 import msgspec
 
-from basestation.runlog.folder import FORMAT
-from basestation.runlog.logfile import parts
+from basestation.runlog.folder import FORMAT, STATE
+from basestation.runlog.logfile import parts, warn_of_damage
 from basestation.runlog.schema import Dropped, Round, RoundTrace
 from node_agent.errors import BadInput
 
@@ -92,6 +92,7 @@ def _read_part(path: Path, kind: type[L]) -> Iterator[L]:
         file = path.open("rb")
     except FileNotFoundError:
         return
+    damaged, is_a_log = [], False
     with file:
         if file.peek(3).startswith(codecs.BOM_UTF8):
             file.read(3)
@@ -101,13 +102,23 @@ def _read_part(path: Path, kind: type[L]) -> Iterator[L]:
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
                 # What follows a torn line is its own end, which the writer has added since.
                 if not text.endswith(b"\n") and _bare(text) is None:
-                    return
-                if text.strip():
+                    break
+                # Damage is passed over, but a file that is no log at all is refused.
+                is_a_log = is_a_log or b"\0\0" in text or _is_ours(path)
+                if text.strip() and (_bare(text) or not is_a_log):
                     raise _refusal(f"{path}, line {number}", text, error) from None
+                if text.strip():
+                    damaged.append(number)
             else:
+                is_a_log = True
                 if line.format > FORMAT:
                     raise too_new(f"{path}, line {number}", line.format)
                 yield line
+    warn_of_damage(path, damaged)
+
+
+def _is_ours(path: Path) -> bool:
+    return path.with_name(STATE).exists()
 
 
 def too_new(where: str, version: int) -> BadInput:

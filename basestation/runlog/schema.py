@@ -112,7 +112,8 @@ class Round:
 class Dropped:
     """A line of dropped.jsonl: a node's readings of so many periods will never be counted.
 
-    `slots` are the first and the last of each span of them, where they are known.
+    `slots` are the first and the last of each span of them, where they are known. Otherwise,
+    `spool_began` tells which of the node's spools counted them. `jobs` lack them, if not all do.
     """
 
     node: str
@@ -121,9 +122,12 @@ class Dropped:
     reason: str
     logged_at: str
     format: int = FORMAT
+    jobs: list[str] | None = None
+    spool_began: int | None = None
 
     def as_json(self) -> Record:
-        return {"format": FORMAT} | asdict(self) | {"slots": list(map(list, self.slots))}
+        given = {name: value for name, value in asdict(self).items() if value is not None}
+        return {"format": FORMAT} | given | {"slots": list(map(list, self.slots))}
 
 
 class TracedAction(NamedTuple):

@@ -1,6 +1,8 @@
 """Sets of slots, as lists of spans. Each function is linear in time for spans that are in order."""
 
+import bisect
 from collections.abc import Iterable
+from operator import itemgetter
 
 # The first and the last of some consecutive slots.
 Span = tuple[int, int]
@@ -43,3 +45,14 @@ def common(these: Iterable[Span], those: Iterable[Span]) -> list[Span]:
 def length(spans: Iterable[Span]) -> int:
     """The number of slots in spans that do not overlap."""
     return sum(last - first + 1 for first, last in spans)
+
+
+def clipped(spans: list[Span], first: int, last: int) -> list[Span]:
+    """The part from `first` to `last` of spans that are merged, in time linear in that part."""
+    start = bisect.bisect_left(spans, first, key=itemgetter(1))
+    end = bisect.bisect_right(spans, last, key=itemgetter(0))
+    part = spans[start:end] if first <= last else []
+    if part:
+        part[0] = max(first, part[0][0]), part[0][1]
+        part[-1] = part[-1][0], min(last, part[-1][1])
+    return part

@@ -14,12 +14,13 @@ from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
-from basestation.rounds import late, logbook, slots
+from basestation.rounds import slots
 from basestation.runlog import backlog
 from basestation.runlog.folder import DROPPED, LATE
 from node_agent import agent
 from node_agent.readings import recorder, sensor, spool
 from node_agent.readings.source import LocalFiles, Source
+from node_agent.runtime import host
 from tests.basestation.protocol.virtual_time import CLOCK, PROCESS
 from tests.basestation.protocol.world import STORM_S, World
 
@@ -30,7 +31,10 @@ class Log(list):
     """The basestation may be killed just before it appends."""
 
     def __init__(self, world):
-        self.world, self.path = world, self
+        self.world = world
+
+    def damage(self):
+        return set()
 
     def append(self, line):
         world = self.world
@@ -143,8 +147,7 @@ class LedgerWorld(World):
             slots: clocks,
             spool: {"time": CLOCK, "_RESERVE_BYTES": 0},
             sensor: {"time": CLOCK, "threading": SimpleNamespace(Thread=thread)},
-            late: {"time": CLOCK},
-            logbook: {"last_record": lambda log: log[-1] if log else None},
+            host: {"uptime": CLOCK.monotonic},
             backlog: {"sqlite3": SimpleNamespace(connect=connect, Error=sqlite3.Error)},
             os: {"fsync": lambda file: None},
         }.items():

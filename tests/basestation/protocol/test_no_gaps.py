@@ -55,7 +55,7 @@ def test_steady_rounds_send_and_store_nothing_for_late_ones(tmp_path):
     assert len(world.log) > 10 and kinds[Start] == len(world.log)
     assert kinds[SpoolRequest] == kinds[Assignment] == 4
     with contextlib.closing(backlog.Backlog(tmp_path / "backlog.sqlite")) as stored:
-        assert not (stored.owed or stored.last_lines())
+        assert not stored.debts(0) and stored.noted("through") == 0
 
 
 @pytest.mark.parametrize(("size", "warnings"), [(4, 0), (9, 1), (1, 1)])

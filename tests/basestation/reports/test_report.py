@@ -139,7 +139,6 @@ def test_a_run_with_no_results(log, tmp_path, rounds, says):
 @pytest.mark.parametrize(
     "line, says",
     [
-        ("oops", "line 2: not a line"),
         (json.dumps(record(2, "fast")), "line 2: .*latency_s"),
         (json.dumps(record(2, format=2)), "format 2 is newer"),
         ('{"format": 3, "all": "different"}', "format 3 is newer"),

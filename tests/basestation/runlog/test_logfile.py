@@ -1,7 +1,6 @@
 import pytest
 
 from basestation.runlog.logfile import LogFile, last_record, parts, read_log
-from node_agent.errors import BadInput
 
 
 def fill(path, rounds, **options):
@@ -42,7 +41,10 @@ def test_a_last_line_without_an_end_is_dropped_only_if_torn(tmp_path, tail, roun
     assert [record["round"] for record in read_log(path)] == rounds
 
 
-def test_damage_inside_a_log_is_named(tmp_path):
-    (tmp_path / "latency.jsonl").write_text('{"round":1}\noops\n{"round":3}\n')
-    with pytest.raises(BadInput, match="line 2"):
-        list(read_log(tmp_path / "latency.jsonl"))
+@pytest.mark.parametrize("damage", ["oops", "\0" * 4096 + 'nd":2}', '{"rou{"round":2}'])
+def test_damage_inside_a_log_is_named_and_passed_over(tmp_path, caplog, damage):
+    path = tmp_path / "latency.jsonl"
+    path.write_text(f'{{"round":1}}\n{damage}\n{{"round":3}}\n{damage}\n')
+    assert last_record(path) == {"round": 3}
+    assert [record["round"] for record in read_log(path)] == [1, 3]
+    assert "line 2 is damaged and left out, as are 1 more" in caplog.text

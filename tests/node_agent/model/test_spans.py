@@ -1,6 +1,6 @@
 import random
 
-from node_agent.model.spans import common, length, merged, without
+from node_agent.model.spans import clipped, common, length, merged, without
 
 
 def slots(spans):
@@ -18,6 +18,7 @@ def test_spans_behave_as_sets_of_slots():
         these, those = some(), some()
         for spans, expected in (
             (merged(these), slots(these)),
+            (clipped(merged(these), 10, 20), slots(these) & slots([(10, 20)])),
             (common(these, those), slots(these) & slots(those)),
             (without(these, those), slots(these) - slots(those)),
         ):

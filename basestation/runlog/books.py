@@ -1,0 +1,261 @@
+"""Keeps a service's logs and its backlog in step, through kills and damage. See docs/logs.md.
+
+A log and the backlog cannot change in one step. So lines that tell of a change are committed to the
+backlog with that change, and are appended to their log afterwards. At the next start, each log must
+end where the backlog expects, or just short of those lines, which are then appended. If a log ends
+anywhere else, one of the two has been damaged or rolled back, and the backlog is rebuilt.
+
+Complete rounds that follow each other are not committed, to spare the disk.
+"""
+
+import contextlib
+import json
+import logging
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from basestation.runlog.backlog import MAX_BYTES, Backlog, Damaged
+from basestation.runlog.debts import Debt, Logged, Partial, WriteOff, written_off
+from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY
+from basestation.runlog.logfile import LogFile, Record
+from basestation.runlog.old_backlog import OldBacklog
+from basestation.runlog.rebuilding import Rebuilder, SpoolFacts
+from basestation.runlog.records import timestamp
+from basestation.runlog.schema import Dropped
+from node_agent.errors import RootwardError
+from node_agent.model.spans import Span, length
+
+log = logging.getLogger("rootward")
+
+# One round in so many is committed in any case, which bounds what a start reads of the log.
+_COMMIT_EVERY = 1000
+_BACKLOG_FULL = f"the slots that await it took over {MAX_BYTES >> 20} MB at the basestation"
+
+
+class Books:
+    """`write` appends a line to the log of that name, and publishes it.
+
+    The slots up to `through` are accounted for. `owing` has, by node, the span in which its debts
+    lay when the backlog was opened or rebuilt. After `Damaged`, call `rebuild`.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        nodes: Sequence[str],
+        job_names: Sequence[str],
+        logs: Mapping[str, LogFile],
+        write: Callable[[str, Record], None],
+    ) -> None:
+        self._path, self._nodes, self._job_names = folder / BACKLOG, nodes, job_names
+        self._logs, self._write = logs, write
+        self._owing_all = dict.fromkeys(nodes, tuple(range(len(job_names))))
+        self._ends = {name: _digest(self.last_line(name)) for name in (LATENCY, LATE, DROPPED)}
+        self.through = 0
+        self.owing: dict[str, Span] = {}
+        self.backlog = Backlog(self._path)
+        try:
+            self._take_up()
+        except Damaged as damage:
+            self.rebuild(damage)
+
+    def close(self) -> None:
+        self.backlog.close()
+
+    def last_line(self, name: str) -> Record | None:
+        return next(reversed(self._logs[name]), None)
+
+    def log_live(self, line: Record, partial: Callable[[], Partial]) -> list[Debt]:
+        """Returns what this round and the slots before it leave owing."""
+        slot = line["slot"]
+        own = Debt.after(slot, Logged.of(line, self._job_names), self._owing_all)
+        debts = [*self._unlogged(slot - 1), own]
+        owed = [debt for debt in debts if debt.owed]
+        if owed or slot <= self.through or line["number"] % _COMMIT_EVERY == 0:
+            with self._committing(LATENCY, [line]):
+                for debt in debts:
+                    self.backlog.put(debt)
+                if own.owed:
+                    self.backlog.keep(slot, partial())
+                self.backlog.note("through", max(slot, self.through))
+        else:
+            self._append(LATENCY, [line])
+        self.through = max(slot, self.through)
+        return owed
+
+    def owe_through(self, slot: int) -> list[Debt]:
+        """For slots that will have no live round."""
+        debts = self._unlogged(slot)
+        for debt in debts:
+            with self._committing(LATENCY, []):
+                self.backlog.put(debt)
+                self.backlog.note("through", slot)
+            self.through = slot
+        return debts
+
+    def log_late(self, debt: Debt, partial: Partial | None, line: Record | None) -> None:
+        """The slot's debt is now this. Without a line, the slot's record stays as it is."""
+        with self._committing(LATE, [line] if line else []):
+            self.backlog.put(debt)
+            if partial and debt.owed:
+                self.backlog.keep(debt.last, partial)
+
+    def write_off(self, debts: Sequence[Debt], write_offs: Sequence[WriteOff]) -> None:
+        """`debts` are stored ones, and include all that the write-offs touch."""
+        remaining, losses = written_off(debts, write_offs, len(self._job_names))
+        with self._committing(DROPPED, list(map(self._line_of, losses))):
+            self.backlog.rewrite(debts, remaining)
+
+    def give_up(self, debts: Sequence[Debt], reason: str) -> None:
+        slots = [(debt.first, debt.last) for debt in debts]
+        self.write_off(debts, [WriteOff(node, slots, reason) for node in self._nodes])
+
+    def shed_excess(self) -> None:
+        if excess := self.backlog.excess():
+            self.give_up(excess, _BACKLOG_FULL)
+
+    def note_spool(self, node: str, began: int, lost: Mapping[str, int]) -> bool:
+        """Logs the losses without a slot that are new. True if the node had an earlier spool."""
+        noted = self.backlog.noted(f"spool {node}")
+        before = SpoolFacts(*noted) if noted else SpoolFacts(began, began, {})
+        logged = before.lost if began <= before.began else {}
+        news = {why: count for why, count in lost.items() if count > logged.get(why, 0)}
+        facts = SpoolFacts(min(began, before.known_at), began, logged | news)
+        if facts != noted:
+            now = timestamp(time.time())
+            losses = [
+                Dropped(node, count - logged.get(why, 0), [], why, now, spool_began=began)
+                for why, count in news.items()
+            ]
+            with self._committing(DROPPED, [loss.as_json() for loss in losses]):
+                self.backlog.note(f"spool {node}", facts)
+        return facts.known_at < began
+
+    def rebuild(self, damage: Damaged) -> None:
+        """The new file takes the old one's place only when it is whole."""
+        old = OldBacklog(self.backlog, self._nodes, self._job_names)
+        self._finish_format_1(old.lines)
+        if self.last_line(LATENCY) and not old.is_sound:
+            log.warning("%s; finding what is still owed from the logs", damage)
+        draft = self._path.with_suffix(".new")
+        try:
+            _remove(draft, _journal(draft))
+            with contextlib.closing(Backlog(draft)) as new:
+                new.create()
+                with new.transaction():
+                    self._fill(new, old)
+            self.backlog.close()
+            _remove(_journal(self._path))
+            draft.replace(self._path)
+        except OSError as error:
+            raise RootwardError(f"{error.filename}: {error.strerror}; make room") from None
+        self.backlog = Backlog(self._path)
+        self._take_up()
+
+    def _fill(self, new: Backlog, old: OldBacklog) -> None:
+        rebuilder = Rebuilder(new, self._nodes, self._job_names)
+        rebuilder.read(self._logs)
+        rebuilder.write_off(old.settled)
+        rebuilder.salvage(old.partial if old.is_sound else self.backlog.partial)
+        new.note("through", rebuilder.through)
+        for node, facts in rebuilder.spools.items():
+            new.note(f"spool {node}", facts)
+        for name in self._ends:
+            self._ends[name] = _digest(self.last_line(name))
+            new.note(name, (self._ends[name], ()))
+            new.note(f"damage {name}", sorted(self._logs[name].damage()))
+
+    def _finish_format_1(self, lines: Mapping[str, Record]) -> None:
+        """Append what its basestation had committed when it was killed."""
+        last = self.last_line(LATENCY)
+        rounds = last.get("number", 0) if last else 0
+        live = lines.get(LATENCY, {})
+        if live.get("number") == rounds + 1:
+            self._append(LATENCY, [live])
+        for name in lines.keys() & {LATE, DROPPED}:
+            if lines[name] not in reversed(self._logs[name]):
+                self._append(name, [lines[name]])
+
+    def _take_up(self) -> None:
+        self.backlog.verify()
+        self.through, self.owing = self.backlog.noted("through"), {}
+        for page in self.backlog.pages():
+            for debt in page:
+                for node in debt.owed:
+                    first, _ = self.owing.get(node, (debt.first, debt.last))
+                    self.owing[node] = first, debt.last
+        for name in self._ends:
+            if self._logs[name].damage().difference(self.backlog.noted(f"damage {name}")):
+                raise Damaged(f"{self._path.with_name(name)} has lost lines")
+        unwritten = {name: self._unwritten(name) for name in self._ends}
+        for name, lines in unwritten.items():
+            self._append(name, lines)
+
+    def _unwritten(self, name: str) -> list[Record]:
+        """The committed lines that the log lacks, if it is otherwise as the backlog expects."""
+        before, texts = self.backlog.noted(name)
+        lines = list(map(json.loads, texts))
+        ends = [before, *map(_digest, lines)]
+        if self._ends[name] in ends:
+            return lines[ends.index(self._ends[name]) :]
+        if name != LATENCY or not self._follow_uncommitted(ends[-1]):
+            raise Damaged(f"{self._path} does not agree with {name}")
+        return []
+
+    def _follow_uncommitted(self, end: int) -> bool:
+        """True if the live records after that one leave nothing owing."""
+        later = []
+        for line in reversed(self._logs[LATENCY]):
+            if _digest(line) == end:
+                break
+            try:
+                debt = Debt.after(line["slot"], Logged.of(line, self._job_names), self._owing_all)
+            except (LookupError, TypeError):
+                return False
+            if debt.owed:
+                return False
+            later.append(debt.last)
+        else:
+            if end != _digest(None):
+                return False
+        expected = list(range(self.through + len(later), self.through, -1))
+        self.through += len(later)
+        return later == expected
+
+    def _unlogged(self, last: int) -> list[Debt]:
+        return [Debt(self.through + 1, last, self._owing_all, {})] if last > self.through else []
+
+    def _line_of(self, loss: WriteOff) -> Record:
+        line = Dropped(
+            loss.node, length(loss.slots), loss.slots, loss.reason, timestamp(time.time())
+        )
+        if loss.jobs and len(loss.jobs) < len(self._job_names):
+            line.jobs = [self._job_names[job] for job in loss.jobs]
+        return line.as_json()
+
+    @contextlib.contextmanager
+    def _committing(self, name: str, lines: Sequence[Record]) -> Iterator[None]:
+        with self.backlog.transaction():
+            yield
+            self.backlog.note(name, (self._ends[name], list(map(json.dumps, lines))))
+        self._append(name, lines)
+
+    def _append(self, name: str, lines: Sequence[Record]) -> None:
+        for line in lines:
+            self._write(name, line)
+            self._ends[name] = _digest(line)
+
+
+def _digest(line: Record | None) -> int:
+    return zlib.crc32(json.dumps(line).encode())
+
+
+def _journal(path: Path) -> Path:
+    return path.with_name(f"{path.name}-journal")
+
+
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)

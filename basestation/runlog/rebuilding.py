@@ -1,0 +1,100 @@
+"""Makes a backlog anew from the logs, which alone say whose readings have been counted.
+
+The logs do not say which slots a node never read, so those are owed until its spool has said so
+again. A partial is taken over only if it holds nothing that its slot's last record lacks.
+"""
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from basestation.runlog.backlog import Backlog
+from basestation.runlog.debts import Debt, Logged, Partial, WriteOff, written_off
+from basestation.runlog.folder import DROPPED, LATE, LATENCY
+from basestation.runlog.logfile import LogFile, Record
+from node_agent.model.spans import clipped, merged
+
+# A damaged line may still be JSON.
+_NO_RECORD = LookupError, TypeError, ValueError, AttributeError
+
+
+class SpoolFacts(NamedTuple):
+    """Of one node: the `began` of its present spool, and the `lost` that have been logged of it.
+
+    Some spool of the node knew of the log in the slot `known_at`.
+    """
+
+    known_at: int
+    began: int
+    lost: dict[str, int]
+
+
+class Rebuilder:
+    """Fills an empty backlog, within a transaction. `through` is the last slot that is in a log."""
+
+    def __init__(self, backlog: Backlog, nodes: Sequence[str], job_names: Sequence[str]) -> None:
+        self._backlog, self._job_names = backlog, job_names
+        self._owing_all = dict.fromkeys(nodes, tuple(range(len(job_names))))
+        self._never_counted = set(nodes)
+        self.through = 0
+        self.spools: dict[str, SpoolFacts] = {}
+
+    def read(self, logs: Mapping[str, LogFile]) -> None:
+        first = next(iter(logs[LATENCY]), {})
+        if first.get("number", 1) != 1 and not logs[LATENCY].damage():
+            # The log's oldest files have been moved away, and their slots are not owed.
+            self.through = first.get("slot", 1) - 1
+        for name, take in (LATENCY, self._record), (LATE, self._record), (DROPPED, self._loss):
+            for line in logs[name]:
+                with contextlib.suppress(*_NO_RECORD):
+                    take(line)
+
+    def write_off(self, write_offs: Sequence[WriteOff]) -> None:
+        spans = merged(span for each in write_offs for span in each.slots)
+        for page in self._backlog.pages(spans[0][0]) if spans else ():
+            first, last = page[0].first, page[-1].last
+            here = [each._replace(slots=clipped(each.slots, first, last)) for each in write_offs]
+            self._backlog.rewrite(page, written_off(page, here, len(self._job_names))[0])
+            if last >= spans[-1][1]:
+                break
+
+    def salvage(self, partial_of: Callable[[int], Partial | None]) -> None:
+        for page in self._backlog.pages():
+            for debt in page:
+                partial = partial_of(debt.last) if debt.logged else None
+                with contextlib.suppress(*_NO_RECORD):
+                    if debt.logged and partial and _is_within(partial, debt.logged):
+                        self._backlog.keep(debt.last, partial)
+
+    def _record(self, record: Record) -> None:
+        if "slot" not in record:
+            # It is from before there were slots, when nothing was owed.
+            self.through = max(self.through, record["number"])
+            return
+        slot, logged = int(record["slot"]), Logged.of(record, self._job_names)
+        debt = Debt.after(slot, logged, self._owing_all)
+        if slot > self.through + 1:
+            self._backlog.put(Debt(self.through + 1, slot - 1, self._owing_all, {}))
+        if debt.owed or slot <= self.through:
+            self._backlog.put(debt)
+        self.through = max(self.through, slot)
+        for node in self._never_counted.difference(debt.owed):
+            self._never_counted.remove(node)
+            self.spools[node] = SpoolFacts(slot, 0, {})
+
+    def _loss(self, line: Record) -> None:
+        node, reason = line["node"], line["reason"]
+        jobs = tuple(map(self._job_names.index, line.get("jobs", self._job_names)))
+        self.write_off([WriteOff(node, merged(map(tuple, line["slots"])), reason, jobs)])
+        if "spool_began" in line:
+            began = int(line["spool_began"])
+            facts = self.spools.get(node, SpoolFacts(began, began, {}))
+            lost = facts.lost if facts.began == began else {}
+            lost[reason] = lost.get(reason, 0) + line["periods"]
+            self.spools[node] = SpoolFacts(min(began, facts.known_at), began, lost)
+
+
+def _is_within(partial: Partial, logged: Logged) -> bool:
+    jobs = zip(partial.jobs, logged.missing, strict=True)
+    holds_no_more = all(set(missing) <= set(job.missing) for job, missing in jobs)
+    return holds_no_more and partial.slot_at == logged.slot_at
