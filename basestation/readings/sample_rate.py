@@ -11,6 +11,7 @@ Rows that are lost in most windows do shift the frequencies, and so they count a
 """
 
 import math
+from collections import Counter
 from itertools import groupby
 from statistics import median, pstdev
 from typing import NamedTuple
@@ -81,7 +82,7 @@ def _is_near(measured: float, rate: float, tolerance: float) -> bool:
 
 def _grain(spans: list[Span]) -> float:
     """The samples by which a coarse clock may put a span off: one, or a batch of them."""
-    sizes = {span.samples for span in spans}
+    sizes = [size for size, _ in Counter(span.samples for span in spans).most_common(2)]
     batch = math.gcd(*sizes) if len(sizes) > 1 else math.gcd(*sizes, _LARGEST_BATCH)
     return min(batch, _LARGEST_BATCH, median(span.samples / span.ticks for span in spans))
 
@@ -103,7 +104,7 @@ def _uncertainty(steady: list[Span], spans: list[Span]) -> float:
     if _joined(steady).ticks < _FEW_TICKS:
         # Too few to tell gaps and batches from the rate.
         rates = [_rate([span]) for span in spans]
-        return 2 * (1 - min(rates) / max(rates)) + _LARGEST_BATCH / _joined(steady).samples
+        return max(rates) / min(rates) - 1 + _LARGEST_BATCH / _joined(steady).samples
     stretches = min(len(steady), len(spans) - len(steady) + 1)
     interval = 1 / _rate(steady)
     scatter = pstdev(span.time - span.samples * interval for span in steady)
@@ -115,6 +116,10 @@ def _are_batches(spans: list[Span], rate: float) -> bool:
     """Whether the rate is right once the pauses are counted in."""
     at_once = [span for span in spans if _rate([span]) > 4 * rate]
     pauses = [span.time for span in spans if _rate([span]) < rate]
+    is_uneven = len(spans) - len(_without_gaps(spans)) > _FEWEST_SPANS
+    if not at_once and not is_uneven and _grain(spans) == 1:
+        # A few gaps may make up for a high rate by chance.
+        return False
     tolerance = TOLERANCE
     if len(pauses) >= _FEWEST_SPANS and 10 * len(at_once) >= len(spans):
         # The signal begins and ends within a batch.

@@ -127,6 +127,10 @@ def test_a_rate_that_changes_is_found(spectrum, rate):
     assert refused_rate(spectrum, "t", times) == rate
 
 
+def test_a_gap_does_not_make_up_for_a_high_rate(spectrum):
+    assert refused_rate(spectrum, "t", paused(0.6, 4000)(204)) == 204
+
+
 def test_rows_that_are_lost_throughout_lower_the_rate(spectrum):
     times = [at for index, at in enumerate(steady(200)) if index % 20]
     assert refused_rate(spectrum, "t", times) == pytest.approx(190, abs=0.5)
