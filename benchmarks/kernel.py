@@ -8,9 +8,8 @@ import tempfile
 import time
 
 from basestation.common.text import counted
-from basestation.planning.evaluate import KernelModel, latencies
-from basestation.planning.schedulers.baselines import at_random, everywhere
-from basestation.planning.simulator import simulate_round
+from basestation.planning.baselines import at_random, everywhere
+from basestation.planning.outlook import latencies
 from benchmarks.grid import FIRST_SEED, least_seconds, model_of
 from benchmarks.simpy_model import simpy_latency
 from benchmarks.targets import Targets
@@ -46,15 +45,15 @@ def growth(targets: Targets) -> None:
     costs = []
     for nodes in (1000, 10_000, 100_000):
         model = model_of(nodes=nodes, seed=FIRST_SEED)
-        tree, roles = KernelModel(model), at_random(model, nodes // 2)
-        packets = simulate_round(model, roles).tally.messages
+        tree, roles = model.scorer(), at_random(model, nodes // 2)
+        packets = model.trace(roles).tally.messages
         rounds = range(1, 1 + 2_000_000 // nodes)
         seconds = least_seconds(lambda t=tree, p=roles, r=rounds: t.latencies([p], r), 3)
         costs.append(seconds / len(rounds) / packets)
         targets.note(f"a packet, at {nodes:,} nodes", costs[-1] * 1e9, "ns")
     targets.at_most("a packet at 100,000 nodes against one at 1000", costs[-1] / costs[0], 2, "x")
     chain = model_of(nodes=100_000, shape="chain", t_n=0.01, c_n=0.04)
-    tree, roles = KernelModel(chain), everywhere(chain, HOLD)
+    tree, roles = chain.scorer(), everywhere(chain, HOLD)
     seconds = least_seconds(lambda: tree.latencies([roles], [1]), 3)
     targets.note("a round on a chain of 100,000 nodes", seconds * 1000, "ms")
 

@@ -38,7 +38,7 @@ def calibrated(keys):
 def payloads(scenario) -> list[int]:
     """The sizes of a leaf's packets, without anything that Rootward's protocol adds to them."""
     inputs = load_inputs(scenario)
-    readings = synthetic_readings(inputs.model.node_params[-1], 1, inputs.reducer)
+    readings = synthetic_readings(inputs.model.params[0][-1], 1, inputs.reducer)
     if scenario.schedule.scheduler != "root-only":
         return [len(perform((), inputs.reducer, "reduce", [Chunk.raw(readings)]))]
     packet = scenario.job.packet

@@ -75,7 +75,7 @@ def calibrated(setting: settings.Setting, folder: Path):
 
 def prediction(scenario) -> Figures:
     prepared = prepare(scenario)
-    rounds = predict(prepared.model, prepared.roles, range(1, MOST_ROUNDS + 1))
+    rounds = predict(prepared.model, prepared.plan, range(1, MOST_ROUNDS + 1))
     return Figures(
         median(each.latency_s for each in rounds),
         median(sum(each.up_bytes) + sum(each.down_bytes) for each in rounds),

@@ -10,7 +10,6 @@ from statistics import fmean
 
 from basestation.planning.prepared import prepare
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.simulator import simulate_round
 from basestation.scenario.loading import load_scenario
 from benchmarks.running import emulate
 from benchmarks.targets import Targets
@@ -35,11 +34,11 @@ def measure(seed):
     log = emulate(*(f"--fault=slow node={network.ids[i]} {fault}" for i in near), **keys).records
 
     def simulated_s(model, roles):
-        return fmean(simulate_round(model, roles, n).steps for n in JUDGED) * STEP_MS / 1000
+        return fmean(model.trace(roles, n).steps for n in JUDGED) * STEP_MS / 1000
 
     fresh = simulated_s(*schedule(model, prepared.scenario.schedule))
     measured = fmean(log[n - 1]["latency_s"] for n in JUDGED)
-    stale = simulated_s(model, prepared.roles)
+    stale = simulated_s(model, prepared.plan)
     return measured / fresh, stale / fresh, sum("replanned" in record for record in log)
 
 

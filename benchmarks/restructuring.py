@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 
 import rootward
-from basestation.planning.evaluate import latencies
+from basestation.planning.outlook import latencies
 from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
 from benchmarks.grid import FIRST_SEED, model_of

@@ -16,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from basestation.planning.evaluate import KernelModel
+from basestation.network.plan import Plan
+from basestation.planning.baselines import COVERAGES, at_random
 from basestation.planning.model import Model
-from basestation.planning.schedulers.baselines import COVERAGES, at_random
 from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
 from benchmarks.grid import FIRST_SEED, SIZES, SPEEDS, UNITS, model_of
@@ -54,7 +54,7 @@ def measure(number: int, units: int, nodes: int, speeds: tuple[float, float]) ->
             start = time.process_time()
             planned, roles = schedule(model, ScheduleKeys(name))
             seconds[name] = max(seconds.get(name, 0), time.process_time() - start)
-            steps[name] += KernelModel(planned).latencies([roles], ROUNDS).mean()
+            steps[name] += planned.scorer().latencies([roles], ROUNDS).mean()
         randoms += _at_each_coverage(model)
     steps["random"] = randoms.min()
     steps["simple"] = min(steps[name] for name in (*SIMPLE, "random"))
@@ -63,7 +63,7 @@ def measure(number: int, units: int, nodes: int, speeds: tuple[float, float]) ->
 
 def _at_each_coverage(model: Model) -> list[float]:
     others = [replace(model, seed=model.seed * RANDOM_PLANS + n) for n in range(RANDOM_PLANS)]
-    arrays, means = KernelModel(model), []
+    arrays, means = model.scorer(), []
     for coverage in COVERAGES:
         count = round(coverage * (len(model.network) - 1))
         plans = list(dict.fromkeys(at_random(other, count) for other in others))
@@ -113,10 +113,13 @@ def against_every_plan(number: int, nodes: int, speeds: tuple[float, float], uni
     """The rival has every choice of roles, and sees the very draws that both are judged on."""
     c_n, root = speeds
     model = model_of(nodes=nodes, c_n=c_n, c_r=c_n * root, units=units, seed=FIRST_SEED + number)
-    plans, rounds = list(itertools.product([ROOT], *[range(ROOT)] * (nodes - 1))), range(1, 101)
-    least = KernelModel(model).latencies(plans, rounds).mean(axis=1).min()
+    plans, rounds = (
+        list(map(Plan.of, itertools.product([ROOT], *[range(ROOT)] * (nodes - 1)))),
+        range(1, 101),
+    )
+    least = model.scorer().latencies(plans, rounds).mean(axis=1).min()
     planned, roles = schedule(model, ScheduleKeys("optimized"))
-    return KernelModel(planned).latencies([roles], rounds).mean() / least
+    return planned.scorer().latencies([roles], rounds).mean() / least
 
 
 def planning_seconds(nodes: int) -> float:

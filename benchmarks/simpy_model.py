@@ -7,7 +7,8 @@ import math
 
 import simpy
 
-from basestation.planning.model import Model, Roles
+from basestation.network.plan import Plan
+from basestation.planning.model import Model, Schedule
 from node_agent.model.config import NO_FLUSH
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT, TICKS, draw, jittered
 
@@ -67,11 +68,12 @@ class _Node:
 _FINE = 1 << 20
 
 
-def simpy_latency(model: Model, roles: Roles, round_number: int = 1) -> float:
+def simpy_latency(model: Model, plan: Plan, round_number: int = 1) -> float:
     env, network = simpy.Environment(), model.network
+    (tuned,) = Schedule(model, plan).params()
     nodes = [
         _Node(env, params, role, len(children), round_number)
-        for params, role, children in zip(model.node_params, roles, network.children, strict=True)
+        for params, role, children in zip(tuned, plan.roles, network.children, strict=True)
     ]
     deepest = max(network.depth)
     root, *_ = [

@@ -52,7 +52,7 @@ def is_wrong(prepared, record):
     """`stats` is exact, so any reading that is lost or repeated changes the result."""
     readings = [
         reading
-        for node, params in zip(prepared.model.network.ids, prepared.model.node_params, strict=True)
+        for node, params in zip(prepared.model.network.ids, prepared.model.params[0], strict=True)
         if node not in record["missing"]
         for reading in synthetic_readings(params, record["number"], prepared.reducer)
     ]
@@ -67,7 +67,7 @@ def write_tree(path, with_brokers):
     parents = [node for node, below in zip(tree.ids, tree.children, strict=True) if below][1::2]
     parents = parents if with_brokers else []
     brokers = tuple(f"mqtt://host{node}.invalid" if node in parents else None for node in tree.ids)
-    write_node_table(path, replace(tree, brokers=brokers if parents else None), None)
+    write_node_table(path, replace(tree, brokers=brokers if parents else None))
     return parents
 
 

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from dataclasses import replace
 
-from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun, broker_of
 from emulator.broker import LOOPBACK, Login, PrivateBroker, Whereabouts, find_mosquitto, free_ports
 from emulator.children import Children
@@ -47,24 +46,10 @@ def broker_owners(prepared: PreparedRun) -> Owners:
 
 def with_brokers(prepared: PreparedRun, urls: dict[int, str]) -> PreparedRun:
     """The run in which no agent learns of any broker but these."""
-    network = prepared.model.network
-    column = tuple(map(urls.get, range(len(network)))) if urls else None
-    if not urls:
-        prepared = _with_one_broker(prepared)
-    if column == network.brokers:
-        return prepared
-    model = replace(prepared.model, network=replace(network, brokers=column))
-    return replace(prepared, model=model)
-
-
-def _with_one_broker(prepared: PreparedRun) -> PreparedRun:
-    """One may stand in for those that were planned for, and the prediction must follow."""
-    if (hardware := prepared.model.hardware) is None or not hardware.hop_brokers:
-        return prepared
-    if isinstance(prepared, JointRun):
-        prepared = replace(prepared, jobs=tuple(map(_with_one_broker, prepared.jobs)))
-    model = replace(prepared.model, hardware=replace(hardware, hop_brokers=False))
-    return replace(prepared, model=model)
+    # One may stand in for those that were planned for, and the prediction must follow.
+    model = prepared.model if urls else prepared.model.with_one_broker()
+    column = tuple(map(urls.get, range(len(model.network)))) if urls else None
+    return replace(prepared, model=replace(model, network=replace(model.network, brokers=column)))
 
 
 async def start_brokers(

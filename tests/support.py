@@ -11,7 +11,8 @@ from xml.etree import ElementTree
 import pytest
 
 from basestation.network.tree import NodeRow, build_network
-from basestation.planning.model import Model
+from basestation.planning.model import Schedule, Workload
+from basestation.planning.paper.model import PaperModel
 from basestation.runlog.logfile import read_log
 from node_agent.model.config import Job
 from node_agent.model.rule import ROLE_NAMES
@@ -57,14 +58,15 @@ def needs(found, what):
 
 
 def case_model(case):
-    """The model and the roles of one of MODEL_CASES."""
+    """The model and the plan of one of MODEL_CASES."""
     columns = zip(*(case[name] for name in ("parent", "c_n", "t_n", "units", "role")), strict=True)
     network = build_network(
         NodeRow(str(i), None if parent is None else str(parent), c, t, u, ROLE_NAMES.index(role))
         for i, (parent, c, t, u, role) in enumerate(columns)
     )
     job = Job(*(case["job"][name] for name in Job._fields))
-    return Model(network, job, case["job"]["c_d"]), network.roles
+    model = PaperModel(network, (Workload(job, network.units, c_d=case["job"]["c_d"]),))
+    return Schedule(model, network.given_for(""))
 
 
 def wait_for(condition, seconds=90):

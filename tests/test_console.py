@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from basestation.planning.packing import pack_run
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from tests.support import ROOTWARD, logged, needs, rootward, wait_for
@@ -80,7 +81,7 @@ def test_a_basestation_loses_no_round_to_its_output(tmp_path, mosquitto, deploye
     keys["broker"] = mosquitto().url
     command = [*ROOTWARD, "basestation", "--out=run", *(f"--{k}={v}" for k, v in keys.items())]
     if deployed:
-        (tmp_path / "setup").write_bytes(prepare(load_scenario(**keys)).pack())
+        (tmp_path / "setup").write_bytes(pack_run(prepare(load_scenario(**keys))))
         command = [sys.executable, "-m", "basestation.rounds", "setup", "run"]
     done = redirected(redirection, *command, cwd=tmp_path)
     assert (done.returncode, done.stderr.count("going on without it")) == (0, not deployed)

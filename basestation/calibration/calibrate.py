@@ -11,7 +11,7 @@ from basestation.display.notebook import tabular
 from basestation.network.loader import load_network
 from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.costs.samples import Sample, measuring_task, take_sample
-from basestation.planning.model import build_model
+from basestation.planning.inputs import build_model
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from node_agent.costs import measure

@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from basestation.display.notebook import tabular
-from basestation.planning.costs.samples import Sample, take_sample
-from basestation.planning.joint.inputs import sample_of
+from basestation.planning.costs.samples import Sample, sample_of, take_sample
 from basestation.scenario.job_list import alone, check_jobs
 from basestation.scenario.keys import Scenario
 from node_agent.reducers.aggregator import build_reducer

@@ -6,7 +6,8 @@ from typing import Any
 
 from basestation.calibration.calibrate import Calibration, measure_job, rounded, to_parameters
 from basestation.planning.costs.calibrated import reducer_mark
-from basestation.planning.joint.inputs import load_jobs, sample_of
+from basestation.planning.costs.samples import sample_of
+from basestation.planning.inputs import load_inputs
 from basestation.scenario.job_list import alone
 from basestation.scenario.keys import MEASURED_KEYS, Scenario
 from basestation.scenario.loading import override
@@ -16,7 +17,7 @@ from node_agent.errors import RootwardError
 def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
     """`c_n` and `c_r` become the slowdowns and `t_n` 1, and a job's `c_d` and `t_d` its times."""
     keys = scenario.network
-    load_jobs(scenario)
+    load_inputs(scenario)
     measured, own = dict[str, Any](), dict[str, dict[str, Any]]()
     for job in scenario.jobs:
         sample = sample_of(scenario, job)
@@ -42,7 +43,7 @@ def calibrate_jobs(scenario: Scenario, link_bits_s: float) -> Calibration:
     jobs = tuple(job.changed(**own[job.name]) for job in scenario.jobs)
     job_keys, explicit = replace(scenario.job, **unused), scenario.explicit - unused.keys()
     calibrated = override(replace(scenario, jobs=jobs, job=job_keys, explicit=explicit), **shared)
-    load_jobs(calibrated)
+    load_inputs(calibrated)
     return Calibration(calibrated, measured, shared | {"jobs": own})
 
 

@@ -7,8 +7,7 @@ import click
 
 from basestation.cli.formatting import number, print_table
 from basestation.common.text import byte_size, short_name, shown
-from basestation.planning.model import Model
-from basestation.planning.plan import Plan
+from basestation.planning.outlook import Outlook
 from basestation.planning.sizing.capacity import Capacity, Limits
 from basestation.planning.sizing.forecast import ON_TIME, Forecast
 from basestation.reports.formatting import amount, percent
@@ -60,14 +59,11 @@ def print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
         click.echo(
             "For energy, give --idle-watts, --compute-watts, --send-watts and --receive-watts."
         )
+    if planned.usage:
+        click.echo("Real rounds vary more than simulated ones, so take p99 as a lower bound.")
 
 
-def assumptions(model: Model) -> Iterator[str]:
-    if model.hardware:
-        yield "Real rounds vary more than simulated ones, so take p99 as a lower bound."
-
-
-def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
+def verdict(made: Outlook, scenario: Scenario) -> Iterator[str]:
     keys, expected = scenario.schedule, made.forecast
     if keys.deadline_s is None or expected is None or expected.on_time is None:
         return
@@ -84,13 +80,12 @@ def verdict(made: Plan, scenario: Scenario) -> Iterator[str]:
         yield "`rootward capacity` finds how many readings would fit."
 
 
-def overruns(made: Plan, period: float | None, step_ms: float | None) -> Iterator[str]:
-    if not (period and step_ms):
+def overruns(made: Outlook, period: float | None) -> Iterator[str]:
+    step_ms = made.model.step_ms
+    if not (period and step_ms and made.forecast):
         return
-    usual_s = made.forecast.p50_s if made.forecast else made.expected.mean * step_ms / 1000
-    long_s = made.forecast.p99_s if made.forecast else made.expected.high * step_ms / 1000
-    overhead_s = made.overhead_s
-    usual_s, long_s = usual_s + overhead_s, long_s + overhead_s
+    overhead_s = made.model.overhead_s(made.roles)
+    usual_s, long_s = made.forecast.p50_s + overhead_s, made.forecast.p99_s + overhead_s
     if long_s > period:
         which = "Most" if usual_s > period else "Some"
         if made.expected.low * step_ms / 1000 + overhead_s > period:

@@ -10,7 +10,7 @@ from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_o
 from basestation.scenario.keys import KEYS, Scenario
 
 if TYPE_CHECKING:
-    from basestation.planning.plan import Plan
+    from basestation.planning.outlook import Outlook
 
 _MODELLED = {"step_ms", "timing", "period", "links", "hop_brokers", "max_message_kb"}
 _RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - _MODELLED
@@ -33,37 +33,35 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
     """
     from basestation.cli import answers
     from basestation.common.files import check_output
-    from basestation.planning.plan import plan
+    from basestation.planning.outlook import plan
 
     if out:
         check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
     with only_json(as_json):
         made = plan(scenario, out, force)
-    hardware = made.model.hardware
-    step_ms = scenario.run.step_ms or (hardware.step_s * 1000 if hardware else None)
     if as_json:
-        click.echo(json.dumps(made.as_json(step_ms)))
+        click.echo(json.dumps(made.as_json()))
     else:
-        _print_roots(made, step_ms)
-        _print_schedulers(made, step_ms)
+        _print_roots(made)
+        _print_schedulers(made)
         _print_tree(made, scenario)
-        if made.forecast and (hardware or scenario.schedule.deadline):
+        if made.forecast and (made.forecast.usage or scenario.schedule.deadline):
             click.echo()
             answers.print_forecasts(made.forecast, made.raw)
-            for line in (*answers.assumptions(made.model), *answers.verdict(made, scenario)):
+            for line in answers.verdict(made, scenario):
                 click.echo(line)
-        for line in answers.overruns(made, scenario.run.period, step_ms):
+        for line in answers.overruns(made, scenario.run.period):
             click.echo(line)
     click.echo(f"node table: {out}" if out else "add --out plan.csv to keep the plan", err=True)
     return int(made.meets_deadline is False)
 
 
-def _print_roots(made: "Plan", step_ms: float | None) -> None:
+def _print_roots(made: "Outlook") -> None:
     from basestation.cli.formatting import number, print_table
 
     if not made.roots:
         return
-    unit, scale = ("seconds", (step_ms or 0) / 1000) if made.model.hardware else ("timesteps", 1)
+    unit, scale = made.model.unit, made.model.scale
     rows = [
         [root, number(mean * scale), *(f"{count:,}" for count in counts)]
         for root, mean, *counts in made.roots
@@ -72,7 +70,7 @@ def _print_roots(made: "Plan", step_ms: float | None) -> None:
     click.echo(f"\nwith the root at {made.roots[0].root!r}:")
 
 
-def _print_tree(made: "Plan", scenario: Scenario) -> None:
+def _print_tree(made: "Outlook", scenario: Scenario) -> None:
     network = made.model.network
     if made.moved or (scenario.schedule.restructure and made.expected.scheduler == "optimized"):
         click.echo(
@@ -81,21 +79,21 @@ def _print_tree(made: "Plan", scenario: Scenario) -> None:
         )
 
 
-def _print_schedulers(made: "Plan", step_ms: float | None) -> None:
+def _print_schedulers(made: "Outlook") -> None:
     from basestation.cli.formatting import number, print_table
     from basestation.common.text import short_name
 
-    step_s, physical = (step_ms or 0) / 1000, made.model.hardware is not None
-    unit, scale = ("seconds", step_s) if physical else ("timesteps", 1)
+    unit, scale, step_s = made.model.unit, made.model.scale, (made.model.step_ms or 0) / 1000
+    adds_seconds = step_s and unit != "seconds"
     header = ["scheduler", "reducers", f"mean {unit}", "5% to 95%"]
-    header += ["mean seconds"] if step_s and not physical else []
+    header += ["mean seconds"] if adds_seconds else []
     rows = []
     for each in (made.expected, *made.baselines):
         is_plan = each is made.expected
         mean, low, high = (number(steps * scale) for steps in (each.mean, each.low, each.high))
         row = [short_name(each.scheduler) + (" (this plan)" if is_plan else "")]
         row += f"{each.reducers:,}", mean, f"{low} to {high}"
-        row += [number(each.mean * step_s)] if step_s and not physical else []
+        row += [number(each.mean * step_s)] if adds_seconds else []
         row += ["" if is_plan or not each.mean else f"{made.expected.mean / each.mean:.2f}"]
         rows.append(row)
     print_table([*header, "plan / this"], rows)
@@ -103,7 +101,7 @@ def _print_schedulers(made: "Plan", step_ms: float | None) -> None:
         roles = list(by_node.values())[1:]
         counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
         click.echo(f"below the root{job and f', for {job}'}: {counts}")
-    if (charge := made.model.message_steps) and not physical:
+    if charge := made.model.message_steps:
         click.echo(
             f"real timing: `optimized` and `local` count {number(charge)} timesteps for each "
             "message, which these latencies leave out"

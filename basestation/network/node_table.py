@@ -12,6 +12,7 @@ from typing import Any
 from basestation.common.text import listed, shown
 from basestation.common.writing import write_verbatim_csv
 from basestation.network.formats import mesh_columns
+from basestation.network.plan import JobPlan
 from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario import planned
 from basestation.scenario.keys import KEYS, MAX_NODES, NetworkKeys
@@ -34,8 +35,8 @@ OPTIONAL = ("role", "c_n", "t_n", "units", "broker", *_OF_LINK, "unreachable", p
 # These are part of a plan, so they count only beside a column of roles.
 _TUNING = {"trigger": whole(1, MAX_UNITS), "flush": number(0, 1e10)}
 
-# With several jobs, each has a column of roles: this, and then its name.
-_OF_JOB = "role:"
+# A named job's columns of a plan are these, a colon and its name.
+_OF_JOB = re.compile(r"(role|trigger|flush):\s*(.*)", re.IGNORECASE)
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
 _KEYS = {key.name: key for key in KEYS if key.table == "network"}
@@ -49,7 +50,7 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         *(() if table.find("role") is None else _TUNING),
     )
     present = {name: at for name in known if (at := table.find(name)) is not None}
-    of_jobs = {name: at for at, name in enumerate(table.names) if name.lower().startswith(_OF_JOB)}
+    of_jobs = {name: at for at, name in enumerate(table.names) if _OF_JOB.match(name)}
     if twice := [name for name in of_jobs if table.names.count(name) > 1]:
         raise BadInput(f"{table.path}: two columns are named {shown(twice[0])}; remove one")
     present |= of_jobs
@@ -68,7 +69,7 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     rates = _with_units(columns.get("rate"), bits_a_second, keys) or [None] * len(ids)
     delays = _with_units(columns.get("delay"), delay_seconds, keys) or [None] * len(ids)
     locations = map(node.place, range(len(ids)))
-    tuning = [_tuning(name, columns) or [None] * len(ids) for name in _TUNING]
+    tuning = [_tuning(name, columns.get(name)) or [None] * len(ids) for name in _TUNING]
     cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays, *tuning
     rows = list(map(NodeRow, *cells))
     if planned.COLUMN in columns:
@@ -85,17 +86,28 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         )
     if keys.c_r not in (None, network.c_n[0]):
         log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
-    if of_jobs:
-        job_roles = (_job_roles(name, columns[name], ids, parents, network) for name in of_jobs)
-        network = replace(network, job_roles=tuple(job_roles))
+    by_job: dict[str, dict[str, Column]] = {}
+    for name in of_jobs:
+        kind, _, job = name.partition(":")
+        by_job.setdefault(job.strip(), {})[kind.lower()] = columns[name]
+    given = [(job, _job_plan(own, ids, parents, network)) for job, own in by_job.items()]
+    network = replace(network, given=(*network.given, *given))
     return mesh_columns.with_mesh(network, ids, columns)
 
 
-def _job_roles(
-    name: str, column: Column, ids: list[str], parents: list[str | None], network: Network
-) -> tuple[str, tuple[tuple[str, int], ...]]:
-    given = dict(zip(ids, _roles(column, parents), strict=True)) | {network.ids[0]: ROOT}
-    return name[len(_OF_JOB) :].strip(), tuple((node, given[node] or RELAY) for node in network.ids)
+def _job_plan(
+    columns: dict[str, Column], ids: list[str], parents: list[str | None], network: Network
+) -> JobPlan:
+    if "role" not in columns:
+        column = next(iter(columns.values()))
+        raise BadInput(f"{column.path}: {shown(column.name)} needs that job's roles; add them")
+
+    def in_order(cells: list[Any]) -> list[Any]:
+        return list(map(dict(zip(ids, cells, strict=False)).get, network.ids))
+
+    roles = [role or RELAY for role in in_order(_roles(columns["role"], parents))]
+    triggers, flushes = (in_order(_tuning(name, columns.get(name))) for name in _TUNING)
+    return JobPlan.of((ROOT, *roles[1:]), triggers, flushes)
 
 
 def required_ids(column: Column) -> list[str]:
@@ -181,9 +193,9 @@ def _roles(column: Column, parents: list[str | None]) -> list[int | None]:
     return roles
 
 
-def _tuning(name: str, columns: dict[str, Column]) -> list[Any]:
+def _tuning(name: str, column: Column | None) -> list[Any]:
     """A column without a digit is about something else, such as what triggers a sensor."""
-    if (column := columns.get(name)) is None or all(map(is_missing, column.cells)):
+    if column is None or all(map(is_missing, column.cells)):
         return []
     if not any(re.search(r"\d", cell) for cell in column.cells):
         log.warning(f"{column.path}: not using {shown(column.name)}, which has no numbers")
@@ -269,23 +281,16 @@ def _outside(column: Column | None, present: set[str]) -> list[str]:
 def write_node_table(
     path: Path,
     network: Network,
-    roles: Sequence[int] | None,
     without: Collection[str] = (),
     planned_for: planned.Planned | None = None,
 ) -> None:
-    """Reading the file gives the same network and roles, but for the columns in `without`."""
+    """Reading the file gives the same network and plan, but for the columns in `without`."""
     ids = [protect_id(node) for node in network.ids]
     below = [""] * (len(ids) - 1)
     columns: dict[str, Sequence[Any] | None] = {
         "node": ids,
         "parent": ["" if parent < 0 else ids[parent] for parent in network.parent],
-        "role": None if roles is None else [ROLE_NAMES[role] for role in roles],
-        **{
-            _OF_JOB + job: [ROLE_NAMES[role] for role in map(dict(given).__getitem__, network.ids)]
-            for job, given in network.job_roles
-        },
-        "trigger": roles and network.trigger,
-        "flush": roles and network.flush,
+        **_plan_cells(network),
         "c_n": network.c_n,
         "t_n": network.t_n,
         "units": network.units,
@@ -299,6 +304,19 @@ def write_node_table(
     }
     kept = {name: cells for name, cells in columns.items() if cells and name not in without}
     write_verbatim_csv(path, list(kept), zip(*kept.values(), strict=True))
+
+
+def plan_columns(job: str) -> list[str]:
+    """The names of a job's columns, in the order of a `JobPlan`."""
+    return [f"{name}:{job}" if job else name for name in ("role", *_TUNING)]
+
+
+def _plan_cells(network: Network) -> dict[str, Sequence[Any]]:
+    columns: dict[str, Sequence[Any]] = {}
+    for job, (roles, triggers, flushes) in network.given:
+        cells = [ROLE_NAMES[role] for role in roles], triggers, flushes
+        columns.update(zip(plan_columns(job), cells, strict=True))
+    return columns
 
 
 def _in_unit(values: Sequence[float | None] | None, unit: str) -> list[str]:

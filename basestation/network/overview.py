@@ -40,7 +40,7 @@ def write_tree(path: Path, network: Network, planned_for: Planned) -> None:
         for name in ("c_n", "t_n", "units")
         if set(getattr(network, name)) == {getattr(NetworkKeys, name)}
     ]
-    write_node_table(path, network, network.roles, plain, planned_for)
+    write_node_table(path, network, plain, planned_for)
 
 
 def write_picture(path: Path, network: Network) -> None:

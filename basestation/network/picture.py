@@ -32,7 +32,7 @@ def tree_figure(network: Network, title: str) -> Figure:
     (panel, *_), letters = figure.axes, round(13 * figure.get_figwidth())
     panel.set_title("\n".join(label(line, letters) for line in title.split("\n")))
     panel.grid(False)
-    if network.roles or network.points:
+    if network.given_roles or network.points:
         add_legend(figure, list(zip(*panel.get_legend_handles_labels(), strict=True)))
     return figure
 
@@ -103,13 +103,13 @@ def _draw_links(
 
 
 def _draw_nodes(axes: Axes, network: Network, places: Sequence[Place], labelled: bool) -> None:
-    roles = network.roles or (ROOT, *[RELAY] * (len(network) - 1))
+    roles = network.given_roles or (ROOT, *[RELAY] * (len(network) - 1))
     for role, (name, marker, colour) in _MARKS.items():
         if marked := [place for place, each in zip(places, roles, strict=True) if each == role]:
             x, y = zip(*marked, strict=True)
             area = 50 if role == ROOT else 26 if labelled else 4
             marks = axes.scatter(x, y, area, colour, marker=marker, zorder=2 + (role == ROOT))
-            marks.set_label(name if network.roles or role == ROOT else "node")
+            marks.set_label(name if network.given_roles or role == ROOT else "node")
             marks.set_rasterized(len(network) > MOST_VECTOR_MARKS)
 
 

@@ -1,26 +1,29 @@
 """A routing tree and its nodes' parameters, as plain data."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 from basestation.display.notebook import Rows, tabular
 from basestation.network.adoption import adopt
+from basestation.network.plan import JobPlan, Plan, Roles
 from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 
 T = TypeVar("T")
 Positions = tuple[tuple[str, tuple[float, ...]], ...]
-RolesByJob = tuple[tuple[str, tuple[tuple[str, int], ...]], ...]
 
 # Of a link that works, in expected transmissions.
 MIN_COST, MAX_COST = 1e-3, 1e9
 
 
 class NodeRow(NamedTuple):
-    """`place` says where the row came from, for error messages."""
+    """`place` says where the row came from, for error messages.
+
+    `role`, `trigger` and `flush` are cells of a file. They become the network's `given` plan.
+    """
 
     id: str
     parent: str | None
@@ -41,14 +44,14 @@ class NodeRow(NamedTuple):
 class Network:
     """Columns indexed by node, breadth first: the root is 0, and parents precede children.
 
-    The root's parent is -1, and its c_n is c_r. `roles` are those that a node table gave.
+    The root's parent is -1, and its c_n is c_r.
     `unreachable` names nodes of the user's file that have no path to the root. `brokers` are the
     URLs at which each node's children publish to it, where it has a broker of its own. `rate`,
     in bits a second, and `delay`, in seconds, are of the link to the parent, where a table gave
     them; None stands for the scenario's `link_rate` or `link_delay`.
 
-    `trigger` and `flush` belong to a plan, as roles do: a node's own `min_input`, and the timestep
-    from which it only forwards. None stands for the job's `min_input`, and for never.
+    `given` is the plan that the user's file held, by the jobs' names, with "" for any job. It is
+    only an input, which the scheduler `given` follows.
     `pruned` names nodes that a plan left out, since they had no readings and carried none.
     """
 
@@ -57,7 +60,7 @@ class Network:
     c_n: tuple[float, ...]
     t_n: tuple[float, ...]
     units: tuple[int, ...]
-    roles: tuple[int, ...] | None = None
+    given: tuple[tuple[str, JobPlan], ...] = ()
     unreachable: tuple[str, ...] = ()
     brokers: tuple[str | None, ...] | None = None
     rate: tuple[float | None, ...] | None = None
@@ -67,10 +70,6 @@ class Network:
     # Each node's x, y and perhaps z, where they are known. Like `mesh`, it goes by id, and may name
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
-    # For each of several jobs, by its name, the roles that a node table gave. They go by id too.
-    job_roles: RolesByJob = field(default=(), compare=False, repr=False)
-    trigger: tuple[int | None, ...] | None = None
-    flush: tuple[float | None, ...] | None = None
     pruned: tuple[str, ...] = ()
     # How the tree may change: the share that each sibling has added to a t_n, the most children of
     # a node, and whether the mesh's other links can carry data, and not only disturb it.
@@ -98,6 +97,14 @@ class Network:
         for node in range(1, len(self)):
             depth[node] = depth[self.parent[node]] + 1
         return depth
+
+    @cached_property
+    def load(self) -> list[int]:
+        """The units that each subtree starts with."""
+        load = list(self.units)
+        for node in range(len(self) - 1, 0, -1):
+            load[self.parent[node]] += load[node]
+        return load
 
     @cached_property
     def link_costs(self) -> list[dict[int, float]]:
@@ -139,22 +146,25 @@ class Network:
             self.c_n[i],
             self.t_n[i],
             self.units[i],
-            self.roles[i] if self.roles else None,
             broker=self.brokers[i] if self.brokers else None,
             rate=self.rate[i] if self.rate else None,
             delay=self.delay[i] if self.delay else None,
-            trigger=self.trigger[i] if self.trigger else None,
-            flush=self.flush[i] if self.flush else None,
         )
 
-    def tuned(
-        self, trigger: Iterable[int | None] | None, flush: Iterable[float | None] | None
-    ) -> "Network":
-        """With those triggers and flush times in place of its own."""
-        columns = _optional([*(trigger or ())]), _optional([*(flush or ())])
-        if columns == (self.trigger, self.flush):
-            return self
-        return replace(self, trigger=columns[0], flush=columns[1])
+    def rows_of(self, tree: "Network") -> Sequence[int]:
+        """The index here of each node of another tree."""
+        return [self.index[node] for node in tree.ids]
+
+    def given_for(self, *jobs: str) -> Plan | None:
+        """The file's plan for the jobs with those names, if it has one for each."""
+        given = {name.casefold(): plan for name, plan in self.given}
+        found = [given.get(job.casefold()) or given.get("") for job in jobs]
+        return None if None in found else Plan(tuple(filter(None, found)))
+
+    @property
+    def given_roles(self) -> Roles | None:
+        """One for each node, to draw the file's plan by."""
+        return Plan(tuple(plan for _, plan in self.given)).roles if self.given else None
 
     def rewired(self, parents: Mapping[int, int], place: str = "network") -> "Network":
         """The tree of the root and those nodes, each with the t_n of its link to that parent.
@@ -194,7 +204,8 @@ class Network:
     def _of(self, rows: list[NodeRow]) -> "Network":
         kept = "mesh", "positions", "pruned", "lossy", "max_children", "spare_links"
         tree = build_network(rows, self.unreachable)
-        return replace(tree, **{name: getattr(self, name) for name in kept})
+        given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
+        return replace(tree, given=given, **{name: getattr(self, name) for name in kept})
 
     def _parts_(self) -> dict[str, object]:
         """The first nodes are enough to show what a tree of any size is like."""
@@ -235,20 +246,19 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
     index = {row.id: i for i, row in enumerate(order)}
     if len(order) < len(by_id):
         raise _cycle(by_id, next(node for node in by_id if node not in index))
-    given = any(row.role is not None for row in order)
+    roles = (ROOT, *(row.role or RELAY for row in order[1:]))
+    plan = JobPlan.of(roles, (row.trigger for row in order), (row.flush for row in order))
     return Network(
         ids=tuple(index),
         parent=tuple(-1 if row.parent is None else index[row.parent] for row in order),
         c_n=tuple(row.c_n for row in order),
         t_n=tuple(row.t_n for row in order),
         units=tuple(row.units for row in order),
-        roles=(ROOT, *(row.role or RELAY for row in order[1:])) if given else None,
+        given=(("", plan),) if any(row.role is not None for row in order) else (),
         unreachable=tuple(unreachable),
         brokers=_optional([row.broker for row in order]),
         rate=_optional([row.rate for row in order]),
         delay=_optional([row.delay for row in order]),
-        trigger=_optional([row.trigger for row in order]),
-        flush=_optional([row.flush for row in order]),
     )
 
 

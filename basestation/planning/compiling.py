@@ -23,7 +23,7 @@ _numba: Any = numba
 # Numba checks only the file of the cached function, not the files of those that it calls.
 _MODEL = sorted(Path(rule.__file__).parent.glob("*.py"))
 _PHYSICAL = sorted(Path(__file__).with_name("physical").glob("*.py"))
-_SOURCES = (*_MODEL, *_PHYSICAL, Path(__file__), Path(__file__).with_name("kernel.py"))
+_SOURCES = (*_MODEL, *_PHYSICAL, Path(__file__), Path(__file__).with_name("paper") / "kernel.py")
 
 # Kernels allocate nothing, so they can do without reference counts, which would cost more than
 # the model's own arithmetic. None of them can divide by zero.

@@ -3,20 +3,28 @@
 import logging
 import math
 from array import array
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.planning.model import Model, build_model
+from basestation.planning.baselines import everywhere
+from basestation.planning.hardware import DEFAULT_STEP_MS, hardware_of
+from basestation.planning.model import Model, Workload
+from basestation.planning.paper import model as paper
+from basestation.planning.physical import model as physical
 from basestation.readings.table import Kind, ReadingsTable, read_readings
 from basestation.scenario import job_list, jobs, planned
-from basestation.scenario.keys import ReadingsKeys, Scenario
+from basestation.scenario.job_list import alone, each_job, naming
+from basestation.scenario.keys import NamedJob, ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
+from node_agent.model import rule
 from node_agent.model.config import JobSpec, ReducerSpec
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
@@ -27,31 +35,79 @@ _OF_A_FILE = (
 )
 
 
-@dataclass(frozen=True)
-class Inputs:
-    """With a table, the model's `units` are those of a typical round."""
-
-    model: Model
+class JobInputs(NamedTuple):
     reducer: ReducerSpec
     table: ReadingsTable | None
 
 
-def load_inputs(scenario: Scenario, network: Network | None = None) -> Inputs:
-    """A `network` stands for the scenario's own."""
-    job_list.refuse_several(scenario)
-    keys = scenario.readings
-    _check_source(keys)
+@dataclass(frozen=True)
+class Inputs:
+    """With tables, the model's `units` are those of a typical round."""
+
+    model: Model
+    jobs: tuple[JobInputs, ...]
+
+    @property
+    def reducer(self) -> ReducerSpec:
+        """For those that take one job at a time, such as calibration."""
+        (job,) = self.jobs
+        return job.reducer
+
+    @property
+    def tables(self) -> list[ReadingsTable]:
+        """One for each job, or none."""
+        return [job.table for job in self.jobs if job.table]
+
+    @cached_property
+    def table(self) -> ReadingsTable | None:
+        """As agents get it. With named jobs, a node's round is a list of each job's readings."""
+        if not self.tables:
+            return None
+        return _joined(self.tables) if self.model.name else self.tables[0]
+
+    def units(self, number: int) -> list[Sequence[int]]:
+        """What the nodes start that round with, by job."""
+        if not self.tables:
+            return [job.units for job in self.model.jobs]
+        return [table.counts(self.model.network.ids, number) for table in self.tables]
+
+
+def load_inputs(scenario: Scenario) -> Inputs:
+    job_list.check_jobs(scenario)
     scheduler = scenario.schedule.scheduler
     if scenario.schedule.coverage is not None and scheduler not in (None, "random"):
         logging.getLogger("rootward").warning("[schedule] only `random` uses coverage")
     if scenario.schedule.parameters and not is_own(scheduler):
         logging.getLogger("rootward").warning("[schedule] only your own schedulers use parameters")
     planned.check_against(scenario, planned_for(scenario.network))
+    network = for_planning(load_network(scenario), scenario)
+    read, typical, most = [], [], []
+    for job in each_job(scenario):
+        units = network.units if job.get("units") is None else (job.get("units"),) * len(network)
+        if scenario.schedule.restructure and scenario.readings.sensor:
+            # Every node reads its sensor, whatever its units say, so none may be pruned.
+            units = tuple(max(1, each) for each in units)
+        with naming(job.name):
+            own = _read_job(alone(scenario, job), network, sum(units))
+        usual, largest = _units(network, own.table) if own.table else (units, units)
+        read.append(own)
+        typical.append(usual)
+        most.append(largest)
+    if any(
+        job.table and read[0].table and job.table.labels != read[0].table.labels for job in read
+    ):
+        raise BadInput("[[jobs]] the jobs' columns give different rounds; run the jobs apart")
+    # The checks of a model must hold in every round, not only in a typical one.
+    return Inputs(build_model(scenario, network, most).with_units(typical), tuple(read))
+
+
+def _read_job(scenario: Scenario, network: Network, units: int) -> JobInputs:
+    keys = scenario.readings
+    _check_source(keys)
     spec = jobs.reducer_spec(scenario)
-    network = network or for_planning(load_network(scenario), scenario)
     if keys.file is None:
-        jobs.check_sizes(spec, min(scenario.job.packet, sum(network.units)), 1)
-        return Inputs(build_model(scenario, network), spec, None)
+        jobs.check_sizes(spec, min(scenario.job.packet, units), 1)
+        return JobInputs(spec, None)
     reducer = scenario.job.reducer
     kind: Kind = "either" if reducer == "distinct" else "numbers"
     segment = options_of(spec)["segment"] if reducer == "spectrum" else None
@@ -60,20 +116,43 @@ def load_inputs(scenario: Scenario, network: Network | None = None) -> Inputs:
     spec = jobs.with_range(spec, _readings(table))
     groups = len({reading[0] for reading in _readings(table)}) if keys.group else 1
     jobs.check_sizes(spec, min(scenario.job.packet, max(table.sizes.values())), groups)
-    typical, most = _units(network, table)
-    # The checks of a model must hold in every round, not only in a typical one.
-    build_model(scenario, replace(network, units=most))
-    return Inputs(build_model(scenario, replace(network, units=typical)), spec, table)
+    return JobInputs(spec, table)
+
+
+def build_model(
+    scenario: Scenario, network: Network, units: Sequence[Sequence[int]] | None = None
+) -> Model:
+    """`units` go by job and node. Without them, each job has the network's."""
+    named = each_job(scenario)
+    by_job = [tuple(each) for each in units or [network.units] * len(named)]
+    workloads = []
+    for job, own in zip(named, by_job, strict=True):
+        with naming(job.name):
+            workloads.append(_workload(alone(scenario, job), job, replace(network, units=own)))
+    network = replace(network, units=tuple(map(sum, zip(*by_job, strict=True))))
+    fields = network, tuple(workloads), scenario.network.jitter, scenario.seed
+    if workloads[0].hardware:
+        return physical.PhysicalModel(*fields, scenario.run.step_ms or DEFAULT_STEP_MS)
+    model = paper.PaperModel(*fields, scenario.run.step_ms)
+    model.check(everywhere(model, rule.RELAY))
+    return model
+
+
+def _workload(scenario: Scenario, job: NamedJob, network: Network) -> Workload:
+    if (units := sum(network.units)) > rule.MAX_UNITS:
+        raise BadInput(
+            f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
+            "lower units or nodes"
+        )
+    if hardware := hardware_of(scenario, network):
+        return physical.workload(scenario, network.units, job.name, hardware)
+    return paper.workload(scenario, network, job.name, job.get("t_d") or 1.0)
 
 
 def for_planning(network: Network, scenario: Scenario) -> Network:
     """With the limits within which a plan or an adoption may change the tree."""
-    keys, units = scenario.schedule, network.units
-    if keys.restructure and scenario.readings.sensor:
-        # Every node reads its sensor, whatever its units say, so none may be pruned.
-        units = tuple(max(1, each) for each in units)
     spare = scenario.run.links != "shaped"
-    return replace(network, units=units, max_children=keys.max_children, spare_links=spare)
+    return replace(network, max_children=scenario.schedule.max_children, spare_links=spare)
 
 
 def input_files(scenario: Scenario) -> list[Path]:
@@ -118,3 +197,15 @@ def _units(network: Network, table: ReadingsTable) -> tuple[tuple[int, ...], tup
         typical.append(max(round(sum(sizes) / len(table.labels)), 1) if sizes else 0)
         most.append(max(sizes, default=0))
     return tuple(typical), tuple(most)
+
+
+def _joined(tables: Sequence[ReadingsTable]) -> ReadingsTable:
+    by_node: dict[str, dict[int, list[Any]]] = {}
+    for at, table in enumerate(tables):
+        for node, rounds in table.by_node.items():
+            for number, readings in rounds.items():
+                by_node.setdefault(node, {}).setdefault(number, [[] for _ in tables])[at] = readings
+    # The table's hash must not depend on the way in which it was put together.
+    in_order = {node: dict(sorted(by_node[node].items())) for node in sorted(by_node)}
+    skipped = sum((Counter(table.skipped) for table in tables), Counter[int]())
+    return replace(tables[0], by_node=in_order, skipped=dict(skipped))

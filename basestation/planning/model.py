@@ -1,189 +1,276 @@
-"""All that the timing model needs to know, but for the roles."""
+"""The one interface to both timing models. `paper/` and `physical/` implement it.
 
-import statistics
+A model is a network with its jobs, and knows nothing of any plan. It traces single rounds in plain
+Python, and gives a compiled `Scorer` for many. Its times are timesteps, as those of records are.
+"""
+
+from abc import ABC, abstractmethod
 from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 from basestation.display.notebook import tabular
+from basestation.network.plan import JobPlan, Plan
 from basestation.network.tree import Network
-from basestation.planning.physical.costs import node_costs
-from basestation.planning.physical.hardware import Hardware, hardware_of
-from basestation.scenario.job_list import refuse_several
-from basestation.scenario.keys import RunKeys, Scenario
-from node_agent.errors import BadInput
+from basestation.planning.hardware import Hardware
+from basestation.planning.objective import LATENCY, Objective
+from basestation.planning.simulator import Content, Parts, Simulated
+from basestation.planning.usage import Usage
+from basestation.scenario.keys import Scenario, ScheduleKeys
 from node_agent.model import rule
-from node_agent.model.config import NO_FLUSH, Job, NodeParams
-from node_agent.model.names import node_key
+from node_agent.model.config import NO_FLUSH, Job, JobRole, NodeParams, Timing
+from node_agent.protocol.messages import NodeTrace
+from node_agent.scheduler.pareto import LEAST_JITTER
 
-# One of rule.RELAY, REDUCE and HOLD for each node of a network; the first is rule.ROOT.
-Roles = tuple[int, ...]
+if TYPE_CHECKING:
+    from basestation.planning.scoring import Scorer
 
-# A message's headers are about as long as ten readings, and the agents and the broker spend about
-# 0.1 ms on it. With no step to convert that by, it is taken for the sending of a hundred readings.
-_HEADER_UNITS, _HANDLING_MS, _HANDLING_UNITS = 10, 0.1, 100
+# Time taken over time predicted, by a node's index and rule.COMPUTE or rule.SEND.
+Factors = dict[tuple[int, int], float]
+# A speed has changed once it is off by this factor.
+CLEAR = 1.25
+
+
+class Workload(NamedTuple):
+    """A job as a model sees it. `units` go by node, and a scenario's lone `[job]` has no name.
+
+    `message_steps` is what planners charge for each message. It is no part of the rule.
+    """
+
+    sizes: Job
+    units: tuple[int, ...]
+    name: str = ""
+    c_d: float = 1.0
+    t_d: float = 1.0
+    message_steps: float = 0.0
+    hardware: Hardware | None = None
 
 
 @dataclass(frozen=True)
-class Model:
-    """`message_steps` is what planners charge for each message. It is no part of the rule.
-
-    With `hardware`, times follow the physical model, and otherwise the paper's.
-    """
+class Model(ABC):
+    """The network's `units` are those of all jobs together. `step_ms` is a timestep, if known."""
 
     network: Network
-    job: Job
-    c_d: float = 1.0
+    jobs: tuple[Workload, ...]
     jitter: float = 0.0
     seed: int = 1
-    message_steps: float = 0.0
-    hardware: Hardware | None = None
-    # Keeps `optimized` from choosing triggers, for a run that could not follow them.
-    roles_only: bool = False
-    # For the physical model: several jobs that share this network, in place of `job`. Its roles are
-    # then those of each job, one after the other.
-    jobs: tuple["Model", ...] = ()
+    step_ms: float | None = None
+
+    # What users are shown latencies in, and the timing of the agents that `trace` stands for.
+    unit: ClassVar[str]
+    timing: ClassVar[Timing]
+
+    # Users' schedulers get one job at a time, and know it by these.
+    @property
+    def job(self) -> Job:
+        return self.jobs[0].sizes
+
+    @property
+    def name(self) -> str:
+        return self.jobs[0].name
+
+    @property
+    def c_d(self) -> float:
+        return self.jobs[0].c_d
+
+    @property
+    def hardware(self) -> Hardware | None:
+        return self.jobs[0].hardware
+
+    @property
+    def message_steps(self) -> float:
+        return min(job.message_steps for job in self.jobs)
 
     @cached_property
-    def node_params(self) -> list[NodeParams]:
-        """Each node's parameters in the integers that agents and simulators work with."""
-        net, jitter = self.network, round(self.jitter * rule.JITTER_ONE)
-        hardware = self.hardware
-        params = self._physical_params(hardware, jitter) if hardware else self._paper_params(jitter)
-        for i, trigger in enumerate(net.trigger or ()):
-            if trigger is not None:
-                params[i] = params[i]._replace(job=self.job._replace(min_input=trigger))
-        for i, flush in enumerate(net.flush or ()):
-            if flush is not None:
-                params[i] = params[i]._replace(flush=min(round(flush * rule.TICKS), NO_FLUSH))
-        return params
+    def params(self) -> list[list[NodeParams]]:
+        """By job and node, in the integers that agents and simulators work with."""
+        return [self._params_of(job) for job in self.jobs]
 
-    def on(self, network: Network) -> "Model":
-        """The same job on a planned network: the same nodes, with other parents or tuning."""
-        if network is self.network:
+    def alone(self, at: int) -> Self:
+        """As if that job had the network to itself."""
+        job, network = self.jobs[at], self.network
+        if len(self.jobs) == 1 and job.t_d == 1:
             return self
-        model = replace(self, network=network)
-        _check_limits(model)
-        return model
+        t_n = tuple(each * job.t_d for each in network.t_n)
+        network = replace(network, t_n=t_n, units=job.units)
+        return replace(self, network=network, jobs=(job._replace(t_d=1.0),))
 
-    def tuned_as(self, other: Network | None) -> "Model":
-        """With the triggers and flush times of another network of the same tree, or with none."""
-        network = self.network.tuned(*((other.trigger, other.flush) if other else (None, None)))
-        return self if network is self.network else replace(self, network=network)
+    def on(self, tree: Network) -> Self:
+        """The same jobs on a tree of some or all of the same nodes."""
+        if tree is self.network:
+            return self
+        rows = self.network.rows_of(tree)
+        units = [tuple(job.units[row] for row in rows) for job in self.jobs]
+        return replace(self, network=tree)._holding(units)
 
-    def _paper_params(self, jitter: int) -> list[NodeParams]:
-        net = self.network
-        return [
-            NodeParams(
-                self.job,
-                round(c_n * self.c_d * rule.TICKS),
-                max(1, round(t_n * rule.TICKS)),
-                units,
-                jitter,
-                self.seed,
-                node_key(node),
-                min(round(self.message_steps * rule.TICKS), 2**62),
-            )
-            for node, c_n, t_n, units in zip(net.ids, net.c_n, net.t_n, net.units, strict=True)
-        ]
+    def with_units(self, units: Sequence[Sequence[int]]) -> Self:
+        """The model of a round in which the nodes start with those, by job."""
+        columns = [tuple(each) for each in units]
+        return self if columns == [job.units for job in self.jobs] else self._holding(columns)
 
-    def _physical_params(self, hardware: Hardware, jitter: int) -> list[NodeParams]:
-        """`compute` and `send` are what one reading takes."""
-        net = self.network
+    def _holding(self, units: Sequence[tuple[int, ...]]) -> Self:
+        jobs = tuple(job._replace(units=own) for job, own in zip(self.jobs, units, strict=True))
+        total = tuple(map(sum, zip(*units, strict=True)))
+        return replace(self, network=replace(self.network, units=total), jobs=jobs)
 
-        def ticks(seconds: float) -> int:
-            return min(round(seconds / hardware.step_s * rule.TICKS), 2**62)
+    def slowed(self, factors: Factors) -> Self:
+        """With the nodes' times to compute and to send multiplied by those."""
+        c_n, t_n = list(self.network.c_n), list(self.network.t_n)
+        for (node, kind), factor in factors.items():
+            (c_n if kind == rule.COMPUTE else t_n)[node] *= factor
+        return replace(self, network=replace(self.network, c_n=tuple(c_n), t_n=tuple(t_n)))
 
-        return [
-            NodeParams(
-                self.job,
-                ticks(costs.reading_s),
-                max(1, ticks(costs.reading_bytes * costs.byte_s)),
-                units,
-                jitter,
-                self.seed,
-                node_key(node),
-                costs=costs,
-            )
-            for node, units, costs in zip(
-                net.ids, net.units, node_costs(hardware, net), strict=True
-            )
-        ]
+    def shaken(self) -> Self:
+        """For judging plans: one that relies on exact ties would fail at the first late packet."""
+        return self if self.jitter >= LEAST_JITTER else replace(self, jitter=LEAST_JITTER)
+
+    def follow(self, plan: Plan, source: str = "the plan") -> "Schedule":
+        """The plan on the tree that it asks for. Errors name its `source`."""
+        made = Schedule(self, Plan(plan.jobs))
+        if plan.parents and plan.parents != self.network.parent:
+            made = made.on(self.network.rewired(dict(enumerate(plan.parents[1:], 1)), source))
+        made.model.check(made.plan)
+        return made
+
+    @abstractmethod
+    def _params_of(self, job: Workload) -> list[NodeParams]: ...
+
+    @abstractmethod
+    def check(self, plan: Plan) -> None:
+        """Refuse a plan whose rounds could not be simulated."""
+
+    @abstractmethod
+    def trace(self, plan: Plan, number: int = 1, content: Content | None = None) -> Simulated:
+        """That round. Without `content`, only the readings' numbers and sizes are followed."""
+
+    @abstractmethod
+    def predict(self, plan: Plan, number: int) -> float:
+        """The timesteps that agents should take for that round. It needs no compiler."""
+
+    @abstractmethod
+    def scorer(self, objective: Objective = LATENCY) -> "Scorer":
+        """This loads NumPy and Numba, which a deployed basestation may lack."""
+
+    @abstractmethod
+    def objective(self, keys: ScheduleKeys) -> Objective:
+        """The one that the keys ask for. It is refused if this model cannot tell its cost."""
+
+    @abstractmethod
+    def likenesses(self) -> list["Model"]:
+        """Single jobs in the paper's model that good trees for this model would also suit."""
+
+    @abstractmethod
+    def observe(
+        self, plan: Plan, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+    ) -> Factors:
+        """How the nodes' speeds in that round differed from this model's, where reports show it."""
+
+    @abstractmethod
+    def lasting(self, seen: Factors) -> Factors:
+        """The speeds to simulate other rounds with, if one with real timing has shown those."""
+
+    @abstractmethod
+    def identity(self) -> list[object]:
+        """What the rounds of one log have in common, beside the fields that all models have."""
+
+    @abstractmethod
+    def check_scenario(self, scenario: Scenario, measuring: bool, needed_by: str | None) -> None:
+        """Refuse, or give notice of, what this model cannot tell about the scenario.
+
+        A run that is `measuring` is of use without a prediction. An answer that needs seconds and
+        bytes is named as `needed_by`.
+        """
+
+    @abstractmethod
+    def describes_agents(self, scenario: Scenario) -> bool:
+        """Whether its latencies are a prediction for that scenario's agents."""
+
+    # The rest is about real hosts and links. The defaults are for a model that knows of none.
+
+    @property
+    def scale(self) -> float:
+        """A timestep, in `unit`."""
+        return 1.0
+
+    def shown(self, steps: float) -> str:
+        """That time as a number in `unit`."""
+        time = steps * self.scale
+        return f"{time:,.0f}" if time >= 100 else f"{time:.3g}"
+
+    @property
+    def shares_links(self) -> bool:
+        """Whether packets of different nodes meet on a channel, or at one broker."""
+        return False
+
+    @property
+    def headroom(self) -> float:
+        """The factor by which readings may grow before their sizes are no longer measured ones."""
+        return float("inf")
+
+    def overhead_s(self, plan: Plan) -> float:
+        """What a round takes of its period beside its latency."""
+        return 0.0
+
+    def usage(self, scenario: Scenario, plan: Plan, number: int) -> Usage | None:
+        """What that round takes of the links and the batteries."""
+        return None
+
+    def slowest_reduce_s(self, at: int) -> float:
+        """The real time that the slowest node would take for a whole round of that job."""
+        return 0.0
+
+    def with_one_broker(self) -> Self:
+        return self
+
+    def essentials(self, scenario: Scenario) -> tuple[Self, list[object]]:
+        """The model in a normal form, and all else of the scenario that its rounds depend on."""
+        return self, []
 
 
 @tabular
 class Schedule(NamedTuple):
-    """What a scheduler gives: the model on the planned network, and roles in that one's order.
-
-    The network has the plan's parents, triggers and flush times. Its own `roles` stay those that a
-    node table gave, if any.
-    """
+    """What a scheduler gives: the model on the planned tree, and the plan in that tree's order."""
 
     model: Model
-    roles: Roles
+    plan: Plan
+
+    def on(self, tree: Network) -> "Schedule":
+        """On a tree of some or all of the same nodes, which keep their roles."""
+        if tree is self.model.network:
+            return self
+        rows = self.model.network.rows_of(tree)
+        plan = Plan(tuple(job.of_nodes(rows) for job in self.plan.jobs))
+        return Schedule(self.model.on(tree), plan)
+
+    def without(self, absent: Collection[str]) -> "Schedule":
+        return self.on(self.model.network.without(absent))
+
+    def trace(self, number: int = 1, content: Content | None = None) -> Simulated:
+        return self.model.trace(self.plan, number, content)
+
+    def params(self) -> list[list[NodeParams]]:
+        """The model's, by job and node, with the plan's triggers and flush times."""
+        return list(map(_tuned, self.model.params, self.plan.jobs))
+
+    def parts(self) -> Parts:
+        """Each node's part in each job, which is what its agent is told."""
+        jobs = zip(self.plan.jobs, self.params(), strict=True)
+        by_job = [map(JobRole, job.roles, params) for job, params in jobs]
+        return dict(zip(self.model.network.ids, map(list, zip(*by_job, strict=True)), strict=True))
 
     def _parts_(self) -> dict[str, object]:
-        counts = Counter(rule.ROLE_NAMES[role] for role in self.roles[1:])
-        return {"nodes": len(self.roles), "below_root": dict(counts)}
+        counts = Counter(rule.ROLE_NAMES[role] for role in self.plan.roles[1:])
+        return {"nodes": len(self.model.network), "below_root": dict(counts)}
 
 
-def build_model(scenario: Scenario, network: Network) -> Model:
-    refuse_several(scenario)
-    keys = scenario.job
-    if (units := sum(network.units)) > rule.MAX_UNITS:
-        raise BadInput(
-            f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
-            "lower units or nodes"
-        )
-    if hardware := hardware_of(scenario, network):
-        # A partial is one unit whatever its size, and even one reading may be worth reducing.
-        job = Job(rule.MAX_UNITS, 1, 1, keys.packet)
-        return Model(network, job, 1.0, scenario.network.jitter, scenario.seed, 0.0, hardware)
-    job = Job(keys.input, keys.output, keys.min_input, keys.packet)
-    jitter, message = scenario.network.jitter, _message_steps(scenario.run, network)
-    model = Model(network, job, keys.c_d, jitter, scenario.seed, message)
-    _check_limits(model)
-    return model
-
-
-def _check_limits(model: Model) -> None:
-    if model.hardware:
-        return
-    network, job, units = model.network, model.job, sum(model.network.units)
-    if (left := rule.reduced_units(job.min_input, job.input, job.output)) >= job.min_input:
-        raise BadInput(
-            f"[job] a reduce turns min_input = {job.min_input} units into {left}, so it would "
-            "never end; raise min_input or input, or lower output"
-        )
-    triggers = [job.min_input, *filter(None, network.trigger or ())]
-    least = min(triggers)
-    if (left := rule.reduced_units(least, job.input, job.output)) >= least:
-        assert network.trigger
-        raise BadInput(
-            f"node {network.ids[network.trigger.index(least)]!r}: a reduce turns its trigger of "
-            f"{least} units into {left}, so it would never end; raise the trigger"
-        )
-    # Model time must fit 63 bits. At worst, all reduces run one after another on the slowest
-    # node, all that is ever sent crosses the slowest link, and each hop of a path adds a packet
-    # and what a node may hold back. That is doubled, for a margin.
-    path = [0.0] * len(network)
-    for node in range(1, len(network)):
-        path[node] = path[network.parent[node]] + network.t_n[node]
-    handled = units * (1 + least / (least - left))
-    slowest = max(network.c_n) * model.c_d + max(network.t_n)
-    steps = 2 * (handled * slowest + min(units, job.packet + max(triggers)) * max(path))
-    if steps * (1 + model.jitter) * rule.TICKS >= 2**63:
-        raise BadInput(
-            f"[network] a round could take {steps:.2g} timesteps, over the limit of "
-            f"{2**63 / rule.TICKS:.2g}; scale c_n and t_n down, and step_ms up"
-        )
-
-
-def _message_steps(run: RunKeys, network: Network) -> float:
-    """The other timings choose a step in which a message's cost disappears."""
-    if run.timing != "real" or len(network) == 1:
-        return 0.0
-    t_n = statistics.median(network.t_n[1:])
-    handling = _HANDLING_MS / run.step_ms if run.step_ms else _HANDLING_UNITS * t_n
-    return _HEADER_UNITS * t_n + handling
+def _tuned(usual: list[NodeParams], job: JobPlan) -> list[NodeParams]:
+    params = list(usual)
+    for i, trigger in enumerate(job.triggers):
+        if trigger is not None:
+            params[i] = params[i]._replace(job=params[i].job._replace(min_input=trigger))
+    for i, flush in enumerate(job.flushes):
+        if flush is not None:
+            params[i] = params[i]._replace(flush=min(round(flush * rule.TICKS), NO_FLUSH))
+    return params

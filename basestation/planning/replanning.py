@@ -1,31 +1,29 @@
 """Decides whether a change of speeds is worth a new plan."""
 
 import heapq
-import math
-import statistics
 from dataclasses import replace
 from typing import NamedTuple
 
-from basestation.planning.model import Model, Roles, Schedule
+from basestation.network.plan import Plan
+from basestation.planning.draws import Stream
+from basestation.planning.model import Model, Schedule
+from basestation.planning.objective import LATENCY
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.sizing.objective import LATENCY, Objective, objective_of
 from basestation.scenario.keys import ScheduleKeys
 
-# The share of the latency that a new plan must save. Going back must then pay as much again,
+# The share of the cost that a new plan must save. Going back must then pay as much again,
 # which keeps two plans that are about as good from taking turns.
 LEAST_GAIN = 0.10
 # Speeds within this factor of each other count as the same.
 _SAME = 1.15
-# Draws that neither a run nor the search has met, and packets to simulate on them.
-_ROUNDS, _EFFORT = range(-1001, -1065, -1), 20_000_000
 _NAMED = 3
 
 
 class Replan(NamedTuple):
-    """`model` is the measured one, with the new plan's triggers and flush times."""
+    """`model` is the measured one that the plan was made for."""
 
     model: Model
-    roles: Roles
+    plan: Plan
     reason: str
     before_steps: float
     after_steps: float
@@ -40,32 +38,26 @@ class _Change(NamedTuple):
 class Replanner:
     def __init__(self, keys: ScheduleKeys) -> None:
         self._keys = replace(keys, restructure=False)
-        self._refused: tuple[Model, Roles] | None = None
+        self._refused: Schedule | None = None
 
-    def consider(self, measured: Model, planned_for: Model, roles: Roles) -> Replan | None:
-        """A plan for the measured speeds, if it clearly beats the one in force.
+    def consider(self, measured: Model, planned_for: Model, plan: Plan) -> Replan | None:
+        """A plan for the measured speeds on the same tree, if it clearly beats the one in force."""
+        from basestation.planning.search.comparison import beats, judge
 
-        That one has `roles`, and the tuning of `measured`. A new plan must keep the tree.
-        """
-        if self._refused and self._refused[1] == roles and not _changes(self._refused[0], measured):
+        refused, in_force = self._refused, Schedule(measured, plan)
+        if refused and refused.plan == plan and not _changes(refused.model, measured):
             return None
-        fresh = schedule(measured, self._keys)
-        plans, objective = [Schedule(measured, roles), fresh], objective_of(measured, self._keys)
-        old, new = _costs(plans, objective)
-        before, after = statistics.fmean(old), statistics.fmean(new)
-        saved = [a - b for a, b in zip(old, new, strict=True)]
-        doubt = 2 * statistics.stdev(saved) / math.sqrt(len(saved))
-        if before - after <= max(LEAST_GAIN * before, doubt):
-            self._refused = measured, roles
+        fresh, objective = schedule(measured, self._keys), measured.objective(self._keys)
+        latencies, costs = judge([in_force, fresh], objective, Stream.REPLANNING)
+        if not beats(costs[1], costs[0], LEAST_GAIN):
+            self._refused = in_force
             return None
         self._refused = None
+        before, after = (costs if objective == LATENCY else latencies).mean(axis=1).tolist()
         gain = f"cuts the expected latency by {1 - after / before:.0%},"
         if objective != LATENCY:
-            before, after = map(statistics.fmean, _costs(plans, LATENCY))
             gain = f"suits the objective `{objective.name}` better. The expected latency goes"
-        span = f"{before:,.0f} to {after:,.0f} timesteps"
-        if hardware := measured.hardware:
-            span = f"{before * hardware.step_s:.3g} to {after * hardware.step_s:.3g} s"
+        span = f"{measured.shown(before)} to {measured.shown(after)} {measured.unit}"
         reason = f"{describe_changes(planned_for, measured)}, so a new plan {gain} from {span}"
         return Replan(*fresh, reason, before, after)
 
@@ -76,26 +68,18 @@ class Question(NamedTuple):
     replanner: Replanner
     measured: Model
     planned_for: Model
-    roles: Roles
+    plan: Plan
 
     def answer(self) -> tuple[Replanner, Replan | None]:
         """The replanner comes back too, since it remembers what it has refused."""
-        return self.replanner, self.replanner.consider(self.measured, self.planned_for, self.roles)
-
-
-def _costs(plans: list[Schedule], objective: Objective) -> list[list[float]]:
-    from basestation.planning.evaluate import KernelModel
-    from basestation.planning.schedulers.ranking import with_least_jitter
-
-    judged = [(KernelModel(with_least_jitter(model), objective), roles) for model, roles in plans]
-    draws = max(4, _EFFORT // sum(arrays.packets(roles) for arrays, roles in judged))
-    return [arrays.costs([roles], _ROUNDS[:draws])[0].tolist() for arrays, roles in judged]
+        return self.replanner, self.replanner.consider(self.measured, self.planned_for, self.plan)
 
 
 def _changes(old: Model, new: Model) -> list[_Change]:
+    """A node's speed is the same for all jobs, so the first job shows it."""
     changes = []
     for i, (node, was, now) in enumerate(
-        zip(new.network.ids, old.node_params, new.node_params, strict=True)
+        zip(new.network.ids, old.params[0], new.params[0], strict=True)
     ):
         times = [("computes", max(was.compute, 1), max(now.compute, 1))]
         times += [("sends", was.send, now.send)] if i else []

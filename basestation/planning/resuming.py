@@ -11,8 +11,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from basestation.planning.joint.prepared import JointRun
-from basestation.planning.model import Roles
+from basestation.network.node_table import plan_columns
+from basestation.network.plan import JobPlan, Plan
+from basestation.planning.inputs import build_model
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import COMPILED
 from basestation.scenario.keys import ScheduleKeys
@@ -48,11 +49,12 @@ def resuming(prepared: PreparedRun, logs: Collection[str], read: ReadFile) -> Pr
 
 def _timings(prepared: PreparedRun) -> Iterator[PreparedRun]:
     yield prepared
-    scenario, model = prepared.scenario, prepared.model
+    scenario, network = prepared.scenario, prepared.model.network
     is_default = scenario.readings.sensor and "timing" not in scenario.explicit
-    if is_default and not (model.hardware or scenario.jobs):
+    if is_default and not scenario.is_measured:
         scenario = replace(scenario, run=replace(scenario.run, timing="paced"))
-        yield replace(prepared, scenario=scenario, model=replace(model, message_steps=0.0))
+        model = build_model(scenario, network, [job.units for job in prepared.model.jobs])
+        yield replace(prepared, scenario=scenario, model=model)
 
 
 def _with_stored_plan(prepared: PreparedRun, fingerprint: str, read: ReadFile) -> PreparedRun:
@@ -67,20 +69,20 @@ def _with_stored_plan(prepared: PreparedRun, fingerprint: str, read: ReadFile) -
         rows = list(csv.DictReader(io.StringIO(read(fingerprint, "plan.csv"), newline="")))
         if len(rows) != len(model.network):
             return prepared
-        if isinstance(prepared, JointRun):
-            plans = [_roles(rows, f"role:{job.name}") for job in prepared.scenario.jobs]
-            return replace(prepared.with_roles(plans), stored_plan=True)
-        roles = _roles(rows, "role")
-        triggers = (int(cell) if (cell := row.get("trigger")) else None for row in rows)
-        flushes = (float(cell) if (cell := row.get("flush")) else None for row in rows)
-        model = model.on(model.network.tuned(triggers, flushes))
+        plan = Plan(tuple(_job_plan(rows, job.name) for job in model.jobs))
+        model.check(plan)
     except (ValueError, KeyError, csv.Error, BadInput):
         return prepared
-    return replace(prepared, model=model, roles=roles, stored_plan=True)
+    return replace(prepared, plan=plan, stored_plan=True)
 
 
-def _roles(rows: list[dict[str, str]], column: str) -> Roles:
-    return (ROOT, *(ROLE_NAMES.index(row[column]) for row in rows[1:]))
+def _job_plan(rows: list[dict[str, str]], job: str) -> JobPlan:
+    role, trigger, flush = plan_columns(job)
+    return JobPlan.of(
+        (ROOT, *(ROLE_NAMES.index(row[role]) for row in rows[1:])),
+        (int(row[trigger]) if row.get(trigger) else None for row in rows),
+        (float(row[flush]) if row.get(flush) else None for row in rows),
+    )
 
 
 def _deciding(keys: ScheduleKeys) -> ScheduleKeys:

@@ -294,11 +294,8 @@ class Coordinator:
         network, away = self._model.network, {*roster.absent(), *current.sitting_out}
         self._tree = tree = network.without(away)
         self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
-        roles, since = current.request.roles, self._numbers.next()
-        model = current.request.model or self._model
-        moved = roster.assign(
-            self._tree, model, roles, since, self._announced, current.request.jobs
-        )
+        schedule, negotiates = current.request.schedule, bool(self._config.scheduler)
+        moved = roster.assign(tree, schedule, negotiates, self._numbers.next(), self._announced)
         for member in moved:
             self._assign(member, now)
         members = (roster[node] for node in self._tree.ids)

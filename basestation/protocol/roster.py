@@ -1,13 +1,11 @@
 """What each node has been told, and what it has said."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from basestation.network.tree import Network
-from basestation.planning.joint.simulator import on_tree
-from basestation.planning.model import Model, Roles
+from basestation.planning.model import Schedule
 from basestation.protocol.liveness import Health
-from node_agent.model.config import JobRole
 from node_agent.model.names import token
 from node_agent.protocol.messages import Status, TreePosition
 
@@ -66,43 +64,28 @@ class Roster:
         return [member.id for member in self.members.values() if not member.usable]
 
     def assign(
-        self,
-        tree: Network,
-        model: Model,
-        roles: Roles | None,
-        since: int,
-        announced: int,
-        jobs: Mapping[str, list[JobRole]] | None = None,
+        self, tree: Network, schedule: Schedule, negotiates: bool, since: int, announced: int
     ) -> list[Member]:
-        """Give each node of `tree`, a part of the model's, its place. Returns who must be told.
+        """Give each node of `tree`, a part of the schedule's, its place. Returns who must be told.
 
         `since` is the number for new assignments, and `announced` that of the latest attempt.
         """
         members, names = [self[node] for node in tree.ids], [self.tokens[node] for node in tree.ids]
         boots = [member.status.boot if member.status else 0 for member in members]
-        rows = [model.network.index[node] for node in tree.ids]
-        params = [model.node_params[row] for row in rows]
-        if relinked := [i for i, row in enumerate(rows) if tree.t_n[i] != model.network.t_n[row]]:
-            adopted = replace(model, network=tree).node_params
-            for i in relinked:
-                params[i] = params[i]._replace(send=adopted[i].send, costs=adopted[i].costs)
-        if jobs is None:
-            parts = [[JobRole(roles[row] if roles else 0, params[i])] for i, row in enumerate(rows)]
-        else:
-            parts = list(on_tree(jobs, model.network, tree).values())
+        whole, parts = schedule.model.network, list(schedule.on(tree).parts().values())
         positions = [
             TreePosition(
                 boots[i],
                 names[tree.parent[i]] if i else None,
                 {names[child]: boots[child] for child in tree.children[i]},
-                [job.role for job in parts[i]] if roles else None,
+                [job.role for job in parts[i]] if not negotiates else None,
                 [job.params for job in parts[i]],
                 self._brokers.get(tree.ids[i]) if tree.children[i] else None,
                 self._brokers.get(tree.ids[tree.parent[i]]) if i else None,
-                max(1, model.network.depth[row], tree.depth[i]),
+                max(1, whole.depth[row], tree.depth[i]),
                 row,
             )
-            for i, row in enumerate(rows)
+            for i, row in enumerate(whole.rows_of(tree))
         ]
         everyone = list(zip(members, positions, strict=True))
         # One that never got its place may since have joined a later attempt under the one before,
@@ -113,7 +96,7 @@ class Roster:
             if to != each.position or (not each.accepted and each.since < announced)
         ]
         # Nodes that settle their own roles do so all together, under one number.
-        if roles is None and (moved or len({member.since for member in members}) > 1):
+        if negotiates and (moved or len({member.since for member in members}) > 1):
             moved = everyone
         for member, position in moved:
             member.position, member.since = position, since

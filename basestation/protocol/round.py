@@ -7,9 +7,8 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from basestation.network.tree import Network
-from basestation.planning.model import Model, Roles
+from basestation.planning.model import Schedule
 from basestation.protocol.verdicts import Verdicts, by_id, error_of
-from node_agent.model.config import JobRole
 from node_agent.model.work import INCOMPLETE
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.messages import Start
@@ -19,26 +18,22 @@ DETOUR = "could not be used; the basestation's stood in"
 
 
 class RoundRequest(NamedTuple):
-    """A round to run. Without `roles` the nodes settle their own.
+    """A round to run, by the `schedule` that is in force. Its roles go unused if nodes negotiate.
 
     `counts` are each job's readings by node, where that is known. A `sliding` timeout counts
     from the last time that data moved. With `replay`, those nodes give what they spooled for
-    `slot`, and the others nothing. `model` has the triggers and flush times of the plan in force,
-    which may be another than the run began with.
+    `slot`, and the others nothing.
     """
 
     number: int
-    roles: Roles | None
+    schedule: Schedule
     counts: Sequence[Mapping[str, int]] | None
     step_s: float
     expected_s: float
     timeout_s: float
     sliding: bool = False
-    model: Model | None = None
     slot: int = 0
     replay: frozenset[str] | None = None
-    # With several jobs: each node's part in each.
-    jobs: Mapping[str, list[JobRole]] | None = None
 
 
 class RoundResult(NamedTuple):

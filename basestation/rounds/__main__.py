@@ -6,7 +6,7 @@ It takes a packed run, so it needs no library but the agent's, tomli-w and those
 import sys
 from pathlib import Path
 
-from basestation.planning.prepared import unpack_run
+from basestation.planning.packing import unpack_run
 from basestation.rounds.printing import Printer
 from basestation.rounds.service import serve
 from node_agent.runtime.event_loop import as_service

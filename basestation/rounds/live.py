@@ -8,8 +8,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from basestation.common.text import counted
-from basestation.planning.costs.calibrated import predicts_seconds
-from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.basestation import Basestation
@@ -64,7 +62,7 @@ class LiveRounds:
         self._predictor, self._publisher, self._observers = predictor, publisher, observers
         self._step_ms = step_ms
         self._service = folder.state["kind"] == "basestation"
-        self._predicts = predicts_seconds(prepared.scenario, prepared.model)
+        self._predicts = prepared.model.describes_agents(prepared.scenario)
         sparse = basestation.coordinator.follows_tree and prepared.config.timing == "real"
         self._sampler = TraceSampler(prepared.model.network, sparse, self._service)
         self._reported_strangers: set[str] = set()
@@ -146,13 +144,10 @@ class LiveRounds:
         for observer in self._observers:
             observer.traced(record, tree, reports, dropped)
         if reports and self._sampler.keeps(record, time.monotonic()):
-            known = self._predictor.model.network
-            believed = known.without(known.index.keys() - tree.index.keys())
+            believed = self._predictor.believed(tree)
             jobs = len(self._prepared.config.jobs)
             roles = {node: coordinator.roster[node].roles or [0] * jobs for node in tree.ids}
-            trace = make_trace(
-                self._prepared, record, self._prepared.config.timing, believed, roles, reports
-            )
+            trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
             trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
             for observer in self._observers:
                 observer.amend_trace(trace)
@@ -163,8 +158,7 @@ class LiveRounds:
         root, prepared = round_result.root_result, self._prepared
         if self._units_unchecked and record.status == "complete" and root and root.readings:
             self._units_unchecked = False
-            jobs = prepared.jobs if isinstance(prepared, JointRun) else [prepared]
-            planned = sum(sum(job.model.network.units) for job in jobs)
+            planned = sum(prepared.model.network.units)
             if not planned / _FAR_OFF <= root.readings <= planned * _FAR_OFF:
                 log.warning(
                     f"the sensors gave {counted(root.readings, 'reading')} in a round, but the "

@@ -7,10 +7,8 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 
-from basestation.planning.joint.prepared import JointRun
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.basestation import Basestation
-from basestation.rounds.joint import JointPredictor
 from basestation.rounds.late import LateRounds
 from basestation.rounds.live import LiveRounds, Occasion, Outcome
 from basestation.rounds.logbook import Logbook
@@ -39,9 +37,7 @@ class RoundLoop:
         self._prepared, self._folder, self._basestation = prepared, folder, basestation
         self._observers = observers
         self._service = folder.state["kind"] == "basestation"
-        self._predictor = (
-            JointPredictor(prepared) if isinstance(prepared, JointRun) else Predictor(prepared)
-        )
+        self._predictor = Predictor(prepared)
         self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
         self._publisher = Publisher(
             basestation,
@@ -86,7 +82,7 @@ class RoundLoop:
         prepared, timing = self._prepared, self._prepared.config.timing
         if self._step_ms is None and timing != "real":
             costs = await self._basestation.measure_costs()
-            simulated = await asyncio.to_thread(prepared.simulated)
+            simulated = await asyncio.to_thread(prepared.schedule.trace)
             self._step_ms = choose_step_ms(prepared.model, simulated, timing, costs)
             log.info(
                 "step_ms = %g, chosen for a measured %.2g ms a hop and %.2g ms a message",

@@ -7,11 +7,9 @@ from typing import Any
 
 from basestation.common.notices import notices_once
 from basestation.network.adoption import STRANDED
-from basestation.planning.joint.prepared import JointRun
-from basestation.planning.joint.simulator import JobRoles, job_roles, simulate_jobs
-from basestation.planning.prepared import PreparedRun, prepare, with_units
-from basestation.planning.simulator import Simulated, simulate_round
-from basestation.planning.sizing.usage import usage_in_round
+from basestation.planning.model import Schedule
+from basestation.planning.prepared import PreparedRun, prepare
+from basestation.planning.simulator import Content, Simulated
 from basestation.protocol.round import RoundResult
 from basestation.protocol.verdicts import Verdicts
 from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun, note_unsimulated
@@ -39,8 +37,6 @@ def simulate(
     """Run the scenario's rounds on the simulator, into a new run folder."""
     if scenario.readings.sensor:
         raise BadInput("[readings] a live sensor cannot be simulated; use `plan` or `emulate`")
-    if scenario.jobs and scenario.faults:
-        raise BadInput("[[jobs]] faults cannot be simulated with several jobs; use `emulate`")
     note_unsimulated(scenario, "`emulate`")
     prepared = prepare(scenario)
     check_timed(prepared)
@@ -55,19 +51,15 @@ def simulate(
 
 
 def _round(prepared: PreparedRun, number: int, met: SimulatedRound, folder: RunFolder) -> Record:
-    tree = met.model.network
-    if isinstance(prepared, JointRun):
-        parts, usage = prepared.roles_in(number), prepared.usage(number)
-    else:
-        parts = job_roles([met.model], [met.roles])
-        usage = usage_in_round(prepared.scenario, met.model, met.roles, number)
+    model, plan = met.schedule
+    tree = model.network
     verdicts, tokens = Verdicts(None), {node: token(node) for node in tree.ids}
     attempts, judged = met.attempts - 1, None
     while judged is None:
         attempts += 1
-        done = _attempt(prepared, number, met, parts, verdicts.suspects)
+        done = _attempt(prepared, number, met.schedule, verdicts.suspects)
         judged = verdicts.judge(
-            RootResult(0, done.result, done.tally, done.ticks), tokens, attempts
+            RootResult(0, done.results, done.tally, done.ticks), tokens, attempts
         )
     round_result = RoundResult.of(judged, tree, attempts, dict.fromkeys(met.stranded, STRANDED))
     predicted = done.steps if met.predicted_steps is None else met.predicted_steps
@@ -78,20 +70,21 @@ def _round(prepared: PreparedRun, number: int, met: SimulatedRound, folder: RunF
     if round_result.root_result and met.steps is not None:
         # Under faults the prediction may be wrong, so it cannot stand for the latency.
         record.latency_steps = done.steps
-    if usage:
+    if usage := model.usage(prepared.scenario, plan, number):
         record = replace(record, **usage._asdict())
     record.on_time = is_on_time(prepared, record)
     folder.latency.append(line := record.as_json())
     if round_result.root_result:
-        roles = {node: [job.role for job in parts[node]] for node in tree.ids}
+        roles = {node: [job.roles[i] for job in plan.jobs] for i, node in enumerate(tree.ids)}
         reports = dict(zip(tree.ids, done.reports, strict=True))
-        timing = "real" if prepared.model.hardware else "paced"
-        folder.traces.append(make_trace(prepared, record, timing, tree, roles, reports).as_json())
+        folder.traces.append(
+            make_trace(record, model.timing, met.schedule, roles, reports).as_json()
+        )
     return line
 
 
 def _attempt(
-    prepared: PreparedRun, number: int, met: SimulatedRound, parts: JobRoles, check: Iterable[int]
+    prepared: PreparedRun, number: int, schedule: Schedule, check: Iterable[int]
 ) -> Simulated:
     references = own_reducers(prepared.scenario)
 
@@ -99,7 +92,7 @@ def _attempt(
         return perform(references, prepared.config.jobs[job].reducer, step, argument)
 
     held = {}
-    for node, jobs in parts.items():
+    for node, jobs in schedule.parts().items():
         shard = prepared.table.by_node.get(node, {}).get(number) if prepared.table else None
         read = Read(prepared.config, [job.params for job in jobs], 0, number)
         own = held[node] = stored_by_job(read, shard)
@@ -110,14 +103,4 @@ def _attempt(
                     perform_for(job, "reduce", [Chunk.raw(readings)])
             except WorkFailed as refusal:
                 own[job] = str(refusal)
-    done = simulate_jobs(met.model.network, parts, number, (perform_for, held))
-    if not prepared.model.hardware:
-        return done
-    # The physical model follows sizes only, so the results stay those from above.
-    if isinstance(prepared, JointRun):
-        sized = prepared.simulated(number)
-    else:
-        counts = {node: len(own[0]) * isinstance(own[0], list) for node, own in held.items()}
-        sized = simulate_round(with_units(met.model, counts), met.roles, number)
-    tally = done.tally._replace(messages=sized.tally.messages, size=sized.tally.size)
-    return done._replace(ticks=sized.ticks, tally=tally, reports=sized.reports)
+    return schedule.trace(number, Content(perform_for, held))

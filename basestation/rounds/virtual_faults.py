@@ -10,11 +10,11 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from basestation.planning.model import Model, Roles
-from basestation.planning.physical.hardware import DEFAULT_STEP_MS
-from basestation.planning.prepared import PreparedRun, with_units
+from basestation.planning.hardware import DEFAULT_STEP_MS
+from basestation.planning.model import Model, Schedule
+from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.simulator import Simulated, simulate_round
+from basestation.planning.simulator import Simulated
 from basestation.protocol.round import RoundResult
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.runlog.schema import Replanned
@@ -27,10 +27,9 @@ log = logging.getLogger("rootward")
 
 
 class SimulatedRound(NamedTuple):
-    """`model` and `roles` are those of the last attempt: the live nodes, at their true speeds."""
+    """`schedule` is that of the last attempt: the live nodes, at their true speeds."""
 
-    model: Model
-    roles: Roles
+    schedule: Schedule
     attempts: int = 1
     faults: tuple[Fault, ...] = ()
     predicted_steps: float | None = None
@@ -85,9 +84,7 @@ class VirtualRun:
     def round(self, number: int) -> SimulatedRound:
         prepared, predictor = self._prepared, self._predictor
         if not self._faults:
-            return SimulatedRound(
-                with_units(prepared.model, prepared.counts(number)), prepared.roles
-            )
+            return SimulatedRound(prepared.in_round(number))
         replanned, hints, ended = predictor.replan(), predictor.take_hints(), self._now
         self._now = max(self._now, self._slot)
         self._await_the_dead()
@@ -95,8 +92,8 @@ class VirtualRun:
         attempts, dead, unheard = 1, self._dead(), self._strike(number)
         unheard += [span for span in self._outages if span.begin > self._now]
         while True:
-            model, roles = self._attempt(number, dead)
-            done = simulate_round(model, roles, number)
+            attempt = self._attempt(number, dead)
+            model, done = attempt.model, attempt.trace(number)
             if (given_up_at := self._interruption(model, done, unheard)) is None:
                 break
             self._now, attempts = given_up_at, attempts + 1
@@ -115,7 +112,7 @@ class VirtualRun:
         alive = (node for node in prepared.model.network.ids if node not in dead)
         stranded = tuple(node for node in alive if node not in model.network.index)
         return SimulatedRound(
-            model, roles, attempts, met, predicted, replanned, done.steps, stranded, hints
+            attempt, attempts, met, predicted, replanned, done.steps, stranded, hints
         )
 
     def _strike(self, number: int) -> list[_Span]:
@@ -142,25 +139,20 @@ class VirtualRun:
             if outage.begin <= self._now:
                 self._now = max(self._now, self._decided_at(outage))
 
-    def _attempt(self, number: int, dead: set[str]) -> tuple[Model, Roles]:
-        prepared, predictor = self._prepared, self._predictor
-        model = prepared.model.tuned_as(predictor.model.network)
-        whole, tree = model.network, model.network.without(dead)
-        model, roles = replace(model, network=tree), predictor.roles
+    def _attempt(self, number: int, dead: set[str]) -> Schedule:
+        prepared = self._prepared
+        planned = Schedule(prepared.model, self._predictor.plan)
+        model, plan = prepared.in_round(number, planned).without(dead)
         if dead and prepared.negotiated_by:
             # The agents that are left settle their roles anew, and know of no slowdown.
             keys = replace(prepared.scenario.schedule, budget=None, max_children=None)
-            model, roles = schedule(model, keys)
-        else:
-            roles = tuple(roles[whole.index[node]] for node in tree.ids)
-        tree = model.network
-        c_n, t_n = list(tree.c_n), list(tree.t_n)
+            plan = schedule(planned.without(dead).model, keys).plan
         for begin, end, fault in self._slowdowns:
-            if begin <= self._now < end and (i := tree.index.get(str(fault.node))) is not None:
+            i = model.network.index.get(str(fault.node))
+            if begin <= self._now < end and i is not None:
                 compute, send = slowdown([fault])
-                c_n[i], t_n[i] = c_n[i] * compute, t_n[i] * send
-        model = model.on(replace(tree, c_n=tuple(c_n), t_n=tuple(t_n)))
-        return with_units(model, prepared.counts(number)), roles
+                model = model.slowed({(i, rule.COMPUTE): compute, (i, rule.SEND): send})
+        return model.follow(plan)
 
     def _interruption(self, model: Model, done: Simulated, deaths: list[_Span]) -> float | None:
         """When the attempt that begins now is given up, if it is."""

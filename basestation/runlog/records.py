@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from basestation.common.text import counted, listed
 from basestation.network.tree import Network
+from basestation.planning.model import Schedule
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundResult
 from basestation.protocol.verdicts import by_id
@@ -151,8 +152,7 @@ def is_on_time(prepared: PreparedRun, record: Round, held_s: float = 0.0) -> boo
     if record.latency_s is not None:
         return record.status != "failed" and held_s + record.latency_s <= deadline_s
     check_timed(prepared)
-    hardware = prepared.model.hardware
-    step_s = hardware.step_s if hardware else (record.step_ms or 0) / 1000
+    step_s = (record.step_ms or 0) / 1000
     seconds = (record.latency_steps or record.predicted_steps or 0) * step_s
     # A simulated latency is the last attempt's alone, so it cannot show a retried round in time.
     return record.status != "failed" and record.attempts == 1 and seconds <= deadline_s
@@ -161,7 +161,7 @@ def is_on_time(prepared: PreparedRun, record: Round, held_s: float = 0.0) -> boo
 def check_timed(prepared: PreparedRun) -> None:
     """A simulation in bare timesteps cannot be held against a deadline."""
     scenario = prepared.scenario
-    if scenario.schedule.deadline and not (prepared.model.hardware or scenario.run.step_ms):
+    if scenario.schedule.deadline and not scenario.run.step_ms:
         raise BadInput(
             "a deadline needs a scenario in seconds; set step_ms, or run `rootward calibrate`"
         )
@@ -178,39 +178,33 @@ def _tree_hints(planned: Network, tree: Network, missing: list[str]) -> Iterator
 
 
 def make_trace(
-    prepared: PreparedRun,
     record: Round,
     timing: str,
-    tree: Network,
+    believed: Schedule,
     roles: Mapping[str, Sequence[int]],
     reports: Mapping[str, NodeTrace],
 ) -> RoundTrace:
-    """`tree` has the parameters that the prediction used. `roles` are by node and job.
+    """`believed` is what the prediction used. `roles` are the nodes' own, by job.
 
     Times are in timesteps.
     """
-    names, nodes = [job.name for job in prepared.config.jobs], {}
+    tree, nodes = believed.model.network, {}
+    names = [job.name for job in believed.model.jobs]
     for i, node in enumerate(tree.ids):
         parent = tree.ids[tree.parent[i]] if i else None
         # A node holds if it does for any job, and relays only if it does for all.
         role = _role_name(max(roles[node]))
         nodes[node] = entry = TracedNode(parent, role, tree.c_n[i], tree.t_n[i], tree.units[i])
+        report = reports.get(node)
+        jobs = _traced_jobs(believed, i, report)
         if any(names):
             entry.roles = dict(zip(names, map(_role_name, roles[node]), strict=True))
-        entry.trigger = tree.trigger[i] if tree.trigger else None
-        entry.flush = tree.flush[i] if tree.flush else None
-        if report := reports.get(node):
+            entry.jobs = dict(zip(names, jobs, strict=True))
+        else:
+            entry.trigger, entry.flush = jobs[0].trigger, jobs[0].flush
+        if report:
             children = [tree.ids[child] for child in tree.children[i]]
             entry.units = report.units
-            jobs = [
-                TracedJob(units, trigger, None if flush is None else flush / rule.TICKS)
-                for units, trigger, flush in report.jobs
-            ]
-            if any(names):
-                entry.jobs = dict(zip(names, jobs, strict=False)) or None
-            elif jobs:
-                entry.trigger = jobs[0].trigger or entry.trigger
-                entry.flush = entry.flush if jobs[0].flush is None else jobs[0].flush
             entry.actions = list(map(TracedAction.of, report.actions))
             entry.arrivals = [
                 TracedArrival(children[rank], seq, steps(at), steps(seen))
@@ -225,6 +219,16 @@ def make_trace(
         step_ms=record.step_ms,
         nodes=nodes,
     )
+
+
+def _traced_jobs(believed: Schedule, node: int, report: NodeTrace | None) -> list[TracedJob]:
+    """What the node has reported of each job, or else what was planned."""
+    planned = zip(believed.model.jobs, believed.plan.jobs, strict=True)
+    jobs = [TracedJob(job.units[node], own.trigger(node), own.flush(node)) for job, own in planned]
+    for at, (units, trigger, tick) in enumerate(report.jobs[: len(jobs)] if report else ()):
+        flush = jobs[at].flush if tick is None else tick / rule.TICKS
+        jobs[at] = TracedJob(units, trigger or jobs[at].trigger, flush)
+    return jobs
 
 
 def _role_name(role: int) -> RoleName:

@@ -11,7 +11,7 @@ from basestation.common.text import shown
 from basestation.network.tree import Network, NodeRow, build_network
 from basestation.runlog.folder import TRACES
 from basestation.runlog.history import History
-from basestation.runlog.schema import SECONDS, STEPS, Round, TracedNode
+from basestation.runlog.schema import SECONDS, STEPS, Round, Timing, TracedNode
 from basestation.runlog.since import find_round
 from node_agent.errors import BadInput
 from node_agent.model.rule import ROLE_NAMES
@@ -25,7 +25,7 @@ class Trace:
     """
 
     record: Round
-    timing: str
+    timing: Timing
     step_ms: float | None
     tree: Network
     nodes: list[TracedNode]
@@ -68,9 +68,7 @@ def load_trace(history: History, position: int) -> Trace:
     except msgspec.DecodeError as error:
         raise BadInput(f"{where}: not a trace ({error}); remove the line") from None
     tree = build_network(
-        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), where)._replace(
-            trigger=n.trigger, flush=n.flush
-        )
+        NodeRow(node, n.parent, n.c_n, n.t_n, n.units, ROLE_NAMES.index(n.role), where)
         for node, n in nodes.items()
     )
     for node, entry in nodes.items():

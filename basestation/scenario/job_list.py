@@ -1,17 +1,18 @@
 """`[[jobs]]`: named jobs, each of which is the scenario's `[job]` with keys of its own."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from basestation.scenario import values as v
-from basestation.scenario.keys import BEST_ROOT, KEYS, NamedJob, Scenario
+from basestation.scenario.keys import KEYS, NamedJob, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MAX_JOBS
 from node_agent.model.rule import MAX_UNITS
 from node_agent.runtime import usercode
-from node_agent.scheduler.catalog import DISTRIBUTED
 
 _OF_JOB = {key.name: key for key in KEYS if key.table == "job"}
 _OF_READINGS = {
@@ -67,6 +68,22 @@ def _parse(table: dict[str, Any], place: str, folder: Path) -> NamedJob:
     return NamedJob(keys.pop("name"), tuple(keys.items()))
 
 
+def each_job(scenario: Scenario) -> tuple[NamedJob, ...]:
+    """A scenario without `[[jobs]]` has one job, which has no name."""
+    return scenario.jobs or (NamedJob(""),)
+
+
+@contextlib.contextmanager
+def naming(job: str) -> Iterator[None]:
+    """Errors say which job they are about, if it has a name."""
+    try:
+        yield
+    except BadInput as error:
+        if not job:
+            raise
+        raise BadInput(f"job {job!r}: {error}") from None
+
+
 def alone(scenario: Scenario, job: NamedJob) -> Scenario:
     """The scenario with only that job. It lacks the keys that only one of `[[jobs]]` has."""
     return replace(
@@ -78,9 +95,7 @@ def alone(scenario: Scenario, job: NamedJob) -> Scenario:
 
 
 def reducers(scenario: Scenario) -> list[str]:
-    """Those of all the scenario's jobs, whether it has one or several."""
-    each = [alone(scenario, job) for job in scenario.jobs] or [scenario]
-    return [one.job.reducer for one in each]
+    return [alone(scenario, job).job.reducer for job in each_job(scenario)]
 
 
 def own_reducers(scenario: Scenario) -> tuple[str, ...]:
@@ -88,35 +103,14 @@ def own_reducers(scenario: Scenario) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(usercode.is_reference, reducers(scenario))))
 
 
-def refuse_several(scenario: Scenario) -> None:
-    if scenario.jobs:
-        raise BadInput(
-            "[[jobs]] this command takes one job only; give it a scenario with one [job]"
-        )
-
-
 def check_jobs(scenario: Scenario) -> None:
-    """Refuse what several jobs cannot do, and keys that would be passed over."""
-    readings, schedule = scenario.readings, scenario.schedule
-    unsupported = {
-        f'scheduler = "{schedule.scheduler}"': schedule.scheduler in DISTRIBUTED,
-        # What is exact for each job alone is not for all together.
-        'scheduler = "exact"': schedule.scheduler == "exact",
-        "restructure": schedule.restructure,
-        f'root = "{BEST_ROOT}"': scenario.network.root == BEST_ROOT,
-        "a budget": schedule.budget is not None,
-        f'objective = "{schedule.objective}"': schedule.objective != "latency",
-        **{
-            f"a {name} each, which belongs in [job]": any(
-                job.get(name) is not None for job in scenario.jobs
-            )
-            for name in ("message_s", "wake_s")
-        },
-    }
-    for what in (what for what, given in unsupported.items() if given):
-        raise BadInput(f"[[jobs]] several jobs cannot have {what}; leave that out, or run one job")
+    """Refuse keys that would be passed over."""
+    readings = scenario.readings
+    for name in "message_s", "wake_s":
+        if any(job.get(name) is not None for job in scenario.jobs):
+            raise BadInput(f"[[jobs]] all jobs share one {name}, which belongs in [job]; move it")
     for key in (_OF_JOB | _OF_READINGS).values():
-        unused = all(job.get(key.name) is not None for job in scenario.jobs)
+        unused = all(job.get(key.name) is not None for job in each_job(scenario))
         if unused and key.value_in(scenario) != key.default and key.name not in scenario.inherited:
             raise BadInput(
                 f"[{key.table}] {key.name} would not be used, since each of [[jobs]] has its own; "

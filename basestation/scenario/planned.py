@@ -27,6 +27,7 @@ _GENERAL = ("seed", "jitter", "timing", "step_ms", "max_children")
 CARRIED = {
     key.name: key for key in KEYS if key.table == "job" or key.name in (*_GENERAL, *_PHYSICAL)
 }
+_OF_JOB = [name for name, key in CARRIED.items() if key.table == "job"]
 _LONG = ("merge_s", "partial_readings", "partial_bytes")
 # Stands for a user's reducer, followed by the name that it has in its file.
 _OWN = "own:"
@@ -48,7 +49,10 @@ def of_scenario(scenario: Scenario) -> Planned:
         planned["hop_brokers"] = False
     if scenario.readings.file or scenario.readings.sensor:
         planned[SOURCE] = "table" if scenario.readings.file else "sensor"
-    if scenario.job.reading_s is None:
+    if scenario.jobs:
+        # A table does not describe named jobs, so it always runs with their scenario.
+        planned = {name: value for name, value in planned.items() if name not in _OF_JOB}
+    if not scenario.is_measured:
         planned = {name: value for name, value in planned.items() if name not in _PHYSICAL}
     return {name: value for name, value in planned.items() if value is not None}
 
@@ -115,7 +119,8 @@ def check_against(scenario: Scenario, planned: Planned) -> None:
         if name == SOURCE:
             continue
         used = _value(scenario, CARRIED[name])
-        if name == "timing" and "reading_s" in planned and name not in scenario.explicit:
+        is_measured = "reading_s" in planned or (scenario.jobs and scenario.is_measured)
+        if name == "timing" and is_measured and name not in scenario.explicit:
             continue
         if name == "links" and used != value and name not in scenario.explicit:
             # A service has real links, whatever its plan was tried on.

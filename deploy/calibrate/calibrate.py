@@ -11,11 +11,11 @@ from basestation.calibration import saving
 from basestation.calibration.calibrate import Calibration, rounded, to_parameters
 from basestation.common.files import check_output
 from basestation.network.node_table import write_node_table
+from basestation.network.plan import Plan
 from basestation.network.tree import Network
 from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.costs.samples import measuring_task, sample_round, states_units
-from basestation.planning.inputs import input_files, load_inputs
-from basestation.planning.model import build_model
+from basestation.planning.inputs import build_model, input_files, load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.printing import printable
 from basestation.scenario.jobs import reducer_spec
@@ -42,6 +42,10 @@ class HostCalibration(NamedTuple):
 
 
 def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
+    if scenario.jobs:
+        raise BadInput(
+            "[[jobs]] this command takes one job only; give it a scenario with one [job]"
+        )
     inputs = load_inputs(scenario)
     network = inputs.model.network
     if len(network) < 2:
@@ -49,7 +53,7 @@ def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
     if scenario.readings.sensor:
         _demand_units(scenario, network)
     placement = place(site.cluster, network)
-    prepared = PreparedRun(scenario, inputs.model, (), inputs.reducer, inputs.table)
+    prepared = PreparedRun(inputs.model, inputs.jobs, scenario, Plan(()))
     job = measuring_task(scenario, inputs, sample_round(inputs))
     measured = measure_hosts(site, prepared, placement, job)
     return convert(scenario, network, placement, measured)
@@ -111,7 +115,7 @@ def targets(
 
 def save(done: HostCalibration, file: Path, table: Path) -> None:
     without = ["units"] if done.scenario.readings.file else []
-    write_node_table(table, done.network, done.network.roles, without)
+    write_node_table(table, done.network, without)
     scenario = override(done.scenario, network=str(table))
     saving.save(file, Calibration(scenario, {}, done.parameters), _remark(table))
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
-from basestation.planning.joint.inputs import load_jobs
 from basestation.planning.prepared import PreparedRun, prepare
 from basestation.planning.resuming import resuming
 from basestation.runlog.logfile import Record
@@ -83,7 +82,7 @@ def _tree_to_deploy(cluster: Cluster, scenario: Scenario) -> Network:
     keys = scenario.schedule
     if keys.restructure or is_own(keys.scheduler):
         return _planned_for(cluster, scenario).model.network
-    return (load_jobs(scenario) if scenario.jobs else load_inputs(scenario).model).network
+    return load_inputs(scenario).model.network
 
 
 def up(

@@ -9,6 +9,7 @@ from typing import Any
 
 import tomli_w
 
+from basestation.planning.packing import pack_run
 from basestation.planning.prepared import PreparedRun
 from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import OutputsKeys, Scenario
@@ -183,7 +184,7 @@ class Blueprint:
             run=replace(origin.run, **_ACCESS_KEYS | way.keys),
             outputs=OutputsKeys(**to_outputs.keys),
         )
-        files["setup"] = replace(prepared, scenario=there).pack()
+        files["setup"] = pack_run(replace(prepared, scenario=there))
         files[ORIGIN] = tomli_w.dumps(to_tables(origin)).encode()
         log, environment = prepared.fingerprint, self.environment(host, facts, BASE)
         # A finished run stays "active", so that it is not taken for a stopped one.

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from basestation.planning.schedulers.baselines import COVERAGES
+from basestation.planning.baselines import COVERAGES
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from basestation.scenario.scheduler_spec import BEST_RANDOM

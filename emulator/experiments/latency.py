@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from basestation.planning.physical.hardware import is_physical
+from basestation.planning.hardware import is_physical
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
 from emulator.experiments.points import Row, measured_steps

@@ -5,18 +5,18 @@ scheduler was given as a function.
 """
 
 import hashlib
+import itertools
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from basestation.network.plan import Plan
+from basestation.network.tree import Network
 from basestation.planning.inputs import input_files
-from basestation.planning.joint.prepared import JointRun
-from basestation.planning.model import Roles
-from basestation.planning.prepared import PreparedRun, prepare, with_units
-from basestation.planning.schedulers.baselines import count_reducers
-from basestation.planning.sizing.usage import Usage, usage_in_round, usage_of
+from basestation.planning.prepared import PreparedRun, prepare
+from basestation.planning.usage import Usage, usage_of
 from basestation.rounds.loop import Observer
 from basestation.rounds.virtual_faults import VirtualRun, note_unsimulated, simulated_faults
 from basestation.runlog.folder import RunFolder
@@ -110,68 +110,48 @@ def measured_steps(row: Row) -> float:
 
 
 def _simulated(scenario: Scenario) -> list[Row]:
-    from basestation.planning.evaluate import KernelModel, latencies
-
     prepared = prepare(scenario)
     if simulated_faults(scenario):
-        if scenario.jobs:
-            raise BadInput("[[jobs]] faults cannot be simulated with several jobs; add --emulate")
         return _under_faults(prepared)
-    numbers, step_ms = range(1, int(prepared.rounds()) + 1), scenario.run.step_ms
-    models = (with_units(prepared.model, prepared.counts(number)) for number in numbers)
-    usages: list[Row] = [{} for _ in numbers]
-    if isinstance(prepared, JointRun):
-        each, step_ms = (
-            [prepared.simulated(n).steps for n in numbers],
-            prepared.scenario.run.step_ms,
-        )
-        usages = [_usage(prepared, number) for number in numbers]
-    elif hardware := prepared.model.hardware:
-        each, step_ms = [], hardware.step_s * 1000
-        for number, model, usage in zip(numbers, models, usages, strict=True):
-            rounds = KernelModel(model).predict(prepared.roles, [number])
-            each.append(rounds[0].latency_s / hardware.step_s)
-            usage |= usage_of(scenario, model, rounds)._asdict()
-    elif prepared.table:
-        each = [latencies(model, prepared.roles, [n])[0] for n, model in enumerate(models, 1)]
-    else:
-        each = latencies(prepared.model, prepared.roles, numbers)
+    numbers, step_ms = range(1, int(prepared.rounds()) + 1), prepared.model.step_ms
+    scorer, plan = prepared.model.scorer(), prepared.plan
+    runs = [scorer.predict(plan, numbers)] if prepared.table is None else []
+    runs = runs or [scorer.with_units(prepared.units(n)).predict(plan, [n]) for n in numbers]
+    each = [steps for run in runs for steps in run[0]]
+    network = prepared.model.network
+    usages = [_as_row(usage_of(scenario, network, [done])) for run in runs for done in run[1]]
     records = (
         Round(
             round=prepared.label(number),
-            status="partial" if _lacks_readings(prepared, number) else "complete",
+            status="partial" if _lacks_readings(prepared, number, network) else "complete",
             latency_steps=steps,
             predicted_steps=steps,
             predicted_s=step_ms and steps * step_ms / 1000,
             step_ms=step_ms,
-            **usage,
+            **(usage or {}),
         )
-        for number, steps, usage in zip(numbers, each, usages, strict=True)
+        for number, steps, usage in itertools.zip_longest(numbers, each, usages)
     )
     judged = (_judged(prepared, record) for record in records)
-    return _rows(judged, _SIMULATED_COLUMNS, _of_run(prepared))
+    return _rows(judged, _SIMULATED_COLUMNS, _of_plan(prepared.plan))
 
 
 def _under_faults(prepared: PreparedRun) -> list[Row]:
-    run, hardware, rows = VirtualRun(prepared), prepared.model.hardware, []
-    step_ms = prepared.scenario.run.step_ms or (hardware.step_s * 1000 if hardware else None)
+    run, step_ms, rows = VirtualRun(prepared), prepared.model.step_ms, []
     for number in range(1, int(prepared.rounds()) + 1):
-        met, counts = run.round(number), prepared.counts(number) or {}
-        lacking = any(
-            count for node, count in counts.items() if node not in met.model.network.index
-        )
-        usage = usage_in_round(prepared.scenario, met.model, met.roles, number)
+        met = run.round(number)
+        model, plan = met.schedule
         record = Round(
             round=prepared.label(number),
-            status="partial" if lacking else "complete",
+            status="partial" if _lacks_readings(prepared, number, model.network) else "complete",
             attempts=met.attempts,
             latency_steps=met.steps,
             predicted_steps=met.predicted_steps,
             predicted_s=step_ms and (met.predicted_steps or 0) * step_ms / 1000,
             step_ms=step_ms,
-            **(usage._asdict() if usage else {}),
+            **_as_row(model.usage(prepared.scenario, plan, number)),
         )
-        shared = _of_plan(met.roles) | {"attempts": met.attempts}
+        shared = _of_plan(plan) | {"attempts": met.attempts}
         rows += _rows([_judged(prepared, record)], _SIMULATED_COLUMNS, shared)
     return rows
 
@@ -180,9 +160,11 @@ def _judged(prepared: PreparedRun, record: Round) -> Record:
     return vars(record) | {"on_time": is_on_time(prepared, record)}
 
 
-def _lacks_readings(prepared: PreparedRun, number: int) -> bool:
-    cut_off = prepared.model.network.outside
-    return bool(cut_off) and any(map((prepared.counts(number) or {}).get, cut_off))
+def _lacks_readings(prepared: PreparedRun, number: int, tree: Network) -> bool:
+    if len(tree) == len(prepared.model.network) and not tree.outside:
+        return False
+    jobs = prepared.counts_by_job(number) or ()
+    return any(count for job in jobs for node, count in job.items() if node not in tree.index)
 
 
 def _emulated(scenario: Scenario, folder: str) -> list[Row]:
@@ -193,21 +175,13 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
     prepared, records = first.prepared, []
     for record in run.records:
         # Shaped links count their own bytes, which then stand in place of the model's.
-        records.append(_usage(prepared, record["number"]) | record)
-    return _rows(records, COLUMNS, _of_run(prepared) | {"run_folder": folder})
+        model, plan = prepared.in_round(record["number"])
+        records.append(_as_row(model.usage(prepared.scenario, plan, record["number"])) | record)
+    return _rows(records, COLUMNS, _of_plan(prepared.plan) | {"run_folder": folder})
 
 
-def _usage(prepared: PreparedRun, number: int) -> Row:
-    if isinstance(prepared, JointRun):
-        usage = prepared.usage(number)
-    else:
-        model = with_units(prepared.model, prepared.counts(number))
-        usage = usage_in_round(prepared.scenario, model, prepared.roles, number)
+def _as_row(usage: Usage | None) -> Row:
     return usage._asdict() if usage else {}
-
-
-def _of_run(prepared: PreparedRun) -> Row:
-    return _of_plan(prepared.fullest_roles if isinstance(prepared, JointRun) else prepared.roles)
 
 
 def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:
@@ -216,8 +190,8 @@ def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> lis
     return [{k: int(v) if isinstance(v, bool) else v for k, v in row.items()} for row in rows]
 
 
-def _of_plan(roles: Roles) -> Row:
-    return {"tree_nodes": len(roles), "reducers": count_reducers(roles)}
+def _of_plan(plan: Plan) -> Row:
+    return {"tree_nodes": len(plan.roles), "reducers": plan.reducers}
 
 
 class _FirstPlan(Observer):

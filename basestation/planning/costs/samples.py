@@ -3,13 +3,15 @@
 import itertools
 import logging
 import random
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.costs.sensing import LocalSensor, SensorFailed
 from basestation.planning.inputs import Inputs, load_inputs
-from basestation.scenario.keys import NetworkKeys, Scenario
+from basestation.scenario.job_list import alone, each_job, naming
+from basestation.scenario.keys import NamedJob, NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
 from node_agent.readings.synthetic import synthetic_readings
@@ -68,13 +70,29 @@ def states_units(scenario: Scenario, network: Network) -> bool:
     return "units" in scenario.explicit or {*network.units} != {NetworkKeys.units}
 
 
+def sample_of(scenario: Scenario, job: NamedJob) -> Sample:
+    with naming(job.name):
+        return take_sample(override(alone(scenario, job), units=job.get("units")), job.channel)
+
+
 def with_sensed_units(scenario: Scenario) -> Scenario:
-    """Where the user has not said how many readings a live sensor gives, it is called."""
+    """Where the user has not said how many readings a live sensor gives a job, it is called."""
     if scenario.readings.sensor is None or states_units(scenario, load_network(scenario)):
         return scenario
-    keys = take_sample(scenario).keys
-    log.info(f"[readings] the sensor gave about {keys['units']:,} readings a node")
-    return override(scenario, **keys)
+    for job in each_job(scenario):
+        if job.get("units") is None:
+            units = sample_of(scenario, job).keys["units"]
+            of_job = f" for {job.name!r}" if job.name else ""
+            log.info(f"[readings] the sensor gave about {units:,} readings a node{of_job}")
+            scenario = _with_units(scenario, job, units)
+    return scenario
+
+
+def _with_units(scenario: Scenario, job: NamedJob, units: int) -> Scenario:
+    if not job.name:
+        return override(scenario, units=units)
+    jobs = (each.changed(units=units) if each == job else each for each in scenario.jobs)
+    return replace(scenario, jobs=tuple(jobs))
 
 
 def _most(inputs: Inputs) -> int:
@@ -91,11 +109,11 @@ def sample_round(inputs: Inputs) -> list[Any]:
         held = [rounds.get(number, []) for rounds in inputs.table.by_node.values()]
         random.Random(inputs.model.seed).shuffle(held)
         return list(itertools.islice(itertools.chain.from_iterable(held), most))
-    for params in inputs.model.node_params:
+    for params in inputs.model.params[0]:
         if (wanted := min(params.units, most - len(readings))) > 0:
             readings += synthetic_readings(params._replace(units=wanted), 1, inputs.reducer)
     return readings or synthetic_readings(
-        inputs.model.node_params[0]._replace(units=100), 1, inputs.reducer
+        inputs.model.params[0][0]._replace(units=100), 1, inputs.reducer
     )
 
 
@@ -104,8 +122,8 @@ def measuring_task(scenario: Scenario, inputs: Inputs, readings: list[Any]) -> d
     model, sample = inputs.model, list(readings)
     if inputs.table is None and scenario.readings.sensor is None:
         # Further rounds show how partials grow where `units` or `nodes` is raised later.
-        nodes = [each for each in model.node_params if each.units]
-        nodes = nodes or [model.node_params[0]._replace(units=100)]
+        nodes = [each for each in model.params[0] if each.units]
+        nodes = nodes or [model.params[0][0]._replace(units=100)]
         for number, params in ((n, each) for n in itertools.count(2) for each in nodes):
             if (wanted := min(params.units, _most(inputs) - len(sample))) <= 0:
                 break

@@ -3,7 +3,7 @@
 It decides by the same `rule.decide`. A send only hands the packet to the transport, so the node
 goes on computing while its links are busy. Messages are still answered during a reduce. A node's
 `clock` runs ahead of the world's by the work of the turn of its loop that is under way.
-Several jobs take turns as in `model/node.py`.
+Several jobs take turns as there.
 """
 
 import math
@@ -78,7 +78,7 @@ def _partial(t: Tables, job: Any, readings: int) -> tuple[float, float]:
 
 
 def _job(t: Tables, i: int, at: int) -> Any:
-    return t.shares[at * len(t.nodes) + i] if t.world[0].jobs else t.nodes[i]
+    return t.shares[at * len(t.nodes) + i]
 
 
 def _take_in(t: Tables, i: int, row: int) -> None:
@@ -98,7 +98,7 @@ def _take_in(t: Tables, i: int, row: int) -> None:
 def _advance(t: Tables, i: int) -> None:
     world, node = t.world[0], t.nodes[i]
     while node.open_jobs and not (node.reducing or world.out_of_room):
-        action = _choose_job(t, i) if world.jobs else _wish(node, node.clock)
+        action = _choose_job(t, i)
         if action == rule.WAIT:
             return
         job = _job(t, i, node.job)
@@ -185,7 +185,7 @@ def _send(t: Tables, i: int, job: Any) -> None:
     node.packets += 1
     node.body_bytes += packet.size
     # With several jobs, an empty packet may be followed by others, and so counts as an action.
-    if units or world.jobs:
+    if units or world.jobs > 1:
         note(t, i, rule.SEND, node.clock, node.clock, units)
         job.just_reduced = False
         node.actions += 1

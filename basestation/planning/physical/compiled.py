@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from basestation.planning import kernel  # noqa: F401  (it lets compiled code call the rule)
 from basestation.planning.compiling import called, entry
+from basestation.planning.paper import kernel  # noqa: F401  (it lets compiled code call the rule)
 from basestation.planning.physical import agent, engine, events, links, tcp, transport
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.physical.state import Tables

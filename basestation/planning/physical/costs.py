@@ -3,8 +3,8 @@
 import itertools
 
 from basestation.network.tree import Network
+from basestation.planning.hardware import Hardware
 from basestation.planning.physical import standards
-from basestation.planning.physical.hardware import Hardware
 from basestation.planning.physical.sizes import CHUNK_BYTES, PACKET_BYTES, LinkSizes
 from node_agent.model.config import Costs, MeasuredPartial
 

@@ -15,8 +15,9 @@ def run_events(t: Tables, quota: int) -> bool:
     if world.events == 0:
         for i in range(len(t.nodes)):
             agent.wake(t, i)
-            if t.nodes[i].flush_s < math.inf:
-                events.schedule(t, t.nodes[i].flush_s, events.FLUSH_TIME, i)
+        for row in range(len(t.shares)):
+            if t.shares[row].flush_s < math.inf:
+                events.schedule(t, t.shares[row].flush_s, events.FLUSH_TIME, row % len(t.nodes))
     for _ in range(quota):
         kind, subject = events.next_event(t)
         _handle(t, kind, subject)

@@ -96,6 +96,7 @@ def note(t: Tables, node: int, kind: int, start: float, end: float, units: int) 
     elif world.tracing:
         entry = t.trace[world.traced]
         entry.node, entry.kind, entry.start, entry.end, entry.units = node, kind, start, end, units
+        entry.job = t.nodes[node].job
         world.traced += 1
 
 

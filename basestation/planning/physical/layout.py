@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from basestation.network.tree import Network
-from basestation.planning.model import Model
+from basestation.planning.hardware import Hardware
+from basestation.planning.model import Model, Workload
 from basestation.planning.physical import standards
-from basestation.planning.physical.hardware import Hardware
 from basestation.planning.physical.sizes import (
     ACCOUNT_BYTES,
     CHUNK_BYTES,
@@ -19,6 +19,7 @@ from basestation.planning.physical.state import (
     CurvePoint,
     Link,
     NodeState,
+    Share,
     TcpStream,
     World,
 )
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
     nodes: list[NodeState]
     links: list[Link]
     streams: list[TcpStream]
-    shares: list[NodeState]
+    shares: list[Share]
     points: list[CurvePoint]
     contention: list[Contention]
     heard: list[int]
@@ -47,7 +48,7 @@ def lay_out(model: Model) -> Layout:
     world = World(
         jobs=len(model.jobs),
         max_body=wire.max_body(hardware.max_message),
-        packet_bytes=PACKET_BYTES + PART_BYTES * bool(model.jobs),
+        packet_bytes=PACKET_BYTES + (PART_BYTES if len(model.jobs) > 1 else 0),
         account_bytes=ACCOUNT_BYTES,
         chunk_bytes=CHUNK_BYTES,
         tally_bytes=TALLY_BYTES,
@@ -66,11 +67,8 @@ def lay_out(model: Model) -> Layout:
         for i, parent in enumerate(network.parent)
         for ends in ((i, 0), (0, i), (i, parent), (parent, i))
     ]
-    points, shares = list[CurvePoint](), list[NodeState]()
-    for job in model.jobs or (model,):
-        rows = [NodeState() for _ in nodes] if model.jobs else nodes
-        _give_job(rows, network, job, points)
-        shares += rows if model.jobs else ()
+    points = list[CurvePoint]()
+    shares = [share for job in model.jobs for share in _shares(network, job, points)]
     odds = [Contention(*o) for o in standards.contention(radio.window)] if hardware.wifi else []
     return Layout([world], nodes, links, streams, shares, points, odds, heard)
 
@@ -88,29 +86,35 @@ def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
         data_bytes=sizes.data,
         ack_bytes=sizes.ack,
         progress_bytes=sizes.progress,
-        open_jobs=len(model.jobs) or 1,
+        open_jobs=len(model.jobs),
         window=window.size,
         window_rate=window.segment / window.segment_s,
     )
 
 
-def _give_job(
-    rows: list[NodeState], network: Network, job: Model, points: list[CurvePoint]
-) -> None:
-    """Fill in the job's costs and readings, and add its measured partials to `points`."""
+def _shares(network: Network, job: Workload, points: list[CurvePoint]) -> list[Share]:
+    """Each node's, with the job's costs and readings. Its measured partials go to `points`."""
     costs, first = job.hardware, len(points)
     assert costs is not None
-    measured = zip(costs.partial_readings, costs.partial_bytes, costs.merge_s, strict=True)
-    points += (CurvePoint(*map(float, each)) for each in measured)
-    for i, row in enumerate(rows):
-        row.reading_s, row.reading_bytes = costs.reading_s, float(costs.reading_bytes)
-        row.packet, row.first_point, row.last_point = job.job.packet, first, len(points) - 1
-        row.reduce_s, row.lift_s = costs.reduce_s, costs.lift_s
-        row.fan_in_s, row.finish_s = costs.fan_in_s, costs.finish_s
-        row.handover_s = (2 * costs.handling_s(i) + costs.waking_s(i)) * costs.reduces_apart
-        row.unfinished = len(network.children[i])
-        row.raw = job.network.units[job.network.index[network.ids[i]]]
-        row.unreduced = row.raw > 0
+    points += (CurvePoint(*map(float, each)) for each in costs.partials)
+    return [
+        Share(
+            reading_s=costs.reading_s,
+            reduce_s=costs.reduce_s,
+            lift_s=costs.lift_s,
+            fan_in_s=costs.fan_in_s,
+            finish_s=costs.finish_s,
+            handover_s=(2 * costs.handling_s(i) + costs.waking_s(i)) * costs.reduces_apart,
+            reading_bytes=float(costs.reading_bytes),
+            packet=job.sizes.packet,
+            first_point=first,
+            last_point=len(points) - 1,
+            unfinished=len(network.children[i]),
+            raw=units,
+            unreduced=units > 0,
+        )
+        for i, units in enumerate(job.units)
+    ]
 
 
 def _links(model: Model, hardware: Hardware) -> tuple[list[Link], list[int]]:

@@ -1,49 +1,38 @@
 """What the physical model gives for a round."""
 
+import functools
 import operator
 import statistics
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from basestation.planning.model import Model, Roles
+from basestation.network.plan import Plan
+from basestation.planning import simulator
+from basestation.planning.model import Model
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.physical.state import ARRIVAL, Tables
+from basestation.planning.simulator import Simulated
+from basestation.planning.usage import Prediction
 from node_agent.model import rule
 from node_agent.model.buffer import Tally
 from node_agent.model.rule import Action
-from node_agent.protocol.messages import NodeTrace
 
 _MOST_DRAWS, _MOST_SEGMENTS = 16, 2000
 
 
-class Prediction(NamedTuple):
-    """Each list has an entry for each node, in the network's order.
-
-    `up_bytes` and `down_bytes` crossed the link to the node's parent, with all headers, and are 0
-    for the root. `sending_s` and `receiving_s` are the times for which the node's links carried
-    frames from it and to it. A node may compute during either.
-    """
-
-    latency_s: float
-    up_bytes: list[float]
-    down_bytes: list[float]
-    computing_s: list[float]
-    sending_s: list[float]
-    receiving_s: list[float]
-
-
-def predict(model: Model, roles: Roles, rounds: Iterable[int] = (1,)) -> list[Prediction]:
-    """One for each of those rounds' jitter draws. The model must have `hardware`."""
+def predict(model: Model, plan: Plan, rounds: Iterable[int] = (1,)) -> list[Prediction]:
+    """One for each of those rounds' jitter draws."""
     simulation = Simulation(model)
-    return [read_prediction(simulation, done) for done in simulation.rounds(roles, rounds)]
+    return [read_prediction(simulation, done) for done in simulation.rounds(plan, rounds)]
 
 
-def expected_s(model: Model, roles: Roles) -> float:
+# A service asks the same before every round.
+@functools.lru_cache(maxsize=1)
+def expected_s(model: Model, plan: Plan) -> float:
     """The mean latency, over fewer draws the more a round takes to simulate."""
     latencies, effort = [], 0.0
-    for done in Simulation(model).rounds(roles, range(1, _MOST_DRAWS + 1)):
+    for done in Simulation(model).rounds(plan, range(1, _MOST_DRAWS + 1)):
         latencies.append(done.world[0].latency_s)
-        effort += sum(stream.delivered for stream in done.streams) + len(roles)
+        effort += sum(stream.delivered for stream in done.streams) + len(model.network)
         if effort > _MOST_SEGMENTS:
             break
     return statistics.fmean(latencies)
@@ -62,16 +51,15 @@ def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
     return Prediction(column(done.world, "latency_s")[0], *totals)
 
 
-def trace_round(model: Model, roles: Roles, number: int) -> tuple[int, Tally, list[NodeTrace]]:
-    """The latency in ticks, and what the root would count and the agents would report.
-
-    Like a real trace, each node's is on that node's own clock.
-    """
-    assert model.hardware is not None
-    network, ticks_s = model.network, rule.TICKS / model.hardware.step_s
+def trace_round(model: Model, plan: Plan, number: int) -> Simulated:
+    """Like a real trace, each node's is on that node's own clock."""
+    network, ticks_s = model.network, rule.TICKS / model.scale
     simulation = Simulation(model, tracing=True)
-    (done,) = simulation.rounds(roles, [number])
-    reports = [NodeTrace(0, 0, units, [], [], 0) for units in network.units]
+    (done,) = simulation.rounds(plan, [number])
+    reports = [
+        simulator.report(units, [], [])
+        for units in zip(*(j.units for j in model.jobs), strict=True)
+    ]
     rank = {child: n for children in network.children for n, child in enumerate(children)}
     arrived = [0] * len(network)
     for entry in done.trace[: done.world[0].traced]:
@@ -81,7 +69,7 @@ def trace_round(model: Model, roles: Roles, number: int) -> tuple[int, Tally, li
             report.arrivals.append((rank[entry.units], arrived[entry.units], start, start))
             arrived[entry.units] += 1
         else:
-            report.actions.append(Action(entry.kind, start, end, entry.units))
+            report.actions.append(Action(entry.kind, start, end, entry.units, entry.job))
     size = sum(node.body_bytes for node in done.nodes)
     tally = Tally(sum(arrived), size, 0, {})
-    return round(done.world[0].latency_s * ticks_s), tally, reports
+    return Simulated(round(done.world[0].latency_s * ticks_s), [], tally, reports)

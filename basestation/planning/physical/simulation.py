@@ -1,10 +1,13 @@
 """Runs the rounds of one model: fills the tables, calls the engine, and reads them."""
 
 import copy
+import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from basestation.planning.model import Model, Roles
+from basestation.network.plan import Plan
+from basestation.planning.model import Model
 from basestation.planning.physical import engine
 from basestation.planning.physical.control import ControlTraffic
 from basestation.planning.physical.layout import lay_out
@@ -17,12 +20,12 @@ from basestation.planning.physical.state import (
     Link,
     Message,
     NodeState,
+    Share,
     Tables,
     TcpStream,
     World,
 )
 from node_agent.model import rule
-from node_agent.model.config import NO_FLUSH
 
 # A window outlives its round, and at most doubles with each Ack. These many rounds settle it.
 _SETTLING_ROUNDS = 3
@@ -36,16 +39,13 @@ class Simulation:
     def __init__(self, model: Model, tracing: bool = False) -> None:
         self.model, layout = model, lay_out(model)
         self.control = ControlTraffic(model, layout)
-        self.behind_s, hardware = self.control.clocks_behind(), model.hardware
-        assert hardware is not None
-        for node, params, late in zip(layout.nodes, model.node_params, self.behind_s, strict=True):
-            node.clock, node.trigger = late + TIMER_S / 2, params.job.min_input
-            if params.flush < NO_FLUSH:
-                node.flush_s = late + params.flush / rule.TICKS * hardware.step_s
+        self.behind_s = self.control.clocks_behind()
+        for node, late in zip(layout.nodes, self.behind_s, strict=True):
+            node.clock = late + TIMER_S / 2
         layout.world[0].tracing = self._tracing = tracing
         self._fresh = [self.table(World, layout.world), self.table(NodeState, layout.nodes)]
         self._fresh += self.table(Link, layout.links), self.table(TcpStream, layout.streams)
-        self._shares = self.table(NodeState, layout.shares)
+        self._shares = self.table(Share, layout.shares)
         self._fixed = [
             self.table(CurvePoint, layout.points),
             self.table(Contention, layout.contention),
@@ -53,10 +53,9 @@ class Simulation:
         self._heard = self.numbers(layout.heard, int)
         self._make_room(8 * len(model.network) + 64)
 
-    def rounds(self, roles: Roles | Sequence[int], numbers: Iterable[int]) -> Iterator[Tables]:
+    def rounds(self, plan: Plan, numbers: Iterable[int]) -> Iterator[Tables]:
         """The tables after each of those rounds, in a run that has gone on for a while."""
-        nodes, shares = self.copy(self._fresh[1]), self.copy(self._shares)
-        self.fill(shares if self.model.jobs else nodes, "role", roles)
+        nodes, shares = self.copy(self._fresh[1]), self._planned(plan)
         for _ in range(_SETTLING_ROUNDS):
             done = self._run(nodes, shares, 0)
             for name in ("window", "window_rate"):
@@ -66,11 +65,23 @@ class Simulation:
         for number in numbers:
             yield self._run(nodes, shares, number)
 
+    def _planned(self, plan: Plan) -> Any:
+        shares = self.copy(self._shares)
+        self.fill(shares, "role", [role for job in plan.jobs for role in job.roles])
+        if any(job.triggers or job.flushes for job in plan.jobs):
+            triggers, flushes_s = [], []
+            for job, (i, late) in itertools.product(plan.jobs, enumerate(self.behind_s)):
+                flush = job.flush(i)
+                triggers.append(job.trigger(i) or 1)
+                flushes_s.append(math.inf if flush is None else late + flush * self.model.scale)
+            self.fill(shares, "trigger", triggers)
+            self.fill(shares, "flush_s", flushes_s)
+        return shares
+
     def _run(self, nodes: Any, shares: Any, number: int) -> Tables:
         while True:
             world, _, links, streams = self._fresh
-            changing = [self.copy(table) for table in (world, nodes, links, streams)]
-            changing.append(self.copy(shares) if self.model.jobs else shares)
+            changing = [self.copy(table) for table in (world, nodes, links, streams, shares)]
             self.fill(changing[0], "seed", [rule.draw(self.model.seed, number)])
             tables = Tables(*changing, *self._fixed, *self._pools)
             while not self.run_events(tables, _QUOTA):

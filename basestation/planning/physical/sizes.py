@@ -1,7 +1,7 @@
 """The bytes of the protocol's messages, found by encoding typical ones."""
 
 from basestation.network.tree import Network
-from basestation.planning.physical.hardware import Hardware
+from basestation.planning.hardware import Hardware
 from basestation.planning.physical.standards import mqtt_bytes
 from node_agent.model.buffer import Account, Chunk, Packet, Tally
 from node_agent.model.names import token

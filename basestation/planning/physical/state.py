@@ -25,8 +25,7 @@ ARRIVAL = -1
 class World:
     """The one row of what all nodes share."""
 
-    # How many `shares` each node has.
-    jobs: int = 0
+    jobs: int = 1
     max_body: int = 0
     packet_bytes: int = 0
     chunk_bytes: int = 0
@@ -61,31 +60,14 @@ class World:
 
 @dataclass(slots=True)
 class NodeState:
-    """An agent, with its end of the transport. Its messages' sizes are those of `LinkSizes`.
-
-    The row also holds the costs, the role and the buffer of a lone job. Several jobs keep theirs in
-    the same fields of rows in `Tables.shares`, job after job, so the same code serves both.
-    """
+    """An agent, with its end of the transport. Its messages' sizes are those of `LinkSizes`."""
 
     parent: int = NONE
-    role: int = 0
-    trigger: int = 1
-    flush_s: float = math.inf
     key: int = 0
     direct: bool = False
-    reading_s: float = 0.0
-    reduce_s: float = 0.0
-    lift_s: float = 0.0
-    fan_in_s: float = 0.0
-    finish_s: float = 0.0
-    reading_bytes: float = 0.0
-    packet: int = 0
-    first_point: int = 0
-    last_point: int = 0
     slowdown: float = 1.0
     message_s: float = 0.0
     wake_s: float = 0.0
-    handover_s: float = 0.0
     data_bytes: int = 0
     ack_bytes: int = 0
     progress_bytes: int = 0
@@ -100,18 +82,8 @@ class NodeState:
     job: int = NONE
     open_jobs: int = 1
     finishing_s: float = 0.0
-
-    # The rule. The buffer holds `raw` readings, and `partials` that stand for `folded` more.
-    unfinished: int = 0
-    raw: int = 0
-    partials: int = 0
-    folded: int = 0
-    partial_bytes: float = 0.0
-    merge_s: float = 0.0
+    # The readings that the reduce under way stands for.
     reducing: int = 0
-    unreduced: bool = False
-    just_reduced: bool = False
-    finished: bool = False
     actions: int = 0
     packets: int = 0
     body_bytes: int = 0
@@ -126,6 +98,36 @@ class NodeState:
     asked: int = 0
     unreported: int = 0
     unasked_since: float = 0.0
+
+
+@dataclass(slots=True)
+class Share:
+    """A node's part in a job: its plan, its costs and its buffer. Rows go job after job."""
+
+    role: int = 0
+    trigger: int = 1
+    flush_s: float = math.inf
+    reading_s: float = 0.0
+    reduce_s: float = 0.0
+    lift_s: float = 0.0
+    fan_in_s: float = 0.0
+    finish_s: float = 0.0
+    handover_s: float = 0.0
+    reading_bytes: float = 0.0
+    packet: int = 0
+    first_point: int = 0
+    last_point: int = 0
+
+    # The buffer holds `raw` readings, and `partials` that stand for `folded` more.
+    unfinished: int = 0
+    raw: int = 0
+    partials: int = 0
+    folded: int = 0
+    partial_bytes: float = 0.0
+    merge_s: float = 0.0
+    unreduced: bool = False
+    just_reduced: bool = False
+    finished: bool = False
 
 
 @dataclass(slots=True)
@@ -237,6 +239,7 @@ class Entry:
     start: float = 0.0
     end: float = 0.0
     units: int = 0
+    job: int = 0
 
 
 class Tables(NamedTuple):

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from basestation.network.plan import JobPlan, Plan
 from basestation.network.tree import Network
-from basestation.planning.model import Model, Roles, Schedule
+from basestation.planning.model import Model, Schedule
 from basestation.scenario import values as v
 from node_agent.errors import BadInput
 from node_agent.model.rule import MAX_UNITS, RELAY, ROLE_NAMES, ROOT
@@ -15,23 +16,32 @@ _CHOICES = ("role", "parent", *_TUNING)
 
 
 def schedule_from(named: Any, model: Model, source: str = "the plan") -> Schedule:
-    """A node that is left out relays and keeps its parent. The root always reduces."""
-    network, chosen = model.network, _choices(named, model.network, source)
-    tuning = ([chosen.get(node, {}).get(name) for node in network.ids] for name in _TUNING)
-    network = _with_parents(network.tuned(*tuning), chosen, source)
-    roles = (chosen.get(node, {}).get("role", RELAY) for node in network.ids[1:])
-    try:
-        return Schedule(model.on(network), (ROOT, *roles))
-    except BadInput as error:
-        raise BadInput(f"{source}: {error}") from None
+    """For all of the model's jobs. A node that is left out relays and keeps its parent."""
+    return followed(plan_from(named, model, source), model, source)
 
 
-def roles_from(named: Any, model: Model, source: str = "roles") -> Roles:
+def roles_from(named: Any, model: Model, source: str = "roles") -> Plan:
     """For a plan of roles alone."""
-    planned, roles = schedule_from(named, plain := model.tuned_as(None), source)
-    if planned is not plain:
+    plan = plan_from(named, model, source)
+    if plan.parents or plan != plan.untuned():
         raise BadInput(f"{source} holds more than roles; use schedule_from")
-    return roles
+    return plan
+
+
+def plan_from(named: Any, model: Model, source: str) -> Plan:
+    """The root always reduces."""
+    network, chosen = model.network, _choices(named, model.network, source)
+    roles = (chosen.get(node, {}).get("role", RELAY) for node in network.ids[1:])
+    tuning = ([chosen.get(node, {}).get(name) for node in network.ids] for name in _TUNING)
+    job = JobPlan.of((ROOT, *roles), *tuning)
+    return Plan((job,) * len(model.jobs), _parents(network, chosen, source))
+
+
+def followed(plan: Plan, model: Model, source: str) -> Schedule:
+    try:
+        return model.follow(plan, source)
+    except BadInput as error:
+        raise BadInput(f"{source}: {str(error).removeprefix(f'{source}: ')}") from None
 
 
 def _choices(named: Any, network: Network, source: str) -> dict[str, dict[str, Any]]:
@@ -74,13 +84,13 @@ def _checked(name: Any, value: Any, network: Network, place: str) -> Any:
         raise BadInput(f"{place} the {name} {value!r:.80}; {error}") from None
 
 
-def _with_parents(network: Network, chosen: dict[str, dict[str, Any]], source: str) -> Network:
+def _parents(network: Network, chosen: dict[str, dict[str, Any]], source: str) -> tuple[int, ...]:
     """Where links are known a node must use one, and takes its cost. Otherwise it keeps its t_n."""
     ids, index = network.ids, network.index
     named = {index[node]: index[up] for node, each in chosen.items() if (up := each.get("parent"))}
     moved = {node: parent for node, parent in named.items() if parent != network.parent[node]}
     if not moved:
-        return network
+        return ()
     if 0 in moved:
         raise BadInput(f"{source} gave the root a parent; leave that out, or choose another root")
     for node, parent in moved.items():
@@ -89,4 +99,4 @@ def _with_parents(network: Network, chosen: dict[str, dict[str, Any]], source: s
                 f"{source} gave node {ids[node]!r} the parent {ids[parent]!r}, to which it "
                 "has no link; choose among model.network.link_costs"
             )
-    return network.rewired(dict(enumerate(network.parent[1:], start=1)) | moved, source)
+    return tuple(moved.get(node, parent) for node, parent in enumerate(network.parent))

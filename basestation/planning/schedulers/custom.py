@@ -6,9 +6,11 @@ import sys
 import traceback
 from typing import Any
 
+from basestation.network.plan import Plan
 from basestation.planning.model import Model, Schedule
-from basestation.planning.schedulers.by_node import schedule_from
-from basestation.planning.schedulers.distributed import negotiate
+from basestation.planning.negotiation import negotiate
+from basestation.planning.schedulers.by_node import followed, plan_from
+from basestation.scenario.job_list import naming
 from basestation.scenario.keys import ScheduleKeys
 from basestation.scenario.scheduler_spec import FunctionName, is_own
 from node_agent.errors import BadInput
@@ -24,8 +26,18 @@ def run_scheduler(reference: str, model: Model, parameters: dict[str, Any]) -> S
         function = _load(reference)
         _check_parameters(function, parameters, reference)
         if own.is_distributed(function):
-            return _negotiate(function, model, parameters, reference)
-        return schedule_from(_call(function, model, parameters, reference), model, reference)
+            return model.follow(_negotiate(function, model, parameters, reference))
+        plans = []
+        for job in map(model.alone, range(len(model.jobs))):
+            with naming(job.name):
+                plans.append(plan_from(_call(function, job, parameters, reference), job, reference))
+    trees = {plan.parents for plan in plans if plan.parents}
+    if len(trees) > 1:
+        raise BadInput(
+            f"{reference} gave the jobs different parents, but they share one tree; "
+            "choose the parents for one job, which you can tell by model.name"
+        )
+    return followed(Plan(tuple(plan.jobs[0] for plan in plans), *trees), model, reference)
 
 
 def distributed_spec(keys: ScheduleKeys, on_agents: bool) -> SchedulerSpec | None:
@@ -45,9 +57,7 @@ def distributed_spec(keys: ScheduleKeys, on_agents: bool) -> SchedulerSpec | Non
     return SchedulerSpec(reference.rpartition(":")[2], dict(keys.parameters or ()), digest)
 
 
-def _negotiate(
-    scheduler: type, model: Model, parameters: dict[str, Any], reference: str
-) -> Schedule:
+def _negotiate(scheduler: type, model: Model, parameters: dict[str, Any], reference: str) -> Plan:
     try:
         return negotiate(model, own.sweeps_of(scheduler, parameters))
     except own.SchedulerFailed as failure:

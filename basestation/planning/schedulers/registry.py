@@ -4,15 +4,13 @@ Only those in `COMPILED` load NumPy and Numba, so a Pi can be the basestation wi
 """
 
 import logging
-from dataclasses import replace
-from functools import partial
 
 from basestation.common.text import listed
-from basestation.planning.model import Model, Roles, Schedule
-from basestation.planning.schedulers import baselines
+from basestation.network.plan import Plan
+from basestation.planning import baselines
+from basestation.planning.model import Model, Schedule
+from basestation.planning.negotiation import negotiate
 from basestation.planning.schedulers.custom import run_scheduler
-from basestation.planning.schedulers.distributed import negotiate
-from basestation.planning.sizing.objective import objective_of
 from basestation.scenario.keys import ScheduleKeys
 from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
@@ -22,6 +20,8 @@ log = logging.getLogger("rootward")
 
 DEFAULT_COVERAGE = 0.5
 COMPILED = ("optimized", "exact", "threshold")
+# The others make the same plan whatever the objective.
+FOLLOW_OBJECTIVE = ("optimized", "exact")
 
 
 def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
@@ -29,69 +29,83 @@ def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
         return keys.scheduler
     if keys.coverage is not None:
         return "random"
-    return "given" if model.network.roles else "optimized"
+    return "given" if model.network.given_for(model.name) else "optimized"
 
 
 def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
     """The same model and keys always give the same plan. One that is over budget is refused."""
     name = scheduler_name(keys, model)
-    if model.network.job_roles:
-        jobs = listed(job for job, _ in model.network.job_roles)
-        log.warning(f"[network] not using the roles for {jobs}, since the scenario has no [[jobs]]")
-    # A table's triggers and flush times were chosen for its roles, and go with them.
-    planned = _plan(name, model if name == "given" else model.tuned_as(None), keys)
-    if keys.budget is not None and (count := baselines.count_reducers(planned.roles)) > keys.budget:
+    _check_given(model, keys)
+    if keys.objective != "latency" and name not in FOLLOW_OBJECTIVE:
+        log.warning(f"[schedule] only `optimized` follows the objective; the scheduler is {name}")
+    if keys.restructure and name != "optimized":
+        log.warning(f"[schedule] only `optimized` restructures; the scheduler is {name}")
+    made = _made(name, model, keys)
+    if not made.plan.within(keys.budget):
         raise BadInput(
-            f"[schedule] `{name}` lets {count} nodes reduce, over the budget of {keys.budget}; "
-            "raise the budget, or use `optimized`, which plans within one"
+            f"[schedule] `{name}` lets {made.plan.reducers} nodes reduce, over the budget of "
+            f"{keys.budget}; raise the budget, or use `optimized`, which plans within one"
         )
-    if keys.max_children and (crowded := planned.model.network.crowded):
+    if keys.max_children and (crowded := made.model.network.crowded):
         raise BadInput(
             f"[schedule] `{name}` leaves node {crowded[0]!r} with more children than max_children "
             f"= {keys.max_children}; raise or drop it, since only `optimized` with --restructure "
             "changes the tree"
         )
-    return planned
+    return made
 
 
-def _plan(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
-    """A scheduler that plans more than roles returns `Schedule(model.on(network), roles)` here."""
+def _check_given(model: Model, keys: ScheduleKeys) -> None:
+    given = [name for name, _ in model.network.given if name]
+    names = [job.name for job in model.jobs]
+    if not given or sorted(map(str.casefold, given)) == sorted(map(str.casefold, names)):
+        return
+    if not model.name:
+        log.warning(
+            f"[network] not using the roles for {listed(given)}, since the scenario has no [[jobs]]"
+        )
+    elif keys.scheduler in (None, "given"):
+        raise BadInput(
+            f"[network] the node table has roles for the jobs {listed(given)}, but the scenario's "
+            f"are {listed(names)}; plan again, or name a scheduler"
+        )
+
+
+def _made(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
+    if is_own(name):
+        return run_scheduler(name, model, dict(keys.parameters or ()))
     if keys.restructure and name == "optimized":
         from basestation.planning.schedulers.restructuring.restructure import restructure
 
-        on_its_tree = partial(_plan, name, keys=replace(keys, restructure=False))
-        return restructure(model, keys.budget, objective_of(model, keys), on_its_tree)
-    if keys.restructure:
-        log.warning(f"[schedule] only `optimized` restructures; the scheduler is {name}")
-    if name == "local":
-        return negotiate(model, DISTRIBUTED[name])
-    if name == "optimized":
-        from basestation.planning.schedulers.optimized import optimize
-
-        return optimize(model, keys.budget, objective_of(model, keys))
-    if is_own(name):
-        return run_scheduler(name, model, dict(keys.parameters or ()))
-    return Schedule(model, _roles(name, model, keys))
+        return restructure(model, keys.budget, model.objective(keys))
+    plan = _searched(name, model, keys) if name in COMPILED else _by_rule(name, model, keys)
+    return model.follow(plan)
 
 
-def _roles(name: str, model: Model, keys: ScheduleKeys) -> Roles:
+def _by_rule(name: str, model: Model, keys: ScheduleKeys) -> Plan:
     if name in baselines.UNIFORM:
         return baselines.everywhere(model, baselines.UNIFORM[name])
     if name == "random":
         return baselines.at_random(model, _random_count(len(model.network) - 1, keys))
-    if name == "given":
-        if model.network.roles is None:
-            raise BadInput("[schedule] `given` needs a node table with a role column; add one")
-        return model.network.roles
     if name == "heuristic":
         return baselines.heuristic(model)
-    if name == "threshold":
-        from basestation.planning.schedulers.threshold import threshold
+    if name == "local":
+        return negotiate(model, DISTRIBUTED[name])
+    given = model.network.given_for(*(job.name for job in model.jobs))
+    if given is None:
+        raise BadInput("[schedule] `given` needs a node table with a role column; add one")
+    return given
 
-        return threshold(model, keys.budget)
+
+def _searched(name: str, model: Model, keys: ScheduleKeys) -> Plan:
     from basestation.planning.schedulers.exact import exact
+    from basestation.planning.schedulers.optimized import optimize
+    from basestation.planning.search.threshold import threshold
 
-    return exact(model, keys.budget, objective_of(model, keys))
+    if name == "threshold":
+        return threshold(model, keys.budget)
+    search = exact if name == "exact" else optimize
+    return search(model, keys.budget, model.objective(keys))
 
 
 def _random_count(others: int, keys: ScheduleKeys) -> int:

@@ -1,34 +1,24 @@
 """How many readings a network can take within a deadline, and how often."""
 
-import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.costs.calibrated import check_calibrated, supported_readings
+from basestation.planning.baselines import everywhere
+from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.costs.samples import with_sensed_units
-from basestation.planning.evaluate import KernelModel
 from basestation.planning.inputs import Inputs, load_inputs
-from basestation.planning.joint import forecast as joint_forecast
-from basestation.planning.joint import inputs as joint_inputs
-from basestation.planning.joint.prepared import JointRun, prepare_jobs
-from basestation.planning.joint.scheduling import schedule_jobs
-from basestation.planning.joint.simulator import sharing
-from basestation.planning.model import Model, Roles, Schedule, build_model
-from basestation.planning.schedulers.baselines import everywhere
+from basestation.planning.model import Model, Schedule
 from basestation.planning.schedulers.registry import schedule, scheduler_name
-from basestation.planning.sizing.forecast import Forecast, forecast, predict_rounds
-from basestation.planning.sizing.period import overhead_s
-from basestation.scenario.job_list import alone
+from basestation.planning.sizing.forecast import Forecast, simulate_plans
+from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import Scenario, ScheduleKeys
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
 from node_agent.model.rule import MAX_UNITS, RELAY
-
-log = logging.getLogger("rootward")
 
 # The search ends when the answer is known to this factor, and widens by at most the other.
 _PRECISION, _STRIDE = 1.02, 16
@@ -74,13 +64,14 @@ class Capacity(NamedTuple):
 
 @notices_once()
 def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
-    """For the scenario's scheduler, and for sending everything raw."""
+    """For the scenario's scheduler, and for sending everything raw.
+
+    A node's readings are those of all jobs together, and each job keeps its share of them.
+    """
     scenario = override(scenario, deadline=deadline)
     limits = [each for each in (scenario.schedule.deadline_s, scenario.run.period) if each]
     if not limits:
         raise BadInput("[schedule] capacity needs a deadline; give it as --deadline 3s")
-    if scenario.jobs:
-        return _of_jobs(scenario, min(limits))
     scenario = with_sensed_units(scenario)
     inputs = load_inputs(scenario)
     check_calibrated(scenario, inputs, needed_by="capacity")
@@ -91,12 +82,12 @@ def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
     planned, raw = (
         _limits(scenario, inputs, keys, min(limits)) for keys in (ours, ScheduleKeys("root-only"))
     )
-    return Capacity(min(limits), units, _as_measured(planned, raw, units, [inputs.model]), raw)
+    known = units * inputs.model.headroom
+    return Capacity(min(limits), units, _as_measured(planned, raw, known), raw)
 
 
-def _as_measured(planned: Limits, raw: Limits, fullest: int, jobs: list[Model]) -> Limits:
-    """The models are those in which the fullest node has `fullest` readings."""
-    known = fullest * min(supported_readings(job) / (sum(job.network.units) or 1) for job in jobs)
+def _as_measured(planned: Limits, raw: Limits, known: float) -> Limits:
+    """Partials were measured for up to `known` readings at the fullest node."""
     if planned.scheduler in _AS_GOOD_AS_RAW:
         known = max(known, raw.readings)
     if planned.readings <= max(1, known):
@@ -104,101 +95,40 @@ def _as_measured(planned: Limits, raw: Limits, fullest: int, jobs: list[Model]) 
     return planned._replace(readings=max(1, int(known)), capped=True, extrapolated=planned.readings)
 
 
-def _pace_s(
-    scenario: Scenario, within_s: float, p99_s: float, beside_s: Callable[[], float]
-) -> float:
-    """At most `within_s` if rounds meet the deadline, and fit the period with their overhead."""
-    period = scenario.run.period
-    if not period or p99_s > within_s:
-        return p99_s
-    return max(p99_s, (p99_s + beside_s()) * within_s / period)
-
-
 def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: float) -> Limits:
     """Planning is far slower than judging a plan, so it is repeated only near the first limit."""
     model, first = inputs.model, schedule(inputs.model, keys)
-    units = model.network.units
+    units, period = model.network.units, scenario.run.period
     most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * max(units) // sum(units))
 
-    def limit(plan: Schedule, start: int) -> int:
-        tree = plan.model.network
-        unscaled = replace(tree, units=tuple(units[model.network.index[n]] for n in tree.ids))
-        planned = replace(inputs, model=model.on(unscaled))
-
+    def limit(made: Schedule, start: int) -> int:
         def seconds(readings: int) -> float:
-            sized = _scaled(scenario, planned, readings)
-            p99_s = _p99_s(scenario, sized, plan.roles)
-            return _pace_s(scenario, within_s, p99_s, lambda: overhead_s(sized.model, plan.roles))
+            """At most `within_s` if rounds meet the deadline, and fit the period with overhead."""
+            sized = _scaled(model, readings).on(made.model.network)
+            p99_s = _p99_s(Schedule(sized, made.plan), ())
+            if not period or p99_s > within_s:
+                return p99_s
+            return max(p99_s, (p99_s + sized.overhead_s(made.plan)) * within_s / period)
 
         return _most_in_time(seconds, within_s, start, most)
 
     readings = limit(first, min(max(units), most))
-    raw_effort = KernelModel(model).packets(everywhere(model, RELAY))
+    raw_effort = model.scorer().packets(everywhere(model, RELAY))
     size = max(1, min(readings, max(units) * max(1, _PLANNING_EFFORT // raw_effort)))
     if size != max(units):
-        other = schedule(_scaled(scenario, inputs, size).model, keys)
-        trees = {(plan.model.network.ids, plan.model.network.parent) for plan in (first, other)}
-        if other.roles != first.roles or len(trees) > 1:
+        other = schedule(_scaled(model, size), keys)
+        trees = {(made.model.network.ids, made.model.network.parent) for made in (first, other)}
+        if other.plan != first.plan or len(trees) > 1:
             readings = max(readings, limit(other, max(1, readings)))
-    own_s = _p99_s(scenario, replace(inputs, model=first.model), first.roles)
+    own_s = _p99_s(first, inputs.tables)
     in_time = own_s <= (scenario.schedule.deadline_s or math.inf)
-    period_s = own_s + overhead_s(*first) if in_time else None
+    period_s = own_s + first.model.overhead_s(first.plan) if in_time else None
     return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
 
 
-def _of_jobs(scenario: Scenario, within_s: float) -> Capacity:
-    """A node's readings are those of all jobs together, and each job keeps its share of them."""
-    scenario = joint_inputs.with_sensed_units(scenario)
-    for inputs, job in zip(joint_inputs.load_jobs(scenario).jobs, scenario.jobs, strict=True):
-        check_calibrated(alone(scenario, job), inputs, needed_by="capacity")
-    run = prepare_jobs(scenario, math.inf, apart=False)
-    network, models = run.model.network, [job.model for job in run.jobs]
-    units = sharing(network, models).network.units
-    if not (fullest := max(units)):
-        raise BadInput("[network] no node has readings to scale up; set units")
-    most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * fullest // sum(units))
-
-    def scaled(plan: JointRun, readings: int) -> JointRun:
-        jobs = []
-        for job in plan.jobs:
-            own = job.model.network
-            held = tuple(-(-each * readings // fullest) for each in own.units)
-            jobs.append(replace(job, model=job.model.on(replace(own, units=held)), table=None))
-        return replace(plan, jobs=tuple(jobs), table=None)
-
-    def p99_s(plan: JointRun) -> float:
-        rounds = joint_forecast.predict_rounds(plan)
-        return Forecast.of([each.latency_s for each in rounds], None, None).p99_s
-
-    def beside_s(plan: JointRun) -> float:
-        return overhead_s(*plan.on_hardware(1))
-
-    def limit(plan: JointRun, start: int) -> int:
-        def seconds(readings: int) -> float:
-            sized = scaled(plan, readings)
-            return _pace_s(scenario, within_s, p99_s(sized), lambda: beside_s(sized))
-
-        return _most_in_time(seconds, within_s, start, most)
-
-    def limits(name: str, plan: JointRun, readings: int) -> Limits:
-        own_s = p99_s(plan)
-        in_time = own_s <= (scenario.schedule.deadline_s or math.inf)
-        return Limits(name, readings, readings == most, own_s + beside_s(plan) if in_time else None)
-
-    relays = [everywhere(run.model, RELAY)] * len(models)
-    raw, readings = run.with_roles(relays), limit(run, min(fullest, most))
-    affordable = fullest * max(1, _PLANNING_EFFORT // joint_forecast.packets(run, relays))
-    if (size := max(1, min(readings, affordable))) != fullest:
-        there = [job.model for job in scaled(run, size).jobs]
-        other = run.with_roles(schedule_jobs(scenario, network, there, apart=False)[1])
-        readings = max(readings, limit(other, max(1, readings)))
-    planned = limits(run.scenario.schedule.scheduler or "", run, readings)
-    sent_raw = limits("root-only", raw, limit(raw, min(fullest, most)))
-    return Capacity(within_s, fullest, _as_measured(planned, sent_raw, fullest, models), sent_raw)
-
-
-def _p99_s(scenario: Scenario, inputs: Inputs, roles: Roles) -> float:
-    return forecast(scenario, inputs, predict_rounds(inputs, roles)).p99_s
+def _p99_s(made: Schedule, tables: Sequence[ReadingsTable]) -> float:
+    _, rounds = simulate_plans(made.model.scorer(), tables, [made.plan])
+    return Forecast.of([each.latency_s for each in rounds], None, None).p99_s
 
 
 def _most_in_time(seconds: Callable[[int], float], within_s: float, tried: int, most: int) -> int:
@@ -219,9 +149,9 @@ def _most_in_time(seconds: Callable[[int], float], within_s: float, tried: int, 
             tried = max(fits + 1, math.floor(math.sqrt(fits * misses)))
 
 
-def _scaled(scenario: Scenario, inputs: Inputs, readings: int) -> Inputs:
-    """The fullest node gets that many, and the others keep their shares."""
-    network = inputs.model.network
-    fullest = max(network.units)
-    units = tuple(-(-each * readings // fullest) for each in network.units)
-    return Inputs(build_model(scenario, replace(network, units=units)), inputs.reducer, None)
+def _scaled(model: Model, readings: int) -> Model:
+    """The fullest node gets that many, and the other nodes and all jobs keep their shares."""
+    fullest = max(model.network.units)
+    return model.with_units(
+        [[-(-n * readings // fullest) for n in job.units] for job in model.jobs]
+    )

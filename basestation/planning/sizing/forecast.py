@@ -2,25 +2,21 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from basestation.display.notebook import tabular
-from basestation.planning.evaluate import KernelModel
-from basestation.planning.inputs import Inputs
-from basestation.planning.model import Roles
-from basestation.planning.physical.prediction import Prediction
-from basestation.planning.prepared import with_units
-from basestation.planning.sizing.usage import Usage, usage_of
+from basestation.network.plan import Plan
+from basestation.planning.model import Model
+from basestation.planning.scoring import Scorer
+from basestation.planning.usage import Prediction, Usage, usage_of
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import Scenario
 
 # A plan meets a deadline if this share of its rounds do.
 ON_TIME = 0.99
-_ROUNDS = 200
-# The work for one plan, as `KernelModel.packets` counts it: a second or two.
-_EFFORT = 50_000_000
+ROUNDS = 200
 
 
 @tabular
@@ -52,13 +48,38 @@ class Forecast(NamedTuple):
         return fields | (usage._asdict() if usage else {})
 
 
-def forecast(scenario: Scenario, inputs: Inputs, rounds: Sequence[Prediction]) -> Forecast:
-    usage = usage_of(scenario, inputs.model, rounds)
-    return Forecast.of([each.latency_s for each in rounds], scenario.schedule.deadline_s, usage)
+def simulate_plans(
+    scorer: Scorer, tables: Sequence[ReadingsTable], plans: Sequence[Plan], most: int = ROUNDS
+) -> tuple[list[float], list[Prediction]]:
+    """As `Scorer.predict`, on the draws of a run's first rounds, which no scheduler is tuned on.
+
+    The plans share `most` rounds, or fewer if they are large. A table's are spread over all of it.
+    """
+    affordable = scorer.effort.estimate // scorer.packets(plans[0])
+    count = max(2, min(most, affordable) // len(plans))
+    if not tables:
+        runs = [scorer.predict(plan, range(1, count + 1)) for plan in plans]
+    else:
+        runs, numbers = [], enumerate(representative_rounds(tables, count * len(plans)))
+        for number, draws in groupby(numbers, key=itemgetter(1)):
+            loaded = scorer.with_units(
+                [table.counts(scorer.network.ids, number) for table in tables]
+            )
+            runs += (loaded.predict(plans[n % len(plans)], [n + 1]) for n, _ in draws)
+    steps, predictions = zip(*runs, strict=True)
+    return list(chain(*steps)), list(chain(*predictions))
 
 
-def affordable_rounds(packets: int, most: int = _ROUNDS) -> int:
-    return max(2, min(most, _EFFORT // packets))
+def forecast(
+    scenario: Scenario, model: Model, steps: Sequence[float], rounds: Sequence[Prediction]
+) -> Forecast | None:
+    """None for a model that cannot tell how long a timestep is."""
+    if model.step_ms is None:
+        return None
+    seconds = [each * model.step_ms / 1000 for each in steps]
+    return Forecast.of(
+        seconds, scenario.schedule.deadline_s, usage_of(scenario, model.network, rounds)
+    )
 
 
 def representative_rounds(tables: Sequence[ReadingsTable], count: int) -> list[int]:
@@ -71,35 +92,3 @@ def representative_rounds(tables: Sequence[ReadingsTable], count: int) -> list[i
     shares = [(n + 0.5) / count for n in range(count)]
     shares[-1] = max(shares[-1], ON_TIME)
     return [by_size[int(share * len(by_size))] for share in shares]
-
-
-def predict_rounds(inputs: Inputs, roles: Roles) -> list[Prediction]:
-    return predict_plans(inputs, [roles], _ROUNDS)
-
-
-def predict_plans(inputs: Inputs, plans: Sequence[Roles], most: int) -> list[Prediction]:
-    """A run's first rounds for each plan, or fewer if they are large. Plans share out a table's."""
-    model, table = inputs.model, inputs.table
-    arrays = KernelModel(model)
-    count = affordable_rounds(max(map(arrays.packets, plans)), most)
-    if table is None:
-        return [each for roles in plans for each in arrays.predict(roles, range(1, count + 1))]
-    rounds = []
-    for n, number in enumerate(representative_rounds([table], count * len(plans))):
-        held = dict(zip(model.network.ids, table.counts(model.network.ids, number), strict=True))
-        rounds += KernelModel(with_units(model, held)).predict(plans[n % len(plans)], [n + 1])
-    return rounds
-
-
-def latencies_of_plans(
-    arrays: KernelModel, table: ReadingsTable | None, plans: Sequence[Roles], count: int
-) -> list[float]:
-    """The same in the paper's model, as the timesteps of `count` rounds for each plan."""
-    if table is None:
-        return list(arrays.latencies(plans, range(1, count + 1)).ravel().tolist())
-    steps = list[float]()
-    numbers = enumerate(representative_rounds([table], count * len(plans)))
-    for number, draws in groupby(numbers, key=itemgetter(1)):
-        loaded = arrays.with_units(table.counts(arrays.model.network.ids, number))
-        steps += (loaded.latencies([plans[n % len(plans)]], [n + 1]).item() for n, _ in draws)
-    return steps

@@ -12,19 +12,17 @@ from basestation.common.text import natural
 from basestation.network.loader import load_network
 from basestation.network.routing import Mesh, RootUnchosen
 from basestation.planning.costs.samples import with_sensed_units
-from basestation.planning.evaluate import KernelModel
+from basestation.planning.draws import Stream
 from basestation.planning.inputs import load_inputs
-from basestation.planning.schedulers.baselines import count_reducers
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.sizing.objective import objective_of
+from basestation.planning.search.comparison import judge
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service, override
 from node_agent.errors import BadInput
 
 PLANNED, MAX_NODES = 8, 2000
-# Draws that no search has met, and packets to simulate on them for each place. They are not those
-# of the plan's own estimate either, which would flatter the winner.
-_ROUNDS, _EFFORT = range(-6001, -6201, -1), 5_000_000
+# Packets to simulate for each place.
+_EFFORT = 5_000_000
 
 
 class Place(NamedTuple):
@@ -70,9 +68,8 @@ def _judged(scenario: Scenario, root: str) -> tuple[tuple[int, float], Place]:
     """A root that fewer nodes reach is quicker for that, so it comes after the others."""
     keys = scenario.schedule
     there = as_service(with_sensed_units(override(scenario, root=root)))
-    model, roles = schedule(load_inputs(there).model, keys)
-    arrays, network = KernelModel(model, objective_of(model, keys)), model.network
-    rounds = _ROUNDS[: max(4, _EFFORT // arrays.packets(roles))]
-    mean, lost = float(arrays.latencies([roles], rounds).mean()), len(network.unreachable)
-    place = Place(root, mean, max(network.depth), count_reducers(roles), lost)
-    return (lost, float(arrays.costs([roles], rounds).mean())), place
+    model, plan = made = schedule(load_inputs(there).model, keys)
+    latencies, costs = judge([made], model.objective(keys), Stream.ROOTS, _EFFORT)
+    lost = len(model.network.unreachable)
+    place = Place(root, float(latencies.mean()), max(model.network.depth), plan.reducers, lost)
+    return (lost, float(costs.mean())), place

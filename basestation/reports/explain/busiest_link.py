@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from basestation.planning.model import Model
-from basestation.planning.sizing.usage import usage_in_round
+from basestation.planning.model import Schedule
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
 
@@ -20,14 +19,14 @@ class BusiestLink:
     predicted: bool = False
 
 
-def busiest_link(history: History, trace: Trace, model: Model | None) -> BusiestLink | None:
+def busiest_link(history: History, trace: Trace, made: Schedule | None) -> BusiestLink | None:
     """In bytes where the record or the model has them, and else in the units that were sent."""
     record, tree = trace.record, trace.tree
     if record.busiest_link and record.busiest_link_bytes and record.link_bytes:
         carried = record.busiest_link_bytes
         return BusiestLink(record.busiest_link, carried, "bytes", carried / record.link_bytes)
-    if model and history.scenario and tree.roles:
-        usage = usage_in_round(history.scenario, model, tree.roles, record.number)
+    if made and history.scenario:
+        usage = made.model.usage(history.scenario, made.plan, record.number)
         if usage and usage.busiest_link:
             share = usage.busiest_link_bytes / usage.link_bytes
             return BusiestLink(usage.busiest_link, usage.busiest_link_bytes, "bytes", share, True)

@@ -8,24 +8,23 @@ import numpy as np
 
 from basestation.common.text import counted, shown
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.model import Model
+from basestation.planning.model import CLEAR, Factors, Model, Schedule
+from basestation.planning.objective import LATENCY
 from basestation.protocol.round import is_disturbed
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
 from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import DISTURBANCES, Diagnosis, diagnose
-from basestation.reports.explain.replay import Factors, replay_model
+from basestation.reports.explain.replay import replay, tells_jobs_apart
 from basestation.reports.explain.whatif import try_changes
 from basestation.reports.formatting import amount
-from basestation.rounds.prediction.physical_speeds import shares_links
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label
 from basestation.runlog.traces import Trace, extra_traffic
-from node_agent.model.rule import ROLE_NAMES
-
-# Past this factor, a difference is worth a remark.
-_CLEAR = 1.25
+from basestation.scenario.keys import ScheduleKeys
+from node_agent.errors import BadInput
+from node_agent.model.rule import COMPUTE, ROLE_NAMES, SEND
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,11 @@ class Bottleneck:
 
 @dataclass(frozen=True)
 class Gain:
-    """`kind` is "role", "node" (half its c_n) or "link" (half its t_n)."""
+    """`kind` is "role", "node" (half its c_n) or "link" (half its t_n).
+
+    `before` and `after` are latencies, and `share` is what the change saves of the `objective`.
+    A new role is for the `job` of that name, if jobs have names.
+    """
 
     kind: str
     node: str
@@ -49,13 +52,15 @@ class Gain:
     before: float
     after: float
     share: float
+    job: str | None = None
+    objective: str = "latency"
 
 
 @tabular
 @dataclass(frozen=True)
 class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
-    `draws` simulated rounds; they are None if the run has several jobs or no scenario to simulate,
+    `draws` simulated rounds; they are None if the run has no scenario to simulate,
     or if a fault, retries or resends took most of the round. `bottleneck` is None unless the
     `diagnosis` names a node."""
 
@@ -95,22 +100,22 @@ def explain_round(history: History, trace: Trace) -> Explanation:
     notes = [*circumstances(trace, path), *(f"Hint: {hint}" for hint in hints)]
     if extra := extra_traffic(history, history.rounds.index(record)):
         notes.append(f"The bytes include {extra}, so a steady round carries less.")
-    gains, draws, model = None, 0, None
+    gains, draws, made = None, 0, None
     if diagnosis.cause in DISTURBANCES and diagnosis.share > 0.5:
         notes.append("No faster node or link would save such delays: remove their cause first.")
-    elif record.jobs:
-        notes.append("Times are of all jobs together. Changes are not simulated for several jobs.")
     elif history.scenario is None:
         notes.append(f"Changes cannot be simulated without the run's {SCENARIO}.")
+    elif not tells_jobs_apart(trace, history.scenario):
+        notes.append("Changes cannot be simulated, since this trace does not tell the jobs apart.")
     else:
         outage = any(fault.get("kind") != "slow" for fault in record.faults)
         disturbed = outage or is_disturbed(record.attempts, record.recovered, hints)
-        model, factors = replay_model(trace, history.scenario, history.plan, disturbed)
+        made, factors = replay(trace, history.scenario, history.plan, disturbed)
         if disturbed and trace.timing == "real":
             notes.append("The round was disturbed, so the simulator takes no link's speed from it.")
-        gains, draws, limits = _simulate(trace, path, model, history.scenario.schedule.budget)
+        gains, draws, limits = _simulate(trace, path, made, history.scenario.schedule)
         # A node that a fault held up was not slow.
-        surprises = () if diagnosis.cause == "fault" else _surprises(trace, model, factors)
+        surprises = () if diagnosis.cause == "fault" else _surprises(trace, made.model, factors)
         notes = [*surprises, *notes, *limits]
     return Explanation(
         run=history.name,
@@ -126,7 +131,7 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         root_idle=trace.idle(0) * trace.scale,
         diagnosis=diagnosis,
         bottleneck=_bottleneck(trace, diagnosis, pieces),
-        busiest_link=busiest_link(history, trace, model),
+        busiest_link=busiest_link(history, trace, made),
         gains=gains,
         draws=draws,
         notes=[*notes, *_slower_round(history, trace)],
@@ -152,14 +157,18 @@ def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bott
 
 
 def _simulate(
-    trace: Trace, path: CriticalPath, model: Model, budget: int | None
+    trace: Trace, path: CriticalPath, made: Schedule, keys: ScheduleKeys
 ) -> tuple[list[Gain], int, list[str]]:
-    tree, limits = trace.tree, []
-    assert tree.roles is not None
+    tree, model, budget, limits = trace.tree, made.model, keys.budget, []
+    try:
+        objective = model.objective(keys)
+    except BadInput:
+        # Only a scheduler that follows the objective refuses one that the model cannot tell.
+        objective = LATENCY
     heaviest = [node for node, _ in path.by_node()]
     # A child that reduces relieves its parent.
     suspects = [each for node in heaviest for each in (node, *tree.children[node][:8])]
-    trial = try_changes(model, tree.roles, suspects, budget)
+    trial = try_changes(made, objective, suspects, budget)
     gains = [
         Gain(
             change.kind,
@@ -167,9 +176,11 @@ def _simulate(
             ROLE_NAMES[change.role] if change.kind == "role" else None,
             trial.before * trace.scale,
             after * trace.scale,
-            1 - after / trial.before,
+            share,
+            model.jobs[change.job].name or None if change.kind == "role" else None,
+            objective.name,
         )
-        for change, after in trial.after.items()
+        for change, after, share in trial.effects
     ]
     if trial.nodes_tried < len(tree):
         limits.append(
@@ -178,25 +189,25 @@ def _simulate(
         )
     if budget is not None:
         limits.append(f"New roles keep to the budget of {counted(budget, 'reducing node')}.")
-    if trace.timing == "real" and not model.hardware:
+    if trace.timing == "real" and trace.timing != model.timing:
         limits.append("With real timing, speeds are estimated from this round: gains are rough.")
     mean = amount(trial.before * trace.scale, trace.unit)
-    if not trial.before / _CLEAR <= (trace.finish(0) or trace.latency) <= trial.before * _CLEAR:
+    if not trial.before / CLEAR <= (trace.finish(0) or trace.latency) <= trial.before * CLEAR:
         limits.append(
             f"The simulator's mean for this tree is {mean}, which is far from this round."
         )
     return gains, trial.draws, limits
 
 
-def _surprises(trace: Trace, model: Model, factors: dict[str, Factors]) -> Iterator[str]:
+def _surprises(trace: Trace, model: Model, factors: Factors) -> Iterator[str]:
     """Without a step of the user's, real times cannot be held against c_n and t_n."""
     if trace.timing == "real" and trace.record.predicted_s is None:
         return
-    for kind, verb in (("compute", "Computing"), ("send", "Sending")):
-        slow = sorted((-f, node) for node, f in factors[kind].items() if f > _CLEAR)
+    for kind, verb in ((COMPUTE, "Computing"), (SEND, "Sending")):
+        slow = sorted((-f, node) for (node, of), f in factors.items() if of == kind and f > CLEAR)
         named = [f"{shown(trace.tree.ids[node])} ({-f:.3g}x)" for f, node in slow[:3]]
         others = f" and {len(slow) - 3:,} more" if len(slow) > 3 else ""
-        if slow and kind == "send" and shares_links(model):
+        if slow and kind == SEND and model.shares_links:
             yield (
                 f"Sending took {-slow[0][0]:.3g} times as long as calibrated. The links are "
                 "shared, so the trace does not show which of them is the cause."
@@ -207,7 +218,7 @@ def _surprises(trace: Trace, model: Model, factors: dict[str, Factors]) -> Itera
 
 def _slower_round(history: History, trace: Trace) -> Iterator[str]:
     at = int(np.nanargmax(history.latencies))
-    if (latency := history.latencies[at]) > _CLEAR * trace.latency * trace.scale:
+    if (latency := history.latencies[at]) > CLEAR * trace.latency * trace.scale:
         label, took = history.rounds[at].round, amount(latency, history.unit)
         hint = "; --slowest explains it" if at in history.traces else ", but has no trace"
         yield f"Round {label} was the slowest, at {took}{hint}."

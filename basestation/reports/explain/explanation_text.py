@@ -53,10 +53,13 @@ def _busiest(link: BusiestLink) -> str:
 
 
 def _gain(gain: Gain, unit: str) -> str:
+    for_job = f" for {gain.job}" if gain.job else ""
     change = {
-        "role": f"give node {shown(gain.node)} the role {gain.role}",
+        "role": f"give node {shown(gain.node)} the role {gain.role}{for_job}",
         "node": f"make node {shown(gain.node)} compute twice as fast",
         "link": f"make the link from node {shown(gain.node)} twice as fast",
     }[gain.kind]
     before, after = amount(gain.before, unit), amount(gain.after, unit)
+    if gain.objective != "latency":
+        return f"{-gain.share:>+6.1%} {gain.objective}  {change}: latency {before} to {after}"
     return f"{-gain.share:>+6.1%}  {change}: {before} to {after}"

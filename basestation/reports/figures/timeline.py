@@ -40,7 +40,7 @@ def timeline_figure(trace: Trace) -> Figure:
         **_PATH,
     )
     result = panel.axvline(trace.latency * trace.scale, **layout.REFERENCE_LINE)
-    roles = ["root", *(ROLE_NAMES[role] for role in (tree.roles or ())[1:])]
+    roles = ["root", *(ROLE_NAMES[role] for role in (tree.given_roles or ())[1:])]
     panel.set_yticks(
         range(len(rows)), [f"{label(tree.ids[n], 24, lines=1)} ({roles[n]})" for n in rows]
     )

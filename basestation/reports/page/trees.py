@@ -22,7 +22,7 @@ def places_of(network: Network, path: Iterable[int] = ()) -> Places:
 
 def tree_data(network: Network, places: Places, plan: Network | None) -> dict[str, Any]:
     """A trace does not say where its nodes stand, so positions come from the `plan`."""
-    roles, ids = network.roles or (0,) * len(network), [network.ids[node] for node in places]
+    roles, ids = network.given_roles or (0,) * len(network), [network.ids[node] for node in places]
     known = dict(plan.positions) if plan else {}
     return {
         "ids": [node[-MAX_TEXT:] for node in ids],

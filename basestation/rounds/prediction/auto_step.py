@@ -39,8 +39,10 @@ def choose_step_ms(model: Model, simulated: Simulated, timing: str, costs: HostC
 def packet_steps(model: Model) -> float:
     """How long a typical node takes to send a packet of its own units."""
     network, middle = model.network, len(model.network) // 2
-    units = min(model.job.packet, max(1, sorted(network.units)[middle]))
-    return units * sorted(network.t_n)[middle]
+    sent = (
+        min(job.sizes.packet, max(1, sorted(job.units)[middle])) * job.t_d for job in model.jobs
+    )
+    return max(sent) * sorted(network.t_n)[middle]
 
 
 def _round_up(value: float) -> float:

@@ -1,16 +1,14 @@
 """The plan in force, and what the basestation expects of the next round."""
 
+import operator
 import statistics
 from collections import deque
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
-from basestation.planning.joint.prepared import HANGS_A_ROUND
-from basestation.planning.model import Model, Roles
-from basestation.planning.physical.prediction import expected_s
-from basestation.planning.prepared import PreparedRun, with_units
+from basestation.network.tree import Network
+from basestation.planning.model import Schedule
+from basestation.planning.prepared import HANGS_A_ROUND, PreparedRun
 from basestation.planning.replanning import Question, Replan, Replanner, describe_changes
-from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.prediction.speeds import Speeds
 from basestation.runlog.schema import Replanned
@@ -22,64 +20,49 @@ _MARGIN = {"paced": 1.25, "free": 2.0, "real": 3.0}
 
 class Predictor:
     def __init__(self, prepared: PreparedRun) -> None:
-        self.roles = prepared.roles
+        self.plan = prepared.plan
         self._prepared = prepared
         keys, run = prepared.scenario.schedule, prepared.scenario.run
         # With no step, real seconds cannot be compared with the scenario's c_n and t_n.
-        comparable = run.timing != "real" or run.step_ms is not None
-        adapts = keys.replan and keys.scheduler == "optimized" and comparable
-        self._replanner = Replanner(keys) if adapts else None
+        self._learns = run.timing != "real" or run.step_ms is not None
+        replans = keys.replan and keys.scheduler == "optimized"
+        self._replanner = Replanner(keys) if replans else None
         self._speeds = Speeds(prepared.model, run.timing)
         self._planned_for = self._considered = prepared.model
-        # The agents get the scenario's speeds, not the measured ones, since they sleep by them.
-        self._assigned = prepared.model
-        if prepared.negotiated_by:
-            self._assigned = prepared.model.tuned_as(None)
         self._recent: deque[float] = deque(maxlen=5)
-        self._predicted: tuple[Model, Roles, float] | None = None
         self._news: tuple[str, ...] = ()
 
     @property
-    def model(self) -> Model:
-        return self._speeds.model
+    def schedule(self) -> Schedule:
+        """The plan in force, at the speeds that the nodes have shown."""
+        return Schedule(self._speeds.model, self.plan)
 
-    def predict(self, number: int, absent: list[str]) -> float:
+    def believed(self, tree: Network) -> Schedule:
+        """The same, for the part of the network that took a round."""
+        return self.schedule.without(self._prepared.model.network.index.keys() - tree.index.keys())
+
+    def predict(self, number: int, absent: Collection[str]) -> float:
         """The round's timesteps on the simulator, without the nodes that are known to be away."""
-        model = with_units(self.model, self._prepared.counts(number))
-        whole, tree = model.network, model.network.without(set(absent))
-        roles = tuple(self.roles[whole.index[node]] for node in tree.ids)
-        if tree is not whole:
-            model = replace(model, network=tree)
-        if model.hardware is None:
-            return simulate_round(model, roles, number).steps
-        return self._expected_steps(model, roles)
-
-    def _expected_steps(self, model: Model, roles: Roles) -> float:
-        """Real rounds follow no draws, so a model and its roles always have one prediction."""
-        assert model.hardware is not None
-        if self._predicted is None or self._predicted[:2] != (model, roles):
-            self._predicted = model, roles, expected_s(model, roles) / model.hardware.step_s
-        return self._predicted[2]
+        model, plan = self._prepared.in_round(number, self.schedule).without(set(absent))
+        return model.predict(plan, number)
 
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
-        scenario = self._prepared.scenario
-        run, step_s = scenario.run, step_ms / 1000
+        prepared = self._prepared
+        run, step_s = prepared.scenario.run, step_ms / 1000
         if run.timing == "real":
-            first = self._prepared.config.progress_s
-            if self.model.hardware:
+            first = prepared.config.progress_s
+            if prepared.model.timing == run.timing:
                 first = max(first, predicted_steps * step_s)
             expected, floor = statistics.median(self._recent or [first]), 600.0
         else:
             expected, floor = predicted_steps * step_s, 60.0
-        timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected)
-        if run.timeout is None:
-            timeout += HANGS_A_ROUND * sum(job.limit_s or 0 for job in self._prepared.config.jobs)
-        roles = None if self._prepared.negotiated_by else self.roles
-        counts = self._prepared.counts_by_job(number)
+        hangs_s = HANGS_A_ROUND * sum(job.limit_s or 0 for job in prepared.config.jobs)
+        timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected) + hangs_s
+        # The agents get the scenario's speeds, not the measured ones, since they sleep by them.
+        plan = self.plan.untuned() if prepared.negotiated_by else self.plan
+        assigned, counts = Schedule(prepared.model, plan), prepared.counts_by_job(number)
         due_s = expected * _MARGIN[run.timing]
-        return RoundRequest(
-            number, roles, counts, step_s, due_s, timeout, run.timeout is None, self._assigned
-        )
+        return RoundRequest(number, assigned, counts, step_s, due_s, timeout, run.timeout is None)
 
     def learn(
         self, number: int, round_result: RoundResult, reports: Mapping[str, NodeTrace]
@@ -88,12 +71,15 @@ class Predictor:
             return
         if round_result.root_result:
             self._recent.append(round_result.latency_s)
-        if self._replanner:
-            before = self.model
-            self._speeds.observe(number, round_result.network, self.roles, reports)
-            if self.model is not before:
-                changes = describe_changes(before, self.model)
-                self._news = (f"the prediction now follows measured speeds: {changes}",)
+        tree, before = round_result.network, self._speeds.model
+        # Agents that settle their own roles have settled other ones for a smaller tree.
+        unknown_plan = self._prepared.negotiated_by and len(tree) < len(before.network)
+        if not self._learns or unknown_plan or round_result.failures:
+            return
+        self._speeds.observe(self.believed(tree), number, reports)
+        if self._speeds.model is not before:
+            changes = describe_changes(before, self._speeds.model)
+            self._news = (f"the prediction now follows measured speeds: {changes}",)
 
     def take_hints(self) -> tuple[str, ...]:
         """For the record of the first round that is predicted from other speeds."""
@@ -102,24 +88,22 @@ class Predictor:
 
     def question(self) -> Question | None:
         """What to ask the planner, if speeds have changed. Its answer goes to `adopt`."""
-        if self._replanner is None or self.model is self._considered:
+        if self._replanner is None or self._speeds.model is self._considered:
             return None
-        self._considered = self.model
-        return Question(self._replanner, self.model, self._planned_for, self.roles)
+        self._considered = self._speeds.model
+        return Question(self._replanner, self._considered, self._planned_for, self.plan)
 
-    def adopt(self, replanner: Replanner, plan: Replan | None) -> Replanned | None:
-        """Change the roles, if there is a new plan. Returns why, for the log."""
+    def adopt(self, replanner: Replanner, new: Replan | None) -> Replanned | None:
+        """Put the new plan in force, if there is one. Returns why, for the log."""
         self._replanner = replanner
-        if plan is None:
+        if new is None:
             return None
-        moved = sum(old != new for old, new in zip(self.roles, plan.roles, strict=True))
-        is_current = self.model is self._considered
-        self._speeds.retune(plan.model.network)
-        self._assigned = self._assigned.tuned_as(plan.model.network)
-        self.roles, self._planned_for = plan.roles, plan.model
-        if is_current:
-            self._considered = self.model
-        return Replanned(plan.reason, moved, plan.before_steps, plan.after_steps)
+        old_roles, new_roles = (
+            zip(*(job.roles for job in p.jobs), strict=True) for p in (self.plan, new.plan)
+        )
+        moved = sum(map(operator.ne, old_roles, new_roles))
+        self.plan, self._planned_for = new.plan, new.model
+        return Replanned(new.reason, moved, new.before_steps, new.after_steps)
 
     def replan(self) -> Replanned | None:
         """Ask and adopt at once, where planning takes no time."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from basestation.common.text import short_name
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.sizing.usage import Usage
+from basestation.planning.usage import Usage
 from basestation.scenario.keys import Scenario
 from basestation.scenario.scheduler_spec import BEST_RANDOM
 from emulator.experiments.intervals import Interval, interval, paired_ratio

@@ -13,7 +13,7 @@ import numpy as np
 
 from basestation.display.formats import DEFAULT_FORMAT
 from basestation.display.notebook import Rows
-from basestation.planning.kernel import Floats
+from basestation.planning.paper.kernel import Floats
 from emulator.experiments.paper.curves import (
     EQUAL,
     FAST,

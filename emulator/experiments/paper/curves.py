@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from basestation.network.generators import generate
-from basestation.planning.evaluate import KernelModel
-from basestation.planning.kernel import Floats
-from basestation.planning.model import build_model
-from basestation.planning.schedulers.baselines import COVERAGES, at_random
+from basestation.planning.baselines import COVERAGES, at_random
+from basestation.planning.inputs import build_model
+from basestation.planning.paper.kernel import Floats
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 
@@ -70,11 +69,11 @@ def run_trial(scenario: Scenario) -> dict[Setting, Floats]:
     for nodes in sorted({setting.nodes for setting in SETTINGS}):
         sized = override(scenario, nodes=nodes)
         model = build_model(sized, generate(sized.network, sized.seed))
-        plans = np.array([at_random(model, round(c * (nodes - 1))) for c in COVERAGES], np.int8)
+        plans = [at_random(model, round(c * (nodes - 1))) for c in COVERAGES]
         for setting in (each for each in SETTINGS if each.nodes == nodes):
             c_n = (setting.c_n * setting.root, *[setting.c_n] * (nodes - 1))
-            tree = KernelModel(build_model(sized, replace(model.network, c_n=c_n)))
-            trial[setting] = tree.latencies(list(plans), [1])[:, 0]
+            scorer = build_model(sized, replace(model.network, c_n=c_n)).scorer()
+            trial[setting] = scorer.latencies(plans, [1])[:, 0]
     return trial
 
 

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from basestation.display.layout import PAGE, add_legend, logarithmic
 from basestation.display.saving import save_figures
 from basestation.display.series import STYLES
-from basestation.planning.kernel import Floats
-from basestation.planning.schedulers.baselines import COVERAGES
+from basestation.planning.baselines import COVERAGES
+from basestation.planning.paper.kernel import Floats
 from emulator.experiments.intervals import interval
 from emulator.experiments.paper.curves import (
     FIGURE_1,

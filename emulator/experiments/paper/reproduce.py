@@ -17,7 +17,7 @@ from basestation.display.formats import (
     remove_figures,
 )
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.schedulers.baselines import COVERAGES
+from basestation.planning.baselines import COVERAGES
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import load_scenario, override
 from emulator.experiments.intervals import check_trees, interval

@@ -6,7 +6,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from basestation.planning.kernel import Floats
+from basestation.planning.paper.kernel import Floats
 from emulator.experiments.intervals import Interval, interval
 from emulator.experiments.paper.curves import Curves
 

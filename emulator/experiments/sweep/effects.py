@@ -11,15 +11,13 @@ from dataclasses import replace
 from typing import Any
 
 from basestation.common.notices import notices_once
-from basestation.network.tree import Network
+from basestation.network.plan import Plan
 from basestation.planning.costs.calibrated import check_calibrated
-from basestation.planning.inputs import Inputs, load_inputs
-from basestation.planning.joint.inputs import load_jobs
-from basestation.planning.model import Model
+from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.rounds.virtual_faults import simulated_faults
-from basestation.scenario.job_list import alone
+from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
 from basestation.scenario.scheduler_spec import is_own
@@ -95,62 +93,32 @@ def _is_idle(lines: list[list[Scenario]], emulate: bool) -> bool:
 def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | None:
     """All that a measurement depends on, or None if it cannot run. Roles are slow to find."""
     try:
-        scenario = as_emulation(scenario) if emulate else scenario
-        if not scenario.jobs:
-            return _of_job(scenario, load_inputs(scenario), emulate, with_roles)
-        network, jobs = load_jobs(scenario)
-        each = zip(scenario.jobs, jobs, strict=True)
-        given = [_of_job(alone(scenario, job), own, emulate, with_roles) for job, own in each]
-        on_air = jobs[0].model.hardware and jobs[0].model.hardware.wifi
-        return [*given, on_air and _who_hears_whom(network)]
+        return _depends_on(as_emulation(scenario) if emulate else scenario, emulate, with_roles)
     except RootwardError:
         return None
 
 
-def _of_job(scenario: Scenario, inputs: Inputs, emulate: bool, with_roles: bool) -> list[Any]:
+def _depends_on(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any]:
+    inputs, keys, run = load_inputs(scenario), scenario.schedule, scenario.run
     check_calibrated(scenario, inputs, measuring=emulate)
-    model, keys, run = _in_ratios(inputs.model), scenario.schedule, scenario.run
-    prepared = PreparedRun(scenario, model, (), inputs.reducer, inputs.table)
-    name, rounds = scheduler_name(keys, model), int(prepared.rounds())
-    given: list[Any] = [name, rounds, run.step_ms, keys.deadline_s]
-    if model.hardware and model.hardware.power:
-        given += [scenario.energy, run.period]
-    # Networks with the same tree are equal, whatever other links their nodes have.
-    if model.hardware and model.hardware.wifi:
-        given.append(_who_hears_whom(model.network))
+    model, given = inputs.model.essentials(scenario)
+    prepared = PreparedRun(model, inputs.jobs, scenario, Plan(()))
+    name, rounds = scheduler_name(keys, model), range(1, int(prepared.rounds()) + 1)
+    given += [name, rounds, keys.deadline_s]
     if is_own(name):
         # Users' code runs only in the measurement. It may draw on the seed.
         given += [model, model.network.link_costs, keys.budget, keys.parameters]
     else:
         given.append(model if model.jitter or emulate else replace(model, seed=0))
         if with_roles:
-            made, roles = schedule(model, keys)
-            given += [made.network, roles]
+            made = schedule(model, keys)
+            given += [made.model.network, made.plan]
     if prepared.table:
-        given += [(prepared.label(n), prepared.counts(n)) for n in range(1, rounds + 1)]
+        given += [(prepared.label(n), prepared.counts_by_job(n)) for n in rounds]
+    replanning = name == "optimized" and (keys.replan, keys.budget)
     if simulated_faults(scenario):
-        given += [run.patience, run.period, name == "optimized" and (keys.replan, keys.budget)]
+        given += [run.patience, run.period, replanning]
     if emulate:
-        given += [prepared.config, prepared.own_reducer, scenario.readings.sensor]
-        given += [replace(run, rounds=None), name == "optimized" and (keys.replan, keys.budget)]
-        given.append(run.links == "shaped" and scenario.network)
+        given += [prepared.config, own_reducers(scenario), scenario.readings.sensor]
+        given += [replace(run, rounds=None), replanning, run.links == "shaped" and scenario.network]
     return given
-
-
-def _who_hears_whom(network: Network) -> set[frozenset[int]]:
-    return {frozenset((node, to)) for node, costs in enumerate(network.link_costs) for to in costs}
-
-
-def _in_ratios(model: Model) -> Model:
-    """The same model. In a physical one, c_n and t_n count only relative to their keys."""
-    if (hardware := model.hardware) is None:
-        return model
-    network = model.network
-    keys = (hardware.c_r, *[hardware.c_n] * (len(network) - 1))
-    c_n = tuple(round(c / key, 9) if key else 1.0 for c, key in zip(network.c_n, keys, strict=True))
-    t_n = tuple(round(t / hardware.t_n, 9) for t in network.t_n)
-    return replace(
-        model,
-        network=replace(network, c_n=c_n, t_n=t_n),
-        hardware=replace(hardware, c_n=1.0, c_r=1.0, t_n=1.0),
-    )

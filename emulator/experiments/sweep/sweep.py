@@ -11,7 +11,7 @@ from basestation.common.files import check_output
 from basestation.common.writing import write_csv
 from basestation.display.formats import FigureFormat, check_formats
 from basestation.display.notebook import Rows
-from basestation.planning.physical.brokers import note_brokers
+from basestation.planning.costs.brokers import note_brokers
 from basestation.scenario.keys import Scenario
 from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points

@@ -6,10 +6,10 @@ import pytest
 
 from basestation.calibration.calibrate import NEVER, calibrate, to_parameters
 from basestation.calibration.check_reducer import check_reducer
+from basestation.network.plan import Plan
 from basestation.planning.costs.samples import sample_round
 from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import prepare
-from basestation.planning.simulator import simulate_round
 from basestation.scenario.loading import as_emulation, load_scenario, override
 from basestation.scenario.values import bits_a_second
 from node_agent.errors import BadInput
@@ -26,7 +26,7 @@ def test_model_time_is_real_time():
     assert (keys["input"], keys["output"], keys["min_input"]) == (100, 6, 100)
     assert keys["c_n"] * keys["step_ms"] == pytest.approx(0.08, rel=1e-3)
     model = load_inputs(load_scenario(nodes=2, units=50, jitter=0, **keys)).model
-    seconds = simulate_round(model, (ROOT, RELAY)).steps * keys["step_ms"] / 1000
+    seconds = model.trace(Plan.of([ROOT, RELAY])).steps * keys["step_ms"] / 1000
     assert seconds == pytest.approx(50 * 72 / 250_000 + 100 * 4e-6, rel=1e-3)
 
 

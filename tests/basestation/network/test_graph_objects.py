@@ -67,7 +67,7 @@ def test_the_nodes_attributes_count_as_in_a_node_table(tmp_path, kind):
     graph.edges[1, 2]["weight"] = 2
     network = routed(given(), root=0, c_n=7, t_n=1, units=9)
     assert (network.c_n, network.t_n[1:], network.units) == ((0.25, 7, 0.5), (1, 6), (9, 9, 5))
-    assert network.roles[1:] == (RELAY, HOLD)
+    assert network.given_roles[1:] == (RELAY, HOLD)
     graph.nodes[2]["units"] = -1
     with pytest.raises(BadInput, match="node '2' cannot have units"):
         routed(given(), root=0)

@@ -16,7 +16,7 @@ def test_rates_and_delays_are_read_in_base_units_and_written_back(tmp_path):
     text = "node;parent;rate;delay\nr;;;\na;r;1,5Mbit/s;20us\nb;a;30 kB/s;\n"
     network = load_network(table(tmp_path, text))
     assert (network.rate, network.delay) == ((None, 1.5e6, 240e3), (None, 2e-5, None))
-    write_node_table(tmp_path / "again.csv", network, None)
+    write_node_table(tmp_path / "again.csv", network)
     assert load_network(load_scenario(network=tmp_path / "again.csv")) == network
 
 

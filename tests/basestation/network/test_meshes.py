@@ -10,7 +10,8 @@ from basestation.network.formats import mesh_columns
 from basestation.network.loader import load_network
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import NodeRow, build_network
-from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 
@@ -109,7 +110,7 @@ def test_a_node_table_keeps_links_and_positions(tmp_path):
         from_text(tmp_path, LINKS),
         from_text(tmp_path, odd, range=2.5),
     ):
-        write_node_table(tmp_path / "tree.csv", tree, None)
+        write_node_table(tmp_path / "tree.csv", tree)
         read = network(network=str(tmp_path / "tree.csv"))
         assert (read, read.points, costs(read)) == (tree, tree.points, costs(tree))
 
@@ -118,13 +119,13 @@ def test_a_dense_mesh_keeps_all_its_links(tmp_path):
     ids = [f"{n:03}-{'x' * 70}" for n in range(450)]
     rows = [NodeRow(node, None if node == ids[0] else ids[0], 1, 1, 1) for node in ids]
     mesh = tuple((a, b, 1.0) for a in ids for b in ids if a != b)
-    write_node_table(tmp_path / "tree.csv", replace(build_network(rows), mesh=mesh), None)
+    write_node_table(tmp_path / "tree.csv", replace(build_network(rows), mesh=mesh))
     assert set(network(network=tmp_path / "tree.csv").mesh) == set(mesh)
 
 
 def test_links_that_no_row_can_hold_are_left_out_with_a_warning(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(mesh_columns, "_MOST_BYTES", 10)
-    write_node_table(tmp_path / "tree.csv", network(shape="mesh", nodes=20), None)
+    write_node_table(tmp_path / "tree.csv", network(shape="mesh", nodes=20))
     with (tmp_path / "tree.csv").open() as file:
         assert next(csv.reader(file))[-2:] == ["x", "y"]
     assert "too many links" in caplog.text
@@ -146,11 +147,11 @@ def test_other_uses_of_x_and_y_do_not_stop_a_node_table(tmp_path, cells):
 def test_they_survive_packing_and_absence_and_stay_out_of_the_fingerprint(tmp_path):
     prepared = prepare(load_scenario(shape="mesh", nodes=20, scheduler="all"))
     mesh = prepared.model.network
-    (tmp_path / "packed").write_bytes(prepared.pack())
+    (tmp_path / "packed").write_bytes(pack_run(prepared))
     unpacked = unpack_run(tmp_path / "packed").model.network
     assert (unpacked.mesh, unpacked.positions) == (mesh.mesh, mesh.positions)
     assert set(mesh.without(mesh.ids[1:2]).points) == {mesh.points[0], *mesh.points[2:]}
-    write_node_table(tmp_path / "bare.csv", mesh, None, mesh_columns.NAMES)
+    write_node_table(tmp_path / "bare.csv", mesh, mesh_columns.NAMES)
     bare = prepare(load_scenario(network=str(tmp_path / "bare.csv"), scheduler="all"))
     assert (bare.model.network.mesh, bare.fingerprint) == ((), prepared.fingerprint)
 

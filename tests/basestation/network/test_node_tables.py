@@ -42,7 +42,7 @@ def test_a_written_table_reads_back_the_same(tmp_path_factory, ids, rng):
         cut_off,
     )
     path = tmp_path_factory.getbasetemp() / "plan.csv"
-    write_node_table(path, network, network.roles)
+    write_node_table(path, network)
     assert read(path) == network
 
 
@@ -50,7 +50,7 @@ def test_cells_override_the_scenario_and_the_roots_c_n_is_c_r(tmp_path):
     text = "node,parent,role,c_n,t_n,units\nr,,,,,0\na,r,Hold,2.5,,\nb,a,,,3,7\n"
     network = read(tmp_path / "t.csv", text, c_n=9, c_r=1, t_n=2, units=5)
     assert (network.c_n, network.t_n, network.units) == ((1, 2.5, 9), (2, 2, 3), (0, 5, 7))
-    assert network.roles == (ROOT, HOLD, RELAY)
+    assert network.given_roles == (ROOT, HOLD, RELAY)
     assert read(tmp_path / "t.csv", "node,parent,c_n\nr,,0.5\n", c_r=1).c_n == (0.5,)
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from basestation.planning.sizing.energy import Power, battery_seconds, joules, power_of
+from basestation.planning.energy import Power, battery_seconds, joules, power_of
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 

@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from basestation.planning.plan import plan
-from basestation.planning.simulator import simulate_round
+from basestation.planning.outlook import plan
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 from tests.support import rootward
@@ -23,7 +22,7 @@ def test_the_written_table_gives_the_same_plan_and_latency(tmp_path):
 def test_the_estimate_is_of_the_rounds_that_a_run_would_have():
     made = plan(load_scenario(nodes=8, scheduler="all"))
     rounds = range(1, made.expected.rounds + 1)
-    steps = [simulate_round(made.model, made.roles, number).steps for number in rounds]
+    steps = [made.model.trace(made.roles, number).steps for number in rounds]
     assert made.expected.mean == pytest.approx(sum(steps) / len(steps))
     inside = sum(made.expected.low <= each <= made.expected.high for each in steps)
     assert inside / len(steps) == pytest.approx(0.9, abs=0.01)

@@ -4,7 +4,6 @@ import pytest
 
 from basestation.planning import replanning
 from basestation.planning.replanning import Replanner
-from basestation.planning.schedulers.baselines import count_reducers
 from basestation.planning.schedulers.registry import schedule
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.model.rule import RELAY
@@ -26,16 +25,16 @@ def slowed(model, factors):
 
 def test_moves_work_off_a_slow_node_says_why_and_then_stays(planned):
     model, roles = planned
-    node = next(node for node in range(1, 30) if roles[node] != RELAY)
+    node = next(node for node in range(1, 30) if roles.roles[node] != RELAY)
     measured, replanner = slowed(model, {node: 10}), Replanner(KEYS)
     plan = replanner.consider(measured, model, roles)
     assert plan.reason.startswith(f"node '{model.network.ids[node]}' computes 10.0 times slower, ")
     assert plan.before_steps == pytest.approx(mean_latency(measured, roles), rel=0.05)
-    assert plan.after_steps == pytest.approx(mean_latency(plan.model, plan.roles), rel=0.05)
+    assert plan.after_steps == pytest.approx(mean_latency(plan.model, plan.plan), rel=0.05)
     assert plan.after_steps < 0.6 * plan.before_steps
     for factor in (7, 13):
-        drifted = slowed(model, {node: factor}).tuned_as(plan.model.network)
-        assert replanner.consider(drifted, measured, plan.roles) is None
+        drifted = slowed(model, {node: factor})
+        assert replanner.consider(drifted, measured, plan.plan) is None
 
 
 def test_searches_again_only_once_speeds_have_moved_on(planned, monkeypatch):
@@ -51,9 +50,9 @@ def test_searches_again_only_once_speeds_have_moved_on(planned, monkeypatch):
 def test_names_the_largest_changes_and_keeps_the_budget():
     keys = replace(KEYS, budget=4)
     model, roles = schedule(UNPLANNED, keys)
-    busy = [node for node in range(1, 30) if roles[node] != RELAY]
+    busy = [node for node in range(1, 30) if roles.roles[node] != RELAY]
     measured = slowed(model, {29: 2, 28: 2} | dict(zip(busy, (20, 30, 40, 50), strict=True)))
     plan = Replanner(keys).consider(measured, model, roles)
-    assert count_reducers(plan.roles) <= 4
+    assert plan.plan.reducers <= 4
     assert plan.reason.startswith(f"node '{model.network.ids[busy[-1]]}' computes 50.0 times")
     assert "30.0 times slower and 3 more changed speed" in plan.reason

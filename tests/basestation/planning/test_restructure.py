@@ -4,11 +4,12 @@ from dataclasses import replace
 import pytest
 
 import rootward
-from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.baselines import everywhere
+from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.prepared import prepare
 from basestation.planning.replanning import Replanner
-from basestation.planning.schedulers.baselines import count_reducers, everywhere
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.schedulers.restructuring import annealing, physical_rewiring
+from basestation.planning.schedulers.restructuring import annealing, restructure
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
 from node_agent.model import rule
@@ -30,7 +31,6 @@ c,r,300,50,"{""r"":25,""a"":1.5}"
 @pytest.fixture(autouse=True)
 def little_effort(monkeypatch):
     monkeypatch.setattr(annealing, "_NODE_EFFORT", 50_000)
-    monkeypatch.setattr(physical_rewiring, "_TRIALS_A_NODE", 2)
 
 
 @pytest.fixture
@@ -45,10 +45,10 @@ def test_it_beats_the_routing_tree_on_real_links_and_repeats():
     assert mean_latency(*plan) < 0.95 * mean_latency(*schedule(model, ScheduleKeys("optimized")))
     tree = planned.network
     assert sorted(tree.ids) == sorted(model.network.ids)
-    assert all(tree.parent[i] in tree.link_costs[i] for i in range(1, len(roles)))
+    assert all(tree.parent[i] in tree.link_costs[i] for i in range(1, len(tree)))
     assert schedule(model, RESTRUCTURE) == plan
     # A leaf's 100 units are too few for a reduce.
-    assert {role for role, below in zip(roles, tree.children, strict=True) if not below} == {
+    assert {role for role, below in zip(roles.roles, tree.children, strict=True) if not below} == {
         rule.RELAY
     }
 
@@ -58,13 +58,13 @@ def test_the_annealer_costs_its_moves_as_the_simulator_does(monkeypatch, lossy):
     monkeypatch.setattr(annealing, "_EARLINESS", 0.0)
     model = model_of(**MESH, lossy=lossy, t_spread=2, c_spread=2)
     units = tuple(0 if i % 3 else 250 for i in range(len(model.network)))
-    model = replace(model, network=replace(model.network, units=units))
-    arrays = annealing.KernelModel(model)
-    state = annealing._start(arrays, everywhere(model, rule.HOLD), None, tune=True)
+    model = model.with_units([units])
+    arrays = annealing.Arrays(model)
+    state = annealing._start(arrays, everywhere(model, rule.HOLD).jobs[0], None, tune=True)
     state, _, ticks = annealing._spell(state, arrays.seeds([1, 2]), 7, 0.05, 100_000)
-    wiring = annealing._wiring(state, state.plan)
+    wiring = annealing._plan(state, state.plan)
     assert wiring.parents != model.network.parent
-    steps = rootward.latencies(*wiring.applied(model), [1, 2])
+    steps = rootward.latencies(*restructure._pruned(model, wiring), [1, 2])
     assert ticks / rule.TICKS == pytest.approx(sum(steps) / 2, rel=1e-6)
 
 
@@ -73,7 +73,7 @@ def test_the_limits_hold():
     assert model.network.crowded
     planned, roles = schedule(model, replace(RESTRUCTURE, budget=3, max_children=2))
     assert max(map(len, planned.network.children)) <= 2
-    assert count_reducers(roles) <= 3
+    assert roles.reducers <= 3
 
 
 def test_idle_nodes_are_pruned_and_the_written_plan_runs_again(table, tmp_path):
@@ -93,7 +93,7 @@ def test_idle_nodes_are_pruned_and_the_written_plan_runs_again(table, tmp_path):
         for record in (ours, theirs):
             assert (record["status"], record["missing"]) == ("complete", [])
             assert record["result"]["count"] == 900
-    (tmp_path / "packed").write_bytes((prepared := prepare(scenario)).pack())
+    (tmp_path / "packed").write_bytes(pack_run(prepared := prepare(scenario)))
     assert unpack_run(tmp_path / "packed").model.network == prepared.model.network
 
 
@@ -150,7 +150,7 @@ def test_the_best_root_of_a_line_is_its_middle_and_not_a_quick_island(tmp_path):
     (tmp_path / "line.csv").write_text("\n".join(["node,x,y", *rows, "island,99,0"]))
     flags = {"network": tmp_path / "line.csv", "range": 1, "scheduler": "root-only", "c_n": 0}
     made = rootward.plan(rootward.load_scenario(**flags, root="best"))
-    ranked = json.loads(json.dumps(made.as_json(None)))["roots"]
+    ranked = json.loads(json.dumps(made.as_json()))["roots"]
     assert [ranked[0]["root"], ranked[-1]["root"], len(ranked)] == ["n2", "island", 6]
     assert made.expected == rootward.plan(rootward.load_scenario(**flags, root="n2")).expected
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from basestation.planning.evaluate import KernelModel
-from basestation.planning.schedulers.baselines import count_reducers, everywhere
+from basestation.network.plan import JobPlan, Plan
+from basestation.planning.baselines import cut, everywhere, only
+from basestation.planning.paper.arrays import Arrays
+from basestation.planning.paper.subtrees import Search
 from basestation.planning.schedulers.optimized import optimize
 from basestation.planning.schedulers.registry import schedule
-from basestation.planning.schedulers.search import Search
-from basestation.planning.schedulers.threshold import cut
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
@@ -21,7 +21,7 @@ from tests.support import REPOSITORY
 
 
 def roles_of(model, name, **keys):
-    return schedule(model, ScheduleKeys(name, **keys)).roles
+    return schedule(model, ScheduleKeys(name, **keys)).plan.roles
 
 
 def latency_of(model, name, **keys):
@@ -68,22 +68,18 @@ def test_an_instant_root_of_a_small_tree_gets_all_the_work(name):
 
 def test_optimized_is_repeatable_and_never_leans_on_exact_ties():
     plans = [optimize(model_of(nodes=40, jitter=jitter)) for jitter in (0, 0.05)]
-    assert len({(model.network, roles) for model, roles in plans}) == 1
+    assert len(set(plans)) == 1
 
 
 @pytest.mark.parametrize(("seed", "budget"), [(1, None), (2, None), (3, 1), (4, 2)])
-def test_small_trees_get_the_best_plan_from_the_search_alone_too(seed, budget):
+def test_small_trees_get_the_best_plan(seed, budget):
     model = model_of(nodes=8, units=130, c_spread=2, seed=seed)
-    tree, plans = KernelModel(model), itertools.product([ROOT], *[range(ROOT)] * 7)
-    allowed = [plan for plan in plans if count_reducers(plan) <= (budget or 7)]
+    tree, plans = model.scorer(), itertools.product([ROOT], *[range(ROOT)] * 7)
+    allowed = [plan for plan in map(Plan.of, plans) if plan.within(budget)]
     means = dict(zip(allowed, tree.latencies(allowed, range(1, 301)).mean(axis=1), strict=True))
     near_best = 1.02 * min(means.values())
-    assert means[roles_of(model, "exact", budget=budget)] <= near_best
-    planned, roles = optimize(model, budget)
-    assert KernelModel(planned).latencies([roles], range(1, 301)).mean() <= near_best
-    finalists = Search(KernelModel(replace(model, roles_only=True)), range(-32, 0), budget).run()
-    assert not any(plan.triggers for plan in finalists)
-    assert min(means[plan.roles] for plan in finalists) <= near_best
+    assert means[Plan.of(roles_of(model, "exact", budget=budget))] <= near_best
+    assert tree.latencies([optimize(model, budget)], range(1, 301)).mean() <= near_best
 
 
 @pytest.mark.parametrize("size", [{"nodes": 14, "units": 200}, {"nodes": 5000}])
@@ -94,15 +90,19 @@ def test_exact_refuses_a_tree_with_too_many_plans(size):
 
 def test_a_threshold_counts_the_raw_units_that_reach_a_node():
     chain = model_of(nodes=8, shape="chain").network
-    assert cut(chain, HOLD, 300) == (ROOT, RELAY, HOLD, RELAY, RELAY, HOLD, RELAY, RELAY)
+    assert cut(chain, 300) == {5: 300, 2: 300}
 
 
 @pytest.mark.parametrize("budget", [None, 3])
 def test_threshold_is_about_the_best_of_all_thresholds(budget):
     model = model_of(nodes=60, seed=5)
-    cuts = {cut(model.network, role, n) for role in (HOLD, REDUCE) for n in range(100, 6100, 100)}
-    least = min(mean_latency(model, c) for c in cuts if count_reducers(c) <= (budget or 60))
-    assert roles_of(model, "threshold", budget=budget) in cuts
+    cuts = {
+        only(model, cut(model.network, n), role)
+        for role in (HOLD, REDUCE)
+        for n in range(100, 6100, 100)
+    }
+    least = min(mean_latency(model, c) for c in cuts if c.reducers <= (budget or 60))
+    assert Plan.of(roles_of(model, "threshold", budget=budget)) in cuts
     assert latency_of(model, "threshold", budget=budget) <= 1.02 * least
 
 
@@ -110,48 +110,50 @@ def test_threshold_is_about_the_best_of_all_thresholds(budget):
 def test_triggers_beat_the_best_threshold_and_are_never_below_the_jobs(name):
     model = model_of(nodes=25, seed=9)
     planned, roles = schedule(model, ScheduleKeys(name))
-    assert min(filter(None, planned.network.trigger)) > model.job.min_input
+    assert min(filter(None, roles.jobs[0].triggers)) > model.job.min_input
     assert mean_latency(planned, roles) < 0.9 * latency_of(model, "threshold")
 
 
 def test_only_given_follows_a_tables_triggers_and_flush_times():
     model = model_of(nodes=3)
-    network = replace(model.network, roles=(ROOT, HOLD, HOLD)).tuned([None, 50, 9], [None, 7, 0])
-    assert schedule(model.on(network), ScheduleKeys("given")).model.network == network
-    plain = schedule(model.on(network), ScheduleKeys("hold-all")).model.network
-    assert (plain.trigger, plain.flush) == (None, None)
+    job = JobPlan.of((ROOT, HOLD, HOLD), [None, 50, 9], [None, 7, 0])
+    model = replace(model, network=replace(model.network, given=(("", job),)))
+    assert schedule(model, ScheduleKeys("given")).plan.jobs == (job,)
+    assert schedule(model, ScheduleKeys("hold-all")).plan == Plan.of(job.roles)
     with pytest.raises(BadInput, match="node '1': a reduce turns its trigger of 1 units into 1"):
-        model.on(network.tuned([None, 1, None], None))
+        model.follow(Plan((job._replace(triggers=(None, 1, None)),)))
 
 
 def test_a_larger_budget_buys_a_faster_plan():
     model, budgets = model_of(nodes=40, arity=3), (0, 1, 3, 8)
     plans = [optimize(model, budget) for budget in budgets]
-    assert all(count_reducers(p.roles) <= most for p, most in zip(plans, budgets, strict=True))
-    means = [mean_latency(*plan) for plan in plans]
+    assert all(p.reducers <= most for p, most in zip(plans, budgets, strict=True))
+    means = [mean_latency(model, plan) for plan in plans]
     assert all(more < 0.9 * fewer for fewer, more in itertools.pairwise(means))
 
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(models(), st.none() | st.integers(0, 4))
 def test_the_search_gives_valid_plans_for_any_model(model, budget):
-    tree = KernelModel(model)
-    plans = Search(tree, (-1, -2), budget).run()
-    means = [tree.with_triggers(own).latencies([roles], (-1, -2)).mean() for roles, own in plans]
+    tree = model.scorer()
+    plans = Search(Arrays(model), (-1, -2), budget).run()
+    means = tree.latencies(plans, (-1, -2)).mean(axis=1)
     assert means[0] == pytest.approx(min(means))
-    assert budget is None or max(count_reducers(plan.roles) for plan in plans) <= budget
+    assert budget is None or max(plan.reducers for plan in plans) <= budget
 
 
 @pytest.mark.parametrize("name", ["all", "hold-all", "heuristic", "local", "given", "random"])
 def test_a_plan_over_budget_is_refused(name):
     model = model_of(nodes=40)
-    model = replace(model, network=replace(model.network, roles=everywhere(model, HOLD)))
+    model = replace(
+        model, network=replace(model.network, given=(("", everywhere(model, HOLD).jobs[0]),))
+    )
     with pytest.raises(BadInput, match="over the budget of 3"):
         roles_of(model, name, budget=3, coverage=0.5)
 
 
 def test_random_without_a_coverage_spends_the_budget():
-    assert count_reducers(roles_of(model_of(nodes=40), "random", budget=3)) == 3
+    assert roles_of(model_of(nodes=40), "random", budget=3).count(REDUCE) == 3
 
 
 def test_the_example_scheduler():
@@ -186,9 +188,9 @@ import basestation.planning.replanning
 from basestation.planning.schedulers.registry import schedule
 from basestation.network import generators
 from basestation.scenario import keys
-from basestation.planning import model
+from basestation.planning import inputs
 scenario = keys.Scenario()
-built = model.build_model(scenario, generators.generate(scenario.network, 1))
+built = inputs.build_model(scenario, generators.generate(scenario.network, 1))
 for name in ("all", "random", "heuristic", "local"):
     schedule(built, keys.ScheduleKeys(name))
 print({"numpy", "numba"} & set(sys.modules))

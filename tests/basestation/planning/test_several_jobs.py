@@ -8,23 +8,19 @@ import tomli_w
 
 import rootward
 from basestation.cli.answers import overruns
-from basestation.planning.joint.physical import predict_jobs
-from basestation.planning.joint.scheduling import improve
-from basestation.planning.joint.simulator import job_roles, simulate_jobs
+from basestation.network.plan import Plan
+from basestation.planning.baselines import everywhere
+from basestation.planning.packing import pack_run, unpack_run
 from basestation.planning.physical.prediction import predict
-from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.prepared import prepare
 from basestation.planning.resuming import resuming
-from basestation.planning.schedulers.baselines import everywhere
-from basestation.planning.simulator import simulate_round
-from basestation.rounds.joint import JointPredictor
+from basestation.rounds.prediction.predictor import Predictor
 from basestation.runlog.folder import open_folder
-from basestation.scenario.job_list import alone
+from basestation.scenario.job_list import alone, own_reducers
 from node_agent.model.buffer import Packet
-from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.rule import HOLD, RELAY, ROOT
 from node_agent.protocol import wire
 from node_agent.protocol.packing import ReadingsCodec
-from node_agent.readings.channels import Channels
 from tests.deploy.samples import services
 
 TABLE = """node,hour,zone,temp,load
@@ -102,18 +98,16 @@ def test_a_failing_job_spares_the_others_and_is_reported(load, tmp_path):
         ("fussy", "", "failed"),
     }
     told = rootward.explain(run)
-    assert told.latency == pytest.approx(second["latency_steps"], abs=1e-3) and told.gains is None
+    assert told.latency == pytest.approx(second["latency_steps"], abs=1e-3) and told.gains
     assert sum(told.times.values()) == pytest.approx(told.latency) and not told.times["overhead"]
 
 
 def test_jobs_share_the_link_and_the_processor(load):
     network = {"nodes": 2, "jitter": 0, "c_n": 4, "c_r": 0, "units": 200}
     run = prepare(load([{"name": "a"}, {"name": "b", "t_d": 3, "c_d": 2}], network=network))
-    models = [job.model for job in run.jobs]
 
     def steps(*roles):
-        plans = [everywhere(run.model, role) for role in roles]
-        return simulate_jobs(run.model.network, job_roles(models, plans)).steps
+        return run.model.trace(Plan.of(*([ROOT, role] for role in roles))).steps
 
     assert steps(RELAY, RELAY) == 200 + 3 * 200
     assert steps(RELAY, HOLD) == 200 + 2 * 4 * 200 + 3 * 2
@@ -122,23 +116,18 @@ def test_jobs_share_the_link_and_the_processor(load):
 @pytest.mark.parametrize("scheduler", ["root-only", "all", "hold-all", "random"])
 def test_one_named_job_follows_the_rule(load, scheduler):
     run = prepare(load(TWO[:1], {"scheduler": scheduler, "nodes": 40}))
-    (job,) = run.jobs
-    assert run.simulated().steps == pytest.approx(simulate_round(job.model, job.roles).steps)
+    lone = prepare(alone(run.scenario, run.scenario.jobs[0]))
+    assert run.schedule.trace().steps == lone.schedule.trace().steps
 
 
 def test_plans_that_are_best_alone_are_fitted_to_each_other(load):
     """Either job alone is quickest if the root reduces it, but the root is too slow for both."""
     network = {"nodes": 3, "shape": "star", "jitter": 0, "c_n": 4, "c_r": 1.5, "t_n": 0.1}
-    run = prepare(load(TWO, network=network, job={"min_input": 100}))
-    models, tree = [job.model for job in run.jobs], run.model.network
-
-    def steps(plans):
-        return simulate_jobs(tree, job_roles(models, plans)).steps
-
-    raw, held = everywhere(run.model, RELAY), everywhere(run.model, HOLD)
-    better = improve(models, [raw, raw])
-    assert steps(better) < min(steps([raw, raw]), steps([held, held]))
-    assert any((a == RELAY) != (b == RELAY) for a, b in zip(*better, strict=True))
+    model, plan = prepare(load(TWO, network=network, job={"min_input": 100}, schedule={})).schedule
+    uniform = (model.trace(everywhere(model, role)).steps for role in (RELAY, HOLD))
+    assert model.trace(plan).steps < min(uniform)
+    roles = zip(*(job.roles for job in plan.jobs), strict=True)
+    assert any((a == RELAY) != (b == RELAY) for a, b in roles)
 
 
 def test_a_plan_has_a_role_for_each_job_and_runs_as_given(load, tmp_path):
@@ -164,13 +153,13 @@ def test_a_log_goes_on_with_its_stored_plan(load, tmp_path):
         return replace(run, scenario=rootward.override(run.scenario, scheduler="optimized"))
 
     now = planned(TWO)
-    begun = now.with_roles([(ROOT, RELAY, HOLD, RELAY), (ROOT, HOLD, RELAY, RELAY)])
+    begun = replace(now, plan=Plan.of((ROOT, RELAY, HOLD, RELAY), (ROOT, HOLD, RELAY, RELAY)))
     assert begun.fingerprint != now.fingerprint
     with open_folder(tmp_path / "log", begun, "simulated") as folder:
         logs = [begun.fingerprint], lambda _, name: (folder.path / name).read_text()
     resumed = resuming(now, *logs)
-    assert (resumed.fingerprint, resumed.job_roles) == (begun.fingerprint, begun.job_roles)
-    (tmp_path / "setup").write_bytes(resumed.pack())
+    assert (resumed.fingerprint, resumed.plan) == (begun.fingerprint, begun.plan)
+    (tmp_path / "setup").write_bytes(pack_run(resumed))
     assert unpack_run(tmp_path / "setup").fingerprint == begun.fingerprint
     other = planned([TWO[0], {"name": "b", "c_d": 2}])
     assert resuming(other, *logs) is other
@@ -179,7 +168,7 @@ def test_a_log_goes_on_with_its_stored_plan(load, tmp_path):
 def test_only_a_reducer_of_your_own_has_a_time_limit_and_the_round_outlasts_it(load):
     def limits(**flags):
         run = prepare(load([TWO[0], {"name": "b", "reducer": "own.py:Fussy"}], flags))
-        assert JointPredictor(run).request(1, 1, 1).timeout_s >= 4 * run.config.jobs[1].limit_s
+        assert Predictor(run).request(1, 1, 1).timeout_s >= 4 * run.config.jobs[1].limit_s
         return [job.limit_s for job in run.config.jobs]
 
     assert (limits(), limits(timeout=8), limits(patience=100)) == (
@@ -197,8 +186,10 @@ def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_pat
     (tmp_path / "setup").write_bytes(base.files["setup"])
     there = unpack_run(tmp_path / "setup")
     assert (there.fingerprint, there.config) == (here.fingerprint, here.config)
-    assert (there.roles_in(2), there.counts(2)) == (here.roles_in(2), here.counts(2))
-    assert there.own_reducer.endswith("/reducer.py:Fussy") and "reducer.py" in base.files
+    assert (there.in_round(2), there.counts_by_job(2)) == (here.in_round(2), here.counts_by_job(2))
+    assert (
+        own_reducers(there.scenario)[0].endswith("/reducer.py:Fussy") and "reducer.py" in base.files
+    )
 
 
 @pytest.mark.parametrize(
@@ -214,13 +205,8 @@ def test_a_deployed_basestation_gets_every_job_and_its_own_reducer(load, tmp_pat
         ([{"name": "a", "reading_s": 1e-6}], {}, "job 'a': .* no merge_s"),
         ([{"name": "a", "reading_s": 1e-6}, {"name": "b"}], {}, "'b' has no measured costs"),
         ([{"name": "a", "message_s": 1e-6}], {}, "belongs in"),
-        (TWO, {"scheduler": "local"}, 'scheduler = "local"'),
-        (TWO, {"restructure": True}, "restructure"),
-        (TWO, {"scheduler": "exact"}, "exact"),
         ([{"name": "a", "reduce_timeout": 9}], {"timeout": 5}, "must be less than"),
-        (TWO, {"budget": 3}, "a budget"),
         (TWO, {"link_rate": "1Mbps"}, "run `rootward calibrate`"),
-        (TWO, {"faults": ["kill node=1 round=1"]}, "faults cannot be simulated"),
     ],
 )
 def test_what_cannot_run_is_refused_by_name(load, tmp_path, jobs, flags, words):
@@ -260,7 +246,7 @@ def test_a_plan_needs_the_period_that_capacity_gives_for_all_jobs(load):
     scenario = on_hardware(load, jobs, nodes=3, scheduler="root-only")
     period = rootward.capacity(scenario, "10s").planned.period_s
     made = rootward.plan(scenario)
-    assert list(overruns(made, period - 0.002, 1)) and not list(overruns(made, period + 0.002, 1))
+    assert list(overruns(made, period - 0.002)) and not list(overruns(made, period + 0.002))
 
 
 def test_calibrated_jobs_send_at_the_links_rate(load):
@@ -292,10 +278,10 @@ def on_hardware(load, jobs, **flags):
 
 def test_measured_jobs_share_the_processor_and_the_link_but_use_both_at_once(load):
     jobs = [measured("a", t_d=50), measured("b", reading_s=2e-3, partial_bytes=[25_000])]
-    model, _ = prepare(on_hardware(load, jobs, nodes=2)).on_hardware(1)
+    model = prepare(on_hardware(load, jobs, nodes=2)).model
 
     def seconds(a, b):
-        return predict(model, (ROOT, a, ROOT, b))[0].latency_s
+        return predict(model, Plan.of((ROOT, a), (ROOT, b)))[0].latency_s
 
     raw, large = 8000 * 8 / 100e3, 25_000 * 8 / 100e3
     assert 2 * raw < seconds(RELAY, RELAY) < 1.25 * 2 * raw
@@ -304,11 +290,12 @@ def test_measured_jobs_share_the_processor_and_the_link_but_use_both_at_once(loa
 
 
 def test_one_named_job_is_predicted_as_a_lone_one_on_wifi(load):
-    run = prepare(on_hardware(load, [measured("a")], nodes=9, medium="wifi", link_rate="1Mbit/s"))
-    (job,), (both,) = run.jobs, predict(*run.on_hardware(1))
-    (lone,) = predict(job.model, job.roles)
-    assert both.latency_s == pytest.approx(lone.latency_s, rel=0.02)
-    assert sum(both.up_bytes) == pytest.approx(sum(lone.up_bytes), rel=0.05)
+    run = prepare(
+        on_hardware(load, [measured("a")], nodes=9, units=1000, medium="wifi", link_rate="1Mbit/s")
+    )
+    assert predict(*run.schedule) == predict(
+        *prepare(alone(run.scenario, run.scenario.jobs[0])).schedule
+    )
 
 
 def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
@@ -327,25 +314,9 @@ def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
     assert told.times["computing"] == pytest.approx(1, rel=0.02)
     assert "relay for " in told.bottleneck.role
     run = prepare(scenario)
-    assert predict_jobs(*run.on_hardware(1), [1]) == predict(*run.on_hardware(1))
-    assert JointPredictor(run).predict(1, []) / 1000 == pytest.approx(record["predicted_s"])
-    assert JointPredictor(run).predict(1, ["1"]) < 10
-
-
-def test_a_stream_is_dealt_out_and_windows_span_periods_but_no_gap():
-    spectrum = JobSpec("v", ReducerSpec("spectrum", {"segment": 8}), "accel")
-    jobs = [spectrum, JobSpec("t", ReducerSpec("stats", {}), "temp", valid_range=(0, 21))]
-    channels = Channels(RunConfig("real", jobs, "sensor", "", 1), 10_000)
-    accel = [{"accel": n} for n in range(30)]
-    assert channels.of_stream([*accel[:6], {"temp": 20, "other": 1}]) == [[], [20]]
-    windows, refusal = channels.of_stream([*accel[6:10], {"temp": "hot"}])
-    assert windows == [list(range(8))] and "'hot' is not a finite number" in refusal
-    assert channels.of_stream([None, *accel[20:28], {"temp": 22}]) == [
-        [list(range(20, 28)), None],
-        [None, None],
-    ]
-    too_many, few = channels.of_call([{"accel": [[0.1] * 8] * 135, "temp": [0.1] * 50}])
-    assert "do not fit its spool" in too_many and few == [0.1] * 50
+    assert run.model.scorer().predict(run.plan, [1])[1] == predict(*run.schedule)
+    assert Predictor(run).predict(1, []) / 1000 == pytest.approx(record["predicted_s"])
+    assert Predictor(run).predict(1, ["1"]) < 10
 
 
 def test_a_lone_jobs_packet_has_no_byte_for_jobs():
@@ -357,4 +328,4 @@ def test_an_orphan_sends_every_job_at_the_speed_of_its_new_link(load, tmp_path):
     network = {"file": "links.csv", "root": "r", "jitter": 0, "c_r": 0}
     jobs = [{"name": "a"}, {"name": "b", "t_d": 2}]
     run = prepare(load(jobs, {"scheduler": "root-only"}, network=network))
-    assert run.simulated(absent={"a"}).steps == 5 * (100 + 2 * 100)
+    assert run.schedule.without({"a"}).trace().steps == 5 * (100 + 2 * 100)

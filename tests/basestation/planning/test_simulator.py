@@ -5,17 +5,16 @@ import statistics
 import pytest
 
 from basestation.network.tree import NodeRow, build_network
-from basestation.planning.joint.simulator import job_roles, simulate_jobs
-from basestation.planning.model import Model
-from basestation.planning.simulator import simulate_round
+from basestation.planning.simulator import Content
 from node_agent.model.config import Job, ReducerSpec
 from node_agent.reducers.process import perform
+from tests.models import as_given, paper_model
 from tests.support import MODEL_CASES, case_model
 
 
 @pytest.mark.parametrize("case", MODEL_CASES, ids=lambda case: case["name"])
 def test_gives_the_exact_latency(case):
-    assert simulate_round(*case_model(case)).steps == case["latency"]
+    assert case_model(case).trace().steps == case["latency"]
 
 
 @pytest.mark.parametrize("seed", range(300))
@@ -33,13 +32,13 @@ def test_the_aggregate_is_that_of_all_readings(seed):
         for i in range(rng.randint(1, 25))
     ]
     job = Job(10, rng.randint(1, 8), rng.randint(5, 40), rng.choice([1, 2, 7, 10**9]))
-    model = Model(build_network(rows), job, jitter=rng.choice([0, 0.3]), seed=seed)
+    model = paper_model(build_network(rows), job, jitter=rng.choice([0, 0.3]), seed=seed)
     readings = [[1e6 + rng.gauss(0, 1) for _ in range(n)] for n in model.network.units]
     held = {node: [own] for node, own in zip(model.network.ids, readings, strict=True)}
-    content = lambda job, *step: perform((), ReducerSpec("stats", {}), *step), held
-    done = simulate_jobs(model.network, job_roles([model], [model.network.roles]), 1, content)
+    content = Content(lambda job, *step: perform((), ReducerSpec("stats", {}), *step), held)
+    done = as_given(model).trace(1, content)
     everything = [reading for each in readings for reading in each]
-    assert done.result[0].result == {
+    assert done.results[0].result == {
         "count": len(everything),
         "sum": pytest.approx(math.fsum(everything), rel=1e-14),
         "mean": pytest.approx(statistics.fmean(everything), rel=1e-14),
@@ -47,4 +46,4 @@ def test_the_aggregate_is_that_of_all_readings(seed):
         "max": max(everything),
         "variance": pytest.approx(statistics.pvariance(everything), rel=1e-8),
     }
-    assert done.ticks == simulate_round(model, model.network.roles).ticks
+    assert done.ticks == as_given(model).trace().ticks

@@ -7,7 +7,7 @@ from basestation.cli.answers import overruns
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import prepare
 from basestation.planning.sizing.forecast import Forecast
-from basestation.planning.sizing.usage import usage_of
+from basestation.planning.usage import usage_of
 from basestation.reports.explain.explanation_text import explanation_lines
 from basestation.reports.summary_text import facts
 from basestation.scenario.loading import as_emulation
@@ -40,7 +40,7 @@ def test_percentiles_and_the_share_on_time_agree():
 def test_energy_covers_the_time_to_the_next_round_and_leaves_out_the_root(period, covered):
     scenario = star(period=period, battery_wh=24, scheduler="all", **WATTS)
     round_ = Prediction(3, [0, 10, 30], [0, 5, 5], [9, 1, 0], [9, 0, 1], [9, 0, 0])
-    usage = usage_of(scenario, api.plan(scenario).model, [round_])
+    usage = usage_of(scenario, api.plan(scenario).model.network, [round_])
     assert usage[:7] == (50, "2", 35, 2 * covered + 3, covered, "1", covered + 2)
     assert usage.battery_days == pytest.approx(covered / (covered + 2))
 
@@ -165,8 +165,8 @@ def test_runs_reports_and_sweeps_say_which_rounds_met_the_deadline(tmp_path):
 
 def test_a_period_that_rounds_overrun_is_said():
     made = api.plan(star(scheduler="root-only"))
-    assert "nearly all rounds overrun the period" in next(overruns(made, 0.01, 1))
-    assert not list(overruns(made, 2, 1))
+    assert "nearly all rounds overrun the period" in next(overruns(made, 0.01))
+    assert not list(overruns(made, 2))
 
 
 def chain(**keys):
@@ -212,7 +212,7 @@ def test_a_period_holds_the_announcement_and_the_traces_too():
     made = api.plan(scenario)
     # The Start leads by one answer's way there and back, and the traces take another.
     assert 0.4 < period - made.forecast.p99_s < 0.8
-    assert list(overruns(made, 0.99 * period, 1)) and not list(overruns(made, 1.01 * period, 1))
+    assert list(overruns(made, 0.99 * period)) and not list(overruns(made, 1.01 * period))
     assert 950 < api.capacity(api.override(scenario, period=period)).planned.readings < 1050
 
 

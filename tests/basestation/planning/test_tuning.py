@@ -3,7 +3,7 @@
 import pytest
 
 import rootward as api
-from basestation.planning.evaluate import KernelModel
+from basestation.network.plan import JobPlan, Plan
 from basestation.planning.physical.prediction import predict
 from basestation.planning.prepared import prepare
 from node_agent.errors import BadInput
@@ -29,7 +29,7 @@ def test_latencies_worked_out_by_hand(tmp_path, trigger, flush, steps):
     assert made.expected.mean == steps
     assert made.triggers == ({"a": trigger} if trigger else {})
     again = api.load_scenario(network=tmp_path / "plan.csv")
-    assert prepare(again).model.network == made.model.network
+    assert prepare(again).schedule == (made.model, made.roles)
 
 
 @pytest.mark.parametrize(("trigger", "flush"), [(0, ""), (2.5, ""), ("", -1)])
@@ -47,16 +47,16 @@ def test_paced_agents_follow_them_to_the_tick_and_trace_them(tmp_path):
 
 
 def test_the_physical_model_follows_them():
-    model, roles = (run := prepare(scenario(scheduler="hold-all"))).model, run.roles
+    model, roles = (run := prepare(scenario(scheduler="hold-all"))).model, run.plan.roles
     nodes = len(roles)
 
     def seconds(trigger, flush):
-        tuned = model.on(model.network.tuned([None, *[trigger] * (nodes - 1)], [flush] * nodes))
-        (done,) = predict(tuned, roles)
-        assert KernelModel(tuned).predict(roles, [1])[0].latency_s == pytest.approx(done.latency_s)
+        tuned = Plan((JobPlan.of(roles, [None, *[trigger] * (nodes - 1)], [flush] * nodes),))
+        (done,) = predict(model, tuned)
+        assert model.scorer().predict(tuned, [1])[1][0].latency_s == pytest.approx(done.latency_s)
         return done.latency_s
 
-    raw = predict(model, (roles[0], *[0] * (nodes - 1)))[0].latency_s
+    raw = predict(model, Plan.of([roles[0], *[0] * (nodes - 1)]))[0].latency_s
     assert seconds(None, 0) == pytest.approx(raw)
     assert seconds(None, 1e7) == pytest.approx(seconds(None, None), rel=1e-9)
     assert seconds(10**7, None) > seconds(10**7, 1) != seconds(None, None)

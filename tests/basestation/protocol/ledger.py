@@ -58,9 +58,8 @@ class LedgerWorld(World):
         super().__init__(seed, faults=False, **settings)
         rng, scenario = self.rng, self.prepared.scenario
         keys = replace(scenario.readings, sensor="s.py:read")
-        self.prepared = replace(
-            self.prepared, scenario=replace(scenario, readings=keys), table=None
-        )
+        jobs = tuple(job._replace(table=None) for job in self.prepared.jobs)
+        self.prepared = replace(self.prepared, scenario=replace(scenario, readings=keys), jobs=jobs)
         self.set_keys(period=period, step_ms=1.0, timing=timing or scenario.run.timing)
         self.longest_period, self.reading_size = period, size
         self.spool_bytes = spool_bytes or rng.choice([10**6, 10**6, 500 if faults else 10**6])

@@ -99,7 +99,9 @@ def test_negotiated_roles_take_two_messages_a_link_and_match_the_simulator(sched
     world = World(3, faults=False, nodes=nodes, scheduler=scheduler)
     world.run()
     roster, prepared = world.alive[world.root].coordinator.roster, world.prepared
-    assert tuple(roster[node].roles[0] for node in prepared.model.network.ids) == prepared.roles
+    assert (
+        tuple(roster[node].roles[0] for node in prepared.model.network.ids) == prepared.plan.roles
+    )
     assert count(world, ScheduleMessage) == 2 * (nodes - 1)
 
 

@@ -7,7 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from basestation.planning.joint.prepared import together
+from basestation.network.plan import Plan
+from basestation.planning.inputs import JobInputs
+from basestation.planning.model import Workload
+from basestation.planning.prepared import PreparedRun
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import NamedJob
 from node_agent.model.config import Job, ReducerSpec
@@ -24,6 +27,7 @@ def joint_run(seed, names, sensed=False, **settings):
     network, rounds, jobs = one.model.network, range(1, ROUNDS + 1), []
     keys = replace(one.scenario.readings, sensor="s.py:read" if sensed else None)
     scenario = replace(one.scenario, readings=keys)
+    workloads, plans = [], []
     for name in names:
         job = Job(rng.randint(3, 6), rng.randint(1, 2), rng.randint(4, 8), rng.randint(1, 5))
         held = {
@@ -32,17 +36,15 @@ def joint_run(seed, names, sensed=False, **settings):
             }
             for node in network.ids
         }
-        jobs.append(
-            replace(
-                one,
-                scenario=scenario,
-                model=replace(one.model, job=job),
-                roles=(ROOT, *(rng.randrange(3) for _ in network.ids[1:])),
-                reducer=ReducerSpec(name, {}, "own"),
-                table=None if sensed else ReadingsTable(list(rounds), held),
-            )
-        )
-    run = together(replace(scenario, jobs=tuple(map(NamedJob, names))), network, jobs)
+        workloads.append(Workload(job, network.units, name))
+        plans.append((ROOT, *(rng.randrange(3) for _ in network.ids[1:])))
+        table = None if sensed else ReadingsTable(list(rounds), held)
+        jobs.append(JobInputs(ReducerSpec(name, {}, "own"), table))
+    model, scenario = (
+        replace(one.model, jobs=tuple(workloads)),
+        replace(scenario, jobs=tuple(map(NamedJob, names))),
+    )
+    run = PreparedRun(model, tuple(jobs), scenario, Plan.of(*plans))
     return run, dict.fromkeys(network.ids) if sensed else run.table.by_node
 
 

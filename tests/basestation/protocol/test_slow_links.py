@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from basestation.planning.inputs import load_inputs
+from basestation.planning.inputs import JobInputs, load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
 from basestation.protocol.liveness import FailureDetector
@@ -37,7 +37,7 @@ def slow_world(kbit, units, queue_bytes=1e9, rounds=2, hops=False, **keys):
     }
     table = ReadingsTable(list(range(1, rounds + 1)), readings)
     model, roles = schedule(model, scenario.schedule)
-    prepared = PreparedRun(scenario, model, roles, ReducerSpec("collect", {}), table)
+    prepared = PreparedRun(model, (JobInputs(ReducerSpec("collect", {}), table),), scenario, roles)
     world = World(1, False, 1000 * kbit, queue_bytes, (prepared, readings))
     world.rounds, world.calm_s, world.limit_s = rounds, 0, 1e5
     return world

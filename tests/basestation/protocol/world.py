@@ -19,7 +19,7 @@ from unittest import mock
 import msgpack
 
 from basestation.network.tree import NodeRow, build_network
-from basestation.planning.model import Model
+from basestation.planning.inputs import JobInputs
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
 from basestation.readings.table import ReadingsTable
@@ -42,6 +42,7 @@ from tests.basestation.protocol.virtual_network import (
     VirtualConnection,
 )
 from tests.basestation.protocol.virtual_time import CLOCK, Process, VirtualLoop
+from tests.models import paper_model
 
 TOPICS = Topics("world")
 ROUNDS = 5
@@ -68,7 +69,7 @@ def random_run(rng, nodes=None, scheduler=None, hops=None):
         for i in range(nodes or rng.randint(2, 7))
     ]
     job = Job(rng.randint(3, 6), rng.randint(1, 2), rng.randint(4, 8), rng.randint(1, 5))
-    model = Model(build_network(rows), job, jitter=rng.choice([0, 0.1]))
+    model = paper_model(build_network(rows), job, jitter=rng.choice([0, 0.1]))
     scenario = load_scenario(
         timing=rng.choice(["paced", "free", "real"]),
         scheduler=scheduler or rng.choice(["given", "given", "local"]),
@@ -88,7 +89,8 @@ def random_run(rng, nodes=None, scheduler=None, hops=None):
         scenario = replace(scenario, readings=replace(scenario.readings, sensor="s.py:read"))
         table = None
     model, roles = schedule(model, scenario.schedule)
-    return PreparedRun(scenario, model, roles, ReducerSpec("collect", {}, "own"), table), readings
+    job = JobInputs(ReducerSpec("collect", {}, "own"), table)
+    return PreparedRun(model, (job,), scenario, roles), readings
 
 
 class Collector(contextlib.nullcontext):

@@ -1,7 +1,6 @@
 import pytest
 
 from basestation.planning.prepared import prepare
-from basestation.planning.simulator import simulate_round
 from basestation.rounds.prediction.auto_step import HostCosts, choose_step_ms
 from basestation.scenario.loading import load_scenario
 
@@ -12,6 +11,6 @@ MODEL = PREPARED.model
 
 @pytest.mark.parametrize("slower", [HostCosts(0.05, 1e-4), HostCosts(1e-4, 0.5)])
 def test_a_slower_broker_gets_a_longer_step(slower):
-    simulated = simulate_round(MODEL, PREPARED.roles)
+    simulated = MODEL.trace(PREPARED.plan)
     quick = choose_step_ms(MODEL, simulated, "paced", HostCosts(1e-4, 1e-4))
     assert choose_step_ms(MODEL, simulated, "paced", slower) > 10 * quick

@@ -7,11 +7,9 @@ from dataclasses import replace
 import pytest
 
 from basestation.planning.prepared import prepare
-from basestation.planning.simulator import simulate_round
 from basestation.protocol.round import DETOUR, RoundResult
 from basestation.reports.api import explain
 from basestation.rounds.prediction.background import BackgroundPlanner
-from basestation.rounds.prediction.physical_speeds import observed_factors
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario
@@ -27,7 +25,7 @@ def traces(prepared, number, **factors):
     network = prepared.model.network
     slowed = {name: tuple(x * by for x in getattr(network, name)) for name, by in factors.items()}
     model = replace(prepared.model, network=replace(network, **slowed))
-    reports = simulate_round(model, prepared.roles, number).reports
+    reports = model.trace(prepared.plan, number).reports
     return dict(zip(network.ids, reports, strict=True))
 
 
@@ -54,13 +52,13 @@ def test_a_change_of_speeds_is_said_once():
 
 async def test_a_search_holds_up_no_round_and_its_plan_is_adopted_later():
     predictor = taught()
-    before = predictor.roles
+    before = predictor.plan
     with BackgroundPlanner(predictor) as planner:
         planner.begin()
         assert await planner.adopt(wait=False) is None
         await asyncio.sleep(0)
         assert (await planner.adopt(wait=True)).roles_changed
-    assert predictor.roles != before
+    assert predictor.plan != before
     assert predictor.question() is None
 
 
@@ -69,7 +67,7 @@ def test_the_order_on_a_shared_channel_is_no_change_of_speed(slower):
     prepared = prepare(scenario(**CHANNEL))
     for number in range(2, 12):
         seen = traces(prepared, number, t_n=slower)
-        factor = observed_factors(prepared.model, prepared.roles, 1, seen)["1", SEND]
+        factor = prepared.model.observe(prepared.plan, 1, seen, "real")[1, SEND]
         assert factor == pytest.approx(slower, rel=0.2)
 
 

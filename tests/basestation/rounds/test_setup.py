@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.prepared import prepare
 from basestation.scenario.keys import KEYS
 from node_agent.readings.sensor import sensor_digest
 from rootward import BadInput, emulate, load_scenario, simulate
@@ -41,7 +42,7 @@ def test_the_sensors_code_is_in_the_terms_but_starts_no_new_log():
     new = prepare(scenario)
     assert old.config.dataset != new.config.dataset == sensor_digest("s.py:read")
     assert old.fingerprint == new.fingerprint
-    Path("packed").write_bytes(new.pack())
+    Path("packed").write_bytes(pack_run(new))
     Path("s.py").unlink()
     assert unpack_run(Path("packed")).config == new.config
 
@@ -84,7 +85,7 @@ def test_rows_of_unknown_nodes_are_counted_in_their_round(known, unknown, window
     assert "unknown_rows" not in first
     assert (second["unknown_rows"], second["unknown_nodes"]) == (2, ["=x"])
     assert Path("run/unknown_nodes.csv").read_text() == "node,rows\n'=x,3\n"
-    Path("packed").write_bytes(prepare(scenario).pack())
+    Path("packed").write_bytes(pack_run(prepare(scenario)))
     assert unpack_run(Path("packed")).table.unknown.by_round == {2: [2, ["=x"]]}
 
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 
+from basestation.planning.model import Schedule
 from basestation.planning.prepared import prepare
-from basestation.planning.simulator import simulate_round
 from basestation.rounds.prediction.speeds import Speeds
 from basestation.scenario.loading import load_scenario
 from node_agent.model.rule import COMPUTE, SEND, TICKS, Action
@@ -15,15 +15,13 @@ MODEL = PREPARED.model
 def reports(number, slow=1):
     c_n = (4, 4 * slow, *[4] * 13)
     model = replace(MODEL, network=replace(MODEL.network, c_n=c_n))
-    return dict(
-        zip(model.network.ids, simulate_round(model, PREPARED.roles, number).reports, strict=True)
-    )
+    return dict(zip(model.network.ids, model.trace(PREPARED.plan, number).reports, strict=True))
 
 
 def believed(*slowdowns):
     speeds = Speeds(MODEL, "paced")
     for number, slow in enumerate(slowdowns, 1):
-        speeds.observe(number, MODEL.network, (), reports(number, slow))
+        speeds.observe(Schedule(speeds.model, PREPARED.plan), number, reports(number, slow))
     return speeds.model
 
 
@@ -37,12 +35,12 @@ def test_a_lasting_change_is_measured_and_so_is_the_recovery():
 
 
 def test_with_real_timing_a_send_ends_at_the_parent():
-    model = prepare(load_scenario(nodes=2, scheduler="all")).model
+    model, plan = prepare(load_scenario(nodes=2, scheduler="all")).schedule
     root = NodeTrace(
         0, 0, 100, [Action(COMPUTE, 0, 800 * TICKS, 200)], [(0, 0, 310 * TICKS, 310 * TICKS)], 0
     )
     leaf = NodeTrace(0, 0, 100, [Action(SEND, 10 * TICKS, 10 * TICKS, 100)], [], 0)
     speeds = Speeds(model, "real")
     for number in (1, 2):
-        speeds.observe(number, model.network, (), {"0": root, "1": leaf})
+        speeds.observe(Schedule(speeds.model, plan), number, {"0": root, "1": leaf})
     assert (speeds.model.network.c_n, speeds.model.network.t_n) == ((4, 4), (1, 3))

@@ -35,7 +35,7 @@ def test_the_table_holds_each_hosts_and_links_seconds(done, tmp_path):
     assert [c * step_s for c in network.c_n] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
     assert [t * step_s for t in network.t_n[1:]] == pytest.approx([2e-5, 5e-5], rel=1e-3)
     assert network.delay[1:] == (1e-3, 1e-3)
-    params = load_inputs(scenario).model.node_params
+    params = load_inputs(scenario).model.params[0]
     costs = [each.costs for each in params]
     assert [each.reading_s for each in costs] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
     assert costs[1].byte_s == pytest.approx(2e-5 / 9 * 1448 / 1514, rel=0.1)

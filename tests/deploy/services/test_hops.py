@@ -10,7 +10,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 from cryptography import x509
 
-from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.packing import unpack_run
+from basestation.planning.prepared import prepare
 from basestation.rounds.basestation import hop_brokers
 from basestation.scenario.loading import load_scenario
 from deploy.hosts.hosts_file import Host, read_hosts

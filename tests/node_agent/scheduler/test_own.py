@@ -8,7 +8,8 @@ import threading
 import pytest
 
 import rootward as api
-from basestation.planning.prepared import prepare, unpack_run
+from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.prepared import prepare
 from node_agent.scheduler import own
 from tests.basestation.rounds.cluster import Cluster
 from tests.support import logged, wait_for
@@ -83,7 +84,7 @@ def test_a_class_without_a_file_is_not_sent_to_agents(tmp_path):
 def test_a_deployed_basestation_tells_agents_the_same_and_names_no_file(tmp_path):
     (tmp_path / "mine.py").write_text(TUNED)
     prepared = prepare(api.load_scenario(nodes=3, scheduler=f"{tmp_path}/mine.py:Tuned:trigger=50"))
-    (tmp_path / "setup").write_bytes(prepared.pack())
+    (tmp_path / "setup").write_bytes(pack_run(prepared))
     assert unpack_run(tmp_path / "setup").config == prepared.config
     assert prepared.config.own_scheduler[:2] == ("Tuned", {"trigger": 50})
     assert "mine.py" not in repr(prepared.config)

@@ -8,9 +8,9 @@ the move is refused. A subtree without units counts as pruned: it sends nothing,
 import math
 from typing import NamedTuple
 
-from basestation.planning import kernel
 from basestation.planning.compiling import called, entry
-from basestation.planning.kernel import AT, OWN_UNITS, Floats, Ints, copy_rows, run_node
+from basestation.planning.paper import kernel
+from basestation.planning.paper.kernel import AT, OWN_UNITS, Floats, Ints, copy_rows, run_node
 from node_agent.model import rule
 
 # Columns of a plan, and of the links. A plan names a parent by the link that leads to it.

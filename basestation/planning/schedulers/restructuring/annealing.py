@@ -1,7 +1,7 @@
-"""Searches parents and roles together, on the paper's model. `anneal_kernel.py` makes the moves.
+"""Searches parents and roles together, for one job in the paper's model.
 
-Several runs cool from the same start, and the better half goes on at each stage, since runs end in
-quite different trees. Effort is counted in packets, so the same model always gives the same plans.
+`anneal_kernel.py` makes the moves. Several runs cool from the same start, and the better half goes
+on at each stage, since runs end in quite different trees.
 """
 
 import itertools
@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from basestation.planning.evaluate import KernelModel
-from basestation.planning.kernel import TRIGGER, Ints
-from basestation.planning.model import Roles, Schedule
+from basestation.network.plan import JobPlan, Plan
+from basestation.planning.draws import Stream
+from basestation.planning.model import Model
+from basestation.planning.paper.arrays import Arrays
+from basestation.planning.paper.kernel import TRIGGER, Ints
 from basestation.planning.schedulers.restructuring import anneal_kernel as kernel
-from basestation.planning.schedulers.restructuring.wiring import Wiring
 from node_agent.errors import BadInput
 from node_agent.model import rule
+from node_agent.scheduler.pareto import useful_roles
 
 MAX_PACKETS = 250_000
 # Packets to simulate: for each node, and in all.
@@ -35,7 +37,6 @@ _DEAREST = 100
 _RUNS = (4, 2, 1)
 # A run is made of spells, each on draws of its own. Plans are judged after each, on common draws.
 _MOST_SPELLS, _DRAWS = 40, 4
-_FIRST_ROUND, _JUDGING_ROUNDS = -1_000_000, range(-900_000, -899_952)
 
 
 class _Judged(NamedTuple):
@@ -47,20 +48,20 @@ class _Judged(NamedTuple):
     plan: Ints
 
 
-def anneal(start: Schedule, budget: int | None, share: float = 1.0, tune: bool = True) -> Wiring:
+def anneal(
+    model: Model, start: JobPlan, budget: int | None, share: float = 1.0, tune: bool = True
+) -> Plan:
     """With that share of the usual effort. If it finds no way to, it exceeds `max_children`."""
-    model, roles = start
-    model = model.on(model.network.tuned(model.network.trigger, None))
-    arrays = KernelModel(model)
-    if (packets := arrays.packets(roles)) > MAX_PACKETS:
+    arrays, roles = Arrays(model), start.roles
+    if (packets := model.scorer().packets(Plan((start,)))) > MAX_PACKETS:
         raise BadInput(
             f"[schedule] restructure takes rounds of at most {MAX_PACKETS:,} packets, and this one "
             f"has about {packets:,}; raise packet, or lower units"
         )
-    state = _start(arrays, roles, budget, tune)
-    wild = KernelModel(replace(model, jitter=min(1.0, _CAUTION * model.jitter))).job
+    state = _start(arrays, start, budget, tune)
+    wild = Arrays(replace(model, jitter=min(1.0, _CAUTION * model.jitter))).jobs[0]
     effort = round(share * min(_EFFORT, _NODE_EFFORT * len(roles))) // len(_RUNS)
-    judging = arrays.seeds(_JUDGING_ROUNDS[: max(_DRAWS, 2 * MAX_PACKETS // packets)])
+    judging = arrays.seeds(Stream.SPELL_JUDGING.first(max(_DRAWS, 2 * MAX_PACKETS // packets)))
     spells = min(max(1, effort // (16 * len(judging) * packets)), _MOST_SPELLS)
     heats = np.geomspace(_HOT, _COLD, len(_RUNS) * spells).reshape(len(_RUNS), spells)
     plans, numbers, ended = [state.plan] * _RUNS[0], itertools.count(1), list[_Judged]()
@@ -68,14 +69,14 @@ def anneal(start: Schedule, budget: int | None, share: float = 1.0, tune: bool =
         for plan in plans[:runs]:
             state, seen = state._replace(plan=plan.copy()), []
             for heat, spell in zip(stage, numbers, strict=False):
-                first, key = _FIRST_ROUND - spell * _DRAWS, rule.draw(model.seed, spell)
-                seeds, quota = arrays.seeds(range(first, first + _DRAWS)), effort // spells // runs
+                seeds = arrays.seeds(reversed(Stream.SPELLS.first(spell * _DRAWS)[-_DRAWS:]))
+                key, quota = rule.draw(model.seed, spell), effort // spells // runs
                 state, *_ = _spell(state._replace(job=wild), seeds, key, heat, quota)
-                state, excess, cost = _spell(state._replace(job=arrays.job), judging, 0, 0.0, 0)
+                state, excess, cost = _spell(state._replace(job=arrays.jobs[0]), judging, 0, 0.0, 0)
                 seen.append(_Judged(excess, cost, spell, state.plan.copy()))
             ended.append(min(seen))
         plans = [each.plan for each in sorted(ended[-runs:])]
-    return _wiring(state, min(ended).plan)
+    return _without_idle_roles(model, _plan(state, min(ended).plan))
 
 
 def _spell(
@@ -88,18 +89,29 @@ def _spell(
     return state, float(figures[1]), float(figures[0])
 
 
-def _wiring(state: kernel.Annealing, plan: Ints) -> Wiring:
-    parents = state.links[plan[1:, kernel.LINK], kernel.RECEIVER].tolist()
-    _, roles, triggers = plan.T.tolist()
-    return Wiring(
-        (-1, *parents),
-        tuple(roles),
-        tuple(None if units == state.min_input else units for units in triggers),
+def _plan(state: kernel.Annealing, table: Ints) -> Plan:
+    parents = state.links[table[1:, kernel.LINK], kernel.RECEIVER].tolist()
+    _, roles, triggers = table.T.tolist()
+    own = (None if units == state.min_input else units for units in triggers)
+    return Plan((JobPlan.of(roles, own),), (-1, *parents))
+
+
+def _without_idle_roles(model: Model, plan: Plan) -> Plan:
+    """The search leaves roles and triggers that change nothing, which would count as reducers."""
+    made, (job,) = model.follow(plan), plan.jobs
+    tree, roles = made.model.network, list(job.roles)
+    nodes = zip(
+        model.network.rows_of(tree), made.params()[0], tree.load, tree.children, strict=True
     )
+    for row, params, load, children in nodes:
+        if row and roles[row] not in useful_roles(params, load, not children):
+            roles[row] = rule.RELAY
+    return plan.with_job(0, job._replace(roles=tuple(roles)).without_idle_triggers())
 
 
-def _start(arrays: KernelModel, roles: Roles, budget: int | None, tune: bool) -> kernel.Annealing:
-    model, size = arrays.model, len(roles)
+def _start(arrays: Arrays, start: JobPlan, budget: int | None, tune: bool) -> kernel.Annealing:
+    model, roles, size = arrays.model, start.roles, len(start.roles)
+    (nodes,) = arrays.tuned_as(Plan((start,)))
     network, rows, used = model.network, list[tuple[int, int, int]](), [-1]
     for node in range(1, size):
         parent, costs = network.parent[node], network.uplinks[node]
@@ -110,11 +122,11 @@ def _start(arrays: KernelModel, roles: Roles, budget: int | None, tune: bool) ->
         rows += [(node, to, round(ticks * cost)) for to, cost in costs.items()]
     links = np.array(rows, np.int64)
     heard, bounds = np.argsort(links[:, kernel.RECEIVER], kind="stable"), np.arange(size + 1)
-    known = np.zeros((size, kernel.SPANS + 2 * len(_JUDGING_ROUNDS)), np.int64)
-    plan = np.column_stack([used, roles, arrays.nodes[:, TRIGGER]])
+    known = np.zeros((size, kernel.SPANS + 2 * len(Stream.SPELL_JUDGING.value)), np.int64)
+    plan = np.column_stack([used, roles, nodes[:, TRIGGER]])
     return kernel.Annealing(
-        job=arrays.job,
-        nodes=arrays.nodes.copy(),
+        job=arrays.jobs[0],
+        nodes=nodes,
         links=links,
         outgoing=np.searchsorted(links[:, kernel.SENDER], bounds),
         incoming=np.searchsorted(links[heard, kernel.RECEIVER], bounds),

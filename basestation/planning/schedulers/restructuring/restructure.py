@@ -1,71 +1,89 @@
-"""`optimized` with a choice of parents. See docs/restructuring.md."""
+"""`optimized` with a choice of parents. See docs/restructuring.md.
 
-from collections.abc import Callable
+Annealing is quick only for one job in the paper's model. For any other model, it proposes trees on
+likenesses of that kind. The model itself then picks among them, and a climb refines the best.
+"""
 
-from basestation.planning.evaluate import KernelModel
+import functools
+from dataclasses import replace
+
+from basestation.network.plan import JobPlan, Plan
+from basestation.planning.draws import Stream
 from basestation.planning.model import Model, Schedule
-from basestation.planning.schedulers.ranking import with_least_jitter
-from basestation.planning.schedulers.restructuring import physical_rewiring
+from basestation.planning.objective import Objective
+from basestation.planning.schedulers.optimized import optimize
 from basestation.planning.schedulers.restructuring.annealing import anneal
-from basestation.planning.schedulers.restructuring.wiring import Wiring
-from basestation.planning.sizing.objective import Objective
+from basestation.planning.search.climbing import Moves, climb
+from basestation.planning.search.comparison import beats, judge
 from node_agent.errors import BadInput
-from node_agent.model.rule import RELAY, ROOT
-from node_agent.scheduler.pareto import useful_roles
 
 MAX_NODES = 2000
 # The share of the cost that another tree must save. A smaller gain is within the models' error.
 _LEAST_GAIN = 0.02
-# Draws that neither a run nor a search has met, and packets to simulate on them for each plan.
-_ROUNDS, _EFFORT = range(-5001, -5401, -1), 15_000_000
+# Packets to simulate in the climb, and what it is worth to lay out one node of a trial.
+_EFFORT, _LAYOUT_EFFORT, _TRIALS_A_NODE = 400_000_000, 10_000, 20
+# Of the annealer's usual effort, for all likenesses together.
+_SHARE = 0.3
 
 
-def restructure(
-    model: Model, budget: int | None, objective: Objective, optimize: Callable[[Model], Schedule]
-) -> Schedule:
-    """`optimize` plans a given tree. The routing tree stays unless another clearly beats it."""
+def restructure(model: Model, budget: int | None, objective: Objective) -> Schedule:
+    """The routing tree stays unless another clearly beats it."""
     _check(model)
-    routed = optimize(model)
-    stays = Wiring.of(routed).applied(model)
-    if len(stays.roles) == 1:
+    routed = optimize(model, budget, objective)._replace(parents=model.network.parent)
+    stays = _pruned(model, routed)
+    if len(stays.model.network) == 1:
         return stays
-    start = Schedule(with_least_jitter(routed.model), routed.roles)
-    if model.hardware:
-        wiring = physical_rewiring.rewire(start, budget, objective)
-    else:
-        wiring = anneal(start, budget)
-    found = _without_idle_roles(wiring.applied(model))
+    found = _pruned(model, _rewired(model.shaken(), routed, budget, objective))
     if crowded := found.model.network.crowded:
         raise BadInput(
             f"[schedule] found no tree within max_children = {model.network.max_children}: node "
             f"{crowded[0]!r} is left with more; raise it"
         )
-    plans = [found, optimize(found.model.tuned_as(None))]
-    *costs, usual = _costs([*plans, stays], objective)
-    if min(costs) >= (1 - _LEAST_GAIN) * usual and not stays.model.network.crowded:
-        return stays
-    return plans[costs.index(min(costs))]
+    plans = [found, found.model.follow(optimize(found.model, budget, objective))]
+    costs = judge([*plans, stays], objective, Stream.TREES).costs
+    winner = int(costs[:-1].mean(axis=1).argmin())
+    if stays.model.network.crowded or beats(costs[winner], costs[-1], _LEAST_GAIN):
+        return plans[winner]
+    return stays
 
 
-def _without_idle_roles(plan: Schedule) -> Schedule:
-    """The search leaves roles and triggers that change nothing, which would count as reducers."""
-    model, network = plan.model, plan.model.network
-    if model.hardware:
-        return plan
-    nodes = zip(
-        plan.roles,
-        model.node_params,
-        KernelModel(model).load.tolist(),
-        network.children,
-        strict=True,
-    )
-    roles = tuple(
-        role if role in (ROOT, *useful_roles(params, load, not children)) else RELAY
-        for role, params, load, children in nodes
-    )
-    pairs = zip(roles, network.trigger or (), strict=False)
-    triggers = (None if role == RELAY else trigger for role, trigger in pairs)
-    return Schedule(model.on(network.tuned(triggers, network.flush)), roles)
+def _rewired(model: Model, start: Plan, budget: int | None, objective: Objective) -> Plan:
+    likenesses = model.likenesses()
+    if likenesses == [model]:
+        return anneal(model, start.jobs[0], budget)
+
+    def rank(plan: Plan) -> tuple[int, float]:
+        there, placed = _pruned(model, plan)
+        costs = there.scorer(objective).costs([placed], Stream.REWIRING.value)
+        return len(there.network.crowded), float(costs.mean())
+
+    proposed, share = [start], _SHARE / len(likenesses)
+    for likeness in likenesses:
+        (job,), parents = anneal(likeness, JobPlan(start.roles), budget, share, tune=False)
+        proposed.append(Plan((job,) * len(model.jobs), parents))
+    start = min(proposed, key=rank)
+    there, placed = _pruned(model, start)
+    size = len(there.network)
+    each = 2 * len(Stream.REWIRING.value) * there.scorer().packets(placed) + _LAYOUT_EFFORT * size
+    moves = Moves(model.network, budget, model.seed)
+    nodes = moves.any_nodes(min(_EFFORT // each, _TRIALS_A_NODE * size))
+    # Many moves lead back to a plan that has been tried.
+    remembered = functools.cache(rank)
+    return climb(start, moves.parent, nodes, lambda plans: list(map(remembered, plans)))
+
+
+def _pruned(model: Model, plan: Plan) -> Schedule:
+    """On the plan's tree, without the nodes that have no units and none below them."""
+    network, kept = model.network, dict[int, int]()
+    for holder in (node for node, units in enumerate(network.units) if units):
+        node = holder
+        while node and node not in kept:
+            kept[node] = plan.parents[node]
+            node = kept[node]
+    tree = network.rewired(kept)
+    idle = (node for node in network.ids if node not in tree.index)
+    there, placed = Schedule(model, plan).on(replace(tree, pruned=(*network.pruned, *idle)))
+    return there.follow(placed)
 
 
 def _check(model: Model) -> None:
@@ -79,9 +97,3 @@ def _check(model: Model) -> None:
             "[schedule] restructure needs to know the links beside the tree; give a link table, a "
             "position table, a graph file or a `link_costs` column, or use --shape mesh"
         )
-
-
-def _costs(plans: list[Schedule], objective: Objective) -> list[float]:
-    judged = [(KernelModel(with_least_jitter(model), objective), roles) for model, roles in plans]
-    draws = max(4, _EFFORT // max(arrays.packets(roles) for arrays, roles in judged))
-    return [float(arrays.costs([roles], _ROUNDS[:draws]).mean()) for arrays, roles in judged]

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from basestation.planning.evaluate import KernelModel
+from basestation.planning.baselines import everywhere
 from basestation.planning.inputs import load_inputs
+from basestation.planning.model import Schedule
+from basestation.planning.packing import pack_run, unpack_run
 from basestation.planning.physical.prediction import predict
 from basestation.planning.physical.simulation import Simulation
-from basestation.planning.prepared import prepare, unpack_run
-from basestation.planning.schedulers.baselines import everywhere
-from basestation.planning.simulator import simulate_round
+from basestation.planning.prepared import prepare
 from basestation.reports.api import explain
 from basestation.rounds.prediction.speeds import Speeds
 from basestation.rounds.simulation import simulate
@@ -108,13 +108,13 @@ def test_only_nodes_that_hear_each_other_take_turns(tmp_path):
     prepared = prepare(
         load_scenario(**keys | WIFI, network=path, root="0", range=1, scheduler="root-only")
     )
-    model, roles = prepared.model, prepared.roles
+    model, roles = prepared.model, prepared.plan
     apart = predict(model, roles)[0]
     together = predict(replace(model, network=replace(model.network, mesh=())), roles)[0]
     assert together.latency_s > sum(together.sending_s)
     assert apart.latency_s < 0.7 * together.latency_s
-    assert KernelModel(model).predict(roles, [1]) == [apart]
-    (tmp_path / "packed").write_bytes(prepared.pack())
+    assert model.scorer().predict(roles, [1])[1] == [apart]
+    (tmp_path / "packed").write_bytes(pack_run(prepared))
     assert predict(unpack_run(tmp_path / "packed").model, roles) == [apart]
 
 
@@ -123,7 +123,7 @@ def test_only_nodes_that_hear_each_other_take_turns(tmp_path):
 def test_the_compiled_model_is_the_plain_one(role, keys):
     model = model_of(**keys, partial_readings=[1, 2000], partial_bytes=[50, 4000])
     roles = everywhere(model, role)
-    assert KernelModel(model).predict(roles, [1, 2]) == predict(model, roles, [1, 2])
+    assert model.scorer().predict(roles, [1, 2])[1] == predict(model, roles, [1, 2])
 
 
 @pytest.mark.parametrize("scheduler", ["optimized", "local"])
@@ -137,13 +137,13 @@ def test_the_compiled_model_is_the_plain_one(role, keys):
     ],
 )
 def test_nodes_reduce_where_it_pays(scheduler, keys, role):
-    assert set(prepare(scenario(**keys, scheduler=scheduler)).roles[1:]) == {role}
+    assert set(prepare(scenario(**keys, scheduler=scheduler)).plan.roles[1:]) == {role}
 
 
 def test_an_objective_is_followed_as_far_as_the_deadline_allows():
     def planned(**keys):
         prepared = prepare(scenario(reading_s=1e-5, slowdown=300, **WATTS, **keys))
-        done = predict(prepared.model, prepared.roles)[0]
+        done = predict(prepared.model, prepared.plan)[0]
         return done.latency_s, sum(done.up_bytes), sum(done.computing_s)
 
     quickest, lightest = planned(), planned(objective="traffic")
@@ -175,14 +175,14 @@ def test_a_simulated_run_reduces_single_readings_and_can_be_explained(tmp_path):
     assert record["result"]["count"] == 7
     assert record["predicted_s"] == pytest.approx(predicted(HOLD, units=1).latency_s)
     model = model_of(units=1)
-    assert simulate_round(model, everywhere(model, HOLD)).reports[-1].actions[0].kind == COMPUTE
+    assert model.trace(everywhere(model, HOLD)).reports[-1].actions[0].kind == COMPUTE
     assert explain(tmp_path / "run").latency == pytest.approx(record["predicted_s"], rel=0.01)
 
 
 def test_a_trace_is_on_its_nodes_own_clock():
     """Otherwise a real trace would show each link slower by the time of its Start."""
     model = model_of(nodes=3, shape="chain", link_delay="100ms")
-    _, middle, leaf = simulate_round(model, everywhere(model, HOLD)).reports
+    _, middle, leaf = model.trace(everywhere(model, HOLD)).reports
     assert leaf.actions[0].start / TICKS < 1
     assert (middle.arrivals[0][-1] - leaf.actions[-1].start) / TICKS == pytest.approx(200, abs=20)
 
@@ -194,6 +194,8 @@ def test_a_slower_node_or_link_is_found_in_the_traces(column, role):
     slowed = [x * (8 if i == 2 else 1) for i, x in enumerate(getattr(model.network, column))]
     real = replace(model, network=replace(model.network, **{column: tuple(slowed)}))
     for number in range(1, 5):
-        reports = simulate_round(real, roles, number).reports
-        speeds.observe(number, model.network, roles, dict(zip("0123456", reports, strict=True)))
+        reports = real.trace(roles, number).reports
+        speeds.observe(
+            Schedule(speeds.model, roles), number, dict(zip("0123456", reports, strict=True))
+        )
     assert getattr(speeds.model.network, column) == pytest.approx(slowed, rel=0.25)

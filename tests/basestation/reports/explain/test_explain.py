@@ -1,21 +1,20 @@
 import itertools
 import json
 import statistics
-from dataclasses import replace
 
 import pytest
 
-from basestation.planning.model import build_model
-from basestation.planning.simulator import simulate_round
+from basestation.planning.inputs import build_model
 from basestation.reports.api import explain
 from basestation.reports.explain.critical_path import critical_path
 from basestation.reports.explain.explanation_text import explanation_lines
-from basestation.reports.explain.replay import replay_model
+from basestation.reports.explain.replay import replay
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import load_trace
 from node_agent.errors import BadInput
-from node_agent.model.rule import ROLE_NAMES
+from node_agent.model.rule import COMPUTE, ROLE_NAMES, SEND
 from tests.basestation.reports.runs import record, simulated, write_log
+from tests.models import as_given
 from tests.support import logged, rootward
 
 FORK = [
@@ -101,19 +100,16 @@ def test_each_gain_holds_in_the_agents_own_simulator_on_other_draws(tmp_path):
     run = simulated(tmp_path / "run", nodes=25, scheduler="all", rounds=1)
     history, told = load_history(run), explain(run)
 
-    def mean(network):
-        model = build_model(history.scenario, network)
-        return statistics.mean(
-            simulate_round(model, network.roles, n).steps for n in range(50, 150)
-        )
-
-    plan = history.plan
+    model, plan = as_given(build_model(history.scenario, history.plan))
     assert {gain.kind for gain in told.gains} == {"role", "node", "link"}
     for gain in told.gains:
-        column = {"role": "roles", "node": "c_n", "link": "t_n"}[gain.kind]
-        cells, at = list(getattr(plan, column)), plan.index[gain.node]
-        cells[at] = ROLE_NAMES.index(gain.role) if gain.role else cells[at] / 2
-        assert mean(replace(plan, **{column: tuple(cells)})) == pytest.approx(gain.after, rel=0.04)
+        at, faster, changed = model.network.index[gain.node], model, plan
+        if gain.role:
+            changed = plan.with_role(0, at, ROLE_NAMES.index(gain.role))
+        else:
+            faster = model.slowed({(at, COMPUTE if gain.kind == "node" else SEND): 0.5})
+        mean = statistics.mean(faster.trace(changed, n).steps for n in range(50, 150))
+        assert mean == pytest.approx(gain.after, rel=0.04)
         assert gain.after < gain.before
 
 
@@ -136,8 +132,8 @@ def test_an_injected_slowdown_is_found_and_simulated(tmp_path):
     assert ("link", "2") in [(gain.kind, gain.node) for gain in told.gains]
     assert sum(told.times.values()) == pytest.approx(logged(tmp_path)[1]["latency_s"])
     trace = load_trace(history, 1)
-    model, _ = replay_model(trace, history.scenario, history.plan)
-    replayed = simulate_round(model, trace.tree.roles, 2).steps
+    (model, plan), _ = replay(trace, history.scenario, history.plan)
+    replayed = model.trace(plan, 2).steps
     assert replayed == pytest.approx(logged(tmp_path)[1]["latency_steps"])
     assert model.network.c_n[model.network.index["2"]] == 40
 

@@ -4,9 +4,8 @@ import json
 import numpy as np
 import pytest
 
+from basestation.planning.baselines import COVERAGES
 from basestation.planning.prepared import prepare
-from basestation.planning.schedulers.baselines import COVERAGES
-from basestation.planning.simulator import simulate_round
 from basestation.scenario.loading import load_scenario, override
 from emulator.experiments import printing
 from emulator.experiments.paper import curves as paper
@@ -47,7 +46,7 @@ def test_writes_every_figure_with_its_numbers(result):
 def test_a_point_is_the_run_that_a_user_would_start(result):
     setting = Setting(50, 2.0, FAST)
     prepared = prepare(override(setting.applied_to(load_scenario(jitter=0)), coverage=0.3, seed=5))
-    assert result.curves[setting][4, 3] == simulate_round(prepared.model, prepared.roles).steps
+    assert result.curves[setting][4, 3] == prepared.model.trace(prepared.plan).steps
 
 
 def test_real_agents_run_the_first_simulated_tree(result):

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from basestation.planning import kernel
-from basestation.planning.evaluate import KernelModel
-from basestation.planning.kernel import Floats, Ints
-from basestation.planning.schedulers.ranking import Candidate
+from basestation.network.plan import JobPlan, Plan
+from basestation.planning.paper import kernel
+from basestation.planning.paper.arrays import Arrays
+from basestation.planning.paper.kernel import Floats, Ints
 from node_agent.model import rule
 from node_agent.scheduler.pareto import (
     TRIGGER_SHARES,
@@ -48,17 +48,17 @@ class _Offer(NamedTuple):
 
 
 class Search:
-    """Finds the plans that do best on those rounds' draws, with at most `budget` reducers."""
+    """Finds one job's plans that do best on those rounds' draws, with at most `budget` reducers."""
 
-    def __init__(self, arrays: KernelModel, rounds: Sequence[int], budget: int | None) -> None:
+    def __init__(self, arrays: Arrays, rounds: Sequence[int], budget: int | None) -> None:
         self.arrays, self.seeds, self.budget = arrays, arrays.seeds(rounds), budget
-        self.children = arrays.model.network.children
+        self.children, self.load = arrays.model.network.children, arrays.model.network.load
         self.rows: Ints = np.empty((1024, 2), np.int64)
         # Half of the effort is shared evenly, and half goes where most data passes.
-        share = (1 / len(arrays.load) + arrays.load / max(1, arrays.load.sum())) / 2
+        share = (1 / len(self.load) + np.array(self.load) / max(1, sum(self.load))) / 2
         self.effort: list[float] = np.minimum(_EFFORT * share, _NODE_EFFORT).tolist()
 
-    def run(self) -> list[Candidate]:
+    def run(self) -> list[Plan]:
         offers: dict[int, _Offer] = {}
         kept: dict[int, Ints] = {}
         for node in self.arrays.order.tolist():
@@ -68,9 +68,9 @@ class Search:
         for node, children in enumerate(self.children):
             roles[node], triggers[node], *picks = kept.pop(node)[taken.pop(node)].T
             taken.update(zip(children, picks, strict=True))
-        triggers[triggers == self.arrays.nodes[:, kernel.TRIGGER, None]] = 0
+        triggers[triggers == self.arrays.model.job.min_input] = 0
         plans = zip(roles.T.tolist(), triggers.T.tolist(), strict=True)
-        return [Candidate(tuple(each), tuple(own) if any(own) else ()) for each, own in plans]
+        return [Plan((JobPlan.of(each, [x or None for x in own]),)) for each, own in plans]
 
     def _offer(self, node: int, below: list[_Offer]) -> tuple[_Offer, Ints]:
         """The node's options, and for each its role, its trigger and its children's options."""
@@ -92,13 +92,12 @@ class Search:
         return _Offer(merits, messages, self.rows[: starts[-1]].copy(), starts), choices
 
     def _choices(self, node: int, below: list[_Offer]) -> tuple[Ints, Ints]:
-        params, load = self.arrays.model.node_params[node], int(self.arrays.load[node])
+        params, load = self.arrays.model.params[0][node], self.load[node]
         roles = useful_roles(params, load, not below) if node else (rule.ROOT,)
         if not below and len(roles) == 1:
             return np.array([[*roles, params.job.min_input]]), np.zeros(1, np.int64)
         least = max(params.job.min_input, params.units)
-        tunes = node and not self.arrays.model.roles_only
-        shares = [share for share in TRIGGER_SHARES if tunes and share * load > least]
+        shares = [share for share in TRIGGER_SHARES if node and share * load > least]
         roles += (rule.HOLD,) * len(shares)
         merits = [offer.merits for offer in below]
         packets = sum(len(offer.rows) / len(offer.merits) for offer in below)
@@ -149,7 +148,7 @@ class Search:
     def _fair_share(self, node: int) -> int:
         """Children's shares add up to no more than their parent's, so one can always be met."""
         assert self.budget is not None
-        return self.budget * int(self.arrays.load[node]) // max(1, int(self.arrays.load[0]))
+        return self.budget * self.load[node] // max(1, self.load[0])
 
     def _caps(self, node: int, merits: list[Merit]) -> list[float]:
         """Numbers of reducers to keep options for: the fair share first, and fewer further off."""
@@ -162,8 +161,8 @@ class Search:
         figures = np.empty((len(choices), 5))
         starts = np.zeros(1 + keep * len(choices) * len(self.seeds), np.int64)
         fixed = (
-            self.arrays.job,
-            self.arrays.nodes[node].copy(),
+            self.arrays.jobs[0],
+            self.arrays.nodes[0, node].copy(),
             choices,
             self.seeds,
             pool.rows,

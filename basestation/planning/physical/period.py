@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from basestation.planning.model import Model, Roles
+from basestation.network.plan import Plan
+from basestation.planning.model import Model
 from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.prediction import trace_round
 from basestation.planning.physical.sizes import LinkSizes
@@ -18,7 +19,7 @@ _LOGGING_S = 0.01
 _LONGEST_LEAD, _SET_UP_BYTES = 2, 1000
 
 
-def overhead_s(model: Model, roles: Roles) -> float:
+def overhead_s(model: Model, plan: Plan) -> float:
     """The time to announce a round, to log it, and to gather its traces.
 
     With a broker at each parent, few rounds are traced, but the period must hold those too.
@@ -26,7 +27,7 @@ def overhead_s(model: Model, roles: Roles) -> float:
     hardware, network = model.hardware, model.network
     assert hardware is not None
     sizes = [LinkSizes(hardware, network, i) for i in range(len(network))]
-    ticks, _, reports = trace_round(model, roles, 1)
+    ticks, _, _, reports = trace_round(model, plan, 1)
     traces = [
         size.trace(len(report.actions), len(report.arrivals)) + size.trace_request
         for size, report in zip(sizes, reports, strict=True)

@@ -5,12 +5,27 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from basestation.planning.model import Model, Roles
-from basestation.planning.physical.prediction import Prediction
-from basestation.planning.sizing.energy import battery_seconds, joules, power_of
+from basestation.network.tree import Network
+from basestation.planning.energy import battery_seconds, joules, power_of
 from basestation.scenario.keys import SERVICE_PERIOD_S, Scenario
 
 _DAY_S = 86_400
+
+
+class Prediction(NamedTuple):
+    """Each list has an entry for each node, in the network's order.
+
+    `up_bytes` and `down_bytes` crossed the link to the node's parent, with all headers, and are 0
+    for the root. `sending_s` and `receiving_s` are the times for which the node's links carried
+    frames from it and to it. A node may compute during either.
+    """
+
+    latency_s: float
+    up_bytes: list[float]
+    down_bytes: list[float]
+    computing_s: list[float]
+    sending_s: list[float]
+    receiving_s: list[float]
 
 
 class Usage(NamedTuple):
@@ -29,17 +44,11 @@ class Usage(NamedTuple):
     battery_days: float | None = None
 
 
-def usage_in_round(scenario: Scenario, model: Model, roles: Roles, number: int) -> Usage | None:
-    """None in the paper's model, which knows neither bytes nor seconds."""
-    if model.hardware is None:
+def usage_of(scenario: Scenario, network: Network, rounds: Sequence[Prediction]) -> Usage | None:
+    """None without rounds, which is what a model gives that knows neither bytes nor seconds."""
+    if not rounds:
         return None
-    from basestation.planning.evaluate import KernelModel
-
-    return usage_of(scenario, model, KernelModel(model).predict(roles, [number]))
-
-
-def usage_of(scenario: Scenario, model: Model, rounds: Sequence[Prediction]) -> Usage:
-    ids, keys = model.network.ids, scenario.energy
+    ids, keys = network.ids, scenario.energy
     below, power = range(1, len(ids)), power_of(keys)
     if not below:
         return Usage(0, None, 0)

@@ -18,6 +18,8 @@ Floats = NDArray[np.float64]
 CHILDREN, COMPUTE_TICKS, SEND_TICKS, OWN_UNITS, KEY, TRIGGER, FLUSH = range(7)
 INPUT, OUTPUT, PACKET, JITTER = range(4)
 AT, UNITS = range(2)
+# Columns of `turns`: the state of each job on a node that has several.
+BUFFERED, UNFINISHED, UNREDUCED, JUST_REDUCED, ENDED, STATES = range(6)
 
 DONE, PAUSED, FULL = range(3)
 
@@ -82,9 +84,103 @@ def run_node(job: Ints, node: Ints, role: int, seed: int, rows: Ints, start: int
     return copy_rows(rows, end, sent, rows, start)
 
 
+@inner
+def _next_turn(
+    nodes: Ints, roles: NDArray[np.int8], turns: Ints, last: int, clock: int
+) -> tuple[int, int]:
+    """The next job that would send or end, or else reduce, and its action."""
+    chosen, action = last, rule.WAIT
+    for turn in range(len(turns)):
+        at = (last + 1 + turn) % len(turns)
+        state = turns[at]
+        if state[ENDED]:
+            continue
+        wish = rule.decide(
+            rule.role_at(int(roles[at]), clock >= nodes[at, FLUSH]),
+            state[BUFFERED],
+            nodes[at, TRIGGER],
+            state[JUST_REDUCED] > 0,
+            state[UNREDUCED] > 0,
+            state[UNFINISHED] == 0,
+        )
+        if wish == rule.SEND or wish == rule.FINISH:
+            return at, wish
+        if wish == rule.COMPUTE and action == rule.WAIT:
+            chosen, action = at, wish
+    return chosen, action
+
+
+@inner
+def _take_turns(
+    jobs: Ints,
+    nodes: Ints,
+    roles: NDArray[np.int8],
+    seed: int,
+    rows: Ints,
+    start: int,
+    end: int,
+    turns: Ints,
+) -> int:
+    """As `run_node`, for jobs that share the node as in `node_agent/model/node.py`.
+
+    A row's second column is (units * jobs + job) * 2, plus 1 if the packet is its job's last.
+    """
+    count = len(jobs)
+    if 2 * end - start >= len(rows):
+        return -1
+    _merge(rows, start, end)
+    for at in range(count):
+        turns[at, BUFFERED] = turns[at, UNREDUCED] = nodes[at, OWN_UNITS]
+        turns[at, UNFINISHED] = nodes[at, CHILDREN]
+        turns[at, JUST_REDUCED] = turns[at, ENDED] = 0
+    key, job, open_jobs = rule.draw(seed, nodes[0, KEY]), -1, count
+    clock, actions, taken, sent = 0, 0, start, end
+    while open_jobs:
+        while taken < end and rows[taken, AT] <= clock:
+            packet, is_last = divmod(rows[taken, UNITS], 2)
+            units, at = divmod(packet, count)
+            turns[at, BUFFERED] += units
+            turns[at, UNREDUCED] += units
+            turns[at, UNFINISHED] -= is_last
+            taken += 1
+        job, action = _next_turn(nodes, roles, turns, job, clock)
+        if action == rule.WAIT:
+            until = rows[taken, AT]
+            for at in range(count):
+                if clock < nodes[at, FLUSH] < until:
+                    until = nodes[at, FLUSH]
+            clock = until
+            continue
+        if sent == len(rows):
+            return -1
+        state, drawn = turns[job], rule.draw(key, actions)
+        state[JUST_REDUCED] = action == rule.COMPUTE
+        if action == rule.COMPUTE:
+            clock += rule.jittered(
+                state[BUFFERED] * nodes[job, COMPUTE_TICKS], jobs[job, JITTER], drawn
+            )
+            state[BUFFERED] = rule.reduced_units(
+                state[BUFFERED], jobs[job, INPUT], jobs[job, OUTPUT]
+            )
+            state[UNREDUCED] = 0
+            actions += 1
+        elif roles[job] == rule.ROOT:
+            state[ENDED] = 1
+            rows[end, AT], sent = clock, end + 1
+        else:
+            units = min(state[BUFFERED], jobs[job, PACKET])
+            clock += max(1, rule.jittered(units * nodes[job, SEND_TICKS], jobs[job, JITTER], drawn))
+            state[BUFFERED] -= units
+            state[ENDED] = state[BUFFERED] == 0 and state[UNFINISHED] == 0
+            rows[sent, AT], rows[sent, UNITS] = clock, (units * count + job) * 2 + state[ENDED]
+            sent, actions = sent + 1, actions + 1
+        open_jobs -= state[ENDED]
+    return copy_rows(rows, end, sent, rows, start)
+
+
 @entry
 def run_rounds(
-    job: Ints,
+    jobs: Ints,
     nodes: Ints,
     order: Ints,
     plans: NDArray[np.int8],
@@ -93,6 +189,7 @@ def run_rounds(
     messages: Ints,
     rows: Ints,
     starts: Ints,
+    turns: Ints | None,
     progress: Ints,
     quota: int,
 ) -> int:
@@ -100,16 +197,25 @@ def run_rounds(
 
     `order` puts each subtree just before its root, so the streams that wait for a parent form a
     stack in `rows`, with their bounds in `starts`. `progress` lets the next call go on.
+    One job needs no `turns`, and Numba then compiles the quicker branch alone.
     """
     done, position, depth = progress[0], progress[1], progress[2]
     while done < ticks.size:
         plan, number = done // len(seeds), done % len(seeds)
         while position < len(order):
             i = order[position]
-            below = depth - nodes[i, CHILDREN]
+            below = depth - nodes[0, i, CHILDREN]
             start, end = starts[below], starts[depth]
             if quota > 0:
-                end = run_node(job, nodes[i], int(plans[plan, i]), seeds[number], rows, start, end)
+                seed = seeds[number]
+                if turns is None:
+                    end = run_node(
+                        jobs[0], nodes[0, i], int(plans[plan, 0, i]), seed, rows, start, end
+                    )
+                else:
+                    end = _take_turns(
+                        jobs, nodes[:, i], plans[plan, :, i], seed, rows, start, end, turns
+                    )
             if quota <= 0 or end < 0:
                 progress[0], progress[1], progress[2] = done, position, depth
                 return FULL if end < 0 else PAUSED

@@ -2,11 +2,13 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import cached_property
 
 from basestation.network.tree import Network
-from basestation.planning.sizing.energy import Power, power_of
+from basestation.planning.energy import Power, power_of
 from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, RunKeys, Scenario
 from node_agent.errors import BadInput
+from node_agent.model.config import MeasuredPartial
 from node_agent.reducers.aggregator import LIGHT
 
 # Records and traces count timesteps, so a physical scenario has them too.
@@ -60,6 +62,10 @@ class Hardware:
         links = self.link_bits_s, self.link_delay_s, self.wifi, network.rate, network.delay
         return [*measured, *links, self.slowdown, self.root_slowdown]
 
+    @cached_property
+    def partials(self) -> list[MeasuredPartial]:
+        return list(map(MeasuredPartial, self.partial_readings, self.partial_bytes, self.merge_s))
+
     def slowness(self, network: Network, i: int) -> float:
         """How many times longer a reduce takes on that node than where it was measured."""
         usual = self.c_n if i else self.c_r
@@ -112,6 +118,15 @@ def has_hop_brokers(run: RunKeys, network: Network) -> bool:
     if run.hop_brokers is not None or run.links == "shaped":
         return run.has_hop_brokers
     return not (run.names_broker or network.brokers)
+
+
+def assumed_brokers(scenario: Scenario, network: Network) -> str:
+    assumed = "that all messages cross one broker at the root"
+    if has_hop_brokers(scenario.run, network):
+        assumed = "a broker at each parent, as `deploy` sets up; --no-hop-brokers assumes only one"
+    elif network.brokers:
+        assumed = "the brokers of the node table's `broker` column"
+    return f"the prediction assumes {assumed}"
 
 
 def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:

@@ -1,1 +1,0 @@
-"""Several jobs that share a round: their inputs, their simulation and their plan."""

@@ -1,0 +1,1 @@
+"""The paper's model, in units and timesteps. See docs/model.md."""

@@ -1,0 +1,58 @@
+"""Speeds in the paper's model, where each action's time follows from its own size."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from basestation.network.tree import Network
+from basestation.planning.model import Factors, Model
+from node_agent.model import rule
+from node_agent.model.config import NodeParams, Timing
+from node_agent.model.rule import Action
+from node_agent.protocol.messages import NodeTrace
+
+
+def observed_factors(
+    model: Model, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+) -> Factors:
+    factors, arrived = {}, _arrivals(model.network, reports)
+    for name, report in reports.items():
+        node = model.network.index[name]
+        jobs = [params[node] for params in model.params]
+        ends = arrived[node] if timing == "real" else None
+        for kind, factor in _slowdowns(jobs, number, report.actions, ends).items():
+            factors[node, kind] = factor
+    return factors
+
+
+def _slowdowns(
+    jobs: Sequence[NodeParams], number: int, actions: Iterable[Action], arrivals: list[int] | None
+) -> dict[int, float]:
+    """Time taken over the time that its parameters give, for each kind of action of one node.
+
+    `arrivals` are for real timing, which has no jitter, and where a send ends on arrival.
+    """
+    taken, given = [0, 0], [0, 0]
+    key, ends = rule.jitter_key(jobs[0], number), iter(arrivals or ())
+    if arrivals is not None:
+        jobs = [params._replace(jitter=0) for params in jobs]
+    for n, action in enumerate(actions):
+        params, end = jobs[action.job], action.end
+        if arrivals is not None and action.kind == rule.SEND:
+            end = next(ends, action.start)
+            # A small packet's time is all overhead, and says nothing of speed.
+            if end <= action.start or 2 * action.units < params.job.packet:
+                continue
+        taken[action.kind] += end - action.start
+        given[action.kind] += rule.duration(params, action.kind, action.units, key, n)
+    kinds = (kind for kind in (rule.COMPUTE, rule.SEND) if taken[kind] and given[kind])
+    return {kind: taken[kind] / given[kind] for kind in kinds}
+
+
+def _arrivals(tree: Network, reports: Mapping[str, NodeTrace]) -> list[list[int]]:
+    """When each node's packets reached its parent, in order."""
+    arrived: list[list[int]] = [[] for _ in tree.ids]
+    for name, report in reports.items():
+        children = tree.children[tree.index[name]]
+        for rank, _, _, seen in report.arrivals:
+            if rank < len(children):
+                arrived[children[rank]].append(seen)
+    return arrived

@@ -1,0 +1,190 @@
+"""The physical model: measured seconds and bytes, on links that nodes may share."""
+
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+from basestation.network.plan import Plan
+from basestation.planning.hardware import Hardware, assumed_brokers
+from basestation.planning.model import CLEAR, Factors, Model, Schedule, Workload
+from basestation.planning.objective import LATENCY, Objective
+from basestation.planning.physical import period, prediction, speeds
+from basestation.planning.physical.costs import node_costs
+from basestation.planning.physical.likeness import likeness
+from basestation.planning.simulator import Content, Simulated, simulate_round
+from basestation.planning.usage import Usage, usage_of
+from basestation.scenario.keys import Scenario, ScheduleKeys
+from node_agent.errors import BadInput
+from node_agent.model import rule
+from node_agent.model.config import Job, NodeParams, Timing
+from node_agent.model.names import node_key
+from node_agent.protocol.messages import NodeTrace
+
+if TYPE_CHECKING:
+    from basestation.planning.scoring import Scorer
+
+log = logging.getLogger("rootward")
+
+# Partials whose last two measured sizes differ by this factor are trusted this far beyond them.
+_STILL_GROWING, _FAR_BEYOND = 1.1, 4
+
+
+class PhysicalModel(Model):
+    """Each job has `hardware`. They differ in their reducers' costs, and agree on all else."""
+
+    unit = "seconds"
+    timing = "real"
+
+    @property
+    def hardware(self) -> Hardware:
+        return _costs(self.jobs[0])
+
+    def _params_of(self, job: Workload) -> list[NodeParams]:
+        """`compute` and `send` are what one reading takes."""
+        net, jitter = self.network, round(self.jitter * rule.JITTER_ONE)
+
+        def ticks(seconds: float) -> int:
+            return min(round(seconds / self.scale * rule.TICKS), 2**62)
+
+        nodes = zip(net.ids, job.units, node_costs(_costs(job), net), strict=True)
+        return [
+            NodeParams(
+                job.sizes,
+                ticks(costs.reading_s),
+                max(1, ticks(costs.reading_bytes * costs.byte_s)),
+                units,
+                jitter,
+                self.seed,
+                node_key(node),
+                costs=costs,
+            )
+            for node, units, costs in nodes
+        ]
+
+    def check(self, plan: Plan) -> None:
+        """Its clock is a float, and every reduce leaves one partial, so any plan ends."""
+
+    def trace(self, plan: Plan, number: int = 1, content: Content | None = None) -> Simulated:
+        if content is None:
+            return prediction.trace_round(self, plan, number)
+        # The engine follows sizes only, so the agents' own state machine reduces the content.
+        reduced = simulate_round(self.network, Schedule(self, plan).parts(), number, content)
+        sized = prediction.trace_round(speeds.as_reported(self, reduced.reports), plan, number)
+        tally = reduced.tally._replace(messages=sized.tally.messages, size=sized.tally.size)
+        return sized._replace(results=reduced.results, tally=tally)
+
+    def predict(self, plan: Plan, number: int) -> float:
+        """Real rounds follow no draws, so a plan always has one prediction."""
+        return prediction.expected_s(self, plan) / self.scale
+
+    def scorer(self, objective: Objective = LATENCY) -> "Scorer":
+        from basestation.planning.physical.scorer import PhysicalScorer
+
+        return PhysicalScorer(self, objective)
+
+    def objective(self, keys: ScheduleKeys) -> Objective:
+        if keys.objective == "latency":
+            return LATENCY
+        if keys.objective == "energy" and self.hardware.power is None:
+            raise BadInput(
+                "[energy] the objective `energy` needs your device's idle_watts, compute_watts, "
+                "send_watts and receive_watts"
+            )
+        return Objective(keys.objective, keys.deadline_s, self.hardware.power)
+
+    def likenesses(self) -> list[Model]:
+        """Without a charge for messages, links are independent. With it, they are one channel."""
+        jobs = map(self.alone, range(len(self.jobs)))
+        return [likeness(job, charge) for job in jobs for charge in (0.0, 1.0)]
+
+    def observe(
+        self, plan: Plan, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+    ) -> Factors:
+        return speeds.observed_factors(self, plan, number, reports)
+
+    def lasting(self, seen: Factors) -> Factors:
+        """Calibrated speeds stand unless they are clearly off."""
+        return {speed: factor for speed, factor in seen.items() if not 1 / CLEAR <= factor <= CLEAR}
+
+    def identity(self) -> list[object]:
+        return [self.hardware.identity(self.network)]
+
+    def check_scenario(self, scenario: Scenario, measuring: bool, needed_by: str | None) -> None:
+        if not measuring:
+            log.info(assumed_brokers(scenario, self.network))
+        for job in self.jobs:
+            if sum(job.units) > _supported_readings(job):
+                log.warning(
+                    f"[job] partials were still growing at {_costs(job).partial_readings[-1]:,} "
+                    f"readings, where measuring ended; their sizes in a round of "
+                    f"{sum(job.units):,} are extrapolated"
+                )
+
+    def describes_agents(self, scenario: Scenario) -> bool:
+        return True
+
+    @property
+    def scale(self) -> float:
+        return self.hardware.step_s
+
+    @property
+    def shares_links(self) -> bool:
+        hardware, network = self.hardware, self.network
+        deep = (i for i, parent in enumerate(network.parent) if parent > 0)
+        return hardware.wifi or not all(hardware.is_direct(network, i) for i in deep)
+
+    @property
+    def headroom(self) -> float:
+        return min(_supported_readings(job) / (sum(job.units) or 1) for job in self.jobs)
+
+    def overhead_s(self, plan: Plan) -> float:
+        return period.overhead_s(self, plan)
+
+    def usage(self, scenario: Scenario, plan: Plan, number: int) -> Usage | None:
+        return usage_of(scenario, self.network, self.scorer().predict(plan, [number])[1])
+
+    def slowest_reduce_s(self, at: int) -> float:
+        job, network = self.jobs[at], self.network
+        costs = _costs(job)
+        merging_s = costs.reduce_s + 2 * max(costs.merge_s)
+        whole = sum(job.units) * costs.reading_s + len(network) * merging_s
+        return whole * max(costs.slowness(network, i) for i in range(len(network)))
+
+    def with_one_broker(self) -> Self:
+        return self._with_hardware(hop_brokers=False)
+
+    def essentials(self, scenario: Scenario) -> tuple[Self, list[object]]:
+        """c_n and t_n count only relative to their keys. On Wi-Fi, nodes disturb all that hear."""
+        hardware, net = self.hardware, self.network
+        keys = (hardware.c_r, *[hardware.c_n] * (len(net) - 1))
+        c_n = tuple(round(c / key, 9) if key else 1.0 for c, key in zip(net.c_n, keys, strict=True))
+        t_n = tuple(round(t / hardware.t_n, 9) for t in net.t_n)
+        model = replace(self, network=replace(net, c_n=c_n, t_n=t_n))
+        others: list[object] = [scenario.energy, scenario.run.period] if hardware.power else []
+        if hardware.wifi:
+            links = enumerate(net.link_costs)
+            others.append({frozenset((node, to)) for node, costs in links for to in costs})
+        return model._with_hardware(c_n=1.0, c_r=1.0, t_n=1.0), others
+
+    def _with_hardware(self, **changes: Any) -> Self:
+        jobs = (job._replace(hardware=replace(_costs(job), **changes)) for job in self.jobs)
+        return replace(self, jobs=tuple(jobs))
+
+
+def workload(scenario: Scenario, units: tuple[int, ...], name: str, costs: Hardware) -> Workload:
+    """A partial is one unit whatever its size, and even one reading may be worth reducing."""
+    return Workload(Job(rule.MAX_UNITS, 1, 1, scenario.job.packet), units, name, hardware=costs)
+
+
+def _costs(job: Workload) -> Hardware:
+    assert job.hardware is not None
+    return job.hardware
+
+
+def _supported_readings(job: Workload) -> float:
+    """The largest round that the measured sizes stand for. Any, if partials had stopped growing."""
+    measured, sizes = _costs(job).partial_readings[-1], _costs(job).partial_bytes
+    growing = len(sizes) == 1 or sizes[-1] > _STILL_GROWING * sizes[-2]
+    return _FAR_BEYOND * measured if growing else math.inf

@@ -1,0 +1,117 @@
+"""Scores plans on the compiled engine."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from basestation.network.plan import Plan
+from basestation.planning import baselines
+from basestation.planning.model import Model
+from basestation.planning.negotiation import negotiate
+from basestation.planning.objective import LATENCY, Objective
+from basestation.planning.physical.compiled import CompiledSimulation
+from basestation.planning.physical.prediction import read_prediction
+from basestation.planning.physical.standards import MSS
+from basestation.planning.scoring import Effort, RoleArray, Scorer, Scores
+from basestation.planning.usage import Prediction
+from node_agent.model import rule
+from node_agent.model.partials import partial_of
+from node_agent.scheduler import local
+
+# What simulating costs, in packets of the paper's model: a round, and a frame.
+_ROUND_EFFORT, _FRAME_EFFORT = 2000, 25
+
+
+class PhysicalScorer(Scorer):
+    effort = Effort(
+        estimate=50_000_000,
+        random_plans=5,
+        random_rounds=10,
+        ranking=15_000_000,
+        ranking_draws=100,
+        climb_draws=4,
+        climb_steps=2,
+        climb=40_000_000,
+        exhaustive=0,
+        layout=500,
+        least_gain=0.02,
+        prefers_no_budget=False,
+    )
+
+    def __init__(self, model: Model, objective: Objective) -> None:
+        super().__init__(model.network, len(model.jobs), objective)
+        self._model = model
+
+    @cached_property
+    def _simulation(self) -> CompiledSimulation:
+        return CompiledSimulation(self._model)
+
+    def predict(self, plan: Plan, rounds: Iterable[int]) -> tuple[list[float], list[Prediction]]:
+        simulation = self._simulation
+        done = [read_prediction(simulation, each) for each in simulation.rounds(plan, rounds)]
+        return [each.latency_s / self._model.scale for each in done], done
+
+    def score_roles(self, roles: RoleArray, rounds: Sequence[int], tuned_as: Plan) -> Scores:
+        simulation = self._simulation
+        latencies, costs = np.empty((2, len(roles), len(rounds)))
+        for row, by_job in enumerate(roles.tolist()):
+            jobs = zip(tuned_as.jobs, by_job, strict=True)
+            plan = Plan(tuple(job._replace(roles=own) for job, own in jobs))
+            if self.objective == LATENCY:
+                seconds = [done.world["latency_s"][0] for done in simulation.rounds(plan, rounds)]
+                latencies[row] = costs[row] = np.array(seconds) / self._model.scale
+            else:
+                latencies[row], predictions = self.predict(plan, rounds)
+                costs[row] = [self.objective.cost(each) for each in predictions]
+        return Scores(latencies, costs)
+
+    def packets(self, plan: Plan) -> int:
+        frames = sum(self._frames(at, job.roles) for at, job in enumerate(plan.jobs))
+        return _ROUND_EFFORT + _FRAME_EFFORT * frames
+
+    def _frames(self, at: int, roles: Sequence[int]) -> int:
+        """Roughly, in a round of that job."""
+        job = self._alone[at]
+        hardware, network = job.hardware, job.network
+        assert hardware is not None
+        each = hardware.reading_bytes / MSS + 1 / job.job.packet
+        passing, total = [units * each for units in network.units], 0.0
+        # Many subtrees have the same load.
+        sizes = {load: partial_of(hardware.partials, load)[0] for load in set(network.load)}
+        partials = [sizes[load] for load in network.load]
+        for node in range(len(roles) - 1, 0, -1):
+            if roles[node] == rule.HOLD:
+                passing[node] = 1 + partials[node] / MSS
+            elif roles[node] == rule.REDUCE:
+                passing[node] = max(passing[node], 1 + partials[node] / MSS)
+            passing[network.parent[node]] += passing[node]
+            links = 1 if hardware.is_direct(network, node) else 2 * network.depth[node] - 1
+            total += (1 + passing[node]) * links
+        return round(total)
+
+    @cached_property
+    def _alone(self) -> list[Model]:
+        return [self._model.alone(at) for at in range(self.jobs)]
+
+    def proposals(self, budget: int | None) -> list[Plan]:
+        """Links are shared, so no subtree can be judged alone.
+
+        In these plans, nodes hold once enough readings pass them, or enough raw ones.
+        """
+        model, network = self._model, self.network
+        loads = sorted(set(network.load[1:]) - {0}, reverse=True)
+        holders: list[Iterable[int]] = []
+        for least in {load.bit_length(): load for load in loads}.values():
+            holders.append([i for i, load in enumerate(network.load) if i and load >= least])
+            holders.append(baselines.cut(network, least))
+        if budget is not None:
+            holders.append(baselines.cut(network, baselines.lowest_cut(network, budget)))
+        plans = [baselines.only(model, nodes, rule.HOLD) for nodes in holders]
+        return [negotiate(model, local.SWEEPS), *plans]
+
+    def with_units(self, units: Sequence[Sequence[int]]) -> Scorer:
+        return PhysicalScorer(self._model.with_units(units), self.objective)
+
+    def twice_as_fast(self, node: int, kind: int) -> Scorer:
+        return PhysicalScorer(self._model.slowed({(node, kind): 0.5}), self.objective)

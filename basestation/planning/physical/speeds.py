@@ -1,0 +1,83 @@
+"""Speeds in a physical scenario: what the nodes' traces show, over what the model's own would."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+
+from basestation.network.plan import Plan
+from basestation.network.tree import Network
+from basestation.planning.model import Factors, Model
+from basestation.planning.physical.prediction import trace_round
+from node_agent.model import rule
+from node_agent.protocol.messages import NodeTrace
+
+# A difference below this share of the round, or below these seconds, is a busy host's noise.
+_LEAST_SHARE, _LEAST_S = 0.1, 0.02
+
+Span = tuple[int, int]
+
+
+def observed_factors(
+    model: Model, plan: Plan, number: int, reports: Mapping[str, NodeTrace]
+) -> Factors:
+    """Where links are shared, one packet's time is mostly its place in a queue, which is chance.
+
+    They then get one factor in common, from the time in which any packet was on its way.
+    """
+    if any(node not in reports for node in model.network.ids):
+        return {}
+    seen = [reports[node] for node in model.network.ids]
+    model = as_reported(model, seen)
+    expected = trace_round(model, plan, number)
+    least = max(_LEAST_SHARE * expected.ticks, _LEAST_S * rule.TICKS / model.scale)
+
+    def factor(taken: float, given: float) -> float:
+        return taken / given if abs(taken - given) > least and min(taken, given) > 0 else 1.0
+
+    factors = {
+        (i, rule.COMPUTE): factor(_computing(seen[i]), given)
+        for i, given in enumerate(map(_computing, expected.reports))
+        if given
+    }
+    if any(each != 1 for each in factors.values()):
+        # Nodes that finish at other times meet other queues, with no change in the links.
+        expected = trace_round(model.slowed(factors), plan, number)
+    taken, given_on = _journeys(model.network, seen), _journeys(model.network, expected.reports)
+    links = range(1, len(seen))
+    if model.shares_links:
+        common = factor(_covered(chain(*taken)), _covered(chain(*given_on)))
+        return factors | {(i, rule.SEND): common for i in links}
+    return factors | {
+        (i, rule.SEND): factor(_covered(taken[i]), _covered(given_on[i])) for i in links
+    }
+
+
+def as_reported(model: Model, reports: Sequence[NodeTrace]) -> Model:
+    """With the units that the nodes really began with."""
+    jobs = range(len(model.jobs))
+    return model.with_units([[report.jobs[at].units for report in reports] for at in jobs])
+
+
+def _computing(report: NodeTrace) -> int:
+    return sum(end - start for kind, start, end, *_ in report.actions if kind == rule.COMPUTE)
+
+
+def _journeys(network: Network, reports: Sequence[NodeTrace]) -> list[list[Span]]:
+    """When each of a node's packets was sent, and when it reached the parent."""
+    spans: list[list[Span]] = [[] for _ in reports]
+    for report, children in zip(reports, network.children, strict=True):
+        arrivals: dict[int, list[int]] = {}
+        for rank, _, _, seen in report.arrivals:
+            arrivals.setdefault(rank, []).append(seen)
+        for rank, child in enumerate(children):
+            sends = [action.start for action in reports[child].actions if action.kind == rule.SEND]
+            spans[child] = list(zip(sends, arrivals.get(rank, ()), strict=False))
+    return spans
+
+
+def _covered(spans: Iterable[Span]) -> int:
+    """The ticks that lie in at least one of the spans."""
+    total = until = 0
+    for start, end in sorted(spans):
+        total += max(0, end - max(start, until))
+        until = max(until, end)
+    return total

@@ -1,0 +1,1 @@
+"""How plans are compared and improved, on either model."""
