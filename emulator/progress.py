@@ -1,7 +1,6 @@
 """A progress bar on a terminal. Elsewhere it shows nothing: each round's line is enough."""
 
 import sys
-import time
 from collections.abc import Iterable
 
 from rich.console import Console, RenderableType
@@ -13,6 +12,7 @@ from rich.table import Table
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
 from basestation.runlog.folder import RunFolder
+from node_agent.runtime import host
 
 
 class RoundDisplay(Observer):
@@ -44,6 +44,6 @@ class RoundDisplay(Observer):
 
     def _bar(self) -> Iterable[RenderableType]:
         if span := self._span:
-            elapsed = max(0.0, time.monotonic() - span[0])
+            elapsed = max(0.0, host.uptime() - span[0])
             yield ProgressBar(span[1], elapsed, width=30)
             yield f"{elapsed:.1f} s of {span[1]:.1f} s predicted"

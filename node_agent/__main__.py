@@ -18,8 +18,7 @@ try:
     from node_agent.mqtt.broker import parse_broker
     from node_agent.protocol.clock import BasestationClock
     from node_agent.protocol.topics import Topics
-    from node_agent.readings import spool
-    from node_agent.readings.source import LocalFiles
+    from node_agent.readings.source import SPOOL_BYTES, SPOOL_FILES, LocalFiles
     from node_agent.reducers.executor import ReduceExecutor
     from node_agent.runtime import usercode
     from node_agent.runtime.event_loop import as_service, run
@@ -65,8 +64,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--readings", type=Path, metavar="FILE", help="this node's share of a table of readings")
     add("--sensor", metavar="FILE.py:NAME", help="function that reads a live sensor")
     add("--spool", type=Path, metavar="DIR", help="where a sensor's readings are kept")
-    add("--spool-mb", type=float, default=spool.DEFAULT_BYTES / 2**20, help="size of a spool file")
-    add("--spool-files", type=int, default=spool.DEFAULT_FILES, help="most files of a spool")
+    add("--spool-mb", type=float, default=SPOOL_BYTES / 2**20, help="size of a spool file")
+    add("--spool-files", type=int, default=SPOOL_FILES, help="most files of a spool")
     return parser
 
 
@@ -97,7 +96,15 @@ async def _serve(args: argparse.Namespace) -> None:
     if args.spool_files < 2:
         raise BadInput(f"--spool-files cannot be {args.spool_files}; give 2 or more")
     kept, size = _spool(args) if args.sensor else None, int(args.spool_mb * 2**20)
-    files = LocalFiles(args.readings, args.sensor, kept, size, args.scheduler, args.spool_files)
+    files = LocalFiles(
+        args.readings,
+        args.sensor,
+        kept,
+        size,
+        args.scheduler,
+        args.spool_files,
+        sensor_process=True,
+    )
     log = logging.getLogger("rootward")
     log.info("node %r waits for a basestation named %r on %s", args.node, args.name, broker.url)
     async with ReduceExecutor(tuple(args.reducer)) as executor:

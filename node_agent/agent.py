@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import logging
 import os
-import time
 import zlib
 from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
@@ -21,6 +20,7 @@ from node_agent.protocol.peer import Peer
 from node_agent.protocol.topics import BASE, Topics, sender_of
 from node_agent.readings.source import LocalFiles, Source
 from node_agent.reducers.executor import ReduceExecutor, ReducerWork
+from node_agent.runtime import host
 from node_agent.runtime.timer import Timer
 
 # Synthetic readings beyond these take long enough to make that the event loop must not wait.
@@ -51,12 +51,15 @@ class Agent:
         self._sessions: dict[str | None, MqttSession] = {}
         self._hop_urls: set[str] = set()
         self._hop_tasks: dict[str, asyncio.Task[None]] = {}
-        self._start_hop: Callable[[str], asyncio.Task[None]] | None = None
-        self._source, self._executor = Source(node, files), executor
+        self._tasks: asyncio.TaskGroup | None = None
+        self._broker: Broker
+        self._source, self._executor = Source(node, files, self._sensor_mended), executor
         self._files = files
         self._on_result, self._timer = on_result, Timer(self.step)
-        self._slot_timer = Timer(self.step)
-        self.peer.spool = self._source.recorder
+        self._recorder = self._source.recorder
+        if self._recorder:
+            self.peer.standing = self._recorder.standing
+        self._surveying: asyncio.Task[None] | None = None
         self._log: logging.Logger | None = None
         self._noted = ""
         self._working: tuple[Work, asyncio.Task[None]] | None = None
@@ -76,7 +79,7 @@ class Agent:
             self.receive,
             self.connected,
             peer.will(),
-            quiet_s=lambda: peer.quiet_s(None, time.monotonic()),
+            quiet_s=lambda: peer.quiet_s(None, host.uptime()),
         )
         async with self.running(session, broker, log):
             await session.run(log=log, turns=turns)
@@ -87,33 +90,30 @@ class Agent:
     ) -> AsyncIterator[None]:
         """The caller runs `session`, at the basestation's broker, and passes on what it hears."""
         self._sessions[None], self._log = session, log
-        async with asyncio.TaskGroup() as tasks:
-            self._start_hop = lambda url: tasks.create_task(self._serve_hop(broker, url))
+        # A sensor is read by the noted timetable, even if no broker ever answers.
+        recording = self._recorder.running() if self._recorder else contextlib.nullcontext()
+        async with recording, asyncio.TaskGroup() as tasks:
+            self._tasks, self._broker = tasks, broker
             try:
-                # A sensor is read by the noted timetable, even if no broker ever answers.
-                self.step()
                 yield
             finally:
-                self._start_hop = None
+                self._tasks = None
                 self._keep_hops(set())
                 self._timer.set(None)
-                self._slot_timer.set(None)
                 self._abandon_work()
-                if self._source.recorder:
-                    self._source.recorder.stop()
+                if self._surveying:
+                    self._surveying.cancel()
 
-    def has_stream(self, config: RunConfig) -> bool:
+    async def has_stream(self, config: RunConfig) -> bool:
         """Loads the sensor ahead of the assignment, which will report any failure to do so."""
-        with contextlib.suppress(WorkFailed):
-            self._source.prepare(config, None)
-        return bool(self._source.recorder and self._source.recorder.is_stream)
+        return bool(self._recorder and await self._recorder.has_stream(config))
 
     def connected(self) -> None:
-        self.peer.connected(time.monotonic())
+        self.peer.connected(host.uptime())
         self.step()
 
     def receive(self, topic: str, payload: bytes) -> None:
-        if self.peer.receive(topic, payload, time.monotonic()):
+        if self.peer.receive(topic, payload, host.uptime()):
             # One step, in the event loop's next turn, serves a whole burst of packets.
             self._timer.set(0.0)
         else:
@@ -123,7 +123,7 @@ class Agent:
         """Do all that is due, and arrange to be called when more is."""
         peer = self.peer
         while True:
-            peer.advance(time.monotonic())
+            peer.advance(host.uptime())
             work = peer.work
             if self._working and self._working[0] is work:
                 break
@@ -137,9 +137,8 @@ class Agent:
         if self._hop_urls is not peer.router.urls:
             self._keep_hops(peer.router.urls)
         self._timer.set(peer.wake_at)
-        if recorder := self._source.recorder:
-            recorder.read_if_due(time.monotonic())
-            self._slot_timer.set(recorder.due_at)
+        if peer.spool_request and self._tasks and not self._surveying:
+            self._surveying = self._tasks.create_task(self._survey())
 
     def transmit(self, url: str | None, topic: str, payload: bytes) -> None:
         if session := self._sessions.get(url):
@@ -156,8 +155,8 @@ class Agent:
             self._hop_tasks.pop(url).cancel()
             self._sessions.pop(url, None)
         for url in sorted(urls - self._hop_tasks.keys()):
-            if self._start_hop:
-                self._hop_tasks[url] = self._start_hop(url)
+            if self._tasks:
+                self._hop_tasks[url] = self._tasks.create_task(self._serve_hop(self._broker, url))
 
     async def _serve_hop(self, broker: Broker, url: str) -> None:
         peer = self.peer
@@ -174,7 +173,7 @@ class Agent:
             self.step()
 
         def lost() -> None:
-            peer.hop_lost(url, time.monotonic())
+            peer.hop_lost(url, host.uptime())
             self.step()
 
         try:
@@ -185,7 +184,7 @@ class Agent:
                 receive,
                 connected,
                 on_down=lost,
-                quiet_s=lambda: peer.quiet_s(url, time.monotonic()),
+                quiet_s=lambda: peer.quiet_s(url, host.uptime()),
             )
             await session.run(log=self._log)
         except BadInput as error:
@@ -197,19 +196,17 @@ class Agent:
         try:
             if isinstance(work, Prepare):
                 self._note("the basestation has assigned this node its position")
-                source.prepare(work.config, work.timetable)
-                self.peer.spool = source.recorder
                 if (spec := work.config.own_scheduler) and self.peer.negotiation:
                     from node_agent.scheduler.own import load_own_copy
 
                     self.peer.negotiation.sweeps = load_own_copy(self._files.scheduler, spec)
-                return self._await(work, lambda: self._load_reducers(work.config))
+                return self._await(work, lambda: self._prepare(work))
             if not isinstance(work, Read):
                 if not executor.is_light(work):
                     return self._await(work, lambda: self._in_time(work))
                 result = executor.at_once(work)
             elif work.config.source == "sensor":
-                return self._await(work, lambda: source.sensed(work))
+                return self._await(work, lambda: self._sensed(work))
             elif sum(params.units for params in work.params) > _QUICK_UNITS:
                 return self._await(work, lambda: asyncio.to_thread(source.stored, work))
             else:
@@ -217,6 +214,34 @@ class Agent:
         except WorkFailed as error:
             return self._fail(error)
         self._done(work, result)
+
+    async def _prepare(self, work: Prepare) -> None:
+        await self._source.prepare(work)
+        await self._load_reducers(work.config)
+
+    async def _sensed(self, read: Read) -> Any:
+        assert self._recorder is not None
+        try:
+            return await self._recorder.read(read)
+        finally:
+            if self._recorder.has_news(read):
+                self.peer.send_status(host.uptime())
+
+    async def _survey(self) -> None:
+        """Answers the latest request for what the spool holds."""
+        request, timetable = self.peer.spool_request, self.peer.timetable
+        self.peer.spool_request = None
+        if request and timetable and self._recorder:
+            holdings = await self._recorder.holdings(timetable, request.first, request.until)
+            if holdings:
+                self.peer.report_spool(request, holdings)
+        self._surveying = None
+        self.step()
+
+    def _sensor_mended(self) -> None:
+        if self._tasks:
+            self.peer.prepare_again()
+            self.step()
 
     async def _load_reducers(self, config: RunConfig) -> None:
         """A node that can load none refuses. Otherwise a job fails only where it must reduce."""
@@ -259,12 +284,12 @@ class Agent:
         self._working = work, asyncio.create_task(finish())
 
     def _done(self, work: Work, result: Any) -> None:
-        if root_result := self.peer.done(result, time.monotonic()):
+        if root_result := self.peer.done(result, host.uptime()):
             self._on_result(root_result)
 
     def _fail(self, error: WorkFailed) -> None:
         self._note(str(error))
-        if root_result := self.peer.failed(str(error), time.monotonic()):
+        if root_result := self.peer.failed(str(error), host.uptime()):
             self._on_result(root_result)
 
     def _note(self, text: str) -> None:

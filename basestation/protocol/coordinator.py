@@ -37,6 +37,7 @@ from enum import Enum, auto
 from basestation.common.text import listed
 from basestation.network.adoption import STRANDED
 from basestation.planning.model import Model
+from basestation.protocol.epochs import Heard
 from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.messenger import Messenger
 from basestation.protocol.numbering import Numbering
@@ -81,7 +82,6 @@ class Coordinator:
         config: RunConfig,
         topics: Topics,
         boot: int,
-        series: int,
         brokers: Mapping[str, str | None],
     ) -> None:
         self.detector = FailureDetector(model.network.ids, config.patience)
@@ -94,9 +94,11 @@ class Coordinator:
         self.answers = 0
         self.traces: dict[str, m.NodeTrace] = {}
         self._timetable: Timetable | None = None
+        # By node and era, the standings that have come and that nobody has taken yet.
+        self.standings: dict[tuple[str, int], Heard] = {}
         self.spool_reports: dict[str, m.SpoolReport] = {}
         self._model, self._config = model, config
-        self._boot, self._series, self._numbers = boot, series, Numbering(boot)
+        self._boot, self._numbers = boot, Numbering(boot)
         self._lead_s = lead_s(len(model.network))
         self._round: ActiveRound
         self._tree = model.network
@@ -120,7 +122,7 @@ class Coordinator:
         return self._round
 
     def follow(self, timetable: Timetable) -> None:
-        """With a live sensor, before the first live round. Every node is assigned anew."""
+        """With a live sensor, before a live round. Every node is assigned anew."""
         self._timetable = timetable
         for member in self.roster.members.values():
             member.position = None
@@ -210,6 +212,10 @@ class Coordinator:
         if not health.hear(status.boot, echo_at + status.held_s * (1 - _DRIFT), now):
             return
         self.answers += 1
+        if status.standing:
+            # A node that kept an earlier era's time has only its first Status to say so.
+            era = status.standing.timetable.era if status.standing.timetable else 0
+            self.standings[member.id, era] = Heard(member.id, now, status.standing)
         delay_s = now - echo_at - status.held_s
         self.detector.answered(member.id, delay_s if delay_s < math.inf else None, now)
         displaced = member.hear(status, now)
@@ -336,7 +342,6 @@ class Coordinator:
         start = m.Start(
             self._clock(now),
             self._announced,
-            self._series,
             request.number,
             at,
             request.step_s,

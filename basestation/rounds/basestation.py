@@ -5,7 +5,6 @@ import contextlib
 import logging
 import math
 import statistics
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.coordinator import Coordinator
+from basestation.protocol.epochs import Heard
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.prediction.auto_step import HostCosts
 from basestation.runlog.folder import RunFolder, shard_path
@@ -31,7 +31,11 @@ from node_agent.protocol.messages import NodeTrace
 from node_agent.protocol.topics import BASE, Topics
 from node_agent.readings.source import LocalFiles
 from node_agent.reducers.executor import ReduceExecutor
+from node_agent.runtime import host
 from node_agent.runtime.timer import Timer
+
+# After a reboot, the first agent is awaited for this many times `patience`, and each further one.
+_ALONE_PATIENCES, _NEXT_PATIENCES = 120, 3
 
 
 def local_files(prepared: PreparedRun, node: str, shards: Path, run_folder: Path) -> LocalFiles:
@@ -51,7 +55,7 @@ def hop_brokers(network: Network, broker: Broker) -> dict[str, str | None]:
 
 
 def _seconds_until(deadline: float) -> float | None:
-    return None if deadline == math.inf else max(0.0, deadline - time.monotonic())
+    return None if deadline == math.inf else max(0.0, deadline - host.uptime())
 
 
 class Basestation:
@@ -64,19 +68,19 @@ class Basestation:
         shards: Path,
         executor: ReduceExecutor | None = None,
     ) -> None:
-        series, boot = folder.state["series"], new_boot_id()
+        boot, self.began = new_boot_id(), host.uptime()
         self.coordinator = Coordinator(
             prepared.model,
             prepared.config,
             topics,
             boot,
-            series,
             hop_brokers(prepared.model.network, broker),
         )
         self.topics = topics
         root = prepared.model.network.ids[0]
         self._executor = executor or ReduceExecutor(own_reducers(prepared.scenario))
         files = local_files(prepared, root, shards, folder.path)
+        files = files._replace(sensor_process=folder.state["kind"] == "basestation")
         self.root = Agent(root, topics, files, SameClock(), self._executor, boot, self._finished)
         self._inbound = topics.to(BASE, "")
         filters = [*topics.filters(token(root)), topics.to(BASE, "+"), topics.watch]
@@ -122,6 +126,37 @@ class Basestation:
             await self._until(everyone, self._answers_s)
         return self.coordinator.roster.absent()
 
+    async def wait_for_witness(self, is_needed: Callable[[], bool]) -> None:
+        """Until a node can show the time, or no more are likely to answer.
+
+        The root's readings wait in its spool, so little is lost by waiting while nobody answers.
+        """
+        roster = self.coordinator.roster
+        while is_needed() and roster.absent():
+            absent = len(roster.absent())
+            patiences = _ALONE_PATIENCES if absent == len(roster.members) - 1 else _NEXT_PATIENCES
+            seconds = patiences * self._patience
+            logging.getLogger("rootward").info(
+                "this host has rebooted; waiting up to %.0f s for a node that has kept the time",
+                seconds,
+            )
+
+            def has_come(absent: int = absent) -> bool:
+                return len(roster.absent()) < absent
+
+            if not await self._until(has_come, seconds):
+                return
+
+    async def roll_call(self) -> None:
+        """Ask every node for its Status, and wait a little for those that are there."""
+        roster = self.coordinator.roster
+        await self._time_answers(None, len(roster.members) - len(roster.absent()))
+
+    def take_standings(self) -> list[Heard]:
+        """Those that have come since the last call, oldest first."""
+        standings, self.coordinator.standings = self.coordinator.standings, {}
+        return sorted(standings.values(), key=lambda heard: heard.at)
+
     async def measure_costs(self) -> HostCosts:
         roster = self.coordinator.roster
         present = len(roster.members) - len(roster.absent())
@@ -132,7 +167,7 @@ class Basestation:
     async def run_round(
         self, request: RoundRequest, on_start: Callable[[float], None]
     ) -> RoundResult:
-        current = self.coordinator.begin(request, time.monotonic())
+        current = self.coordinator.begin(request, host.uptime())
         self._step()
         await self._until(lambda: current.first_start or current.result)
         if current.first_start:
@@ -143,11 +178,11 @@ class Basestation:
 
     async def run_until(self, request: RoundRequest, deadline: float) -> RoundResult | None:
         """None if the round has not ended by that instant, and was abandoned."""
-        current = self.coordinator.begin(request, time.monotonic())
+        current = self.coordinator.begin(request, host.uptime())
         self._step()
         if await self._until(lambda: current.result, _seconds_until(deadline)):
             return current.result
-        self.coordinator.abandon(time.monotonic())
+        self.coordinator.abandon(host.uptime())
         return None
 
     async def ask_spools(self, firsts: Mapping[str, int], until: int, deadline: float) -> None:
@@ -158,7 +193,7 @@ class Basestation:
         self._step()
         came = -1
         while came < (came := len(reports)):
-            seconds = min(self._answers_s, max(0.0, deadline - time.monotonic()) / 2)
+            seconds = min(self._answers_s, max(0.0, deadline - host.uptime()) / 2)
             await self._until(lambda: reports.keys() >= firsts.keys(), seconds)
 
     async def merge(
@@ -191,12 +226,12 @@ class Basestation:
         return 4 * self.coordinator.detector.answer_s
 
     async def _time_answers(self, recipient: str | None, answers: int) -> float:
-        coordinator, began = self.coordinator, time.monotonic()
+        coordinator, began = self.coordinator, host.uptime()
         wanted = coordinator.answers + answers
         coordinator.request_status(began, recipient)
         self._step()
         await self._until(lambda: coordinator.answers >= wanted, self._answers_s)
-        return time.monotonic() - began
+        return host.uptime() - began
 
     async def _until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         if not condition():
@@ -208,12 +243,12 @@ class Basestation:
         return bool(condition())
 
     def _connected(self) -> None:
-        self.coordinator.connected(time.monotonic())
+        self.coordinator.connected(host.uptime())
         self._step()
 
     def _receive(self, topic: str, payload: bytes) -> None:
         if topic.startswith(self._inbound):
-            self.coordinator.receive(topic, payload, time.monotonic())
+            self.coordinator.receive(topic, payload, host.uptime())
             self._step()
         elif topic == self.topics.watch:
             self.watched.set()
@@ -221,12 +256,12 @@ class Basestation:
             self.root.receive(topic, payload)
 
     def _finished(self, root_result: RootResult) -> None:
-        self.coordinator.root_finished(root_result, time.monotonic())
+        self.coordinator.root_finished(root_result, host.uptime())
         self._step()
 
     def _step(self) -> None:
         coordinator = self.coordinator
-        coordinator.advance(time.monotonic())
+        coordinator.advance(host.uptime())
         outbox, coordinator.messenger.outbox = coordinator.messenger.outbox, []
         for topic, payload in outbox:
             self.session.publish(topic, payload)

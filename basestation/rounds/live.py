@@ -19,6 +19,7 @@ from basestation.runlog.folder import RunFolder
 from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round
 from node_agent.protocol.messages import NodeTrace
+from node_agent.runtime import host
 
 log = logging.getLogger("rootward")
 
@@ -143,7 +144,7 @@ class LiveRounds:
             log.warning("malformed or oversized messages dropped: %d", dropped)
         for observer in self._observers:
             observer.traced(record, tree, reports, dropped)
-        if reports and self._sampler.keeps(record, time.monotonic()):
+        if reports and self._sampler.keeps(record, host.uptime()):
             believed = self._predictor.believed(tree)
             jobs = len(self._prepared.config.jobs)
             roles = {node: coordinator.roster[node].roles or [0] * jobs for node in tree.ids}

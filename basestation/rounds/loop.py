@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import logging
 import math
-import time
 from collections.abc import Awaitable, Callable
 
 from basestation.planning.prepared import PreparedRun
+from basestation.protocol.epochs import Heard
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.late import LateRounds
 from basestation.rounds.live import LiveRounds, Occasion, Outcome
@@ -17,13 +17,17 @@ from basestation.rounds.prediction.auto_step import choose_step_ms
 from basestation.rounds.prediction.background import BackgroundPlanner
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.publishing import Publisher
-from basestation.rounds.slots import SlotClock
+from basestation.rounds.slots import SlotClock, needs_a_witness
 from basestation.runlog.books import Books
 from basestation.runlog.folder import LATENCY, RunFolder
 from basestation.scenario.keys import SERVICE_PERIOD_S
-from node_agent.model.slots import KnownSlots
+from node_agent.model.slots import Standing
+from node_agent.runtime import host
+from node_agent.runtime.timer import sleep_until
 
 log = logging.getLogger("rootward")
+
+_MOST_TROUBLES = 10
 
 
 class RoundLoop:
@@ -50,6 +54,7 @@ class RoundLoop:
         self._period = SERVICE_PERIOD_S * self._service if period is None else period
         self._is_sensed = prepared.config.source == "sensor"
         self._clock: SlotClock
+        self._troubles: dict[str, str] = {}
         self._live: LiveRounds
         self._late: LateRounds | None = None
 
@@ -92,13 +97,9 @@ class RoundLoop:
         self._folder.write_scenario(self._step_ms)
 
     async def _rounds(self, books: Books | None) -> None:
-        coordinator, rounds = self._basestation.coordinator, self._prepared.rounds(self._service)
-        statuses = (member.status for member in coordinator.roster.members.values())
-        standings = [status.standing for status in statuses if status and status.standing]
-        await self._start_streams()
-        clock = self._clock = SlotClock(self._folder, self._period, standings)
-        if self._is_sensed:
-            coordinator.follow(clock.timetable)
+        rounds = self._prepared.rounds(self._service)
+        standings = await self._set_the_clock()
+        clock = self._clock
         if books:
             self._late = LateRounds(self._prepared, self._basestation, books, clock)
         number, slot, skipped = self._folder.rounds_logged, clock.first, 0
@@ -112,40 +113,74 @@ class RoundLoop:
                 planner.begin()
                 instant = clock.timetable.instant(slot)
                 held_up = await self._catch_up(done, instant)
-                await asyncio.sleep(max(0.0, instant - time.monotonic()))
+                await sleep_until(instant)
+                await self._check_the_clock()
                 # Without a period no round is due, and waiting keeps an experiment repeatable.
                 replanned = await planner.adopt(wait=not self._period)
-                held_s = max(0.0, time.monotonic() - instant) * held_up
+                held_s = max(0.0, host.uptime() - instant) * held_up
                 done = await self._round(Occasion(number, slot, replanned, skipped, held_s))
                 if self._sets_the_clock(number) and done.result.latency_s < self._period:
                     # Gathering the first traces is part of starting up, too.
-                    clock.postpone(slot + 1, time.monotonic())
+                    clock.postpone(slot + 1, host.uptime())
                 slot = clock.after(done.result.slot, held_up)
                 skipped = slot - done.result.slot - 1
         await self._catch_up(done, math.inf)
 
-    async def _start_streams(self) -> None:
-        """A slot holds the period before it, so a new log's streams must run for one first.
+    async def _set_the_clock(self) -> list[Heard]:
+        """Returns the standings with which the nodes were found."""
+        basestation, folder, period = self._basestation, self._folder, self._period
+        coordinator, is_stream = basestation.coordinator, False
+        if self._is_sensed:
+            heard = coordinator.standings.values()
+            await basestation.wait_for_witness(lambda: needs_a_witness(folder, period, [*heard]))
+            is_stream = await basestation.root.has_stream(self._prepared.config)
+            if period and not (folder.last_record or folder.state.keys() & {"clock", "slots"}):
+                await self._load_sensors(is_stream)
+        standings, root = basestation.take_standings(), coordinator.roster.root.id
+        self._clock = SlotClock(folder, period, standings, root, basestation.began, is_stream)
+        if self._is_sensed:
+            coordinator.follow(self._clock.timetable)
+        return standings
 
-        A round to which no node gives anything assigns the nodes, and so starts their streams.
-        """
-        is_new = self._period and "slots" not in self._folder.state and not self._folder.last_record
-        if is_new and self._is_sensed and self._basestation.root.has_stream(self._prepared.config):
-            predicted = await asyncio.to_thread(self._predictor.predict, 1, [])
-            request = self._predictor.request(1, predicted, self._step_ms or 1.0)
-            await self._basestation.run_until(request._replace(replay=frozenset()), math.inf)
+    async def _load_sensors(self, is_stream: bool) -> None:
+        """Before a new log's first period, by a round to which no node gives anything."""
+        predicted = await asyncio.to_thread(self._predictor.predict, 1, [])
+        request = self._predictor.request(1, predicted, self._step_ms or 1.0)
+        await self._basestation.run_until(request._replace(replay=frozenset()), math.inf)
+        if is_stream:
             log.info("the sensors' streams have begun; the first round is in %g s", self._period)
-            await asyncio.sleep(self._period)
+
+    async def _check_the_clock(self) -> None:
+        basestation, clock = self._basestation, self._clock
+        if self._is_sensed and self._period and clock.wall_was_set:
+            await basestation.roll_call()
+        standings = basestation.take_standings()
+        self._troubles |= {heard.node: heard.standing.trouble for heard in standings}
+        if clock.hear(standings):
+            basestation.coordinator.follow(clock.timetable)
+
+    def _spool_hints(self) -> list[str]:
+        """A node whose spool fails says so in every round."""
+        heard = self._basestation.coordinator.standings.values()
+        troubles = self._troubles | {each.node: each.standing.trouble for each in heard}
+        self._troubles = {}
+        return [
+            f"node {node!r}: {trouble}, so its readings are only in memory"
+            for node, trouble in troubles.items()
+            if trouble
+        ][:_MOST_TROUBLES]
 
     def _sets_the_clock(self, number: int) -> bool:
         """Slots count from the first round's start, unless sensors are already read by them."""
         return number == 1 and bool(self._period) and not self._is_sensed
 
-    def _interrupted(self, standings: list[KnownSlots]) -> KnownSlots | None:
+    def _interrupted(self, standings: list[Heard]) -> Standing | None:
         """Without a period there are no late rounds, so a slot that was begun gets a live one."""
         series, last = self._clock.timetable.series, self._clock.last
-        begun = (each for each in standings if each.series == series and each.highest > last)
-        return max(begun, key=lambda each: (each.highest, each.age_s), default=None)
+        ours = (heard.standing for heard in standings if heard.follows(series))
+        begun = (each for each in ours if each.timetable and not each.timetable.period)
+        latest = max(begun, key=lambda each: (each.highest, each.age_s), default=None)
+        return latest if latest and latest.highest > last else None
 
     async def _catch_up(self, done: Outcome | None, until: float) -> bool:
         """True if late rounds have held up the live one that was due at that instant."""
@@ -157,9 +192,11 @@ class RoundLoop:
         outcome = await self._live.run(occasion)
         _, result, record = outcome
         if self._sets_the_clock(occasion.number):
-            self._clock.postpone(occasion.slot, time.monotonic() - result.latency_s)
+            self._clock.postpone(occasion.slot, host.uptime() - result.latency_s)
         if self._period:
             record.slot_at = self._clock.began_at(record.slot)
+            record.hints += tuple(self._clock.logging(record.slot))
+        record.hints += tuple(self._spool_hints())
         if self._late:
             self._late.log_live(record.as_json(), result)
         else:

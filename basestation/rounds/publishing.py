@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import json
 import math
-import time
 from collections import deque
 from collections.abc import AsyncIterator
 
@@ -15,6 +14,7 @@ from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol import wire
 from node_agent.protocol.topics import Topics
+from node_agent.runtime import host
 
 # A watcher asks for the status this often, and is answered no more often than that.
 STATUS_PERIOD_S = 0.5
@@ -84,7 +84,7 @@ class Publisher:
             "logged": self._logged,
             "rounds": self._rounds,
             **self.current,
-            "elapsed_s": max(0.0, time.monotonic() - started) if started else None,
+            "elapsed_s": max(0.0, host.uptime() - started) if started else None,
             "attempts": current.attempts if current else 0,
         }
         # The two lists give way to the broker's limit.

@@ -23,7 +23,7 @@ from node_agent.model.buffer import Chunk
 from node_agent.model.names import token
 from node_agent.model.work import Read, WorkFailed
 from node_agent.protocol.attempt import RootResult
-from node_agent.readings.channels import stored_by_job
+from node_agent.readings.source import stored_by_job
 from node_agent.reducers.aggregator import Aggregator, own_copy
 from node_agent.reducers.process import perform
 
@@ -94,7 +94,7 @@ def _attempt(
     held = {}
     for node, jobs in schedule.parts().items():
         shard = prepared.table.by_node.get(node, {}).get(number) if prepared.table else None
-        read = Read(prepared.config, [job.params for job in jobs], 0, number)
+        read = Read(prepared.config, [job.params for job in jobs], number)
         own = held[node] = stored_by_job(read, shard)
         for job in check:
             readings = own[job]

@@ -14,7 +14,7 @@ from node_agent.errors import RootwardError
 
 log = logging.getLogger("rootward")
 
-SPOOL = r"[\w-]+\.spool(\.old(-\d+)?)?"
+SPOOL = r"[\w-]+\.spool(\.old|\.(old|full|notes)-\d+)?"
 # GNU tar's status when a file grew as it was read, which a live one does.
 _GREW = 1
 
@@ -54,7 +54,8 @@ def keep(spools: Iterable[tuple[str, bytes]], destination: Path) -> None:
         draft = drafts[destination / name] = destination / f"{name}.new"
         draft.write_bytes(data)
     for path, draft in drafts.items():
-        if path.exists():
+        # Notes are rewritten in place, and later ones say all that earlier ones did.
+        if path.exists() and ".notes-" not in path.name:
             earlier, node = path.read_bytes(), path.name.partition(".")[0]
             heirs = (draft, *(each for each in drafts.values() if each.name.startswith(f"{node}.")))
             if not any(_begins_with(heir, earlier) for heir in heirs):

@@ -29,8 +29,8 @@ class FaultyAgent(Agent):
 
     def lose_memory(self) -> None:
         """Before a kill, which must not spool a stream's samples as an orderly stop does."""
-        if self._source.recorder:
-            self._source.recorder.close()
+        if self._recorder:
+            self._recorder.is_killed = True
 
     def receive(self, topic: str, payload: bytes) -> None:
         if self._paused:

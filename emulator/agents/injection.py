@@ -1,7 +1,6 @@
 """Sets off a scenario's faults on time, and notes in each record which ones it met."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Container
 from typing import Any
@@ -13,6 +12,7 @@ from emulator.agents.fleet import Fleet, worker_count
 from emulator.shaped.stretching import StretchingExecutor
 from node_agent.errors import BadInput
 from node_agent.protocol.peer import Peer
+from node_agent.runtime import host
 
 
 def check_faults(prepared: PreparedRun, private_broker: bool, with_broker: Container[int]) -> None:
@@ -77,13 +77,13 @@ class Injector(Observer):
     async def _inject(self, fault: Fault, round_start: float) -> None:
         # What holds from a round's start is set at once, so that the first action meets it.
         if fault.at or fault.kind not in ("slow", "drop"):
-            await asyncio.sleep(round_start + fault.at - time.monotonic())
+            await asyncio.sleep(round_start + fault.at - host.uptime())
         self._met.append(fault)
         self.struck += 1
         self._fleet.strike(fault)
         self._slow_root()
         if fault.duration is not None:
-            await asyncio.sleep(round_start + fault.at + fault.duration - time.monotonic())
+            await asyncio.sleep(round_start + fault.at + fault.duration - host.uptime())
             self._fleet.lift(fault)
             self._slow_root()
 

@@ -129,14 +129,3 @@ class RunConfig(NamedTuple):
     def progress_s(self) -> float:
         """How often a node says that data still arrives, once the round is late."""
         return min(1.0, self.patience / 4)
-
-
-def stored_config(fields: list[Any]) -> RunConfig:
-    """A configuration from the plain lists that a spool keeps."""
-    timing, jobs, *rest = fields
-    if isinstance(jobs[0], str):
-        # Format 1 has a reducer here. It ends with that job's two screens, and any named jobs.
-        *rest, missing_values, valid_range, named = rest
-        jobs = named or [["", jobs, "", missing_values, valid_range]]
-    specs = [JobSpec(name, ReducerSpec(*reducer), *more) for name, reducer, *more in jobs]
-    return RunConfig(timing, specs, *rest)

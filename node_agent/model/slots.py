@@ -1,62 +1,94 @@
-"""Slots: the periods of a log, numbered from 1, whether or not a round ran in them."""
+"""Slots: the periods of a log, numbered from 1, whether or not a round ran in them.
+
+A log has a time of its own, *log time*, which runs on through restarts and which no wall clock
+can move. Slots follow from it by the log's `Timetable`.
+"""
 
 import math
 from typing import NamedTuple
 
 from node_agent.model.spans import Span
 
+# Two hosts' clocks may run at rates that differ by this much.
+DRIFT = 2e-4
+
+
+class Epoch(NamedTuple):
+    """Slots that keep one period. Slot `first` begins at `start`, in log time.
+
+    A basestation that has lost log time guesses it, and so begins a new `era`. What a host knew of
+    log time in one era says nothing of the next. With a period of 0, slots have no instants.
+    """
+
+    first: int
+    period: float
+    start: float
+    era: int = 0
+
 
 class Timetable(NamedTuple):
-    """When the slots of the log `series` begin, on the monotonic clock of whoever holds this.
-
-    An epoch is a stretch of slots that keep one beat. Another begins when the period changes, or
-    when the basestation has lost the beat. `epochs` are the first slots of the latest ones, and the
-    last of those begins `at` that instant. With a period of 0, slots have no instants.
-    """
+    """The latest epochs of the log `series`. Log time is 0 at `origin`, on the holder's clock."""
 
     series: int
-    epochs: list[int]
-    period: float
-    at: float
+    epochs: list[Epoch]
+    origin: float = 0.0
 
     @property
-    def epoch(self) -> int:
-        return self.epochs[-1]
+    def period(self) -> float:
+        return self.epochs[-1].period
+
+    @property
+    def era(self) -> int:
+        return self.epochs[-1].era
 
     def instant(self, slot: int) -> float:
-        return self.at + (slot - self.epoch) * self.period
-
-    def position(self, now: float) -> float:
-        return self.epoch + (now - self.at) / self.period
+        begun = (epoch for epoch in reversed(self.epochs) if epoch.first <= slot)
+        epoch = next(begun, self.epochs[0])
+        return self.origin + epoch.start + (slot - epoch.first) * epoch.period
 
     def slot(self, now: float) -> int:
-        return math.floor(self.position(now))
+        """The last slot to have begun. An epoch without a period counts as its first slot."""
+        index = len(self.epochs) - 1
+        while index and now < self.origin + self.epochs[index].start:
+            index -= 1
+        epoch = self.epochs[index]
+        if not epoch.period:
+            return epoch.first
+        slot = epoch.first + math.floor((now - self.origin - epoch.start) / epoch.period)
+        # The division may round the other way than `instant` does.
+        if now >= self.instant(slot + 1):
+            slot += 1
+        elif now < self.instant(slot):
+            slot -= 1
+        if index + 1 < len(self.epochs):
+            slot = min(slot, self.epochs[index + 1].first - 1)
+        return slot
 
 
-class KnownSlots(NamedTuple):
-    """What an agent knows of a log's slots, for a basestation that has restarted.
+class Standing(NamedTuple):
+    """What an agent with a live sensor can tell a basestation of the time, and of its spool.
 
-    `highest` is the last slot in its spool, which was written `age_s` ago. If it has kept the beat
-    of an `epoch`, it is now at `position`, in slots.
+    `wall` is its wall clock. `trouble` says why it cannot keep readings, if so. The rest is of the
+    log that it last followed, of which `timetable` has the last few epochs. `highest` is the last
+    slot in which it read, and it last read `age_s` ago. If its host has run since it last heard a
+    basestation, `unheard_s` ago, it knows the `log_time`.
     """
 
-    series: int
-    highest: int
-    age_s: float
-    epoch: int | None
-    position: float
+    wall: float
+    trouble: str = ""
+    timetable: Timetable | None = None
+    highest: int = 0
+    age_s: float = 0.0
+    log_time: float | None = None
+    unheard_s: float = 0.0
 
 
 class Holdings(NamedTuple):
-    """What a spool has of the slots that it was asked about.
+    """The slots that a spool holds, and the spans in which it has `dropped` any others, and why.
 
-    `held` has at most 100 spans. `dropped` has the first and last slot and the reason of each loss.
-    A slot before `until` that is in neither was never read, and never will be. So `until` is
-    lowered if there are more spans, or if finding them takes long.
-
-    `began` is the first slot of this log that this spool knew of, which shows when a spool has been
-    replaced. `lost` counts by reason the periods, since the log began, that were lost with no known
-    slot.
+    A slot before `until` that is in neither was never read, and never will be. The spool knows
+    nothing of this log's slots before `began`. `lost` counts by reason the periods, since then,
+    that were lost with no known slot.
     """
 
     held: list[Span]

@@ -25,7 +25,6 @@ class Read(NamedTuple):
 
     config: RunConfig
     params: list[NodeParams]
-    series: int
     round: int
     replay_only: bool = False
     timetable: Timetable | None = None

@@ -1,4 +1,4 @@
-"""Places the basestation's monotonic clock on ours. No wall clock is involved."""
+"""Places the basestation's clock on ours. No wall clock is involved."""
 
 from node_agent.protocol.messages import Clock
 
@@ -21,6 +21,10 @@ class BasestationClock:
         age, offset = now - self._taken, now - clock.now
         if clock.boot != self._boot or age > _TRUSTED_S or offset <= self._offset + age * _DRIFT:
             self._boot, self._offset, self._taken = clock.boot, offset, now
+
+    def forget(self) -> None:
+        """The basestation's clock has stood still, so what is known of it is wrong."""
+        self._boot = None
 
     def local(self, instant: float) -> float:
         return instant + self._offset

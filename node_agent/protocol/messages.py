@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from node_agent.model.config import NodeParams, RunConfig
 from node_agent.model.rule import Action
-from node_agent.model.slots import Holdings, KnownSlots, Timetable
+from node_agent.model.slots import Holdings, Standing, Timetable
 
 
 class Clock(NamedTuple):
-    """A reading of the monotonic clock of the basestation with that boot id."""
+    """A reading of the clock of the basestation with that boot id."""
 
     boot: int
     now: float
@@ -123,8 +123,8 @@ class Start(NamedTuple):
     The basestation broadcasts it, or sends it to the root, and each node passes it on. A probe is
     always broadcast, and is `idle` if no data has moved for a while.
 
-    `series` tells this log's round numbers from those of any other. The round is late `due_s`
-    after its start. A live sensor's readings are those of `slot`. In a late round, `replay` has a
+    The round is late `due_s` after its start.
+    A live sensor's readings are those of `slot`. In a late round, `replay` has a
     bit for each node's row: those that are set give what they spooled, and the others nothing.
     For each job in `check`, a node first tries the reducer on its own readings, and withholds them
     if that fails.
@@ -132,7 +132,6 @@ class Start(NamedTuple):
 
     clock: Clock
     attempt: int
-    series: int
     round: int
     at: float
     step_s: float
@@ -170,7 +169,7 @@ class Status(NamedTuple):
     `refusal` says why it cannot take its assignment, and `error` why it cannot end the attempt.
 
     `echo` is the clock of the last message from a basestation, which came `held_s` ago. `standing`
-    is what it knows of the slots, if it has a live sensor.
+    is what it knows of the time and its spool, if it has a live sensor.
     It is `on_detour` while it cannot use its parent's broker.
     """
 
@@ -185,7 +184,7 @@ class Status(NamedTuple):
     error: str | None
     echo: Clock | None
     held_s: float
-    standing: KnownSlots | None
+    standing: Standing | None
     on_detour: bool = False
 
 

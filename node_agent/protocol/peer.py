@@ -11,6 +11,7 @@ sets a timer for `wake_at`. One boot of a node goes through these states:
 preparing      It has an Assignment, and checks that it has a reducer and the readings for it.
                If its parent's broker is new to it, it also waits a little to get through there.
 refusing       It lacks one of them. It says why in each Status, and joins no attempt.
+               It prepares again if its sensor can be loaded after all.
 negotiating    Only if the assignment gave it no roles: it settles them with its neighbours.
 ready          It waits for a Start.
 in an attempt  An `Attempt` does the work. It is kept after the node has sent its last packet,
@@ -26,12 +27,13 @@ just answers, and forgets whatever a larger number has replaced. Hence these inv
 """
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 from node_agent.model.config import DEFAULT_MAX_MESSAGE
 from node_agent.model.node import FULL_SPEED
-from node_agent.model.slots import Holdings, KnownSlots, Timetable
+from node_agent.model.slots import Holdings, Standing, Timetable
 from node_agent.model.work import Prepare, Work
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
@@ -50,14 +52,6 @@ _CONNECT_S = 5.0
 _QUIET_S = 120.0
 
 
-class SpoolIndex(Protocol):
-    """What a node with a live sensor knows of its spool, without going to the disk."""
-
-    def standing(self, now: float) -> KnownSlots | None: ...
-
-    def holdings(self, first: int, until: int) -> Holdings: ...
-
-
 class Peer:
     def __init__(self, token: str, topics: Topics, boot: int, clock: BasestationClock) -> None:
         self.token, self.topics, self.boot = token, topics, boot
@@ -65,7 +59,9 @@ class Peer:
         self.outbox: list[tuple[str | None, str, bytes]] = []
         self.router = Router(self._send_via)
         self.attempt: Attempt | None = None
-        self.spool: SpoolIndex | None = None
+        # With a live sensor: what to say of it in a Status, and a request that awaits the disk.
+        self.standing: Callable[[float], Standing] | None = None
+        self.spool_request: m.SpoolRequest | None = None
         self.dropped = 0
         # Factors on the compute and the send time, for hardware that the scenario does not know.
         self.slowdown = FULL_SPEED
@@ -92,6 +88,12 @@ class Peer:
     def wake_at(self) -> float | None:
         return self.attempt.wake_at if self.attempt else None
 
+    @property
+    def timetable(self) -> Timetable | None:
+        """On this node's clock."""
+        timetable = self._assignment.timetable if self._assignment else None
+        return timetable and timetable._replace(origin=self._clock.local(timetable.origin))
+
     def will(self) -> tuple[str, bytes]:
         return self.topics.to(BASE, self.token), wire.encode(m.LastWill(self.boot))
 
@@ -114,11 +116,11 @@ class Peer:
         is_parents = self._assignment and url == self._assignment.position.parent_broker
         if is_parents and now < self._connecting_until:
             self._connecting_until = now
-            self._send_status(now)
+            self.send_status(now)
 
     def connected(self, now: float) -> None:
         """The subscriptions are in place. What was sent before may have been lost."""
-        self._send_status(now)
+        self.send_status(now)
         if self.attempt:
             self.attempt.poll()
 
@@ -153,8 +155,10 @@ class Peer:
                 if self.negotiation and self.negotiation.roles is None:
                     self.negotiation.receive(sender, message)
                     if self.negotiation.roles is not None or self.negotiation.error:
-                        self._send_status(now)
+                        self.send_status(now)
             case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
+                if self._moves_log_time(message):
+                    self._clock.forget()
                 self._clock.observe(message.clock, now)
                 self._echo, self._echo_at = message.clock, now
                 self._handle_request(message, now, broadcast=topic == self.topics.everyone)
@@ -163,7 +167,9 @@ class Peer:
                     self._clock.observe(message.clock, now)
                     self._join(message, now, pass_on=True)
             case m.SpoolRequest() if sender == BASE:
-                self._report_spool(message)
+                is_ready = self._assignment and not (self._preparing or self._refusal)
+                if is_ready and self._assignment and self._assignment.since == message.since:
+                    self.spool_request = message
             case m.TraceRequest() if sender == BASE:
                 if attempt and message.attempt == attempt.number:
                     self._send(BASE, attempt.trace(self.dropped))
@@ -176,8 +182,8 @@ class Peer:
         """`work` has given this result. The root's last work gives that of the attempt."""
         if self.attempt:
             return self.attempt.done(result, now)
-        self._preparing = None
-        self._send_status(now)
+        self._preparing = self._refusal = None
+        self.send_status(now)
         return None
 
     def failed(self, reason: str, now: float) -> RootResult | None:
@@ -185,19 +191,27 @@ class Peer:
         if self.attempt:
             return self.attempt.failed(reason, now)
         self._preparing, self._refusal = None, reason
-        self._send_status(now)
+        self.send_status(now)
         return None
+
+    def prepare_again(self) -> None:
+        """What the node lacked for its assignment may be there now."""
+        if self._assignment and self._refusal:
+            self._preparing = Prepare(self._assignment.config, self.timetable)
+
+    def report_spool(self, request: m.SpoolRequest, holdings: Holdings) -> None:
+        self._send(BASE, m.SpoolReport(request.since, request.first, holdings))
 
     def advance(self, now: float) -> None:
         if self._detour_told != self.router.on_detour and not self._preparing:
-            self._send_status(now)
+            self.send_status(now)
             if self.attempt:
                 self.attempt.poll()
         if attempt := self.attempt:
             attempt.advance(now, self.slowdown)
             if attempt.error and not self._error_told:
                 self._error_told = True
-                self._send_status(now)
+                self.send_status(now)
 
     def _handle_request(
         self, message: m.Assignment | m.StatusRequest | m.Start, now: float, broadcast: bool
@@ -219,10 +233,10 @@ class Peer:
                 self._connecting_until = now + min(_CONNECT_S, message.config.patience)
             # No poll would show that a hop broker has frozen, so repeats go the other way.
             self.negotiation = Negotiation(message, self._send, partial(self._send_via, None))
-            self._preparing = Prepare(message.config, self._timetable(message))
-            self._refusal, self.attempt = None, None
+            self._preparing = Prepare(message.config, self.timetable)
+            self._refusal, self.attempt, self.spool_request = None, None, None
             return
-        self._send_status(now)
+        self.send_status(now)
 
     def _join(self, start: m.Start, now: float, pass_on: bool) -> None:
         assignment = self._assignment
@@ -232,7 +246,7 @@ class Peer:
         if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
             return
         self._seen, origin = start.attempt, self._clock.local(start.at)
-        links, timetable = (self._window, self.router, self._send), self._timetable(assignment)
+        links, timetable = (self._window, self.router, self._send), self.timetable
         self.attempt = Attempt(self.token, start, origin, assignment, choices, *links, timetable)
         self._error_told = False
         self.router.try_parent_again()
@@ -244,17 +258,13 @@ class Peer:
                     self.attempt.receive(child, data, now)
         self._early.clear()
 
-    def _timetable(self, assignment: m.Assignment) -> Timetable | None:
-        timetable = assignment.timetable
-        return timetable and timetable._replace(at=self._clock.local(timetable.at))
-
-    def _report_spool(self, request: m.SpoolRequest) -> None:
-        """Only once the spool's slots are those of the basestation that asks."""
-        assignment, ready = self._assignment, not (self._preparing or self._refusal)
-        since = assignment.since if ready and assignment and assignment.timetable else None
-        if self.spool and since == request.since:
-            holdings = self.spool.holdings(request.first, request.until)
-            self._send(BASE, m.SpoolReport(request.since, request.first, holdings))
+    def _moves_log_time(self, message: m.Message) -> bool:
+        """A basestation that finds that its clock has stood still assigns every node anew."""
+        before = self._assignment
+        if not (isinstance(message, m.Assignment) and before and message.since > self._seen):
+            return False
+        is_same = message.clock.boot == before.clock.boot
+        return is_same and before.timetable not in (None, message.timetable)
 
     def _pass_on(self, start: m.Start, children: list[str], now: float) -> None:
         if start.replay is None:
@@ -264,7 +274,7 @@ class Peer:
         for child in children[first:] + children[:first]:
             self._send(child, start._replace(clock=self._clock.reading(now)))
 
-    def _send_status(self, now: float) -> None:
+    def send_status(self, now: float) -> None:
         self._detour_told = self.router.on_detour
         connecting = self._detour_told and now < self._connecting_until
         assignment, attempt = self._assignment, self.attempt
@@ -280,7 +290,7 @@ class Peer:
             error=attempt.error if attempt else None,
             echo=self._echo,
             held_s=now - self._echo_at if self._echo else 0,
-            standing=self.spool.standing(now) if self.spool else None,
+            standing=self.standing(now) if self.standing else None,
             on_detour=self._detour_told,
         )
         self._send(BASE, status)

@@ -14,7 +14,7 @@ from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Packet
 from node_agent.model.config import MAX_BYTES, Costs, NodeParams, RunConfig
 from node_agent.model.rule import Action
-from node_agent.model.slots import Timetable
+from node_agent.model.slots import Epoch, Timetable
 from node_agent.protocol.messages import (
     Assignment,
     Fragment,
@@ -223,7 +223,8 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
     Assignment: lambda given: len(given.position.params) == len(given.config.jobs) > 0,
     Status: lambda status: max(status.roles or [0]) <= rule.ROOT and status.seen < 1 << 62,
     RunConfig: lambda config: config.patience > 0 and config.max_message >= 4 * _ENVELOPE,
-    Timetable: lambda table: bool(table.epochs) and (table.period == 0 or table.period > 1e-12),
+    Timetable: lambda table: bool(table.epochs) and abs(table.origin) < 1e12,
+    Epoch: lambda epoch: (epoch.period == 0 or epoch.period > 1e-12) and abs(epoch.start) < 1e12,
     Action: lambda action: action.kind <= rule.SEND and action.start <= action.end,
     Start: lambda start: 1e-12 <= start.step_s <= 1e6 and abs(start.at - start.clock.now) < 1e9,
 }

@@ -1,306 +1,325 @@
-"""Sees to it that a live sensor is read once in every slot, whether or not a round asks.
+"""Sees to it that a live sensor is read in every period, whether or not a round asks.
 
-The timetable and the job are noted in the spool, so a restarted agent goes on without the
-basestation. A reboot ends the clock that the timetable was on. The agent then keeps the period on a
-timetable of its own, whose readings are `ADRIFT`. When the basestation's timetable comes, these get
-the slots in which they were taken. So do readings that were numbered by an epoch that had ended.
-Whatever cannot be given a slot of its own is counted as unplaced.
+One task, `run`, makes every call to the sensor and spools what it gives. Rounds only ask it for a
+turn, so a round that is given up loses no reading.
 
-A stream's samples are in memory until their period ends, or until the agent is stopped. A killed
-agent cannot say that it lost them. So the spool counts the agents that began a stream and did not
-spool its last samples, and all but this one were interrupted.
-An agent that was held up cuts the slots that it missed in turn, so each sample gets its own slot.
+The log's timetable and the jobs are in the spool's notes, so a restarted agent goes on without the
+basestation. After a reboot it knows the period but not where slots begin, and reads at a beat of
+its own. The readings have their times, and so get their slots when the basestation is heard again.
 """
 
+import asyncio
 import contextlib
 import logging
 import math
-import time
-from collections.abc import Iterator
-from concurrent.futures import Future
-from typing import Any
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
-import msgpack
-
-from node_agent.errors import BadInput
-from node_agent.model.config import RunConfig, stored_config
-from node_agent.model.slots import Holdings, KnownSlots, Timetable
-from node_agent.model.spans import common
+from node_agent.model.config import RunConfig
+from node_agent.model.slots import Holdings, Standing, Timetable
 from node_agent.model.work import Read, WorkFailed
-from node_agent.readings.records import Sensed, is_unfinished, replayed
-from node_agent.readings.sensor import Call, Key, Sensor
-from node_agent.readings.spool import ADRIFT, Move, Spool
-from node_agent.runtime.host import clock_id
+from node_agent.readings.journal import Journal
+from node_agent.runtime import host
+from node_agent.runtime.timer import Timer, sleep_until
+from node_agent.sensors.sensor import Sensor
+from node_agent.spool.replay import EPSILON_S, Sensed
+from node_agent.spool.spool import Spool
 
 # How long after a slot's instant the agent waits for a Start, if that is under half a period.
 _GRACE_S = 1.0
-# How soon a stream's next slot is tried again, while the one before it is being spooled.
-_BUSY_S = 0.02
-# The share of a period by which the noted timetable may be off before it is noted again.
-_DRIFT = 0.1
-_REPORTED_SPANS = 100
-_LOGS_REMEMBERED = 4
-_FOREVER = 1 << 62
-_SPOOL_FULL = "its spool was full, or its disk nearly so; make room, or raise --spool-files"
-UNPLACED = "their slots cannot be known, since a clock restarted or the period changed meanwhile"
-INTERRUPTED = "its agent ended before it could spool the samples that its stream had in memory"
+# A stream's samples stay in memory for this long, and then for as long as the disk takes.
+_FLUSH_S = 9.0
+# An agent that is being replaced lets go of the spool within this time.
+_HANDOVER_S, _POLL_S = 2.0, 0.02
+_RELOAD_S = 5.0
+# A round whose slot is over by this much may come from a basestation whose clock stood still.
+_STALE_S = 1.0
+_IN_USE = "another agent uses its spool; stop one of the two"
+
+_Action = Callable[[], Awaitable[None]]
 
 
 class Recorder:
-    def __init__(self, node: str, reference: str, spool: Spool) -> None:
-        self._spool, self._sensor = spool, Sensor(node, reference, spool)
-        self._timetable: Timetable | None = None
-        # None while the sensor is not to be read unasked.
-        self._config: RunConfig | None = None
-        self._next, self._failure = 0, ""
-        # The basestation has been told that no slot of this series before this one will be read.
-        self._closed = ADRIFT, 0
-        self._stream_counted = False
-        # Without a period, a stream's slot begins when the one before was read.
-        self._read_at = -math.inf
-        if spool.facts.get("timetable"):
-            self._go_on()
+    """`on_mended` is called when a sensor that could not be loaded has been loaded after all."""
 
-    @property
-    def due_at(self) -> float | None:
-        timetable = self._timetable
-        if not (self._config and timetable and timetable.period):
-            return None
-        due_at = timetable.instant(self._next) + min(_GRACE_S, timetable.period / 2)
-        return max(due_at, time.monotonic() + _BUSY_S) if self._is_cutting else due_at
+    def __init__(self, sensor: Sensor, spool: Spool, on_mended: Callable[[], None]) -> None:
+        self._sensor, self._journal, self._on_mended = sensor, Journal(spool), on_mended
+        self._turns: deque[tuple[_Action, asyncio.Future[str]]] = deque()
+        self._woken, self._tried_spool = asyncio.Event(), asyncio.Event()
+        self._is_open = self._is_stopping = self._is_loaded = False
+        # An emulated kill sets this, so that nothing is saved on the way out.
+        self.is_killed = False
+        # What the sensor is to run, and for which log. Without one, it is not read unasked.
+        self._config: RunConfig | None = None
+        self._series: int | None = None
+        self._reload_at = self._beat_at = host.uptime()
+        # When the last call began, or up to when a stream's samples are in the spool.
+        self._read_at = -math.inf
+        self._calling_since: float | None = None
+        self._failure = self._logged = ""
 
     @property
     def is_stream(self) -> bool:
         return self._sensor.is_stream
 
-    @property
-    def _is_cutting(self) -> bool:
-        return self.is_stream and self._sensor.pending is not None
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """On leaving, a stream's last samples are spooled."""
+        async with asyncio.TaskGroup() as tasks:
+            task = tasks.create_task(self._run())
+            try:
+                await self._tried_spool.wait()
+                yield
+            finally:
+                self._is_stopping = True
+                self._woken.set()
+                await asyncio.wait([task])
 
-    def read_if_due(self, now: float) -> None:
-        if (due_at := self.due_at) is not None and now >= due_at:
-            assert self._config and self._timetable
-            if not self.is_stream:
-                self._next = max(self._next, self._timetable.slot(now))
-            self._read_next(self._config, self._timetable)
+    async def prepare(self, config: RunConfig, timetable: Timetable | None) -> None:
+        """Raises WorkFailed. Without a timetable, a new log is about to begin."""
+        if self._is_open:
+            await self._follow(config, timetable, hands_out=False)
 
-    def prepare(self, config: RunConfig, timetable: Timetable | None) -> None:
-        """Raises BadInput or OSError. Slots are put right even if the sensor is refused.
-
-        Without a timetable, a new log is about to begin, and no slot of the old one is read.
-        """
-        self._config = None
-        if timetable:
-            self._follow(config, timetable)
-        self._load(config)
-        self._config = config if timetable else None
+    async def has_stream(self, config: RunConfig) -> bool:
+        """Loads the sensor, unless it runs for a log already."""
+        with contextlib.suppress(WorkFailed):
+            if self._is_open:
+                await self._in_turn(partial(self._change_over, config, self._series))
+        return self.is_stream
 
     async def read(self, read: Read) -> Sensed:
-        """The slot's readings: the same ones however often this is called."""
-        key, timetable = (read.series, read.round), read.timetable
-        if timetable:
-            self._follow(read.config, timetable)
-        while True:
-            # Asked before the spool, or a call that ends in between would be made twice.
-            call = self._sensor.pending
-            records = self._spool.replay(*key)
-            may_grow = self.is_stream and bool(timetable and timetable.period)
-            may_grow &= self._next <= read.round or bool(call and call.key == key)
-            if records and not (may_grow and is_unfinished(records)):
-                return replayed(records, read.config)
-            if read.replay_only and not records:
-                raise WorkFailed("it has no readings of this slot in its spool")
-            if call is None:
-                is_behind = bool(records) or (self.is_stream and self._next < read.round)
-                if not (is_behind and timetable and timetable.period):
-                    break
-                self._read_next(read.config, timetable)
-                continue
-            if call.key == key and not records:
-                return await call.readings()
-            if time.monotonic() > call.deadline:
-                raise WorkFailed("its sensor has still not answered for an earlier round")
-            with contextlib.suppress(WorkFailed):
-                await call.readings()
-        return await self._call_for(read).readings()
-
-    def standing(self, now: float) -> KnownSlots | None:
-        timetable, spool = self._timetable, self._spool
-        epoch, position, series = None, 0.0, spool.last_series
-        if timetable and timetable.series != ADRIFT and timetable.period:
-            epoch, position, series = timetable.epoch, timetable.position(now), timetable.series
-        if series is None:
-            return None
-        highest = max((last for _, last in spool.held(series)), default=0)
-        return KnownSlots(series, highest, max(0.0, now - spool.kept_at), epoch, position)
-
-    def holdings(self, first: int, until: int) -> Holdings:
-        """Of the slots from `first` on, in the log that it follows. `until` is at most as given."""
-        assert self._timetable is not None
-        series, call = self._timetable.series, self._sensor.pending
-        until = min(until, self._next, call.key[1] if call and call.key else until)
-        held = common(self._spool.held(series), [(first, _FOREVER)])
-        if len(held) > _REPORTED_SPANS:
-            held, until = held[:_REPORTED_SPANS], min(until, held[_REPORTED_SPANS][0])
-        self._closed = series, max(until, self._closed[1] if self._closed[0] == series else 0)
-        dropped = common(self._spool.dropped(series), [(first, _FOREVER)])
-        interrupted = self._spool.facts.get("streams", 0) - self._stream_counted
-        counts = {UNPLACED: self._spool.unplaced, INTERRUPTED: interrupted}
-        lost = {reason: count for reason, count in counts.items() if count > 0}
-        return Holdings(held, [(*span, _SPOOL_FULL) for span in dropped], until, 0, lost)
-
-    def stop(self) -> None:
-        """Spool the samples that a stream has in memory, and close. It waits for the disk."""
-        config, timetable = self._config, self._timetable
-        try:
-            if self.is_stream and config and timetable and timetable.period:
-                self._spool_the_rest(config, timetable)
-        except (OSError, ValueError, msgpack.UnpackException, WorkFailed) as error:
-            logging.getLogger("rootward").info("its stream's last samples are lost: %s", error)
-        finally:
-            self.close()
-
-    def close(self) -> None:
-        """Samples that are in memory are lost, as in a kill."""
-        self._config = None
-        self._sensor.close()
-
-    def _spool_the_rest(self, config: RunConfig, timetable: Timetable) -> None:
-        self._sensor.stop_sampling()
-        now = time.monotonic()
-        while True:
-            if call := self._sensor.pending:
-                call.exception(config.patience)
-            key, until = (timetable.series, self._next), timetable.instant(self._next)
-            if until > now and self._is_wanted(key, until - timetable.period):
-                break
-            self._read_next(config, timetable)
-        last = self._sensor.call(config, key, until, until - timetable.period, is_last=True)
-        last.result(config.patience)
-        self._spool.note(streams=max(0, self._spool.facts.get("streams", 0) - 1))
-        self._stream_counted = False
-
-    def _is_wanted(self, key: Key, since: float) -> bool:
-        """Whether the sensor has yet to be read for the slot whose period began at `since`."""
-        if not self._spool.holds(*key):
-            return True
-        # Only the first slots of a stream are looked up, since that takes a scan of the file.
-        return self._sensor.began_after(since) and is_unfinished(self._spool.replay(*key))
-
-    def _call_for(self, read: Read) -> Call:
-        key, timetable, now = (read.series, read.round), read.timetable, time.monotonic()
-        if not (timetable and timetable.period):
-            since = None if read.round == 1 else self._read_at
-            self._read_at = now
-            return self._sensor.call(read.config, key, now, since)
-        until = timetable.instant(read.round)
-        closed = self._closed[0] == read.series and read.round < self._closed[1]
-        if closed or now > until + timetable.period + read.config.patience:
-            raise WorkFailed("it had not read its sensor when the round's period ended")
-        return self._sensor.call(read.config, key, until, until - timetable.period)
-
-    def _read_next(self, config: RunConfig, timetable: Timetable) -> None:
-        key, until = (timetable.series, self._next), timetable.instant(self._next)
-        self._next += 1
-        if self._sensor.pending is None and self._is_wanted(key, until - timetable.period):
-            call = self._sensor.call(config, key, until, until - timetable.period)
-            call.add_done_callback(self._log_failure)
-
-    def _log_failure(self, call: Future[Any]) -> None:
-        """No round is there to report it."""
-        failure = str(call.exception() or "")
-        if failure not in ("", self._failure):
-            logging.getLogger("rootward").info("%s", failure)
-        self._failure = failure
-
-    def _go_on(self) -> None:
-        spool, now = self._spool, time.monotonic()
-        timetable = Timetable(*spool.facts["timetable"])
-        config = stored_config(spool.facts["config"])
-        if not timetable.period:
-            return
-        if spool.facts["clock"] != clock_id():
-            # A period on, so that the first reading cannot share a slot with the last one before.
-            timetable = Timetable(ADRIFT, [1], timetable.period, now + timetable.period)
-            moves = [Move(ADRIFT, *span, ADRIFT, 0) for span in spool.held(ADRIFT)]
-            unplaced = spool.unplaced + _unplaced(moves)
-            spool.note(timetable=timetable, clock=clock_id(), moves=moves, unplaced=unplaced)
-        self._timetable, self._next = timetable, max(timetable.epoch, timetable.slot(now))
-        # The basestation will hear of a sensor that cannot be loaded, when it assigns the node.
-        with contextlib.suppress(BadInput, OSError):
-            self._load(config)
-            self._config = config
-
-    def _load(self, config: RunConfig) -> None:
-        self._sensor.load(config.dataset)
-        if self._sensor.is_stream and not self._stream_counted:
-            self._spool.note(streams=self._spool.facts.get("streams", 0) + 1)
-            self._stream_counted = True
-
-    def _follow(self, config: RunConfig, timetable: Timetable) -> None:
-        spool, before = self._spool, self._timetable
-        noted = spool.facts.get("timetable")
-        if before is None or before[:3] != timetable[:3]:
-            with spool.lock:
-                self._change_over(config, timetable)
-            if timetable.period:
-                self._next = max(timetable.epoch, timetable.slot(time.monotonic()))
-        elif timetable.period and (
-            not noted
-            or abs(noted[3] - timetable.at) > _DRIFT * timetable.period
-            or msgpack.packb(spool.facts["config"]) != msgpack.packb(config)
-        ):
-            spool.note(timetable=timetable, config=config, clock=clock_id())
-        self._timetable = timetable
-
-    def _change_over(self, config: RunConfig, timetable: Timetable) -> None:
-        spool, series = self._spool, timetable.series
-        epochs: dict[int, int] = dict(spool.facts.get("epochs", ()))
-        same_log = series == next(reversed(epochs), series)
-        followed = epochs.pop(series, timetable.epoch)
-        later = [first for first in timetable.epochs if first > followed]
-        wrong_from = min(later, default=_FOREVER) if followed in timetable.epochs else followed
-        moves = list(self._moves(timetable, wrong_from))
-        if (call := self._sensor.pending) and (key := call.key):
-            for move in moves:
-                if move.series == key[0] and move.first <= key[1] <= move.last:
-                    call.key = (series, move.to + key[1] - move.first) if move.to else None
-        spool.note(
-            timetable=timetable,
-            config=config,
-            clock=clock_id(),
-            epochs=[*epochs.items(), (series, timetable.epoch)][-_LOGS_REMEMBERED:],
-            moves=moves,
-            unplaced=spool.unplaced * same_log + _unplaced(moves),
-            streams=spool.facts.get("streams", 0) if same_log else int(self._stream_counted),
+        """The slot's readings: the same ones however often this is called. Raises WorkFailed."""
+        if not self._is_open:
+            raise WorkFailed(_IN_USE)
+        assert read.timetable is not None
+        await self._follow(read.config, read.timetable, hands_out=True)
+        if not read.replay_only:
+            await self._complete(read.round, read.config.patience)
+        readings = await self._journal.replay(read.round)
+        if readings is not None:
+            return readings
+        if read.replay_only:
+            raise WorkFailed("it has no readings of this slot in its spool")
+        raise WorkFailed(
+            self._failure or "it had not read its sensor when the round's period ended"
         )
 
-    def _moves(self, timetable: Timetable, wrong_from: int) -> Iterator[Move]:
-        """For readings that are adrift or of slots from `wrong_from` on, and a call under way."""
-        spool, before, call = self._spool, self._timetable, self._sensor.pending
-        right = common(spool.held(timetable.series), [(0, wrong_from - 1)])
-        taken = right[-1][1] if right else 0
-        # A reboot may be over within the period in which the agent was stopped.
-        taken -= is_unfinished(spool.replay(timetable.series, taken))
-        taken = max(timetable.epoch - 1, taken)
-        for series, start in ((timetable.series, wrong_from), (ADRIFT, 0)):
-            spans = spool.held(series)
-            if call and call.key and call.key[0] == series:
-                spans.append((call.key[1], call.key[1]))
-            for first, last in common(spans, [(start, _FOREVER)]):
-                move = Move(series, first, last, timetable.series, 0)
-                if before and before.series == series and timetable.period:
-                    for slot in range(first, last + 1):
-                        # It was read this long after its instant, as `due_at` says.
-                        to = timetable.slot(before.instant(slot) + min(_GRACE_S, before.period / 2))
-                        to, taken = to * (to > taken), max(to, taken)
-                        if slot > first and to != (move.to and move.to + slot - move.first):
-                            yield move._replace(last=slot - 1)
-                            move = move._replace(first=slot, to=to)
-                        elif slot == first:
-                            move = move._replace(to=to)
-                yield move
+    async def holdings(self, timetable: Timetable, first: int, until: int) -> Holdings | None:
+        """Of the slots from `first` on. `until` is at most as given. None if it cannot tell."""
+        if not (self._is_open and self._journal.spool.is_whole and timetable.period):
+            return None
+        await self._journal.follow(timetable, hands_out=True)
+        return await self._journal.holdings(first, min(until, self._first_open_slot()))
 
+    def standing(self, now: float) -> Standing:
+        return self._journal.standing(now)
 
-def _unplaced(moves: list[Move]) -> int:
-    return sum(move.last - move.first + 1 for move in moves if not move.to)
+    def has_news(self, read: Read) -> bool:
+        """Whether the basestation should hear the node's standing, after asking for this."""
+        stretch, timetable = self._journal.stretch, self._journal.timetable
+        if self._journal.spool.trouble:
+            return True
+        if read.replay_only or not (stretch and timetable and timetable.period):
+            return False
+        return stretch.at(host.uptime()) > timetable.instant(read.round + 1) + _STALE_S
+
+    # What rounds ask for.
+
+    async def _follow(self, config: RunConfig, heard: Timetable | None, hands_out: bool) -> None:
+        series = heard.series if heard else None
+        if heard:
+            await self._journal.follow(heard, hands_out)
+            self._woken.set()
+        if not (self._is_loaded and (config, series) == (self._config, self._series)):
+            await self._in_turn(partial(self._change_over, config, series))
+
+    async def _complete(self, slot: int, patience: float) -> None:
+        """Read what the slot still lacks."""
+        stretch, timetable = self._journal.stretch, self._journal.timetable
+        assert timetable is not None
+        if not (timetable.period and stretch):
+            return await self._in_turn(partial(self._read_for_round, slot, patience))
+        instant = stretch.when(timetable.instant(slot))
+        if instant > host.uptime() + patience:
+            raise WorkFailed("by its clock, the round's slot has not begun")
+        await sleep_until(instant)
+        if self.is_stream and self._read_at < instant:
+            await self._in_turn(partial(self._gather, instant))
+        elif not self.is_stream and self._last_called() < slot:
+            await self._in_turn(partial(self._call_in, slot))
+
+    async def _in_turn(self, action: _Action) -> None:
+        failure: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+        self._turns.append((action, failure))
+        self._woken.set()
+        if await failure:
+            raise WorkFailed(failure.result())
+
+    # The task that has the sensor.
+
+    async def _run(self) -> None:
+        timer = Timer(self._woken.set)
+        try:
+            await self._open()
+            while not self._is_stopping:
+                self._woken.clear()
+                if self._turns:
+                    await self._take_turn(*self._turns.popleft())
+                elif host.uptime() >= self._due_at():
+                    await self._unasked()
+                else:
+                    timer.set(self._due_at())
+                    await self._woken.wait()
+            if self._is_open and not self.is_killed:
+                await self._gather(host.uptime())
+                await self._journal.close()
+        finally:
+            timer.set(None)
+            self._journal.spool.close()
+            await self._sensor.close()
+
+    async def _open(self) -> None:
+        journal, began = self._journal, host.uptime()
+        while not await journal.open():
+            if host.uptime() > began + _HANDOVER_S:
+                self._tried_spool.set()
+            if self._is_stopping:
+                return
+            await asyncio.sleep(_POLL_S)
+        self._is_open = True
+        self._tried_spool.set()
+        last, timetable = journal.spool.last, journal.timetable
+        if last and last.boot == journal.boot:
+            self._read_at = self._beat_at = last.until
+        if timetable and timetable.period:
+            self._config, self._series = journal.spool.notes.config, timetable.series
+
+    async def _take_turn(self, action: _Action, failure: asyncio.Future[str]) -> None:
+        reason = ""
+        try:
+            if not failure.cancelled():
+                await action()
+        except WorkFailed as error:
+            reason = str(error)
+        if not failure.cancelled():
+            failure.set_result(reason)
+
+    async def _unasked(self) -> None:
+        """No round is there to report a failure, so it is logged."""
+        stretch, timetable, now = self._journal.stretch, self._journal.timetable, host.uptime()
+        if not self._is_loaded:
+            with contextlib.suppress(WorkFailed):
+                await self._load()
+                self._on_mended()
+        elif not self.is_stream:
+            await self._call()
+        elif stretch and timetable and timetable.period:
+            # An entry that ends with a slot is settled by that slot's round.
+            instant = stretch.when(timetable.instant(timetable.slot(stretch.at(now))))
+            await self._gather(instant if self._read_at + EPSILON_S < instant <= now else now)
+        else:
+            await self._gather(now)
+        trouble = self._failure or self._journal.spool.trouble
+        if trouble not in ("", self._logged):
+            logging.getLogger("rootward").info("%s", trouble)
+        self._logged = trouble
+
+    def _due_at(self) -> float:
+        stretch, timetable = self._journal.stretch, self._journal.timetable
+        if self._config is None or timetable is None or timetable.series != self._series:
+            return math.inf
+        if not self._is_loaded:
+            return self._reload_at
+        flush_at = self._read_at + _FLUSH_S if self.is_stream else math.inf
+        period = timetable.period
+        if not period:
+            return flush_at
+        if stretch is None:
+            beats = math.floor((max(self._read_at, self._beat_at) - self._beat_at) / period) + 1
+            return min(flush_at, self._beat_at + beats * period)
+        if self.is_stream:
+            slot = timetable.slot(stretch.at(self._read_at) + EPSILON_S) + 1
+        else:
+            slot = max(self._last_called() + 1, timetable.slot(stretch.at(host.uptime())))
+        return min(flush_at, stretch.when(timetable.instant(slot)) + min(_GRACE_S, period / 2))
+
+    async def _change_over(self, config: RunConfig, series: int | None) -> None:
+        await self._gather(host.uptime())
+        self._config, self._series = config, series
+        await self._load()
+
+    async def _load(self) -> None:
+        assert self._config is not None
+        was_running, began = self._is_loaded and self.is_stream, host.uptime()
+        self._is_loaded = False
+        try:
+            await self._sensor.load(self._config)
+        except WorkFailed as error:
+            self._failure, self._reload_at = str(error), host.uptime() + _RELOAD_S
+            raise
+        self._is_loaded, self._failure = True, ""
+        if self.is_stream and not was_running:
+            self._read_at = began
+        if self._series is not None:
+            await self._journal.note_sensor(self._config, self.is_stream)
+
+    async def _call_in(self, slot: int) -> None:
+        if self._last_called() < slot == self._slot_at(host.uptime()):
+            await self._call()
+
+    async def _call(self, slot: int = 0) -> None:
+        assert self._series is not None
+        began = self._calling_since = host.uptime()
+        try:
+            batch = await self._sensor.read(began)
+        except WorkFailed as error:
+            self._failure = str(error)
+        else:
+            await self._journal.keep(batch, self._series, slot)
+            began, self._failure = max(began, batch.since), ""
+        self._read_at, self._calling_since = began, None
+
+    async def _gather(self, until: float) -> None:
+        """Spool a stream's samples from before that instant."""
+        if self._is_loaded and self.is_stream and self._series and until > self._read_at:
+            batch = await self._sensor.read(until)
+            if batch.since < batch.until:
+                await self._journal.keep(batch, self._series)
+            self._read_at = until
+
+    async def _read_for_round(self, slot: int, patience: float) -> None:
+        """Without a period. Rounds may come faster than a stream's samples, and wait for one."""
+        deadline = host.uptime() + patience
+        assert self._series is not None
+        if slot == self._journal.closed_slot:
+            return
+        if not self.is_stream:
+            return await self._call(slot)
+        batch = await self._sensor.read(host.uptime())
+        while not (batch.times or batch.lost or self._is_stopping) and batch.until < deadline:
+            await asyncio.sleep(_POLL_S)
+            more = await self._sensor.read(host.uptime())
+            batch = more._replace(since=batch.since, gaps=[*batch.gaps[:1], *more.gaps])
+        await self._journal.keep(batch, self._series, slot)
+        self._read_at = batch.until
+
+    # Slots by this host's clock, once it is known.
+
+    def _slot_at(self, uptime: float) -> int:
+        stretch, timetable = self._journal.stretch, self._journal.timetable
+        assert stretch is not None and timetable is not None
+        return timetable.slot(stretch.at(uptime))
+
+    def _last_called(self) -> int:
+        """The last slot in which the sensor was called, even if it failed."""
+        return max(self._journal.slot_of(self._read_at), self._journal.last_slot)
+
+    def _first_open_slot(self) -> int:
+        """The first slot that may yet get readings."""
+        now = host.uptime()
+        if self.is_stream and self._is_loaded:
+            return self._slot_at(min(now, self._read_at) + EPSILON_S) + 1
+        if self._calling_since is not None:
+            return self._slot_at(self._calling_since)
+        return max(self._slot_at(now), self._last_called() + 1)

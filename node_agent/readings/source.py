@@ -1,20 +1,21 @@
 """Where a node's own readings come from: a seed, its shard of a table, or a live sensor."""
 
-import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgpack
 
-from node_agent.errors import BadInput
-from node_agent.model.config import RunConfig
-from node_agent.model.slots import Timetable
-from node_agent.model.work import Incomplete, Read, WorkFailed
-from node_agent.readings.channels import stored_by_job
-from node_agent.readings.recorder import Recorder
-from node_agent.readings.records import Sensed
-from node_agent.readings.spool import DEFAULT_BYTES, DEFAULT_FILES, Spool
+from node_agent.model.work import Prepare, Read, WorkFailed
+from node_agent.readings.synthetic import synthetic_readings
+from node_agent.sensors.batch import ByJob
+from node_agent.sensors.values import checked, or_reason
+
+if TYPE_CHECKING:
+    from node_agent.readings.recorder import Recorder
+
+SPOOL_BYTES, SPOOL_FILES = 4 * 2**20, 64
 
 
 class LocalFiles(NamedTuple):
@@ -23,9 +24,11 @@ class LocalFiles(NamedTuple):
     readings: Path | None = None
     sensor: str | None = None
     spool: Path | None = None
-    spool_bytes: int = DEFAULT_BYTES
+    spool_bytes: int = SPOOL_BYTES
     scheduler: str | None = None
-    spool_files: int = DEFAULT_FILES
+    spool_files: int = SPOOL_FILES
+    # Whether the sensor gets a process of its own, as it does outside the emulator.
+    sensor_process: bool = False
 
 
 def pack_shard(node: str, dataset: str, rounds: Mapping[int, list[Any]]) -> bytes:
@@ -34,57 +37,56 @@ def pack_shard(node: str, dataset: str, rounds: Mapping[int, list[Any]]) -> byte
     return shard
 
 
+def stored_by_job(read: Read, shard: list[Any] | None) -> ByJob:
+    """`shard` is what the node holds of a table in this round."""
+    jobs = read.config.jobs
+    if read.config.source == "synthetic":
+        each = zip(read.params, jobs, strict=True)
+        return [synthetic_readings(params, read.round, job.reducer) for params, job in each]
+    if shard is None:
+        return [[] for _ in jobs]
+    # A scenario without `[[jobs]]` has that job's readings alone.
+    held = zip(jobs, shard if jobs[0].name else [shard], strict=True)
+    return [or_reason(partial(checked, job.reducer, readings)) for job, readings in held]
+
+
 class Source:
-    def __init__(self, node: str, files: LocalFiles) -> None:
+    """`on_mended` is called when a sensor that could not be loaded has been loaded after all."""
+
+    def __init__(self, node: str, files: LocalFiles, on_mended: Callable[[], None]) -> None:
         self._node, self._files = node, files
         self._dataset = ""
         self._rounds: dict[int, bytes] = {}
         self.recorder: Recorder | None = None
-        # A spool that cannot be opened is reported when the basestation assigns the node.
-        with contextlib.suppress(OSError):
-            if files.spool and files.spool.exists():
-                self._open_recorder()
+        if files.sensor and files.spool:
+            # An agent with no sensor does not spend memory on this code.
+            from node_agent.readings import recorder
+            from node_agent.sensors.sensor import Sensor
+            from node_agent.spool.spool import Spool
 
-    def prepare(self, config: RunConfig, timetable: Timetable | None = None) -> None:
-        files = self._files
-        try:
-            if config.source == "table" and config.dataset != self._dataset:
-                self._load_shard(config.dataset)
-            elif config.source == "sensor":
-                self._open_recorder()
-                if self.recorder is None:
-                    raise WorkFailed("it has no sensor; start it with --sensor file.py:name")
-                self.recorder.prepare(config, timetable)
-            elif config.source == "synthetic" and (files.sensor or files.readings):
-                raise WorkFailed(
-                    "it has readings of its own, but the scenario asks for synthetic ones; "
-                    "give the basestation's scenario a [readings] table"
-                )
-        except (BadInput, OSError) as error:
-            raise WorkFailed(str(error)) from None
+            sensor = Sensor(node, files.sensor, files.spool_bytes, files.sensor_process)
+            spool = Spool(files.spool, files.spool_bytes, files.spool_files)
+            self.recorder = recorder.Recorder(sensor, spool, on_mended)
 
-    def stored(self, read: Read) -> list[Any]:
+    async def prepare(self, prepare: Prepare) -> None:
+        """Raises WorkFailed."""
+        config, files = prepare.config, self._files
+        if config.source == "table" and config.dataset != self._dataset:
+            self._load_shard(config.dataset)
+        elif config.source == "sensor":
+            if self.recorder is None:
+                raise WorkFailed("it has no sensor; start it with --sensor file.py:name")
+            await self.recorder.prepare(config, prepare.timetable)
+        elif config.source == "synthetic" and (files.sensor or files.readings):
+            raise WorkFailed(
+                "it has readings of its own, but the scenario asks for synthetic ones; "
+                "give the basestation's scenario a [readings] table"
+            )
+
+    def stored(self, read: Read) -> ByJob:
         """The readings of a source that is not live."""
         packed = self._rounds.get(read.round)
         return stored_by_job(read, msgpack.unpackb(packed) if packed else None)
-
-    async def sensed(self, read: Read) -> Sensed:
-        assert self.recorder is not None
-        try:
-            sensed = await self.recorder.read(read)
-        except (OSError, ValueError, msgpack.UnpackException) as error:
-            raise WorkFailed(f"its spool cannot be used: {error}") from None
-        if read.config.jobs[0].channel:
-            return sensed
-        if isinstance(sensed, Incomplete):
-            return sensed._replace(readings=[sensed.readings])
-        return [sensed]
-
-    def _open_recorder(self) -> None:
-        files = self._files
-        if self.recorder is None and files.sensor and files.spool:
-            spool = Spool(files.spool, files.spool_bytes, files.spool_files)
-            self.recorder = Recorder(self._node, files.sensor, spool)
 
     def _load_shard(self, wanted: str) -> None:
         path, fix = (
@@ -95,6 +97,8 @@ class Source:
             raise WorkFailed(f"it has no readings; {fix}")
         try:
             node, dataset, rounds = msgpack.unpackb(path.read_bytes(), strict_map_key=False)
+        except OSError as error:
+            raise WorkFailed(str(error)) from None
         except (ValueError, TypeError, msgpack.UnpackException):
             raise WorkFailed(f"{path} is not a node's share of the readings; {fix}") from None
         if (node, dataset) != (self._node, wanted):

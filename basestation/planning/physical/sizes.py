@@ -37,7 +37,7 @@ PART_BYTES = _packet_bytes(_LAST._replace(job=1)) - _packet_bytes(_LAST)
 _DATA = len(wire.encode(m.Data(_ATTEMPT, _BOOT, 1, 0, False, False, False, bytes(_BODY))))
 _ACK = len(wire.encode(m.Ack(_ATTEMPT, 1, 1, [])))
 _PROGRESS = len(wire.encode(m.Progress(_ATTEMPT, 1000)))
-_START = len(wire.encode(m.Start(m.Clock(_BOOT, 1.0), _ATTEMPT, _BOOT, 1, 1.0, 1.0, 1.0)))
+_START = len(wire.encode(m.Start(m.Clock(_BOOT, 1.0), _ATTEMPT, 1, 1.0, 1.0, 1.0)))
 _TRACE_REQUEST = len(wire.encode(m.TraceRequest(_ATTEMPT)))
 _TRACE = _trace_bytes(0, 0)
 _ACTION, _ARRIVAL = _trace_bytes(1, 0) - _TRACE, _trace_bytes(0, 1) - _TRACE

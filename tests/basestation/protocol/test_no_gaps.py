@@ -6,13 +6,12 @@ from dataclasses import replace
 import pytest
 
 from basestation.network.tree import NodeRow, build_network
-from basestation.protocol.epochs import Epoch, take_up
 from basestation.runlog import backlog
 from node_agent.model.rule import HOLD, ROOT
-from node_agent.model.slots import KnownSlots
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Assignment, SpoolRequest, Start
 from node_agent.readings.recorder import Recorder
+from node_agent.spool.losses import POWER_CUT
 from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
 from tests.basestation.protocol.world import random_run
 
@@ -20,7 +19,7 @@ from tests.basestation.protocol.world import random_run
 def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path):
     seen = Counter()
     for seed in range(40):
-        world = LedgerWorld(seed, tmp_path / str(seed), nodes=2 + seed % 3)
+        world = LedgerWorld(seed, tmp_path / str(seed), nodes=2 + seed % 3, streams=seed % 3 == 1)
         try:
             world.run()
             check_ledger(world)
@@ -52,8 +51,9 @@ def complete_slots(world):
 def test_steady_rounds_send_and_store_nothing_for_late_ones(tmp_path):
     world = calm(tmp_path, timing="real")
     kinds = Counter(type(wire.decode(payload)) for payload in world.published)
-    assert len(world.log) > 10 and kinds[Start] == len(world.log)
-    assert kinds[SpoolRequest] == kinds[Assignment] == 4
+    assert len(world.log) > 10 and kinds[Start] == len(world.log) + 1
+    # The sensors are loaded under an assignment of their own, before the first period.
+    assert kinds[SpoolRequest] == 4 and kinds[Assignment] == 8
     with contextlib.closing(backlog.Backlog(tmp_path / "backlog.sqlite")) as stored:
         assert not stored.debts(0) and stored.noted("through") == 0
 
@@ -74,7 +74,11 @@ def test_a_late_record_counts_the_skipped_readings_of_its_whole_slot(tmp_path, m
 
 def test_the_check_fails_if_readings_are_forgotten(tmp_path, monkeypatch):
     holdings = Recorder.holdings
-    monkeypatch.setattr(Recorder, "holdings", lambda *args: holdings(*args)._replace(held=[]))
+
+    async def forgetful(*args):
+        return (await holdings(*args))._replace(held=[])
+
+    monkeypatch.setattr(Recorder, "holdings", forgetful)
     with pytest.raises(AssertionError, match="neither counted nor reported"):
         calm(tmp_path, (3, "cut", "n2", 10))
 
@@ -90,19 +94,17 @@ def test_an_agent_reads_on_after_a_restart_and_a_reboot_in_an_outage(tmp_path):
     world = calm(tmp_path, *faults)
     missing = Counter(node for record in world.late_log for node in record["missing"])
     assert len(world.late_log) >= 19 and missing["n1"] == 0 and missing["n2"] <= 1
-    assert not world.dropped
+    assert [line["reason"] for line in world.dropped] == [POWER_CUT] * missing["n2"]
 
 
 def test_readings_between_two_reboots_are_reported(tmp_path):
     faults = (3.2, "base", "n0", 20), (5.2, "reboot", "n2", 0.1), (11.2, "reboot", "n2", 0.1)
-    ((node, periods, slots),) = (
-        (line["node"], line["periods"], line["slots"]) for line in calm(tmp_path, *faults).dropped
-    )
-    assert (node, periods, slots) == ("n2", 5, [])
+    unplaced = [line for line in calm(tmp_path, *faults).dropped if not line["slots"]]
+    assert [(line["node"], line["periods"]) for line in unplaced] == [("n2", 5)]
 
 
 def test_a_full_spool_loses_only_what_was_not_counted(tmp_path):
-    world = calm(tmp_path, (40.2, "cut", "n2", 60), spool_bytes=300)
+    world = calm(tmp_path, (40.2, "cut", "n2", 60), spool_bytes=1000)
     (line,) = world.dropped
     assert line["node"] == "n2" and line["slots"][0][0] == 42 and "--spool-files" in line["reason"]
 
@@ -156,23 +158,3 @@ def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(tmp_path,
     assert complete_slots(world) >= set(range(3, 110)) and not world.dropped
     assert any("late, since late rounds" in str(record.get("hints")) for record in world.log)
     assert not any(record.get("hints") or record.get("skipped") for record in world.log[-10:])
-
-
-BEFORE = Epoch(11, 10.0, 1000.0)
-
-
-@pytest.mark.parametrize(
-    ("elapsed_s", "agent", "period", "wall", "expected"),
-    [
-        (205.0, None, 10.0, 0.0, (11, 205.0)),
-        (None, (30, 11, 31.5), 10.0, 0.0, (11, 205.0)),
-        (None, None, 10.0, 1205.0, (21, 105.0)),
-        (None, (25, None, 0.0), 10.0, 1205.0, (26, 55.0)),
-        (None, (25, 3, 99.0), 10.0, 0.0, (26, 0.0)),
-        (205.0, None, 60.0, 0.0, (32, 0.0)),
-    ],
-    ids=["monotonic", "agents", "wall", "after spools", "wall went back", "new period"],
-)
-def test_slots_go_on_after_a_restart(elapsed_s, agent, period, wall, expected):
-    standings = [KnownSlots(1, agent[0], 0.0, *agent[1:])] if agent else []
-    assert take_up(BEFORE, elapsed_s, standings, 20, period, wall) == expected

@@ -91,10 +91,6 @@ def test_each_job_counts_each_reading_once_under_faults():
 
 
 class Channels(LedgerWorld):
-    def read(self, node):
-        readings = super().read(node)
-        return {job.name: readings for job in self.prepared.scenario.jobs}
-
     def seen_by(self, name):
         """As if that job had run alone."""
 

@@ -10,13 +10,22 @@ from types import SimpleNamespace
 PROCESS = contextvars.ContextVar("process", default=None)
 
 
-class Process:
-    """All that its main coroutine sets off is its own. Its clock runs `offset` ahead."""
+WALL = 1.7e9
 
-    def __init__(self, loop, node, offset):
-        self.loop, self.node, self.offset = loop, node, offset
+
+class Host:
+    """One boot. Its uptime runs `offset` ahead of the true time and at `rate`."""
+
+    def __init__(self, offset, rate=1.0, wall_error=0.0):
+        self.id, self.offset, self.rate, self.wall_error = str(offset), offset, rate, wall_error
+
+
+class Process:
+    """All that its main coroutine sets off is its own. Its clocks are those of `host`."""
+
+    def __init__(self, loop, node, host):
+        self.loop, self.node, self.host = loop, node, host
         self.paused_until = self.cut_until = 0
-        self.wall_offset = 1.7e9
         self.context = contextvars.Context()
         self.context.run(PROCESS.set, self)
 
@@ -29,11 +38,17 @@ class Process:
         self.task.cancel()
 
 
+def uptime():
+    process = PROCESS.get()
+    return process.loop.now * process.host.rate + process.host.offset
+
+
 # Stands in for the `time` module.
 CLOCK = SimpleNamespace(
-    monotonic=lambda: asyncio.get_running_loop().now + PROCESS.get().offset,
-    time=lambda: asyncio.get_running_loop().now + PROCESS.get().wall_offset,
+    monotonic=uptime, time=lambda: WALL + PROCESS.get().loop.now + PROCESS.get().host.wall_error
 )
+# Stands in for what `node_agent.runtime.host` has.
+HOST = {"uptime": uptime, "clock_id": lambda: PROCESS.get().host.id}
 
 
 class VirtualLoop(asyncio.AbstractEventLoop):

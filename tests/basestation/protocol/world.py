@@ -28,20 +28,20 @@ from basestation.scenario.loading import load_scenario
 from node_agent import agent
 from node_agent.errors import RootwardError
 from node_agent.model.config import Job, ReducerSpec
-from node_agent.model.slots import KnownSlots
+from node_agent.model.slots import Standing
 from node_agent.model.work import Finish, Reduce, WorkFailed
 from node_agent.mqtt import session
 from node_agent.mqtt.broker import Broker
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.topics import Topics
-from node_agent.runtime import timer
+from node_agent.runtime import host
 from tests.basestation.protocol.virtual_network import (
     OUTSIDE,
     Links,
     VirtualBroker,
     VirtualConnection,
 )
-from tests.basestation.protocol.virtual_time import CLOCK, Process, VirtualLoop
+from tests.basestation.protocol.virtual_time import CLOCK, HOST, Host, Process, VirtualLoop
 from tests.models import paper_model
 
 TOPICS = Topics("world")
@@ -119,36 +119,41 @@ class Collector(contextlib.nullcontext):
 class Readings:
     """Stands in for a node's `Source`. Its spool outlives the boot."""
 
-    def __init__(self, world, node, files):
-        self.world, self.node = world, node
-        self.recorder = self
-        self.due_at, self.is_stream = None, False
+    is_stream = False
 
-    def prepare(self, config, timetable):
+    def __init__(self, world, node, files, on_mended):
+        self.world, self.node = world, node
+        self.recorder = self if world.prepared.config.source == "sensor" else None
+
+    def running(self):
+        return contextlib.nullcontext()
+
+    async def prepare(self, prepare):
         pass
 
-    def stored(self, read):
-        held = self.world.readings[self.node][read.round]
-        return held if read.config.jobs[0].name else [held]
+    async def has_stream(self, config):
+        return False
 
-    async def sensed(self, read):
-        if self.world.spools.get(self.node) != (read.series, read.round):
+    def has_news(self, read):
+        return False
+
+    def stored(self, read):
+        readings = self.world.readings[self.node][read.round]
+        return readings if read.config.jobs[0].name else [readings]
+
+    async def read(self, read):
+        key = read.timetable.series, read.round
+        if self.world.spools.get(self.node, (None,))[:2] != key:
             if read.replay_only:
                 raise WorkFailed("nothing is spooled")
             await asyncio.sleep(self.world.rng.uniform(0, 0.01))
-            self.world.spools[self.node] = read.series, read.round
+            self.world.spools[self.node] = *key, read.timetable
         size = self.world.size(self.node, read.round)
         return [[f"{self.node}/{read.round}/{k}" for k in range(size)]]
 
     def standing(self, now):
-        spooled = self.world.spools.get(self.node)
-        return spooled and KnownSlots(*spooled, 0.0, None, 0.0)
-
-    def read_if_due(self, now):
-        pass
-
-    def stop(self):
-        pass
+        _, slot, timetable = self.world.spools.get(self.node, (0, 0, None))
+        return Standing(CLOCK.time(), "", timetable, slot)
 
 
 class World:
@@ -206,16 +211,14 @@ class World:
     def standing_in(self):
         boots, patches = partial(next, itertools.count(1 << 62)), contextlib.ExitStack()
         for module, stand_ins in {
-            agent: {"time": CLOCK, "new_boot_id": boots, "Source": partial(Readings, self)},
+            agent: {"new_boot_id": boots, "Source": partial(Readings, self)},
             basestation: {
-                "time": CLOCK,
                 "new_boot_id": boots,
                 "ReduceExecutor": partial(Collector, self.rng),
             },
             live: {"time": CLOCK},
-            loop: {"time": CLOCK},
             slots: {"time": CLOCK},
-            timer: {"time": CLOCK},
+            host: HOST,
             session: {"random": self.rng, "Connection": partial(VirtualConnection, self)},
         }.items():
             patches.enter_context(mock.patch.dict(vars(module), stand_ins))
@@ -251,8 +254,11 @@ class World:
         elif node not in self.dead_for_good:
             self.alive[node] = self.spawn(node, self.agent)
 
+    def host(self, node):
+        return Host(self.rng.uniform(0, 1e5))
+
     def spawn(self, node, main, *args):
-        self.processes.append(process := Process(self.loop, node, self.rng.uniform(0, 1e5)))
+        self.processes.append(process := Process(self.loop, node, self.host(node)))
         process.start(main(process, *args))
         return process
 

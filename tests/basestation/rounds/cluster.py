@@ -2,9 +2,11 @@
 
 import sys
 
-import msgpack
 import paho.mqtt.client as mqtt
 
+from node_agent.spool.files import SpoolFiles
+from node_agent.spool.notes import read_notes
+from node_agent.spool.replay import log_end
 from tests.support import ROOTWARD, logged, wait_for
 
 # Each call gives new readings, and notes them: one that is read twice or lost shows.
@@ -29,11 +31,12 @@ CHAIN = "--nodes", 3, "--shape", "chain", "--scheduler", "all", "--units", 1, "-
 
 
 def spooled(path):
-    """The last slot in a spool."""
-    if not path.exists():
+    """The last slot that a spool has readings of."""
+    log, last = read_notes(path).followed, SpoolFiles(path, 0, 0).last()
+    if not (log and last):
         return 0
-    with path.open("rb") as file:
-        return max((slot for series, slot, _ in msgpack.Unpacker(file) if series), default=0)
+    ended = log_end(log.clock, last)
+    return last.slot or (ended is not None and log.clock.timetable.slot(ended + 1e-6))
 
 
 class Cluster:

@@ -16,13 +16,15 @@ PATIENT = "--patience", 60
 
 
 def test_an_agent_that_keeps_dying_sits_out_until_it_is_mended(cluster, tmp_path):
-    deadly = SENSOR.replace('raise OSError("no such device")', "os._exit(1)")
+    deadly = SENSOR.replace(
+        'raise OSError("no such device")', "os.kill(os.getppid(), 9); time.sleep(9)"
+    )
     (tmp_path / "live.py").write_text(deadly)
     (tmp_path / "2.broken").touch()
     # With a period, an agent could call its sensor and die before the basestation has heard of it.
     cluster.agent(1, *LIVE), cluster.base(*LIVE, *PATIENT, "--period", 0)
     for _ in range(4):
-        assert cluster.agent(2, *LIVE).wait(90) == 1
+        assert cluster.agent(2, *LIVE).wait(90) == -9
     cluster.next_record()
     for record in logged(tmp_path / "run"):
         assert (record["status"], record["missing"]) == ("partial", ["2"])

@@ -7,7 +7,7 @@ import pytest
 from basestation.planning.packing import pack_run, unpack_run
 from basestation.planning.prepared import prepare
 from basestation.scenario.keys import KEYS
-from node_agent.readings.sensor import sensor_digest
+from node_agent.sensors.sensor import sensor_digest
 from rootward import BadInput, emulate, load_scenario, simulate
 from tests.support import rootward
 

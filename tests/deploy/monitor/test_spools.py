@@ -5,7 +5,6 @@ import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
-import msgpack
 import pytest
 
 from deploy.hosts.facts import Survey
@@ -13,8 +12,10 @@ from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import HostPaths
 from deploy.install import changes
 from deploy.monitor import fetch, spools
-from node_agent.readings.spool import Spool
+from node_agent.spool.entries import Entry
+from node_agent.spool.frames import frames
 from tests.deploy.samples import FRESH
+from tests.node_agent.spool.samples import call, opened
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
 
@@ -71,24 +72,24 @@ def test_a_later_fetch_loses_no_readings(tmp_path):
 
 
 def test_fetches_copy_each_reading_of_a_long_spool_once(tmp_path):
-    spool = Spool(tmp_path / "state/na/na.spool", 1000)
+    spool = opened(tmp_path / "state/na/na.spool", 1000, 64)
     shell = SimpleNamespace(run=run, host=Host("a", "a"))
     for slot in range(1, 61):
-        spool.keep(7, slot, [0.5] * 10)
+        spool.keep(call(slot))
         if slot % 15 == 0:
             spools.fetch_spools(shell, str(tmp_path / "state"), tmp_path / "out")
     slots = []
-    for path in (tmp_path / "out").iterdir():
+    for path in set((tmp_path / "out").iterdir()) - set((tmp_path / "out").glob("*.notes-?")):
         with path.open("rb") as file:
-            slots += (slot for series, slot, _ in msgpack.Unpacker(file) if series)
+            slots += (Entry.unpacked(payload).since for _, payload in frames(file.fileno()))
     assert sorted(slots) == list(range(1, 61))
 
 
 def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
     log = tmp_path / "logs/current"
-    fill = Spool(log / "spool/na.spool", 1000)
+    fill = opened(log / "spool/na.spool", 1000, 64)
     for slot in range(1, 41):
-        fill.keep(7, slot, [0.5] * 10)
+        fill.keep(call(slot))
     (log / "run.json").write_text('{"series": 7}')
     for name in ("scenario.toml", "origin.toml"):
         (log / name).write_text("[run]")
@@ -105,4 +106,4 @@ def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
         {path.name: path.read_bytes() for path in (folder / "spool").iterdir()}
         for folder in (log, fetched.folder)
     )
-    assert here == there and "na.spool.old-1" in here
+    assert here == there and "na.spool.full-1" in here

@@ -9,7 +9,7 @@ from node_agent.model.buffer import Account, Chunk, Packet, Tally
 from node_agent.model.config import MAX_BYTES, Job, JobSpec, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.names import token
 from node_agent.model.rule import Action
-from node_agent.model.slots import Holdings, KnownSlots, Timetable
+from node_agent.model.slots import Epoch, Holdings, Standing, Timetable
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.packing import ReadingsCodec
@@ -30,13 +30,13 @@ SAMPLES = [
         4,
         m.TreePosition(6, "p", {"c": 8}, [1], [PARAMS]),
         CONFIG,
-        Timetable(1, [1], 2.0, 3.0),
+        Timetable(1, [Epoch(1, 2.0, 0.0)], 3.0),
     ),
     m.StatusRequest(CLOCK, True),
-    m.Start(CLOCK, 5, 1, 1, 2.0, 0.001, 0.5),
+    m.Start(CLOCK, 5, 1, 2.0, 0.001, 0.5),
     m.TraceRequest(5),
     m.Status(
-        6, 5, 4, None, 5, 1, {"c": 0}, None, "oops", CLOCK, 0.1, KnownSlots(1, 2, 3.5, 1, 2.5)
+        6, 5, 4, None, 5, 1, {"c": 0}, None, "oops", CLOCK, 0.1, Standing(1.5, "full", None, 2, 3.5)
     ),
     m.LastWill(6),
     m.NodeTrace(6, 5, 100, [Action(0, 1, 2, 3)], [(0, 0, 1, 2)], 0),

@@ -1,0 +1,1 @@
+"""A live sensor's readings on disk: checked, timed, and given slots when they are asked for."""

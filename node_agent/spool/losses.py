@@ -1,0 +1,10 @@
+"""Why readings were lost, in the words that `dropped.jsonl` gets."""
+
+DAMAGED = "its spool was damaged; check its card and its power supply"
+FULL = "its spool was full, or its disk nearly so; make room, or raise --spool-files"
+UNWRITTEN = "its disk was full or read-only, and its agent could not keep them in memory"
+KILLED = "its agent ended before it could spool the samples that its stream had in memory"
+POWER_CUT = "its host went down without warning, with any readings that were not yet on its disk"
+UNPLACED = "their slots cannot be known, since a clock restarted or stood still meanwhile"
+SURPLUS = "their slots already had a reading, since they were taken by an earlier period or clock"
+OTHER_LOG = "they were taken for an earlier log, while the agent had not heard of this one"

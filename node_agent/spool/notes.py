@@ -1,0 +1,121 @@
+"""What an agent must remember beside its readings. It is written twice, so one copy is whole."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgpack
+
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.log_clock import LogClock, Stretch
+from node_agent.model.slots import Epoch, Timetable
+from node_agent.spool.frames import framed, frames
+
+
+@dataclass
+class Followed:
+    """A log that the agent has followed since the slot `began`, and the entry `first`.
+
+    `lost` counts by reason the periods that were lost with no known slot. `reported` has the
+    numbers at which entries are missing that it counts already. `numbered_in` is the first slot of
+    the epoch by which a spool of format 1 was numbered, until the log's timetable has been heard.
+    """
+
+    clock: LogClock
+    first: int
+    began: int
+    lost: dict[str, int] = field(default_factory=dict)
+    reported: list[int] = field(default_factory=list)
+    numbered_in: int | None = None
+
+
+@dataclass
+class Notes:
+    """`logs` are by series, and end with the one that the agent follows, under `config`.
+
+    `number` is that of the next entry. `gone` has the first and last numbers of entries that are
+    known to be lost, with the reason. `running` is the boot of an agent that has not stopped yet,
+    and `streaming` says whether it has a stream. `highest` is the last slot in which it is known to
+    have read. `settled` and `fixed` are the recorder's, and `fixed` is of the boot `fixed_boot`.
+    """
+
+    serial: int = 0
+    number: int = 1
+    gone: list[tuple[int, int, str]] = field(default_factory=list)
+    running: int = 0
+    streaming: bool = False
+    highest: int = 0
+    settled: int = 0
+    fixed: float = 0.0
+    fixed_boot: int = 0
+    config: RunConfig | None = None
+    logs: dict[int, Followed] = field(default_factory=dict)
+
+    @property
+    def followed(self) -> Followed | None:
+        return next(reversed(self.logs.values()), None)
+
+
+def copies(spool: Path) -> list[Path]:
+    return [spool.with_name(f"{spool.name}.notes-{copy}") for copy in (1, 2)]
+
+
+def read_notes(spool: Path) -> Notes:
+    found = [Notes()]
+    for path in copies(spool):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            offset, payload = next(frames(file.fileno()), (None, b""))
+            if offset == 0:
+                found.append(_unpacked(payload))
+    return max(found, key=lambda notes: notes.serial)
+
+
+def write_notes(spool: Path, packed: bytes) -> None:
+    """In place, which takes no room on a full disk, and one copy after the other."""
+    for path in copies(spool):
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+            file.write(framed(packed, 0))
+            file.flush()
+            os.fsync(file.fileno())
+
+
+def packed_notes(notes: Notes) -> bytes:
+    """With the next serial."""
+    notes.serial += 1
+    logs = [
+        vars(log) | {"clock": [log.clock.timetable, log.clock.stretches]}
+        for log in notes.logs.values()
+    ]
+    packed: bytes = msgpack.packb(vars(notes) | {"config": _fields(notes.config), "logs": logs})
+    return packed
+
+
+def sensing_config(dataset: str, patience: float, jobs: list[dict[str, Any]]) -> RunConfig:
+    """As much of a configuration as a sensor needs."""
+    specs = []
+    for job in jobs:
+        limits = job["valid_range"] and tuple(job["valid_range"])
+        specs.append(
+            JobSpec(**job)._replace(reducer=ReducerSpec(*job["reducer"]), valid_range=limits)
+        )
+    return RunConfig("real", specs, "sensor", dataset, patience)
+
+
+def _fields(config: RunConfig | None) -> list[Any] | None:
+    if config is None:
+        return None
+    return [config.dataset, config.patience, [job._asdict() for job in config.jobs]]
+
+
+def _unpacked(payload: bytes) -> Notes:
+    fields = msgpack.unpackb(payload, strict_map_key=False)
+    logs = {}
+    for log in fields["logs"]:
+        (series, epochs, _), stretches = log["clock"]
+        timetable = Timetable(series, [Epoch(*epoch) for epoch in epochs])
+        clock = LogClock(timetable, [Stretch(*stretch) for stretch in stretches])
+        logs[series] = Followed(**log | {"clock": clock})
+    config = sensing_config(*fields["config"]) if fields["config"] else None
+    return Notes(**fields | {"config": config, "logs": logs})

@@ -1,0 +1,181 @@
+"""A slot's readings, found in the spool by the times at which they were taken.
+
+A call of a sensor belongs to the slot in which it began, and a slot takes only its first call. A
+stream's samples belong to the next slot to begin, so a slot holds the period before it.
+"""
+
+import bisect
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from node_agent.model.log_clock import LogClock
+from node_agent.model.work import Incomplete, WorkFailed
+from node_agent.sensors.batch import Batch, ByJob
+from node_agent.spool.entries import Entry
+from node_agent.spool.spool import Spool
+
+Sensed = ByJob | Incomplete
+# Times that are closer than this are one, computed in two ways.
+EPSILON_S = 1e-6
+# Entries of two boots may be out of order by as much as their clocks were off.
+DISORDER_S = 1.0
+_BEGAN_LATE = "its stream began after the period did"
+_STOPPED = "its agent stopped during the period"
+_SILENT = "its stream gave nothing in the period"
+
+
+class Share(NamedTuple):
+    """The part of an entry between two uptimes. In log time, those are `start` and `end`."""
+
+    entry: Entry
+    since: float
+    until: float
+    start: float
+    end: float
+
+
+def log_end(clock: LogClock, entry: Entry) -> float | None:
+    """The log time of the entry's end, if it is of this log and that is known."""
+    if entry.series != clock.timetable.series:
+        return None
+    return clock.log_time(entry.boot, entry.until)
+
+
+def shares(spool: Spool, clock: LogClock, slot: int) -> list[Share]:
+    timetable = clock.timetable
+    start, instant, end = (timetable.instant(slot + step) for step in (-1, 0, 1))
+
+    def is_early(entry: Entry) -> bool:
+        ended = log_end(clock, entry)
+        if ended is None:
+            return entry.number < spool.notes.logs[timetable.series].first
+        return ended < start - DISORDER_S
+
+    found, called = list[Share](), False
+    with spool.lock:
+        for entry in spool.entries(is_early):
+            if entry.series != timetable.series:
+                continue
+            ended = log_end(clock, entry)
+            if entry.is_stream:
+                found += _streamed(clock, entry, start, instant)
+            elif ended is not None and not called and timetable.slot(ended) == slot:
+                found.append(Share(entry, entry.since, entry.until, ended, ended))
+                called = True
+            if ended is not None and ended > end + DISORDER_S:
+                break
+    return found
+
+
+def replayed(spool: Spool, clock: LogClock, slot: int, found: list[Share]) -> Sensed:
+    """Raises WorkFailed if the stream gave nothing."""
+    streamed = [share for share in found if share.entry.is_stream]
+    if not streamed:
+        return _joined(found, "")
+    timetable = clock.timetable
+    start, end = timetable.instant(slot - 1), timetable.instant(slot)
+    return _joined(found, _uncovered(spool, streamed, start, end))
+
+
+def last_closing(spool: Spool) -> Entry | None:
+    """The entry that the last round without a period ended with."""
+    last = spool.last
+    if last is None or last.slot:
+        return last
+    with spool.lock:
+        entries = spool.entries(lambda entry: entry.number < last.settled)
+        found = next((entry for entry in entries if entry.number >= last.settled), None)
+    return found if found and found.slot else None
+
+
+def replayed_round(spool: Spool, closing: Entry) -> Sensed:
+    """Without a period, a slot holds the entries since the round before. Raises WorkFailed."""
+    with spool.lock:
+        entries = spool.entries(lambda entry: entry.number <= closing.settled)
+        entries = itertools.takewhile(lambda entry: entry.number <= closing.number, entries)
+        found, size = [], 0
+        for entry in entries:
+            if entry.number > closing.settled and entry.series == closing.series:
+                found.append(Share(entry, entry.since, entry.until, entry.since, entry.until))
+                size += len(entry.body)
+            if size > 2 * spool.max_bytes:
+                raise WorkFailed(
+                    "its stream gave more since the last round than a file of its spool holds; "
+                    "set a period, or raise --spool-mb"
+                )
+    if not found or found[-1].entry.number != closing.number:
+        raise WorkFailed(spool.reason(closing.number, closing.number))
+    if not closing.is_stream:
+        return _joined(found[-1:], "")
+    return _joined(found, _uncovered(spool, found, found[0].start, found[-1].end))
+
+
+def _streamed(clock: LogClock, entry: Entry, start: float, end: float) -> Iterator[Share]:
+    for since, until, stretch in clock.pieces(entry.boot, entry.since, entry.until):
+        since, until = max(since, stretch.when(start)), min(until, stretch.when(end))
+        if since < until:
+            yield Share(entry, since, until, stretch.at(since), stretch.at(until))
+
+
+def _uncovered(spool: Spool, streamed: list[Share], start: float, end: float) -> str:
+    """Why the stream has not run from `start` to `end`, if so."""
+    for before, after in itertools.pairwise(streamed):
+        if after.entry.number > before.entry.number + 1:
+            return spool.reason(before.entry.number + 1, after.entry.number - 1)
+        if after.entry.boot != before.entry.boot or after.since > before.until + EPSILON_S:
+            return _STOPPED
+        if after.start > before.end + EPSILON_S:
+            return "its clock was corrected during the period"
+    if streamed[0].start > start + EPSILON_S:
+        return _BEGAN_LATE
+    return _STOPPED if streamed[-1].end < end - EPSILON_S else ""
+
+
+def _joined(found: list[Share], reason: str) -> Sensed:
+    parts, gave_any, gap_reason = [], False, ""
+    for share in found:
+        batch = share.entry.batch()
+        if batch.times is None:
+            parts.append(batch.readings)
+            gave_any = True
+            gaps = batch.gaps
+        else:
+            first = bisect.bisect_left(batch.times, share.since)
+            end = bisect.bisect_left(batch.times, share.until)
+            if first < end:
+                parts.append(_between(batch, first, end))
+                gave_any = True
+            since, until = share.since + EPSILON_S, share.until - EPSILON_S
+            gaps = [gap for gap in batch.gaps if gap.since < until and since < gap.until]
+        if gaps and not gap_reason:
+            gap_reason = gaps[0].reason
+    if not gave_any:
+        raise WorkFailed(gap_reason or _SILENT)
+    readings = [_one_job(each) for each in zip(*parts, strict=True)]
+    reason = gap_reason or reason
+    return Incomplete(readings, reason) if reason else readings
+
+
+def _between(batch: Batch, first: int, end: int) -> ByJob:
+    """The readings of the samples with these indexes."""
+    by_job: ByJob = []
+    for readings, sources in zip(batch.readings, batch.sources, strict=True):
+        if isinstance(readings, str):
+            by_job.append(readings)
+        elif sources is None:
+            by_job.append(readings[first:end])
+        else:
+            each = zip(readings, sources, strict=True)
+            by_job.append([reading for reading, source in each if first <= source < end])
+    return by_job
+
+
+def _one_job(parts: Iterable[list[Any] | str]) -> list[Any] | str:
+    """A job that was refused any of its readings lacks the node."""
+    readings: list[Any] = []
+    for part in parts:
+        if isinstance(part, str):
+            return part
+        readings += part
+    return readings
