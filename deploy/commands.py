@@ -11,6 +11,7 @@ import click
 
 from basestation.cli.options import Function, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
+from basestation.scenario.unused import UNUSED
 from deploy.calibrate.command import calibrate, sudo_password, terminal_prompt
 
 if TYPE_CHECKING:
@@ -18,9 +19,7 @@ if TYPE_CHECKING:
     from deploy.install.lifecycle import DeployResult
 
 _PATH = click.Path(path_type=Path)
-_scenario = scenario_options(
-    without={"faults", "workers", "respawn", "replan", "links", "hop_brokers"}, service=True
-)
+_scenario = scenario_options(without={*UNUSED["service"], "replan"}, service=True)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from dataclasses import replace
 
+from basestation.planning.hardware import has_hop_brokers
 from basestation.planning.prepared import PreparedRun, broker_of
 from emulator.broker import LOOPBACK, Login, PrivateBroker, Whereabouts, find_mosquitto, free_ports
 from emulator.children import Children
@@ -24,7 +25,7 @@ def broker_owners(prepared: PreparedRun) -> Owners:
     network, run = prepared.model.network, prepared.scenario.run
     parents = [node for node, children in enumerate(network.children) if children]
     if run.links == "shaped":
-        return {node: node for node in parents if run.has_hop_brokers}
+        return {node: node for node in parents if has_hop_brokers(prepared.scenario, network)}
     urls, first = network.brokers, dict[str, int]()
     if run.hop_brokers:
         urls = network.ids

@@ -18,6 +18,7 @@ from basestation.runlog.folder import Run, RunFolder, open_folder
 from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
+from basestation.scenario.unused import note_unused
 from emulator.agents.fleet import Fleet, worker_count
 from emulator.agents.injection import Injector, check_faults
 from emulator.broker import PrivateBroker
@@ -67,6 +68,7 @@ def emulate(
     if theirs:
         run(check_broker(theirs, topics.client_id("check")))
     prepared = prepare(scenario, shaped.MAX_NODES if is_shaped else MAX_AGENTS, apart=True)
+    note_unused("emulation", [scenario], prepared.scenario.schedule.scheduler)
     owners = broker_owners(prepared)
     check_faults(prepared, theirs is None, owners)
     agents = len(prepared.model.network)

@@ -1,7 +1,8 @@
-"""Measures a job's costs for the physical model, and derives the paper's timesteps from them."""
+"""Measures each job's costs for the physical model, and derives the paper's timesteps from them."""
 
 import math
-from collections.abc import Mapping
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,25 +11,42 @@ from basestation.common.text import counted
 from basestation.display.notebook import tabular
 from basestation.network.loader import load_network
 from basestation.planning.costs.calibrated import reducer_mark
-from basestation.planning.costs.samples import Sample, measuring_task, take_sample
+from basestation.planning.costs.samples import Sample, measuring_task, sample_of
 from basestation.planning.inputs import build_model
-from basestation.scenario.keys import Scenario
+from basestation.scenario.job_list import alone, check_jobs, each_job
+from basestation.scenario.keys import MEASURED_KEYS, NamedJob, Scenario
 from basestation.scenario.loading import override
 from node_agent.costs import measure
 from node_agent.errors import BadInput, RootwardError
 from node_agent.model.work import WorkFailed
-from node_agent.runtime import event_loop, usercode
+from node_agent.runtime import event_loop
 
 # As `min_input`: more units than any round holds, so only the root's last reduce happens.
 NEVER = 10**9
 # Model time has a limit, so the timestep grows where computing dwarfs sending.
 _MOST_STEPS_A_UNIT = 1000
 _MIN_STEP_S, _MAX_STEP_S = 1e-9, 1e3
+# A message costs an agent the same for any job.
+_OF_ALL_JOBS = "message_s", "wake_s"
+
+
+class MeasuredJob(NamedTuple):
+    """`costs` are as measured, and `summary` is what `summarize` makes of them.
+
+    `keys` are any others to set: the mark of the reducer, and the units that a sensor gave.
+    """
+
+    costs: dict[str, Any]
+    summary: dict[str, Any]
+    keys: dict[str, Any]
 
 
 @tabular
 class Calibration(NamedTuple):
-    """`measured` is what `summarize` gives, and `parameters` are the keys set in `scenario`."""
+    """`measured` is what `summarize` gives, and `parameters` are the keys set in `scenario`.
+
+    Named jobs have their own of the first by name, and of the second under "jobs".
+    """
 
     scenario: Scenario
     measured: dict[str, Any]
@@ -49,34 +67,68 @@ def calibrate(
     scenario = override(
         scenario, link_rate=link_rate, slowdown=slowdown, root_slowdown=root_slowdown
     )
-    keys = scenario.network
-    if (bits := keys.link_bits_s) is None:
+    bits_s = scenario.network.link_bits_s
+    if bits_s is None:
         raise BadInput("calibration needs the links' rate; give it as --link-rate 250kbit/s")
-    if scenario.jobs:
-        from basestation.calibration.joint import calibrate_jobs
-
-        return calibrate_jobs(scenario, bits)
-    inputs, _, sensed_keys = sample = take_sample(scenario)
-    costs, measured = measure_job(scenario, sample)
-    parameters = to_parameters(measured, bits, keys.slowdown, keys.root_slowdown) | sensed_keys
-    parameters |= rounded(costs) | {"calibrated_for": reducer_mark(inputs.reducer)}
-    calibrated = override(scenario, **parameters)
+    check_jobs(scenario)
+    samples = [sample_of(scenario, job) for job in each_job(scenario)]
+    each = zip(each_job(scenario), samples, strict=True)
+    done = calibrated(scenario, [_measure(scenario, *both) for both in each], bits_s)
     # A link's t_n scales with the key, but a node table's cells override it: the loader says so.
-    build_model(calibrated, replace(load_network(calibrated), units=inputs.model.network.units))
-    return Calibration(calibrated, measured, parameters)
+    units = [sample.inputs.model.network.units for sample in samples]
+    build_model(done.scenario, load_network(done.scenario), units)
+    return done
 
 
-def measure_job(scenario: Scenario, sample: Sample) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The costs, and what `summarize` makes of them."""
-    inputs, reducer = sample.inputs, scenario.job.reducer
-    task = measuring_task(scenario, inputs, sample.readings)
+def _measure(scenario: Scenario, job: NamedJob, sample: Sample) -> MeasuredJob:
+    own, spec = alone(scenario, job), sample.inputs.reducer
+    task = measuring_task(own, sample.inputs, sample.readings)
     try:
-        costs = event_loop.run(
-            measure(inputs.reducer, reducer if usercode.is_reference(reducer) else None, **task)
-        )
+        costs = event_loop.run(measure(spec, own.job.reducer if spec.digest else None, **task))
     except WorkFailed as error:
-        raise RootwardError(f"{error}; try it with `rootward check-reducer`") from error
-    return costs, summarize(costs, task["batch"], task["in_round"])
+        where = f"job {job.name!r}: " if job.name else ""
+        raise RootwardError(f"{where}{error}; try it with `rootward check-reducer`") from error
+    summary = summarize(costs, task["batch"], task["in_round"])
+    return MeasuredJob(costs, summary, sample.keys | {"calibrated_for": reducer_mark(spec)})
+
+
+def calibrated(scenario: Scenario, jobs: Sequence[MeasuredJob], link_bits_s: float) -> Calibration:
+    """The scenario with the keys that those measurements give.
+
+    The times of a job without a name go into `c_n`, `c_r` and `t_n`. Named jobs must share those,
+    which become the slowdowns and 1, and have their times in `c_d` and `t_d`.
+    """
+    network, measured = scenario.network, by_name(scenario, [job.summary for job in jobs])
+    slowdowns = network.slowdown, network.root_slowdown
+    by_job = [
+        to_parameters(job.summary, link_bits_s, *slowdowns) | rounded(job.costs) | job.keys
+        for job in jobs
+    ]
+    if not scenario.jobs:
+        return Calibration(override(scenario, **by_job[0]), measured, by_job[0])
+    step_ms = max(keys["step_ms"] for keys in by_job)
+    shared = {"step_ms": step_ms, "t_n": 1.0, "c_n": network.slowdown, "c_r": network.root_slowdown}
+    for name in _OF_ALL_JOBS:
+        shared |= rounded({name: statistics.median(keys.get(name, 0.0) for keys in by_job)})
+    own = {}
+    for named, job, keys in zip(scenario.jobs, jobs, by_job, strict=True):
+        send_s = job.summary["reading_bytes"] * 8 / link_bits_s
+        times = {"c_d": 1000 * job.summary["seconds"] / step_ms, "t_d": 1000 * send_s / step_ms}
+        own[named.name] = {key: x for key, x in keys.items() if key not in shared} | rounded(times)
+    # Every job now has these keys, so those of [job] would not be used.
+    names = "c_d", "input", "output", "min_input", "calibrated_for", *MEASURED_KEYS
+    scenario = replace(
+        scenario,
+        jobs=tuple(job.changed(**own[job.name]) for job in scenario.jobs),
+        job=replace(scenario.job, **{name: getattr(Scenario.job, name) for name in names}),
+        explicit=scenario.explicit.difference(names),
+    )
+    return Calibration(override(scenario, **shared), measured, shared | {"jobs": own})
+
+
+def by_name(scenario: Scenario, by_job: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """As users are shown them: by the jobs' names, or bare for a job that has none."""
+    return {job.name: each for job, each in zip(scenario.jobs, by_job, strict=False)} or by_job[0]
 
 
 def summarize(costs: Mapping[str, Any], batch: int, in_round: int) -> dict[str, Any]:
@@ -130,9 +182,18 @@ def to_parameters(
 
 
 def describe(calibration: Calibration) -> str:
-    keys, slowdown = calibration.parameters, calibration.scenario.network.slowdown
+    scenario, lines = calibration.scenario, list[str]()
+    for job in each_job(scenario):
+        summary = calibration.measured[job.name] if job.name else calibration.measured
+        described = _describe_job(alone(scenario, job), summary["batch"])
+        lines += [f"Job {job.name!r}:", *(f"  {x}" for x in described)] if job.name else described
+    return "\n".join(lines)
+
+
+def _describe_job(scenario: Scenario, batch: int) -> Iterator[str]:
+    keys, slowdown = vars(scenario.job), scenario.network.slowdown
     counts, sizes = keys["partial_readings"], keys["partial_bytes"]
-    at = counts.index(calibration.measured["batch"])
+    at = counts.index(batch)
     growth = (
         f"{sizes[n]:,.0f} bytes for {counted(counts[n], 'reading')}"
         for n in sorted({0, at, len(counts) - 1})
@@ -142,13 +203,7 @@ def describe(calibration: Calibration) -> str:
         "Merging two partials": keys["reduce_s"] + 3 * keys["merge_s"][at],
         "Sending or receiving a message": keys["message_s"],
     }
-    return "\n".join(
-        [
-            f"A reading is sent as {keys['reading_bytes']:,.1f} bytes.",
-            f"A partial result takes {', '.join(growth)}.",
-            *(
-                f"{what} takes {s * 1e6:,.3f} us here, and {s * slowdown * 1e6:,.3f} us on a node."
-                for what, s in times.items()
-            ),
-        ]
-    )
+    yield f"A reading is sent as {keys['reading_bytes']:,.1f} bytes."
+    yield f"A partial result takes {', '.join(growth)}."
+    for what, s in times.items():
+        yield f"{what} takes {s * 1e6:,.3f} us here, and {s * slowdown * 1e6:,.3f} us on a node."

@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from basestation.display.notebook import tabular
-from basestation.planning.costs.samples import Sample, sample_of, take_sample
-from basestation.scenario.job_list import alone, check_jobs
+from basestation.planning.costs.samples import Sample, sample_of
+from basestation.scenario.job_list import alone, check_jobs, each_job
 from basestation.scenario.keys import Scenario
+from basestation.scenario.unused import note_unused
 from node_agent.reducers.aggregator import build_reducer
 from node_agent.reducers.interface import Reducer, UserReducer
 from node_agent.reducers.serialization import as_json, pack, unpack
@@ -54,15 +55,14 @@ class _Way(NamedTuple):
 
 def check_reducer(scenario: Scenario, tolerance: float = 1e-9) -> ReducerCheck:
     """Tries each job's reducer on its readings. `tolerance` is relative, for floats."""
-    if not scenario.jobs:
-        return _check(scenario, take_sample(scenario), tolerance)
     check_jobs(scenario)
+    note_unused("check-reducer", [scenario])
     cases = largest = 0
-    for job in scenario.jobs:
+    for job in each_job(scenario):
         done = _check(alone(scenario, job), sample_of(scenario, job), tolerance)
         cases, largest = cases + done.cases, max(largest, done.largest)
         if found := done.counterexample:
-            problem = f"in job {job.name!r}, {found.problem}"
+            problem = f"in job {job.name!r}, {found.problem}" if job.name else found.problem
             return ReducerCheck(cases, largest, found._replace(problem=problem))
     return ReducerCheck(cases, largest, None)
 

@@ -9,12 +9,12 @@ import click
 
 from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
 from basestation.scenario.keys import (
-    HARDWARE_KEYS,
     MEASURED_KEYS,
     REDUCERS,
     TIMESTEP_KEYS,
     Scenario,
 )
+from basestation.scenario.unused import UNUSED
 from node_agent.runtime import usercode
 
 _WRITTEN = (*MEASURED_KEYS, "calibrated_for", *TIMESTEP_KEYS)
@@ -47,9 +47,7 @@ class _TakesReducer(ScenarioCommand):
     cls=_TakesReducer,
     epilog="Example: rootward check-reducer reducer.py:Rms --readings data.csv --value x",
 )
-@scenario_options(
-    without=("schedule", "energy", "run", "faults", "jitter", "packet", *_WRITTEN, *HARDWARE_KEYS)
-)
+@scenario_options(without={*UNUSED["check-reducer"], *_WRITTEN})
 @click.option(
     "--tolerance",
     type=click.FloatRange(0, 1),
@@ -113,7 +111,6 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     """Measure the job here, and write a scenario that answers in seconds and bytes."""
     from basestation.calibration import saving
     from basestation.calibration.calibrate import calibrate, describe
-    from basestation.calibration.joint import describe_jobs
 
     source = click.get_current_context().params["scenario_file"]
     saving.check_target(out, scenario, source, force)
@@ -124,7 +121,7 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     if as_json:
         click.echo(json.dumps({"measured": done.measured, "parameters": done.parameters}))
     else:
-        click.echo(describe_jobs(done) if scenario.jobs else describe(done))
+        click.echo(describe(done))
         click.echo(f"Wrote {out}; `rootward plan {out}` now answers in seconds.")
 
 

@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 import click
 
 from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
-from basestation.scenario.keys import KEYS, Scenario
+from basestation.scenario.keys import Scenario
+from basestation.scenario.unused import UNUSED
 
 if TYPE_CHECKING:
     from basestation.planning.outlook import Outlook
-
-_MODELLED = {"step_ms", "timing", "period", "links", "hop_brokers", "max_message_kb"}
-_RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - _MODELLED
 
 
 @click.command(
@@ -21,7 +19,7 @@ _RUN_ONLY = {key.flags[0] for key in KEYS if key.table == "run"} - _MODELLED
     cls=ScenarioCommand,
     epilog="Example: rootward plan --nodes 250 --c-r 0.8 --out plan.csv",
 )
-@scenario_options(without={"faults", "replan", *_RUN_ONLY})
+@scenario_options(without=UNUSED["plan"])
 @click.option("--out", type=PATH, help="Node table to write.")
 @click.option("--force", is_flag=True, help="Replace that file if it exists.")
 @click.option("--json", "as_json", is_flag=True, help="Print the roles and latencies as JSON.")
@@ -113,7 +111,7 @@ def _print_schedulers(made: "Outlook") -> None:
     cls=ScenarioCommand,
     epilog="Example: rootward capacity calibrated.toml --deadline 3s",
 )
-@scenario_options(without={"faults", "replan", "objective", "energy", *_RUN_ONLY})
+@scenario_options(without=UNUSED["capacity"])
 @click.option("--json", "as_json", is_flag=True, help="Print the limits as JSON.")
 def capacity_command(scenario: Scenario, as_json: bool) -> int:
     """Find the most readings a node, and the shortest period, that meet the deadline.

@@ -8,6 +8,7 @@ import click
 from basestation.cli.options import ScenarioCommand, only_json, run_options, scenario_options
 from basestation.scenario import values
 from basestation.scenario.keys import Scenario
+from basestation.scenario.unused import UNUSED, note_unused
 
 
 @click.command(
@@ -32,7 +33,7 @@ def simulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
     cls=ScenarioCommand,
     epilog="Example: rootward basestation scenario.toml --broker mqtt://localhost:1883",
 )
-@scenario_options(without={"faults", "workers", "respawn", "links", "hop_brokers"}, service=True)
+@scenario_options(without=UNUSED["service"], service=True)
 @run_options
 @click.option(
     "--wait",
@@ -58,6 +59,7 @@ def basestation(scenario: Scenario, out: Path | None, as_json: bool, wait: float
     with contextlib.suppress(KeyboardInterrupt), only_json(as_json):
         logs = service_logs(out, Topics(scenario.run.name).name)
         prepared = prepare(scenario, service=True)
+        note_unused("service", [scenario], prepared.scenario.schedule.scheduler)
         prepared = resuming(prepared, logs, lambda log, name: stored_text(logs[log] / name))
         serve(prepared, out, [printer], wait)
     return printer.exit_status

@@ -7,13 +7,14 @@ import click
 
 from basestation.cli.options import PATH, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
+from basestation.scenario.unused import UNUSED, note_unused
 
 
 @click.command(
     cls=ScenarioCommand,
     epilog="Example: rootward tree --network links.csv --root 0 --out tree.csv --picture tree.png",
 )
-@scenario_options(without=("job", "schedule", "energy", "readings", "run", "faults", "jitter"))
+@scenario_options(without=UNUSED["tree"])
 @click.option("--out", type=PATH, help="Write the node table here.")
 @click.option("--picture", type=PATH, help="Draw the tree here: .png, .svg or .pdf.")
 @click.option("--force", is_flag=True, help="Replace those files if they exist.")
@@ -33,6 +34,7 @@ def tree(
         check_output(path, [source, *input_files(scenario)], force)
     if out and out == picture:
         raise click.UsageError("--out and --picture name the same file; give each its own")
+    note_unused("tree", [scenario])
     network = load_network(scenario)
     if picture:
         overview.write_picture(picture, network)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from basestation.network.tree import Network
 from basestation.planning.energy import Power, power_of
-from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, RunKeys, Scenario
+from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MeasuredPartial
 from node_agent.reducers.aggregator import LIGHT
@@ -110,19 +110,22 @@ def is_physical(scenario: Scenario) -> bool:
     return scenario.is_measured and scenario.run.timing == "real"
 
 
-def has_hop_brokers(run: RunKeys, network: Network) -> bool:
-    """As `deploy` and shaped links have them, unless the user has named the brokers.
+def has_hop_brokers(scenario: Scenario, network: Network | None) -> bool:
+    """Whether every parent has a broker, whatever a node table says.
 
-    A real run always names its broker, so this default never reaches its prediction.
+    Shaped links have them. The physical model assumes them, as `deploy` sets them up, unless the
+    user has named the brokers. A real run always names its broker, or says that it has none.
     """
-    if run.hop_brokers is not None or run.links == "shaped":
-        return run.has_hop_brokers
-    return not (run.names_broker or network.brokers)
+    run = scenario.run
+    if run.hop_brokers is not None:
+        return run.hop_brokers
+    has_named_brokers = run.names_broker or bool(network and network.brokers)
+    return run.links == "shaped" or (is_physical(scenario) and not has_named_brokers)
 
 
 def assumed_brokers(scenario: Scenario, network: Network) -> str:
     assumed = "that all messages cross one broker at the root"
-    if has_hop_brokers(scenario.run, network):
+    if has_hop_brokers(scenario, network):
         assumed = "a broker at each parent, as `deploy` sets up; --no-hop-brokers assumes only one"
     elif network.brokers:
         assumed = "the brokers of the node table's `broker` column"
@@ -162,7 +165,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
         t_n=keys.t_n,
         reduces_apart=job.reducer not in LIGHT,
         emulated=run.links == "shaped",
-        hop_brokers=has_hop_brokers(run, network),
+        hop_brokers=has_hop_brokers(scenario, network),
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),
         max_message=round(run.max_message_kb * 1000),

@@ -1,6 +1,5 @@
 """Reads all that a scenario names."""
 
-import logging
 import math
 from array import array
 from collections import Counter
@@ -22,7 +21,6 @@ from basestation.scenario import job_list, jobs, planned
 from basestation.scenario.job_list import alone, each_job, naming
 from basestation.scenario.keys import NamedJob, ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
-from basestation.scenario.scheduler_spec import is_own
 from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.model.config import JobSpec, ReducerSpec
@@ -74,11 +72,6 @@ class Inputs:
 
 def load_inputs(scenario: Scenario) -> Inputs:
     job_list.check_jobs(scenario)
-    scheduler = scenario.schedule.scheduler
-    if scenario.schedule.coverage is not None and scheduler not in (None, "random"):
-        logging.getLogger("rootward").warning("[schedule] only `random` uses coverage")
-    if scenario.schedule.parameters and not is_own(scheduler):
-        logging.getLogger("rootward").warning("[schedule] only your own schedulers use parameters")
     planned.check_against(scenario, planned_for(scenario.network))
     network = for_planning(load_network(scenario), scenario)
     read, typical, most = [], [], []

@@ -26,6 +26,7 @@ from basestation.readings.table import ReadingsTable
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
+from basestation.scenario.unused import note_unused
 from node_agent.model.rule import ROLE_NAMES
 
 if TYPE_CHECKING:
@@ -170,6 +171,7 @@ def plan(
     cheapest = None if keys.objective == "latency" else f"the objective {keys.objective!r}"
     timeless = "a deadline" if keys.deadline and not scenario.run.step_ms else None
     check_calibrated(scenario, inputs, needed_by=cheapest or timeless)
+    note_unused("plan", [scenario], scheduler_name(keys, model))
     made = schedule(model, keys)
     if out is not None:
         write_plan(Path(out), scenario, made, planned.of_scenario(scenario))

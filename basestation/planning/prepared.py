@@ -94,9 +94,10 @@ class PreparedRun(Inputs):
         )
 
     def _spec(self, at: int, job: NamedJob) -> JobSpec:
-        limit_s = job.get("reduce_timeout") or self._usual_limit_s(at)
+        own = alone(self.scenario, job)
+        limit_s = own.job.reduce_timeout or self._usual_limit_s(at)
         spec = JobSpec(job.name, self.jobs[at].reducer, job.channel, limit_s=limit_s)
-        return screening(spec, alone(self.scenario, job).readings)
+        return screening(spec, own.readings)
 
     def _usual_limit_s(self, at: int) -> float | None:
         """Built-in reducers always return, so they have no limit unless one is given."""

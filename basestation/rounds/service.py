@@ -13,7 +13,6 @@ from basestation.rounds.loop import RoundLoop
 from basestation.rounds.observer import Observer
 from basestation.rounds.publishing import is_answering
 from basestation.runlog.folder import Run, RunFolder, open_folder
-from basestation.scenario.faults import note_left_out
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker
 from node_agent.protocol.topics import Topics
@@ -39,7 +38,6 @@ def serve(
     broker, topics = broker_of(prepared.scenario), Topics(prepared.scenario.run.name)
     if broker is None:
         raise BadInput("[run] the basestation needs a broker; give --broker mqtt://host:port")
-    note_left_out(prepared.scenario.faults)
     out = out or Path("runs", f"{topics.name}-{prepared.fingerprint[:8]}")
     feeder = Feeder(prepared)
     with open_folder(out, prepared, "basestation") as folder, feeder:

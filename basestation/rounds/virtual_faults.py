@@ -18,8 +18,13 @@ from basestation.planning.simulator import Simulated
 from basestation.protocol.round import RoundResult
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.runlog.schema import Replanned
-from basestation.scenario.faults import Fault, fault_text, slowdown, unreachable_target
-from basestation.scenario.keys import Scenario
+from basestation.scenario.faults import (
+    Fault,
+    fault_text,
+    is_simulated,
+    slowdown,
+    unreachable_target,
+)
 from node_agent.errors import BadInput
 from node_agent.model import rule
 
@@ -45,33 +50,17 @@ class _Span(NamedTuple):
     fault: Fault
 
 
-def simulated_faults(scenario: Scenario) -> list[Fault]:
-    """The others strike processes, brokers or messages, which a simulation does not have."""
-    return [f for f in scenario.faults if f.node and f.kind in ("kill", "restart", "slow")]
-
-
-def note_unsimulated(scenario: Scenario, otherwise: str) -> None:
-    applied = simulated_faults(scenario)
-    if others := [
-        f.kind + " of a worker" * bool(f.worker) for f in scenario.faults if f not in applied
-    ]:
-        log.warning(
-            f"faults are left out ({', '.join(dict.fromkeys(others))}): a simulation can kill, "
-            f"restart or slow a node, and only {otherwise} injects the others"
-        )
-
-
 class VirtualRun:
-    """Ask for the rounds in order."""
+    """Ask for the rounds in order. `faults` are those of the scenario that it applies."""
 
     def __init__(self, prepared: PreparedRun) -> None:
         self._prepared, run = prepared, prepared.scenario.run
-        self._faults = simulated_faults(prepared.scenario)
+        self.faults = list(filter(is_simulated, prepared.scenario.faults))
         for number, fault in enumerate(prepared.scenario.faults, 1):
             problem = unreachable_target(fault, prepared.model.network.ids, prepared.rounds())
-            if problem and fault in self._faults:
+            if problem and fault in self.faults:
                 raise BadInput(f"fault {number} ({fault.kind}): {problem}")
-        if run.step_ms is None and any(fault.at or fault.duration for fault in self._faults):
+        if run.step_ms is None and any(fault.at or fault.duration for fault in self.faults):
             log.warning(
                 f"[run] has no step_ms, so faults' seconds count {DEFAULT_STEP_MS:g} ms a timestep"
             )
@@ -83,7 +72,7 @@ class VirtualRun:
 
     def round(self, number: int) -> SimulatedRound:
         prepared, predictor = self._prepared, self._predictor
-        if not self._faults:
+        if not self.faults:
             return SimulatedRound(prepared.in_round(number))
         replanned, hints, ended = predictor.replan(), predictor.take_hints(), self._now
         self._now = max(self._now, self._slot)
@@ -118,7 +107,7 @@ class VirtualRun:
     def _strike(self, number: int) -> list[_Span]:
         """Time this round's faults from now. Returns the deaths at the very start."""
         at_once = []
-        for fault in (each for each in self._faults if each.round == number):
+        for fault in (each for each in self.faults if each.round == number):
             begin = self._now + fault.at
             span = _Span(
                 begin, math.inf if fault.duration is None else begin + fault.duration, fault

@@ -9,6 +9,7 @@ import numpy as np
 
 from basestation.common.text import shown
 from basestation.network.tree import Network, NodeRow, build_network
+from basestation.planning.hardware import has_hop_brokers
 from basestation.runlog.folder import TRACES
 from basestation.runlog.history import History
 from basestation.runlog.schema import SECONDS, STEPS, Round, Timing, TracedNode
@@ -110,7 +111,11 @@ def extra_traffic(history: History, position: int) -> str | None:
     if record.number == 1 or record.replanned or new_tree:
         return "the set-up traffic that gave nodes their places"
     # With one broker, traces are part of every round.
-    if position - 1 in history.traces and history.scenario and history.scenario.run.has_hop_brokers:
+    if (
+        position - 1 in history.traces
+        and history.scenario
+        and has_hop_brokers(history.scenario, history.plan)
+    ):
         return "the traces of the round before"
     return None
 

@@ -1,9 +1,8 @@
 """The faults that a scenario asks the emulator or the simulator to inject."""
 
-import logging
 import math
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from basestation.scenario import values as v
@@ -104,9 +103,9 @@ def unreachable_target(fault: Fault, ids: Sequence[str], rounds: float) -> str |
     return None
 
 
-def note_left_out(faults: Collection[Fault]) -> None:
-    if faults:
-        logging.getLogger("rootward").warning("faults are left out: a service injects none")
+def is_simulated(fault: Fault) -> bool:
+    """The others strike processes, brokers or messages, which a simulation does not have."""
+    return bool(fault.node) and fault.kind in ("kill", "restart", "slow")
 
 
 def fault_text(table: Mapping[str, Any]) -> str:

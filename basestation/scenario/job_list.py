@@ -34,7 +34,6 @@ _CHECKS: dict[str, v.Check] = {
     "channel": v.text,
     "units": v.whole(0, MAX_UNITS),
     "t_d": v.number(above=True),
-    "reduce_timeout": v.number(0.05, 1e7),
     **{name: key.check for name, key in (_OF_JOB | _OF_READINGS).items()},
 }
 
@@ -116,13 +115,15 @@ def check_jobs(scenario: Scenario) -> None:
                 f"[{key.table}] {key.name} would not be used, since each of [[jobs]] has its own; "
                 "change it there"
             )
-    for job in scenario.jobs:
-        if scenario.is_measured and alone(scenario, job).job.reading_s is None:
+    for job in each_job(scenario):
+        keys, timeout = alone(scenario, job).job, scenario.run.timeout
+        if scenario.is_measured and keys.reading_s is None:
             raise BadInput(
                 f"job {job.name!r} has no measured costs; run `rootward calibrate` again"
             )
-        if scenario.run.timeout and (job.get("reduce_timeout") or 0) >= scenario.run.timeout:
-            raise BadInput(f"job {job.name!r}: reduce_timeout must be less than [run] timeout")
+        if timeout and (keys.reduce_timeout or 0) >= timeout:
+            with naming(job.name):
+                raise BadInput("reduce_timeout must be less than [run] timeout")
         if job.get("channel") and not readings.sensor:
             raise BadInput(f"job {job.name!r} has a channel, but [readings] names no sensor")
         if job.get("units") is not None and readings.file:

@@ -125,6 +125,9 @@ class JobKeys:
     output: int = key(1, v.whole(1), "...into this many.")
     min_input: int = key(200, v.whole(1), "Fewest buffered units that start a reduce.")
     packet: int = key(100, v.whole(1, 10**12), "Most units in one transmission.")
+    reduce_timeout: float | None = key(
+        None, v.number(0.05, 1e7), "Seconds for one call of the reducer.  [default: auto]"
+    )
     bins: int | None = key(None, v.whole(1, catalog.MAX_BINS), "Histogram: bins.  [default: 10]")
     low: float | None = key(
         None, v.number(-1e300, 1e300), "Histogram: first edge.  [default: the least reading]"
@@ -345,11 +348,6 @@ class RunKeys:
     def names_broker(self) -> bool:
         """Whether `broker` is one that the user runs, and not a kind for the emulator to start."""
         return self.broker not in (None, "mosquitto", "amqtt")
-
-    @property
-    def has_hop_brokers(self) -> bool:
-        """In the emulator."""
-        return self.links == "shaped" if self.hop_brokers is None else self.hop_brokers
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,7 @@ def as_emulation(scenario: Scenario) -> Scenario:
     if run.timing != "real":
         return scenario
     # Loopback has one broker by default, and the prediction must not assume more.
-    return replace(scenario, run=replace(run, hop_brokers=run.has_hop_brokers))
+    return replace(scenario, run=replace(run, hop_brokers=bool(run.hop_brokers)))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.calibration import saving
-from basestation.calibration.calibrate import Calibration, rounded, to_parameters
+from basestation.calibration.calibrate import Calibration, by_name, calibrated
 from basestation.common.files import check_output
+from basestation.network.loader import load_network
 from basestation.network.node_table import write_node_table
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
-from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.costs.samples import measuring_task, sample_round, states_units
-from basestation.planning.inputs import build_model, input_files, load_inputs
+from basestation.planning.inputs import Inputs, build_model, input_files, load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.printing import printable
-from basestation.scenario.jobs import reducer_spec
+from basestation.scenario.job_list import alone, each_job
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from deploy.calibrate.measure import Measurements, measure_hosts
@@ -42,26 +42,25 @@ class HostCalibration(NamedTuple):
 
 
 def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
-    if scenario.jobs:
-        raise BadInput(
-            "[[jobs]] this command takes one job only; give it a scenario with one [job]"
-        )
-    inputs = load_inputs(scenario)
-    network = inputs.model.network
+    inputs, network = load_inputs(scenario), load_network(scenario)
     if len(network) < 2:
         raise BadInput("[network] one node has no link to measure; give it at least two")
     if scenario.readings.sensor:
         _demand_units(scenario, network)
     placement = place(site.cluster, network)
     prepared = PreparedRun(inputs.model, inputs.jobs, scenario, Plan(()))
-    job = measuring_task(scenario, inputs, sample_round(inputs))
-    measured = measure_hosts(site, prepared, placement, job)
-    return convert(scenario, network, placement, measured)
+    tasks = []
+    for at, job in enumerate(each_job(scenario)):
+        own = Inputs(inputs.model.alone(at), inputs.jobs[at : at + 1])
+        tasks.append(measuring_task(alone(scenario, job), own, sample_round(own)))
+    measured = measure_hosts(site, prepared, placement, tasks)
+    return convert(scenario, inputs, network, placement, measured)
 
 
 def _demand_units(scenario: Scenario, network: Network) -> None:
     """The sensor is not called: that could take its readings from a deployment that is running."""
-    if not states_units(scenario, network):
+    of_jobs = all(job.get("units") is not None for job in each_job(scenario))
+    if not (of_jobs or states_units(scenario, network)):
         raise BadInput(
             "[readings] calibrating on the hosts does not call the sensor; give the number of a "
             "node's readings in a round as [network] units, --units, or a node table's units"
@@ -70,34 +69,41 @@ def _demand_units(scenario: Scenario, network: Network) -> None:
 
 
 def convert(
-    scenario: Scenario, network: Network, placement: Placement, measured: Measurements
+    scenario: Scenario,
+    inputs: Inputs,
+    network: Network,
+    placement: Placement,
+    measured: Measurements,
 ) -> HostCalibration:
-    """The keys are those of the slowest host and the fastest link, to which the cells relate."""
-    host = max(measured.reducer, key=lambda name: measured.reducer[name]["seconds"])
-    slowest, fastest = measured.reducer[host], max(bits_s for bits_s, _ in measured.links.values())
-    parameters = to_parameters(slowest, fastest) | rounded(measured.costs[host])
-    parameters["link_rate"] = f"{fastest * _WITH_HEADERS:.0f}bit/s"
-    parameters["calibrated_for"] = reducer_mark(reducer_spec(scenario))
-    del parameters["c_r"]
+    """The keys are those of the slowest host and the fastest link, to which the cells relate.
 
-    def steps(seconds: float) -> float:
-        return float(f"{seconds * 1e3 / parameters['step_ms']:.4g}")
-
+    A node has one speed for all jobs, so a host is as slow as its time for all their readings.
+    """
+    units = [sum(job.units) or 1 for job in inputs.model.jobs]
+    seconds = {
+        host: sum(count * job.summary["seconds"] for count, job in zip(units, jobs, strict=True))
+        for host, jobs in measured.hosts.items()
+    }
+    slowest = max(seconds, key=seconds.__getitem__)
+    fastest = max(bits_s for bits_s, _ in measured.links.values())
+    keys = NetworkKeys(jitter=scenario.network.jitter, medium=scenario.network.medium)
+    rate = f"{fastest * _WITH_HEADERS:.0f}bit/s"
+    scenario = override(replace(scenario, network=keys), link_rate=rate)
+    scenario, _, parameters = calibrated(scenario, measured.hosts[slowest], fastest)
+    c_n, t_n = parameters["c_n"], parameters["t_n"]
     where = [placement.host_of(node) for node in network.ids]
     links = [measured.links[where[i], where[network.parent[i]]] for i in range(1, len(network))]
     # A message was timed up to the broker and down again, which the model does link by link.
     delays = (s / (2 * depth - 1) for (_, s), depth in zip(links, network.depth[1:], strict=True))
     network = replace(
         network,
-        c_n=tuple(steps(measured.reducer[host]["seconds"]) for host in where),
-        t_n=(1.0, *(steps(slowest["reading_bytes"] * 8 / bits_s) for bits_s, _ in links)),
+        c_n=tuple(float(f"{c_n * seconds[host] / seconds[slowest]:.4g}") for host in where),
+        t_n=(1.0, *(float(f"{t_n * fastest / bits_s:.4g}") for bits_s, _ in links)),
         rate=None,
         delay=(None, *(float(f"{delay:.4g}") for delay in delays)),
     )
-    keys = NetworkKeys(jitter=scenario.network.jitter, medium=scenario.network.medium)
-    scenario = override(replace(scenario, network=keys), **parameters)
-    build_model(scenario, network)
-    return HostCalibration(scenario, network, parameters, measured)
+    build_model(scenario, network, [job.units for job in inputs.model.jobs])
+    return HostCalibration(scenario, network, parameters | {"link_rate": rate}, measured)
 
 
 def targets(
@@ -121,19 +127,26 @@ def save(done: HostCalibration, file: Path, table: Path) -> None:
 
 
 def as_json(done: HostCalibration) -> dict[str, Any]:
-    unit_bits = 8 * done.parameters["reading_bytes"]
+    """A link's `seconds` are for one reading of each job."""
+    jobs = (alone(done.scenario, job).job for job in each_job(done.scenario))
+    unit_bits = 8 * sum(job.reading_bytes or 0 for job in jobs)
+    hosts = {
+        host: by_name(done.scenario, [job.summary for job in jobs])
+        for host, jobs in done.measured.hosts.items()
+    }
     links = [
         {"from": a, "to": b, "seconds": unit_bits / bits_s, "bits_s": bits_s, "delay_s": delay_s}
         for (a, b), (bits_s, delay_s) in done.measured.links.items()
     ]
-    return {"measured": done.measured.reducer, "links": links, "parameters": done.parameters}
+    return {"measured": hosts, "links": links, "parameters": done.parameters}
 
 
 def describe(done: HostCalibration) -> str:
-    reducer, links, _ = done.measured
-    lines = [
-        f"{host}: {m['seconds'] * 1e6:,.3f} us to reduce a unit" for host, m in reducer.items()
-    ]
+    (hosts, links), lines = done.measured, []
+    for host, jobs in hosts.items():
+        for named, job in zip(each_job(done.scenario), jobs, strict=True):
+            unit = f"a unit of {named.name!r}" if named.name else "a unit"
+            lines.append(f"{host}: {job.summary['seconds'] * 1e6:,.3f} us to reduce {unit}")
     for (a, b), (bits_s, seconds) in links.items():
         lines.append(
             f"{a} to {b}: {bits_s / 1e3:,.0f} kbit/s, and {seconds * 1e3:,.3f} ms a message"

@@ -1,4 +1,4 @@
-"""Measures a reducer and the links on real hosts, in a deployment that lasts only that long."""
+"""Measures the reducers and the links on real hosts, in a deployment that lasts only that long."""
 
 import contextlib
 import json
@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 import msgpack
 
-from basestation.calibration.calibrate import summarize
+from basestation.calibration.calibrate import MeasuredJob, summarize
+from basestation.planning.costs.calibrated import reducer_mark
 from basestation.planning.prepared import PreparedRun
+from basestation.scenario.job_list import reducers
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import BROKER, HostPaths
@@ -28,20 +30,20 @@ from deploy.services.blueprint import Blueprint
 from deploy.services.hops import Hops
 from deploy.services.units import Service, sandbox
 from node_agent.errors import RootwardError
+from node_agent.model.config import ReducerSpec
 from node_agent.protocol.topics import Topics
 
 log = logging.getLogger("rootward")
 
 
 class Measurements(NamedTuple):
-    """By host, the `costs` found there and their summary as `reducer`.
+    """`hosts` has what was found on each, by job.
 
     `links` has a payload's bits a second and an empty message's seconds, by sender and receiver.
     """
 
-    reducer: dict[str, dict[str, Any]]
+    hosts: dict[str, list[MeasuredJob]]
     links: dict[tuple[str, str], tuple[float, float]]
-    costs: dict[str, dict[str, Any]]
 
 
 class _RemoteBenchmark(NamedTuple):
@@ -65,22 +67,30 @@ class _RemoteBenchmark(NamedTuple):
 
 
 def measure_hosts(
-    site: Site, prepared: PreparedRun, placement: Placement, job: dict[str, Any]
+    site: Site, prepared: PreparedRun, placement: Placement, tasks: list[dict[str, Any]]
 ) -> Measurements:
-    """One measurement at a time, so that none disturbs another. `job` is a `measuring_task`."""
+    """One measurement at a time, so that none disturbs another. Each job has a `measuring_task`."""
     network = prepared.model.network
     where = [placement.host_of(node) for node in network.ids]
     pairs = sorted({(where[i], where[network.parent[i]]) for i in range(1, len(network))})
-    task: dict[str, Any] = {"reducer": prepared.reducer, "job": job}
-    task["max_message"] = prepared.config.max_message
-    with _benchmarks(site, prepared, placement, task | {"name": site.paths.name}) as benchmarks:
-        log.info("measuring the reducer on %d hosts, and %d links", len(set(where)), len(pairs))
-        costs = {host: benchmarks[host].ask("reduce") for host in dict.fromkeys(where)}
-        return Measurements(
-            {host: summarize(each, job["batch"], job["in_round"]) for host, each in costs.items()},
-            {(a, b): tuple(benchmarks[a].ask("link", benchmarks[b].address)) for a, b in pairs},
-            costs,
-        )
+    jobs = [(job.reducer, task) for job, task in zip(prepared.jobs, tasks, strict=True)]
+    task = {"jobs": jobs, "max_message": prepared.config.max_message, "name": site.paths.name}
+    with _benchmarks(site, prepared, placement, task) as benchmarks:
+        log.info("measuring the reducers on %d hosts, and %d links", len(set(where)), len(pairs))
+        hosts = {
+            host: [_measure(benchmarks[host], at, *job) for at, job in enumerate(jobs)]
+            for host in dict.fromkeys(where)
+        }
+        links = {(a, b): tuple(benchmarks[a].ask("link", benchmarks[b].address)) for a, b in pairs}
+        return Measurements(hosts, links)
+
+
+def _measure(
+    host: _RemoteBenchmark, at: int, spec: ReducerSpec, task: dict[str, Any]
+) -> MeasuredJob:
+    costs = host.ask("reduce", at)
+    summary = summarize(costs, task["batch"], task["in_round"])
+    return MeasuredJob(costs, summary, {"calibrated_for": reducer_mark(spec)})
 
 
 @contextlib.contextmanager
@@ -122,12 +132,8 @@ def _service(blueprint: Blueprint, host: Host, facts: Facts, task: dict[str, Any
     name = f"benchmark{blueprint.cluster.hosts.index(host)}"
     way, environment = blueprint.access(host, name), blueprint.environment(host, facts)
     (references, files), folder = blueprint.code(name), blueprint.paths.folder(name)
-    own = {
-        "address": name,
-        "access": way.keys,
-        "own": references.get(blueprint.prepared.scenario.job.reducer),
-    }
-    files["task"] = msgpack.packb(task | own)
+    own = [references.get(reducer) for reducer in reducers(blueprint.prepared.scenario)]
+    files["task"] = msgpack.packb(task | {"address": name, "access": way.keys, "own": own})
     files["benchmark.py"] = Path(__file__).with_name("remote.py").read_bytes()
     command = f"{blueprint.python(environment)} {folder}/benchmark.py {folder}/task"
     files |= way.files

@@ -47,9 +47,9 @@ class HostBenchmark:
     async def connect(self) -> None:
         await asyncio.wait_for(self._connected.wait(), _PATIENCE_S)
 
-    async def reduce(self) -> dict[str, Any]:
-        task = self._task
-        return await measure(ReducerSpec(*task["reducer"]), task["own"], **task["job"])
+    async def reduce(self, job: int) -> dict[str, Any]:
+        reducer, arguments = self._task["jobs"][job]
+        return await measure(ReducerSpec(*reducer), self._task["own"][job], **arguments)
 
     async def link(self, peer: str) -> tuple[float, float]:
         """The payload's bits a second on the way to the peer, and an empty message's seconds.

@@ -15,9 +15,9 @@ from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import PreparedRun, prepare
 from basestation.planning.resuming import resuming
 from basestation.runlog.logfile import Record
-from basestation.scenario.faults import note_left_out
 from basestation.scenario.keys import Scenario
 from basestation.scenario.scheduler_spec import is_own
+from basestation.scenario.unused import note_unused
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Cluster, Host
 from deploy.hosts.placement import Placement, place
@@ -97,7 +97,7 @@ def up(
     """Bring the hosts to the scenario, then wait up to `wait_s` for a round that proves it."""
     prepared = _planned_for(site.cluster, scenario)
     placement = place(site.cluster, prepared.model.network, bool(scenario.readings.sensor))
-    note_left_out(scenario.faults)
+    note_unused("service", [scenario])
     route = find_route(site, scenario, placement)
     check_outputs(prepared, route)
     note_local_outputs(prepared.scenario.outputs, placement.basestation)

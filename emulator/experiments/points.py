@@ -5,7 +5,6 @@ scheduler was given as a function.
 """
 
 import hashlib
-import itertools
 import json
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -13,18 +12,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.network.plan import Plan
-from basestation.network.tree import Network
 from basestation.planning.inputs import input_files
 from basestation.planning.prepared import PreparedRun, prepare
-from basestation.planning.usage import Usage, usage_of
+from basestation.planning.usage import Usage
 from basestation.rounds.loop import Observer
-from basestation.rounds.virtual_faults import VirtualRun, note_unsimulated, simulated_faults
+from basestation.rounds.virtual_rounds import virtual_rounds
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
-from basestation.runlog.records import is_on_time
-from basestation.runlog.schema import Round
+from basestation.scenario.faults import is_simulated
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import as_emulation, from_tables, to_tables
+from basestation.scenario.loading import as_emulation, as_service, from_tables, to_tables
 from basestation.scenario.scheduler_spec import FunctionName
 from emulator.experiments.versions import rootward_version
 from node_agent.errors import BadInput, RootwardError
@@ -74,10 +71,7 @@ class PointResult(NamedTuple):
 
 
 def make_points(scenarios: list[Scenario], runs: Path | None) -> list[Point]:
-    if runs is None:
-        for scenario in {each.faults: each for each in scenarios}.values():
-            note_unsimulated(scenario, "--emulate")
-    scenarios = scenarios if runs is None else list(map(as_emulation, scenarios))
+    scenarios = list(map(as_service if runs is None else as_emulation, scenarios))
     files = [[str(path) for path in input_files(scenario)] for scenario in scenarios]
     digests = {path: file_digest(path) for path in {path for named in files for path in named}}
     folder, version = None if runs is None else str(runs.absolute()), rootward_version()
@@ -110,61 +104,16 @@ def measured_steps(row: Row) -> float:
 
 
 def _simulated(scenario: Scenario) -> list[Row]:
-    prepared = prepare(scenario)
-    if simulated_faults(scenario):
-        return _under_faults(prepared)
-    numbers, step_ms = range(1, int(prepared.rounds()) + 1), prepared.model.step_ms
-    scorer, plan = prepared.model.scorer(), prepared.plan
-    runs = [scorer.predict(plan, numbers)] if prepared.table is None else []
-    runs = runs or [scorer.with_units(prepared.units(n)).predict(plan, [n]) for n in numbers]
-    each = [steps for run in runs for steps in run[0]]
-    network = prepared.model.network
-    usages = [_as_row(usage_of(scenario, network, [done])) for run in runs for done in run[1]]
-    records = (
-        Round(
-            round=prepared.label(number),
-            status="partial" if _lacks_readings(prepared, number, network) else "complete",
-            latency_steps=steps,
-            predicted_steps=steps,
-            predicted_s=step_ms and steps * step_ms / 1000,
-            step_ms=step_ms,
-            **(usage or {}),
-        )
-        for number, steps, usage in itertools.zip_longest(numbers, each, usages)
-    )
-    judged = (_judged(prepared, record) for record in records)
-    return _rows(judged, _SIMULATED_COLUMNS, _of_plan(prepared.plan))
-
-
-def _under_faults(prepared: PreparedRun) -> list[Row]:
-    run, step_ms, rows = VirtualRun(prepared), prepared.model.step_ms, []
-    for number in range(1, int(prepared.rounds()) + 1):
-        met = run.round(number)
-        model, plan = met.schedule
-        record = Round(
-            round=prepared.label(number),
-            status="partial" if _lacks_readings(prepared, number, model.network) else "complete",
-            attempts=met.attempts,
-            latency_steps=met.steps,
-            predicted_steps=met.predicted_steps,
-            predicted_s=step_ms and (met.predicted_steps or 0) * step_ms / 1000,
-            step_ms=step_ms,
-            **_as_row(model.usage(prepared.scenario, plan, number)),
-        )
-        shared = _of_plan(plan) | {"attempts": met.attempts}
-        rows += _rows([_judged(prepared, record)], _SIMULATED_COLUMNS, shared)
+    prepared, rows = prepare(scenario), []
+    columns = _SIMULATED_COLUMNS
+    if any(map(is_simulated, scenario.faults)):
+        columns = [*columns, "attempts"]
+    plan, of_plan = prepared.plan, _of_plan(prepared.plan)
+    for record, schedule, _ in virtual_rounds(prepared, with_readings=False):
+        if schedule.plan is not plan:
+            plan, of_plan = schedule.plan, _of_plan(schedule.plan)
+        rows += _rows([vars(record)], columns, of_plan)
     return rows
-
-
-def _judged(prepared: PreparedRun, record: Round) -> Record:
-    return vars(record) | {"on_time": is_on_time(prepared, record)}
-
-
-def _lacks_readings(prepared: PreparedRun, number: int, tree: Network) -> bool:
-    if len(tree) == len(prepared.model.network) and not tree.outside:
-        return False
-    jobs = prepared.counts_by_job(number) or ()
-    return any(count for job in jobs for node, count in job.items() if node not in tree.index)
 
 
 def _emulated(scenario: Scenario, folder: str) -> list[Row]:

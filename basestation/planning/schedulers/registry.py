@@ -20,8 +20,6 @@ log = logging.getLogger("rootward")
 
 DEFAULT_COVERAGE = 0.5
 COMPILED = ("optimized", "exact", "threshold")
-# The others make the same plan whatever the objective.
-FOLLOW_OBJECTIVE = ("optimized", "exact")
 
 
 def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
@@ -36,10 +34,6 @@ def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
     """The same model and keys always give the same plan. One that is over budget is refused."""
     name = scheduler_name(keys, model)
     _check_given(model, keys)
-    if keys.objective != "latency" and name not in FOLLOW_OBJECTIVE:
-        log.warning(f"[schedule] only `optimized` follows the objective; the scheduler is {name}")
-    if keys.restructure and name != "optimized":
-        log.warning(f"[schedule] only `optimized` restructures; the scheduler is {name}")
     made = _made(name, model, keys)
     if not made.plan.within(keys.budget):
         raise BadInput(

@@ -17,6 +17,7 @@ from basestation.planning.sizing.forecast import Forecast, simulate_plans
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import Scenario, ScheduleKeys
 from basestation.scenario.loading import override
+from basestation.scenario.unused import note_unused
 from node_agent.errors import BadInput
 from node_agent.model.rule import MAX_UNITS, RELAY
 
@@ -75,6 +76,7 @@ def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
     scenario = with_sensed_units(scenario)
     inputs = load_inputs(scenario)
     check_calibrated(scenario, inputs, needed_by="capacity")
+    note_unused("capacity", [scenario], scheduler_name(scenario.schedule, inputs.model))
     if not (units := max(inputs.model.network.units)):
         raise BadInput("[network] no node has readings to scale up; set units")
     # The fastest plan has the most room, whatever the objective.

@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from basestation.planning.hardware import has_hop_brokers
 from basestation.reports.explain.critical_path import CriticalPath, Piece
 from basestation.reports.explain.disturbances import TimedFault, retry_time, timed_faults
 from basestation.runlog.history import History
@@ -149,5 +150,5 @@ def _shares_links(history: History, trace: Trace) -> bool:
     scenario, tree, plan = history.scenario, trace.tree, history.plan
     if scenario is None or len(tree) <= 2:
         return False
-    own_brokers = scenario.run.has_hop_brokers or bool(plan and any(plan.brokers or ()))
+    own_brokers = has_hop_brokers(scenario, plan) or bool(plan and any(plan.brokers or ()))
     return scenario.network.medium == "wifi" or (max(tree.parent) > 0 and not own_brokers)

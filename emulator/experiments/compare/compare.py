@@ -16,6 +16,7 @@ from basestation.planning.inputs import input_files
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, is_own
+from basestation.scenario.unused import note_unused
 from emulator.experiments.best_random import with_best_coverage
 from emulator.experiments.compare.figures import FIGURES, draw_comparison
 from emulator.experiments.compare.standings import Standing, standings_of
@@ -143,7 +144,9 @@ def _rounds(
         for tree in range(trees)
         for name, variant in variants.items()
     ]
-    points = make_points([scenario for _, scenario in labelled], runs)
+    scenarios = [scenario for _, scenario in labelled]
+    note_unused("simulation" if runs is None else "emulation", scenarios)
+    points = make_points(scenarios, runs)
     measured: dict[int, list[Row]] = {}
     with contextlib.closing(measure_all(points, jobs)) as results:
         for n, result in results:

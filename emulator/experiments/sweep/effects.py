@@ -16,7 +16,7 @@ from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
-from basestation.rounds.virtual_faults import simulated_faults
+from basestation.scenario.faults import is_simulated
 from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
@@ -116,7 +116,7 @@ def _depends_on(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any
     if prepared.table:
         given += [(prepared.label(n), prepared.counts_by_job(n)) for n in rounds]
     replanning = name == "optimized" and (keys.replan, keys.budget)
-    if simulated_faults(scenario):
+    if any(map(is_simulated, scenario.faults)):
         given += [run.patience, run.period, replanning]
     if emulate:
         given += [prepared.config, own_reducers(scenario), scenario.readings.sensor]

@@ -13,6 +13,7 @@ from basestation.display.formats import FigureFormat, check_formats
 from basestation.display.notebook import Rows
 from basestation.planning.costs.brokers import note_brokers
 from basestation.scenario.keys import Scenario
+from basestation.scenario.unused import note_unused
 from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
@@ -61,6 +62,7 @@ def sweep(
     if formats and figures_folder(out).is_file():
         raise BadInput(f"{figures_folder(out)} is a file; move it, or choose another --out")
     check_effects(grid, values, scenarios, emulate)
+    note_unused("emulation" if emulate else "simulation", scenarios)
     note_brokers(() if emulate else scenarios)
     sources = _Sources(points)
     with open_journal(out) as journal:

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from basestation.calibration.calibrate import MeasuredJob
+from basestation.network.loader import load_network
 from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
 from deploy.calibrate import calibrate as calibration
@@ -9,23 +11,50 @@ from deploy.calibrate.measure import Measurements
 from deploy.hosts.placement import Placement
 from emulator.broker import free_port
 from node_agent.errors import BadInput
+from node_agent.model.rule import TICKS
 from tests.support import rootward
 
 SIZES = {"batch": 100, "reading_bytes": 9.0, "partial_bytes": 50}
 COSTS = {"reading_bytes": 9.0, "partial_readings": [100], "partial_bytes": [50.0]}
 COSTS |= {"merge_s": [1e-5], "message_s": 1e-4}
-MEASURED = Measurements(
-    {"fast": SIZES | {"seconds": 1e-6}, "slow": SIZES | {"seconds": 4e-5}},
-    {("slow", "fast"): (72 / 2e-5, 1e-3), ("fast", "slow"): (72 / 5e-5, 3e-3)},
-    {"fast": COSTS | {"reading_s": 1e-6}, "slow": COSTS | {"reading_s": 4e-5}},
-)
+LINKS = {("slow", "fast"): (72 / 2e-5, 1e-3), ("fast", "slow"): (72 / 5e-5, 3e-3)}
+
+
+def converted(scenario, *fast_s):
+    """Each job takes those seconds a reading on the fast host, and 40 times that on the slow."""
+    hosts = {
+        host: [
+            MeasuredJob(COSTS | {"reading_s": s * factor}, SIZES | {"seconds": s * factor}, {})
+            for s in fast_s
+        ]
+        for host, factor in (("fast", 1), ("slow", 40))
+    }
+    placement = Placement("fast", "fast", {"1": "slow", "2": "fast"})
+    given = load_inputs(scenario), load_network(scenario), placement, Measurements(hosts, LINKS)
+    return calibration.convert(scenario, *given)
 
 
 @pytest.fixture
 def done():
-    scenario = load_scenario(nodes=3, shape="chain")
-    placement = Placement("fast", "fast", {"1": "slow", "2": "fast"})
-    return calibration.convert(scenario, load_inputs(scenario).model.network, placement, MEASURED)
+    return converted(load_scenario(nodes=3, shape="chain"), 1e-6)
+
+
+def test_each_job_gets_its_own_costs_on_each_host(tmp_path):
+    jobs = 'jobs = [{name = "a", units = 7}, {name = "b"}]'
+    (tmp_path / "s.toml").write_text(f'network = {{nodes = 3, shape = "chain"}}\n{jobs}')
+    done = converted(load_scenario(tmp_path / "s.toml"), 1e-6, 3e-6)
+    calibration.save(done, tmp_path / "c.toml", tmp_path / "c.csv")
+    physical = load_inputs(load_scenario(tmp_path / "c.toml")).model
+    paper = load_inputs(load_scenario(tmp_path / "c.toml", timing="paced")).model
+    assert [job.units for job in physical.jobs] == [(7, 7, 7), (100, 100, 100)]
+    for job, fast_s in enumerate([1e-6, 3e-6]):
+        expected = pytest.approx([fast_s, 40 * fast_s, fast_s], rel=1e-3)
+        assert [each.costs.reading_s for each in physical.params[job]] == expected
+        assert [
+            each.compute / TICKS * paper.step_ms / 1000 for each in paper.params[job]
+        ] == expected
+    assert set(calibration.as_json(done)["measured"]["slow"]) == {"a", "b"}
+    assert "slow: 120.000 us to reduce a unit of 'b'" in calibration.describe(done)
 
 
 def test_the_table_holds_each_hosts_and_links_seconds(done, tmp_path):
