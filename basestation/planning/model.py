@@ -7,7 +7,7 @@ Python, and gives a compiled `Scorer` for many. Its times are timesteps, as thos
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
@@ -53,7 +53,7 @@ class Model(ABC):
     """The network's `units` are those of all jobs together. `step_ms` is a timestep, if known."""
 
     network: Network
-    jobs: tuple[Workload, ...]
+    jobs: tuple[Workload, ...] = field(repr=False)
     jitter: float = 0.0
     seed: int = 1
     step_ms: float | None = None
@@ -235,6 +235,11 @@ class Schedule(NamedTuple):
 
     model: Model
     plan: Plan
+
+    @property
+    def roles(self) -> Plan:
+        """The plan, by its name in the Python API."""
+        return self.plan
 
     def on(self, tree: Network) -> "Schedule":
         """On a tree of some or all of the same nodes, which keep their roles."""

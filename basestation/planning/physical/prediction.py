@@ -25,10 +25,14 @@ def predict(model: Model, plan: Plan, rounds: Iterable[int] = (1,)) -> list[Pred
     return [read_prediction(simulation, done) for done in simulation.rounds(plan, rounds)]
 
 
-# A service asks the same before every round.
-@functools.lru_cache(maxsize=1)
 def expected_s(model: Model, plan: Plan) -> float:
     """The mean latency, over fewer draws the more a round takes to simulate."""
+    return _expected_s(model, plan, model.network.mesh)
+
+
+@functools.lru_cache(maxsize=1)
+def _expected_s(model: Model, plan: Plan, mesh: object) -> float:
+    """A service asks the same before every round. Equal networks may differ in their `mesh`."""
     latencies, effort = [], 0.0
     for done in Simulation(model).rounds(plan, range(1, _MOST_DRAWS + 1)):
         latencies.append(done.world[0].latency_s)

@@ -177,7 +177,7 @@ def _simulate(
             trial.before * trace.scale,
             after * trace.scale,
             share,
-            model.jobs[change.job].name or None if change.kind == "role" else None,
+            model.jobs[change.job].name if change.kind == "role" and model.name else None,
             objective.name,
         )
         for change, after, share in trial.effects

@@ -1,6 +1,6 @@
 """The plan in force, and what the basestation expects of the next round."""
 
-import operator
+import math
 import statistics
 from collections import deque
 from collections.abc import Collection, Mapping
@@ -16,6 +16,8 @@ from node_agent.protocol.messages import NodeTrace
 
 # How far past its prediction a sound round may run, before the basestation starts to probe.
 _MARGIN = {"paced": 1.25, "free": 2.0, "real": 3.0}
+# A round that ends within this share of its prediction bears it out.
+_AS_PREDICTED = 0.05
 
 
 class Predictor:
@@ -30,6 +32,7 @@ class Predictor:
         self._speeds = Speeds(prepared.model, run.timing)
         self._planned_for = self._considered = prepared.model
         self._recent: deque[float] = deque(maxlen=5)
+        self._predicted_s = math.inf
         self._news: tuple[str, ...] = ()
 
     @property
@@ -49,13 +52,14 @@ class Predictor:
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
         prepared = self._prepared
         run, step_s = prepared.scenario.run, step_ms / 1000
+        self._predicted_s = predicted_steps * step_s
         if run.timing == "real":
             first = prepared.config.progress_s
             if prepared.model.timing == run.timing:
-                first = max(first, predicted_steps * step_s)
+                first = max(first, self._predicted_s)
             expected, floor = statistics.median(self._recent or [first]), 600.0
         else:
-            expected, floor = predicted_steps * step_s, 60.0
+            expected, floor = self._predicted_s, 60.0
         hangs_s = HANGS_A_ROUND * sum(job.limit_s or 0 for job in prepared.config.jobs)
         timeout = run.timeout or max(floor, 12 * run.patience, 30 * expected) + hangs_s
         # The agents get the scenario's speeds, not the measured ones, since they sleep by them.
@@ -75,6 +79,13 @@ class Predictor:
         # Agents that settle their own roles have settled other ones for a smaller tree.
         unknown_plan = self._prepared.negotiated_by and len(tree) < len(before.network)
         if not self._learns or unknown_plan or round_result.failures:
+            return
+        # Reading traces can take a simulation. Without replanning, only an error is worth that.
+        as_predicted = math.isclose(
+            round_result.latency_s, self._predicted_s, rel_tol=_AS_PREDICTED
+        )
+        if as_predicted and self._replanner is None:
+            self._speeds.confirm()
             return
         self._speeds.observe(self.believed(tree), number, reports)
         if self._speeds.model is not before:
@@ -98,10 +109,9 @@ class Predictor:
         self._replanner = replanner
         if new is None:
             return None
-        old_roles, new_roles = (
-            zip(*(job.roles for job in p.jobs), strict=True) for p in (self.plan, new.plan)
-        )
-        moved = sum(map(operator.ne, old_roles, new_roles))
+        jobs = list(zip(self.plan.jobs, new.plan.jobs, strict=True))
+        nodes = range(len(new.model.network))
+        moved = sum(any(old.roles[i] != now.roles[i] for old, now in jobs) for i in nodes)
         self.plan, self._planned_for = new.plan, new.model
         return Replanned(new.reason, moved, new.before_steps, new.after_steps)
 

@@ -38,6 +38,10 @@ class Speeds:
             self._factors |= changed
             self.model = self._scenario.slowed(self._factors)
 
+    def confirm(self) -> None:
+        """A round has gone as predicted, so a change that the one before showed has not lasted."""
+        self._suspected.clear()
+
     def _seen(self, run: Schedule, number: int, reports: Mapping[str, NodeTrace]) -> Factors:
         """Relative to the scenario's speeds, and by the whole network's indices."""
         rows, seen = self.model.network.rows_of(run.model.network), {}
