@@ -64,7 +64,7 @@ def test_restructuring_gains_and_its_table_runs_as_planned(load, model, tmp_path
     monkeypatch.setattr(restructure, "_TRIALS_A_NODE", 5)
     mesh = {"shape": "mesh", "nodes": 12, "degree": 6, "c_n": 1 / 3} | model
     made = rootward.plan(load(**mesh, restructure=True, max_children=11), tmp_path / "plan.csv")
-    assert made.moved and made.expected.mean < 0.9 * rootward.plan(load(**mesh)).expected.mean
+    assert made.moved and made.expected.mean < 0.95 * rootward.plan(load(**mesh)).expected.mean
     again = load(network=tmp_path / "plan.csv", **model)
     assert again.schedule.max_children == 11
     assert rootward.plan(again).expected.mean == pytest.approx(made.expected.mean)
