@@ -121,7 +121,7 @@ class Coordinator:
         self._assign_tree(now)
         return self._round
 
-    def follow(self, timetable: Timetable) -> None:
+    def follow(self, timetable: Timetable | None) -> None:
         """With a live sensor, before a live round. Every node is assigned anew."""
         self._timetable = timetable
         for member in self.roster.members.values():

@@ -23,6 +23,7 @@ from basestation.runlog.backlog import Damaged
 from basestation.runlog.books import Books
 from basestation.runlog.debts import Debt, JobPartial, Jobs, Logged, Partial, WriteOff
 from basestation.runlog.logfile import Record
+from basestation.runlog.succession import SUCCEEDED
 from node_agent.model.work import TIMED_OUT
 from node_agent.runtime import host
 
@@ -64,10 +65,6 @@ class LateRounds:
         self._note_debts(debts)
         self._live = round_result.network.ids
 
-    def owe_through(self, slot: int) -> None:
-        """For slots that will have no live round."""
-        self._note_debts(self._books.owe_through(slot))
-
     async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> bool:
         """Until that instant, or until no more can be done. Late rounds are `like` the live one.
 
@@ -84,6 +81,28 @@ class LateRounds:
             if not any(turned):
                 break
         return bool(self._pacer.overrun_s) and host.uptime() > deadline
+
+    async def close(self, like: RoundRequest, live_s: float) -> None:
+        """Collect what is owed, also of the slots that pass meanwhile, and give up the rest."""
+        await self.catch_up(like, live_s, math.inf)
+        timetable, books = self._clock.timetable, self._books
+        # A node reads by itself when a slot has had no round for about this long.
+        unasked_s = min(1.0, timetable.period / 2)
+        for tries in range(_TRIES + 1):
+            last = timetable.slot(host.uptime() - 0.8 * unasked_s)
+            if last <= books.through or tries == _TRIES:
+                break
+            await asyncio.sleep(timetable.instant(last) + 1.2 * unasked_s - host.uptime())
+            self._note_debts(books.owe_through(last))
+            await self.catch_up(like, live_s, math.inf)
+        if self._basestation.root.has_stream(self._prepared.config):
+            # The period that is under way has samples too.
+            last = timetable.slot(host.uptime()) + 1
+        # Without a timetable, the nodes read no more for this log.
+        self._basestation.coordinator.follow(None)
+        await self._basestation.run_until(like._replace(replay=frozenset()), math.inf)
+        books.owe_through(last)
+        books.give_up_all(SUCCEEDED)
 
     def _start_sweep(self) -> None:
         self._debtors = {node: Debtor(self._books.owing.get(node)) for node in self._nodes}

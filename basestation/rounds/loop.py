@@ -37,9 +37,11 @@ class RoundLoop:
         folder: RunFolder,
         basestation: Basestation,
         observers: list[Observer],
+        ends_log: bool = False,
     ) -> None:
+        """With `ends_log`, it runs one round, collects what is owed and lets the nodes go."""
         self._prepared, self._folder, self._basestation = prepared, folder, basestation
-        self._observers = observers
+        self._observers, self._ends_log = observers, ends_log
         self._service = folder.state["kind"] == "basestation"
         self._predictor = Predictor(prepared)
         self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
@@ -119,6 +121,8 @@ class RoundLoop:
                 replanned = await planner.adopt(wait=not self._period)
                 held_s = max(0.0, host.uptime() - instant) * held_up
                 done = await self._round(Occasion(number, slot, replanned, skipped, held_s))
+                if self._late and self._ends_log:
+                    return await self._late.close(done.request, done.result.latency_s)
                 if self._sets_the_clock(number) and done.result.latency_s < self._period:
                     # Gathering the first traces is part of starting up, too.
                     clock.postpone(slot + 1, host.uptime())

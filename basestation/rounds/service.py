@@ -12,6 +12,7 @@ from basestation.rounds.feeding import Feeder
 from basestation.rounds.loop import RoundLoop
 from basestation.rounds.observer import Observer
 from basestation.rounds.publishing import is_answering
+from basestation.runlog import succession
 from basestation.runlog.folder import Run, RunFolder, open_folder
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker
@@ -63,6 +64,32 @@ async def _serve(
             f"a basestation named {topics.name!r} is running on {broker.url}; stop it, or give "
             "this one and its agents another --name"
         )
+    if earlier := succession.predecessor(folder):
+        await _end(earlier, prepared, broker, topics)
+    succession.begin_log(folder, prepared)
+    await _run(prepared, folder, broker, topics, observers, wait_s)
+
+
+async def _end(path: Path, successor: PreparedRun, broker: Broker, topics: Topics) -> None:
+    prepared = succession.stored_run(path, successor)
+    if prepared is None:
+        return succession.abandon(path)
+    log.info("before a new log begins, the readings that %s is owed are collected", path)
+    with open_folder(path, prepared, "basestation") as folder, Feeder(prepared) as feeder:
+        await _run(prepared, folder, broker, topics, [], 0.0, ends_log=True)
+        succession.end_log(path)
+        feeder.catch_up(folder)
+
+
+async def _run(
+    prepared: PreparedRun,
+    folder: RunFolder,
+    broker: Broker,
+    topics: Topics,
+    observers: list[Observer],
+    wait_s: float,
+    ends_log: bool = False,
+) -> None:
     shards = folder.path / "readings"
     if prepared.table:
         folder.write_shards(shards)
@@ -78,7 +105,7 @@ async def _serve(
         for observer in observers:
             observer.began(prepared, folder)
         seconds = prepared.scenario.run.patience if folder.rounds_logged else wait_s
-        loop = RoundLoop(prepared, folder, basestation, observers)
+        loop = RoundLoop(prepared, folder, basestation, observers, ends_log)
         await loop.run(lambda: _wait_for_agents(basestation, seconds))
 
 

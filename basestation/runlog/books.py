@@ -112,6 +112,10 @@ class Books:
         slots = [(debt.first, debt.last) for debt in debts]
         self.write_off(debts, [WriteOff(node, slots, reason) for node in self._nodes])
 
+    def give_up_all(self, reason: str) -> None:
+        for page in self.backlog.pages():
+            self.give_up(page, reason)
+
     def shed_excess(self) -> None:
         if excess := self.backlog.excess():
             self.give_up(excess, _BACKLOG_FULL)

@@ -3,10 +3,12 @@
 import contextlib
 import fcntl
 import itertools
-import json
+import logging
 import os
 import secrets
+import tempfile
 import time
+import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,15 +20,20 @@ import tomli_w
 from basestation.common.writing import write_csv, write_text
 from basestation.display.notebook import Rows, tabular
 from basestation.planning.prepared import PreparedRun, broker_of
-from basestation.runlog.logfile import LogFile, Record, last_record, read_log
+from basestation.runlog.logfile import LogFile, Record, read_backwards, read_log
+from basestation.runlog.state import STATE, State, stored_state, write_state
 from basestation.scenario.loading import to_tables
 from node_agent.errors import BadInput
 from node_agent.model.names import token
 
+log = logging.getLogger("rootward")
+
+# Of records.
 FORMAT = 1
-LATENCY, TRACES, STATE = "latency.jsonl", "traces.jsonl", "run.json"
+LATENCY, TRACES = "latency.jsonl", "traces.jsonl"
 LATE, DROPPED, BACKLOG = "late.jsonl", "dropped.jsonl", "backlog.sqlite"
 _OF_SLOTS = LATE, DROPPED, BACKLOG
+_KINDS = "simulated", "emulated", "basestation"
 UNKNOWN_NODES = "unknown_nodes.csv"
 
 
@@ -50,12 +57,11 @@ class Run:
 
 
 class RunFolder:
-    """Open for writing. `kind` is simulated, emulated or basestation; only the last resumes."""
+    """Open for writing. Of the kinds of run, only a basestation's resumes."""
 
     def __init__(self, path: Path, prepared: PreparedRun, kind: str) -> None:
         self.path, self._prepared = path, prepared
         self.state = _resumed_state(path, prepared, kind) or {
-            "format": FORMAT,
             "kind": kind,
             "fingerprint": prepared.fingerprint,
             "series": secrets.randbits(52),
@@ -64,8 +70,8 @@ class RunFolder:
         max_bytes, live = prepared.scenario.run.log_mb * 2**20, kind != "simulated"
         self.latency = LogFile(path / LATENCY, max_bytes, keep=None, durable=live)
         self.traces = LogFile(path / TRACES, max_bytes, keep=1, durable=False)
-        self.last_record = last = last_record(self.latency.path)
-        self.rounds_logged: int = last["number"] if last else 0
+        self.last_record = _last_round(path)
+        self.rounds_logged: int = self.last_record["number"] if self.last_record else 0
         self.write_scenario(prepared.scenario.run.step_ms)
         if not (path / "plan.csv").exists():
             prepared.write_plan(path / "plan.csv")
@@ -80,7 +86,7 @@ class RunFolder:
 
     def note(self, **facts: Any) -> None:
         self.state |= facts
-        write_text(self.path / STATE, json.dumps(self.state, indent=2) + "\n")
+        write_state(self.path, self.state)
 
     def write_scenario(self, step_ms: float | None) -> None:
         scenario, broker = self._prepared.scenario, broker_of(self._prepared.scenario)
@@ -104,27 +110,43 @@ def shard_path(folder: Path, node: str) -> Path:
 
 @contextlib.contextmanager
 def open_folder(out: Path | str | None, prepared: PreparedRun, kind: str) -> Iterator[RunFolder]:
-    """The lock is the kernel's, so it goes when this process does, however that happens."""
     try:
         path = _new_folder() if out is None else Path(out)
         path.mkdir(parents=True, exist_ok=True)
-        lock = os.open(path, os.O_RDONLY)
+        os.close(os.open(path, os.O_RDONLY))
     except OSError as error:
         raise BadInput(f"{error.filename}: {error.strerror}; choose another --out") from None
+    with locked(path) as handle:
+        folder = RunFolder(path, prepared, kind)
+        os.fsync(handle)
+        yield folder
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[int]:
+    """The lock is the kernel's, so it goes when this process does, however that happens."""
+    lock = os.open(path, os.O_RDONLY)
     try:
         _take(lock, path)
-        folder = RunFolder(path, prepared, kind)
-        os.fsync(lock)
-        yield folder
+        yield lock
     finally:
         os.close(lock)
 
 
 def service_logs(out: Path | str | None, name: str) -> dict[str, Path]:
-    """The logs that a basestation of that name could resume, by their fingerprints."""
+    """The logs that a basestation of that name could resume, by their fingerprints.
+
+    Of a log that has lost its state, only the start of the fingerprint is known, or nothing.
+    """
     folders = [Path(out)] if out else Path("runs").glob(f"{name}-{'?' * 8}")
-    states = ((_read_state(path), path) for path in sorted(folders))
-    return {each["fingerprint"]: path for each, path in states if each.get("kind") == "basestation"}
+    logs = {}
+    for path in sorted(folders):
+        state = _whole_state(path)
+        if state.get("kind") == "basestation":
+            logs[state["fingerprint"]] = path
+        elif not state and (path / LATENCY).exists():
+            logs["" if out else path.name[-8:]] = path
+    return logs
 
 
 def stored_text(path: Path) -> str:
@@ -132,11 +154,50 @@ def stored_text(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
 
 
-def _read_state(path: Path) -> dict[str, Any]:
-    state = None
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        state = json.loads((path / STATE).read_text(encoding="utf-8"))
-    return state if isinstance(state, dict) and "fingerprint" in state else {}
+def _whole_state(path: Path) -> State:
+    state = stored_state(path)
+    is_ours = "format" in state and isinstance(state.get("fingerprint"), str)
+    return state if is_ours and state.get("kind") in _KINDS else {}
+
+
+def _last_round(path: Path) -> Record | None:
+    """A damaged line may still be JSON."""
+    records = read_backwards(path / LATENCY)
+    return next((each for each in records if isinstance(each.get("number"), int)), None)
+
+
+def _is_named_for(path: Path, prepared: PreparedRun) -> bool:
+    """As the basestation names a folder, or a deployment does."""
+    fingerprint = prepared.fingerprint
+    return path.name == fingerprint or path.name.endswith(f"-{fingerprint[:8]}")
+
+
+def _is_log_of(path: Path, prepared: PreparedRun) -> bool:
+    """Whether a folder without a state has this run's name, or else its scenario and its plan."""
+    if _is_named_for(path, prepared):
+        return True
+    try:
+        stored = tomllib.loads(stored_text(path / "scenario.toml"))
+    except ValueError:
+        return False
+    ours = tomllib.loads(tomli_w.dumps(to_tables(prepared.scenario)))
+    last = _last_round(path)
+    is_simulated = last and last.get("latency_s") is None
+    if is_simulated or "broker" not in stored.get("run", {}):
+        return False
+    with tempfile.TemporaryDirectory() as scratch:
+        plan = Path(scratch, "plan.csv")
+        prepared.write_plan(plan)
+        has_our_plan = stored_text(plan) == stored_text(path / "plan.csv")
+    return has_our_plan and _deciding(stored) == _deciding(ours)
+
+
+def _deciding(tables: dict[str, Any]) -> list[Any]:
+    """The parts of a scenario that cannot change within a log."""
+    readings = tables.get("readings", {})
+    source = "sensor" if "sensor" in readings else readings
+    run = {key: tables.get("run", {}).get(key) for key in ("timing", "name")}
+    return [source, run, *map(tables.get, ("seed", "network", "job", "jobs"))]
 
 
 def _take(lock: int, path: Path) -> None:
@@ -158,7 +219,7 @@ def _new_folder() -> Path:
     return path
 
 
-def _resumed_state(path: Path, prepared: PreparedRun, kind: str) -> dict[str, Any] | None:
+def _resumed_state(path: Path, prepared: PreparedRun, kind: str) -> State | None:
     ours = [
         name
         for name in (STATE, LATENCY, TRACES, "scenario.toml", "plan.csv", UNKNOWN_NODES, *_OF_SLOTS)
@@ -166,11 +227,18 @@ def _resumed_state(path: Path, prepared: PreparedRun, kind: str) -> dict[str, An
     ]
     if not ours:
         return None
-    state = _read_state(path)
+    state = _whole_state(path)
+    if not state and kind == "basestation" and _is_log_of(path, prepared):
+        log.warning("%s is damaged or gone; the log goes on from its records", path / STATE)
+        # The slots' clock finds the series again, or begins another.
+        return {"kind": kind, "fingerprint": prepared.fingerprint}
     if not kind == state.get("kind") == "basestation":
         raise BadInput(
             f"{path} already holds {ours[0]}, which a run would overwrite; choose another --out"
         )
+    # Format 1 has no check, so its fingerprint may be the damaged one.
+    if state["format"] == 1 and _is_named_for(path, prepared):
+        state["fingerprint"] = prepared.fingerprint
     if state["fingerprint"] != prepared.fingerprint:
         raise BadInput(f"{path} is the log of another scenario or plan; choose another --out")
     return state

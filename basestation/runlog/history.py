@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.runlog.folder import BACKLOG, DROPPED, FORMAT, LATE, LATENCY, STATE, TRACES
+from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, TRACES
 from basestation.runlog.logfile import parts
-from basestation.runlog.reader import Line, RoundLine, TraceLine, read_lines, too_new
+from basestation.runlog.reader import Line, RoundLine, TraceLine, read_lines
 from basestation.runlog.schema import SECONDS, STEPS, Dropped, Round
 from basestation.runlog.since import narrow
+from basestation.runlog.state import STATE, STATE_COPY, stored_state
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
@@ -105,7 +106,7 @@ class History:
         """What the run is made of, or may yet be."""
         if self.folder is None:
             return parts(self.log)
-        others = (self.folder / name for name in (STATE, SCENARIO, PLAN, BACKLOG))
+        others = (self.folder / name for name in (STATE, STATE_COPY, SCENARIO, PLAN, BACKLOG))
         logs = (part for name in (TRACES, LATE, DROPPED) for part in parts(self.folder / name))
         return [*parts(self.log), *logs, *others]
 
@@ -146,16 +147,11 @@ def load_history(run: Path | str, since: str | None = None) -> History:
 
 
 def read_state(folder: Path) -> RunState:
-    path = folder / STATE
+    """No result depends on it, so a state that is damaged counts as none."""
     try:
-        state = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=RunState)
-    except FileNotFoundError:
+        return msgspec.convert(stored_state(folder), RunState)
+    except msgspec.ValidationError:
         return RunState()
-    except (ValueError, msgspec.DecodeError) as error:
-        raise BadInput(f"{path}: not Rootward's ({error}); mend or remove it") from None
-    if state.format > FORMAT:
-        raise too_new(str(path), state.format)
-    return state
 
 
 def _no_log(path: Path) -> str:

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar, get_type_hints
 
 import msgspec
 
-from basestation.runlog.folder import FORMAT, STATE
+from basestation.runlog.folder import FORMAT
 from basestation.runlog.logfile import parts, warn_of_damage
 from basestation.runlog.schema import Dropped, Round, RoundTrace
+from basestation.runlog.state import STATE
 from node_agent.errors import BadInput
 
 # The limits of the schema's numbers, which it refers to by these names.

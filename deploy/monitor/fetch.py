@@ -10,7 +10,8 @@ from pathlib import Path
 
 import tomli_w
 
-from basestation.runlog.folder import STATE, Run
+from basestation.runlog.folder import Run
+from basestation.runlog.state import STATE
 from deploy.hosts.facts import Facts
 from deploy.hosts.paths import BASE
 from deploy.hosts.site import FORMER, Site, reached, unreached

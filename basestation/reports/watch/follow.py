@@ -19,9 +19,9 @@ from basestation.reports.watch import display
 from basestation.reports.watch.state import Event, StatusMessage, WatchState
 from basestation.rounds.printing import printable
 from basestation.rounds.publishing import STATUS_PERIOD_S
-from basestation.runlog.folder import STATE
 from basestation.runlog.history import read_state
 from basestation.runlog.reader import RoundLine
+from basestation.runlog.state import STATE
 from basestation.scenario.loading import load_scenario, override
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker, parse_broker

@@ -1,0 +1,146 @@
+"""Finds the log that a new one takes the place of, and what is needed to end it.
+
+Agents follow one log at a time, so what that log is owed must be collected before they hear of the
+next. Its scenario's files may have changed by then, so a service's folder has its packed run.
+"""
+
+import contextlib
+import csv
+import io
+import logging
+import math
+import os
+import time
+import tomllib
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from basestation.common.writing import write_bytes
+from basestation.planning.prepared import PreparedRun, unpack_run
+from basestation.runlog.books import Books
+from basestation.runlog.folder import (
+    BACKLOG,
+    DROPPED,
+    LATE,
+    LATENCY,
+    RunFolder,
+    locked,
+    stored_text,
+)
+from basestation.runlog.logfile import LogFile, Record, last_record
+from basestation.runlog.state import STATE, stored_state, write_state
+from basestation.scenario.keys import SERVICE_PERIOD_S
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+PACKED = "service.packed"
+SUCCEEDED = "a new log began before they could be collected"
+_ACCESS = "broker", "username", "password_file", "ca_file", "cert_file", "key_file"
+
+
+def begin_log(folder: RunFolder, prepared: PreparedRun) -> None:
+    """From now on, the agents follow this log."""
+    if prepared.config.source == "sensor" and prepared.scenario.run.period != 0:
+        write_bytes(folder.path / PACKED, prepared.pack())
+    else:
+        (folder.path / PACKED).unlink(missing_ok=True)
+    if folder.state.get("ended"):
+        folder.note(ended=False)
+
+
+def predecessor(folder: RunFolder) -> Path | None:
+    """The log beside this one that its agents last followed, if that may be owed readings."""
+    if folder.last_record and not folder.state.get("ended"):
+        return None
+    others = [path for path in folder.path.absolute().parent.iterdir() if _is_kin(path, folder)]
+    # A wall clock may have been wrong, but only a log that has not ended has a packed run.
+    path = max(others, key=lambda each: ((each / PACKED).exists(), _written(each)), default=None)
+    if path is None or not ((path / PACKED).exists() or (path / BACKLOG).exists()):
+        return None
+    state = stored_state(path)
+    if state.get("ended") or last_record(path / LATENCY) is None:
+        return None
+    if state.get("broker") != folder.state["broker"]:
+        log.warning("%s had another broker, so any readings that it is owed are left out", path)
+        return None
+    return path
+
+
+def stored_run(path: Path, successor: PreparedRun) -> PreparedRun | None:
+    """That log's run, with today's sensor, credentials and outputs.
+
+    None if that cannot be read, or has had all its rounds.
+    """
+    try:
+        stored = unpack_run(path / PACKED)
+    except (BadInput, OSError):
+        return None
+    rounds = (last_record(path / LATENCY) or {}).get("number", 0)
+    is_damaged = stored.fingerprint != stored_state(path).get("fingerprint")
+    if is_damaged or rounds >= stored.rounds(service=True):
+        return None
+    scenario, new = stored.scenario, successor.scenario
+    run = replace(scenario.run, **{key: getattr(new.run, key) for key in _ACCESS})
+    scenario = replace(scenario, run=run, outputs=new.outputs)
+    if not new.readings.sensor:
+        return replace(stored, scenario=scenario)
+    scenario = replace(scenario, readings=replace(scenario.readings, sensor=new.readings.sensor))
+    return replace(stored, scenario=scenario, sensor_digest=successor.sensor_digest)
+
+
+def end_log(path: Path) -> None:
+    write_state(path, stored_state(path) | {"ended": True})
+    (path / PACKED).unlink(missing_ok=True)
+
+
+def abandon(path: Path) -> None:
+    """End a log whose rounds cannot be run again, and log all that it is owed as dropped."""
+    with locked(path):
+        logs = {
+            name: LogFile(path / name, math.inf, None, True) for name in (LATENCY, LATE, DROPPED)
+        }
+        last = last_record(path / LATENCY) or {}
+        rows = csv.DictReader(io.StringIO(stored_text(path / "plan.csv"), newline=""))
+        nodes = [row["node"].removeprefix("'") for row in rows if row.get("node")]
+        dropped = []
+
+        def write(name: str, line: Record) -> None:
+            logs[name].append(line)
+            if name == DROPPED:
+                dropped.append(line)
+
+        with contextlib.closing(
+            Books(path, nodes, [*last.get("jobs", [""])], logs, write)
+        ) as books:
+            books.owe_through(_current_slot(path, last))
+            books.give_up_all(SUCCEEDED)
+        end_log(path)
+    if dropped:
+        log.warning("readings that %s is owed cannot be collected; see its %s", path, DROPPED)
+
+
+def _current_slot(path: Path, last: Record) -> int:
+    """By the wall clock. 0 if the log has all its rounds, or does not say."""
+    with contextlib.suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
+        keys = tomllib.loads(stored_text(path / "scenario.toml"))["run"]
+        if last["number"] < keys.get("rounds", math.inf):
+            elapsed_s = time.time() - datetime.fromisoformat(last["slot_at"]).timestamp()
+            return int(last["slot"] + elapsed_s // keys.get("period", SERVICE_PERIOD_S))
+    return 0
+
+
+def _is_kin(path: Path, folder: RunFolder) -> bool:
+    """Another user's log is not ours to end, and may name code that is not ours to run."""
+    with contextlib.suppress(OSError, BadInput):
+        if not path.is_symlink() and path.stat().st_uid == os.geteuid():
+            state, ours = stored_state(path), folder.state
+            is_ours = path.samefile(folder.path) or state.get("series") == ours.get("series")
+            return not is_ours and all(state.get(key) == ours[key] for key in ("kind", "name"))
+    return False
+
+
+def _written(path: Path) -> float:
+    files = (path / name for name in (STATE, LATENCY))
+    return max((file.stat().st_mtime for file in files if file.exists()), default=0.0)
