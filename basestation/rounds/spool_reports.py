@@ -85,12 +85,14 @@ class SpoolReports:
         return firsts
 
     def _hear(self) -> None:
-        reports = self._basestation.coordinator.spool_reports
-        while reports:
-            node, (since, first, holdings) = reports.popitem()
+        inbox = self._basestation.coordinator.spool_reports
+        reports = dict(inbox)
+        inbox.clear()
+        self._books.note_spools({node: report.holdings for node, report in reports.items()})
+        for node, (since, first, holdings) in reports.items():
             self._reported[node] = since
             self._unanswered.pop(node, None)
-            had_another = self._books.note_spool(node, holdings.began, holdings.lost)
+            had_another = self._books.spools[node].known_at < holdings.began
             self._debtors[node].hear(Report(first, holdings, had_another))
 
     def _sift(self) -> bool:

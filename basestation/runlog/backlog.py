@@ -22,16 +22,12 @@ MAX_BYTES = 256 * 2**20
 # The most debts that one step of any work reads.
 PAGE = 200
 
-_TABLES = f"""
-BEGIN;
-PRAGMA user_version = {FORMAT};
-CREATE TABLE debts (key INTEGER PRIMARY KEY, checksum INTEGER, body BLOB);
-CREATE TABLE partials (key INTEGER PRIMARY KEY, checksum INTEGER, body BLOB);
-CREATE TABLE notes (key TEXT PRIMARY KEY, checksum INTEGER, body BLOB);
-CREATE TABLE total (checksums INTEGER);
-INSERT INTO total VALUES (0);
-COMMIT;
-"""
+_TABLES = [
+    "CREATE TABLE debts (key INTEGER PRIMARY KEY, checksum INTEGER, body BLOB)",
+    "CREATE TABLE notes (key TEXT PRIMARY KEY, checksum INTEGER, body BLOB)",
+    "CREATE TABLE partials (key INTEGER PRIMARY KEY, checksum INTEGER, body BLOB)",
+    "CREATE TABLE total (checksums INTEGER)",
+]
 _NO_DAMAGE = "SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_FSYNC", "SQLITE_BUSY"
 
 
@@ -51,23 +47,23 @@ class Backlog:
         self._db.close()
 
     def create(self) -> None:
-        with self._explained():
-            self._db.executescript(_TABLES)
+        """The file is whole once a transaction has followed."""
+        self.query("BEGIN")
+        for statement in *_TABLES, f"PRAGMA user_version = {FORMAT}":
+            self.query(statement)
+        self.query("INSERT INTO total VALUES (0)")
 
     def query(self, statement: str, *values: Any) -> list[Any]:
         with self._explained():
             return self._db.execute(statement, values).fetchall()
 
-    @property
-    def format(self) -> int:
-        """Format 1 did not give its number."""
-        return int(self.query("PRAGMA user_version")[0][0]) or 1
-
     def verify(self) -> None:
         """Reads the whole file. The checksum of a debt is checked whenever that is read."""
-        if self.format != FORMAT:
+        if self.query("PRAGMA user_version") != [(FORMAT,)]:
             raise Damaged(f"{self.path} is empty, or not of format {FORMAT}")
-        if self.query("PRAGMA integrity_check(1)") != [("ok",)]:
+        tables = self.query("SELECT sql FROM sqlite_master WHERE type = 'table' ORDER BY name")
+        is_as_made = [statement for (statement,) in tables] == _TABLES
+        if not is_as_made or self.query("PRAGMA integrity_check(1)") != [("ok",)]:
             raise Damaged(f"{self.path} is malformed")
         for row in self.query("SELECT * FROM notes"):
             self._unpacked(*row)
@@ -119,8 +115,8 @@ class Backlog:
         self.rewrite(old, [*new, debt] if debt.owed else new)
 
     def partial(self, slot: int) -> Partial | None:
-        with contextlib.suppress(Damaged):
-            for row in self.query("SELECT * FROM partials WHERE key = ?", slot):
+        for row in self.query("SELECT * FROM partials WHERE key = ?", slot):
+            with contextlib.suppress(Damaged):
                 slot_at, jobs, *rest = self._unpacked(*row)
                 return Partial(slot_at, [JobPartial(*job) for job in jobs], *rest)
         return None

@@ -25,6 +25,7 @@ from basestation.runlog.rebuilding import Rebuilder, SpoolFacts
 from basestation.runlog.records import timestamp
 from basestation.runlog.schema import Dropped
 from node_agent.errors import RootwardError
+from node_agent.model.slots import Holdings
 from node_agent.model.spans import Span, length
 
 log = logging.getLogger("rootward")
@@ -55,6 +56,7 @@ class Books:
         self._ends = {name: _digest(self.last_line(name)) for name in (LATENCY, LATE, DROPPED)}
         self.through = 0
         self.owing: dict[str, Span] = {}
+        self.spools: dict[str, SpoolFacts] = {}
         self.backlog = Backlog(self._path)
         try:
             self._take_up()
@@ -120,22 +122,25 @@ class Books:
         if excess := self.backlog.excess():
             self.give_up(excess, _BACKLOG_FULL)
 
-    def note_spool(self, node: str, began: int, lost: Mapping[str, int]) -> bool:
-        """Logs the losses without a slot that are new. True if the node had an earlier spool."""
-        noted = self.backlog.noted(f"spool {node}")
-        before = SpoolFacts(*noted) if noted else SpoolFacts(began, began, {})
-        logged = before.lost if began <= before.began else {}
-        news = {why: count for why, count in lost.items() if count > logged.get(why, 0)}
-        facts = SpoolFacts(min(began, before.known_at), began, logged | news)
-        if facts != noted:
-            now = timestamp(time.time())
-            losses = [
-                Dropped(node, count - logged.get(why, 0), [], why, now, spool_began=began)
-                for why, count in news.items()
-            ]
-            with self._committing(DROPPED, [loss.as_json() for loss in losses]):
-                self.backlog.note(f"spool {node}", facts)
-        return facts.known_at < began
+    def note_spools(self, reports: Mapping[str, Holdings]) -> None:
+        """Logs the losses without a slot that are new."""
+        changed, losses, now = {}, [], timestamp(time.time())
+        for node, holdings in reports.items():
+            began = holdings.began
+            before = self.spools.get(node, SpoolFacts(began, began, {}))
+            counts = dict(before.lost) if began <= before.began else {}
+            for reason, count in holdings.lost.items():
+                new = count - counts.get(reason, 0)
+                if new > 0:
+                    losses.append(Dropped(node, new, [], reason, now, spool_began=began).as_json())
+                    counts[reason] = count
+            facts = SpoolFacts(min(began, before.known_at), began, counts)
+            if facts != self.spools.get(node):
+                changed[node] = facts
+        if changed:
+            with self._committing(DROPPED, losses):
+                self.backlog.note("spools", self.spools | changed)
+            self.spools |= changed
 
     def rebuild(self, damage: Damaged) -> None:
         """The new file takes the old one's place only when it is whole."""
@@ -164,8 +169,7 @@ class Books:
         rebuilder.write_off(old.settled)
         rebuilder.salvage(old.partial if old.is_sound else self.backlog.partial)
         new.note("through", rebuilder.through)
-        for node, facts in rebuilder.spools.items():
-            new.note(f"spool {node}", facts)
+        new.note("spools", rebuilder.spools)
         for name in self._ends:
             self._ends[name] = _digest(self.last_line(name))
             new.note(name, (self._ends[name], ()))
@@ -185,6 +189,7 @@ class Books:
     def _take_up(self) -> None:
         self.backlog.verify()
         self.through, self.owing = self.backlog.noted("through"), {}
+        self.spools = {n: SpoolFacts(*each) for n, each in self.backlog.noted("spools").items()}
         for page in self.backlog.pages():
             for debt in page:
                 for node in debt.owed:

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from basestation.runlog.backlog import Backlog
+from basestation.runlog.backlog import Backlog, Damaged
 from basestation.runlog.debts import Debt, Logged, Partial, WriteOff, written_off
 from basestation.runlog.folder import DROPPED, LATE, LATENCY
 from basestation.runlog.logfile import LogFile, Record
@@ -61,10 +61,13 @@ class Rebuilder:
     def salvage(self, partial_of: Callable[[int], Partial | None]) -> None:
         for page in self._backlog.pages():
             for debt in page:
-                partial = partial_of(debt.last) if debt.logged else None
-                with contextlib.suppress(*_NO_RECORD):
-                    if debt.logged and partial and _is_within(partial, debt.logged):
-                        self._backlog.keep(debt.last, partial)
+                partial = None
+                with contextlib.suppress(Damaged, *_NO_RECORD):
+                    found = partial_of(debt.last)
+                    if debt.logged and found and _is_within(found, debt.logged):
+                        partial = found
+                if partial:
+                    self._backlog.keep(debt.last, partial)
 
     def _record(self, record: Record) -> None:
         if "slot" not in record:

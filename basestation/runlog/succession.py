@@ -54,7 +54,7 @@ def predecessor(folder: RunFolder) -> Path | None:
     """The log beside this one that its agents last followed, if that may be owed readings."""
     if folder.last_record and not folder.state.get("ended"):
         return None
-    others = [path for path in folder.path.absolute().parent.iterdir() if _is_kin(path, folder)]
+    others = [path for path in folder.path.parent.glob("*") if _is_kin(path, folder)]
     # A wall clock may have been wrong, but only a log that has not ended has a packed run.
     path = max(others, key=lambda each: ((each / PACKED).exists(), _written(each)), default=None)
     if path is None or not ((path / PACKED).exists() or (path / BACKLOG).exists()):
