@@ -31,13 +31,15 @@ _SEARCHING = (*COMPILED, "local")
 
 
 def resuming(prepared: PreparedRun, logs: Collection[str], read: ReadFile) -> PreparedRun:
-    """The run with which to go on, given the fingerprints of the logs that exist."""
+    """The run with which to go on, given the fingerprints of the logs, or their beginnings."""
     if prepared.fingerprint in logs:
         return prepared
     for fingerprint in logs:
         for begun in _timings(_with_stored_plan(prepared, fingerprint, read)):
-            if begun.fingerprint != fingerprint:
+            if not begun.fingerprint.startswith(fingerprint):
                 continue
+            if begun.fingerprint == prepared.fingerprint:
+                return prepared
             if begun.scenario.run.timing != prepared.scenario.run.timing:
                 old, new = "paced timing", "real timing, without the model's sleeps"
             else:

@@ -17,7 +17,8 @@ from datetime import datetime
 from pathlib import Path
 
 from basestation.common.writing import write_bytes
-from basestation.planning.prepared import PreparedRun, unpack_run
+from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.prepared import PreparedRun
 from basestation.runlog.books import Books
 from basestation.runlog.folder import (
     BACKLOG,
@@ -43,7 +44,7 @@ _ACCESS = "broker", "username", "password_file", "ca_file", "cert_file", "key_fi
 def begin_log(folder: RunFolder, prepared: PreparedRun) -> None:
     """From now on, the agents follow this log."""
     if prepared.config.source == "sensor" and prepared.scenario.run.period != 0:
-        write_bytes(folder.path / PACKED, prepared.pack())
+        write_bytes(folder.path / PACKED, pack_run(prepared))
     else:
         (folder.path / PACKED).unlink(missing_ok=True)
     if folder.state.get("ended"):

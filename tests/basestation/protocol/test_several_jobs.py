@@ -97,9 +97,15 @@ class Channels(LedgerWorld):
         def own(log):
             return [r | r["jobs"][name] | {"result": r["result"][name]} for r in log]
 
-        return SimpleNamespace(
-            **vars(self) | {"log": own(self.log), "late_log": own(self.late_log)}
-        )
+        results, late_log = {r["slot"]: r["result"] for r in own(self.log)}, []
+        for record in own(self.late_log):
+            # A late record may add only to other jobs.
+            if record["result"] != results.get(record["slot"]):
+                results[record["slot"]] = record["result"]
+                late_log.append(record)
+        dropped = [line for line in self.dropped if name in line.get("jobs", [name])]
+        logs = {"log": own(self.log), "late_log": late_log, "dropped": dropped}
+        return SimpleNamespace(**vars(self) | logs)
 
 
 def test_outages_leave_no_gaps_in_any_job_though_others_fail(tmp_path):
@@ -108,15 +114,9 @@ def test_outages_leave_no_gaps_in_any_job_though_others_fail(tmp_path):
         given = joint_run(seed, ("a", "broken", "flaky", "b"), sensed=True, nodes=3)
         world = Channels(seed, tmp_path / str(seed), spool_bytes=10**6, given=given)
         world.run()
-        check_ledger(world.seen_by("a"))
-        check_ledger(world.seen_by("b"))
-        flaky, before = world.seen_by("flaky"), {}
-        for record in (*flaky.log, *flaky.late_log):
-            result = record["result"] or []
-            assert set(before.get(record["slot"], ())) <= set(result), "a record holds less"
-            before[record["slot"]] = result
-            givers = sorted(reading.partition("/")[0] for reading in result)
-            assert givers == sorted(set(world.readings) - set(record["missing"]))
+        for name in "a", "flaky", "b":
+            check_ledger(world.seen_by(name))
         seen.update("merged" if record["number"] else "filled" for record in world.late_log)
-        seen.update(spared="its late round failed" in str(world.late_log))
-    assert min(seen["merged"], seen["filled"], seen["spared"]) >= 1, seen
+        failed = {r["slot"] for r in world.log if r["jobs"]["flaky"]["status"] == "failed"}
+        seen.update(mended=any(r["slot"] in failed for r in world.seen_by("flaky").late_log))
+    assert min(seen["merged"], seen["filled"], seen["mended"]) >= 1, seen
