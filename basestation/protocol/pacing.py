@@ -13,8 +13,10 @@ import math
 
 _MARGIN = 1.5
 _LONGEST_REST = 8
-# A late round that takes this many times as long as a live one is not merely slow.
+# A late round that takes this many times as long as the last rounds is not merely slow.
 _HANG = 3
+# A round's time may hardly depend on its contributors, so more are tried after so many have fitted.
+_FITS_BEFORE_GROWING = 16
 # The share of a slot that a late round may take from its live round.
 _OVERRUN = 0.9
 
@@ -30,7 +32,7 @@ class Pacer:
         self._is_starved, self.overrun_s = False, 0.0
         self._idle_s = self._took_s = self._live_s = 0.0
         self._is_first = True
-        self._rest = self._resting = 0
+        self._rest = self._resting = self._fitted = 0
 
     @property
     def batch(self) -> int:
@@ -61,12 +63,13 @@ class Pacer:
 
     def ended(self, took_s: float) -> None:
         self._took_s, self._is_first, self._rest = took_s, False, 0
-        if 2 * _MARGIN * took_s < self._idle_s:
+        self._fitted += 1
+        if 2 * _MARGIN * took_s < self._idle_s or self._fitted % _FITS_BEFORE_GROWING == 0:
             self._share = min(1.0, 2 * self.batch / self._nodes + 1e-9)
 
     def has_hung(self, took_s: float) -> bool:
         """Whether a round that was cut short after that long had all the time that it needed."""
-        return 2 * took_s >= self._idle_s and took_s > _HANG * self._live_s
+        return 2 * took_s >= self._idle_s and took_s > _HANG * max(self._live_s, self._took_s)
 
     def yielded(self, took_s: float, nodes: int) -> bool:
         """A round with so many contributors was cut short. True if nothing is left to try."""

@@ -10,7 +10,8 @@ page of debts at a time, and compares it with the node's last spool report:
     waiting for a report that covers the slot
 
 So a slot that fails holds up no later one, and a node that is away or slow holds up no other.
-Nodes whose late round hung together are tried one by one, and one that hangs alone comes last.
+Nodes whose late round hung together are tried one by one, and one that hangs alone comes last for a
+while.
 """
 
 from collections.abc import Collection, Sequence
@@ -20,6 +21,8 @@ from enum import IntEnum
 from node_agent.model.slots import Holdings
 from node_agent.model.spans import Span, clipped, common, merged, without
 
+# For so many idle times, a node that has hung alone waits for the others.
+_PENALTY = 8
 _SPOOL_LOST = "its spool was lost or replaced"
 
 
@@ -69,6 +72,7 @@ class Debtor:
     report: Report | None = None
     waits: bool = False
     standing: Standing = Standing.SOUND
+    penalty: int = 0
 
     @property
     def can_sift(self) -> bool:
@@ -124,8 +128,17 @@ class Debtor:
         self.held = []
         self.hear(None)
 
+    def hung(self, is_alone: bool) -> None:
+        self.standing = Standing.SUSPECTED
+        if is_alone:
+            self.standing, self.penalty = Standing.HANGING, _PENALTY
+            self.failed()
+
     def turn(self) -> bool:
-        """Begin the next pass, if there is one and this one can go no further."""
+        """After each idle time. True if the next pass begins, since this one can go no further."""
+        self.penalty = max(0, self.penalty - 1)
+        if self.standing is Standing.HANGING and not self.penalty:
+            self.standing = Standing.SUSPECTED
         if not self.again or self.held or (self.todo and not self.is_stuck):
             return False
         self.owes(self.again)

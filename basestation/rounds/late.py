@@ -247,15 +247,15 @@ class LateRounds:
         if self._pacer.has_hung(took_s) and not is_moving:
             self._hung(debt, nodes, jobs, weight)
         elif self._pacer.yielded(took_s, len(nodes)):
-            self._hung(debt, nodes, jobs, weight if took_s > self._pacer.usual_s else 0.0)
+            if took_s > self._pacer.usual_s:
+                self._hung(debt, nodes, jobs, weight)
+            else:
+                self._debtors[nodes[0]].failed()
 
     def _hung(self, debt: Debt, nodes: list[str], jobs: Jobs, weight: float) -> None:
         self._has_hung = True
         for node in nodes:
-            self._debtors[node].standing = Standing.SUSPECTED
-        if len(nodes) == 1:
-            self._debtors[nodes[0]].standing = Standing.HANGING
-            self._debtors[nodes[0]].failed()
+            self._debtors[node].hung(is_alone=len(nodes) == 1)
         blamed = dict.fromkeys(set(nodes).intersection(self._live), _HUNG)
         self._count_tries(debt, blamed, jobs, weight, may_give_up=len(nodes) == 1)
 
@@ -267,7 +267,7 @@ class LateRounds:
         weight: float,
         may_give_up: bool = True,
     ) -> None:
-        if not (errors and weight):
+        if not errors:
             return
         for node in errors:
             debt.tries[node] = debt.tries.get(node, 0.0) + weight
