@@ -95,7 +95,7 @@ class LateRounds:
             await asyncio.sleep(timetable.instant(last) + 1.2 * unasked_s - host.uptime())
             self._note_debts(books.owe_through(last))
             await self.catch_up(like, live_s, math.inf)
-        if self._basestation.root.has_stream(self._prepared.config):
+        if await self._basestation.root.has_stream(self._prepared.config):
             # The period that is under way has samples too.
             last = timetable.slot(host.uptime()) + 1
         # Without a timetable, the nodes read no more for this log.
