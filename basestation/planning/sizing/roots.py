@@ -42,9 +42,21 @@ def rank_roots(scenario: Scenario) -> list[Place]:
     except RootUnchosen as unchosen:
         # Notices about places that lose would mislead. The winner's come when it is planned.
         with notices_once(logging.ERROR):
-            judged = [_judged(scenario, root) for root in _central(unchosen.mesh)]
-        return [place for _, place in sorted(judged, key=lambda each: each[0])]
+            return _ranked(scenario, _central(unchosen.mesh))
     return []
+
+
+def _ranked(scenario: Scenario, roots: list[str]) -> list[Place]:
+    """A place whose plan breaks `max_children` or the budget is passed over, unless all do."""
+    judged, refusals = [], []
+    for root in roots:
+        try:
+            judged.append(_judged(scenario, root))
+        except BadInput as refusal:
+            refusals.append(refusal)
+    if refusals and not judged:
+        raise refusals[0]
+    return [place for _, place in sorted(judged, key=lambda each: each[0])]
 
 
 def _central(mesh: Mesh) -> list[str]:
