@@ -334,7 +334,8 @@ class Coordinator:
         if request.replay is not None:
             network = self._model.network
             bits = sum(1 << network.index[node] for node in request.replay)
-            replay = bits.to_bytes(len(network) // 8 + 1)
+            jobs = request.only_jobs or tuple(range(len(self._config.jobs)))
+            replay = m.Replay(bits.to_bytes(len(network) // 8 + 1), jobs)
         elif self._timetable and self._timetable.period and not current.start:
             # If the tree took long to settle, the slots that have passed are left to late rounds.
             slot = max(slot, self._timetable.slot(now))

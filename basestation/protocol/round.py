@@ -22,7 +22,7 @@ class RoundRequest(NamedTuple):
 
     `counts` are each job's readings by node, where that is known. A `sliding` timeout counts
     from the last time that data moved. With `replay`, those nodes give what they spooled for
-    `slot`, and the others nothing.
+    `slot`, to all jobs or to `only_jobs`, and the others give nothing.
     """
 
     number: int
@@ -34,6 +34,7 @@ class RoundRequest(NamedTuple):
     sliding: bool = False
     slot: int = 0
     replay: frozenset[str] | None = None
+    only_jobs: tuple[int, ...] = ()
 
 
 class RoundResult(NamedTuple):

@@ -26,7 +26,7 @@ _PENALTY = 8
 _SPOOL_LOST = "its spool was lost or replaced"
 
 
-class Standing(IntEnum):
+class Rank(IntEnum):
     """In the order in which nodes are served."""
 
     SUSPECTED = 0
@@ -71,7 +71,7 @@ class Debtor:
     held: list[Span] = field(default_factory=list)
     report: Report | None = None
     waits: bool = False
-    standing: Standing = Standing.SOUND
+    rank: Rank = Rank.SOUND
     penalty: int = 0
 
     @property
@@ -129,16 +129,16 @@ class Debtor:
         self.hear(None)
 
     def hung(self, is_alone: bool) -> None:
-        self.standing = Standing.SUSPECTED
+        self.rank = Rank.SUSPECTED
         if is_alone:
-            self.standing, self.penalty = Standing.HANGING, _PENALTY
+            self.rank, self.penalty = Rank.HANGING, _PENALTY
             self.failed()
 
     def turn(self) -> bool:
         """After each idle time. True if the next pass begins, since this one can go no further."""
         self.penalty = max(0, self.penalty - 1)
-        if self.standing is Standing.HANGING and not self.penalty:
-            self.standing = Standing.SUSPECTED
+        if self.rank is Rank.HANGING and not self.penalty:
+            self.rank = Rank.SUSPECTED
         if not self.again or self.held or (self.todo and not self.is_stuck):
             return False
         self.owes(self.again)
@@ -146,16 +146,14 @@ class Debtor:
         return True
 
 
-def choose(
-    debtors: Sequence[tuple[str, Debtor]], standings: Collection[Standing]
-) -> tuple[int, list[str]]:
+def choose(debtors: Sequence[tuple[str, Debtor]], ranks: Collection[Rank]) -> tuple[int, list[str]]:
     """The next slot, and those of these nodes that may give to it together, in the same order."""
-    able = [(node, each) for node, each in debtors if each.held and each.standing in standings]
+    able = [(node, each) for node, each in debtors if each.held and each.rank in ranks]
     if not able:
         return 0, []
-    standing, slot = min((each.standing, each.held[0][0]) for _, each in able)
-    nodes = [node for node, each in able if (each.standing, each.held[0][0]) == (standing, slot)]
-    return slot, nodes if standing is Standing.SOUND else nodes[:1]
+    rank, slot = min((each.rank, each.held[0][0]) for _, each in able)
+    nodes = [node for node, each in able if (each.rank, each.held[0][0]) == (rank, slot)]
+    return slot, nodes if rank is Rank.SOUND else nodes[:1]
 
 
 def _around(span: Span | None, other: Span) -> Span:

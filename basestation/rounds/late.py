@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.pacing import Pacer
 from basestation.protocol.round import RoundRequest, RoundResult
-from basestation.protocol.sweep import Debtor, Standing, choose
+from basestation.protocol.sweep import Debtor, Rank, choose
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.merging import Addition, live_partial, to_store
 from basestation.rounds.slots import SlotClock
@@ -78,7 +78,8 @@ class LateRounds:
                 self._rebuild(damage)
                 continue
             turned = [debtor.turn() for debtor in self._debtors.values()]
-            if not any(turned):
+            # A spool that stopped short of a slot gets further each time that it is asked.
+            if not (any(turned) or any(each.is_stuck for _, each in self._reports.available())):
                 break
         return bool(self._pacer.overrun_s) and host.uptime() > deadline
 
@@ -120,16 +121,16 @@ class LateRounds:
                 self._debtors[node].owes((debt.first, debt.last))
 
     async def _sweep(self, like: RoundRequest, live_s: float, deadline: float) -> None:
-        standings = set(Standing)
+        ranks = set(Rank)
         if self._has_hung and deadline < math.inf:
             # The live round after a hang starts the reducer anew, and so is no measure of another.
-            standings = {Standing.SOUND}
+            ranks = {Rank.SOUND}
         self._has_hung = False
         await self._reports.begin(deadline)
         self._hurry(deadline)
         self._pacer.begin(deadline - host.uptime(), live_s)
         while self._pacer.fits(deadline - host.uptime()):
-            slot, nodes = choose(self._reports.available(), standings)
+            slot, nodes = choose(self._reports.available(), ranks)
             if nodes:
                 if not await self._collect(slot, nodes, like, deadline):
                     return
@@ -163,7 +164,10 @@ class LateRounds:
         # A job's result cannot be taken apart, so only nodes that owe the same give together.
         jobs = wanted[nodes[0]]
         nodes = [node for node in nodes if wanted[node] == jobs][: self._pacer.batch]
-        request = like._replace(number=slot, slot=slot, replay=frozenset(nodes))
+        if len(nodes) == 1 and debt.tries.get(nodes[0], 0) >= _TRIES - 1:
+            # One job's hang must not cost the others their last try.
+            jobs = jobs[:1]
+        request = like._replace(number=slot, slot=slot, replay=frozenset(nodes), only_jobs=jobs)
         round_result = await self._basestation.run_until(request, until)
         addition = round_result and Addition(debt, partial, nodes, round_result)
         if addition and await self._add(addition, jobs, until):
@@ -224,19 +228,19 @@ class LateRounds:
                 names = [job.name for job in self._prepared.config.jobs]
                 debt = debt._replace(logged=Logged.of(line, names))
             self._books.log_late(debt, to_store(addition.partial), line)
-        if is_restoring and not debt.unrestored(addition.partial):
-            for node in debt.owed:
-                self._debtors[node].try_again(slot)
+        is_restored = is_restoring and not debt.unrestored(addition.partial)
+        for node in debt.owed.keys() if is_restored else debt.owed.keys() & nodes:
+            self._debtors[node].try_again(slot)
         unpaid = [node for node in nodes if set(jobs) & set(debt.owed.get(node, ()))]
         for node in set(nodes).difference(unpaid):
             self._debtors[node].passed()
-            self._debtors[node].standing = Standing.SOUND
+            self._debtors[node].rank = Rank.SOUND
         if len(unpaid) > 1 and any(TIMED_OUT in error for error in addition.errors.values()):
             self._hung(debt, unpaid, jobs, 1.0)
             return
         for node in unpaid:
             self._debtors[node].failed()
-            self._debtors[node].standing = Standing.SOUND
+            self._debtors[node].rank = Rank.SOUND
         errors = {node: addition.errors[node] for node in unpaid if node in addition.errors}
         self._count_tries(debt, errors, jobs, 1.0)
 

@@ -205,5 +205,7 @@ class RoundLoop:
             self._late.log_live(record.as_json(), result)
         else:
             self._logbook.write(LATENCY, record.as_json())
-        await self._live.review(outcome)
+        if not self._ends_log:
+            # The agents of the next log would be taken for strangers.
+            await self._live.review(outcome)
         return outcome

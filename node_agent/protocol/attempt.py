@@ -110,7 +110,7 @@ class Attempt:
         # The root finishes its jobs one after the other.
         self._unfinished: list[JobResult] = []
         self._results: list[JobResult] = []
-        if start.replay is not None and not int.from_bytes(start.replay) >> position.row & 1:
+        if start.replay is not None and not int.from_bytes(start.replay.rows) >> position.row & 1:
             self.done([[] for _ in choices], origin)
 
     @property
@@ -226,6 +226,10 @@ class Attempt:
                 self._own.append(Chunk.raw(readings))
             else:
                 self._own.append(Chunk.raw(given))
+        replay = self._start.replay
+        for job in range(len(self._own)):
+            if replay and job not in replay.jobs:
+                self._own[job] = Chunk.raw([])
 
     def _check_or_begin(self, now: float) -> None:
         while self._unchecked:

@@ -117,17 +117,22 @@ class StatusRequest(NamedTuple):
     negotiate: bool
 
 
+class Replay(NamedTuple):
+    """The nodes whose `rows` have their bit set give what they spooled for these `jobs`."""
+
+    rows: bytes
+    jobs: Sequence[int]
+
+
 class Start(NamedTuple):
     """Announces an attempt for the instant `at`. It is repeated as a probe while that is late.
 
     The basestation broadcasts it, or sends it to the root, and each node passes it on. A probe is
     always broadcast, and is `idle` if no data has moved for a while.
 
-    The round is late `due_s` after its start.
-    A live sensor's readings are those of `slot`. In a late round, `replay` has a
-    bit for each node's row: those that are set give what they spooled, and the others nothing.
-    For each job in `check`, a node first tries the reducer on its own readings, and withholds them
-    if that fails.
+    The round is late `due_s` after its start. A live sensor's readings are those of `slot`. A late
+    round has no readings but those that `replay` asks for. For each job in `check`, a node first
+    tries the reducer on its own readings, and withholds them if that fails.
     """
 
     clock: Clock
@@ -138,7 +143,7 @@ class Start(NamedTuple):
     due_s: float
     probe: bool = False
     idle: bool = False
-    replay: bytes | None = None
+    replay: Replay | None = None
     check: Sequence[int] = ()
     slot: int = 0
 

@@ -112,13 +112,14 @@ class Service:
     def present(self):
         return [node for node, member in self.roster.items() if member.usable]
 
-    def result(self, slot, givers):
+    def result(self, slot, givers, only_jobs=None):
         """None for a round that hangs."""
         jobs = []
-        for name in self.jobs:
-            readings = [f"{name}/{node}/{slot}" for node in givers]
-            job = JobResult(Account(len(givers), {}, {}), len(givers), msgpack.packb(readings))
-            error = self.fault(slot, givers, name)
+        for at, name in enumerate(self.jobs):
+            own = givers if only_jobs is None or at in only_jobs else []
+            readings = [f"{name}/{node}/{slot}" for node in own]
+            job = JobResult(Account(len(own), {}, {}), len(own), msgpack.packb(readings))
+            error = own and self.fault(slot, own, name)
             if error == "hang":
                 return None
             jobs.append(job.failed({"base": error}) if error else job._replace(result=readings))
@@ -128,7 +129,7 @@ class Service:
 
     async def run_until(self, request, deadline):
         self.late_rounds += 1
-        result = self.result(request.slot, sorted(request.replay))
+        result = self.result(request.slot, sorted(request.replay), request.only_jobs)
         left_s = deadline - self.loop.now
         await asyncio.sleep(min(ROUND_S, left_s) if result else left_s)
         return result if left_s >= ROUND_S else None

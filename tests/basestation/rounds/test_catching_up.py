@@ -81,17 +81,21 @@ def test_a_job_that_always_fails_is_given_up_alone_after_three_tries(tmp_path):
     )
 
 
-@ANY_JOBS
+@pytest.mark.parametrize(("jobs", "hanging"), [([""], ""), (["a", "b"], "a"), (["a", "b"], "b")])
 @pytest.mark.parametrize("how", ["hang", f"{TIMED_OUT} in 1 s"])
-def test_readings_on_which_a_reducer_hangs_hold_up_no_others(tmp_path, jobs, how):
+def test_readings_on_which_a_reducer_hangs_hold_up_no_others(tmp_path, jobs, hanging, how):
     service = Service(tmp_path, nodes=5, jobs=jobs)
-    service.fault = lambda slot, givers, job: how if slot == 2 and "3" in givers else None
+
+    def fault(slot, givers, job):
+        return how if (slot, job) == (2, hanging) and "3" in givers else None
+
+    service.fault = fault
     service.rounds(1, skipping=30)
     service.rounds(4)
     lacking = {record["slot"]: record["missing"] for record in service.logs[LATE]}
     assert lacking == {slot: [] for slot in range(1, 31)} | {2: ["3"]}
-    service.rounds(4)
-    assert service.check().keys() == {f"{job}/3/2" for job in jobs}
+    service.rounds(6)
+    assert service.check().keys() == {f"{hanging}/3/2"}
 
 
 def test_a_merge_that_hangs_is_given_up(tmp_path):
