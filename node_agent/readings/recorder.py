@@ -172,6 +172,7 @@ class Recorder:
                     timer.set(self._due_at())
                     await self._woken.wait()
             if self._is_open and not self.is_killed:
+                await self._sensor.freeze()
                 await self._gather(host.uptime())
                 await self._journal.close()
         finally:

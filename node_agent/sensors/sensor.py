@@ -78,6 +78,11 @@ class Sensor:
         supervisor.fetch()
         return self._channels.deal(supervisor.samples.take(until, config.patience))
 
+    async def freeze(self) -> None:
+        """A stream yields nothing more, so one more `read` before `close` leaves no sample."""
+        if self._supervisor and self.is_stream:
+            await self._supervisor.freeze()
+
     async def close(self) -> None:
         """A stream's samples that have not been read are dropped."""
         supervisor, self._supervisor, self._channels = self._supervisor, None, None

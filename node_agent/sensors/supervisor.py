@@ -105,6 +105,10 @@ class Supervisor:
         if self._worker:
             self._worker.fetch()
 
+    async def freeze(self) -> None:
+        if self._worker:
+            await self._worker.freeze()
+
     async def close(self) -> None:
         self._task.cancel()
         await asyncio.wait([self._task])

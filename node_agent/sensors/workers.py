@@ -77,6 +77,9 @@ class Worker(abc.ABC):
                 self._on_reply(kind, time, value)
         return kind == SAMPLE and len(data) < _PLENTY
 
+    async def freeze(self) -> None:  # noqa: B027
+        """Before `stop`: no more replies are sent, so that a last `fetch` gets them all."""
+
     def hang_up(self) -> None:
         """No more replies are passed on."""
         if self._is_open:
@@ -131,11 +134,16 @@ class ProcessWorker(Worker):
             while data:
                 data = data[os.write(self._requests, data) :]
 
+    async def freeze(self) -> None:
+        self._child.send_signal(signal.SIGSTOP)
+        await asyncio.sleep(_POLL_S)
+
     async def stop(self) -> None:
         self.hang_up()
         self._child.terminate()
         os.close(self._requests)
         os.close(self._pipe)
+        self._child.send_signal(signal.SIGCONT)
         try:
             await self._wait_for_end(_PROCESS_GRACE_S)
         finally:

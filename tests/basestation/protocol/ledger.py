@@ -103,6 +103,8 @@ class LedgerSensor:
         if self.sampling:
             self.sampling.cancel()
 
+    freeze = close
+
 
 class LedgerWorld(World):
     rounds, calm_s, limit_s = 10**6, 0, math.inf

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from basestation.network.plan import Plan
 from basestation.network.tree import NodeRow, build_network
 from basestation.runlog import backlog
 from node_agent.model.rule import HOLD, ROOT
@@ -16,10 +17,16 @@ from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
 from tests.basestation.protocol.world import random_run
 
 
-def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path):
+@pytest.mark.parametrize(
+    "seeds",
+    [range(20), range(20, 40), pytest.param(range(40, 600), marks=pytest.mark.soak)],
+    ids=lambda seeds: str(seeds.start),
+)
+def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):
     seen = Counter()
-    for seed in range(40):
-        world = LedgerWorld(seed, tmp_path / str(seed), nodes=2 + seed % 3, streams=seed % 3 == 1)
+    for seed in seeds:
+        path, streams = tmp_path / str(seed), seed % 4 in (1, 2)
+        world = LedgerWorld(seed, path, nodes=2 + seed % 3, streams=streams)
         try:
             world.run()
             check_ledger(world)
@@ -142,7 +149,7 @@ def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(tmp_path,
         rows = [NodeRow(f"n{i}", f"n{i - 1}" if i else None, 1, 1, 4, HOLD) for i in range(4)]
         prepared, readings = random_run(random.Random(1), 4, "given", 0)
         model = replace(prepared.model, network=build_network(rows))
-        given = replace(prepared, model=model, roles=(ROOT, HOLD, HOLD, HOLD)), readings
+        given = replace(prepared, model=model, plan=Plan.of((ROOT, HOLD, HOLD, HOLD))), readings
         path = tmp_path / str(period)
         world = LedgerWorld(1, path, False, period, spool_bytes=10**6, timing="real", given=given)
         world.brokers["n0"].delays = lambda: [0.2]
