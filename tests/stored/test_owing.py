@@ -25,9 +25,12 @@ SENSORS = {
 
 
 def stored_readings(result):
+    """Of a record's result, or of the stored lists. With several jobs, by job."""
     if isinstance(result, dict) and "top" not in result:
-        return sorted(each for job in result.values() for each in stored_readings(job))
-    return sorted(int(each) for each in (result or {}).get("top", ()) if each > 1)
+        by_job = {name: stored_readings(job) for name, job in result.items()}
+        return by_job if any(by_job.values()) else None
+    listed = result["top"] if isinstance(result, dict) else result or ()
+    return sorted(int(each) for each in listed if each > 1)
 
 
 @pytest.mark.parametrize(("name", "nodes"), [("plain", "123"), ("stream", "12")])
@@ -53,7 +56,8 @@ def test_owed_readings_reach_the_slots_that_the_release_gave_them(
         by_slot = {slot: stored_readings(record["result"]) for slot, record in final().items()}
         return {slot: readings for slot, readings in by_slot.items() if readings}
 
-    wait_for(lambda: counted() == {n: sorted(s["readings"]) for n, s in expected_slots.items()})
+    owed = {slot: stored_readings(stored["readings"]) for slot, stored in expected_slots.items()}
+    wait_for(lambda: counted() == owed)
     for slot, stored in expected_slots.items():
         record = final()[slot]
         assert (record["slot_at"], record["status"]) == (stored["slot_at"], stored["status"])
