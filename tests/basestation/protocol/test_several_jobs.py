@@ -11,6 +11,7 @@ from basestation.network.plan import Plan
 from basestation.planning.inputs import JobInputs
 from basestation.planning.model import Workload
 from basestation.planning.prepared import PreparedRun
+from basestation.planning.schedulers.registry import schedule
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import NamedJob
 from node_agent.model.config import Job, ReducerSpec
@@ -88,6 +89,47 @@ def test_each_job_counts_each_reading_once_under_faults():
     assert {name for name, status in seen if status == "failed"} == {"broken", "flaky"}
     assert seen["broken", "failed"] == 20 * ROUNDS
     assert min(seen["a", "partial"], seen["flaky", "failed"], seen["flaky", "complete"]) >= 10
+
+
+def paced(run, scheduler):
+    schedule_keys = replace(run.scenario.schedule, scheduler=scheduler)
+    run_keys = replace(run.scenario.run, timing="paced")
+    return replace(run, scenario=replace(run.scenario, schedule=schedule_keys, run=run_keys))
+
+
+@pytest.mark.parametrize("scheduler", ["local", "heuristic"])
+def test_agents_settle_each_job_as_the_simulator_does(scheduler):
+    differ = 0
+    for seed in range(6):
+        run, readings = joint_run(seed, ("a", "b"), nodes=7)
+        run = paced(run, scheduler)
+        run = replace(run, plan=schedule(run.model, run.scenario.schedule).plan)
+        world = World(seed, faults=False, given=(run, readings))
+        assert all(each["latency_steps"] == each["predicted_steps"] for each in world.run())
+        roster = world.alive[world.root].coordinator.roster
+        settled = zip(*(roster[node].roles for node in run.model.network.ids), strict=True)
+        assert list(settled) == [job.roles for job in run.plan.jobs]
+        differ += run.plan.jobs[0] != run.plan.jobs[1]
+    assert differ or scheduler == "heuristic"
+
+
+def test_agents_follow_each_jobs_own_triggers_and_flush_times():
+    changed = 0
+    for seed in range(12):
+        run, readings = joint_run(seed, ("a", "b"), nodes=6)
+        rng, run = random.Random(seed), paced(run, "given")
+        jobs = tuple(
+            job._replace(
+                triggers=(None, *(rng.randint(4, 12) for _ in range(5))),
+                flushes=(None, *(rng.uniform(0, 20) for _ in range(5))),
+            )
+            for job in run.plan.jobs
+        )
+        log = World(seed, faults=False, given=(replace(run, plan=Plan(jobs)), readings)).run()
+        assert all(record["status"] == "complete" for record in log)
+        assert all(record["latency_steps"] == record["predicted_steps"] for record in log)
+        changed += log[0]["latency_steps"] != run.in_round(1).trace(1).steps
+    assert changed >= 8
 
 
 class Channels(LedgerWorld):
