@@ -34,9 +34,6 @@ from node_agent.reducers.executor import ReduceExecutor
 from node_agent.runtime import host
 from node_agent.runtime.timer import Timer
 
-# After a reboot, the first agent is awaited for this many times `patience`, and each further one.
-_ALONE_PATIENCES, _NEXT_PATIENCES = 120, 3
-
 
 def local_files(prepared: PreparedRun, node: str, shards: Path, run_folder: Path) -> LocalFiles:
     """For an agent on the basestation's own host."""
@@ -126,26 +123,10 @@ class Basestation:
             await self._until(everyone, self._answers_s)
         return self.coordinator.roster.absent()
 
-    async def wait_for_witness(self, is_needed: Callable[[], bool]) -> None:
-        """Until a node can show the time, or no more are likely to answer.
-
-        The root's readings wait in its spool, so little is lost by waiting while nobody answers.
-        """
-        roster = self.coordinator.roster
-        while is_needed() and roster.absent():
-            absent = len(roster.absent())
-            patiences = _ALONE_PATIENCES if absent == len(roster.members) - 1 else _NEXT_PATIENCES
-            seconds = patiences * self._patience
-            logging.getLogger("rootward").info(
-                "this host has rebooted; waiting up to %.0f s for a node that has kept the time",
-                seconds,
-            )
-
-            def has_come(absent: int = absent) -> bool:
-                return len(roster.absent()) < absent
-
-            if not await self._until(has_come, seconds):
-                return
+    async def wait_for_another(self, seconds: float) -> bool:
+        """False if no absent node has come back in that time."""
+        absent = len(self.coordinator.roster.absent())
+        return await self._until(lambda: len(self.coordinator.roster.absent()) < absent, seconds)
 
     async def roll_call(self) -> None:
         """Ask every node for its Status, and wait a little for those that are there."""

@@ -12,12 +12,13 @@ from basestation.rounds.basestation import Basestation
 from basestation.rounds.late import LateRounds
 from basestation.rounds.live import LiveRounds, Occasion, Outcome
 from basestation.rounds.logbook import Logbook
-from basestation.rounds.observer import Observer as Observer
+from basestation.rounds.observer import Observer
 from basestation.rounds.prediction.auto_step import choose_step_ms
 from basestation.rounds.prediction.background import BackgroundPlanner
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.publishing import Publisher
-from basestation.rounds.slots import SlotClock, needs_a_witness
+from basestation.rounds.slots import SlotClock, is_new
+from basestation.rounds.timekeeper import Timekeeper
 from basestation.runlog.books import Books
 from basestation.runlog.folder import LATENCY, RunFolder
 from basestation.scenario.keys import SERVICE_PERIOD_S
@@ -26,8 +27,6 @@ from node_agent.runtime import host
 from node_agent.runtime.timer import sleep_until
 
 log = logging.getLogger("rootward")
-
-_MOST_TROUBLES = 10
 
 
 class RoundLoop:
@@ -56,7 +55,7 @@ class RoundLoop:
         self._period = SERVICE_PERIOD_S * self._service if period is None else period
         self._is_sensed = prepared.config.source == "sensor"
         self._clock: SlotClock
-        self._troubles: dict[str, str] = {}
+        self._timekeeper = Timekeeper(basestation, folder, prepared.config, self._period)
         self._live: LiveRounds
         self._late: LateRounds | None = None
 
@@ -116,7 +115,7 @@ class RoundLoop:
                 instant = clock.timetable.instant(slot)
                 held_up = await self._catch_up(done, instant)
                 await sleep_until(instant)
-                await self._check_the_clock()
+                await self._timekeeper.check()
                 # Without a period no round is due, and waiting keeps an experiment repeatable.
                 replanned = await planner.adopt(wait=not self._period)
                 held_s = max(0.0, host.uptime() - instant) * held_up
@@ -132,18 +131,14 @@ class RoundLoop:
 
     async def _set_the_clock(self) -> list[Heard]:
         """Returns the standings with which the nodes were found."""
-        basestation, folder, period = self._basestation, self._folder, self._period
-        coordinator, is_stream = basestation.coordinator, False
+        is_stream = False
         if self._is_sensed:
-            heard = coordinator.standings.values()
-            await basestation.wait_for_witness(lambda: needs_a_witness(folder, period, [*heard]))
-            is_stream = await basestation.root.has_stream(self._prepared.config)
-            if period and not (folder.last_record or folder.state.keys() & {"clock", "slots"}):
+            await self._timekeeper.wait_for_witness()
+            is_stream = await self._basestation.root.has_stream(self._prepared.config)
+            if self._period and is_new(self._folder):
                 await self._load_sensors(is_stream)
-        standings, root = basestation.take_standings(), coordinator.roster.root.id
-        self._clock = SlotClock(folder, period, standings, root, basestation.began, is_stream)
-        if self._is_sensed:
-            coordinator.follow(self._clock.timetable)
+        standings = self._basestation.take_standings()
+        self._clock = self._timekeeper.start(standings, is_stream)
         return standings
 
     async def _load_sensors(self, is_stream: bool) -> None:
@@ -153,26 +148,6 @@ class RoundLoop:
         await self._basestation.run_until(request._replace(replay=frozenset()), math.inf)
         if is_stream:
             log.info("the sensors' streams have begun; the first round is in %g s", self._period)
-
-    async def _check_the_clock(self) -> None:
-        basestation, clock = self._basestation, self._clock
-        if self._is_sensed and self._period and clock.wall_was_set:
-            await basestation.roll_call()
-        standings = basestation.take_standings()
-        self._troubles |= {heard.node: heard.standing.trouble for heard in standings}
-        if clock.hear(standings):
-            basestation.coordinator.follow(clock.timetable)
-
-    def _spool_hints(self) -> list[str]:
-        """A node whose spool fails says so in every round."""
-        heard = self._basestation.coordinator.standings.values()
-        troubles = self._troubles | {each.node: each.standing.trouble for each in heard}
-        self._troubles = {}
-        return [
-            f"node {node!r}: {trouble}, so its readings are only in memory"
-            for node, trouble in troubles.items()
-            if trouble
-        ][:_MOST_TROUBLES]
 
     def _sets_the_clock(self, number: int) -> bool:
         """Slots count from the first round's start, unless sensors are already read by them."""
@@ -199,8 +174,7 @@ class RoundLoop:
             self._clock.postpone(occasion.slot, host.uptime() - result.latency_s)
         if self._period:
             record.slot_at = self._clock.began_at(record.slot)
-            record.hints += tuple(self._clock.logging(record.slot))
-        record.hints += tuple(self._spool_hints())
+        record.hints += tuple(self._timekeeper.hints(record.slot))
         if self._late:
             self._late.log_live(record.as_json(), result)
         else:

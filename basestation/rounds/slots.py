@@ -45,6 +45,10 @@ def slot_of(record: Record | None) -> int:
     return int(record.get("slot") or record["number"]) if record else 0
 
 
+def is_new(folder: RunFolder) -> bool:
+    return not (folder.last_record or "clock" in folder.state or "slots" in folder.state)
+
+
 def needs_a_witness(folder: RunFolder, period: float, heard: Sequence[Heard]) -> bool:
     """Whether log time would have to be guessed."""
     saved = _saved(folder, period, heard)
@@ -121,7 +125,9 @@ class SlotClock:
 
     def logging(self, slot: int) -> list[str]:
         """The slot's live record is about to be logged, so its date is final. Returns hints."""
-        hints = [*self._hints, *self._distrust, *self._calendar.held_hints(self.timetable, slot)]
+        hints = [*self._hints, *self._distrust]
+        if self.timetable.period:
+            hints += self._calendar.held_hints(self.timetable, slot)
         self._logged, self._hints = slot, []
         return hints
 

@@ -15,7 +15,7 @@ from basestation.network.plan import Plan
 from basestation.planning.inputs import input_files
 from basestation.planning.prepared import PreparedRun, prepare
 from basestation.planning.usage import Usage
-from basestation.rounds.loop import Observer
+from basestation.rounds.observer import Observer
 from basestation.rounds.virtual_rounds import virtual_rounds
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record

@@ -18,6 +18,8 @@ from node_agent.spool.replay import DISORDER_S, EPSILON_S, log_end
 from node_agent.spool.spool import Spool
 
 _SPANS = 100
+# For this long after a write, a card may not yet have stored what it has confirmed.
+_AT_RISK_S = 10.0
 # A survey ends early after reading this much, so that it holds up no live round on a slow host.
 _BYTES, _ENTRY_BYTES = 2 * 2**20, 1000
 
@@ -92,6 +94,10 @@ class _Walk:
             return
         reason = self._spool.reason(missing, number - 1)
         last = self._until if slot is None else slot
+        # If later slots are not owed, the node gave them from memory, and its disk had failed.
+        if reason == POWER_CUT and self._is_placed and self._first <= self._reached + 1:
+            at_risk = math.ceil(_AT_RISK_S / self._timetable.period)
+            last = min(last, self._reached + at_risk)
         # A kill costs only the last samples. The agent did not run in the slots after those.
         if reason != KILLED:
             self._dropped.append((self._reached, last, reason))

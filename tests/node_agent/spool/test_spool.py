@@ -228,6 +228,15 @@ def test_what_waited_in_memory_is_reported_after_a_kill(tmp_path, full_disk):
     assert accounts(spool, 6) == ([1, 2, 5], {UNWRITTEN: [3, 4]})
 
 
+@pytest.mark.parametrize(("first_owed", "lost"), [(3, (3, 12)), (20, (20, 50))])
+def test_a_power_cut_may_cost_10_s_or_all_that_a_failed_card_refused(tmp_path, first_owed, lost):
+    fill(spool := new(tmp_path / "spool"), [1, 2])
+    spool.close()
+    fill(spool := opened(tmp_path / "spool", boot=BOOT + 1), [50])
+    holdings = survey(spool, spool.notes.followed, first_owed, 51, 0).holdings
+    assert (holdings.held, holdings.dropped) == ([(50, 50)], [(*lost, POWER_CUT)])
+
+
 def test_a_long_spool_is_surveyed_in_parts_that_leave_nothing_out(tmp_path):
     taken = [slot for slot in range(1, 5000) if slot > 600 or slot % 2]
     fill(spool := new(tmp_path / "spool", 50_000), taken)
