@@ -18,7 +18,7 @@ import rootward
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from benchmarks import bare_relay
-from benchmarks.memory import family_rss
+from benchmarks.memory import family_megabytes
 from benchmarks.running import ROOTWARD, as_flags, emulate, emulation_peak, mosquitto, seconds
 from benchmarks.targets import Targets
 from node_agent.model.buffer import Chunk, Packet
@@ -127,13 +127,22 @@ def throughput(targets):
 
 
 def lone_agent(targets):
+    targets.at_most("a lone agent after 50 rounds", _agents_memory("--units=300").rss, 30, "MB")
+    sensor = f"--sensor={Path(rootward.__file__).with_name('examples')}/sensor.py:load"
+    live = _agents_memory("--units=1", sensor)
+    targets.note("  with a live sensor, and its process: RSS", live.rss, "MB")
+    targets.note("  with a live sensor, and its process: PSS", live.pss, "MB")
+
+
+def _agents_memory(units, *sensor):
     with mosquitto() as (_, login), tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "node_agent", "--node", "1", *as_flags(login)]
-        flags = "--nodes=2 --scheduler=all --units=300 --timing=real --rounds=50 --period=0"
+        shared = *as_flags(login), *sensor
+        command = [sys.executable, "-m", "node_agent", "--node=1", f"--spool={out}/spool", *shared]
+        flags = "--nodes=2 --scheduler=all --timing=real --rounds=50 --period=0"
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent:
             try:
-                seconds(ROOTWARD, "basestation", *flags.split(), *as_flags(login), "--out", out)
-                targets.at_most("a lone agent after 50 rounds", family_rss(agent.pid), 30, "MB")
+                seconds(ROOTWARD, "basestation", *flags.split(), units, *shared, f"--out={out}/run")
+                return family_megabytes(agent.pid)
             finally:
                 agent.kill()
 

@@ -35,7 +35,7 @@ def family_rss(pid):
     return sum(size.rss for size in _of_each(pid, psutil.Process.memory_info)) / 1e6
 
 
-def _family_megabytes(pid):
+def family_megabytes(pid):
     sizes = _of_each(pid, psutil.Process.memory_full_info)
     pss = sum(getattr(size, "pss", 0) for size in sizes)
     return Megabytes(sum(size.rss for size in sizes) / 1e6, pss / 1e6)
@@ -43,8 +43,8 @@ def _family_megabytes(pid):
 
 def peak_megabytes(process):
     """The largest sums until the Popen ends. Sampling is too costly for a run that is timed."""
-    samples = [_family_megabytes(process.pid)]
+    samples = [family_megabytes(process.pid)]
     while process.poll() is None:
         time.sleep(_SAMPLE_S)
-        samples.append(_family_megabytes(process.pid))
+        samples.append(family_megabytes(process.pid))
     return Megabytes(*map(max, zip(*samples, strict=True)))

@@ -100,6 +100,7 @@ class Driver:
             doing = "its stream" if kind == STREAM else "reading its sensor"
             reason = f"{doing} gave {usercode.describe(error)}{_advice(error)}"
             if isinstance(error, SystemExit | KeyboardInterrupt):
+                reason = reason if str(error) else "its sensor was told to stop, or exited"
                 self._send(ENDED, reason)
                 return False
             self._send(FAILED, reason)
@@ -173,7 +174,8 @@ def _advice(error: BaseException | None) -> str:
 def _in_time(values: Iterable[Any], began: float, patience: float) -> Iterator[Any]:
     for value in values:
         if host.uptime() > began + patience:
-            raise WorkFailed(never_ended(patience))
+            # Not WorkFailed, which would fail one job instead of the call.
+            raise BadInput(never_ended(patience))
         yield value
 
 

@@ -5,7 +5,7 @@ import asyncio
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
 from node_agent.model.work import WorkFailed
-from node_agent.runtime import usercode
+from node_agent.runtime import host, usercode
 from node_agent.sensors.allowance import Allowance
 from node_agent.sensors.batch import Batch
 from node_agent.sensors.channels import Channels
@@ -16,6 +16,7 @@ from node_agent.sensors.workers import OnReply, ProcessWorker, ThreadWorker, Wor
 _MOST_STUCK = 8
 # On a Pi Zero, a driver's libraries can take many seconds to import.
 _IMPORT_PATIENCES = 12
+_POLL_S = 0.01
 
 
 def sensor_digest(reference: str) -> str:
@@ -66,17 +67,22 @@ class Sensor:
 
         Of a stream, it gives the samples from where the last batch ended until just before `until`,
         a time of `host.uptime` that is not in the future. No later batch has an earlier sample.
+        If the stream has just gone silent, it first waits to see whether that is a stall.
         """
         supervisor = self._supervisor
         if supervisor is None or not supervisor.loaded.done():
             raise WorkFailed("its sensor has not been loaded")
         if supervisor.samples is None:
             return await supervisor.call(self.node)
-        config = supervisor.config
+        config, samples = supervisor.config, supervisor.samples
         if self._channels is None or self._channels.jobs != config.jobs:
             self._channels = Channels(config.jobs, self._max_bytes)
-        supervisor.fetch()
-        return self._channels.deal(supervisor.samples.take(until, config.patience))
+        while True:
+            now = host.uptime()
+            supervisor.fetch()
+            if not samples.may_be_stalling(until, now, config.patience):
+                return self._channels.deal(samples.take(until, now, config.patience))
+            await asyncio.sleep(_POLL_S)
 
     async def freeze(self) -> None:
         """A stream yields nothing more, so one more `read` before `close` leaves no sample."""

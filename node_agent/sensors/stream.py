@@ -18,6 +18,8 @@ from node_agent.sensors.batch import Gap
 # A pause is no stall up to this share of `patience`, or up to this many of the usual pauses.
 _OF_PATIENCE, _OF_USUAL = 0.2, 3
 _PAUSES_REMEMBERED = 32
+# The longest recent pause shrinks by this share of the time that passes.
+_FADING = 0.05
 # Begins the reason of the gap before a stream's first sample.
 NOT_YET = "its stream gave nothing in its first"
 
@@ -49,8 +51,12 @@ class Habit:
         # Each of the last long pauses, and for how long the stream ran steadily before it.
         self._pauses: deque[tuple[float, float]] = deque(maxlen=_PAUSES_REMEMBERED)
         self._steady_s = 0.0
+        # Of the recent pauses, none of which counts as longer than a stall's least length.
+        self.longest_s = 0.0
 
     def learn(self, pause_s: float, patience: float) -> None:
+        faded_s = self.longest_s - _FADING * pause_s
+        self.longest_s = max(faded_s, min(pause_s, _OF_PATIENCE * patience))
         if pause_s > _OF_PATIENCE * patience / 2:
             self._pauses.append((pause_s, self._steady_s))
             self._steady_s = 0.0
@@ -103,15 +109,25 @@ class SampleBuffer:
         first = self._failures.get(len(self._times))
         self._failures[len(self._times)] = _Failure(first.at if first else time, reason)
 
-    def take(self, until: float, patience: float) -> Stretch:
+    def may_be_stalling(self, until: float, now: float, patience: float) -> bool:
+        """Whether an unusual pause began before `until`, and may yet turn out to be a stall."""
+        if len(self._times) in self._failures or not (self._times or self._has_sampled):
+            return False
+        last = self._times[-1] if self._times else self._previous
+        is_unusual = until - last > 2 * self._habit.longest_s
+        return is_unusual and now - last <= _OF_PATIENCE * patience
+
+    def take(self, until: float, now: float, patience: float) -> Stretch:
         since = self._taken_until
         if until <= since:
             return Stretch(since, since, array("d"), b"", [], [], "")
         count = bisect.bisect_left(self._times, until)
         times = self._times[:count]
         self._learn(times, patience)
-        gaps = self._gaps(times, until, patience)
-        clipped = [gap._replace(since=max(gap.since, since)) for gap in gaps.values()]
+        gaps = self._gaps(times, until, now, patience)
+        clipped = [
+            Gap(max(gap.since, since), min(gap.until, until), gap.reason) for gap in gaps.values()
+        ]
         lost, self._lost = self._lost, ""
         self._taken_until = until
         if times:
@@ -124,12 +140,17 @@ class SampleBuffer:
             if (index or self._has_sampled) and index not in self._failures:
                 self._habit.learn(end - start, patience)
 
-    def _gaps(self, times: Sequence[float], until: float, patience: float) -> dict[int, Gap]:
-        """By the index of the sample that follows."""
+    def _gaps(
+        self, times: Sequence[float], until: float, now: float, patience: float
+    ) -> dict[int, Gap]:
+        """By the index of the sample that follows. The last pause is judged by all its length."""
         gaps, stall_s = {}, self._habit.stall_s(patience)
-        pauses = itertools.pairwise(itertools.chain([self._previous], times, [until]))
+        following = self._times[len(times)] if len(times) < len(self._times) else now
+        pauses = itertools.pairwise(itertools.chain([self._previous], times, [following]))
         for index, (start, end) in enumerate(pauses):
             pause_s, failure = end - start, self._failures.get(index)
+            if failure and failure.at >= until:
+                pause_s = failure.at - start
             if failure and failure.at < until:
                 has_stalled = failure.at - start > stall_s
                 gaps[index] = Gap(start if has_stalled else failure.at, end, failure.reason)

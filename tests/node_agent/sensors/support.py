@@ -84,5 +84,5 @@ class Stream:
             self.buffer.add(time, msgpack.packb(sample))
         return self
 
-    def read(self, until):
-        return self._channels.deal(self.buffer.take(until, patience=5.0))
+    def read(self, until, now=None):
+        return self._channels.deal(self.buffer.take(until, now or until, patience=5.0))

@@ -46,6 +46,17 @@ def test_a_hang_in_the_first_seconds_is_a_gap():
     assert gaps([0.125], 4) == [[(0.125, 4)]]
 
 
+@pytest.mark.parametrize(("later", "found"), [([], [(3.375, 4)]), ([4.25], [])])
+def test_a_pause_at_the_end_of_a_batch_is_judged_once_its_length_is_known(later, found):
+    stream = Stream().give(steady(0, 3.5))
+    stream.read(2)
+    assert not stream.buffer.may_be_stalling(until=3.5, now=3.5, patience=5)
+    assert stream.buffer.may_be_stalling(until=4, now=4, patience=5)
+    stream.give(later)
+    assert not stream.buffer.may_be_stalling(until=4, now=4.5, patience=5)
+    assert [gap[:2] for gap in stream.read(4, now=4.5).gaps] == found
+
+
 def test_a_slow_start_is_a_gap_and_excuses_no_later_one():
     times = steady(8, 15) + steady(19, 40)
     assert gaps(times, 5, 10, 16, 30) == [[(0, 5)], [(5, 8)], [(14.875, 16)], [(16, 19)]]

@@ -150,6 +150,14 @@ async def test_a_stream_that_fails_loses_nothing_and_is_started_again(
     assert not any(batch.lost for batch in batches)
 
 
+async def test_a_hang_just_before_a_batch_ends_is_a_gap_in_that_batch(tmp_path):
+    code = "def read(node):\n    yield 1; note('hung'); time.sleep(600)\nread.stream = True"
+    async with loaded(tmp_path, code, patience=1) as sensor:
+        await until(lambda: notes(tmp_path))
+        batch = await sensor.read(host.uptime())
+    assert batch.gaps[-1][:2] == (batch.times[0], batch.until)
+
+
 async def test_a_slow_stream_is_not_restarted_over_and_over(tmp_path):
     code = """
         def read(node):
@@ -221,7 +229,7 @@ async def test_a_stop_lets_a_stream_clean_up_once(
         if signalled:
             os.kill(int(notes(tmp_path)[0]), signal.SIGTERM)
             await until(lambda: "cleaning" in notes(tmp_path))
-        assert (await sensor.read(host.uptime())).readings == [[1]]
+            assert (await sensor.read(host.uptime())).readings == [[1]]
     assert notes(tmp_path)[3:] == [*(["handler"] if handler else []), "cleaning", "clean"]
     await until(lambda: have_ended(notes(tmp_path)[:2]))
 
