@@ -326,3 +326,23 @@ def subscribed(lab, address, ca_file, topic):
     call = f"simple({topic!r}, hostname={address!r}, port=8883, **{login!r})"
     code = f"from paho.mqtt.subscribe import simple; print({call}.payload.decode())"
     return lab.run(sys.executable, "-c", code, timeout=60).stdout
+
+
+def test_two_reducers_of_ones_own_are_calibrated_and_deployed(workstation):
+    for name, function in (("least", "min"), ("most", "max")):
+        (workstation.folder / f"{name}.py").write_text(
+            f"class Own:\n    lift = finish = staticmethod(float)\n    merge = {function}\n"
+        )
+    workstation.write_hosts({"pi1": "pi1", "pi2": "pi2"})
+    jobs = [{"name": name, "reducer": f"{name}.py:Own"} for name in ("least", "most")]
+    workstation.write("two.toml", network={"nodes": 3}, jobs=jobs, run=QUICK | {"rounds": 2})
+    workstation.rootward("calibrate", "two.toml", "--hosts", "hosts.toml")
+    calibrated = tomllib.loads((workstation.folder / "calibrated.toml").read_text())
+    assert len({job["calibrated_for"] for job in calibrated["jobs"]}) == 2
+    workstation.deploy("up", "calibrated.toml")
+    until(
+        lambda: "basestation finished" in workstation.rootward("deploy", "status").stdout, 60, "end"
+    )
+    *_, last = records((workstation.fetch() / "latency.jsonl").read_text())
+    assert last["status"] == "complete"
+    assert last["result"]["least"] < last["result"]["most"]
