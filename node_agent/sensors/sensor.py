@@ -80,7 +80,7 @@ class Sensor:
         while True:
             now = host.uptime()
             supervisor.fetch()
-            if not samples.may_be_stalling(until, now, config.patience):
+            if supervisor.is_frozen or not samples.may_be_stalling(until, now, config.patience):
                 return self._channels.deal(samples.take(until, now, config.patience))
             await asyncio.sleep(_POLL_S)
 

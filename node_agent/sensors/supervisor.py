@@ -61,6 +61,7 @@ class Supervisor:
         self.code, self.config = code, config
         self.loaded: asyncio.Future[str] = asyncio.get_running_loop().create_future()
         self.samples: SampleBuffer | None = None
+        self.is_frozen = False
         self._node, self._max_bytes, self._new_worker = node, max_bytes, new_worker
         self._importing, self._running = importing, Allowance(patiences=3)
         # For Python itself, which takes seconds on a small host that is busy.
@@ -106,6 +107,7 @@ class Supervisor:
             self._worker.fetch()
 
     async def freeze(self) -> None:
+        self.is_frozen = True
         if self._worker:
             await self._worker.freeze()
 

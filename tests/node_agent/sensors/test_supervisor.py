@@ -158,6 +158,19 @@ async def test_a_hang_just_before_a_batch_ends_is_a_gap_in_that_batch(tmp_path):
     assert batch.gaps[-1][:2] == (batch.times[0], batch.until)
 
 
+async def test_a_frozen_stream_has_not_stalled(tmp_path):
+    code = """
+        def read(node):
+            while True: yield note("sample")
+        read.stream = True
+    """
+    async with loaded(tmp_path, code, own_process=True) as sensor:
+        await until(lambda: len(notes(tmp_path)) > 1)
+        await sensor.freeze()
+        batch = await sensor.read(host.uptime())
+    assert batch.times and not batch.gaps
+
+
 async def test_a_slow_stream_is_not_restarted_over_and_over(tmp_path):
     code = """
         def read(node):
