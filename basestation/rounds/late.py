@@ -9,6 +9,7 @@ new is added, so a slot's record never holds less than the one before.
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 from basestation.planning.prepared import PreparedRun
@@ -30,6 +31,8 @@ from node_agent.runtime import host
 _TRIES = 3
 # Without a deadline: enough for each try at restoring a partial, and then at adding to it.
 _PASSES = 2 * _TRIES + 1
+# Without a deadline, a node is no longer asked once it has given nothing so many times in a row.
+_MOST_IN_VAIN = 10
 # Giving up a merge ends the reducer's process, and starting that again would take longer.
 _SHORTEST_MERGE_S = 0.1
 _HUNG = "its late rounds did not end in time; unless the reducer hangs, a longer period avoids that"
@@ -49,6 +52,7 @@ class LateRounds:
         # The nodes of the last live round. A hang is not the fault of any other's readings.
         self._live: Sequence[str] = ()
         self._has_hung = False
+        self._in_vain: Counter[str] = Counter()
         self._start_sweep()
 
     def log_live(self, line: Record, round_result: RoundResult) -> None:
@@ -64,6 +68,7 @@ class LateRounds:
             debts = self._books.log_live(line, partial)
         self._note_debts(debts)
         self._live = round_result.network.ids
+        self._in_vain.clear()
 
     async def catch_up(self, like: RoundRequest, live_s: float, deadline: float) -> bool:
         """Until that instant, or until no more can be done. Late rounds are `like` the live one.
@@ -130,7 +135,10 @@ class LateRounds:
         self._hurry(deadline)
         self._pacer.begin(deadline - host.uptime(), live_s)
         while self._pacer.fits(deadline - host.uptime()):
-            slot, nodes = choose(self._reports.available(), ranks)
+            debtors = self._reports.available()
+            if deadline == math.inf:
+                debtors = [(n, each) for n, each in debtors if self._in_vain[n] < _MOST_IN_VAIN]
+            slot, nodes = choose(debtors, ranks)
             if nodes:
                 if not await self._collect(slot, nodes, like, deadline):
                     return
@@ -168,6 +176,7 @@ class LateRounds:
             # One job's hang must not cost the others their last try.
             jobs = jobs[:1]
         request = like._replace(number=slot, slot=slot, replay=frozenset(nodes), only_jobs=jobs)
+        self._in_vain.update(nodes)
         round_result = await self._basestation.run_until(request, until)
         addition = round_result and Addition(debt, partial, nodes, round_result)
         if addition and await self._add(addition, jobs, until):
@@ -222,7 +231,7 @@ class LateRounds:
         self, addition: Addition, nodes: list[str], jobs: Jobs, is_restoring: bool
     ) -> None:
         debt, slot = addition.debt, addition.debt.last
-        if addition.has_added:
+        if addition.givers:
             line = None if is_restoring else addition.record(self._prepared)
             if line:
                 names = [job.name for job in self._prepared.config.jobs]
@@ -232,6 +241,8 @@ class LateRounds:
         for node in debt.owed.keys() if is_restored else debt.owed.keys() & nodes:
             self._debtors[node].try_again(slot)
         unpaid = [node for node in nodes if set(jobs) & set(debt.owed.get(node, ()))]
+        for node in addition.givers:
+            del self._in_vain[node]
         for node in set(nodes).difference(unpaid):
             self._debtors[node].passed()
             self._debtors[node].rank = Rank.SOUND

@@ -44,8 +44,8 @@ def to_store(partial: Partial) -> Partial:
 class Addition:
     """Adds a late round to a slot, job by job. All of `nodes` were to give to each of `jobs`.
 
-    `debt` and `partial` become the slot's new ones. `errors` says by node why its readings were
-    not added to some job, unless it was just away.
+    `debt` and `partial` become the slot's new ones. `givers` have added to some job. `errors` says
+    by node why its readings were not added to one, unless it was just away.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Addition:
     ) -> None:
         self.debt, self.partial = debt.part(debt.first, debt.last), partial
         self.errors: dict[str, str] = {}
-        self.has_added = False
+        self.givers: set[str] = set()
         self._nodes, self._round_result = nodes, round_result
         self._reasons: dict[int, dict[str, str]] = {}
         self._failures: dict[int, str] = {}
@@ -66,7 +66,7 @@ class Addition:
             except WorkFailed as failure:
                 self._failures[job] = str(failure)
                 self.errors |= dict.fromkeys(self._nodes, str(failure))
-        if root and self.has_added:
+        if root and self.givers:
             incomplete = dict.fromkeys((*before.incomplete, *self._round_result.incomplete))
             self.partial = self.partial._replace(incomplete=list(incomplete))
             # A node's count is for all jobs, so it is taken when the node first gives to any.
@@ -109,7 +109,7 @@ class Addition:
         if root is None or job in round_result.failures:
             raise WorkFailed(round_result.failures.get(job) or round_result.error)
         old, new = self.partial.jobs[job], root.jobs[job]
-        gave = self._givers(job, root.tally.lacking | new.account.lacking)
+        gave = self._counted(job, root.tally.lacking | new.account.lacking)
         if not gave:
             return
         state, result = new.state, new.result
@@ -118,13 +118,14 @@ class Addition:
         missing = [node for node in old.missing if node not in gave]
         jobs = list(self.partial.jobs)
         jobs[job] = JobPartial(missing, old.readings + new.readings, state, json.dumps(result))
-        self.partial, self.has_added = self.partial._replace(jobs=jobs), True
+        self.partial = self.partial._replace(jobs=jobs)
+        self.givers |= gave
         for node in gave:
             rest = tuple(each for each in self.debt.owed.pop(node) if each != job)
             if rest:
                 self.debt.owed[node] = rest
 
-    def _givers(self, job: int, lacking: Mapping[str, str]) -> set[str]:
+    def _counted(self, job: int, lacking: Mapping[str, str]) -> set[str]:
         """The nodes whose readings are in the round's result of that job."""
         round_result, logged, gave = self._round_result, self.debt.logged, set()
         for node in self._nodes:

@@ -33,7 +33,10 @@ class SpoolReports:
         self._asked: dict[str, int] = {}
 
     def available(self) -> list[tuple[str, Debtor]]:
+        """No node can give anything while the root cannot take part."""
         roster = self._roster
+        if roster.root.refusal:
+            return []
         debtors = self._debtors.items()
         return [
             (node, each) for node, each in debtors if roster[node].usable and roster[node].ready

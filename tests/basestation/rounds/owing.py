@@ -5,7 +5,7 @@ Each reading is `job/node/slot`, and a partial is the list of its readings.
 
 import asyncio
 import math
-from collections import Counter
+from collections import Counter, UserDict
 from types import SimpleNamespace
 from unittest import mock
 
@@ -56,10 +56,11 @@ class Service:
         self.unread, self.overwritten, self.report_s = set(), set(), {}
         self.began, self.lost = Counter(), {}
         self.fault = lambda slot, givers, job: None
-        self.roster = {
-            n: SimpleNamespace(usable=True, ready=True, since=1) for n in self.network.ids
-        }
+        self.roster = UserDict()
+        for node in self.network.ids:
+            self.roster[node] = SimpleNamespace(usable=True, ready=True, since=1)
         detector = SimpleNamespace(delay_s=0, is_moving=lambda now: False)
+        self.roster.root = SimpleNamespace(refusal=None)
         self.coordinator = SimpleNamespace(roster=self.roster, spool_reports={}, detector=detector)
         self.start()
 
@@ -105,7 +106,8 @@ class Service:
             while not task.done():
                 self.loop.step()
             assert not task.result() and self.loop.now <= deadline, "a live round is held up"
-            rest = self.loop.create_task(asyncio.sleep(deadline - self.loop.now))
+            rest_s = deadline - self.loop.now if seconds < math.inf else 0
+            rest = self.loop.create_task(asyncio.sleep(rest_s))
             while not rest.done():
                 self.loop.step()
 

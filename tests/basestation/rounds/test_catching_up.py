@@ -98,6 +98,28 @@ def test_readings_on_which_a_reducer_hangs_hold_up_no_others(tmp_path, jobs, han
     assert service.check().keys() == {f"{hanging}/3/2"}
 
 
+def test_without_a_deadline_it_collects_all_that_it_can_and_soon_stops_if_that_is_nothing(tmp_path):
+    service = Service(tmp_path)
+    service.fault = failing(2, "killed", "", slot=7)
+    service.late.log_live(*service.live(skipping=30))
+    service.idle(math.inf)
+    assert not service.check() and service.late_rounds == 32
+    service.late.log_live(*service.live(skipping=30))
+    service.fault = lambda slot, givers, job: "broken"
+    service.idle(math.inf)
+    assert service.late_rounds == 42
+
+
+def test_no_try_is_spent_while_the_root_cannot_take_part(tmp_path):
+    service = Service(tmp_path)
+    service.roster.root.refusal = "its reducer differs"
+    service.rounds(2, skipping=1)
+    assert not service.late_rounds
+    service.roster.root.refusal = None
+    service.rounds()
+    assert not service.check()
+
+
 def test_a_merge_that_hangs_is_given_up(tmp_path):
     service = Service(tmp_path)
     service.rounds(1, away="2")
