@@ -3,12 +3,8 @@
 `python -m benchmarks.emulator memory throughput` runs only those parts.
 """
 
-import compileall
-import subprocess
-import sys
 import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 import click
@@ -18,8 +14,7 @@ import rootward
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
 from benchmarks import bare_relay
-from benchmarks.memory import family_megabytes
-from benchmarks.running import ROOTWARD, as_flags, emulate, emulation_peak, mosquitto, seconds
+from benchmarks.running import ROOTWARD, emulate, emulation_peak, mosquitto, seconds, write_bytecode
 from benchmarks.targets import Targets
 from node_agent.model.buffer import Chunk, Packet
 from node_agent.protocol import wire
@@ -126,39 +121,10 @@ def throughput(targets):
     targets.at_least("  ours over theirs", ours / bare, 0.7)
 
 
-def lone_agent(targets):
-    targets.at_most("a lone agent after 50 rounds", _agents_memory("--units=300").rss, 30, "MB")
-    sensor = f"--sensor={Path(rootward.__file__).with_name('examples')}/sensor.py:load"
-    live = _agents_memory("--units=1", sensor)
-    targets.note("  with a live sensor, and its process: RSS", live.rss, "MB")
-    targets.note("  with a live sensor, and its process: PSS", live.pss, "MB")
-
-
-def _agents_memory(units, *sensor):
-    with mosquitto() as (_, login), tempfile.TemporaryDirectory() as out:
-        shared = *as_flags(login), *sensor
-        command = [sys.executable, "-m", "node_agent", "--node=1", f"--spool={out}/spool", *shared]
-        flags = "--nodes=2 --scheduler=all --timing=real --rounds=50 --period=0"
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent:
-            try:
-                seconds(ROOTWARD, "basestation", *flags.split(), units, *shared, f"--out={out}/run")
-                return family_megabytes(agent.pid)
-            finally:
-                agent.kill()
-
-
 def commands(group, path=()):
     yield path
     for name, command in group.commands.items() if isinstance(group, click.Group) else ():
         yield from commands(command, (*path, name))
-
-
-def write_bytecode():
-    """As pip does. In a checkout with PYTHONDONTWRITEBYTECODE, each start would compile anew."""
-    root = Path(rootward.__file__)
-    compileall.compile_file(root, quiet=1)
-    for package in ("basestation", "deploy", "emulator", "node_agent"):
-        compileall.compile_dir(root.with_name(package), quiet=1)
 
 
 def start_up(targets):
@@ -182,5 +148,5 @@ def start_up(targets):
 if __name__ == "__main__":
     targets = Targets("Emulator")
     write_bytecode()
-    targets.run_parts(start_up, accuracy, free_timing, memory, scaling, throughput, lone_agent)
+    targets.run_parts(start_up, accuracy, free_timing, memory, scaling, throughput)
     targets.exit()

@@ -1,50 +1,46 @@
-"""The memory of a process and of all its descendants, measured from outside.
+"""An agent's resident memory after 50 rounds, with synthetic readings and with a live sensor."""
 
-Targets are for the sum of resident set sizes (RSS). That sum counts a shared library once for each
-process, so it is an upper bound. The proportional set size (PSS) splits each shared page among
-the processes that map it, including those outside the run, so it is a lower bound.
-"""
-
-import contextlib
-import time
-from typing import NamedTuple
+import subprocess
+import sys
+import tempfile
 
 import psutil
 
-_SAMPLE_S = 0.01
+from benchmarks.live_agent import SENSORS, live_agent
+from benchmarks.resident import family_megabytes, family_rss
+from benchmarks.running import ROOTWARD, as_flags, mosquitto, seconds, write_bytecode
+from benchmarks.targets import Targets
+
+_ROUNDS = 50
 
 
-class Megabytes(NamedTuple):
-    """Only Linux reports `pss`; elsewhere it is 0."""
-
-    rss: float
-    pss: float
-
-
-def _of_each(pid, read):
-    sizes = []
-    with contextlib.suppress(psutil.NoSuchProcess):
-        head = psutil.Process(pid)
-        for process in (head, *head.children(recursive=True)):
-            with contextlib.suppress(psutil.NoSuchProcess, psutil.AccessDenied):
-                sizes.append(read(process))
-    return sizes
+def synthetic(targets):
+    with mosquitto() as (_, login), tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "node_agent", "--node", "1", *as_flags(login)]
+        flags = f"--nodes=2 --scheduler=all --units=300 --timing=real --rounds={_ROUNDS} --period=0"
+        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as agent:
+            try:
+                seconds(ROOTWARD, "basestation", *flags.split(), *as_flags(login), "--out", out)
+                targets.at_most("an agent with synthetic readings", family_rss(agent.pid), 30, "MB")
+                targets.note("  its proportional memory", family_megabytes(agent.pid).pss, "MB")
+            finally:
+                agent.kill()
 
 
-def family_rss(pid):
-    return sum(size.rss for size in _of_each(pid, psutil.Process.memory_info)) / 1e6
+def live(targets):
+    for sensor in SENSORS:
+        with mosquitto() as (_, login), live_agent(login, sensor, period=0.5) as agent:
+            agent.wait_for_rounds(_ROUNDS)
+            own = psutil.Process(agent.pid).memory_info().rss / 1e6
+            both = family_megabytes(agent.pid)
+        targets.note(f"an agent with a {sensor} sensor", own, "MB")
+        targets.note("  its sensor's process", both.rss - own, "MB")
+        targets.note("  both", both.rss, "MB")
+        targets.note("  their proportional memory", both.pss, "MB")
 
 
-def family_megabytes(pid):
-    sizes = _of_each(pid, psutil.Process.memory_full_info)
-    pss = sum(getattr(size, "pss", 0) for size in sizes)
-    return Megabytes(sum(size.rss for size in sizes) / 1e6, pss / 1e6)
-
-
-def peak_megabytes(process):
-    """The largest sums until the Popen ends. Sampling is too costly for a run that is timed."""
-    samples = [family_megabytes(process.pid)]
-    while process.poll() is None:
-        time.sleep(_SAMPLE_S)
-        samples.append(family_megabytes(process.pid))
-    return Megabytes(*map(max, zip(*samples, strict=True)))
+if __name__ == "__main__":
+    targets = Targets("An agent's memory")
+    write_bytecode()
+    targets.run_parts(synthetic, live)
+    targets.exit()

@@ -1,5 +1,6 @@
 """Runs the real command, and measures it from outside."""
 
+import compileall
 import contextlib
 import json
 import re
@@ -10,7 +11,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.memory import family_rss, peak_megabytes
+import rootward
+from benchmarks.resident import family_rss, peak_megabytes
 from emulator.broker import PrivateBroker
 from emulator.children import allow_files, own_children
 from node_agent.runtime.event_loop import run
@@ -72,6 +74,14 @@ def mosquitto():
         address = broker.address
         keys = {"username": address.username, "password_file": broker.password_file}
         yield address, {"broker": address.url, **keys}
+
+
+def write_bytecode():
+    """As pip does. In a checkout with PYTHONDONTWRITEBYTECODE, each start would compile anew."""
+    root = Path(rootward.__file__)
+    compileall.compile_file(root, quiet=1)
+    for package in ("basestation", "deploy", "emulator", "node_agent"):
+        compileall.compile_dir(root.with_name(package), quiet=1)
 
 
 def seconds(*command):
