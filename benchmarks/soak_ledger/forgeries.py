@@ -56,7 +56,7 @@ def _misdate(history, first, second):
 
 def _misdate_in_doubt(history, first, second):
     _redate(second, 0.5)
-    history.doubts.append(Interval(0.0))
+    history.doubts.append(Interval(judge.date(first) - 2, judge.date(second) + 2))
 
 
 def _go_back(history, first, second):

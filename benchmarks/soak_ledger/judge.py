@@ -108,7 +108,8 @@ class Verdict:
             elif not self._is_stream and len(own) > 1:
                 self.offences[MISFILED].append((slot, node))
             elif self._is_stream and own and node not in record.get("incomplete", ()):
-                if not any(self._covers(own, period) for period in periods):
+                is_whole = any(self._covers(own, period) for period in periods)
+                if not is_whole:
                     self.offences[HOLE].append((slot, node))
 
     def _check_date(self, record, readings, periods):
@@ -200,7 +201,7 @@ class Verdict:
             self.offences[SILENT].append(reading.text)
 
     def _account_for_samples(self, run, slots, unspent):
-        """One period without a slot may stand for both ends of a loss, each in a slot of its own."""
+        """One period without a slot may stand for both ends of a loss, which lie in two slots."""
         rest = [sample for sample in run if not slots.intersection(self._slots_of(sample.at))]
         periods = len(rest) * SAMPLE_S / (2 * max(self._history.design.periods))
         kills = list(filter(None, map(self._kill_after, run)))
