@@ -74,7 +74,7 @@ class SlotClock:
     ) -> None:
         self._folder, self._root = folder, root
         self.last = self._logged = slot_of(folder.last_record)
-        self._hints: list[str] = []
+        self._hints = _unlogged_hints(folder)
         self._distrust: list[str] = []
         # By node, the offset of its wall clock.
         self._walls: dict[str, float] = {}
@@ -191,7 +191,8 @@ class SlotClock:
         offset = max(self._own_offset(), at_least)
         calendar.mark(self.timetable, self.timetable.epochs[-1].first, offset)
         calendar.unproven = True
-        self._hints.append(_GUESSED)
+        if _GUESSED not in self._hints:
+            self._hints.append(_GUESSED)
 
     def _late_witness(self, heard: Sequence[Heard]) -> float | None:
         """The offset that nodes show which have kept an earlier era's time, and were cut off."""
@@ -207,7 +208,15 @@ class SlotClock:
     def _note(self) -> None:
         timetable = self.timetable
         clock = {"boot": host.clock_id(), "origin": timetable.origin, "epochs": timetable.epochs}
+        clock |= {"hints": self._hints[:], "hints_after": self._logged}
         self._folder.note(series=timetable.series, clock=clock | vars(self._calendar))
+
+
+def _unlogged_hints(folder: RunFolder) -> list[str]:
+    """Those of a basestation that changed the dates, and ended before its next record."""
+    clock = folder.state.get("clock", {})
+    is_unlogged = clock.get("hints_after") == slot_of(folder.last_record)
+    return list(clock["hints"]) if is_unlogged else []
 
 
 def _saved(folder: RunFolder, period: float, heard: Sequence[Heard]) -> Saved | None:

@@ -216,3 +216,12 @@ def test_the_check_fails_if_a_clock_is_not_corrected(tmp_path, streams, monkeypa
     world.set_keys(patience=5)
     with pytest.raises(AssertionError, match=r"wrong slot|misdated"):
         checked(world)
+
+
+def test_a_hint_of_the_clock_outlives_a_basestation_that_is_killed_before_it_logs_it(tmp_path):
+    # The round that would have the hint waits for a driver.
+    world = world_with(tmp_path, (4.2, "hang", "n1", 3), (5.5, "base", "n0", 3))
+    set_wall(world, 4.2, "n0", 100)
+    world.run()
+    stepped = next(record["slot"] for record in world.log if date(record) > 100)
+    assert stepped > 8 and hints(world, "100.0 s too early") == [stepped]
