@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import mmap
+import shutil
 import subprocess
 import time
 import uuid
@@ -71,6 +72,8 @@ class Host:
         self.process = None
         self._folder, self._preload, self._command = folder, preload, command
         self._boot_id, self._clocks = folder / f"boot-{node}", folder / f"clocks-{node}"
+        # Stands for a folder under /run, which a reboot empties.
+        self._memory = folder / f"memory-{node}"
         self._clocks.write_bytes(bytes(8 * _CLOCKS))
         with self._clocks.open("r+b") as file:
             self._offsets = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
@@ -81,6 +84,8 @@ class Host:
 
     def boot(self, wall_error):
         self._boot_id.write_text(f"{uuid.uuid4()}\n")
+        shutil.rmtree(self._memory, ignore_errors=True)
+        self._memory.mkdir()
         self._set(_MONOTONIC, 20 - time.monotonic())
         self._set(_UPTIME, 20 - time.clock_gettime(time.CLOCK_BOOTTIME))
         self.set_wall(wall_error)
@@ -92,6 +97,7 @@ class Host:
     def start(self):
         private = "unshare", "--mount", "sh", "-c", _WITH_BOOT_ID, self._boot_id
         variables = f"LD_PRELOAD={self._preload}", f"HOST_CLOCKS={self._clocks}"
+        variables += (f"RUNTIME_DIRECTORY={self._memory}",)
         with (self._folder / f"said-{self.node}").open("a") as said:
             print(f"-- started at {true_time():.3f}", file=said, flush=True)
             self.process = subprocess.Popen(

@@ -8,7 +8,6 @@ Every method may wait for the disk, so the recorder calls them on threads.
 """
 
 import bisect
-import contextlib
 import fcntl
 import os
 import threading
@@ -16,6 +15,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from node_agent.spool.entries import Entry
+from node_agent.spool.failing import FailingMark
 from node_agent.spool.files import SpoolFiles
 from node_agent.spool.format1 import is_format_1, migrate
 from node_agent.spool.losses import DAMAGED, FULL, KILLED, POWER_CUT, UNWRITTEN
@@ -34,8 +34,7 @@ class Spool:
         self.last: Entry | None = None
         self.trouble, self.is_whole = "", True
         self._files = SpoolFiles(path, max_bytes, files)
-        # Making an empty file takes no room, so this can tell the next agent of a full disk.
-        self._failing = path.with_name(f"{path.name}.failing")
+        self._failing = FailingMark(path)
         self._claim: int | None = None
         self._waiting: list[Entry] = []
         self._saved, self._waiting_notes = 0, b""
@@ -129,7 +128,7 @@ class Spool:
             return ""
         if not self._files.ends_whole():
             return DAMAGED
-        if self._failing.exists() or not os.access(self._files.path, os.W_OK):
+        if self._failing.is_set() or not os.access(self._files.path, os.W_OK):
             return UNWRITTEN
         if notes.running and notes.streaming:
             return KILLED
@@ -147,14 +146,13 @@ class Spool:
             if self._waiting_notes:
                 write_notes(self._files.path, self._waiting_notes)
                 self._waiting_notes = b""
-                self._failing.unlink(missing_ok=True)
+                self._failing.clear()
             elif self.trouble:
-                self._failing.unlink(missing_ok=True)
+                self._failing.clear()
             self.trouble = ""
         except OSError as error:
             self.trouble = f"its spool cannot be written ({error.strerror})"
-            with contextlib.suppress(OSError):
-                self._failing.touch()
+            self._failing.set()
 
     def _note_full(self, last: int) -> None:
         later = [gone for gone in self.notes.gone if gone[0] > last]

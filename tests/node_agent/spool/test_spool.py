@@ -228,6 +228,28 @@ def test_what_waited_in_memory_is_reported_after_a_kill(tmp_path, full_disk):
     assert accounts(spool, 6) == ([1, 2, 5], {UNWRITTEN: [3, 4]})
 
 
+def test_what_a_read_only_disk_refused_is_reported_by_the_next_agent(
+    tmp_path, full_disk, monkeypatch
+):
+    def touch(path, *args, original=Path.touch):
+        if path.parent == tmp_path:
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+        original(path, *args)
+
+    (memory := tmp_path / "memory").mkdir()
+    monkeypatch.setenv("RUNTIME_DIRECTORY", str(memory))
+    monkeypatch.setattr(Path, "touch", touch)
+    fill(spool := new(tmp_path / "spool"), [1, 2])
+    full_disk.is_full = True
+    fill(spool, [3, 4])
+    spool.close()
+    full_disk.is_full = False
+    fill(spool := opened(tmp_path / "spool"), [5])
+    assert accounts(spool, 6) == ([1, 2, 5], {UNWRITTEN: [3, 4]})
+    stop(spool)
+    assert not any(memory.iterdir())
+
+
 @pytest.mark.parametrize(("first_owed", "lost"), [(3, (3, 12)), (20, (20, 50))])
 def test_a_power_cut_may_cost_10_s_or_all_that_a_failed_card_refused(tmp_path, first_owed, lost):
     fill(spool := new(tmp_path / "spool"), [1, 2])
