@@ -41,6 +41,10 @@ def serve(
         raise BadInput("[run] the basestation needs a broker; give --broker mqtt://host:port")
     out = out or Path("runs", f"{topics.name}-{prepared.fingerprint[:8]}")
     feeder = Feeder(prepared)
+    if former := succession.with_former_period(Path(out), prepared):
+        log.info("before the period becomes 0, the readings that %s is owed are collected", out)
+        run(_refuse_rival(broker, topics))
+        run(_collect(Path(out), former, broker, topics))
     with open_folder(out, prepared, "basestation") as folder, feeder:
         folder.note(broker=broker.url, name=topics.name)
         if folder.rounds_logged >= prepared.rounds(service=True):
@@ -59,25 +63,30 @@ async def _serve(
     observers: list[Observer],
     wait_s: float,
 ) -> None:
+    await _refuse_rival(broker, topics)
+    if earlier := succession.predecessor(folder):
+        if stored := succession.stored_run(earlier, prepared):
+            log.info("before a new log begins, the readings that %s is owed are collected", earlier)
+            await _collect(earlier, stored, broker, topics)
+            succession.end_log(earlier)
+        else:
+            succession.abandon(earlier)
+    succession.begin_log(folder, prepared)
+    await _run(prepared, folder, broker, topics, observers, wait_s)
+
+
+async def _refuse_rival(broker: Broker, topics: Topics) -> None:
     if await is_answering(broker, topics):
         raise BadInput(
             f"a basestation named {topics.name!r} is running on {broker.url}; stop it, or give "
             "this one and its agents another --name"
         )
-    if earlier := succession.predecessor(folder):
-        await _end(earlier, prepared, broker, topics)
-    succession.begin_log(folder, prepared)
-    await _run(prepared, folder, broker, topics, observers, wait_s)
 
 
-async def _end(path: Path, successor: PreparedRun, broker: Broker, topics: Topics) -> None:
-    prepared = succession.stored_run(path, successor)
-    if prepared is None:
-        return succession.abandon(path)
-    log.info("before a new log begins, the readings that %s is owed are collected", path)
+async def _collect(path: Path, prepared: PreparedRun, broker: Broker, topics: Topics) -> None:
+    """Afterwards, the log in that folder is owed nothing, and its nodes have stopped reading."""
     with open_folder(path, prepared, "basestation") as folder, Feeder(prepared) as feeder:
         await _run(prepared, folder, broker, topics, [], 0.0, ends_log=True)
-        succession.end_log(path)
         feeder.catch_up(folder)
 
 

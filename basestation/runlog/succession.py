@@ -1,5 +1,7 @@
 """Finds the log that a new one takes the place of, and what is needed to end it.
 
+A log that loses its period has no more late rounds, and so is ended in the same way first.
+
 Agents follow one log at a time, so what that log is owed must be collected before they hear of the
 next. Its scenario's files may have changed by then, so a service's folder has its packed run.
 """
@@ -15,6 +17,7 @@ import tomllib
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
 from basestation.common.writing import write_bytes
 from basestation.planning.packing import pack_run, unpack_run
@@ -37,7 +40,7 @@ from node_agent.errors import BadInput
 log = logging.getLogger("rootward")
 
 PACKED = "service.packed"
-SUCCEEDED = "a new log began before they could be collected"
+SUCCEEDED = "a new log began, or the period became 0, before they could be collected"
 _ACCESS = "broker", "username", "password_file", "ca_file", "cert_file", "key_file"
 
 
@@ -61,7 +64,8 @@ def predecessor(folder: RunFolder) -> Path | None:
     if path is None or not ((path / PACKED).exists() or (path / BACKLOG).exists()):
         return None
     state = stored_state(path)
-    if state.get("ended") or last_record(path / LATENCY) is None:
+    has_period = _run_keys(path).get("period") != 0
+    if state.get("ended") or not has_period or last_record(path / LATENCY) is None:
         return None
     if state.get("broker") != folder.state["broker"]:
         log.warning("%s had another broker, so any readings that it is owed are left out", path)
@@ -89,6 +93,22 @@ def stored_run(path: Path, successor: PreparedRun) -> PreparedRun | None:
         return replace(stored, scenario=scenario)
     scenario = replace(scenario, readings=replace(scenario.readings, sensor=new.readings.sensor))
     return replace(stored, scenario=scenario, sensor_digest=successor.sensor_digest)
+
+
+def with_former_period(path: Path, prepared: PreparedRun) -> PreparedRun | None:
+    """If that log is to go on without the period that it had, and so without late rounds."""
+    if prepared.scenario.run.period != 0 or prepared.config.source != "sensor":
+        return None
+    state, last = stored_state(path), last_record(path / LATENCY)
+    if state.get("fingerprint") != prepared.fingerprint or state.get("ended") or last is None:
+        return None
+    period = _run_keys(path).get("period", SERVICE_PERIOD_S)
+    if not (period and state.get("kind") == "basestation"):
+        return None
+    if last.get("number", 0) >= prepared.rounds(service=True):
+        return None
+    run = replace(prepared.scenario.run, period=period)
+    return replace(prepared, scenario=replace(prepared.scenario, run=run))
 
 
 def end_log(path: Path) -> None:
@@ -124,12 +144,19 @@ def abandon(path: Path) -> None:
 
 def _current_slot(path: Path, last: Record) -> int:
     """By the wall clock. 0 if the log has all its rounds, or does not say."""
-    with contextlib.suppress(KeyError, TypeError, ValueError, ZeroDivisionError):
-        keys = tomllib.loads(stored_text(path / "scenario.toml"))["run"]
+    with contextlib.suppress(KeyError, TypeError, ValueError):
+        keys = _run_keys(path)
         if last["number"] < keys.get("rounds", math.inf):
             elapsed_s = time.time() - datetime.fromisoformat(last["slot_at"]).timestamp()
             return int(last["slot"] + elapsed_s // keys.get("period", SERVICE_PERIOD_S))
     return 0
+
+
+def _run_keys(path: Path) -> dict[str, Any]:
+    """With which the log was last run."""
+    with contextlib.suppress(ValueError):
+        return dict(tomllib.loads(stored_text(path / "scenario.toml")).get("run", {}))
+    return {}
 
 
 def _is_kin(path: Path, folder: RunFolder) -> bool:
