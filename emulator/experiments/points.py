@@ -135,8 +135,11 @@ def _as_row(usage: Usage | None) -> Row:
 
 def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:
     """True and false become 1 and 0, whose mean in any tool is the share of rounds."""
-    rows = ({name: record.get(name) for name in columns} | shared for record in records)
-    return [{k: int(v) if isinstance(v, bool) else v for k, v in row.items()} for row in rows]
+    rows = [{name: record.get(name) for name in columns} | shared for record in records]
+    for row in rows:
+        if row["on_time"] is not None:
+            row["on_time"] = int(row["on_time"])
+    return rows
 
 
 def _of_plan(plan: Plan) -> Row:

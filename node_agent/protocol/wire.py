@@ -235,6 +235,7 @@ def _record(cls: Any, hints: list[Any]) -> Parser:
     wholes = [i for i, hint in enumerate(hints) if hint is int]
     plain = [(i, hint) for i, hint in enumerate(hints) if hint in _PLAIN]
     nested = [(i, _parser(hint)) for i, hint in enumerate(hints) if hint not in (int, *_PLAIN)]
+    optional = {i for i, hint in enumerate(hints) if _is_optional(hint)}
     size, sound = len(hints), _SOUND.get(cls)
 
     def parse(fields: Any) -> Any:
@@ -247,13 +248,18 @@ def _record(cls: Any, hints: list[Any]) -> Parser:
             if type(fields[i]) is not kind:
                 raise ValueError(f"expected {kind.__name__}")
         for i, field in nested:
-            fields[i] = field(fields[i])
+            if fields[i] is not None or i not in optional:
+                fields[i] = field(fields[i])
         record = tuple.__new__(cls, fields)
         if sound and not sound(record):
             raise ValueError(f"impossible {cls.__name__}")
         return record
 
     return parse
+
+
+def _is_optional(hint: Any) -> bool:
+    return typing.get_origin(hint) is types.UnionType and type(None) in typing.get_args(hint)
 
 
 def _parser(hint: Any) -> Parser:
@@ -272,12 +278,12 @@ def _parser(hint: Any) -> Parser:
         return lambda value: tuple(map(item, _list(value)))
     if origin is dict:
         key, item = map(_parser, args)
-        return lambda value: {key(k): item(v) for k, v in _dict(value).items()}
+        return lambda value: _dict(value) and {key(k): item(v) for k, v in value.items()}
     if origin is tuple:
         return _record(tuple, list(args))
     if origin is types.UnionType and len(args) == 2:
-        item = _parser(args[0])
-        return lambda value: None if value is None else item(value)
+        # Only a record's fields are optional, and `_record` lets their None through.
+        return _parser(args[0])
     if origin is types.UnionType:
         # A chunk's body. What is inside it is the reducer's to judge.
         return _of_type(*(typing.get_origin(arg) or arg for arg in args))

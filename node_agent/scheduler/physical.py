@@ -6,6 +6,7 @@ Where links are shared, a subtree also needs the sum of the times for which it k
 """
 
 import math
+from collections import deque
 from typing import NamedTuple
 
 from node_agent.model import rule
@@ -24,7 +25,6 @@ class _Flow(NamedTuple):
     partials: float
     folded: float
     partial_bytes: float
-    merge_s: float
 
 
 class _Option(NamedTuple):
@@ -76,9 +76,9 @@ def _try_all(
 
 
 def _try(params: NodeParams, costs: Costs, role: int, below: list[_Flow]) -> _Flow:
-    own = _Flow(0, 0, math.ceil(params.units / params.job.packet), params.units, 0, 0, 0, 0)
+    own = _Flow(0, 0, math.ceil(params.units / params.job.packet), params.units, 0, 0, 0)
     totals = map(math.fsum, zip(own, *below, strict=True))
-    _, busy_s, messages, raw, partials, folded, size, merge_s = totals
+    _, busy_s, messages, raw, partials, folded, size = totals
     ready_s = max((flow.finish_s for flow in below), default=0.0)
     if role != rule.RELAY and raw + folded:
         size, merge_s = partial_of(costs.partials, raw + folded)
@@ -88,23 +88,36 @@ def _try(params: NodeParams, costs: Costs, role: int, below: list[_Flow]) -> _Fl
     link_s = (raw * costs.reading_bytes + size) * costs.byte_s + messages * costs.message_s
     link_s *= role != rule.ROOT
     finish_s = max(link_s, ready_s + link_s / messages) + costs.delay_s
-    return _Flow(finish_s, busy_s + link_s, messages, raw, partials, folded, size, merge_s)
+    return _Flow(finish_s, busy_s + link_s, messages, raw, partials, folded, size)
 
 
 def _reduced_at(params: NodeParams, costs: Costs, merge_s: float, below: list[_Flow]) -> float:
-    """What has come earlier is reduced while the rest is on its way, in one reduce a child."""
+    """What has come is reduced while the rest is on its way. A reduce takes all that has come."""
     ready_s = merge_s
     if params.units:
         ready_s += params.units * costs.reading_s + costs.lift_s
-    for flow in sorted(below):
-        # The node's own partial is one input, and the raw readings make another.
-        inputs, again_s = 1 + flow.partials, 2 * merge_s
-        if flow.raw:
+    waiting = deque(sorted(below))
+    while waiting:
+        begin_s = max(ready_s, waiting[0].finish_s)
+        # The node's own partial is one input, and all raw readings make another.
+        inputs, has_raw = 1.0, False
+        while waiting and waiting[0].finish_s <= begin_s:
+            flow = waiting.popleft()
+            work_s = _work_s(costs, flow)
+            ready_s = max(ready_s + work_s, flow.finish_s + work_s / max(flow.messages, 1))
+            inputs += flow.partials
+            has_raw |= flow.raw > 0
+        if has_raw:
             inputs += 1
-            again_s += costs.lift_s
-        work_s = flow.raw * costs.reading_s + flow.merge_s + costs.fan_in_s * max(inputs - 2, 0)
-        ready_s = max(ready_s + work_s, flow.finish_s + work_s / max(flow.messages, 1)) + again_s
+            ready_s += costs.lift_s
+        ready_s += 2 * merge_s + costs.fan_in_s * max(inputs - 2, 0)
     return ready_s
+
+
+def _work_s(costs: Costs, flow: _Flow) -> float:
+    """The time to take in its readings and partials, at the speed of the node that gets them."""
+    _, merge_s = partial_of(costs.partials, flow.folded / max(flow.partials, 1))
+    return flow.raw * costs.reading_s + flow.partials * merge_s
 
 
 def _merit(costs: Costs, flow: _Flow) -> Merit:

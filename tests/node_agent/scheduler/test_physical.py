@@ -37,8 +37,8 @@ def test_local_counts_the_cost_of_many_inputs():
     def finish_s(**slow):
         costs = Costs(1e-7, 8, POINTS[:1], 1e-5, 1e-3, 0, False)
         params = NodeParams(Job(10**6, 1, 1, 100), 1, 1, 100, 0, 1, 1, costs=costs)
-        five_partials = [0, 0, 1, 0, 5, 500, 500, 0] * 6
+        five_partials = [0, 0, 1, 0, 5, 500, 500] * 6
         offer = local.summarize(params._replace(costs=costs._replace(**slow)), [five_partials])
-        return max(offer[::8])
+        return max(offer[::7])
 
     assert finish_s(fan_in_s=1.0) - finish_s() == pytest.approx(4, abs=0.02)
