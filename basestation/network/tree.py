@@ -246,20 +246,23 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
     index = {row.id: i for i, row in enumerate(order)}
     if len(order) < len(by_id):
         raise _cycle(by_id, next(node for node in by_id if node not in index))
-    roles = (ROOT, *(row.role or RELAY for row in order[1:]))
-    plan = JobPlan.of(roles, (row.trigger for row in order), (row.flush for row in order))
     return Network(
         ids=tuple(index),
         parent=tuple(-1 if row.parent is None else index[row.parent] for row in order),
         c_n=tuple(row.c_n for row in order),
         t_n=tuple(row.t_n for row in order),
         units=tuple(row.units for row in order),
-        given=(("", plan),) if any(row.role is not None for row in order) else (),
+        given=(("", _plan(order)),) if any(row.role is not None for row in order) else (),
         unreachable=tuple(unreachable),
         brokers=_optional([row.broker for row in order]),
         rate=_optional([row.rate for row in order]),
         delay=_optional([row.delay for row in order]),
     )
+
+
+def _plan(rows: list[NodeRow]) -> JobPlan:
+    roles = (ROOT, *(row.role or RELAY for row in rows[1:]))
+    return JobPlan.of(roles, (row.trigger for row in rows), (row.flush for row in rows))
 
 
 def _optional(column: list[T]) -> tuple[T, ...] | None:

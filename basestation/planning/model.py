@@ -131,7 +131,9 @@ class Model(ABC):
         made = Schedule(self, Plan(plan.jobs))
         if plan.parents and plan.parents != self.network.parent:
             made = made.on(self.network.rewired(dict(enumerate(plan.parents[1:], 1)), source))
-        made.model.check(made.plan)
+        # A model is built only if it can run roles alone on its own tree.
+        if made.model is not self or plan != plan.untuned():
+            made.model.check(made.plan)
         return made
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """A model in the kernel's arrays."""
 
+import functools
 from collections.abc import Iterable
 
 import numpy as np
@@ -44,4 +45,10 @@ class Arrays:
         return nodes
 
     def seeds(self, rounds: Iterable[int]) -> Ints:
-        return np.array([rule.draw(self.model.seed, number) for number in rounds], np.int64)
+        return _seeds(self.model.seed, tuple(rounds))
+
+
+@functools.lru_cache(maxsize=1)
+def _seeds(seed: int, rounds: tuple[int, ...]) -> Ints:
+    """A search asks for the same ones at every step."""
+    return np.array([rule.draw(seed, number) for number in rounds], np.int64)

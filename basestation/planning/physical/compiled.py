@@ -42,7 +42,7 @@ class CompiledSimulation(Simulation):
 
     def copy(self, table: Any) -> Any:
         # As bytes, since NumPy copies records field by field.
-        return np.frombuffer(bytearray(table.view(np.uint8)), table.dtype)
+        return np.frombuffer(bytearray(table.tobytes()), table.dtype)
 
     def column(self, table: Any, name: str) -> list[Any]:
         values: list[Any] = table[name].tolist()

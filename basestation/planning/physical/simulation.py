@@ -1,8 +1,8 @@
 """Runs the rounds of one model: fills the tables, calls the engine, and reads them."""
 
-import copy
 import itertools
 import math
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -115,7 +115,10 @@ class Simulation:
         return values
 
     def copy(self, table: Any) -> Any:
-        return list(map(copy.copy, table))
+        # This is several times quicker than copy.copy.
+        kind = type(table[0])
+        cells = operator.attrgetter(*kind.__slots__)
+        return [kind(*cells(row)) for row in table]
 
     def column(self, table: Any, name: str) -> list[Any]:
         return [getattr(row, name) for row in table]

@@ -1,6 +1,6 @@
 """Hill climbing: try small changes to a plan, and keep those that help."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,18 @@ Move = Callable[[Plan, int], Plan]
 def climb(
     start: Plan,
     move: Move,
-    steps: Iterable[Sequence[int]],
+    steps: Sequence[Sequence[int]],
     judge: Callable[[list[Plan]], Sequence[Any]],
 ) -> Plan:
     """Each step tries a move at each of its nodes. `judge` ranks plans, the lower the better."""
-    best, least = start, None
+    if not steps:
+        return start
+    best, (least,), tried = start, judge([start]), {start}
     for nodes in steps:
-        least = judge([start])[0] if least is None else least
-        trials = [move(best, node) for node in nodes]
+        # A plan that has been tried is no better than the best.
+        moved = dict.fromkeys(move(best, node) for node in nodes)
+        trials = [plan for plan in moved if plan not in tried]
+        tried.update(trials)
         for trial, cost in zip(trials, judge(trials), strict=True):
             if cost < least:
                 best, least = trial, cost

@@ -4,7 +4,6 @@ Annealing is quick only for one job in the paper's model. For any other model, i
 likenesses of that kind. The model itself then picks among them, and a climb refines the best.
 """
 
-import functools
 from dataclasses import replace
 
 from basestation.network.plan import JobPlan, Plan
@@ -67,9 +66,7 @@ def _rewired(model: Model, start: Plan, budget: int | None, objective: Objective
     each = 2 * len(Stream.REWIRING.value) * there.scorer().packets(placed) + _LAYOUT_EFFORT * size
     moves = Moves(model.network, budget, model.seed)
     nodes = moves.any_nodes(min(_EFFORT // each, _TRIALS_A_NODE * size))
-    # Many moves lead back to a plan that has been tried.
-    remembered = functools.cache(rank)
-    return climb(start, moves.parent, nodes, lambda plans: list(map(remembered, plans)))
+    return climb(start, moves.parent, nodes, lambda plans: list(map(rank, plans)))
 
 
 def _pruned(model: Model, plan: Plan) -> Schedule:
