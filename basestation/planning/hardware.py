@@ -3,10 +3,11 @@
 import itertools
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from basestation.network.tree import Network
 from basestation.planning.energy import Power, power_of
-from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, Scenario
+from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, JobKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MeasuredPartial
 from node_agent.reducers.aggregator import LIGHT
@@ -123,24 +124,18 @@ def has_hop_brokers(scenario: Scenario, network: Network | None) -> bool:
     return run.links == "shaped" or (is_physical(scenario) and not has_named_brokers)
 
 
-def assumed_brokers(scenario: Scenario, network: Network) -> str:
-    assumed = "that all messages cross one broker at the root"
-    if has_hop_brokers(scenario, network):
-        assumed = "a broker at each parent, as `deploy` sets up; --no-hop-brokers assumes only one"
-    elif network.brokers:
-        assumed = "the brokers of the node table's `broker` column"
-    return f"the prediction assumes {assumed}"
-
-
-def hardware_of(scenario: Scenario, network: Network) -> Hardware | None:
-    """None for a scenario that follows the paper's model."""
-    job, keys, run = scenario.job, scenario.network, scenario.run
+def measured_costs(job: JobKeys) -> dict[str, Any]:
+    """All that `calibrate` writes, or nothing."""
     lacking = [name for name in REQUIRED_COSTS if getattr(job, name) is None]
     measured = {name: value for name in MEASURED_KEYS if (value := getattr(job, name)) is not None}
     if lacking and measured:
         raise BadInput(f"[job] has measured costs, but no {lacking[0]}; run `rootward calibrate`")
-    if not is_physical(scenario):
-        return None
+    return measured
+
+
+def hardware_of(scenario: Scenario, network: Network) -> Hardware:
+    job, keys, run = scenario.job, scenario.network, scenario.run
+    measured = measured_costs(job)
     points = measured["partial_readings"]
     if len(measured["merge_s"]) == 1:
         measured["merge_s"] *= len(points)

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.baselines import everywhere
-from basestation.planning.hardware import DEFAULT_STEP_MS, hardware_of
-from basestation.planning.model import Model, Workload
-from basestation.planning.paper import model as paper
-from basestation.planning.physical import model as physical
+from basestation.planning.hardware import is_physical, measured_costs
+from basestation.planning.model import Model
+from basestation.planning.paper.model import PaperModel
+from basestation.planning.physical.model import PhysicalModel
 from basestation.readings.table import Kind, ReadingsTable, read_readings
 from basestation.scenario import job_list, jobs, planned
 from basestation.scenario.job_list import alone, each_job, naming
-from basestation.scenario.keys import NamedJob, ReadingsKeys, Scenario
+from basestation.scenario.keys import ReadingsKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from node_agent.errors import BadInput
 from node_agent.model import rule
@@ -112,34 +112,34 @@ def _read_job(scenario: Scenario, network: Network, units: int) -> JobInputs:
     return JobInputs(spec, table)
 
 
+def model_kind(scenario: Scenario) -> type[Model]:
+    return PhysicalModel if is_physical(scenario) else PaperModel
+
+
 def build_model(
     scenario: Scenario, network: Network, units: Sequence[Sequence[int]] | None = None
 ) -> Model:
     """`units` go by job and node. Without them, each job has the network's."""
-    named = each_job(scenario)
+    kind, named, workloads = model_kind(scenario), each_job(scenario), []
     by_job = [tuple(each) for each in units or [network.units] * len(named)]
-    workloads = []
     for job, own in zip(named, by_job, strict=True):
         with naming(job.name):
-            workloads.append(_workload(alone(scenario, job), job, replace(network, units=own)))
+            _check_job(alone(scenario, job), sum(own))
+            workloads.append(kind.workload(alone(scenario, job), replace(network, units=own), job))
     network = replace(network, units=tuple(map(sum, zip(*by_job, strict=True))))
-    fields = network, tuple(workloads), scenario.network.jitter, scenario.seed
-    if workloads[0].hardware:
-        return physical.PhysicalModel(*fields, scenario.run.step_ms or DEFAULT_STEP_MS)
-    model = paper.PaperModel(*fields, scenario.run.step_ms)
+    step_ms = scenario.run.step_ms or kind.usual_step_ms
+    model = kind(network, tuple(workloads), scenario.network.jitter, scenario.seed, step_ms)
     model.check(everywhere(model, rule.RELAY))
     return model
 
 
-def _workload(scenario: Scenario, job: NamedJob, network: Network) -> Workload:
-    if (units := sum(network.units)) > rule.MAX_UNITS:
+def _check_job(scenario: Scenario, units: int) -> None:
+    measured_costs(scenario.job)
+    if units > rule.MAX_UNITS:
         raise BadInput(
             f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
             "lower units or nodes"
         )
-    if hardware := hardware_of(scenario, network):
-        return physical.workload(scenario, network.units, job.name, hardware)
-    return paper.workload(scenario, network, job.name, job.get("t_d") or 1.0)
 
 
 def for_planning(network: Network, scenario: Scenario) -> Network:

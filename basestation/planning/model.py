@@ -18,7 +18,7 @@ from basestation.planning.hardware import Hardware
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.simulator import Content, Parts, Simulated
 from basestation.planning.usage import Usage
-from basestation.scenario.keys import Scenario, ScheduleKeys
+from basestation.scenario.keys import NamedJob, Scenario, ScheduleKeys
 from node_agent.model import rule
 from node_agent.model.config import NO_FLUSH, Job, JobRole, NodeParams, Timing
 from node_agent.protocol.messages import NodeTrace
@@ -61,6 +61,7 @@ class Model(ABC):
     # What users are shown latencies in, and the timing of the agents that `trace` stands for.
     unit: ClassVar[str]
     timing: ClassVar[Timing]
+    usual_step_ms: ClassVar[float | None] = None
 
     # Users' schedulers get one job at a time, and know it by these.
     @property
@@ -135,6 +136,11 @@ class Model(ABC):
         if made.model is not self or plan != plan.untuned():
             made.model.check(made.plan)
         return made
+
+    @staticmethod
+    @abstractmethod
+    def workload(scenario: Scenario, network: Network, job: NamedJob) -> Workload:
+        """`scenario` has that job alone, and `network` its units."""
 
     @abstractmethod
     def _params_of(self, job: Workload) -> list[NodeParams]: ...

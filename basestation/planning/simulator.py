@@ -17,7 +17,7 @@ from node_agent.model.node import JobResult, Node
 from node_agent.model.work import WorkFailed
 from node_agent.protocol import wire
 from node_agent.protocol.messages import JobTrace, NodeTrace
-from node_agent.protocol.packing import ReadingsCodec
+from node_agent.protocol.packing import ReadingsCodec, Relayed
 
 # Each node's part in each job, by the node's id.
 Parts = dict[str, list[JobRole]]
@@ -54,11 +54,7 @@ def simulate_round(
     reports = []
     for i in reversed(range(len(tree))):
         name, children = tree.ids[i], tree.children[i]
-        own: list[Chunk | str] = [Chunk(job.params.units, 0, None) for job in parts[name]]
-        if content:
-            own = [
-                each if isinstance(each, str) else Chunk.raw(each) for each in content.held[name]
-            ]
+        own = _own(parts[name], content.held[name] if content else None)
         node = Node(
             token(name) if content else "", parts[name], len(children), own, number, "paced"
         )
@@ -80,6 +76,12 @@ def report(
 ) -> NodeTrace:
     """Of a node that began with those units, by job."""
     return NodeTrace(0, 0, sum(units), actions, arrivals, 0, [JobTrace(each) for each in units])
+
+
+def _own(jobs: list[JobRole], held: Sequence[list[Any] | str] | None) -> list[Chunk | str]:
+    if held is None:
+        return [Chunk(job.params.units, 0, None) for job in jobs]
+    return [each if isinstance(each, str) else Chunk.raw(Relayed(each)) for each in held]
 
 
 def _run(node: Node, content: Content | None) -> None:

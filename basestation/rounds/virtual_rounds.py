@@ -156,10 +156,10 @@ def _attempt(
     def perform_for(job: int, step: str, argument: Any) -> Any:
         return perform(references, config.jobs[job].reducer, step, argument)
 
-    held = {}
-    for node, jobs in schedule.parts().items():
+    held, model = {}, schedule.model
+    for node, *params in zip(model.network.ids, *model.params, strict=True):
         shard = table.by_node.get(node, {}).get(number) if table else None
-        read = Read(config, [job.params for job in jobs], number)
+        read = Read(config, params, number)
         own = held[node] = stored_by_job(read, shard)
         for job in check:
             readings = own[job]

@@ -199,10 +199,12 @@ class TracedNode:
         return names[action.job] if action.job is not None and action.job < len(names) else None
 
     def as_json(self) -> Record:
-        optional = "link_bytes", "trigger", "flush", "roles", "jobs"
-        absent = [name for name in optional if vars(self)[name] is None]
-        absent += ("actions", "arrivals") if self.actions is None else ()
-        line = {name: value for name, value in vars(self).items() if name not in absent}
+        line = dict(vars(self))
+        for name in "link_bytes", "trigger", "flush", "roles", "jobs":
+            if line[name] is None:
+                del line[name]
+        if self.actions is None:
+            del line["actions"], line["arrivals"]
         if self.actions and not self.roles:
             line["actions"] = [action[:-1] for action in self.actions]
         return line

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from basestation.planning.hardware import is_physical
+from basestation.planning.inputs import model_kind
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_emulation
 from emulator.experiments.points import Row, measured_steps
@@ -21,7 +21,7 @@ class LatencyUnit(NamedTuple):
             return cls(emulate, True)
         if emulate:
             return cls(True, any(as_emulation(each).run.timing == "real" for each in scenarios))
-        return cls(False, all(map(is_physical, scenarios)))
+        return cls(False, all(model_kind(each).unit == "seconds" for each in scenarios))
 
     @property
     def unit(self) -> str:

@@ -25,8 +25,8 @@ def pack_readings(readings: list[Any]) -> bytes:
     return ReadingsCodec().pack(readings)
 
 
-class _Unpacked(list[Any]):
-    """Readings with the bytes that they came in, so that a relay need not pack them again."""
+class Relayed(list[Any]):
+    """Readings that keep their packed bytes, so that a relay need not pack them again."""
 
     __slots__ = ("packed",)
     packed: bytes
@@ -40,9 +40,11 @@ class ReadingsCodec:
         self._samples = 0
 
     def pack(self, readings: list[Any]) -> bytes:
-        if isinstance(readings, _Unpacked):
-            return readings.packed
-        packed: bytes = msgpack.packb(self._encode(readings))
+        packed: bytes | None = getattr(readings, "packed", None)
+        if packed is None:
+            packed = msgpack.packb(self._encode(readings))
+            if isinstance(readings, Relayed) and not self._halves:
+                readings.packed = packed
         return packed
 
     def unpack(self, packed: bytes) -> list[Any]:
@@ -54,7 +56,7 @@ class ReadingsCodec:
         if self._halves:
             # Windows refer to earlier ones on this link, which the next link may not have carried.
             return readings
-        unpacked = _Unpacked(readings)
+        unpacked = Relayed(readings)
         unpacked.packed = packed
         return unpacked
 

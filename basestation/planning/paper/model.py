@@ -12,7 +12,14 @@ from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.paper.speeds import observed_factors
 from basestation.planning.simulator import Content, Simulated, simulate_round
 from basestation.scenario.job_list import naming
-from basestation.scenario.keys import HARDWARE_KEYS, EnergyKeys, NetworkKeys, Scenario, ScheduleKeys
+from basestation.scenario.keys import (
+    HARDWARE_KEYS,
+    EnergyKeys,
+    NamedJob,
+    NetworkKeys,
+    Scenario,
+    ScheduleKeys,
+)
 from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.model.config import Job, NodeParams, Timing
@@ -33,6 +40,18 @@ _CALIBRATE = "run `rootward calibrate`, and use the scenario that it writes"
 class PaperModel(Model):
     unit = "timesteps"
     timing = "paced"
+
+    @staticmethod
+    def workload(scenario: Scenario, network: Network, job: NamedJob) -> Workload:
+        """With timings other than `real`, the step is such that a message's cost disappears."""
+        keys, run, message_steps = scenario.job, scenario.run, 0.0
+        t_d = job.get("t_d") or 1.0
+        if run.timing == "real" and len(network) > 1:
+            t_n = statistics.median(network.t_n[1:]) * t_d
+            handling = _HANDLING_MS / run.step_ms if run.step_ms else _HANDLING_UNITS * t_n
+            message_steps = _HEADER_UNITS * t_n + handling
+        sizes = Job(keys.input, keys.output, keys.min_input, keys.packet)
+        return Workload(sizes, network.units, job.name, keys.c_d, t_d, message_steps)
 
     def _params_of(self, job: Workload) -> list[NodeParams]:
         net, jitter = self.network, round(self.jitter * rule.JITTER_ONE)
@@ -139,17 +158,6 @@ class PaperModel(Model):
         keys, network = scenario.network, self.network
         given = [key for key in HARDWARE_KEYS if getattr(keys, key) != getattr(NetworkKeys, key)]
         return given + [f"the {key} column" for key in ("rate", "delay") if getattr(network, key)]
-
-
-def workload(scenario: Scenario, network: Network, name: str, t_d: float) -> Workload:
-    """Of a scenario's only job. With timings other than `real`, a message's cost disappears."""
-    keys, run, message_steps = scenario.job, scenario.run, 0.0
-    if run.timing == "real" and len(network) > 1:
-        t_n = statistics.median(network.t_n[1:]) * t_d
-        handling = _HANDLING_MS / run.step_ms if run.step_ms else _HANDLING_UNITS * t_n
-        message_steps = _HEADER_UNITS * t_n + handling
-    sizes = Job(keys.input, keys.output, keys.min_input, keys.packet)
-    return Workload(sizes, network.units, name, keys.c_d, t_d, message_steps)
 
 
 def _longest_steps(network: Network, job: Workload, plan: JobPlan) -> float:

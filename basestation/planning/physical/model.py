@@ -7,15 +7,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from basestation.network.plan import Plan
-from basestation.planning.hardware import Hardware, assumed_brokers
+from basestation.network.tree import Network
+from basestation.planning.hardware import DEFAULT_STEP_MS, Hardware, hardware_of
 from basestation.planning.model import CLEAR, Factors, Model, Schedule, Workload
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.physical import period, prediction, speeds
+from basestation.planning.physical.brokers import assumed_brokers
 from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.likeness import likeness
 from basestation.planning.simulator import Content, Simulated, simulate_round
 from basestation.planning.usage import Usage, usage_of
-from basestation.scenario.keys import Scenario, ScheduleKeys
+from basestation.scenario.keys import NamedJob, Scenario, ScheduleKeys
 from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.model.config import Job, NodeParams, Timing
@@ -36,6 +38,13 @@ class PhysicalModel(Model):
 
     unit = "seconds"
     timing = "real"
+    usual_step_ms = DEFAULT_STEP_MS
+
+    @staticmethod
+    def workload(scenario: Scenario, network: Network, job: NamedJob) -> Workload:
+        """A partial is one unit whatever its size, and even one reading may be worth reducing."""
+        sizes = Job(rule.MAX_UNITS, 1, 1, scenario.job.packet)
+        return Workload(sizes, network.units, job.name, hardware=hardware_of(scenario, network))
 
     @property
     def hardware(self) -> Hardware:
@@ -171,11 +180,6 @@ class PhysicalModel(Model):
     def _with_hardware(self, **changes: Any) -> Self:
         jobs = (job._replace(hardware=replace(_costs(job), **changes)) for job in self.jobs)
         return replace(self, jobs=tuple(jobs))
-
-
-def workload(scenario: Scenario, units: tuple[int, ...], name: str, costs: Hardware) -> Workload:
-    """A partial is one unit whatever its size, and even one reading may be worth reducing."""
-    return Workload(Job(rule.MAX_UNITS, 1, 1, scenario.job.packet), units, name, hardware=costs)
 
 
 def _costs(job: Workload) -> Hardware:

@@ -11,8 +11,8 @@ from basestation.common.notices import notices_once
 from basestation.display.formats import FigureFormat, check_formats, file_names, remove_figures
 from basestation.display.notebook import Rows, tabular
 from basestation.network.loader import load_network
-from basestation.planning.costs.brokers import note_brokers
 from basestation.planning.inputs import input_files
+from basestation.planning.physical.brokers import note_brokers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, is_own

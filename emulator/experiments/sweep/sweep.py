@@ -11,7 +11,7 @@ from basestation.common.files import check_output
 from basestation.common.writing import write_csv
 from basestation.display.formats import FigureFormat, check_formats
 from basestation.display.notebook import Rows
-from basestation.planning.costs.brokers import note_brokers
+from basestation.planning.physical.brokers import note_brokers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.unused import note_unused
 from emulator.experiments.latency import LatencyUnit

@@ -6,11 +6,21 @@ from collections.abc import Iterable
 
 from basestation.common.notices import notices_once
 from basestation.network.loader import load_network
-from basestation.planning.hardware import assumed_brokers, is_physical
+from basestation.network.tree import Network
+from basestation.planning.hardware import has_hop_brokers, is_physical
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
+
+
+def assumed_brokers(scenario: Scenario, network: Network) -> str:
+    assumed = "that all messages cross one broker at the root"
+    if has_hop_brokers(scenario, network):
+        assumed = "a broker at each parent, as `deploy` sets up; --no-hop-brokers assumes only one"
+    elif network.brokers:
+        assumed = "the brokers of the node table's `broker` column"
+    return f"the prediction assumes {assumed}"
 
 
 def note_brokers(scenarios: Iterable[Scenario]) -> None:
