@@ -125,8 +125,9 @@ class PhysicalModel(Model):
             log.info(assumed_brokers(scenario, self.network))
         for job in self.jobs:
             if sum(job.units) > _supported_readings(job):
+                table = f"job {job.name!r}:" if job.name else "[job]"
                 log.warning(
-                    f"[job] partials were still growing at {_costs(job).partial_readings[-1]:,} "
+                    f"{table} partials were still growing at {_costs(job).partial_readings[-1]:,} "
                     f"readings, where measuring ended; their sizes in a round of "
                     f"{sum(job.units):,} are extrapolated"
                 )

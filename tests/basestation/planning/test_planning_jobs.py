@@ -10,7 +10,7 @@ import rootward
 from basestation.network.plan import Plan
 from basestation.planning.draws import Stream
 from basestation.planning.prepared import prepare
-from basestation.planning.schedulers.restructuring import annealing, restructure
+from basestation.planning.schedulers.restructuring import annealing
 from basestation.reports.explain.explanation_text import explanation_lines
 from node_agent.model.rule import RELAY, ROOT
 from tests.basestation.planning.test_several_jobs import measured
@@ -61,7 +61,6 @@ def test_exact_tries_the_roles_of_all_jobs_together(load, budget):
 @pytest.mark.parametrize("model", [{}, ON_HARDWARE | {"jobs": LARGE}], ids=["paper", "physical"])
 def test_restructuring_gains_and_its_table_runs_as_planned(load, model, tmp_path, monkeypatch):
     monkeypatch.setattr(annealing, "_NODE_EFFORT", 100_000)
-    monkeypatch.setattr(restructure, "_TRIALS_A_NODE", 5)
     mesh = {"shape": "mesh", "nodes": 12, "degree": 6, "c_n": 1 / 3} | model
     made = rootward.plan(load(**mesh, restructure=True, max_children=11), tmp_path / "plan.csv")
     assert made.moved and made.expected.mean < 0.95 * rootward.plan(load(**mesh)).expected.mean
