@@ -103,7 +103,8 @@ class LiveRounds:
         wanted = self._sampler.wants(record) or is_last
         reports = await self._basestation.collect(result) if wanted else {}
         distorted = any(observer.distorted() for observer in self._observers)
-        self._predictor.learn(record.number, result, {} if distorted else reports)
+        sound = {} if distorted else reports
+        await asyncio.to_thread(self._predictor.learn, record.number, result, sound)
         self._trace(record, result, reports)
         self._warn_of_strangers()
         self._check_units(record, result)

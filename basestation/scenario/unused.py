@@ -79,7 +79,10 @@ def _of_the_scheduler(scenario: Scenario, chosen: str | None, no_objective: bool
         yield "[schedule] only `random` uses coverage"
     if keys.parameters and not is_own(name):
         yield "[schedule] only your own schedulers use parameters"
-    if keys.objective != "latency" and name not in FOLLOW_OBJECTIVE and not no_objective:
+    # An objective that came with a node table is the one that its plan was made for.
+    was_followed = name == "given" and "objective" in scenario.inherited
+    is_followed = name in FOLLOW_OBJECTIVE or was_followed
+    if keys.objective != "latency" and not (is_followed or no_objective):
         yield f"[schedule] only `optimized` and `exact` follow the objective, and not {name}"
     if keys.restructure and name != "optimized":
         yield f"[schedule] only `optimized` restructures; the scheduler is {name}"

@@ -44,6 +44,19 @@ def test_a_disturbed_round_teaches_nothing(how):
     assert (predictor.question(), predictor.take_hints()) == (None, ())
 
 
+@pytest.mark.parametrize(("errors", "learns"), [((9, 9), True), ((9, 1, 9), False)])
+def test_without_replanning_rounds_that_miss_their_prediction_twice_running_teach(errors, learns):
+    prepared = prepare(load_scenario(nodes=7, scheduler="hold-all", step_ms=1))
+    predictor = Predictor(prepared)
+    for number, error in enumerate(errors, 1):
+        steps = predictor.predict(number, [])
+        predictor.request(number, steps, 1)
+        result = RoundResult(None, None, prepared.model.network, error * steps / 1000, 1, {})
+        predictor.learn(number, result, traces(prepared, number, c_n=9))
+    assert (predictor.predict(1, []) > 5 * prepared.schedule.trace().steps) == learns
+    assert predictor.question() is None
+
+
 def test_a_change_of_speeds_is_said_once():
     predictor = taught()
     assert "computes 500.0 times slower" in predictor.take_hints()[0]
