@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 Factors = dict[tuple[int, int], float]
 # A speed has changed once it is off by this factor.
 CLEAR = 1.25
+# A busy host can add these seconds to anything.
+NOISE_S = 0.02
 
 
 class Workload(NamedTuple):
@@ -171,9 +173,17 @@ class Model(ABC):
 
     @abstractmethod
     def observe(
-        self, plan: Plan, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+        self,
+        plan: Plan,
+        number: int,
+        reports: Mapping[str, NodeTrace],
+        timing: Timing,
+        noise_s: float = 0.0,
     ) -> Factors:
-        """How the nodes' speeds in that round differed from this model's, where reports show it."""
+        """How the nodes' speeds in that round differed from this model's, where reports show it.
+
+        A node's real time that is within `noise_s` of the model's is taken to agree with it.
+        """
 
     @abstractmethod
     def lasting(self, seen: Factors) -> Factors:

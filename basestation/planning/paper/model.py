@@ -105,9 +105,15 @@ class PaperModel(Model):
         return [self.alone(at) for at in range(len(self.jobs))]
 
     def observe(
-        self, plan: Plan, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+        self,
+        plan: Plan,
+        number: int,
+        reports: Mapping[str, NodeTrace],
+        timing: Timing,
+        noise_s: float = 0.0,
     ) -> Factors:
-        return observed_factors(self, number, reports, timing)
+        noise = noise_s * 1000 / self.step_ms * rule.TICKS if self.step_ms else 0.0
+        return observed_factors(self, number, reports, timing == "real", noise)
 
     def lasting(self, seen: Factors) -> Factors:
         """The scenario's speeds were not measured, so a node that showed none is like the rest."""

@@ -5,28 +5,31 @@ from collections.abc import Iterable, Mapping, Sequence
 from basestation.network.tree import Network
 from basestation.planning.model import Factors, Model
 from node_agent.model import rule
-from node_agent.model.config import NodeParams, Timing
+from node_agent.model.config import NodeParams
 from node_agent.model.rule import Action
 from node_agent.protocol.messages import NodeTrace
 
 
 def observed_factors(
-    model: Model, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+    model: Model, number: int, reports: Mapping[str, NodeTrace], is_real: bool, noise: float
 ) -> Factors:
+    """With real timing, a difference of up to `noise` ticks is none."""
     factors, arrived = {}, _arrivals(model.network, reports)
     for name, report in reports.items():
         node = model.network.index[name]
         jobs = [params[node] for params in model.params]
-        ends = arrived[node] if timing == "real" else None
-        for kind, factor in _slowdowns(jobs, number, report.actions, ends).items():
-            factors[node, kind] = factor
+        ends = arrived[node] if is_real else None
+        for kind, (taken, given) in enumerate(_times(jobs, number, report.actions, ends)):
+            if taken and given:
+                is_noise = is_real and abs(taken - given) <= noise
+                factors[node, kind] = 1.0 if is_noise else taken / given
     return factors
 
 
-def _slowdowns(
+def _times(
     jobs: Sequence[NodeParams], number: int, actions: Iterable[Action], arrivals: list[int] | None
-) -> dict[int, float]:
-    """Time taken over the time that its parameters give, for each kind of action of one node.
+) -> Iterable[tuple[int, int]]:
+    """The ticks that a node took and those that its parameters give, for each kind of action.
 
     `arrivals` are for real timing, which has no jitter, and where a send ends on arrival.
     """
@@ -43,8 +46,7 @@ def _slowdowns(
                 continue
         taken[action.kind] += end - action.start
         given[action.kind] += rule.duration(params, action.kind, action.units, key, n)
-    kinds = (kind for kind in (rule.COMPUTE, rule.SEND) if taken[kind] and given[kind])
-    return {kind: taken[kind] / given[kind] for kind in kinds}
+    return zip(taken, given, strict=True)
 
 
 def _arrivals(tree: Network, reports: Mapping[str, NodeTrace]) -> list[list[int]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
 from basestation.planning.hardware import DEFAULT_STEP_MS, Hardware, hardware_of
-from basestation.planning.model import CLEAR, Factors, Model, Schedule, Workload
+from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Schedule, Workload
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.physical import period, prediction, speeds
 from basestation.planning.physical.brokers import assumed_brokers
@@ -109,9 +109,14 @@ class PhysicalModel(Model):
         return [likeness(job, charge) for job in jobs for charge in (0.0, 1.0)]
 
     def observe(
-        self, plan: Plan, number: int, reports: Mapping[str, NodeTrace], timing: Timing
+        self,
+        plan: Plan,
+        number: int,
+        reports: Mapping[str, NodeTrace],
+        timing: Timing,
+        noise_s: float = 0.0,
     ) -> Factors:
-        return speeds.observed_factors(self, plan, number, reports)
+        return speeds.observed_factors(self, plan, number, reports, max(noise_s, NOISE_S))
 
     def lasting(self, seen: Factors) -> Factors:
         """Calibrated speeds stand unless they are clearly off."""

@@ -10,14 +10,14 @@ from basestation.planning.physical.prediction import trace_round
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
 
-# A difference below this share of the round, or below these seconds, is a busy host's noise.
-_LEAST_SHARE, _LEAST_S = 0.1, 0.02
+# A difference below this share of the round is chance.
+_LEAST_SHARE = 0.1
 
 Span = tuple[int, int]
 
 
 def observed_factors(
-    model: Model, plan: Plan, number: int, reports: Mapping[str, NodeTrace]
+    model: Model, plan: Plan, number: int, reports: Mapping[str, NodeTrace], noise_s: float
 ) -> Factors:
     """Where links are shared, one packet's time is mostly its place in a queue, which is chance.
 
@@ -28,7 +28,7 @@ def observed_factors(
     seen = [reports[node] for node in model.network.ids]
     model = as_reported(model, seen)
     expected = trace_round(model, plan, number)
-    least = max(_LEAST_SHARE * expected.ticks, _LEAST_S * rule.TICKS / model.scale)
+    least = max(_LEAST_SHARE * expected.ticks, noise_s * rule.TICKS / model.scale)
 
     def factor(taken: float, given: float) -> float:
         return taken / given if abs(taken - given) > least and min(taken, given) > 0 else 1.0

@@ -26,7 +26,7 @@ class Predictor:
         self._prepared = prepared
         keys, run = prepared.scenario.schedule, prepared.scenario.run
         # With no step, real seconds cannot be compared with the scenario's c_n and t_n.
-        self._learns = run.timing != "real" or run.step_ms is not None
+        self._learns = run.timing != "real" or prepared.model.step_ms is not None
         replans = keys.replan and keys.scheduler == "optimized"
         self._replanner = Replanner(keys) if replans else None
         self._speeds = Speeds(prepared.model, run.timing)

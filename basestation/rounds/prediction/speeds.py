@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from basestation.planning.model import CLEAR, Factors, Model, Schedule
+from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Schedule
 from node_agent.model import rule
 from node_agent.model.config import Timing
 from node_agent.protocol.messages import NodeTrace
@@ -45,7 +45,8 @@ class Speeds:
     def _seen(self, run: Schedule, number: int, reports: Mapping[str, NodeTrace]) -> Factors:
         """Relative to the scenario's speeds, and by the whole network's indices."""
         rows, seen = self.model.network.rows_of(run.model.network), {}
-        for (i, kind), off_by in run.model.observe(run.plan, number, reports, self._timing).items():
+        observed = run.model.observe(run.plan, number, reports, self._timing, NOISE_S)
+        for (i, kind), off_by in observed.items():
             factor = off_by * self._factors.get((rows[i], kind), 1.0)
             seen[rows[i], kind] = float(f"{factor:.4g}")
         return seen

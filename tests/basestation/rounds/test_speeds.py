@@ -44,3 +44,15 @@ def test_with_real_timing_a_send_ends_at_the_parent():
     for number in (1, 2):
         speeds.observe(Schedule(speeds.model, plan), number, {"0": root, "1": leaf})
     assert (speeds.model.network.c_n, speeds.model.network.t_n) == ((4, 4), (1, 3))
+
+
+def test_with_real_timing_a_few_milliseconds_are_no_change_of_speed():
+    model, plan = prepare(
+        load_scenario(nodes=1, scheduler="all", timing="real", step_ms=1)
+    ).schedule
+    speeds, believed = Speeds(model, "real"), []
+    for number, ms in enumerate([2, 2, 9, 9, 1, 1, 50, 50], 1):
+        root = NodeTrace(0, 0, 100, [Action(COMPUTE, 0, ms * TICKS, 100)], [], 0)
+        speeds.observe(Schedule(speeds.model, plan), number, {"0": root})
+        believed.append(round(100 * speeds.model.network.c_n[0]))
+    assert believed == [400, 2, 2, 2, 2, 2, 2, 50]
