@@ -90,7 +90,8 @@ class Scorer(ABC):
 
     def predict(self, plan: Plan, rounds: Iterable[int]) -> tuple[list[float], list[Prediction]]:
         """Each round's timesteps, and its bytes and seconds if the model knows any."""
-        return self.latencies([plan], rounds)[0].tolist(), []
+        scores = self.score_roles(self._checked([plan]), list(rounds), plan)
+        return scores.latencies[0].tolist(), []
 
     @abstractmethod
     def score_roles(self, roles: RoleArray, rounds: Sequence[int], tuned_as: Plan) -> Scores:

@@ -1,6 +1,7 @@
 """A model in the kernel's arrays."""
 
 import functools
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
@@ -25,7 +26,8 @@ class Arrays:
             for params in model.params
             for below, p in zip(children, params, strict=True)
         ]
-        self.nodes: Ints = np.array(rows, np.int64).reshape(len(sizes), len(children), -1)
+        cells = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+        self.nodes: Ints = cells.reshape(len(sizes), len(children), -1)
         order, stack = [], [0]
         while stack:
             order.append(stack.pop())
