@@ -170,6 +170,7 @@ def _retire(paths: HostPaths, names: list[str]) -> Step:
     units = [paths.unit(name) for name in names]
     parents = paths.settings, paths.stamps
     files = [*(f"{UNITS}/{u}" for u in units), *(f"{p}/{n}" for p in parents for n in names)]
+    files += (f"{parent}/{unit}" for parent in ("/run", "/run/private") for unit in units)
     lines = [
         f"systemctl disable --quiet --now {shlex.join(units)}",
         f"rm -rf {shlex.join(files)}",

@@ -209,6 +209,9 @@ class Blueprint:
     def _state(self, service: str) -> list[str]:
         return [
             f"StateDirectory=rootward/{self.paths.name}/{service}",
+            # There an agent tells the next that its disk was read-only.
+            f"RuntimeDirectory={self.paths.unit(service)}",
+            "RuntimeDirectoryPreserve=yes",
             f"WorkingDirectory={self.paths.state_links}/{service}",
             f"Environment=HOME={self.paths.state_links}/{service}",
         ]

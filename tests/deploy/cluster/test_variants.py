@@ -8,11 +8,12 @@ import sys
 import tomllib
 from urllib.parse import urlencode
 
-import msgpack
 import pytest
 
 from deploy.hosts.pki import CertificateAuthority
 from node_agent.model.names import token
+from node_agent.spool.entries import Entry
+from node_agent.spool.frames import frames
 from tests.deploy.standins import until
 from tests.deploy.workstation import Workstation
 from tests.support import REPOSITORY, needs, records
@@ -135,8 +136,9 @@ def test_spools_outlast_every_change_but_a_purge(workstation, lab):
         found = {}
         for path in folder.rglob("*.spool"):
             with path.open("rb") as file:
-                first = next(record for record in msgpack.Unpacker(file) if record[0])
-                found.setdefault(path.parent.name, set()).update(first[2])
+                _, first = next(frames(file.fileno()))
+            [readings] = Entry.unpacked(first).batch().readings
+            found.setdefault(path.parent.name, set()).update(readings)
         return found
 
     (workstation.folder / "sensor.py").write_text("def read(node): return int(node)")
@@ -144,10 +146,16 @@ def test_spools_outlast_every_change_but_a_purge(workstation, lab):
     workstation.write("s.toml", network={"units": 1}, readings=sensor, run={"period": 0.5})
     workstation.write_hosts({"pi1": {"nodes": [0, 1]}, "pi2": {"nodes": [2, 3]}})
     assert workstation.deploy("up", "s.toml", "--nodes", 4)["record"]["latency_steps"] is None
+    # What an agent leaves in memory is there for the next.
+    pi2 = lab.hosts[1]
+    unit = pi2.sh("ls /run/private").stdout.split()[0]
+    mark = f"/run/{unit}/mark"
+    assert pi2.sh(f"touch {mark}; systemctl restart {unit}; ls {mark}").stdout.strip() == mark
     # Node 1 and node 2 move, node 3 is removed, and a host leaves.
     workstation.write_hosts({"pi1": {"nodes": [0]}, "pi3": {"nodes": [1, 2]}})
     workstation.deploy("up", "s.toml", "--nodes", 3)
     workstation.rootward("deploy", "down")
+    assert "rootward" not in pi2.sh("ls /run /run/private").stdout
     expected = {token("pi1"): {1}, token("pi2"): {2, 3}, token("pi3"): {1, 2}}
     assert spooled(workstation.fetch()) == expected | {"spool": {0}}
     workstation.rootward("deploy", "fetch", "--all", "--out", "all")
