@@ -5,7 +5,6 @@ Command modules import their libraries inside the command's function, so `--help
 
 import contextlib
 import functools
-import logging
 import sys
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
@@ -14,7 +13,8 @@ from typing import Any
 import click
 
 from basestation.display.formats import DEFAULT_FORMAT, FORMATS
-from basestation.scenario.keys import KEYS, TIMESTEP_KEYS, Key, Scenario
+from basestation.scenario.keys import KEYS, Key
+from basestation.scenario.unused import note_timestep_flags
 from basestation.scenario.values import boolean
 
 Function = Callable[..., Any]
@@ -63,11 +63,15 @@ def scenario_options(
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def command(scenario_file: Path | None, **given: Any) -> Any:
-            from basestation.scenario.loading import load_scenario
+            from basestation.scenario.loading import as_emulation, load_scenario
 
             flags = {key.flags[0]: given.pop(key.flags[0]) for key in keys}
             scenario = load_scenario(scenario_file, faults=given.pop("faults", None), **flags)
-            _note_unused(scenario, [name for name in TIMESTEP_KEYS if flags.get(name) is not None])
+            name = click.get_current_context().command.name
+            if name != "calibrate":
+                note_timestep_flags(
+                    as_emulation(scenario) if name == "emulate" else scenario, flags
+                )
             return function(scenario=scenario, **given)
 
         # Click lists parameters in reverse; the command's own go first in its help.
@@ -79,18 +83,6 @@ def scenario_options(
         return command
 
     return decorate
-
-
-def _note_unused(scenario: Scenario, given: list[str]) -> None:
-    from basestation.scenario.loading import as_emulation
-
-    command = click.get_current_context().command.name
-    timing = (as_emulation(scenario) if command == "emulate" else scenario).run.timing
-    if given and scenario.is_measured and timing == "real" and command != "calibrate":
-        logging.getLogger("rootward").warning(
-            f"--{given[0].replace('_', '-')} is a key of the model in timesteps, and this scenario "
-            "is in seconds and bytes; change --slowdown or --link-rate, or use --timing paced"
-        )
 
 
 def _parameters(keys: list[Key], faults: bool) -> Iterable[click.Parameter]:

@@ -106,11 +106,6 @@ class Hardware:
         return self.hop_brokers or network.brokers is not None
 
 
-def is_physical(scenario: Scenario) -> bool:
-    """No scenario in timesteps has the measured keys, and only `real` timing takes such times."""
-    return scenario.is_measured and scenario.run.timing == "real"
-
-
 def has_hop_brokers(scenario: Scenario, network: Network | None) -> bool:
     """Whether every parent has a broker, whatever a node table says.
 
@@ -121,7 +116,7 @@ def has_hop_brokers(scenario: Scenario, network: Network | None) -> bool:
     if run.hop_brokers is not None:
         return run.hop_brokers
     has_named_brokers = run.names_broker or bool(network and network.brokers)
-    return run.links == "shaped" or (is_physical(scenario) and not has_named_brokers)
+    return run.links == "shaped" or (scenario.is_physical and not has_named_brokers)
 
 
 def measured_costs(job: JobKeys) -> dict[str, Any]:

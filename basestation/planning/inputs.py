@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.baselines import everywhere
-from basestation.planning.hardware import is_physical, measured_costs
+from basestation.planning.hardware import measured_costs
 from basestation.planning.model import Model
 from basestation.planning.paper.model import PaperModel
 from basestation.planning.physical.model import PhysicalModel
@@ -113,7 +113,7 @@ def _read_job(scenario: Scenario, network: Network, units: int) -> JobInputs:
 
 
 def model_kind(scenario: Scenario) -> type[Model]:
-    return PhysicalModel if is_physical(scenario) else PaperModel
+    return PhysicalModel if scenario.is_physical else PaperModel
 
 
 def build_model(

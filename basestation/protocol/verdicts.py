@@ -41,10 +41,11 @@ class Verdicts:
         """The result that stands, or None for another attempt. `tokens` are of the tree's nodes."""
         jobs, again = [], False
         for index, job in enumerate(root_result.jobs):
+            is_lacking = bool(job.account.lacking or root_result.tally.lacking)
             if job.account.failure:
                 again |= self.suspect([index], job.account.failure)
                 job = job.failed(job.account.failure)
-            elif index in self.suspects and not job.readings:
+            elif index in self.suspects and is_lacking and not job.readings:
                 # The reducer takes no node's readings, so the fault is its own.
                 job = job.failed(self.suspects[index])
             else:

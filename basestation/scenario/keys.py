@@ -398,6 +398,11 @@ class Scenario:
             job.get("reading_s") is not None for job in self.jobs
         )
 
+    @property
+    def is_physical(self) -> bool:
+        """Whether it follows the physical model. Only `real` timing takes the measured times."""
+        return self.is_measured and self.run.timing == "real"
+
     def _parts_(self) -> dict[str, object]:
         """The keys that differ from their defaults or were set, under their names in Python."""
         keys = {

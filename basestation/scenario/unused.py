@@ -5,11 +5,11 @@ and no error. A command that has no flag for such a key refuses it on the comman
 """
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from basestation.scenario.faults import is_simulated
-from basestation.scenario.keys import HARDWARE_KEYS, KEYS, Scenario
+from basestation.scenario.keys import HARDWARE_KEYS, KEYS, TIMESTEP_KEYS, EnergyKeys, Scenario
 from basestation.scenario.scheduler_spec import is_own
 
 log = logging.getLogger("rootward")
@@ -48,6 +48,9 @@ def note_unused(
         keys += _set_keys(scenario, UNUSED[command])
         if "schedule" not in UNUSED[command]:
             warnings += _of_the_scheduler(scenario, scheduler, "objective" in UNUSED[command])
+        has_energy = scenario.energy != EnergyKeys() and "energy" not in UNUSED[command]
+        if has_energy and not scenario.is_physical:
+            warnings += ["[energy] is not used; it needs a calibrated scenario, with real timing"]
         if command == "simulation":
             warnings += _of_a_simulation(scenario)
     if keys:
@@ -55,6 +58,16 @@ def note_unused(
         log.info(f"{subject} does not use {', '.join(dict.fromkeys(keys))}")
     for warning in dict.fromkeys(warnings):
         log.warning(warning)
+
+
+def note_timestep_flags(scenario: Scenario, flags: Mapping[str, object]) -> None:
+    """Only flags get this notice, since `calibrate` writes these keys into every file."""
+    given = [name for name in TIMESTEP_KEYS if flags.get(name) is not None]
+    if given and scenario.is_physical:
+        log.warning(
+            f"--{given[0].replace('_', '-')} is a key of the model in timesteps, and this scenario "
+            "is in seconds and bytes; change --slowdown or --link-rate, or use --timing paced"
+        )
 
 
 def _set_keys(scenario: Scenario, unused: set[str]) -> Iterator[str]:

@@ -14,7 +14,6 @@ from basestation.planning.simulator import Content, Simulated, simulate_round
 from basestation.scenario.job_list import naming
 from basestation.scenario.keys import (
     HARDWARE_KEYS,
-    EnergyKeys,
     NamedJob,
     NetworkKeys,
     Scenario,
@@ -135,8 +134,6 @@ class PaperModel(Model):
                 f"{needed_by} needs a scenario in seconds and bytes, with real timing; "
                 "`rootward calibrate --link-rate RATE` writes one"
             )
-        if scenario.energy != EnergyKeys() and not measuring:
-            log.warning("[energy] is not used; it needs a calibrated scenario, with real timing")
         if not given:
             return
         if scenario.is_measured:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from basestation.common.notices import notices_once
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
-from basestation.planning.hardware import has_hop_brokers, is_physical
+from basestation.planning.hardware import has_hop_brokers
 from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 
@@ -28,7 +28,7 @@ def note_brokers(scenarios: Iterable[Scenario]) -> None:
     kinds = {
         (each.network.file, each.run.hop_brokers, each.run.broker, each.run.links): each
         for each in scenarios
-        if is_physical(each)
+        if each.is_physical
     }
     notices = set()
     for scenario in kinds.values():
