@@ -5,8 +5,9 @@ clock never changes. A clock that is wrong is nearly always behind, since a host
 wakes in the past. So the log takes the latest time that the basestation's clock, most agents'
 clocks or a witness of an earlier era can show.
 
-It follows a clock backwards only if that was set while it ran, or most agents bear it out, and
-never against most agents. Dates then stand all but still until the clock has caught up with them.
+It follows no clock against most agents, unless its own dates are a guess. It follows one backwards
+only if that was set while it ran, or most agents bear it out. Dates then stand all but still until
+the clock has caught up with them.
 """
 
 import bisect
@@ -89,11 +90,11 @@ class Calendar:
             source = _OWN
         step_s = offsets[source] - current
         is_borne_out = was_set or (_most(agents, own) and not self.unproven) or witness is not None
-        goes_back = step_s < -AGREE_S and is_borne_out and not _most(agents, current)
+        is_disputed = _most(agents, current) and not self.unproven
         if was_set or witness is not None:
             self.unproven = False
         checked = Checked([], [])
-        if step_s > AGREE_S or goes_back:
+        if not is_disputed and (step_s > AGREE_S or (step_s < -AGREE_S and is_borne_out)):
             self.mark(timetable, first, offsets[source])
             self.unproven = False
             if len(self.marks) > 1:
@@ -103,10 +104,11 @@ class Calendar:
                     f"{wrong}; slot_at follows that clock from here on"
                 )
         behind_s = self.marks[-1].offset - own
-        if behind_s > AGREE_S:
+        if abs(behind_s) > AGREE_S:
+            side = "behind" if behind_s > 0 else "ahead of"
             checked.distrust.append(
-                f"{_OWN} is {behind_s:,.1f} s behind what the agents or the log show, and is not "
-                "used for slot_at; set it, or start a new log if it is right"
+                f"{_OWN} is {abs(behind_s):,.1f} s {side} what the agents or the log show, and "
+                "is not used for slot_at; set it, or start a new log if it is right"
             )
         return checked
 

@@ -23,6 +23,8 @@ from node_agent.runtime import host
 
 # A new log's streams must have begun before its first period has, by any agent's clock.
 _STREAMS_BEGIN_S = 0.1
+# While the wall clock is distrusted, the agents may come to agree with it.
+_ASK_AGAIN_S = 300.0
 _GUESSED = (
     "the basestation has rebooted and no node had kept the time, so slot_at follows the wall clocks"
 )
@@ -78,6 +80,7 @@ class SlotClock:
         self._distrust: list[str] = []
         # By node, the offset of its wall clock.
         self._walls: dict[str, float] = {}
+        self._asked_at = host.uptime()
         saved, now = _saved(folder, period, heard), host.uptime()
         if saved is None:
             series = folder.state.get("series") or secrets.randbits(52)
@@ -93,11 +96,17 @@ class SlotClock:
         self._note()
         self.hear(heard)
 
-    @property
-    def wall_was_set(self) -> bool:
-        """Since `hear` was last called. The agents' clocks then show which is right."""
+    def is_in_doubt(self, heard: Sequence[Heard]) -> bool:
+        """Whether all agents should say what time they have, before `hear` gets these standings."""
         own = self._calendar.own
-        return own is not None and abs(self._own_offset() - own) > AGREE_S
+        if own is not None and abs(self._own_offset() - own) > AGREE_S:
+            return True
+        is_due = bool(self._distrust) and host.uptime() > self._asked_at + _ASK_AGAIN_S
+        return is_due or bool(epochs.time_lost(self.timetable, heard))
+
+    def asking(self) -> None:
+        """What the agents have said of their wall clocks may no longer hold."""
+        self._walls, self._asked_at = {}, host.uptime()
 
     def hear(self, heard: Sequence[Heard]) -> bool:
         """Check the clocks against new standings, before a round. True if the timetable moved."""
@@ -181,7 +190,8 @@ class SlotClock:
         self.timetable = epochs.with_period(self.timetable, period, counted, now, is_stream)
         if period and not before.period:
             last = _date(self._folder.last_record) or 0.0
-            self._calendar = Calendar([Mark(self.last + 1, self._own_offset(), last)])
+            earlier = [mark for mark in self._calendar.marks if mark.first <= self.last]
+            self._calendar = Calendar([*earlier, Mark(self.last + 1, self._own_offset(), last)])
 
     def _guess(self, saved: Saved, used: int, running_since: float) -> None:
         """The time is at least that of the last slot in use, and of this run so far."""

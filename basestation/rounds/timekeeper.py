@@ -51,7 +51,9 @@ class Timekeeper:
 
     async def check(self) -> None:
         """Before each live round."""
-        if self._is_sensed and self._period and self._clock.wall_was_set:
+        heard = [*self._coordinator.standings.values()]
+        if self._is_sensed and self._period and self._clock.is_in_doubt(heard):
+            self._clock.asking()
             await self._basestation.roll_call()
         standings = self._basestation.take_standings()
         self._troubles |= {heard.node: heard.standing.trouble for heard in standings}

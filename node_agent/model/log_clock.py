@@ -20,11 +20,13 @@ from node_agent.model.slots import DRIFT, Timetable
 
 # A node keeps this far ahead of what it hears, give or take as much, so that a slot has begun for
 # it when the Start comes. A short period allows only a share of it.
-_LEAD_S, _LEAD_SHARE = 0.025, 1 / 40
+_AHEAD_S, _AHEAD_SHARE = 0.025, 1 / 40
 # A correction of up to this share of a period is spread out, and leaves no gap in a stream.
 _SMOOTH_SHARE = 1 / 20
 # A clock that is behind by more has stood still, at a time that nobody knows.
 _STOOD_STILL_S = 1.0
+# A clock's rate is learned from no less time than this, so that corrections become rare.
+_LEARNING_S = 100.0
 _STRETCHES = 1000
 
 
@@ -58,11 +60,13 @@ class LogClock:
     def __init__(self, timetable: Timetable, stretches: Sequence[Stretch] = ()) -> None:
         self.timetable = timetable._replace(origin=0.0)
         self.stretches = list(stretches[-_STRETCHES:])
-        self._latest = {stretch.boot: stretch for stretch in self.stretches}
-        self._pieces: dict[int, list[Piece]] = {boot: [] for boot in self._latest}
+        self._by_boot: dict[int, list[Stretch]] = {}
+        for stretch in self.stretches:
+            self._by_boot.setdefault(stretch.boot, []).append(stretch)
+        self._pieces: dict[int, list[Piece]] = {}
         eras = _eras(self.timetable)
-        for boot, pieces in self._pieces.items():
-            own = [stretch for stretch in self.stretches if stretch.boot == boot]
+        for boot, own in self._by_boot.items():
+            pieces = self._pieces[boot] = []
             for stretch, following in itertools.zip_longest(own, own[1:]):
                 if stretch.rate and stretch.era in eras:
                     start, end = eras[stretch.era]
@@ -71,8 +75,32 @@ class LogClock:
                     if since < until:
                         pieces.append(Piece(since, until, stretch))
 
+    @property
+    def forgotten(self) -> int:
+        """Up to this slot, readings may have lost their log time with the oldest stretches."""
+        if len(self.stretches) < _STRETCHES:
+            return 0
+        return self.timetable.slot(self.stretches[0].log_time) + 1
+
     def latest(self, boot: int) -> Stretch | None:
-        return self._latest.get(boot)
+        return self._by_boot[boot][-1] if boot in self._by_boot else None
+
+    def slot_at(self, boot: int, uptime: float) -> int:
+        """For a boot that has a stretch. Unlike `log_time`, it answers for any time."""
+        own = self._by_boot[boot]
+        index = bisect.bisect_right(own, uptime, key=lambda stretch: stretch.since)
+        return self.timetable.slot(own[max(0, index - 1)].at(uptime))
+
+    def instant(self, boot: int, slot: int) -> float:
+        """The uptime at which that slot begins, for a boot that has a stretch."""
+        log_time, until = self.timetable.instant(slot), math.inf
+        for stretch in reversed(self._by_boot[boot]):
+            if stretch.log_time <= log_time and stretch.rate:
+                return min(stretch.when(log_time), until)
+            if stretch.log_time <= log_time:
+                break
+            until = stretch.since
+        return until
 
     def log_time(self, boot: int, uptime: float) -> float | None:
         piece = next(self.pieces(boot, uptime, uptime), None)
@@ -87,28 +115,28 @@ class LogClock:
                 return
             yield Piece(max(since, piece.since), min(until, piece.until), piece.stretch)
 
-    def is_right(self, heard: Timetable, boot: int) -> bool:
+    def is_right(self, heard: Timetable, boot: int, now: float) -> bool:
         """Whether this clock agrees with a timetable that is on the boot's clock."""
         latest = self.latest(boot)
         if latest is None or latest.era != heard.era:
             return False
-        return abs(_told(heard, boot, latest.since).log_time - latest.log_time) <= _lead_s(heard)
+        return abs(_told(heard, boot, now).log_time - latest.at(now)) <= _ahead_s(heard)
 
     def following(
-        self, heard: Timetable, boot: int, now: float, fixed: float | None, unchecked_s: float
+        self, heard: Timetable, boot: int, now: float, fixed: float | None, most_back_s: float
     ) -> "LogClock":
         """Corrected by a timetable that is on the boot's clock. It is this very one if that agrees.
 
-        `fixed` is None while nothing of this boot has been handed out. The clock was last found
-        right `unchecked_s` ago.
+        `fixed` is None while nothing of this boot has been handed out. A slow message makes the
+        basestation seem behind, so the clock goes back by at most `most_back_s`.
         """
         latest, new = self.latest(boot), list[Stretch]()
-        if latest is None or (fixed is None and not self.is_right(heard, boot)):
+        if latest is None or (fixed is None and not self.is_right(heard, boot, now)):
             new = [_told(heard, boot, 0.0)]
         elif fixed is not None and latest.era != heard.era:
             new = [_told(heard, boot, _handover(latest, heard, now, fixed))]
         elif fixed is not None:
-            new = _correction(latest, heard, now, max(fixed, latest.since), unchecked_s)
+            new = _correction(latest, heard, now, max(fixed, latest.since), most_back_s)
         if not new and heard.epochs == self.timetable.epochs:
             return self
         replaced_from = new[0].since if new else math.inf
@@ -128,34 +156,34 @@ def _eras(timetable: Timetable) -> dict[int, tuple[float, float]]:
     return eras
 
 
-def _lead_s(timetable: Timetable) -> float:
-    return min(_LEAD_S, _LEAD_SHARE * timetable.period)
+def _ahead_s(timetable: Timetable) -> float:
+    return min(_AHEAD_S, _AHEAD_SHARE * timetable.period)
 
 
 def _told(heard: Timetable, boot: int, since: float) -> Stretch:
-    return Stretch(boot, since, since - heard.origin + _lead_s(heard), 1.0, heard.era)
+    return Stretch(boot, since, since - heard.origin + _ahead_s(heard), 1.0, heard.era)
 
 
 def _handover(latest: Stretch, heard: Timetable, now: float, fixed: float) -> float:
-    """When a new era takes over: where the old one's slots end, or the new one's begin."""
+    """When a new era takes over: where the old one's slots end."""
     eras = _eras(heard)
     ended = latest.when(eras[latest.era][1]) if latest.era in eras else fixed
     return max(latest.since, min(ended, now))
 
 
 def _correction(
-    latest: Stretch, heard: Timetable, now: float, fixed: float, unchecked_s: float
+    latest: Stretch, heard: Timetable, now: float, fixed: float, most_back_s: float
 ) -> list[Stretch]:
     told = _told(heard, latest.boot, now)
-    # A slow message makes the basestation seem behind, so only drift can put this clock back.
-    error_s = max(told.log_time - latest.at(now), -DRIFT * unchecked_s)
-    elapsed_s = now - fixed
-    if abs(error_s) <= _lead_s(heard) or elapsed_s < -2 * error_s:
+    elapsed_s, smooth_s = now - fixed, _SMOOTH_SHARE * heard.period + DRIFT * (now - fixed)
+    error_s = max(told.log_time - latest.at(now), -most_back_s, -smooth_s)
+    if abs(error_s) <= _ahead_s(heard) or elapsed_s < -2 * error_s:
         return []
-    right = told._replace(log_time=latest.at(now) + error_s)
+    right = told._replace(log_time=latest.at(now) + error_s, rate=latest.rate)
     between = latest._replace(since=fixed, log_time=latest.at(fixed))
-    if elapsed_s > 0 and error_s <= _SMOOTH_SHARE * heard.period + DRIFT * elapsed_s:
-        return [between._replace(rate=1 + error_s / elapsed_s), right]
-    if error_s <= _STOOD_STILL_S:
-        return [right]
-    return [between._replace(rate=0.0), right]
+    if not (elapsed_s > 0 and error_s <= smooth_s):
+        return [right] if error_s <= _STOOD_STILL_S else [between._replace(rate=0.0), right]
+    if now - latest.since > _LEARNING_S:
+        rate = latest.rate + error_s / (now - latest.since)
+        right = right._replace(rate=min(max(rate, 1 - DRIFT), 1 + DRIFT))
+    return [between._replace(rate=latest.rate + error_s / elapsed_s), right]

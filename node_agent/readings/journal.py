@@ -4,12 +4,13 @@ This joins the spool to the log's clock. It lives on the event loop, and leaves 
 """
 
 import asyncio
+import math
 import time
 from dataclasses import replace
 
 from node_agent.model.config import RunConfig
-from node_agent.model.log_clock import LogClock, Stretch
-from node_agent.model.slots import Holdings, Standing, Timetable
+from node_agent.model.log_clock import LogClock
+from node_agent.model.slots import DRIFT, Holdings, Standing, Timetable
 from node_agent.model.spans import merged
 from node_agent.runtime import host
 from node_agent.sensors.batch import Batch
@@ -23,6 +24,8 @@ from node_agent.spool.survey import survey
 _LOGS_KEPT, _GAPS_KEPT, _EPOCHS_TOLD = 4, 100, 4
 # The stored `fixed` is at most this many periods old, since each entry has it.
 _FIXED_LAG = 3
+# Messages are not all slow for this long.
+_SURE_S = 300.0
 
 
 class Journal:
@@ -33,7 +36,8 @@ class Journal:
         self.closing: Entry | None = None
         # Up to when readings of this boot have been handed out, if any have.
         self._fixed: float | None = None
-        self._checked_at = host.uptime()
+        # When the clock was last right or corrected, and since when it has seemed wrong.
+        self._checked_at, self._off_since = host.uptime(), math.inf
 
     @property
     def timetable(self) -> Timetable | None:
@@ -42,10 +46,11 @@ class Journal:
         return log.clock.timetable if log else None
 
     @property
-    def stretch(self) -> Stretch | None:
-        """How this host's clock runs against log time now, if it has heard that since its boot."""
+    def clock(self) -> LogClock | None:
+        """If the log has a period, and this host has heard its time since its boot."""
         log = self.spool.notes.followed
-        return log.clock.latest(self.boot) if log else None
+        is_known = log and log.clock.timetable.period and log.clock.latest(self.boot)
+        return log.clock if log and is_known else None
 
     @property
     def closed_slot(self) -> int:
@@ -79,7 +84,8 @@ class Journal:
         """False while another agent has the spool."""
         if not await asyncio.to_thread(self.spool.open, self.boot):
             return False
-        notes, stretch, timetable = self.spool.notes, self.stretch, self.timetable
+        notes, timetable = self.spool.notes, self.timetable
+        stretch = self.clock and self.clock.latest(self.boot)
         if timetable and not timetable.period:
             self.closing = await asyncio.to_thread(replay.last_closing, self.spool)
         if stretch and timetable:
@@ -94,10 +100,11 @@ class Journal:
         self.spool.notes.running = 0
         await self.save()
 
-    async def note_sensor(self, config: RunConfig, is_stream: bool) -> None:
+    async def note_sensor(self, config: RunConfig, series: int, is_stream: bool) -> None:
         notes = self.spool.notes
-        if (notes.config, notes.streaming) != (config, is_stream):
-            notes.config, notes.streaming = config, is_stream
+        log = notes.logs.get(series)
+        if log and (log.config, notes.streaming) != (config, is_stream):
+            log.config, notes.streaming = config, is_stream
             await self.save()
 
     async def save(self) -> None:
@@ -133,15 +140,15 @@ class Journal:
         if log.numbered_in is not None:
             place_numbered(log, heard, notes.highest)
         if heard.period:
-            unchecked_s = now - self._checked_at
-            log.clock = log.clock.following(heard, self.boot, now, self._fixed, unchecked_s)
+            most_back_s = self._most_back_s(log.clock, heard, now)
+            log.clock = log.clock.following(heard, self.boot, now, self._fixed, most_back_s)
         elif heard.epochs != clock.timetable.epochs:
             log.clock = LogClock(heard, log.clock.stretches)
         if not heard.period and (is_new or clock.timetable.period):
             notes.settled = notes.number - 1
         if heard.era != clock.timetable.era:
             notes.highest = 0
-        if log.clock is not clock or log.clock.is_right(heard, self.boot):
+        if log.clock is not clock or log.clock.is_right(heard, self.boot, now):
             self._checked_at = now
         must_save = is_new or log.clock is not clock
         if hands_out and heard.period:
@@ -154,19 +161,22 @@ class Journal:
         """None if the spool has nothing of that slot. Raises WorkFailed if a stream was silent."""
         notes = self.spool.notes
         assert notes.followed is not None
-        clock = notes.followed.clock
+        log = replace(notes.followed)
+        clock = log.clock
         if self.closing and slot == self.closed_slot:
             return await asyncio.to_thread(replay.replayed_round, self.spool, self.closing)
         if not clock.timetable.period:
             return None
         # A call may have begun since the request came.
         self._fixed = host.uptime()
-        shares = await asyncio.to_thread(replay.shares, self.spool, clock, slot)
+        shares = await asyncio.to_thread(replay.shares, self.spool, log, slot)
         if not shares:
             return None
-        for entry, since, until, *_ in shares:
-            is_whole = until - since >= entry.until - entry.since - replay.EPSILON_S
-            if is_whole and entry.number == notes.settled + 1:
+        for entry, _, until, *_ in shares:
+            is_done = until >= entry.until - replay.EPSILON_S and not replay.unplaced_s(
+                clock, entry
+            )
+            if is_done and entry.number == notes.settled + 1:
                 notes.settled = entry.number
         return await asyncio.to_thread(replay.replayed, self.spool, clock, slot, shares)
 
@@ -190,7 +200,8 @@ class Journal:
 
     def standing(self, now: float) -> Standing:
         standing = Standing(time.time(), self.spool.trouble)
-        timetable, stretch, last = self.timetable, self.stretch, self.spool.last
+        timetable, last = self.timetable, self.spool.last
+        stretch = self.clock and self.clock.latest(self.boot)
         if timetable is None:
             return standing
         told = timetable._replace(epochs=timetable.epochs[-_EPOCHS_TOLD:])
@@ -199,9 +210,16 @@ class Journal:
             standing = standing._replace(age_s=max(0.0, now - last.until))
         elif last and last.wall:
             standing = standing._replace(age_s=max(0.0, standing.wall - last.wall))
-        if stretch and stretch.era == timetable.era and timetable.period:
+        if stretch and stretch.era == timetable.era:
             standing = standing._replace(log_time=stretch.at(now), unheard_s=now - self._checked_at)
         return standing
+
+    def _most_back_s(self, clock: LogClock, heard: Timetable, now: float) -> float:
+        """Drift explains a little. A clock that seems ahead for long was run fast, as by NTP."""
+        if clock.is_right(heard, self.boot, now):
+            self._off_since = math.inf
+        self._off_since = min(self._off_since, now)
+        return math.inf if now - self._off_since > _SURE_S else DRIFT * (now - self._checked_at)
 
     def _take_up(self, heard: Timetable, now: float) -> Followed:
         """Another log than the last. The agent may have followed it before."""

@@ -17,6 +17,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 from node_agent.model.config import RunConfig
+from node_agent.model.log_clock import LogClock
 from node_agent.model.slots import Holdings, Standing, Timetable
 from node_agent.model.work import Read, WorkFailed
 from node_agent.readings.journal import Journal
@@ -45,6 +46,7 @@ class Recorder:
 
     def __init__(self, sensor: Sensor, spool: Spool, on_mended: Callable[[], None]) -> None:
         self._sensor, self._journal, self._on_mended = sensor, Journal(spool), on_mended
+        self._boot = self._journal.boot
         self._turns: deque[tuple[_Action, asyncio.Future[str]]] = deque()
         self._woken, self._tried_spool = asyncio.Event(), asyncio.Event()
         self._is_open = self._is_stopping = self._is_loaded = False
@@ -102,7 +104,7 @@ class Recorder:
         if read.replay_only:
             raise WorkFailed("it has no readings of this slot in its spool")
         raise WorkFailed(
-            self._failure or "it had not read its sensor when the round's period ended"
+            self._failure or "its agent was not running, or did not read its sensor in the period"
         )
 
     async def holdings(self, timetable: Timetable, first: int, until: int) -> Holdings | None:
@@ -110,19 +112,23 @@ class Recorder:
         if not (self._is_open and self._journal.spool.is_whole and timetable.period):
             return None
         await self._journal.follow(timetable, hands_out=True)
-        return await self._journal.holdings(first, min(until, self._first_open_slot()))
+        clock = self._journal.clock
+        # Another assignment may have come meanwhile.
+        if clock is None or clock.timetable.series != timetable.series:
+            return None
+        return await self._journal.holdings(first, min(until, self._first_open_slot(clock)))
 
     def standing(self, now: float) -> Standing:
         return self._journal.standing(now)
 
     def has_news(self, read: Read) -> bool:
         """Whether the basestation should hear the node's standing, after asking for this."""
-        stretch, timetable = self._journal.stretch, self._journal.timetable
+        clock = self._journal.clock
         if self._journal.spool.trouble:
             return True
-        if read.replay_only or not (stretch and timetable and timetable.period):
+        if read.replay_only or clock is None:
             return False
-        return stretch.at(host.uptime()) > timetable.instant(read.round + 1) + _STALE_S
+        return host.uptime() > clock.instant(self._boot, read.round + 1) + _STALE_S
 
     # What rounds ask for.
 
@@ -136,11 +142,10 @@ class Recorder:
 
     async def _complete(self, slot: int, patience: float) -> None:
         """Read what the slot still lacks."""
-        stretch, timetable = self._journal.stretch, self._journal.timetable
-        assert timetable is not None
-        if not (timetable.period and stretch):
+        clock = self._journal.clock
+        if clock is None:
             return await self._in_turn(partial(self._read_for_round, slot, patience))
-        instant = stretch.when(timetable.instant(slot))
+        instant = clock.instant(self._boot, slot)
         if instant > host.uptime() + patience:
             raise WorkFailed("by its clock, the round's slot has not begun")
         await sleep_until(instant)
@@ -190,11 +195,11 @@ class Recorder:
             await asyncio.sleep(_POLL_S)
         self._is_open = True
         self._tried_spool.set()
-        last, timetable = journal.spool.last, journal.timetable
+        last, log = journal.spool.last, journal.spool.notes.followed
         if last and last.boot == journal.boot:
             self._read_at = self._beat_at = last.until
-        if timetable and timetable.period:
-            self._config, self._series = journal.spool.notes.config, timetable.series
+        if log and log.clock.timetable.period:
+            self._config, self._series = log.config, log.clock.timetable.series
 
     async def _take_turn(self, action: _Action, failure: asyncio.Future[str]) -> None:
         reason = ""
@@ -208,16 +213,16 @@ class Recorder:
 
     async def _unasked(self) -> None:
         """No round is there to report a failure, so it is logged."""
-        stretch, timetable, now = self._journal.stretch, self._journal.timetable, host.uptime()
+        clock, now = self._journal.clock, host.uptime()
         if not self._is_loaded:
             with contextlib.suppress(WorkFailed):
                 await self._load()
                 self._on_mended()
         elif not self.is_stream:
             await self._call()
-        elif stretch and timetable and timetable.period:
+        elif clock:
             # An entry that ends with a slot is settled by that slot's round.
-            instant = stretch.when(timetable.instant(timetable.slot(stretch.at(now))))
+            instant = clock.instant(self._boot, clock.slot_at(self._boot, now))
             await self._gather(instant if self._read_at + EPSILON_S < instant <= now else now)
         else:
             await self._gather(now)
@@ -227,7 +232,7 @@ class Recorder:
         self._logged = trouble
 
     def _due_at(self) -> float:
-        stretch, timetable = self._journal.stretch, self._journal.timetable
+        clock, timetable = self._journal.clock, self._journal.timetable
         if self._config is None or timetable is None or timetable.series != self._series:
             return math.inf
         if not self._is_loaded:
@@ -236,14 +241,14 @@ class Recorder:
         period = timetable.period
         if not period:
             return flush_at
-        if stretch is None:
+        if clock is None:
             beats = math.floor((max(self._read_at, self._beat_at) - self._beat_at) / period) + 1
             return min(flush_at, self._beat_at + beats * period)
         if self.is_stream:
-            slot = timetable.slot(stretch.at(self._read_at) + EPSILON_S) + 1
+            slot = clock.slot_at(self._boot, self._read_at + EPSILON_S) + 1
         else:
-            slot = max(self._last_called() + 1, timetable.slot(stretch.at(host.uptime())))
-        return min(flush_at, stretch.when(timetable.instant(slot)) + min(_GRACE_S, period / 2))
+            slot = max(self._last_called() + 1, clock.slot_at(self._boot, host.uptime()))
+        return min(flush_at, clock.instant(self._boot, slot) + min(_GRACE_S, period / 2))
 
     async def _change_over(self, config: RunConfig, series: int | None) -> None:
         await self._gather(host.uptime())
@@ -263,10 +268,11 @@ class Recorder:
         if self.is_stream and not was_running:
             self._read_at = began
         if self._series is not None:
-            await self._journal.note_sensor(self._config, self.is_stream)
+            await self._journal.note_sensor(self._config, self._series, self.is_stream)
 
     async def _call_in(self, slot: int) -> None:
-        if self._last_called() < slot == self._slot_at(host.uptime()):
+        clock = self._journal.clock
+        if clock and self._last_called() < slot == clock.slot_at(self._boot, host.uptime()):
             await self._call()
 
     async def _call(self, slot: int = 0) -> None:
@@ -307,20 +313,15 @@ class Recorder:
 
     # Slots by this host's clock, once it is known.
 
-    def _slot_at(self, uptime: float) -> int:
-        stretch, timetable = self._journal.stretch, self._journal.timetable
-        assert stretch is not None and timetable is not None
-        return timetable.slot(stretch.at(uptime))
-
     def _last_called(self) -> int:
         """The last slot in which the sensor was called, even if it failed."""
         return max(self._journal.slot_of(self._read_at), self._journal.last_slot)
 
-    def _first_open_slot(self) -> int:
+    def _first_open_slot(self, clock: LogClock) -> int:
         """The first slot that may yet get readings."""
         now = host.uptime()
         if self.is_stream and self._is_loaded:
-            return self._slot_at(min(now, self._read_at) + EPSILON_S) + 1
+            return clock.slot_at(self._boot, min(now, self._read_at) + EPSILON_S) + 1
         if self._calling_since is not None:
-            return self._slot_at(self._calling_since)
-        return max(self._slot_at(now), self._last_called() + 1)
+            return clock.slot_at(self._boot, self._calling_since)
+        return max(clock.slot_at(self._boot, now), self._last_called() + 1)

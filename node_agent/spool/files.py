@@ -6,6 +6,7 @@ There is no index to keep, or to lose: entries are in order, so a search halves 
 
 import bisect
 import contextlib
+import errno
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -22,8 +23,11 @@ _NEAR_BYTES = 1024
 
 
 class SpoolFiles:
+    """`dropped` is set to the number of the last entry of the files that are deleted."""
+
     def __init__(self, path: Path, max_bytes: int, files: int) -> None:
         self.path, self._max_bytes, self._files = path, max_bytes, files
+        self.dropped = 0
 
     def entries(self, is_early: Callable[[Entry], bool]) -> Iterator[Entry]:
         """From an entry that is early, and close to the last such, or from the very first."""
@@ -56,15 +60,19 @@ class SpoolFiles:
         except OSError:
             return False
 
-    def append(self, entry: Entry) -> int:
-        """Returns the number of the first entry that is left, if older ones had to go; else 0."""
-        payload, first_kept = entry.packed(), 0
-        size = self.create()
-        if len(HEADER) < size > self._max_bytes - OVERHEAD - len(payload):
-            first_kept = self._rotate()
+    def append(self, entry: Entry) -> None:
+        """Raises OSError."""
+        payload, size = entry.packed(), self.create()
+        is_empty = size <= len(HEADER)
+        if not is_empty and size + OVERHEAD + len(payload) > self._max_bytes:
+            self._rotate()
             size = self.create()
         _append(self.path, framed(payload, size), size)
-        return first_kept
+
+    def give_back_one(self) -> None:
+        """Delete the oldest file of a full disk, unless only two are left."""
+        with contextlib.suppress(OSError):
+            self._keep(max(1, len(self._full()) - 1))
 
     def create(self) -> int:
         """Returns the size of the newest file. A user may have deleted it, or its folder."""
@@ -80,19 +88,35 @@ class SpoolFiles:
         return self.path.with_name(f"{self.path.name}.full-{number}")
 
     def _full(self) -> list[Path]:
-        paths = self.path.parent.glob(f"{self.path.name}.full-*")
-        return sorted((path for path in paths if _number(path)), key=_number)
+        return list(numbered(self.path, "full").values())
 
-    def _rotate(self) -> int:
-        full = self._full()
-        full.append(self.path.replace(self.full(_number(full[-1]) + 1 if full else 1)))
+    def _rotate(self) -> None:
+        full = numbered(self.path, "full")
+        self.path.replace(self.full(max(full, default=0) + 1))
         room, disk = self._files - 1, os.statvfs(self.path.parent)
         if disk.f_bavail * disk.f_frsize < _RESERVE_BYTES:
-            room = max(1, min(room, len(full) - 2))
-        for path in full[:-room]:
+            room = max(1, min(room, len(full) - 1))
+        self._keep(room)
+
+    def _keep(self, count: int) -> None:
+        """Delete all but so many of the full files."""
+        full = self._full()
+        if len(full) > count:
+            first = next(_frames(full[-count], 0), None)
+            self.dropped = Entry.unpacked(first[1]).number - 1 if first else 0
+        for path in full[:-count]:
             path.unlink(missing_ok=True)
-        first = next(_frames(full[-room:][0], 0), None)
-        return Entry.unpacked(first[1]).number if first and len(full) > room else 0
+
+
+def numbered(path: Path, kind: str) -> dict[int, Path]:
+    """The files `PATH.KIND-N`, by rising number."""
+    found = {}
+    with contextlib.suppress(OSError):
+        for each in path.parent.glob(f"{path.name}.{kind}-*"):
+            digits = each.name.rpartition("-")[2]
+            if digits.isdecimal():
+                found[int(digits)] = each
+    return dict(sorted(found.items()))
 
 
 def sync_folder(path: Path) -> None:
@@ -113,11 +137,6 @@ def _append(path: Path, data: bytes, size: int) -> None:
         except OSError:
             file.truncate(size)
             raise
-
-
-def _number(path: Path) -> int:
-    digits = path.name.rpartition("-")[2]
-    return int(digits) if digits.isdecimal() else 0
 
 
 def _frames(path: Path, offset: int) -> Iterator[tuple[int, bytes]]:

@@ -10,6 +10,7 @@ The old files go last, so a conversion that is cut short is simply done again.
 
 import contextlib
 import itertools
+import math
 import os
 import time
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from node_agent.model.slots import Epoch, Timetable
 from node_agent.runtime import host
 from node_agent.sensors.batch import Batch, ByJob, Gap
 from node_agent.spool.entries import Entry, boot_number, entry_of
-from node_agent.spool.files import HEADER, SpoolFiles, sync_folder
+from node_agent.spool.files import HEADER, SpoolFiles, numbered, sync_folder
 from node_agent.spool.frames import framed
 from node_agent.spool.losses import FULL, UNPLACED
 from node_agent.spool.notes import Followed, Notes, packed_notes, sensing_config, write_notes
@@ -32,6 +33,8 @@ from node_agent.spool.notes import Followed, Notes, packed_notes, sensing_config
 # The boot whose clock counts slots, and how far into its slot a record is put.
 _SLOTS, _INTO_SLOT = 1, 0.001
 _ADRIFT = 0
+# What damaged data raises. Format 1 has no checksums.
+_UNSOUND = ValueError, TypeError, LookupError, ArithmeticError
 
 
 class _Record(NamedTuple):
@@ -41,16 +44,27 @@ class _Record(NamedTuple):
     readings: Any
 
 
-def is_format_1(path: Path) -> bool:
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+def convert(files: SpoolFiles, notes_serial: int, boot: int) -> None:
+    """If the spool is of format 1. Raises OSError."""
+    # A conversion writes the first notes, and may have been cut short just after that.
+    if notes_serial > 1 or not _is_format_1(files.path):
+        return
+    paths = _old_files(files.path)
+    if not notes_serial:
+        _write_anew(files, paths, boot)
+    for path in paths:
+        path.unlink(missing_ok=True)
+    files.create()
+
+
+def _is_format_1(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:
         if file.read(1) == b"\x93":
             return True
     return len(_old_files(path)) > 1
 
 
-def migrate(files: SpoolFiles, boot: int) -> None:
-    """Raises OSError."""
-    paths = _old_files(files.path)
+def _write_anew(files: SpoolFiles, paths: list[Path], boot: int) -> None:
     conversion = _Conversion(paths, boot)
     by_file = itertools.groupby(conversion.entries(), key=lambda each: each[0])
     for number, (_, entries) in enumerate(by_file, 1):
@@ -62,9 +76,6 @@ def migrate(files: SpoolFiles, boot: int) -> None:
             os.fsync(file.fileno())
     write_notes(files.path, packed_notes(conversion.notes))
     sync_folder(files.path)
-    for path in paths:
-        path.unlink(missing_ok=True)
-    files.create()
 
 
 def place_numbered(log: Followed, heard: Timetable, highest: int) -> None:
@@ -103,10 +114,15 @@ class _Conversion:
             notes.gone, notes.number = [(1, 1, FULL)], 2
         for key, group in itertools.groupby(self._moved(), key=lambda each: each[1:3]):
             records = list(group)
+            try:
+                entry = self._entry(records)
+            except _UNSOUND:
+                self._is_damaged = True
+                continue
             if self._is_damaged and key != (series, slot + 1):
                 notes.number += 1
             series, slot = key
-            entry = self._entry(records)._replace(number=notes.number, settled=notes.settled)
+            entry = entry._replace(number=notes.number, settled=notes.settled)
             notes.number += 1
             if series != _ADRIFT:
                 notes.settled = entry.number
@@ -120,7 +136,7 @@ class _Conversion:
     def _records(self) -> Iterator[_Record]:
         for path in filter(Path.exists, self._paths):
             end = 0
-            with path.open("rb") as file, contextlib.suppress(ValueError, msgpack.UnpackException):
+            with path.open("rb") as file, contextlib.suppress(*_UNSOUND, msgpack.UnpackException):
                 arrays = msgpack.Unpacker(file, strict_map_key=False, read_size=1 << 14)
                 for array in itertools.takewhile(_is_sound, arrays):
                     end = arrays.tell()
@@ -172,7 +188,8 @@ class _Conversion:
         log = self.notes.logs.pop(series, None)
         if log is None:
             first = dict(self._facts.get("epochs", ())).get(series, 0)
-            period = self._facts["timetable"][2] if series == self._series else 0.0
+            is_last = series == self._series and "timetable" in self._facts
+            period = self._facts["timetable"][2] if is_last else 0.0
             clock = LogClock(Timetable(series, [Epoch(first, period, 0.0)]))
             log = Followed(clock, 1, 1, numbered_in=first)
             self.notes.highest = 0
@@ -181,32 +198,50 @@ class _Conversion:
 
     def _note_facts(self) -> None:
         facts, notes = self._facts, self.notes
-        if self._series == _ADRIFT:
+        if self._series == _ADRIFT or "config" not in facts:
             return
         log = self._follow(self._series)
-        notes.config = _config(facts["config"])
+        log.config = _config(facts["config"])
         if facts.get("streams"):
             notes.running, notes.streaming = self._boot, True
         # An agent that has heard no basestation since its reboot cannot have reported these.
-        if facts.get("unplaced") and facts["timetable"][0] == _ADRIFT:
+        if facts.get("unplaced") and facts.get("timetable", [None])[0] == _ADRIFT:
             log.lost[UNPLACED] = facts["unplaced"]
 
 
 def _old_files(path: Path) -> list[Path]:
     """Oldest first."""
-    numbered = path.parent.glob(f"{path.name}.old-*")
-    by_number = {each.name.rpartition("-")[2]: each for each in numbered}
-    older = [by_number[digits] for digits in sorted(filter(str.isdecimal, by_number), key=int)]
-    return [*older, *path.parent.glob(f"{path.name}.old"), path]
+    old = path.with_name(f"{path.name}.old")
+    return [*numbered(path, "old").values(), *filter(os.path.exists, [old]), path]
 
 
 def _is_sound(array: Any) -> bool:
+    """False, or one of `_UNSOUND`, for what no agent wrote."""
     match array:
         case [None, None, dict() as facts]:
-            return all(isinstance(key, str) for key in facts)
-        case [int(), int(), list() | {"readings": list(), "reason": str()}]:
+            return all(map(_is_sound_fact, facts.items()))
+        case [series, slot, list() | {"readings": list(), "reason": str()}]:
+            return _are_whole([series, slot])
+    return False
+
+
+def _is_sound_fact(fact: tuple[Any, Any]) -> bool:
+    match fact:
+        case "timetable", [series, list(), int() | float() as period, int() | float() as at]:
+            return _are_whole([series]) and period >= 0 and math.isfinite(period + at)
+        case "config", list() as fields:
+            return bool(_config(fields))
+        case "moves", list() as moves:
+            return all(len(move) == 5 and _are_whole(move) for move in moves)
+        case "epochs", list() as epochs:
+            return all(len(epoch) == 2 and _are_whole(epoch) for epoch in epochs)
+        case ("clock", str()) | ("unplaced" | "streams", int()) | ("dropped" | "older", list()):
             return True
     return False
+
+
+def _are_whole(values: list[Any]) -> bool:
+    return all(type(value) is int and 0 <= value < 1 << 62 for value in values)
 
 
 def _joined(records: list[_Record], has_jobs: bool) -> tuple[ByJob, str]:

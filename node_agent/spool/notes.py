@@ -21,6 +21,7 @@ class Followed:
     `lost` counts by reason the periods that were lost with no known slot. `reported` has the
     numbers at which entries are missing that it counts already. `numbered_in` is the first slot of
     the epoch by which a spool of format 1 was numbered, until the log's timetable has been heard.
+    `config` is the last under which the sensor could be loaded for this log.
     """
 
     clock: LogClock
@@ -29,11 +30,12 @@ class Followed:
     lost: dict[str, int] = field(default_factory=dict)
     reported: list[int] = field(default_factory=list)
     numbered_in: int | None = None
+    config: RunConfig | None = None
 
 
 @dataclass
 class Notes:
-    """`logs` are by series, and end with the one that the agent follows, under `config`.
+    """`logs` are by series, and end with the one that the agent follows.
 
     `number` is that of the next entry. `gone` has the first and last numbers of entries that are
     known to be lost, with the reason. `running` is the boot of an agent that has not stopped yet,
@@ -50,7 +52,6 @@ class Notes:
     settled: int = 0
     fixed: float = 0.0
     fixed_boot: int = 0
-    config: RunConfig | None = None
     logs: dict[int, Followed] = field(default_factory=dict)
 
     @property
@@ -85,10 +86,11 @@ def packed_notes(notes: Notes) -> bytes:
     """With the next serial."""
     notes.serial += 1
     logs = [
-        vars(log) | {"clock": [log.clock.timetable, log.clock.stretches]}
+        vars(log)
+        | {"clock": [log.clock.timetable, log.clock.stretches], "config": _fields(log.config)}
         for log in notes.logs.values()
     ]
-    packed: bytes = msgpack.packb(vars(notes) | {"config": _fields(notes.config), "logs": logs})
+    packed: bytes = msgpack.packb(vars(notes) | {"logs": logs})
     return packed
 
 
@@ -116,6 +118,6 @@ def _unpacked(payload: bytes) -> Notes:
         (series, epochs, _), stretches = log["clock"]
         timetable = Timetable(series, [Epoch(*epoch) for epoch in epochs])
         clock = LogClock(timetable, [Stretch(*stretch) for stretch in stretches])
-        logs[series] = Followed(**log | {"clock": clock})
-    config = sensing_config(*fields["config"]) if fields["config"] else None
-    return Notes(**fields | {"config": config, "logs": logs})
+        config = sensing_config(*log["config"]) if log["config"] else None
+        logs[series] = Followed(**log | {"clock": clock, "config": config})
+    return Notes(**fields | {"logs": logs})

@@ -13,6 +13,7 @@ from node_agent.model.log_clock import LogClock
 from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.sensors.batch import Batch, ByJob
 from node_agent.spool.entries import Entry
+from node_agent.spool.notes import Followed
 from node_agent.spool.spool import Spool
 
 Sensed = ByJob | Incomplete
@@ -42,19 +43,37 @@ def log_end(clock: LogClock, entry: Entry) -> float | None:
     return clock.log_time(entry.boot, entry.until)
 
 
-def shares(spool: Spool, clock: LogClock, slot: int) -> list[Share]:
-    timetable = clock.timetable
+def unplaced_s(clock: LogClock, entry: Entry) -> float:
+    """How much of a stream's entry has no log time."""
+    pieces = clock.pieces(entry.boot, entry.since, entry.until)
+    seconds = entry.until - entry.since - sum(until - since for since, until, _ in pieces)
+    return seconds if seconds > EPSILON_S else 0.0
+
+
+def before_slot(spool: Spool, log: Followed, slot: int) -> int:
+    """A number up to which no entry has readings of that slot or a later one, and not far short."""
+    start = log.clock.timetable.instant(slot - 1) - DISORDER_S
+
+    def may_be_early(entry: Entry) -> bool:
+        ended = log_end(log.clock, entry)
+        return ended is None or ended < start
+
+    entry, step = next(spool.entries(may_be_early), None), 1
+    while entry and entry.number >= log.first:
+        if may_be_early(entry) and log_end(log.clock, entry) is not None:
+            return entry.number
+        # An entry with no log time does not say on which side the slot lies.
+        earlier = next(spool.after(entry.number - step), entry)
+        entry, step = earlier if earlier.number < entry.number else None, 2 * step
+    return entry.number if entry else 0
+
+
+def shares(spool: Spool, log: Followed, slot: int) -> list[Share]:
+    clock, timetable = log.clock, log.clock.timetable
     start, instant, end = (timetable.instant(slot + step) for step in (-1, 0, 1))
-
-    def is_early(entry: Entry) -> bool:
-        ended = log_end(clock, entry)
-        if ended is None:
-            return entry.number < spool.notes.logs[timetable.series].first
-        return ended < start - DISORDER_S
-
     found, called = list[Share](), False
     with spool.lock:
-        for entry in spool.entries(is_early):
+        for entry in spool.after(before_slot(spool, log, slot)):
             if entry.series != timetable.series:
                 continue
             ended = log_end(clock, entry)
@@ -84,7 +103,7 @@ def last_closing(spool: Spool) -> Entry | None:
     if last is None or last.slot:
         return last
     with spool.lock:
-        entries = spool.entries(lambda entry: entry.number < last.settled)
+        entries = spool.after(last.settled)
         found = next((entry for entry in entries if entry.number >= last.settled), None)
     return found if found and found.slot else None
 
@@ -92,7 +111,7 @@ def last_closing(spool: Spool) -> Entry | None:
 def replayed_round(spool: Spool, closing: Entry) -> Sensed:
     """Without a period, a slot holds the entries since the round before. Raises WorkFailed."""
     with spool.lock:
-        entries = spool.entries(lambda entry: entry.number <= closing.settled)
+        entries = spool.after(closing.settled)
         entries = itertools.takewhile(lambda entry: entry.number <= closing.number, entries)
         found, size = [], 0
         for entry in entries:

@@ -8,6 +8,7 @@ Every method may wait for the disk, so the recorder calls them on threads.
 """
 
 import bisect
+import errno
 import fcntl
 import os
 import threading
@@ -17,7 +18,7 @@ from pathlib import Path
 from node_agent.spool.entries import Entry
 from node_agent.spool.failing import FailingMark
 from node_agent.spool.files import SpoolFiles
-from node_agent.spool.format1 import is_format_1, migrate
+from node_agent.spool.format1 import convert
 from node_agent.spool.losses import DAMAGED, FULL, KILLED, POWER_CUT, UNWRITTEN
 from node_agent.spool.notes import Notes, copies, read_notes, write_notes
 
@@ -45,11 +46,10 @@ class Spool:
             return False
         path = self._files.path
         try:
-            if not read_notes(path).serial and is_format_1(path):
-                migrate(self._files, boot)
+            convert(self._files, read_notes(path).serial, boot)
         except OSError as error:
             self.is_whole = False
-            self.trouble = f"its spool cannot be converted to the new format: {error}"
+            self.trouble = f"its spool of format 1 could not be converted at its start ({error})"
             return True
         self.notes, self.last = read_notes(path), self._files.last()
         notes, last = self.notes, self.last
@@ -100,6 +100,10 @@ class Spool:
             yield from self._files.entries(is_early)
         yield from waiting[max(0, late - 1) :]
 
+    def after(self, number: int) -> Iterator[Entry]:
+        """From the entry with that number or one shortly before it, or from the very first."""
+        return self.entries(lambda entry: entry.number <= number)
+
     def reason(self, first: int, last: int) -> str:
         """Why the entries with these numbers are missing."""
         known = [gone for gone in self.notes.gone if gone[0] <= last and first <= gone[1]]
@@ -130,9 +134,9 @@ class Spool:
             return DAMAGED
         if self._failing.is_set() or not os.access(self._files.path, os.W_OK):
             return UNWRITTEN
-        if notes.running and notes.streaming:
-            return KILLED
-        return POWER_CUT if notes.running not in (0, boot) else ""
+        if notes.running not in (0, boot):
+            return POWER_CUT
+        return KILLED if notes.running and notes.streaming else ""
 
     def _write(self) -> None:
         if not self.is_whole:
@@ -140,8 +144,7 @@ class Spool:
         try:
             self._files.create()
             while self._waiting:
-                if first_kept := self._files.append(self._waiting[0]):
-                    self._note_full(first_kept - 1)
+                self._files.append(self._waiting[0])
                 del self._waiting[0]
             if self._waiting_notes:
                 write_notes(self._files.path, self._waiting_notes)
@@ -153,10 +156,12 @@ class Spool:
         except OSError as error:
             self.trouble = f"its spool cannot be written ({error.strerror})"
             self._failing.set()
-
-    def _note_full(self, last: int) -> None:
-        later = [gone for gone in self.notes.gone if gone[0] > last]
-        self.notes.gone = [(1, last, FULL), *later]
+            if error.errno == errno.ENOSPC:
+                self._files.give_back_one()
+        last, self._files.dropped = self._files.dropped, 0
+        if last:
+            later = [gone for gone in self.notes.gone if gone[0] > last]
+            self.notes.gone = [(1, last, FULL), *later]
 
     def _note_gone(self, first: int, last: int, reason: str) -> None:
         gone = self.notes.gone[:]

@@ -14,12 +14,10 @@ from node_agent.model.spans import Span, common, merged
 from node_agent.spool.entries import Entry
 from node_agent.spool.losses import KILLED, OTHER_LOG, POWER_CUT, SURPLUS, UNPLACED
 from node_agent.spool.notes import Followed
-from node_agent.spool.replay import DISORDER_S, EPSILON_S, log_end
+from node_agent.spool.replay import EPSILON_S, before_slot, unplaced_s
 from node_agent.spool.spool import Spool
 
 _SPANS = 100
-# For this long after a write, a card may not yet have stored what it has confirmed.
-_AT_RISK_S = 10.0
 # A survey ends early after reading this much, so that it holds up no live round on a slow host.
 _BYTES, _ENTRY_BYTES = 2 * 2**20, 1000
 
@@ -34,17 +32,11 @@ class Survey(NamedTuple):
 
 def survey(spool: Spool, log: Followed, first: int, until: int, settled: int) -> Survey:
     """Of the slots from `first` to before `until`, to which no entry will be added."""
-    start = log.clock.timetable.instant(first - 1) - DISORDER_S
-
-    def is_early(entry: Entry) -> bool:
-        ended = log_end(log.clock, entry)
-        is_before = entry.number < log.first if ended is None else ended < start
-        return is_before and entry.number <= settled
-
     walk = _Walk(spool, log, first, until, settled)
     with spool.lock:
-        for entry in spool.entries(is_early):
-            if not walk.takes(entry, is_early(entry)):
+        early = min(settled, before_slot(spool, log, first))
+        for entry in spool.after(early):
+            if not walk.takes(entry, entry.number <= early):
                 break
         else:
             walk.note_gap(spool.notes.number, None, False)
@@ -56,7 +48,7 @@ class _Walk:
         self._spool, self._log, self._timetable = spool, log, log.clock.timetable
         self._first, self._until, self._settled = first, until, settled
         self._held: list[Span] = []
-        self._dropped: list[tuple[int, int, str]] = []
+        self._dropped = [(0, log.clock.forgotten, UNPLACED)]
         self._lost: dict[str, float] = defaultdict(float)
         self._reported: list[int] = []
         # The entry before, and whether it has a slot.
@@ -94,10 +86,6 @@ class _Walk:
             return
         reason = self._spool.reason(missing, number - 1)
         last = self._until if slot is None else slot
-        # If later slots are not owed, the node gave them from memory, and its disk had failed.
-        if reason == POWER_CUT and self._is_placed and self._first <= self._reached + 1:
-            at_risk = math.ceil(_AT_RISK_S / self._timetable.period)
-            last = min(last, self._reached + at_risk)
         # A kill costs only the last samples. The agent did not run in the slots after those.
         if reason != KILLED:
             self._dropped.append((self._reached, last, reason))
@@ -141,16 +129,11 @@ class _Walk:
         self._reached = max(self._reached, spans[-1][1])
         if not entry.is_stream:
             self._called = spans[0][0]
-        elif spans[0][0] < spans[-1][1] or not entry.samples or self._unplaced_s(entry):
+        elif spans[0][0] < spans[-1][1] or not entry.samples or unplaced_s(self._log.clock, entry):
             times = (self._log.clock.log_time(entry.boot, time) for time in entry.times())
             slots = {self._timetable.slot(time) + 1 for time in times if time is not None}
             spans = [(slot, slot) for slot in slots]
         self._held = merged([*self._held, *(span for span in spans if span[1] >= self._first)])
-
-    def _unplaced_s(self, entry: Entry) -> float:
-        pieces = self._log.clock.pieces(entry.boot, entry.since, entry.until)
-        unplaced_s = entry.until - entry.since - sum(until - since for since, until, _ in pieces)
-        return unplaced_s if unplaced_s > EPSILON_S else 0.0
 
     def _settle(self, entry: Entry, spans: list[Span]) -> None:
         self._settled, clock = entry.number, self._log.clock
@@ -160,8 +143,8 @@ class _Walk:
             if began is not None and began >= self._timetable.instant(1):
                 self._lost[OTHER_LOG] += periods
         elif entry.is_stream:
-            if entry.samples and self._unplaced_s(entry):
-                self._lost[UNPLACED] += self._unplaced_s(entry) / self._timetable.period
+            if entry.samples and unplaced_s(self._log.clock, entry):
+                self._lost[UNPLACED] += unplaced_s(self._log.clock, entry) / self._timetable.period
         elif not spans:
             self._lost[UNPLACED] += 1
         elif spans[0][0] == self._called:

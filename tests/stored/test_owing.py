@@ -1,6 +1,8 @@
 """Services that release e7773ca left with readings owed go on, and get those readings."""
 
 import json
+import os
+import random
 import shutil
 import sys
 import time
@@ -12,6 +14,7 @@ import pytest
 from basestation.runlog.logfile import read_log
 from node_agent.runtime import host
 from node_agent.spool.entries import boot_number
+from node_agent.spool.files import HEADER
 from node_agent.spool.losses import UNPLACED
 from node_agent.spool.spool import Spool
 from tests.support import ROOTWARD, wait_for
@@ -86,3 +89,17 @@ def test_readings_with_no_slot_get_one_on_the_boot_that_took_them(tmp_path, monk
     # A reading has the wall time at which it was taken, so the two differ by one offset.
     offsets = [entry.batch().readings[0][0] // 100 / 1000 - entry.since for entry in timed]
     assert max(offsets) - min(offsets) < 0.05
+
+
+def test_a_damaged_spool_of_format_1_never_stops_the_agent(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda file: None)
+    rng, stored = random.Random(1), Path(__file__).parent / "format-1/owing"
+    whole = [path.read_bytes() for path in sorted(stored.glob("*/spool/*.spool"))]
+    for number in range(600):
+        data = bytearray(rng.choice(whole))
+        data[rng.randrange(1, len(data))] ^= 1 << rng.randrange(8)
+        (tmp_path / str(number)).mkdir()
+        (path := tmp_path / f"{number}/n.spool").write_bytes(data)
+        spool = Spool(path, 10**6, 64)
+        assert spool.open(1) and spool.is_whole and path.read_bytes() == HEADER
+        spool.close()

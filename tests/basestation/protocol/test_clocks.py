@@ -4,6 +4,7 @@ import pytest
 
 from node_agent.readings import journal
 from node_agent.spool.losses import KILLED, SURPLUS, UNPLACED
+from node_agent.spool.notes import read_notes
 from tests.basestation.protocol.ledger import (
     SAMPLE_S,
     LedgerWorld,
@@ -157,6 +158,38 @@ def test_a_cut_off_agents_drift_is_taken_out_when_it_is_back(tmp_path, streams, 
     assert losses(world, "n1") == [(SURPLUS, 1)] * (rate > 1 and not streams)
 
 
+@pytest.mark.parametrize("rate", [1 - 1e-4, 1 + 1e-4])
+def test_a_stream_whose_clock_drifts_stays_complete_and_learns_the_rate(
+    tmp_path, monkeypatch, rate
+):
+    monkeypatch.setattr("tests.basestation.protocol.ledger.SAMPLE_S", 2.0)
+    world = world_with(tmp_path, period=20.0, streams=True, nodes=2, spool_bytes=10_000)
+    world.host("n1").rate = rate
+    world.strike(3890, "stop", "n1", 0.1)
+    world.is_over, world.settled_at = lambda: world.now > 4000, 3950
+    checked(world)
+    assert [r["slot"] for r in world.log if r["status"] != "complete"] == [195]
+    # Without the rate, it would be corrected every 250 s.
+    assert not world.dropped and len(read_notes(tmp_path / "n1").followed.clock.stretches) < 12
+
+
+def test_a_clock_that_was_run_fast_for_a_while_is_put_back(tmp_path):
+    world = world_with(tmp_path, period=10.0, nodes=4)
+    host = world.host("n1")
+    world.at(25, lambda: setattr(host, "offset", host.offset + 3))
+    world.is_over = lambda: world.now > 600
+    world.run()
+    check_date(world, world.log[-1], 0.3)
+    assert world.log[-1]["status"] == "complete" and not hints(world, "clock")
+
+
+@pytest.mark.parametrize("nodes", [2, 3])
+def test_a_jump_into_the_future_that_the_agents_do_not_share_is_distrusted(tmp_path, nodes):
+    world = world_with(tmp_path, (9.2, "base-reboot", "n0", 5, 86400), nodes=nodes)
+    set_wall(world, 5.5, "n0", 365 * 86400), set_wall(world, 7.5, "n0", 0)
+    assert hints(checked(world), "s ahead of what the agents")[:2] == [7, 8]
+
+
 @pytest.mark.parametrize("period", [0.7, 4.0])
 def test_a_stream_that_hears_late_of_a_new_period_fills_its_slots(tmp_path, period):
     faults = (3.2, "cut", "n1", 25), (4.2, "new-period", "n0", 1, period)
@@ -221,7 +254,8 @@ def test_the_check_fails_if_a_clock_is_not_corrected(tmp_path, streams, monkeypa
 def test_a_hint_of_the_clock_outlives_a_basestation_that_is_killed_before_it_logs_it(tmp_path):
     # The round that would have the hint waits for a driver.
     world = world_with(tmp_path, (4.2, "hang", "n1", 3), (5.5, "base", "n0", 3))
-    set_wall(world, 4.2, "n0", 100)
+    for node in world.readings:
+        set_wall(world, 4.2, node, 100)
     world.run()
     stepped = next(record["slot"] for record in world.log if date(record) > 100)
     assert stepped > 8 and hints(world, "100.0 s too early") == [stepped]

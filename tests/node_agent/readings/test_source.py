@@ -115,6 +115,18 @@ async def test_a_sensor_that_cannot_be_loaded_is_tried_again(tmp_path, monkeypat
         assert await sensor.read(read()) == [[1]]
 
 
+async def test_a_sensor_that_a_new_log_refused_is_not_read_for_that_log(tmp_path):
+    old = Timetable(7, [Epoch(1, 0.05, 0.0)], host.uptime())
+    async with running(tmp_path, COUNTER) as first:
+        await first.prepare(STATS, old)
+        with pytest.raises(WorkFailed, match="differs"):
+            await first.prepare(STATS._replace(dataset="other:read"), old._replace(series=8))
+    source = Source("n", LocalFiles(None, f"{tmp_path}/s.py:read", tmp_path / "spool"), None)
+    async with source.recorder.running():
+        await asyncio.sleep(0.3)
+        assert (await source.recorder.holdings(old._replace(series=8), 1, 1000)).held == []
+
+
 REFUSED = [
     (job("quantiles"), "[1, 1e301]", "1e\\+301 is not a number from"),
     (job("quantiles", grouped=True), "[['a', -1e301]]", "is not a number from"),

@@ -14,7 +14,7 @@ from node_agent.model.slots import Epoch, Timetable
 from node_agent.model.spans import merged
 from node_agent.sensors.batch import Batch
 from node_agent.spool import files, replay
-from node_agent.spool.entries import entry_of
+from node_agent.spool.entries import Entry, entry_of
 from node_agent.spool.frames import framed
 from node_agent.spool.losses import DAMAGED, FULL, POWER_CUT, UNWRITTEN
 from node_agent.spool.notes import Followed, copies, packed_notes
@@ -41,6 +41,7 @@ def save(spool):
 
 def new(path, *limits):
     spool = opened(path, *limits)
+    save(spool)
     spool.notes.logs[SERIES] = Followed(CLOCK, 1, 1)
     save(spool)
     return spool
@@ -58,7 +59,7 @@ def stop(spool):
 
 
 def readings(spool, slot):
-    found = replay.shares(spool, CLOCK, slot)
+    found = replay.shares(spool, spool.notes.followed, slot)
     return replay.replayed(spool, CLOCK, slot, found) if found else None
 
 
@@ -250,13 +251,30 @@ def test_what_a_read_only_disk_refused_is_reported_by_the_next_agent(
     assert not any(memory.iterdir())
 
 
-@pytest.mark.parametrize(("first_owed", "lost"), [(3, (3, 12)), (20, (20, 50))])
-def test_a_power_cut_may_cost_10_s_or_all_that_a_failed_card_refused(tmp_path, first_owed, lost):
+def test_after_a_power_cut_nobody_knows_what_the_card_refused(tmp_path):
     fill(spool := new(tmp_path / "spool"), [1, 2])
     spool.close()
     fill(spool := opened(tmp_path / "spool", boot=BOOT + 1), [50])
-    holdings = survey(spool, spool.notes.followed, first_owed, 51, 0).holdings
-    assert (holdings.held, holdings.dropped) == ([(50, 50)], [(*lost, POWER_CUT)])
+    assert accounts(spool, 51) == ([1, 2, 50], {POWER_CUT: list(range(3, 50))})
+
+
+def test_a_full_disk_gets_back_the_oldest_files(tmp_path, full_disk):
+    fill(spool := new(tmp_path / "spool", 2000), range(1, 51))
+    full_disk.is_full = True
+    fill(spool, range(51, 55))
+    assert len(list(tmp_path.glob("spool.full-*"))) == 1
+    assert accounts(spool, 55) == (list(range(41, 55)), {FULL: list(range(1, 41))})
+
+
+@pytest.mark.parametrize("unplaced", [range(1, 2900), range(1000, 2000), range(2990, 2999)])
+def test_a_round_reads_few_records_whatever_has_no_slot(tmp_path, monkeypatch, unplaced):
+    spool, unpacked, count = new(tmp_path / "spool", 50_000), Entry.unpacked, itertools.count()
+    for slot in range(1, 3010):
+        spool.keep(call(slot + 0.25)._replace(boot=BOOT + (slot in unplaced)))
+    monkeypatch.setattr(Entry, "unpacked", lambda payload: next(count) * () or unpacked(payload))
+    assert readings(spool, 3009) == [[3009.75] * 10] and next(count) < 150
+    for slot in (unplaced[0] - 1 or 3005, unplaced[-1] + 1):
+        assert readings(spool, slot) == [[slot + 0.75] * 10]
 
 
 def test_a_long_spool_is_surveyed_in_parts_that_leave_nothing_out(tmp_path):
