@@ -6,7 +6,6 @@ There is no index to keep, or to lose: entries are in order, so a search halves 
 
 import bisect
 import contextlib
-import errno
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
