@@ -100,12 +100,12 @@ class PreparedRun(Inputs):
         return screening(spec, own.readings)
 
     def _usual_limit_s(self, at: int) -> float | None:
-        """Built-in reducers always return, so they have no limit unless one is given."""
+        """A limit spares the other jobs, where there are any. Built-in reducers always return."""
         run, own = self.scenario.run, [job for job in self.jobs if job.reducer.digest]
-        if self.jobs[at] not in own:
+        if self.jobs[at] not in own or not self.scenario.jobs:
             return None
         limit = max(6 * run.patience, 10 * self.model.slowest_reduce_s(at))
-        if run.timeout and len(self.jobs) > 1:
+        if run.timeout:
             # The other jobs must still be able to end in time.
             limit = min(limit, run.timeout / (HANGS_A_ROUND * len(own)))
         return limit
