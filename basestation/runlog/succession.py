@@ -4,6 +4,9 @@ A log that loses its period has no more late rounds, and so is ended in the same
 
 Agents follow one log at a time, so what that log is owed must be collected before they hear of the
 next. Its scenario's files may have changed by then, so a service's folder has its packed run.
+
+Folders are copied and handed on. A copy is owed nothing by these agents, and a packed run names
+code to run and brokers to log in to, so one is used only if it is the very file that was written.
 """
 
 import contextlib
@@ -21,7 +24,7 @@ from typing import Any
 
 from basestation.common.writing import write_bytes
 from basestation.planning.packing import pack_run, unpack_run
-from basestation.planning.prepared import PreparedRun
+from basestation.planning.prepared import PreparedRun, digest_of
 from basestation.runlog.books import Books
 from basestation.runlog.folder import (
     BACKLOG,
@@ -46,12 +49,16 @@ _ACCESS = "broker", "username", "password_file", "ca_file", "cert_file", "key_fi
 
 def begin_log(folder: RunFolder, prepared: PreparedRun) -> None:
     """From now on, the agents follow this log."""
-    if prepared.config.source == "sensor" and prepared.scenario.run.period != 0:
-        write_bytes(folder.path / PACKED, pack_run(prepared))
+    packed, scenario = folder.path / PACKED, prepared.scenario
+    if prepared.config.source == "sensor" and scenario.run.period != 0:
+        # The broker's URL may hold a password.
+        run = replace(scenario.run, **dict.fromkeys(_ACCESS))
+        write_bytes(packed, pack_run(replace(prepared, scenario=replace(scenario, run=run))))
+        # No archive or copy can set this time.
+        folder.state["packed_at"] = str(packed.stat().st_ctime_ns)
     else:
-        (folder.path / PACKED).unlink(missing_ok=True)
-    if folder.state.get("ended"):
-        folder.note(ended=False)
+        packed.unlink(missing_ok=True)
+    folder.note(ended=False, place=_place(folder.path))
 
 
 def predecessor(folder: RunFolder) -> Path | None:
@@ -59,8 +66,7 @@ def predecessor(folder: RunFolder) -> Path | None:
     if folder.last_record and not folder.state.get("ended"):
         return None
     others = [path for path in folder.path.parent.glob("*") if _is_kin(path, folder)]
-    # A wall clock may have been wrong, but only a log that has not ended has a packed run.
-    path = max(others, key=lambda each: ((each / PACKED).exists(), _written(each)), default=None)
+    path = max(others, key=_likelihood, default=None)
     if path is None or not ((path / PACKED).exists() or (path / BACKLOG).exists()):
         return None
     state = stored_state(path)
@@ -70,20 +76,26 @@ def predecessor(folder: RunFolder) -> Path | None:
     if state.get("broker") != folder.state["broker"]:
         log.warning("%s had another broker, so any readings that it is owed are left out", path)
         return None
+    if _is_copy(path):
+        log.warning("%s is a copy, so any readings that it is owed are left out", path)
+        return None
     return path
 
 
 def stored_run(path: Path, successor: PreparedRun) -> PreparedRun | None:
     """That log's run, with today's sensor, credentials and outputs.
 
-    None if that cannot be read, or has had all its rounds.
+    None if that cannot be read or trusted, or has had all its rounds.
     """
+    state = stored_state(path)
     try:
+        if str((path / PACKED).stat().st_ctime_ns) != state.get("packed_at"):
+            return None
         stored = unpack_run(path / PACKED)
     except (BadInput, OSError):
         return None
     rounds = (last_record(path / LATENCY) or {}).get("number", 0)
-    is_damaged = stored.fingerprint != stored_state(path).get("fingerprint")
+    is_damaged = stored.fingerprint != state.get("fingerprint")
     if is_damaged or rounds >= stored.rounds(service=True):
         return None
     scenario, new = stored.scenario, successor.scenario
@@ -169,6 +181,19 @@ def _is_kin(path: Path, folder: RunFolder) -> bool:
     return False
 
 
-def _written(path: Path) -> float:
+def _likelihood(path: Path) -> tuple[bool, bool, float]:
+    """That the agents last followed this log. Only one that has not ended has a packed run."""
     files = (path / name for name in (STATE, LATENCY))
-    return max((file.stat().st_mtime for file in files if file.exists()), default=0.0)
+    written_at = max((file.stat().st_mtime for file in files if file.exists()), default=0.0)
+    return not _is_copy(path), (path / PACKED).exists(), written_at
+
+
+def _place(path: Path) -> list[str]:
+    """A folder that is renamed keeps its inode, and one that is restored keeps its path."""
+    return [str(path.stat().st_ino), digest_of(bytes(path.resolve()))]
+
+
+def _is_copy(path: Path) -> bool:
+    """Format 1 does not say where it was written."""
+    written_in = stored_state(path).get("place")
+    return isinstance(written_in, list) and not any(each in written_in for each in _place(path))

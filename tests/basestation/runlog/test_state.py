@@ -117,3 +117,32 @@ def test_a_log_is_not_ended_by_one_that_does_not_take_its_agents(tmp_path, prepa
     else:
         facts[other] += "2"
     assert succession.predecessor(opened(tmp_path / "runs/new", prepared, **facts)) is None
+
+
+def begun(path, prepared):
+    folder = opened(path, prepared, name="default", broker=BROKER)
+    succession.begin_log(folder, prepared)
+    folder.latency.append({"number": 1})
+    return path
+
+
+def test_no_password_is_stored_and_the_next_log_uses_its_own(tmp_path, prepared):
+    with_password = prepared_run(tmp_path, 3, [""], broker=BROKER.replace("//", "//me:hunter2@"))
+    old = begun(tmp_path / "run", with_password)
+    assert not [file for file in old.iterdir() if b"hunter2" in file.read_bytes()]
+    assert succession.stored_run(old, prepared).scenario.run.broker == BROKER
+
+
+def test_a_log_that_was_renamed_is_ended_and_its_copy_is_not(tmp_path, prepared, caplog):
+    old = begun(tmp_path / "runs/old", prepared).rename(tmp_path / "runs/renamed")
+    shutil.copytree(old, tmp_path / "runs/backup", copy_function=shutil.copy)
+    new = opened(tmp_path / "runs/new", prepared, name="default", broker=BROKER)
+    assert succession.predecessor(new) == old and succession.stored_run(old, prepared)
+    shutil.rmtree(old)
+    assert succession.predecessor(new) is None and "backup is a copy" in caplog.text
+
+
+def test_a_packed_run_that_came_from_elsewhere_is_not_run(tmp_path, prepared):
+    old = begun(tmp_path / "runs/old", prepared)
+    given = shutil.copytree(old, tmp_path / "runs/given")
+    assert succession.stored_run(given, prepared) is None
