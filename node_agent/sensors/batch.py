@@ -8,11 +8,12 @@ ByJob = list[list[Any] | str]
 
 
 class Gap(NamedTuple):
-    """A stream did not run from `since` until `until`."""
+    """A stream did not run from `since` until `until`, or only the channel of one `job` did not."""
 
     since: float
     until: float
     reason: str
+    job: int | None = None
 
 
 class Batch(NamedTuple):

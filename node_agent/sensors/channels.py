@@ -13,8 +13,8 @@ import msgpack
 from node_agent.model.config import JobSpec
 from node_agent.model.work import WorkFailed
 from node_agent.reducers.catalog import options_of
-from node_agent.sensors.batch import Batch, ByJob
-from node_agent.sensors.stream import Stretch
+from node_agent.sensors.batch import Batch, ByJob, Gap
+from node_agent.sensors.stream import ChannelPace, Stretch
 from node_agent.sensors.values import (
     as_plain_data,
     checked,
@@ -52,13 +52,15 @@ class Channels:
         self._windows = [
             Windows(job, most) if "segment" in options_of(job.reducer) else None for job in jobs
         ]
+        self._paces = [ChannelPace(number, job.channel) for number, job in enumerate(jobs)]
 
-    def deal(self, stretch: Stretch) -> Batch:
+    def deal(self, stretch: Stretch, patience: float) -> Batch:
         by_job: ByJob = []
         sources: list[Sequence[int] | None] = []
-        for job, windows in zip(self.jobs, self._windows, strict=True):
+        gaps = list(stretch.gaps)
+        for number in range(len(self.jobs)):
             try:
-                readings, indices = _streamed(job, windows, stretch)
+                readings, indices = self._streamed(number, stretch, patience, gaps)
             except WorkFailed as error:
                 by_job.append(str(error))
                 sources.append(None)
@@ -70,25 +72,30 @@ class Channels:
             if isinstance(given, str) or sources[number] == range(len(stretch.times)):
                 sources[number] = None
         return Batch(
-            stretch.since, stretch.until, by_job, stretch.times, sources, stretch.gaps, stretch.lost
+            stretch.since, stretch.until, by_job, stretch.times, sources, gaps, stretch.lost
         )
 
-
-def _streamed(
-    job: JobSpec, windows: Windows | None, stretch: Stretch
-) -> tuple[list[Any], Sequence[int]]:
-    """The job's readings, and for each its index in the stretch."""
-    try:
-        indices, samples = _yielded_on(job.channel, unpacked(stretch.packed, len(stretch.times)))
-    except WorkFailed:
+    def _streamed(
+        self, number: int, stretch: Stretch, patience: float, gaps: list[Gap]
+    ) -> tuple[list[Any], Sequence[int]]:
+        """That job's readings, and for each its index in the stretch. Adds its channel's gaps."""
+        job, windows = self.jobs[number], self._windows[number]
+        try:
+            samples = unpacked(stretch.packed, len(stretch.times))
+            indices, samples = _yielded_on(job.channel, samples)
+        except WorkFailed:
+            if windows:
+                windows.interrupt()
+            raise
+        if job.channel:
+            stalls = self._paces[number].gaps(stretch, indices, samples, patience)
+            gaps += stalls.values()
+            stretch = stretch._replace(breaks=sorted({*stretch.breaks, *stalls}))
         if windows:
-            windows.interrupt()
-        raise
-    if windows:
-        readings, indices = windows.cut(samples, indices, stretch)
-    else:
-        readings = screened(samples, job)
-    return checked(job.reducer, readings), indices
+            readings, indices = windows.cut(samples, indices, stretch)
+        else:
+            readings = screened(samples, job)
+        return checked(job.reducer, readings), indices
 
 
 def _yielded_on(channel: str, samples: list[Any]) -> tuple[Sequence[int], list[Any]]:

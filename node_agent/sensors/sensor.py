@@ -81,7 +81,8 @@ class Sensor:
             now = host.uptime()
             supervisor.fetch()
             if supervisor.is_frozen or not samples.may_be_stalling(until, now, config.patience):
-                return self._channels.deal(samples.take(until, now, config.patience))
+                stretch = samples.take(until, now, config.patience)
+                return self._channels.deal(stretch, config.patience)
             await asyncio.sleep(_POLL_S)
 
     async def freeze(self) -> None:

@@ -10,7 +10,7 @@ import itertools
 from array import array
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from node_agent.model.work import WorkFailed
 from node_agent.sensors.batch import Gap
@@ -18,6 +18,7 @@ from node_agent.sensors.batch import Gap
 # A pause is no stall up to this share of `patience`, or up to this many of the usual pauses.
 _OF_PATIENCE, _OF_USUAL = 0.2, 3
 _PAUSES_REMEMBERED = 32
+_SAMPLES_FOR_A_PACE = 3
 # The longest recent pause shrinks by this share of the time that passes.
 _FADING = 0.05
 # Begins the reason of the gap before a stream's first sample.
@@ -74,6 +75,52 @@ class Habit:
         paused_s = sum(min(pause_s, usual_s) for pause_s in pauses)
         steady_s = self._steady_s + sum(before_s for _, before_s in self._pauses)
         return max(least_s, _OF_USUAL * usual_s) if paused_s >= 2 * steady_s else least_s
+
+
+class ChannelPace:
+    """Finds the stalls of one job's channel, in a stream whose other channels may go on.
+
+    A node need not have every channel, and one may be slow or irregular. So a channel is judged
+    only after its third sample, and may also pause for three times as long as it has done before.
+    """
+
+    def __init__(self, job: int, channel: str) -> None:
+        self._job, self._channel = job, channel
+        self._habit, self._longest_s = Habit(), 0.0
+        self._samples, self._last = 0, 0.0
+
+    def gaps(
+        self, stretch: Stretch, indices: Sequence[int], values: list[Any], patience: float
+    ) -> dict[int, Gap]:
+        """By the index of the sample that follows. `values` are at those `indices`."""
+        gaps = {}
+        for index, value in zip(indices, values, strict=True):
+            # None may have stood for a whole dict, and so does not show that the channel exists.
+            if value is None and not self._samples:
+                continue
+            time = stretch.times[index]
+            gap = self._gap(stretch.since, time, patience)
+            if gap:
+                gaps[index] = gap
+            if self._samples:
+                self._habit.learn(time - self._last, patience)
+            if self._samples and not gap:
+                self._longest_s = max(self._longest_s, time - self._last)
+            self._samples, self._last = self._samples + 1, time
+        gap = self._gap(stretch.since, stretch.until, patience)
+        if gap:
+            gaps[len(stretch.times)] = gap
+        return gaps
+
+    def _gap(self, since: float, until: float, patience: float) -> Gap | None:
+        """If the pause from the last sample to `until` is a stall, its part from `since` on."""
+        pause_s = until - self._last
+        if self._samples < _SAMPLES_FOR_A_PACE or pause_s <= _OF_USUAL * self._longest_s:
+            return None
+        if pause_s <= self._habit.stall_s(patience):
+            return None
+        reason = f"its stream gave nothing on the channel {self._channel!r} for {pause_s:,.1f} s"
+        return Gap(max(since, self._last), until, reason, self._job)
 
 
 class SampleBuffer:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from node_agent.model.log_clock import LogClock
 from node_agent.model.work import Incomplete, WorkFailed
-from node_agent.sensors.batch import Batch, ByJob
+from node_agent.sensors.batch import Batch, ByJob, Gap
 from node_agent.spool.entries import Entry
 from node_agent.spool.notes import Followed
 from node_agent.spool.spool import Spool
@@ -152,27 +152,30 @@ def _uncovered(spool: Spool, streamed: list[Share], start: float, end: float) ->
 
 
 def _joined(found: list[Share], reason: str) -> Sensed:
-    parts, gave_any, gap_reason = [], False, ""
+    parts, gaps = [], list[Gap]()
     for share in found:
         batch = share.entry.batch()
         if batch.times is None:
             parts.append(batch.readings)
-            gave_any = True
-            gaps = batch.gaps
+            gaps += batch.gaps
         else:
             first = bisect.bisect_left(batch.times, share.since)
             end = bisect.bisect_left(batch.times, share.until)
             if first < end:
                 parts.append(_between(batch, first, end))
-                gave_any = True
             since, until = share.since + EPSILON_S, share.until - EPSILON_S
-            gaps = [gap for gap in batch.gaps if gap.since < until and since < gap.until]
-        if gaps and not gap_reason:
-            gap_reason = gaps[0].reason
-    if not gave_any:
-        raise WorkFailed(gap_reason or _SILENT)
+            gaps += (gap for gap in batch.gaps if gap.since < until and since < gap.until)
+    reasons = [gap.reason for gap in gaps if gap.job is None]
+    if not parts:
+        raise WorkFailed(reasons[0] if reasons else _SILENT)
     readings = [_one_job(each) for each in zip(*parts, strict=True)]
-    reason = gap_reason or reason
+    for gap in gaps:
+        if gap.job is not None and not readings[gap.job]:
+            # Only that job lacks the node, and the others may be complete.
+            readings[gap.job] = gap.reason
+        elif gap.job is not None and isinstance(readings[gap.job], list):
+            reasons.append(gap.reason)
+    reason = reasons[0] if reasons else reason
     return Incomplete(readings, reason) if reason else readings
 
 

@@ -85,4 +85,6 @@ class Stream:
         return self
 
     def read(self, until, now=None):
-        return self._channels.deal(self.buffer.take(until, now or until, patience=5.0))
+        return self._channels.deal(
+            self.buffer.take(until, now or until, patience=5.0), patience=5.0
+        )

@@ -1,6 +1,7 @@
 """Which samples and gaps a batch has, on a clock that the test sets. Patience is 5 s."""
 
 import itertools
+import random
 from unittest import mock
 
 import pytest
@@ -8,9 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from basestation.readings.windows import cut_windows
-from node_agent.model.work import WorkFailed
+from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.sensors.batch import Gap
 from node_agent.sensors.rate import RateMeter
+from node_agent.spool import replay
+from node_agent.spool.entries import entry_of
 from tests.node_agent.sensors.support import Stream, job
 
 
@@ -155,3 +158,44 @@ def test_channels_are_dealt_out_with_the_index_of_each_reading():
     assert third.readings == [[None, list(range(20, 28))], [None, None]]
     assert third.sources == [[0, 8], [0, 9]]
     assert all("need a dict by channel" in reason for reason in batch(2.75, [1]).readings)
+
+
+def slots(temp_times, until, temp=None):
+    """Each slot of 10 s, if `accel` never stops. Each batch becomes a spool's entry."""
+    stream = Stream(job(channel="accel"), temp or job(channel="temp"))
+    samples = [(time, {"accel": 1}) for time in steady(0, until)]
+    samples += [(time, {"temp": time}) for time in temp_times]
+    samples += [(time, None) for time in (0.25, 0.5, 0.75) if not temp_times]
+    stream.give(*zip(*sorted(samples, key=lambda sample: sample[0]), strict=True))
+    for end in range(10, until + 1, 10):
+        entry = entry_of(stream.read(end), 1, 1, 0)
+        yield replay._joined([replay.Share(entry, end - 10, end, end - 10, end)], "")
+
+
+def test_a_channel_that_stops_leaves_its_job_incomplete_and_then_without_the_node():
+    before, stopped, without, back, after = slots(steady(0, 15, 0.5) + steady(35, 50, 0.5), 50)
+    assert not isinstance(before, Incomplete) and not isinstance(after, Incomplete)
+    assert stopped.readings[1] == steady(10, 15, 0.5) and "'temp' for 5.5 s" in stopped.reason
+    assert without == [[1] * 80, "its stream gave nothing on the channel 'temp' for 15.5 s"]
+    assert back.readings[1] == steady(35, 40, 0.5) and "'temp' for 20.5 s" in back.reason
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        [],
+        [3],
+        steady(25, 300, 25),
+        list(itertools.accumulate(map(random.Random(1).expovariate, [2] * 700))),
+    ],
+    ids=["never", "once", "slow", "irregular"],
+)
+def test_a_channel_that_keeps_its_own_pace_has_no_gap(times):
+    for slot in slots(times, 300):
+        assert not isinstance(slot, Incomplete) and isinstance(slot[1], list)
+
+
+def test_no_window_spans_a_stall_of_its_channel():
+    spectrum = job("spectrum", "temp", segment=8, sample_rate=8)
+    (slot,) = slots(steady(0, 0.75) + steady(9, 10), 10, spectrum)
+    assert slot.readings[1] == [steady(9, 10)]
