@@ -52,7 +52,7 @@ def begin_log(folder: RunFolder, prepared: PreparedRun) -> None:
     packed, scenario = folder.path / PACKED, prepared.scenario
     if prepared.config.source == "sensor" and scenario.run.period != 0:
         # The broker's URL may hold a password.
-        run = replace(scenario.run, **dict.fromkeys(_ACCESS))
+        run = replace(scenario.run, broker=None)
         write_bytes(packed, pack_run(replace(prepared, scenario=replace(scenario, run=run))))
         # No archive or copy can set this time.
         folder.state["packed_at"] = str(packed.stat().st_ctime_ns)
