@@ -17,6 +17,7 @@ from basestation.protocol.pacing import Pacer
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.protocol.sweep import Debtor, Rank, choose
 from basestation.rounds.basestation import Basestation
+from basestation.rounds.failing import FailingJobs
 from basestation.rounds.merging import Addition, live_partial, to_store
 from basestation.rounds.slots import SlotClock
 from basestation.rounds.spool_reports import SpoolReports
@@ -67,6 +68,7 @@ class LateRounds:
             self._rebuild(damage)
             debts = self._books.log_live(line, partial)
         self._note_debts(debts)
+        self._failing.note_live(debts[-1].owed if debts and debts[-1].logged else {})
         self._live = round_result.network.ids
         self._in_vain.clear()
 
@@ -79,6 +81,8 @@ class LateRounds:
             try:
                 self._books.shed_excess()
                 await self._sweep(like, live_s, deadline)
+                if deadline == math.inf:
+                    self._books.write_off_slots(self._failing.give_up_all())
             except Damaged as damage:
                 self._rebuild(damage)
                 continue
@@ -112,6 +116,7 @@ class LateRounds:
 
     def _start_sweep(self) -> None:
         self._debtors = {node: Debtor(self._books.owing.get(node)) for node in self._nodes}
+        self._failing = FailingJobs(self._debtors)
         self._reports = SpoolReports(
             self._basestation, self._books, self._debtors, self._prepared.config.patience
         )
@@ -163,9 +168,11 @@ class LateRounds:
         partial = self._partial(debt)
         wanted, is_restoring = self._wanted(debt, partial)
         for node in nodes:
-            if node not in wanted:
+            if node in wanted and not is_restoring:
+                wanted[node] = self._failing.to_try(node, wanted[node], slot)
+            if not wanted.get(node):
                 self._debtors[node].passed()
-        nodes = [node for node in nodes if node in wanted]
+        nodes = [node for node in nodes if wanted.get(node)]
         if not nodes:
             await asyncio.sleep(0)
             return True
@@ -243,6 +250,8 @@ class LateRounds:
         unpaid = [node for node in nodes if set(jobs) & set(debt.owed.get(node, ()))]
         for node in addition.givers:
             del self._in_vain[node]
+            for job in set(jobs).difference(debt.owed.get(node, ())):
+                self._failing.counted(node, job)
         for node in set(nodes).difference(unpaid):
             self._debtors[node].passed()
             self._debtors[node].rank = Rank.SOUND
@@ -287,8 +296,10 @@ class LateRounds:
         for node in errors:
             debt.tries[node] = debt.tries.get(node, 0.0) + weight
         self._books.log_late(debt, None, None)
-        slots = [(debt.first, debt.last)]
-        spent = [node for node in errors if may_give_up and debt.tries[node] >= _TRIES]
-        if spent:
-            write_offs = [WriteOff(node, slots, errors[node], jobs) for node in spent]
-            self._books.write_off([debt], write_offs)
+        write_offs = []
+        for node, error in errors.items():
+            if may_give_up and debt.tries[node] >= _TRIES:
+                write_offs.append(WriteOff(node, [(debt.first, debt.last)], error, jobs))
+                for job in set(jobs).intersection(debt.uncounted(node)):
+                    write_offs += self._failing.given_up(node, job, error)
+        self._books.write_off_slots(write_offs)

@@ -26,7 +26,7 @@ from basestation.runlog.records import timestamp
 from basestation.runlog.schema import Dropped
 from node_agent.errors import RootwardError
 from node_agent.model.slots import Holdings
-from node_agent.model.spans import Span, length
+from node_agent.model.spans import Span, length, merged
 
 log = logging.getLogger("rootward")
 
@@ -109,6 +109,14 @@ class Books:
         remaining, losses = written_off(debts, write_offs, len(self._job_names))
         with self._committing(DROPPED, list(map(self._line_of, losses))):
             self.backlog.rewrite(debts, remaining)
+
+    def write_off_slots(self, write_offs: Sequence[WriteOff]) -> None:
+        """For a few slots, since it looks each one up."""
+        debts: dict[int, Debt] = {}
+        for first, last in merged(span for each in write_offs for span in each.slots):
+            debts |= {debt.last: debt for debt in self.backlog.debts(first, last - first + 1)}
+        if debts:
+            self.write_off(list(debts.values()), write_offs)
 
     def give_up(self, debts: Sequence[Debt], reason: str) -> None:
         slots = [(debt.first, debt.last) for debt in debts]

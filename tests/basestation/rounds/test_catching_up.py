@@ -5,6 +5,7 @@ import math
 
 import pytest
 
+from basestation.rounds.failing import MOST_ASIDE
 from basestation.runlog.backlog import PAGE, Backlog
 from basestation.runlog.folder import DROPPED, LATE
 from node_agent.model.work import TIMED_OUT, WorkFailed
@@ -79,6 +80,30 @@ def test_a_job_that_always_fails_is_given_up_alone_after_three_tries(tmp_path):
         "failed",
         "too many groups",
     )
+
+
+@ANY_JOBS
+def test_a_job_that_fails_in_every_slot_costs_few_late_rounds_and_lines(tmp_path, jobs):
+    service = Service(tmp_path, jobs=jobs)
+    service.fault = lambda slot, givers, job: "broken" if job == jobs[-1] else None
+    service.rounds(2 * MOST_ASIDE + 20)
+    assert service.late_rounds <= 3 * 6 and len(list(service.logs[DROPPED])) == 3 * 3
+    service.idle(math.inf)
+    lost = service.check()
+    assert len(lost) == 3 * service.slot and set(lost.values()) == {"broken"}
+
+
+@ANY_JOBS
+@pytest.mark.parametrize("is_restarted", [False, True])
+def test_a_job_that_is_mended_gets_the_slots_that_were_put_aside(tmp_path, jobs, is_restarted):
+    service = Service(tmp_path, jobs=jobs)
+    service.fault = lambda slot, givers, job: "broken" if job == jobs[-1] else None
+    service.rounds(30)
+    service.fault = lambda slot, givers, job: None
+    if is_restarted:
+        service.restart()
+    service.rounds(2)
+    assert service.check().keys() == {f"{jobs[-1]}/{node}/1" for node in "012"}
 
 
 @pytest.mark.parametrize(("jobs", "hanging"), [([""], ""), (["a", "b"], "a"), (["a", "b"], "b")])
