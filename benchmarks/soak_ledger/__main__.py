@@ -26,8 +26,8 @@ from emulator.children import own_children
 PLAIN = Design("plain", "call", nodes=6, periods=(1.0, 0.6))
 STREAM = Design("stream", "stream", nodes=6, periods=(1.0, 1.6))
 LONG = Design("long", "stream", nodes=3, periods=(30.0,))
-_STORMS, _FAULTS_A_STORM, _PAUSE_S = 10, 51, 0.7
-_KILLS_A_STORM, _KILL_PAUSE_S = 2, 22
+_STORMS, _FAULTS_A_STORM, _PAUSE_S = 11, 50, 0.7
+_KILLS_A_STORM, _KILL_PAUSE_S = 2, 20
 
 
 def compile_clocks(folder):
@@ -66,10 +66,11 @@ def run_sites(arguments):
         asyncio.run(soak_all(sites, arguments.seed, arguments.storms))
         histories = [site.history for site in sites]
         if arguments.keep:
-            shutil.copytree(folder, arguments.keep)
+            shutil.copytree(folder, arguments.keep, ignore=shutil.ignore_patterns("card-*"))
             (arguments.keep / "histories.pickle").write_bytes(pickle.dumps(histories))
         for site in sites:
-            subprocess.run(["umount", "--lazy", *(host.disk for host in site.hosts.values())])
+            for host in site.hosts.values():
+                host.unmount()
     return histories
 
 

@@ -9,6 +9,7 @@ import contextlib
 import os
 
 from benchmarks.soak_ledger.history import Fault, Interval
+from benchmarks.soak_ledger.hosts import Host
 from benchmarks.soak_ledger.sensor import true_time
 
 _POWER, _LINK, _DISK, _DRIVER, _WALL = _PARTS = "power", "link", "disk", "driver", "wall"
@@ -63,7 +64,7 @@ class Storms:
     async def orderly_stop(self, host):
         with self._holding([host], _POWER):
             self._note("orderly stop", host)
-            await self._stop(host)
+            await host.stop()
             await self._a_while()
             host.start()
 
@@ -74,7 +75,7 @@ class Storms:
             self._note("changed period", site.base, site.period)
             _, before = self._history.periods[-1]
             self._history.periods.append((site.period, Interval(true_time() - 2)))
-            await self._stop(site.base)
+            await site.base.stop()
             site.base.start()
             await site.next_rounds(1)
             before.until = true_time()
@@ -134,18 +135,21 @@ class Storms:
             host.make_room()
 
     async def read_only_disk(self, host):
-        """The basestation keeps its backlog open, so its disk turns read-only only between runs."""
+        """The basestation keeps its backlog open, so this strikes it only between runs."""
         with self._holding([host], _DISK), self._obstructing(host):
+            since = true_time()
             if await host.remount("ro"):
                 self._note("read-only disk", host)
                 await asyncio.sleep(1.5 * self._seconds())
-                assert await host.remount("rw")
+                if not await host.remount("rw"):
+                    raise OSError(f"{host.disk} could not be made writable")
+                self._history.read_only.append((host.node, Interval(since, true_time())))
 
     # Power.
 
     async def reboot(self, host):
         with self._holding([host], _POWER, _WALL):
-            await self._boot_anew("reboot", host, self._stop)
+            await self._boot_anew("reboot", host, Host.stop)
 
     async def power_cut(self, host):
         with self._holding([host], _POWER, _WALL):
@@ -237,10 +241,6 @@ class Storms:
         free = [host for host in self._agents if not self._held & _keys([host], _PARTS)]
         return [host for host in free if self._site.keeps_the_time(host.node)]
 
-    async def _stop(self, host):
-        self._history.stops.append((host.node, true_time()))
-        await host.stop()
-
     async def _cut_power(self, host):
         self._history.kills.append((host.node, await host.kill(with_children=True)))
 
@@ -254,7 +254,6 @@ class Storms:
             self._kill_broker()
             await self._site.broker.start()
         host.boot(wall_error)
-        self._site.booted_at[host.node] = true_time()
         host.start()
 
     async def _set_right_later(self, host):
@@ -358,7 +357,7 @@ def _keys(hosts, parts):
 EVERY_FAULT = {
     Storms.kill: 10,
     Storms.orderly_stop: 6,
-    Storms.changed_period: 2,
+    Storms.changed_period: 4,
     Storms.hung_driver: 9,
     Storms.suspend: 10,
     Storms.partition: 12,
@@ -369,7 +368,7 @@ EVERY_FAULT = {
     Storms.reboot: 4,
     Storms.power_cut: 6,
     Storms.torn_files: 12,
-    Storms.blackout: 1,
+    Storms.blackout: 2,
     Storms.clock_step: 7,
 }
 KILLS = {Storms.kill: 1, Storms.power_cut: 1}

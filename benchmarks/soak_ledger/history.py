@@ -49,6 +49,13 @@ class Fault(NamedTuple):
     detail: str
 
 
+class Start(NamedTuple):
+    """Of a host's program."""
+
+    at: float
+    booted_at: float
+
+
 @dataclass
 class Interval:
     since: float
@@ -63,8 +70,8 @@ class History:
     """Readings are `judged` from the first complete round until the last catching up began.
 
     `calms` each last from the end of a storm until nothing was owed. In `doubts`, no clock could
-    know the time. `periods` has each period with the time in which slots may have had it. `kills`
-    and `stops` have a node and a time. `mishaps` are programs that ended or stalled by themselves.
+    know the time. `periods` has each period with the time in which slots may have had it. `kills`,
+    `starts` and `read_only` are by node. `mishaps` are programs that ended or stalled unasked.
     """
 
     design: Design
@@ -75,7 +82,8 @@ class History:
     dropped: list[Seen] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     kills: list[tuple[str, float]] = field(default_factory=list)
-    stops: list[tuple[str, float]] = field(default_factory=list)
+    starts: dict[str, list[Start]] = field(default_factory=dict)
+    read_only: list[tuple[str, Interval]] = field(default_factory=list)
     calms: list[Interval] = field(default_factory=list)
     doubts: list[Interval] = field(default_factory=list)
     periods: list[tuple[float, Interval]] = field(default_factory=list)

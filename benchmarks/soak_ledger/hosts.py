@@ -10,6 +10,7 @@ import uuid
 
 import psutil
 
+from benchmarks.soak_ledger.history import Start
 from benchmarks.soak_ledger.sensor import true_time
 
 # Linux's ids. libuv may read the coarse monotonic clock.
@@ -17,11 +18,6 @@ _WALL, _MONOTONIC, _UPTIME = [0], [1, 6], [7]
 _CLOCKS = 8
 _WITH_BOOT_ID = 'mount --bind "$0" /proc/sys/kernel/random/boot_id && exec env "$@"'
 _DISK_BYTES = 16 * 2**20
-
-
-async def succeeds(*command):
-    done = await asyncio.to_thread(subprocess.run, command, capture_output=True)
-    return done.returncode == 0
 
 
 class Link:
@@ -69,7 +65,7 @@ class Host:
 
     def __init__(self, node, folder, link, preload, command):
         self.node, self.link, self.disk = node, link, folder / f"disk-{node}"
-        self.process = None
+        self.process, self.starts = None, []
         self._folder, self._preload, self._command = folder, preload, command
         self._boot_id, self._clocks = folder / f"boot-{node}", folder / f"clocks-{node}"
         # Stands for a folder under /run, which a reboot empties.
@@ -77,12 +73,15 @@ class Host:
         self._clocks.write_bytes(bytes(8 * _CLOCKS))
         with self._clocks.open("r+b") as file:
             self._offsets = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
-        self.disk.mkdir()
-        options = f"size={_DISK_BYTES}"
-        subprocess.run(["mount", "-t", "tmpfs", "-o", options, "none", self.disk], check=True)
+        # A program's namespace keeps a copy of a mount's flags, so only this one is remounted.
+        self._card = folder / f"card-{node}"
+        tmpfs = "--types=tmpfs", f"--options=size={_DISK_BYTES}", "none"
+        subprocess.run(["mount", "--mkdir", *tmpfs, self._card], check=True)
+        subprocess.run(["mount", "--mkdir", "--bind", self._card, self.disk], check=True)
         self.boot(wall_error=0)
 
     def boot(self, wall_error):
+        self.booted_at = true_time()
         self._boot_id.write_text(f"{uuid.uuid4()}\n")
         shutil.rmtree(self._memory, ignore_errors=True)
         self._memory.mkdir()
@@ -95,6 +94,7 @@ class Host:
         self._set(_WALL, true_time() - time.time() + error)
 
     def start(self):
+        self.starts.append(Start(true_time(), self.booted_at))
         private = "unshare", "--mount", "sh", "-c", _WITH_BOOT_ID, self._boot_id
         variables = f"LD_PRELOAD={self._preload}", f"HOST_CLOCKS={self._clocks}"
         variables += (f"RUNTIME_DIRECTORY={self._memory}",)
@@ -144,7 +144,12 @@ class Host:
 
     async def remount(self, mode):
         """False if a file is open for writing."""
-        return await succeeds("mount", "-o", f"remount,{mode}", self.disk)
+        command = "mount", "-o", f"remount,{mode}", self._card
+        done = await asyncio.to_thread(subprocess.run, command, capture_output=True)
+        return done.returncode == 0
+
+    def unmount(self):
+        subprocess.run(["umount", "--lazy", self.disk, self._card], check=True)
 
     def _set(self, clocks, offset_s):
         for clock in clocks:

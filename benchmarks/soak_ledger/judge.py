@@ -39,7 +39,8 @@ COUNTED = "counted"
 REPORTED = "reported as dropped"
 CUT_SHORT = "excused: a call that a kill cut short"
 TOO_SLOW = "excused: a call that took longer than patience"
-FATES = COUNTED, REPORTED, CUT_SHORT, TOO_SLOW
+TRACELESS = "excused: only ever in memory, which a reboot then emptied"
+FATES = COUNTED, REPORTED, CUT_SHORT, TOO_SLOW, TRACELESS
 
 
 class _Anchor(NamedTuple):
@@ -195,6 +196,8 @@ class Verdict:
             self.fates[REPORTED] += 1
         elif killed_at and killed_at - reading.answered < _SPOOLING_S:
             self.fates[CUT_SHORT] += 1
+        elif self._is_traceless(reading):
+            self.fates[TRACELESS] += 1
         elif self._spend(unspent, reading.at, 1):
             self.fates[REPORTED] += 1
         else:
@@ -203,6 +206,9 @@ class Verdict:
     def _account_for_samples(self, run, slots, unspent):
         """One period without a slot may stand for both ends of a loss, which lie in two slots."""
         rest = [sample for sample in run if not slots.intersection(self._slots_of(sample.at))]
+        traceless = set(filter(self._is_traceless, rest))
+        self.fates[TRACELESS] += len(traceless)
+        rest = [sample for sample in rest if sample not in traceless]
         periods = len(rest) * SAMPLE_S / (2 * max(self._history.design.periods))
         kills = list(filter(None, map(self._kill_after, run)))
         if kills:
@@ -210,9 +216,21 @@ class Verdict:
         if rest and self._kill_after(rest[-1]):
             periods = max(1, periods)
         if not rest or self._spend(unspent, rest[0].at, periods):
-            self.fates[REPORTED] += len(run)
+            self.fates[REPORTED] += len(run) - len(traceless)
         else:
             self.offences[SILENT].append(f"{len(rest)} samples from {rest[0].text}")
+
+    def _is_traceless(self, reading):
+        """Whether the disk was read-only for its agent throughout, and for the rest of its boot."""
+        starts, ledger = self._history.starts[reading.node], self._by_node[reading.node]
+        index = bisect.bisect(starts, reading.at, key=lambda start: start.at)
+        own, later = starts[index - 1], starts[index:]
+        for node, read_only in self._history.read_only:
+            if node == reading.node and reading.at in read_only and later:
+                times = [each.at for each in ledger if own.at < each.at < later[0].at]
+                boots = {start.booted_at for start in later if start.at > read_only.until}
+                return all(at in read_only for at in times) and own.booted_at not in boots
+        return False
 
     def _kill_after(self, reading):
         """The time of the kill before which this was the node's last reading, if there is one."""

@@ -23,7 +23,7 @@ _WAIT_S = 60
 
 
 class Site:
-    """`booted_at` has each host's last boot. `run` is the basestation's folder."""
+    """`run` is the basestation's folder."""
 
     def __init__(self, design, folder, children, preload):
         self.design, self.folder, self.history = design, folder, History(design)
@@ -38,7 +38,6 @@ class Site:
         }
         self.base = self.hosts[BASE]
         self.run = self.base.disk / "run"
-        self.booted_at = dict.fromkeys(self.hosts, 0.0)
         # The times in which the basestation's disk failed, or it could not reach its broker.
         self.obstacles = []
         self._read_to = {"latency": 0, "late": 0, "dropped": 0}
@@ -59,6 +58,7 @@ class Site:
                 task.cancel()
         for host in self.hosts.values():
             await host.kill(with_children=True)
+            self.history.starts[host.node] = host.starts
         self._read_logs()
         lines = (self.folder / "ledger").read_text().splitlines()
         self.history.ledger = sorted(map(Reading.of, lines))
@@ -66,7 +66,7 @@ class Site:
 
     def keeps_the_time(self, node):
         """Whether a live round has counted the node since its boot, and the basestation's."""
-        since = max(self.booted_at[node], self.booted_at[BASE]) + _POLL_S
+        since = max(self.hosts[node].booted_at, self.base.booted_at) + _POLL_S
         records = (seen.line for seen in self.history.live[-10:] if seen.at > since + PATIENCE)
         return any(record["result"] and node not in record["missing"] for record in records)
 
@@ -122,7 +122,6 @@ class Site:
             process = host.process
             if process is None or process.poll() is None:
                 continue
-            self.history.stops.append((host.node, true_time()))
             if host is not self.base or not self._is_obstructed():
                 self.history.mishaps.append(f"node {host.node} ended at {true_time():.1f}")
             await asyncio.sleep(_RESTART_S)
