@@ -33,7 +33,7 @@ class Storms:
         goal = len(self._history.faults) + faults
         async with asyncio.TaskGroup() as self._tasks:
             if Storms.clock_step in weights and self._rng.random() < 0.5:
-                await self._set_back_among_good_clocks()
+                await self._step_among_good_clocks()
             while len(self._history.faults) < goal:
                 struck = len(self._history.faults)
                 [fault] = self._rng.choices(list(weights), weights.values())
@@ -189,7 +189,7 @@ class Storms:
     # Wall clocks.
 
     async def clock_step(self, host):
-        """Nothing tells a wrong step of the basestation's clock from one that sets it right."""
+        """In a storm, too few agents may be there to tell a basestation's wrong step from NTP's."""
         if host is not self._site.base:
             with self._holding([host], _WALL):
                 host.set_wall(self._rng.choice([-1, 1]) * self._rng.uniform(2, 4000))
@@ -207,13 +207,14 @@ class Storms:
             # Dates that were ahead wait for the clock.
             await asyncio.sleep(max(0, error))
 
-    async def _set_back_among_good_clocks(self):
+    async def _step_among_good_clocks(self):
         """All agents are there, and their clocks are right, so the time is not in doubt."""
         base = self._site.base
-        base.set_wall(self._wrong_past())
+        base.set_wall(self._rng.choice([-1, 1]) * self._wrong_past())
         self._note("clock step", base, base.wall_error)
         await self._site.next_rounds(2)
-        self._tasks.create_task(self._set_right_later(base))
+        base.set_wall(0)
+        await self._site.next_rounds(2)
 
     # What the faults share.
 

@@ -40,7 +40,8 @@ REPORTED = "reported as dropped"
 CUT_SHORT = "excused: a call that a kill cut short"
 TOO_SLOW = "excused: a call that took longer than patience"
 TRACELESS = "excused: only ever in memory, which a reboot then emptied"
-FATES = COUNTED, REPORTED, CUT_SHORT, TOO_SLOW, TRACELESS
+SECOND_CALL = "excused: a slot's second call, next to a reported loss"
+FATES = COUNTED, REPORTED, CUT_SHORT, TOO_SLOW, TRACELESS, SECOND_CALL
 
 
 class _Anchor(NamedTuple):
@@ -172,8 +173,8 @@ class Verdict:
         lines = [seen for seen in history.dropped if seen.line["node"] == node]
         spans = (span for seen in lines for span in seen.line["slots"])
         slots = {slot for first, last in spans for slot in range(first, last + 1)}
-        for slot in slots & self.final.keys():
-            if any(reading.node == node for reading in self._readings(self.final[slot])):
+        for slot in slots:
+            if self._counts(slot, node):
                 self.offences[FALSE_LOSS].append((slot, node))
         # By when it was logged, the periods of each line without slots that no loss has used up.
         unspent = [[at, line["periods"]] for at, line in lines if not line["slots"]]
@@ -200,6 +201,8 @@ class Verdict:
             self.fates[TRACELESS] += 1
         elif self._spend(unspent, reading.at, 1):
             self.fates[REPORTED] += 1
+        elif self._is_second_call(reading, slots):
+            self.fates[SECOND_CALL] += 1
         else:
             self.offences[SILENT].append(reading.text)
 
@@ -219,6 +222,16 @@ class Verdict:
             self.fates[REPORTED] += len(run) - len(traceless)
         else:
             self.offences[SILENT].append(f"{len(rest)} samples from {rest[0].text}")
+
+    def _counts(self, slot, node):
+        readings = self._readings(self.final[slot]) if slot in self.final else ()
+        return any(reading.node == node for reading in readings)
+
+    def _is_second_call(self, reading, dropped_slots):
+        """A line gives the slots that lack a reading, which may be fewer than the calls lost."""
+        slots = self._slots_of(reading.at)
+        is_at_a_loss = any(slot + 1 in dropped_slots for slot in slots)
+        return is_at_a_loss and all(self._counts(slot, reading.node) for slot in slots)
 
     def _is_traceless(self, reading):
         """Whether the disk was read-only for its agent throughout, and for the rest of its boot."""
