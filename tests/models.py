@@ -1,5 +1,7 @@
 """Models for tests of planning."""
 
+from dataclasses import replace
+
 from hypothesis import strategies as st
 
 from basestation.network.plan import JobPlan, Plan
@@ -39,16 +41,19 @@ def models(draw, most_nodes=14):
             draw(st.sampled_from([0, 0.1, 0.3, 1, 4])),
             draw(st.sampled_from([0.1, 0.2, 1, 3])),
             draw(st.sampled_from([0, 1, 7, 10, 20, 55])),
-            draw(st.integers(0, ROOT - 1)),
-            trigger=draw(st.sampled_from([None, None, 8, 30])),
-            flush=draw(st.sampled_from([None, None, None, 0, 2, 7, 10, 30.5, 200])),
         )
         for node in range(draw(st.integers(1, most_nodes)))
     ]
+    plan = JobPlan.of(
+        [ROOT, *(draw(st.integers(0, ROOT - 1)) for _ in rows[1:])],
+        [draw(st.sampled_from([None, None, 8, 30])) for _ in rows],
+        [draw(st.sampled_from([None, None, None, 0, 2, 7, 10, 30.5, 200])) for _ in rows],
+    )
+    network = replace(build_network(rows), given=(("", plan),))
     shrink = draw(st.sampled_from([(10, 1, 20), (2, 1, 2), (4, 3, 8), (100, 1, 10)]))
     job = Job(*shrink, draw(st.sampled_from([1, 3, 10, 10**12])))
     jitter = draw(st.sampled_from([0, 0.05, 1]))
-    return paper_model(build_network(rows), job, 1.0, jitter, draw(st.integers(0, 2**32 - 1)))
+    return paper_model(network, job, 1.0, jitter, draw(st.integers(0, 2**32 - 1)))
 
 
 @st.composite

@@ -33,7 +33,7 @@ _NO_CLEAR_UNIT = re.compile(r"\s*\d[\d\s.,e+-]*([kmg]?(b\S*)?)\s*", re.IGNORECAS
 OPTIONAL = ("role", "c_n", "t_n", "units", "broker", *_OF_LINK, "unreachable", planned.COLUMN)
 
 # These are part of a plan, so they count only beside a column of roles.
-_TUNING = {"trigger": whole(1, MAX_UNITS), "flush": number(0, 1e10)}
+TUNING = {"trigger": whole(1, MAX_UNITS), "flush": number(0, 1e10)}
 
 # A named job's columns of a plan are these, a colon and its name.
 _OF_JOB = re.compile(r"(role|trigger|flush):\s*(.*)", re.IGNORECASE)
@@ -47,7 +47,7 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         *OPTIONAL,
         "pruned",
         *mesh_columns.NAMES,
-        *(() if table.find("role") is None else _TUNING),
+        *(() if table.find("role") is None else TUNING),
     )
     present = {name: at for name in known if (at := table.find(name)) is not None}
     of_jobs = {name: at for at, name in enumerate(table.names) if _OF_JOB.match(name)}
@@ -69,8 +69,7 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     rates = _with_units(columns.get("rate"), bits_a_second, keys) or [None] * len(ids)
     delays = _with_units(columns.get("delay"), delay_seconds, keys) or [None] * len(ids)
     locations = map(node.place, range(len(ids)))
-    tuning = [_tuning(name, columns.get(name)) or [None] * len(ids) for name in _TUNING]
-    cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays, *tuning
+    cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays
     rows = list(map(NodeRow, *cells))
     if planned.COLUMN in columns:
         read_planned(columns[planned.COLUMN])
@@ -86,12 +85,13 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         )
     if keys.c_r not in (None, network.c_n[0]):
         log.warning(f"{table.path}: the root's c_n cell overrides c_r; empty it to use c_r")
-    by_job: dict[str, dict[str, Column]] = {}
+    # The rows have brought the plain roles, but not their tuning.
+    by_job = {"": columns} if network.given and columns.keys() & TUNING else {}
     for name in of_jobs:
         kind, _, job = name.partition(":")
         by_job.setdefault(job.strip(), {})[kind.lower()] = columns[name]
-    given = [(job, _job_plan(own, ids, parents, network)) for job, own in by_job.items()]
-    network = replace(network, given=(*network.given, *given))
+    plans = {job: _job_plan(own, ids, parents, network) for job, own in by_job.items()}
+    network = replace(network, given=tuple((dict(network.given) | plans).items()))
     return mesh_columns.with_mesh(network, ids, columns)
 
 
@@ -106,7 +106,7 @@ def _job_plan(
         return list(map(dict(zip(ids, cells, strict=False)).get, network.ids))
 
     roles = [role or RELAY for role in in_order(_roles(columns["role"], parents))]
-    triggers, flushes = (in_order(_tuning(name, columns.get(name))) for name in _TUNING)
+    triggers, flushes = (in_order(_tuning(name, columns.get(name))) for name in TUNING)
     return JobPlan.of((ROOT, *roles[1:]), triggers, flushes)
 
 
@@ -203,7 +203,7 @@ def _tuning(name: str, column: Column | None) -> list[Any]:
     values = []
     for cell, value in zip(column.cells, column.numbers(), strict=True):
         try:
-            values.append(None if value is None else _TUNING[name](value))
+            values.append(None if value is None else TUNING[name](value))
         except ValueError as error:
             raise column.refuse(cell, str(error)) from None
     return values
@@ -308,7 +308,7 @@ def write_node_table(
 
 def plan_columns(job: str) -> list[str]:
     """The names of a job's columns, in the order of a `JobPlan`."""
-    return [f"{name}:{job}" if job else name for name in ("role", *_TUNING)]
+    return [f"{name}:{job}" if job else name for name in ("role", *TUNING)]
 
 
 def _plan_cells(network: Network) -> dict[str, Sequence[Any]]:

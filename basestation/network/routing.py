@@ -46,6 +46,13 @@ class Mesh:
     root: str | None = None
     own: dict[str, dict[str, Any]] = field(default_factory=dict)
 
+    def downward(self) -> nx.DiGraph:
+        """With its links reversed, so that one search from a root finds every node's way to it."""
+        down = nx.DiGraph()
+        down.add_nodes_from(sorted(self.nodes, key=natural))
+        down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in self.cost.items())
+        return down
+
 
 class RootUnchosen(BadInput):
     """The root is to be the best place in `mesh`, which only a planner can tell."""
@@ -57,16 +64,13 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     """The order of the file's rows has no effect on the tree."""
     if not 0 < len(mesh.nodes) <= MAX_NODES:
         raise BadInput(f"{mesh.path}: {len(mesh.nodes):,} nodes; give 1 to {MAX_NODES:,}")
-    nodes = sorted(mesh.nodes, key=natural)
+    down = mesh.downward()
+    nodes = list(down)
     if alike := lookalikes(nodes):
         log.warning(
             f"{mesh.path}: {listed(alike)} are two nodes; if they are one, spell it one way"
         )
     rank = {node: i for i, node in enumerate(nodes)}
-    # Reversed, so that one search from the root finds every node's way to it.
-    down = nx.DiGraph()
-    down.add_nodes_from(nodes)
-    down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
     name = keys.root or mesh.root
     root = _named_root(mesh, name, down) if name else _evident_root(mesh, down)
     if root in mesh.unplaced:

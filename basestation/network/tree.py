@@ -20,10 +20,7 @@ MIN_COST, MAX_COST = 1e-3, 1e9
 
 
 class NodeRow(NamedTuple):
-    """`place` says where the row came from, for error messages.
-
-    `role`, `trigger` and `flush` are cells of a file. They become the network's `given` plan.
-    """
+    """`role` goes into the network's `given` plan. `place` is where the row came from."""
 
     id: str
     parent: str | None
@@ -35,8 +32,6 @@ class NodeRow(NamedTuple):
     broker: str | None = None
     rate: float | None = None
     delay: float | None = None
-    trigger: int | None = None
-    flush: float | None = None
 
 
 @tabular
@@ -71,10 +66,9 @@ class Network:
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
     pruned: tuple[str, ...] = ()
-    # How the tree may change: the share that each sibling has added to a t_n, the most children of
-    # a node, and whether the mesh's other links can carry data, and not only disturb it.
+    # The share that each sibling has added to a t_n, and whether the mesh's other links can carry
+    # data, and not only disturb it.
     lossy: float = field(default=0.0, compare=False, repr=False)
-    max_children: int | None = field(default=None, compare=False, repr=False)
     spare_links: bool = field(default=True, compare=False, repr=False)
 
     def __len__(self) -> int:
@@ -127,12 +121,6 @@ class Network:
         """The user's nodes that are not in the tree."""
         return (*self.unreachable, *self.pruned)
 
-    @property
-    def crowded(self) -> list[str]:
-        """The nodes with more than `max_children`."""
-        most = self.max_children or len(self)
-        return [self.ids[i] for i, below in enumerate(self.children) if len(below) > most]
-
     @cached_property
     def points(self) -> list[tuple[float, ...]] | None:
         """The positions by node, if every node of the tree has one."""
@@ -180,7 +168,7 @@ class Network:
             rows.append(self.row(i)._replace(parent=self.ids[new], t_n=t_n, place=place))
         return self._of(rows)
 
-    def without(self, absent: Collection[str]) -> "Network":
+    def without(self, absent: Collection[str], max_children: int | None = None) -> "Network":
         """The tree in which others have adopted the absent nodes' children.
 
         Where links are known, neighbours adopt them, and a node with no way left to the root is
@@ -190,7 +178,7 @@ class Network:
             return self
         if self.mesh and self.spare_links:
             gone = {i for i, node in enumerate(self.ids) if i and node in absent}
-            return self.rewired(adopt(self.parent, self.uplinks, gone, self.max_children))
+            return self.rewired(adopt(self.parent, self.uplinks, gone, max_children))
         rows, carrier = [], list[str]()
         for i, node in enumerate(self.ids):
             parent = carrier[self.parent[i]] if i else None
@@ -202,7 +190,7 @@ class Network:
         return self._of(rows)
 
     def _of(self, rows: list[NodeRow]) -> "Network":
-        kept = "mesh", "positions", "pruned", "lossy", "max_children", "spare_links"
+        kept = "mesh", "positions", "pruned", "lossy", "spare_links"
         tree = build_network(rows, self.unreachable)
         given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
         return replace(tree, given=given, **{name: getattr(self, name) for name in kept})
@@ -246,23 +234,19 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
     index = {row.id: i for i, row in enumerate(order)}
     if len(order) < len(by_id):
         raise _cycle(by_id, next(node for node in by_id if node not in index))
+    roles = (ROOT, *(row.role or RELAY for row in order[1:]))
     return Network(
         ids=tuple(index),
         parent=tuple(-1 if row.parent is None else index[row.parent] for row in order),
         c_n=tuple(row.c_n for row in order),
         t_n=tuple(row.t_n for row in order),
         units=tuple(row.units for row in order),
-        given=(("", _plan(order)),) if any(row.role is not None for row in order) else (),
+        given=(("", JobPlan(roles)),) if any(row.role is not None for row in order) else (),
         unreachable=tuple(unreachable),
         brokers=_optional([row.broker for row in order]),
         rate=_optional([row.rate for row in order]),
         delay=_optional([row.delay for row in order]),
     )
-
-
-def _plan(rows: list[NodeRow]) -> JobPlan:
-    roles = (ROOT, *(row.role or RELAY for row in rows[1:]))
-    return JobPlan.of(roles, (row.trigger for row in rows), (row.flush for row in rows))
 
 
 def _optional(column: list[T]) -> tuple[T, ...] | None:

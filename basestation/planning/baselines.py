@@ -16,10 +16,7 @@ COVERAGES = tuple(tenths / 10 for tenths in range(11))
 
 
 def everywhere(model: Model, role: int) -> Plan:
-    return for_all_jobs(model, [ROOT, *[role] * (len(model.network) - 1)])
-
-
-def for_all_jobs(model: Model, roles: list[int]) -> Plan:
+    roles = [ROOT, *[role] * (len(model.network) - 1)]
     return Plan.of(*[roles] * len(model.jobs))
 
 
@@ -28,7 +25,7 @@ def only(model: Model, nodes: Iterable[int], role: int) -> Plan:
     roles = [ROOT, *[RELAY] * (len(model.network) - 1)]
     for node in nodes:
         roles[node] = role
-    return for_all_jobs(model, roles)
+    return Plan.of(*[roles] * len(model.jobs))
 
 
 def at_random(model: Model, count: int, seed: int | None = None) -> Plan:

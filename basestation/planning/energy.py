@@ -17,15 +17,13 @@ class Power(NamedTuple):
     receive: float
 
 
-def power_of(keys: EnergyKeys, needed_by: str | None = None) -> Power | None:
-    """None if the user has said nothing of energy, unless it is `needed_by` something."""
+def power_of(keys: EnergyKeys) -> Power | None:
+    """None if the user has said nothing of energy."""
     watts = {name: getattr(keys, name) for name in _POWERS}
-    if keys == EnergyKeys() and needed_by is None:
+    if keys == EnergyKeys():
         return None
     if missing := [name for name, value in watts.items() if value is None]:
-        raise BadInput(
-            f"[energy] {needed_by or 'computing energy'} needs your device's {', '.join(missing)}"
-        )
+        raise BadInput(f"[energy] computing energy needs your device's {', '.join(missing)}")
     for name, value in watts.items():
         if value < watts["idle_watts"]:
             raise BadInput(

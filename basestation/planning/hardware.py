@@ -54,7 +54,6 @@ class Hardware:
     tls: bool = False
     name_bytes: int = len("default")
     max_message: int = 128_000
-    step_s: float = DEFAULT_STEP_MS / 1000
     power: Power | None = None
 
     def identity(self, network: Network) -> list[object]:
@@ -159,6 +158,5 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware:
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),
         max_message=round(run.max_message_kb * 1000),
-        step_s=(run.step_ms or DEFAULT_STEP_MS) / 1000,
         power=power_of(scenario.energy),
     )

@@ -73,7 +73,7 @@ class Inputs:
 def load_inputs(scenario: Scenario) -> Inputs:
     job_list.check_jobs(scenario)
     planned.check_against(scenario, planned_for(scenario.network))
-    network = for_planning(load_network(scenario), scenario)
+    network = replace(load_network(scenario), spare_links=scenario.run.links != "shaped")
     read, typical, most = [], [], []
     for job in each_job(scenario):
         units = network.units if job.get("units") is None else (job.get("units"),) * len(network)
@@ -123,29 +123,20 @@ def build_model(
     kind, named, workloads = model_kind(scenario), each_job(scenario), []
     by_job = [tuple(each) for each in units or [network.units] * len(named)]
     for job, own in zip(named, by_job, strict=True):
+        its_scenario = alone(scenario, job)
         with naming(job.name):
-            _check_job(alone(scenario, job), sum(own))
-            workloads.append(kind.workload(alone(scenario, job), replace(network, units=own), job))
+            measured_costs(its_scenario.job)
+            if sum(own) > rule.MAX_UNITS:
+                raise BadInput(
+                    f"[network] {sum(own):,} units in a round is over the limit of "
+                    f"{rule.MAX_UNITS:,}; lower units or nodes"
+                )
+            workloads.append(kind.workload(its_scenario, replace(network, units=own), job))
     network = replace(network, units=tuple(map(sum, zip(*by_job, strict=True))))
-    step_ms = scenario.run.step_ms or kind.usual_step_ms
-    model = kind(network, tuple(workloads), scenario.network.jitter, scenario.seed, step_ms)
+    step_ms, most = scenario.run.step_ms or kind.usual_step_ms, scenario.schedule.max_children
+    model = kind(network, tuple(workloads), scenario.network.jitter, scenario.seed, step_ms, most)
     model.check(everywhere(model, rule.RELAY))
     return model
-
-
-def _check_job(scenario: Scenario, units: int) -> None:
-    measured_costs(scenario.job)
-    if units > rule.MAX_UNITS:
-        raise BadInput(
-            f"[network] {units:,} units in a round is over the limit of {rule.MAX_UNITS:,}; "
-            "lower units or nodes"
-        )
-
-
-def for_planning(network: Network, scenario: Scenario) -> Network:
-    """With the limits within which a plan or an adoption may change the tree."""
-    spare = scenario.run.links != "shaped"
-    return replace(network, max_children=scenario.schedule.max_children, spare_links=spare)
 
 
 def input_files(scenario: Scenario) -> list[Path]:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # Time taken over time predicted, by a node's index and rule.COMPUTE or rule.SEND.
 Factors = dict[tuple[int, int], float]
+# What the nodes have told of a round, by their ids.
+Reports = Mapping[str, NodeTrace]
 # A speed has changed once it is off by this factor.
 CLEAR = 1.25
 # A busy host can add these seconds to anything.
@@ -59,6 +61,8 @@ class Model(ABC):
     jitter: float = 0.0
     seed: int = 1
     step_ms: float | None = None
+    # It binds plans and adoptions, and has no part in how a round goes.
+    max_children: int | None = field(default=None, compare=False)
 
     # What users are shown latencies in, and the timing of the agents that `trace` stands for.
     unit: ClassVar[str]
@@ -85,6 +89,12 @@ class Model(ABC):
     @property
     def message_steps(self) -> float:
         return min(job.message_steps for job in self.jobs)
+
+    @property
+    def crowded(self) -> list[str]:
+        """The nodes with more than `max_children`."""
+        network, most = self.network, self.max_children or len(self.network)
+        return [network.ids[i] for i, below in enumerate(network.children) if len(below) > most]
 
     @cached_property
     def params(self) -> list[list[NodeParams]]:
@@ -173,12 +183,7 @@ class Model(ABC):
 
     @abstractmethod
     def observe(
-        self,
-        plan: Plan,
-        number: int,
-        reports: Mapping[str, NodeTrace],
-        timing: Timing,
-        noise_s: float = 0.0,
+        self, plan: Plan, number: int, reports: Reports, timing: Timing, noise_s: float = 0.0
     ) -> Factors:
         """How the nodes' speeds in that round differed from this model's, where reports show it.
 
@@ -188,10 +193,6 @@ class Model(ABC):
     @abstractmethod
     def lasting(self, seen: Factors) -> Factors:
         """The speeds to simulate other rounds with, if one with real timing has shown those."""
-
-    @abstractmethod
-    def identity(self) -> list[object]:
-        """What the rounds of one log have in common, beside the fields that all models have."""
 
     @abstractmethod
     def check_scenario(self, scenario: Scenario, measuring: bool, needed_by: str | None) -> None:
@@ -226,6 +227,10 @@ class Model(ABC):
     def headroom(self) -> float:
         """The factor by which readings may grow before their sizes are no longer measured ones."""
         return float("inf")
+
+    def identity(self) -> list[object]:
+        """What the rounds of one log have in common, beside the fields that all models have."""
+        return []
 
     def overhead_s(self, plan: Plan) -> float:
         """What a round takes of its period beside its latency."""
@@ -268,7 +273,7 @@ class Schedule(NamedTuple):
         return Schedule(self.model.on(tree), plan)
 
     def without(self, absent: Collection[str]) -> "Schedule":
-        return self.on(self.model.network.without(absent))
+        return self.on(self.model.network.without(absent, self.model.max_children))
 
     def trace(self, number: int = 1, content: Content | None = None) -> Simulated:
         return self.model.trace(self.plan, number, content)

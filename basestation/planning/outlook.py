@@ -163,7 +163,12 @@ def plan(
         check_output(Path(out), input_files(scenario), force)
     scenario = override(scenario, deadline=deadline, objective=objective)
     places = []
-    if scenario.network.root == BEST_ROOT and (places := _ranked_roots(scenario)):
+    if scenario.network.root == BEST_ROOT:
+        # NetworkX and SciPy load only here.
+        from basestation.planning.sizing.roots import rank_roots
+
+        places = rank_roots(scenario)
+    if places:
         scenario = override(scenario, root=places[0].root)
     scenario = as_service(with_sensed_units(scenario))
     inputs, keys = load_inputs(scenario), scenario.schedule
@@ -189,13 +194,6 @@ def plan(
 def latencies(model: Model, roles: Plan, rounds: Iterable[int] = (1,)) -> list[float]:
     """The latency in timesteps of each of those rounds: what a paced run of them takes."""
     return [float(steps) for steps in model.scorer().latencies([roles], rounds)[0]]
-
-
-def _ranked_roots(scenario: Scenario) -> list["Place"]:
-    # NetworkX and SciPy load only here.
-    from basestation.planning.sizing.roots import rank_roots
-
-    return rank_roots(scenario)
 
 
 def _moved(before: Network, after: Network) -> int:

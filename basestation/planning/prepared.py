@@ -10,15 +10,15 @@ from typing import Any
 
 import msgpack
 
+from basestation.common.child import Child
 from basestation.common.text import counted
 from basestation.network.node_table import write_node_table
 from basestation.network.plan import Plan
-from basestation.planning.apart import schedule_apart
 from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.inputs import Inputs, load_inputs, screening
 from basestation.planning.model import Schedule
 from basestation.planning.schedulers.custom import distributed_spec
-from basestation.planning.schedulers.registry import schedule, scheduler_name
+from basestation.planning.schedulers.registry import COMPILED, schedule, scheduler_name
 from basestation.scenario import planned
 from basestation.scenario.job_list import alone, each_job
 from basestation.scenario.keys import NamedJob, Scenario
@@ -213,11 +213,20 @@ def prepare(
     digest = sensor_digest(sensor) if sensor else ""
     keys = replace(scenario.schedule, scheduler=scheduler_name(scenario.schedule, inputs.model))
     own = distributed_spec(keys, on_agents=service or apart)
-    model, plan = (schedule_apart if service or apart else schedule)(inputs.model, keys)
+    if (service or apart) and keys.scheduler in COMPILED:
+        with planner_process() as child:
+            model, plan = child.call(schedule, inputs.model, keys)
+    else:
+        model, plan = schedule(inputs.model, keys)
     scenario = replace(scenario, schedule=keys, run=replace(scenario.run, step_ms=model.step_ms))
     return PreparedRun(
         model, inputs.jobs, scenario, plan, digest, own_scheduler=own, lacking_source=lacking
     )
+
+
+def planner_process() -> Child:
+    """A long run plans there, so as not to carry the compiler's memory around."""
+    return Child(lambda it: f"the planner ended with status {it.returncode}; is memory short?")
 
 
 def _check_size(scenario: Scenario, inputs: Inputs, max_nodes: float) -> None:

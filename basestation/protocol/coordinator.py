@@ -298,7 +298,7 @@ class Coordinator:
             if health.has_twin or (health.gone and health.crash_looping):
                 current.sitting_out[node] = TWINS if health.has_twin else RESTARTS
         network, away = self._model.network, {*roster.absent(), *current.sitting_out}
-        self._tree = tree = network.without(away)
+        self._tree = tree = network.without(away, self._model.max_children)
         self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
         schedule, negotiates = current.request.schedule, bool(self._config.scheduler)
         moved = roster.assign(tree, schedule, negotiates, self._numbers.next(), self._announced)

@@ -27,17 +27,13 @@ def check_calibrated(
 ) -> None:
     """The other arguments are those of `Model.check_scenario`."""
     for named, job in zip(each_job(scenario), inputs.jobs, strict=True):
-        with naming(named.name):
-            _check_reducer(alone(scenario, named).job.calibrated_for, job.reducer)
+        mark, name = alone(scenario, named).job.calibrated_for, job.reducer.name
+        if mark is not None and mark != reducer_mark(job.reducer):
+            was = mark.partition("/")[0]
+            other = f"{shown(was)}, not" if was != name else "other options or code of"
+            with naming(named.name):
+                raise BadInput(
+                    f"[job] the costs were measured for {other} {shown(name)}; "
+                    "run `rootward calibrate` again"
+                )
     inputs.model.check_scenario(scenario, measuring, needed_by)
-
-
-def _check_reducer(calibrated_for: str | None, spec: ReducerSpec) -> None:
-    if calibrated_for is None or calibrated_for == reducer_mark(spec):
-        return
-    was = calibrated_for.partition("/")[0]
-    other = f"{shown(was)}, not" if was != spec.name else "other options or code of"
-    raise BadInput(
-        f"[job] the costs were measured for {other} {shown(spec.name)}; "
-        "run `rootward calibrate` again"
-    )

@@ -32,7 +32,7 @@ class Sample(NamedTuple):
     keys: dict[str, Any]
 
 
-def take_sample(scenario: Scenario, channel: str | None = None) -> Sample:
+def _take_sample(scenario: Scenario, channel: str) -> Sample:
     """A live sensor is called. Where it cannot be, the user must have given the units."""
     inputs, reference = load_inputs(scenario), scenario.readings.sensor
     if reference is None:
@@ -40,14 +40,7 @@ def take_sample(scenario: Scenario, channel: str | None = None) -> Sample:
     usercode.split(reference)
     stated = states_units(scenario, inputs.model.network)
     try:
-        sensed = LocalSensor(
-            scenario.readings,
-            inputs,
-            scenario.run.patience,
-            _most(inputs),
-            scenario.run.period,
-            channel,
-        )
+        sensed = LocalSensor(scenario, inputs, _most(inputs), channel)
     except SensorFailed as error:
         failed = f"[readings] the sensor does not work on this machine ({error})"
         if not stated:
@@ -72,7 +65,7 @@ def states_units(scenario: Scenario, network: Network) -> bool:
 
 def sample_of(scenario: Scenario, job: NamedJob) -> Sample:
     with naming(job.name):
-        return take_sample(override(alone(scenario, job), units=job.get("units")), job.channel)
+        return _take_sample(override(alone(scenario, job), units=job.get("units")), job.channel)
 
 
 def with_sensed_units(scenario: Scenario) -> Scenario:

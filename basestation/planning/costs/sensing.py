@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from basestation.planning.inputs import Inputs, screening
-from basestation.scenario.keys import SERVICE_PERIOD_S, ReadingsKeys
+from basestation.scenario.keys import SERVICE_PERIOD_S, Scenario
 from node_agent.model.config import JobSpec, RunConfig
 from node_agent.model.work import WorkFailed
 from node_agent.runtime import event_loop, host
@@ -41,21 +41,14 @@ class LocalSensor:
     the sensor is that of several jobs.
     """
 
-    def __init__(
-        self,
-        keys: ReadingsKeys,
-        inputs: Inputs,
-        patience: float,
-        most: int,
-        period: float | None,
-        channel: str | None = None,
-    ) -> None:
-        self._period = SERVICE_PERIOD_S if period is None else period or _UNPACED_S
+    def __init__(self, scenario: Scenario, inputs: Inputs, most: int, channel: str) -> None:
+        keys, run = scenario.readings, scenario.run
+        self._period = SERVICE_PERIOD_S if run.period is None else run.period or _UNPACED_S
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
-        job = screening(JobSpec("", inputs.reducer, channel or ""), keys)
-        config, reference = RunConfig("real", [job], "sensor", "", patience), str(keys.sensor)
-        event_loop.run(self._call(reference, inputs, config, most))
+        job = screening(JobSpec("", inputs.reducer, channel), keys)
+        config = RunConfig("real", [job], "sensor", "", run.patience)
+        event_loop.run(self._call(str(keys.sensor), inputs, config, most))
         if not self.readings:
             raise SensorFailed("it gave no readings")
 

@@ -2,12 +2,11 @@
 
 import logging
 import statistics
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from basestation.network.plan import JobPlan, Plan
 from basestation.network.tree import Network
-from basestation.planning.model import Factors, Model, Schedule, Workload
+from basestation.planning.model import Factors, Model, Reports, Schedule, Workload
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.paper.speeds import observed_factors
 from basestation.planning.simulator import Content, Simulated, simulate_round
@@ -23,7 +22,6 @@ from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.model.config import Job, NodeParams, Timing
 from node_agent.model.names import node_key
-from node_agent.protocol.messages import NodeTrace
 
 if TYPE_CHECKING:
     from basestation.planning.scoring import Scorer
@@ -104,12 +102,7 @@ class PaperModel(Model):
         return [self.alone(at) for at in range(len(self.jobs))]
 
     def observe(
-        self,
-        plan: Plan,
-        number: int,
-        reports: Mapping[str, NodeTrace],
-        timing: Timing,
-        noise_s: float = 0.0,
+        self, plan: Plan, number: int, reports: Reports, timing: Timing, noise_s: float = 0.0
     ) -> Factors:
         noise = noise_s * 1000 / self.step_ms * rule.TICKS if self.step_ms else 0.0
         return observed_factors(self, number, reports, timing == "real", noise)
@@ -121,9 +114,6 @@ class PaperModel(Model):
             usual = statistics.median([seen[speed] for speed in seen if speed[1] == kind] or [1.0])
             factors |= {(node, kind): usual for node in range(len(self.network))}
         return factors | seen
-
-    def identity(self) -> list[object]:
-        return []
 
     def check_scenario(self, scenario: Scenario, measuring: bool, needed_by: str | None) -> None:
         given = self._physical_keys(scenario)

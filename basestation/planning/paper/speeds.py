@@ -1,17 +1,16 @@
 """Speeds in the paper's model, where each action's time follows from its own size."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from basestation.network.tree import Network
-from basestation.planning.model import Factors, Model
+from basestation.planning.model import Factors, Model, Reports
 from node_agent.model import rule
 from node_agent.model.config import NodeParams
 from node_agent.model.rule import Action
-from node_agent.protocol.messages import NodeTrace
 
 
 def observed_factors(
-    model: Model, number: int, reports: Mapping[str, NodeTrace], is_real: bool, noise: float
+    model: Model, number: int, reports: Reports, is_real: bool, noise: float
 ) -> Factors:
     """With real timing, a difference of up to `noise` ticks is none."""
     factors, arrived = {}, _arrivals(model.network, reports)
@@ -49,7 +48,7 @@ def _times(
     return zip(taken, given, strict=True)
 
 
-def _arrivals(tree: Network, reports: Mapping[str, NodeTrace]) -> list[list[int]]:
+def _arrivals(tree: Network, reports: Reports) -> list[list[int]]:
     """When each node's packets reached its parent, in order."""
     arrived: list[list[int]] = [[] for _ in tree.ids]
     for name, report in reports.items():

@@ -1,6 +1,5 @@
 """The physical model as machine code, for those that try many plans."""
 
-import dataclasses
 import inspect
 from collections.abc import Sequence
 from typing import Any
@@ -23,15 +22,15 @@ _run_events = entry(engine.run_events)
 
 
 def _dtype(kind: type) -> np.dtype[Any]:
-    return np.dtype([(each.name, each.type) for each in dataclasses.fields(kind)], align=True)
+    return np.dtype(list(kind.__annotations__.items()), align=True)
 
 
 class CompiledSimulation(Simulation):
     def run_events(self, tables: Tables, quota: int) -> bool:
         return _run_events(tables, quota)
 
-    def table(self, kind: type, rows: list[Any]) -> Any:
-        dtype = _dtype(kind)
+    def table(self, rows: list[Any]) -> Any:
+        dtype = _dtype(type(rows[0]))
         return np.array([tuple(getattr(row, n) for n in dtype.names or ()) for row in rows], dtype)
 
     def pool(self, kind: type, size: int) -> Any:

@@ -7,13 +7,13 @@ import math
 from collections.abc import Sequence
 
 from basestation.planning.model import Model
-from basestation.planning.physical.layout import Layout
 from basestation.planning.physical.sizes import LinkSizes
 from basestation.planning.physical.standards import FRAME_HEADERS, MSS, WIFI_HEADERS
+from basestation.planning.physical.state import Tables
 
 
 class ControlTraffic:
-    def __init__(self, model: Model, layout: Layout) -> None:
+    def __init__(self, model: Model, layout: Tables) -> None:
         assert model.hardware is not None
         network = model.network
         self._network, self._layout, self._world = network, layout, layout.world[0]
@@ -100,4 +100,5 @@ class ControlTraffic:
     def _link_s(self, i: int, payload: float, frames: float) -> float:
         link, world = self._layout.links[i], self._world
         headers, fixed_s = (WIFI_HEADERS, world.preamble_s) if world.wifi else (FRAME_HEADERS, 0)
-        return link.transmissions * ((payload + frames * headers) * link.byte_s + frames * fixed_s)
+        once_s = (payload + frames * headers) * link.byte_s + frames * fixed_s
+        return float(link.transmissions * once_s)

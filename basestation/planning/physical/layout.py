@@ -1,7 +1,5 @@
 """From a model to the rows with which each of its rounds begins."""
 
-from typing import NamedTuple
-
 from basestation.network.tree import Network
 from basestation.planning.hardware import Hardware
 from basestation.planning.model import Model, Workload
@@ -14,32 +12,15 @@ from basestation.planning.physical.sizes import (
     TALLY_BYTES,
     LinkSizes,
 )
-from basestation.planning.physical.state import (
-    Contention,
-    CurvePoint,
-    Link,
-    NodeState,
-    Share,
-    TcpStream,
-    World,
-)
+from basestation.planning.physical.standards import Contention
+from basestation.planning.physical.state import Link, NodeState, Share, Tables, TcpStream, World
+from node_agent.model.config import MeasuredPartial
 from node_agent.model.names import node_key
 from node_agent.protocol import wire
 from node_agent.protocol.transport import Window
 
 
-class Layout(NamedTuple):
-    world: list[World]
-    nodes: list[NodeState]
-    links: list[Link]
-    streams: list[TcpStream]
-    shares: list[Share]
-    points: list[CurvePoint]
-    contention: list[Contention]
-    heard: list[int]
-
-
-def lay_out(model: Model) -> Layout:
+def lay_out(model: Model) -> Tables:
     hardware, network = model.hardware, model.network
     assert hardware is not None
     rates = [hardware.bits_s(network, i) for i in range(1, len(network))]
@@ -67,10 +48,10 @@ def lay_out(model: Model) -> Layout:
         for i, parent in enumerate(network.parent)
         for ends in ((i, 0), (0, i), (i, parent), (parent, i))
     ]
-    points = list[CurvePoint]()
+    points = list[MeasuredPartial]()
     shares = [share for job in model.jobs for share in _shares(network, job, points)]
-    odds = [Contention(*o) for o in standards.contention(radio.window)] if hardware.wifi else []
-    return Layout([world], nodes, links, streams, shares, points, odds, heard)
+    odds = standards.contention(radio.window) if hardware.wifi else [Contention()]
+    return Tables([world], nodes, links, streams, shares, points, odds, heard=heard)
 
 
 def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
@@ -92,11 +73,11 @@ def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
     )
 
 
-def _shares(network: Network, job: Workload, points: list[CurvePoint]) -> list[Share]:
+def _shares(network: Network, job: Workload, points: list[MeasuredPartial]) -> list[Share]:
     """Each node's, with the job's costs and readings. Its measured partials go to `points`."""
     costs, first = job.hardware, len(points)
     assert costs is not None
-    points += (CurvePoint(*map(float, each)) for each in costs.partials)
+    points += costs.partials
     return [
         Share(
             reading_s=costs.reading_s,

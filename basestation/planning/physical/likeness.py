@@ -35,4 +35,4 @@ def likeness(model: Model, message_steps: float) -> PaperModel:
     )
     sizes = Job(max(2, sum(alike.units)), 1, 2, math.ceil(model.job.packet / readings))
     job = Workload(sizes, alike.units, message_steps=message_steps)
-    return PaperModel(alike, (job,), model.jitter, model.seed)
+    return PaperModel(alike, (job,), model.jitter, model.seed, max_children=model.max_children)

@@ -2,14 +2,13 @@
 
 import logging
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
 from basestation.planning.hardware import DEFAULT_STEP_MS, Hardware, hardware_of
-from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Schedule, Workload
+from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Reports, Schedule, Workload
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.physical import period, prediction, speeds
 from basestation.planning.physical.brokers import assumed_brokers
@@ -22,7 +21,6 @@ from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.model.config import Job, NodeParams, Timing
 from node_agent.model.names import node_key
-from node_agent.protocol.messages import NodeTrace
 
 if TYPE_CHECKING:
     from basestation.planning.scoring import Scorer
@@ -109,12 +107,7 @@ class PhysicalModel(Model):
         return [likeness(job, charge) for job in jobs for charge in (0.0, 1.0)]
 
     def observe(
-        self,
-        plan: Plan,
-        number: int,
-        reports: Mapping[str, NodeTrace],
-        timing: Timing,
-        noise_s: float = 0.0,
+        self, plan: Plan, number: int, reports: Reports, timing: Timing, noise_s: float = 0.0
     ) -> Factors:
         return speeds.observed_factors(self, plan, number, reports, max(noise_s, NOISE_S))
 
@@ -142,7 +135,7 @@ class PhysicalModel(Model):
 
     @property
     def scale(self) -> float:
-        return self.hardware.step_s
+        return (self.step_ms or DEFAULT_STEP_MS) / 1000
 
     @property
     def shares_links(self) -> bool:

@@ -32,7 +32,7 @@ def overhead_s(model: Model, plan: Plan) -> float:
         size.trace(len(report.actions), len(report.arrivals)) + size.trace_request
         for size, report in zip(sizes, reports, strict=True)
     ]
-    longest_s = _LONGEST_LEAD * ticks / TICKS * hardware.step_s
+    longest_s = _LONGEST_LEAD * ticks / TICKS * model.scale
     answering_s = min(_exchange_s(model, [_SET_UP_BYTES] * len(network)), longest_s)
     return lead_s(len(network)) + answering_s + _LOGGING_S + _exchange_s(model, traces)
 

@@ -12,25 +12,15 @@ from basestation.planning.physical import engine
 from basestation.planning.physical.control import ControlTraffic
 from basestation.planning.physical.layout import lay_out
 from basestation.planning.physical.standards import TIMER_S
-from basestation.planning.physical.state import (
-    Contention,
-    CurvePoint,
-    Entry,
-    Frame,
-    Link,
-    Message,
-    NodeState,
-    Share,
-    Tables,
-    TcpStream,
-    World,
-)
+from basestation.planning.physical.state import Entry, Frame, Message, Tables
 from node_agent.model import rule
 
 # A window outlives its round, and at most doubles with each Ack. These many rounds settle it.
 _SETTLING_ROUNDS = 3
 # Python sees Ctrl-C after at most this many events.
 _QUOTA = 500_000
+# The tables of rows that a round changes, and those that it only reads.
+_CHANGING, _FIXED = ("world", "nodes", "links", "streams", "shares"), ("points", "contention")
 
 
 class Simulation:
@@ -43,19 +33,13 @@ class Simulation:
         for node, late in zip(layout.nodes, self.behind_s, strict=True):
             node.clock = late + TIMER_S / 2
         layout.world[0].tracing = self._tracing = tracing
-        self._fresh = [self.table(World, layout.world), self.table(NodeState, layout.nodes)]
-        self._fresh += self.table(Link, layout.links), self.table(TcpStream, layout.streams)
-        self._shares = self.table(Share, layout.shares)
-        self._fixed = [
-            self.table(CurvePoint, layout.points),
-            self.table(Contention, layout.contention),
-        ]
-        self._heard = self.numbers(layout.heard, int)
+        rows = {name: self.table(getattr(layout, name)) for name in (*_CHANGING, *_FIXED)}
+        self._fresh = Tables(**rows, heard=self.numbers(layout.heard, int))
         self._make_room(8 * len(model.network) + 64)
 
     def rounds(self, plan: Plan, numbers: Iterable[int]) -> Iterator[Tables]:
         """The tables after each of those rounds, in a run that has gone on for a while."""
-        nodes, shares = self.copy(self._fresh[1]), self._planned(plan)
+        nodes, shares = self.copy(self._fresh.nodes), self._planned(plan)
         for _ in range(_SETTLING_ROUNDS):
             done = self._run(nodes, shares, 0)
             for name in ("window", "window_rate"):
@@ -66,7 +50,7 @@ class Simulation:
             yield self._run(nodes, shares, number)
 
     def _planned(self, plan: Plan) -> Any:
-        shares = self.copy(self._shares)
+        shares = self.copy(self._fresh.shares)
         self.fill(shares, "role", [role for job in plan.jobs for role in job.roles])
         if any(job.triggers or job.flushes for job in plan.jobs):
             triggers, flushes_s = [], []
@@ -80,32 +64,29 @@ class Simulation:
 
     def _run(self, nodes: Any, shares: Any, number: int) -> Tables:
         while True:
-            world, _, links, streams = self._fresh
-            changing = [self.copy(table) for table in (world, nodes, links, streams, shares)]
-            self.fill(changing[0], "seed", [rule.draw(self.model.seed, number)])
-            tables = Tables(*changing, *self._fixed, *self._pools)
+            start = self._fresh._replace(nodes=nodes, shares=shares)
+            tables = start._replace(**{name: self.copy(getattr(start, name)) for name in _CHANGING})
+            self.fill(tables.world, "seed", [rule.draw(self.model.seed, number)])
             while not self.run_events(tables, _QUOTA):
                 pass
             if not self.column(tables.world, "out_of_room")[0]:
                 return tables
-            self._make_room(4 * self._room)
+            self._make_room(4 * len(tables.messages))
 
     def _make_room(self, room: int) -> None:
-        self._room = room
-        self._pools = [
-            self.pool(Message, room),
-            self.pool(Frame, room),
-            self.pool(Entry, 4 * room if self._tracing else 1),
-            self._heard,
-            self.numbers([0] * len(self.model.network), int),
-            self.numbers([0.0] * 2 * room, float),
-            self.numbers([0] * 2 * room, int),
-        ]
+        self._fresh = self._fresh._replace(
+            messages=self.pool(Message, room),
+            frames=self.pool(Frame, room),
+            trace=self.pool(Entry, 4 * room if self._tracing else 1),
+            contenders=self.numbers([0] * len(self.model.network), int),
+            due=self.numbers([0.0] * 2 * room, float),
+            events=self.numbers([0] * 2 * room, int),
+        )
 
     def run_events(self, tables: Tables, quota: int) -> bool:
         return engine.run_events(tables, quota)
 
-    def table(self, kind: type, rows: list[Any]) -> Any:
+    def table(self, rows: list[Any]) -> Any:
         return rows
 
     def pool(self, kind: type, size: int) -> Any:

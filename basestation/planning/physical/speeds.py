@@ -1,11 +1,11 @@
 """Speeds in a physical scenario: what the nodes' traces show, over what the model's own would."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
-from basestation.planning.model import Factors, Model
+from basestation.planning.model import Factors, Model, Reports
 from basestation.planning.physical.prediction import trace_round
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
@@ -17,7 +17,7 @@ Span = tuple[int, int]
 
 
 def observed_factors(
-    model: Model, plan: Plan, number: int, reports: Mapping[str, NodeTrace], noise_s: float
+    model: Model, plan: Plan, number: int, reports: Reports, noise_s: float
 ) -> Factors:
     """Where links are shared, one packet's time is mostly its place in a queue, which is chance.
 

@@ -42,13 +42,20 @@ def radio(bits_s: float) -> Radio:
     return Radio(26e-6, 9e-6, 28e-6, 10e-6 + 26e-6 + 14 * 8 / min(bits_s, 24e6), 16)
 
 
+class Contention(NamedTuple):
+    """Idle slots for each frame, and the share of turns that collide."""
+
+    slots: float = 0.0
+    collision: float = 0.0
+
+
 @functools.cache
-def contention(window: int) -> list[tuple[float, float]]:
-    """For 0, 1, 2... radios that wait: idle slots a frame, and the share of turns that collide.
+def contention(window: int) -> list[Contention]:
+    """For 0, 1, 2... radios that wait.
 
     This is Bianchi's analysis of the distributed coordination function (IEEE JSAC 18(3), 2000).
     """
-    doublings, table = (1024 // window).bit_length() - 1, [(0.0, 0.0)]
+    doublings, table = (1024 // window).bit_length() - 1, [Contention()]
     for radios in range(1, _MOST_CONTENDERS + 1):
         low, high = 0.0, 1.0
         for _ in range(30):
@@ -57,7 +64,7 @@ def contention(window: int) -> list[tuple[float, float]]:
             backoff = fails * window * sum((2 * fails) ** n for n in range(doublings))
             low, high = (sends, high) if sends < 2 / (1 + window + backoff) else (low, sends)
         idle, alone = (1 - sends) ** radios, radios * sends * (1 - sends) ** (radios - 1)
-        table.append((idle / alone, max(0.0, 1 - alone / (1 - idle))))
+        table.append(Contention(idle / alone, max(0.0, 1 - alone / (1 - idle))))
     return table
 
 

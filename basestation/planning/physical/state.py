@@ -214,23 +214,6 @@ class Frame:
 
 
 @dataclass(slots=True)
-class CurvePoint:
-    """A measured partial."""
-
-    readings: float = 0.0
-    size: float = 0.0
-    merge_s: float = 0.0
-
-
-@dataclass(slots=True)
-class Contention:
-    """With as many radios waiting as the row's number: idle slots, and the odds of a collision."""
-
-    slots: float = 0.0
-    collision: float = 0.0
-
-
-@dataclass(slots=True)
 class Entry:
     """An action of `node`; or the ARRIVAL there of a packet of the child that `units` names."""
 
@@ -243,7 +226,10 @@ class Entry:
 
 
 class Tables(NamedTuple):
-    """The last four are columns of numbers. `due` and `events` are a heap."""
+    """The last four are columns of numbers. `due` and `events` are a heap.
+
+    `lay_out` fills those of the model, and a `Simulation` adds the room that a round needs.
+    """
 
     world: Any
     nodes: Any
@@ -252,10 +238,10 @@ class Tables(NamedTuple):
     shares: Any
     points: Any
     contention: Any
-    messages: Any
-    frames: Any
-    trace: Any
-    heard: Any
-    contenders: Any
-    due: Any
-    events: Any
+    messages: Any = None
+    frames: Any = None
+    trace: Any = None
+    heard: Any = None
+    contenders: Any = None
+    due: Any = None
+    events: Any = None

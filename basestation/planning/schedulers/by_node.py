@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
+from basestation.network.node_table import TUNING
 from basestation.network.plan import JobPlan, Plan
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Schedule
 from basestation.scenario import values as v
 from node_agent.errors import BadInput
-from node_agent.model.rule import MAX_UNITS, RELAY, ROLE_NAMES, ROOT
+from node_agent.model.rule import RELAY, ROLE_NAMES, ROOT
 
 _NAMES = ROLE_NAMES[:ROOT]
-_TUNING = {"trigger": v.whole(1, MAX_UNITS), "flush": v.number(0, 1e10)}
-_CHOICES = ("role", "parent", *_TUNING)
+_CHOICES = ("role", "parent", *TUNING)
 
 
 def schedule_from(named: Any, model: Model, source: str = "the plan") -> Schedule:
@@ -32,7 +32,7 @@ def plan_from(named: Any, model: Model, source: str) -> Plan:
     """The root always reduces."""
     network, chosen = model.network, _choices(named, model.network, source)
     roles = (chosen.get(node, {}).get("role", RELAY) for node in network.ids[1:])
-    tuning = ([chosen.get(node, {}).get(name) for node in network.ids] for name in _TUNING)
+    tuning = ([chosen.get(node, {}).get(name) for node in network.ids] for name in TUNING)
     job = JobPlan.of((ROOT, *roles), *tuning)
     return Plan((job,) * len(model.jobs), _parents(network, chosen, source))
 
@@ -79,7 +79,7 @@ def _checked(name: Any, value: Any, network: Network, place: str) -> Any:
             raise BadInput(f"{place} the parent {value!r:.80}, which is not a node's id")
         return value
     try:
-        return _TUNING[name](value)
+        return TUNING[name](value)
     except ValueError as error:
         raise BadInput(f"{place} the {name} {value!r:.80}; {error}") from None
 

@@ -40,7 +40,7 @@ def schedule(model: Model, keys: ScheduleKeys) -> Schedule:
             f"[schedule] `{name}` lets {made.plan.reducers} nodes reduce, over the budget of "
             f"{keys.budget}; raise the budget, or use `optimized`, which plans within one"
         )
-    if keys.max_children and (crowded := made.model.network.crowded):
+    if keys.max_children and (crowded := made.model.crowded):
         raise BadInput(
             f"[schedule] `{name}` leaves node {crowded[0]!r} with more children than max_children "
             f"= {keys.max_children}; raise or drop it, since only `optimized` with --restructure "
@@ -68,12 +68,20 @@ def _check_given(model: Model, keys: ScheduleKeys) -> None:
 def _made(name: str, model: Model, keys: ScheduleKeys) -> Schedule:
     if is_own(name):
         return run_scheduler(name, model, dict(keys.parameters or ()))
+    if name not in COMPILED:
+        return model.follow(_by_rule(name, model, keys))
     if keys.restructure and name == "optimized":
         from basestation.planning.schedulers.restructuring.restructure import restructure
 
         return restructure(model, keys.budget, model.objective(keys))
-    plan = _searched(name, model, keys) if name in COMPILED else _by_rule(name, model, keys)
-    return model.follow(plan)
+    from basestation.planning.schedulers.exact import exact
+    from basestation.planning.schedulers.optimized import optimize
+    from basestation.planning.search.threshold import threshold
+
+    if name == "threshold":
+        return model.follow(threshold(model, keys.budget))
+    search = exact if name == "exact" else optimize
+    return model.follow(search(model, keys.budget, model.objective(keys)))
 
 
 def _by_rule(name: str, model: Model, keys: ScheduleKeys) -> Plan:
@@ -89,17 +97,6 @@ def _by_rule(name: str, model: Model, keys: ScheduleKeys) -> Plan:
     if given is None:
         raise BadInput("[schedule] `given` needs a node table with a role column; add one")
     return given
-
-
-def _searched(name: str, model: Model, keys: ScheduleKeys) -> Plan:
-    from basestation.planning.schedulers.exact import exact
-    from basestation.planning.schedulers.optimized import optimize
-    from basestation.planning.search.threshold import threshold
-
-    if name == "threshold":
-        return threshold(model, keys.budget)
-    search = exact if name == "exact" else optimize
-    return search(model, keys.budget, model.objective(keys))
 
 
 def _random_count(others: int, keys: ScheduleKeys) -> int:

@@ -8,7 +8,6 @@ import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
 from basestation.common.notices import notices_once
-from basestation.common.text import natural
 from basestation.network.loader import load_network
 from basestation.network.routing import Mesh, RootUnchosen
 from basestation.planning.costs.samples import with_sensed_units
@@ -66,9 +65,8 @@ def _central(mesh: Mesh) -> list[str]:
             f'[network] root = "best" takes at most {MAX_NODES:,} nodes, not '
             f"{len(mesh.nodes):,}; name the root"
         )
-    nodes, down = sorted(mesh.nodes, key=natural), nx.DiGraph()
-    down.add_nodes_from(nodes)
-    down.add_weighted_edges_from((to, sender, cost) for (sender, to), cost in mesh.cost.items())
+    down = mesh.downward()
+    nodes = list(down)
     ways = dijkstra(nx.to_scipy_sparse_array(down, nodes))
     lost, total = np.isinf(ways).sum(axis=1), np.nan_to_num(ways, posinf=0).sum(axis=1)
     ranked = [nodes[i] for i in np.lexsort((total, lost))[:PLANNED]]

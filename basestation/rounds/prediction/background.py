@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 
 from basestation.common.child import Child
-from basestation.planning.apart import planner_process
+from basestation.planning.prepared import planner_process
 from basestation.planning.replanning import Replan, Replanner
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.runlog.schema import Replanned

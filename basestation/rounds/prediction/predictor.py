@@ -3,16 +3,15 @@
 import math
 import statistics
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from basestation.network.tree import Network
-from basestation.planning.model import Schedule
+from basestation.planning.model import Reports, Schedule
 from basestation.planning.prepared import HANGS_A_ROUND, PreparedRun
 from basestation.planning.replanning import Question, Replan, Replanner, describe_changes
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.prediction.speeds import Speeds
 from basestation.runlog.schema import Replanned
-from node_agent.protocol.messages import NodeTrace
 
 # How far past its prediction a sound round may run, before the basestation starts to probe.
 _MARGIN = {"paced": 1.25, "free": 2.0, "real": 3.0}
@@ -68,9 +67,7 @@ class Predictor:
         due_s = expected * _MARGIN[run.timing]
         return RoundRequest(number, assigned, counts, step_s, due_s, timeout, run.timeout is None)
 
-    def learn(
-        self, number: int, round_result: RoundResult, reports: Mapping[str, NodeTrace]
-    ) -> None:
+    def learn(self, number: int, round_result: RoundResult, reports: Reports) -> None:
         if round_result.disturbed:
             return
         if round_result.root_result:

@@ -1,11 +1,8 @@
 """Follows the nodes' speeds through their reports."""
 
-from collections.abc import Mapping
-
-from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Schedule
+from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Reports, Schedule
 from node_agent.model import rule
 from node_agent.model.config import Timing
-from node_agent.protocol.messages import NodeTrace
 
 
 class Speeds:
@@ -20,7 +17,7 @@ class Speeds:
         self._factors: Factors = {}
         self._suspected: Factors = {}
 
-    def observe(self, run: Schedule, number: int, reports: Mapping[str, NodeTrace]) -> None:
+    def observe(self, run: Schedule, number: int, reports: Reports) -> None:
         """`run` has `model`, on the part of its network that took the round."""
         changed, seen = {}, self._seen(run, number, reports)
         for speed, factor in seen.items():
@@ -42,7 +39,7 @@ class Speeds:
         """A round has gone as predicted, so a change that the one before showed has not lasted."""
         self._suspected.clear()
 
-    def _seen(self, run: Schedule, number: int, reports: Mapping[str, NodeTrace]) -> Factors:
+    def _seen(self, run: Schedule, number: int, reports: Reports) -> Factors:
         """Relative to the scenario's speeds, and by the whole network's indices."""
         rows, seen = self.model.network.rows_of(run.model.network), {}
         observed = run.model.observe(run.plan, number, reports, self._timing, NOISE_S)

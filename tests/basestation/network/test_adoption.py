@@ -44,7 +44,7 @@ def test_the_ancestor_adopts_where_only_the_trees_links_exist():
 
 @pytest.mark.parametrize(("spare", "adopter"), [({"xb": 1, "xc": 5}, "c"), ({"xb": 1}, "b")])
 def test_a_full_parent_adopts_only_if_no_other_can(spare, adopter):
-    tree = meshed(FORK | {"z": "b"}, spare, max_children=1).without({"a"})
+    tree = meshed(FORK | {"z": "b"}, spare).without({"a"}, max_children=1)
     assert parents_of(tree)["x"] == adopter
 
 

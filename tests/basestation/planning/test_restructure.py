@@ -70,7 +70,7 @@ def test_the_annealer_costs_its_moves_as_the_simulator_does(monkeypatch, lossy):
 
 def test_the_limits_hold():
     model = model_of(**MESH, max_children=2)
-    assert model.network.crowded
+    assert model.crowded
     planned, roles = schedule(model, replace(RESTRUCTURE, budget=3, max_children=2))
     assert max(map(len, planned.network.children)) <= 2
     assert roles.reducers <= 3

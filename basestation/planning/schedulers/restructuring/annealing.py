@@ -132,7 +132,7 @@ def _start(arrays: Arrays, start: JobPlan, budget: int | None, tune: bool) -> ke
         incoming=np.searchsorted(links[heard, kernel.RECEIVER], bounds),
         heard=heard,
         lossy=float(network.lossy),
-        max_children=network.max_children or size,
+        max_children=model.max_children or size,
         budget=size if budget is None else budget,
         charge=float(model.message_steps * rule.TICKS),
         earliness=_EARLINESS,

@@ -33,15 +33,15 @@ def restructure(model: Model, budget: int | None, objective: Objective) -> Sched
     if len(stays.model.network) == 1:
         return stays
     found = _pruned(model, _rewired(model.shaken(), routed, budget, objective))
-    if crowded := found.model.network.crowded:
+    if crowded := found.model.crowded:
         raise BadInput(
-            f"[schedule] found no tree within max_children = {model.network.max_children}: node "
+            f"[schedule] found no tree within max_children = {model.max_children}: node "
             f"{crowded[0]!r} is left with more; raise it"
         )
     plans = [found, found.model.follow(optimize(found.model, budget, objective))]
     costs = judge([*plans, stays], objective, Stream.TREES).costs
     winner = int(costs[:-1].mean(axis=1).argmin())
-    if stays.model.network.crowded or beats(costs[winner], costs[-1], _LEAST_GAIN):
+    if stays.model.crowded or beats(costs[winner], costs[-1], _LEAST_GAIN):
         return plans[winner]
     return stays
 
@@ -54,7 +54,7 @@ def _rewired(model: Model, start: Plan, budget: int | None, objective: Objective
     def rank(plan: Plan) -> tuple[int, float]:
         there, placed = _pruned(model, plan)
         costs = there.scorer(objective).costs([placed], Stream.REWIRING.value)
-        return len(there.network.crowded), float(costs.mean())
+        return len(there.crowded), float(costs.mean())
 
     proposed, share = [start], _SHARE / len(likenesses)
     for likeness in likenesses:
