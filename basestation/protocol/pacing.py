@@ -45,7 +45,8 @@ class Pacer:
     def begin(self, idle_s: float, live_s: float) -> None:
         """There are `idle_s` until the next live round, and the last one took `live_s`."""
         # Live rounds that take a whole period could never make up the time.
-        self.overrun_s = _OVERRUN * self._period * (self._is_starved and live_s < self._period)
+        may_run_over = self._is_starved and live_s < self._period
+        self.overrun_s = _OVERRUN * self._period if may_run_over else 0.0
         self._idle_s, self._is_first = idle_s + self.overrun_s, True
         self._live_s = live_s
         self._resting = max(0, self._resting - 1)

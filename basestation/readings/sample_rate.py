@@ -16,7 +16,8 @@ from itertools import groupby
 from statistics import median, pstdev
 from typing import NamedTuple
 
-TOLERANCE = 0.01
+from node_agent.sensors.rate import TOLERANCE
+
 _FEWEST_SPANS, _FEW_TICKS = 3, 8
 # As many samples as a sensor's own buffer commonly holds.
 _LARGEST_BATCH = 32

@@ -70,7 +70,7 @@ class RunFolder:
         max_bytes, live = prepared.scenario.run.log_mb * 2**20, kind != "simulated"
         self.latency = LogFile(path / LATENCY, max_bytes, keep=None, durable=live)
         self.traces = LogFile(path / TRACES, max_bytes, keep=1, durable=False)
-        self.last_record = _last_round(path)
+        self.last_record = last_round(path)
         self.rounds_logged: int = self.last_record["number"] if self.last_record else 0
         self.write_scenario(prepared.scenario.run.step_ms)
         if not (path / "plan.csv").exists():
@@ -160,7 +160,7 @@ def _whole_state(path: Path) -> State:
     return state if is_ours and state.get("kind") in _KINDS else {}
 
 
-def _last_round(path: Path) -> Record | None:
+def last_round(path: Path) -> Record | None:
     """A damaged line may still be JSON."""
     records = read_backwards(path / LATENCY)
     return next((each for each in records if isinstance(each.get("number"), int)), None)
@@ -181,7 +181,7 @@ def _is_log_of(path: Path, prepared: PreparedRun) -> bool:
     except ValueError:
         return False
     ours = tomllib.loads(tomli_w.dumps(to_tables(prepared.scenario)))
-    last = _last_round(path)
+    last = last_round(path)
     is_simulated = last and last.get("latency_s") is None
     if is_simulated or "broker" not in stored.get("run", {}):
         return False

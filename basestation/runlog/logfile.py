@@ -57,10 +57,6 @@ def read_backwards(path: Path) -> Iterator[Record]:
         yield from (record for record in records if record is not None)
 
 
-def last_record(path: Path) -> Record | None:
-    return next(read_backwards(path), None)
-
-
 def _parse(line: bytes) -> Record | None:
     try:
         record = json.loads(line)

@@ -32,12 +32,13 @@ from basestation.runlog.folder import (
     LATE,
     LATENCY,
     RunFolder,
+    last_round,
     locked,
     stored_text,
 )
-from basestation.runlog.logfile import LogFile, Record, last_record
+from basestation.runlog.logfile import LogFile, Record
 from basestation.runlog.state import STATE, stored_state, write_state
-from basestation.scenario.keys import SERVICE_PERIOD_S
+from basestation.scenario.keys import SERVICE_PERIOD_S, OutputsKeys
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
@@ -71,7 +72,7 @@ def predecessor(folder: RunFolder) -> Path | None:
         return None
     state = stored_state(path)
     has_period = _run_keys(path).get("period") != 0
-    if state.get("ended") or not has_period or last_record(path / LATENCY) is None:
+    if state.get("ended") or not has_period or last_round(path) is None:
         return None
     if state.get("broker") != folder.state["broker"]:
         log.warning("%s had another broker, so any readings that it is owed are left out", path)
@@ -83,7 +84,7 @@ def predecessor(folder: RunFolder) -> Path | None:
 
 
 def stored_run(path: Path, successor: PreparedRun) -> PreparedRun | None:
-    """That log's run, with today's sensor, credentials and outputs.
+    """That log's run, with today's sensor and credentials.
 
     None if that cannot be read or trusted, or has had all its rounds.
     """
@@ -94,13 +95,15 @@ def stored_run(path: Path, successor: PreparedRun) -> PreparedRun | None:
         stored = unpack_run(path / PACKED)
     except (BadInput, OSError):
         return None
-    rounds = (last_record(path / LATENCY) or {}).get("number", 0)
+    rounds = (last_round(path) or {}).get("number", 0)
     is_damaged = stored.fingerprint != state.get("fingerprint")
     if is_damaged or rounds >= stored.rounds(service=True):
         return None
     scenario, new = stored.scenario, successor.scenario
     run = replace(scenario.run, **{key: getattr(new.run, key) for key in _ACCESS})
-    scenario = replace(scenario, run=run, outputs=new.outputs)
+    # A database that is new with the successor is not to get this log's history.
+    outputs = new.outputs if new.outputs.influxdb == scenario.outputs.influxdb else OutputsKeys()
+    scenario = replace(scenario, run=run, outputs=outputs)
     if not new.readings.sensor:
         return replace(stored, scenario=scenario)
     scenario = replace(scenario, readings=replace(scenario.readings, sensor=new.readings.sensor))
@@ -111,13 +114,13 @@ def with_former_period(path: Path, prepared: PreparedRun) -> PreparedRun | None:
     """If that log is to go on without the period that it had, and so without late rounds."""
     if prepared.scenario.run.period != 0 or prepared.config.source != "sensor":
         return None
-    state, last = stored_state(path), last_record(path / LATENCY)
+    state, last = stored_state(path), last_round(path)
     if state.get("fingerprint") != prepared.fingerprint or state.get("ended") or last is None:
         return None
     period = _run_keys(path).get("period", SERVICE_PERIOD_S)
     if not (period and state.get("kind") == "basestation"):
         return None
-    if last.get("number", 0) >= prepared.rounds(service=True):
+    if last["number"] >= prepared.rounds(service=True):
         return None
     run = replace(prepared.scenario.run, period=period)
     return replace(prepared, scenario=replace(prepared.scenario, run=run))
@@ -134,7 +137,7 @@ def abandon(path: Path) -> None:
         logs = {
             name: LogFile(path / name, math.inf, None, True) for name in (LATENCY, LATE, DROPPED)
         }
-        last = last_record(path / LATENCY) or {}
+        last = last_round(path) or {}
         rows = csv.DictReader(io.StringIO(stored_text(path / "plan.csv"), newline=""))
         nodes = [row["node"].removeprefix("'") for row in rows if row.get("node")]
         dropped = []

@@ -1,6 +1,6 @@
 import pytest
 
-from basestation.runlog.logfile import LogFile, last_record, parts, read_log
+from basestation.runlog.logfile import LogFile, parts, read_backwards, read_log
 
 
 def fill(path, rounds, **options):
@@ -24,11 +24,11 @@ def test_a_bounded_log_keeps_the_newest(tmp_path):
     )
 
 
-def test_the_last_record_is_found_after_a_kill_in_mid_rotation(tmp_path):
+def test_the_read_backwards_is_found_after_a_kill_in_mid_rotation(tmp_path):
     fill(tmp_path / "latency.jsonl", range(2))
     (tmp_path / "latency.jsonl").rename(tmp_path / "latency.000001.jsonl")
     fill(tmp_path / "latency.jsonl", [])
-    assert last_record(tmp_path / "latency.jsonl") == {"round": 1}
+    assert next(read_backwards(tmp_path / "latency.jsonl")) == {"round": 1}
 
 
 @pytest.mark.parametrize(
@@ -45,6 +45,6 @@ def test_a_last_line_without_an_end_is_dropped_only_if_torn(tmp_path, tail, roun
 def test_damage_inside_a_log_is_named_and_passed_over(tmp_path, caplog, damage):
     path = tmp_path / "latency.jsonl"
     path.write_text(f'{{"round":1}}\n{damage}\n{{"round":3}}\n{damage}\n')
-    assert last_record(path) == {"round": 3}
+    assert next(read_backwards(path)) == {"round": 3}
     assert [record["round"] for record in read_log(path)] == [1, 3]
     assert "line 2 is damaged and left out, as are 1 more" in caplog.text

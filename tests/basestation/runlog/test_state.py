@@ -146,3 +146,12 @@ def test_a_packed_run_that_came_from_elsewhere_is_not_run(tmp_path, prepared):
     old = begun(tmp_path / "runs/old", prepared)
     given = shutil.copytree(old, tmp_path / "runs/given")
     assert succession.stored_run(given, prepared) is None
+
+
+@pytest.mark.parametrize("had_it", [False, True])
+def test_a_log_that_is_ended_goes_only_to_the_database_that_it_had(tmp_path, prepared, had_it):
+    url = "http://127.0.0.1:28832/write?db=new"
+    successor = prepared_run(tmp_path, 3, [""], broker=BROKER, influxdb=url)
+    old = begun(tmp_path / "run", successor if had_it else prepared)
+    stored = succession.stored_run(old, successor)
+    assert stored.scenario.outputs.influxdb == (url if had_it else None)
