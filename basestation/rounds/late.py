@@ -18,7 +18,7 @@ from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.protocol.sweep import Debtor, Rank, choose
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.failing import FailingJobs
-from basestation.rounds.merging import Addition, live_partial, to_store
+from basestation.rounds.merging import Addition, live_partial, silent_channels, to_store
 from basestation.rounds.slots import SlotClock
 from basestation.rounds.spool_reports import SpoolReports
 from basestation.runlog.backlog import Damaged
@@ -54,6 +54,8 @@ class LateRounds:
         self._live: Sequence[str] = ()
         self._has_hung = False
         self._in_vain: Counter[str] = Counter()
+        # Debts that rounds have shown to be of no readings, until the next idle time ends them.
+        self._never_read: list[WriteOff] = []
         self._start_sweep()
 
     def log_live(self, line: Record, round_result: RoundResult) -> None:
@@ -69,6 +71,7 @@ class LateRounds:
             debts = self._books.log_live(line, partial)
         self._note_debts(debts)
         self._failing.note_live(debts[-1].owed if debts and debts[-1].logged else {})
+        self._never_read += silent_channels(round_result, line["slot"])
         self._live = round_result.network.ids
         self._in_vain.clear()
 
@@ -79,6 +82,8 @@ class LateRounds:
         """
         for _ in range(_PASSES if deadline == math.inf else 1):
             try:
+                self._books.write_off_slots(self._never_read)
+                self._never_read = []
                 self._books.shed_excess()
                 await self._sweep(like, live_s, deadline)
                 if deadline == math.inf:
@@ -185,7 +190,10 @@ class LateRounds:
         request = like._replace(number=slot, slot=slot, replay=frozenset(nodes), only_jobs=jobs)
         self._in_vain.update(nodes)
         round_result = await self._basestation.run_until(request, until)
-        addition = round_result and Addition(debt, partial, nodes, round_result)
+        addition = None
+        if round_result:
+            addition = Addition(debt, partial, nodes, round_result)
+            self._never_read += silent_channels(round_result, slot)
         if addition and await self._add(addition, jobs, until):
             self._conclude(addition, nodes, jobs, is_restoring)
             self._pacer.ended(host.uptime() - began)

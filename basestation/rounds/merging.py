@@ -7,14 +7,15 @@ from typing import Any
 
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundResult
-from basestation.runlog.debts import Debt, JobPartial, Logged, Partial
+from basestation.protocol.verdicts import by_id
+from basestation.runlog.debts import Debt, JobPartial, Logged, Partial, WriteOff
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_record
 from node_agent.model.buffer import Account
 from node_agent.model.config import JobSpec, ReducerSpec
 from node_agent.model.names import token
 from node_agent.model.node import JobResult
-from node_agent.model.work import INCOMPLETE, WorkFailed
+from node_agent.model.work import INCOMPLETE, SILENT_CHANNEL, WorkFailed
 
 Merge = Callable[
     [Iterable[tuple[int, bytes | None]], ReducerSpec], Awaitable[tuple[bytes | None, Any]]
@@ -39,6 +40,17 @@ def to_store(partial: Partial) -> Partial:
     if len(partial.jobs) > 1:
         return partial
     return partial._replace(jobs=[partial.jobs[0]._replace(result="null")])
+
+
+def silent_channels(round_result: RoundResult, slot: int) -> list[WriteOff]:
+    """A channel that gave nothing has lost nothing, though its node's spool has the slot."""
+    root, silent = round_result.root_result, []
+    for job, result in enumerate(root.jobs if root else ()):
+        reasons = round_result.left_out | by_id(result.account.lacking, round_result.network.ids)
+        for node, reason in reasons.items():
+            if reason.startswith(SILENT_CHANNEL):
+                silent.append(WriteOff(node, [(slot, slot)], "", (job,)))
+    return silent
 
 
 class Addition:

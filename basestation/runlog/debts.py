@@ -160,6 +160,6 @@ def _end_debt(debt: Debt, write_off: WriteOff, job_count: int) -> list[tuple[str
     debt.tries.pop(node, None)
     if not debt.owed[node]:
         del debt.owed[node]
-    if not reason and len(owed) < job_count:
+    if not reason and jobs is None and len(owed) < job_count:
         reason = _NOT_SPOOLED
     return [(node, reason, ended)] if reason else []

@@ -39,6 +39,8 @@ class Incomplete(NamedTuple):
 
 # Begins the reason of such a node in a tally's `lacking`. Its readings are in the aggregate.
 INCOMPLETE = "it has samples of only a part of the period: "
+# Begins the reason of a job that lacks a node because its channel had stalled.
+SILENT_CHANNEL = "its stream gave nothing on the channel"
 # Begins the reason of work that was given up after its `limit_s`.
 TIMED_OUT = "the reducer did not return"
 

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from node_agent.model.work import WorkFailed
+from node_agent.model.work import SILENT_CHANNEL, WorkFailed
 from node_agent.sensors.batch import Gap
 
 # A pause is no stall up to this share of `patience`, or up to this many of the usual pauses.
@@ -119,7 +119,7 @@ class ChannelPace:
             return None
         if pause_s <= self._habit.stall_s(patience):
             return None
-        reason = f"its stream gave nothing on the channel {self._channel!r} for {pause_s:,.1f} s"
+        reason = f"{SILENT_CHANNEL} {self._channel!r} for {pause_s:,.1f} s"
         return Gap(max(since, self._last), until, reason, self._job)
 
 

@@ -8,7 +8,8 @@ import pytest
 from basestation.rounds.failing import MOST_ASIDE
 from basestation.runlog.backlog import PAGE, Backlog
 from basestation.runlog.folder import DROPPED, LATE
-from node_agent.model.work import TIMED_OUT, WorkFailed
+from node_agent.model.names import token
+from node_agent.model.work import SILENT_CHANNEL, TIMED_OUT, WorkFailed
 from tests.basestation.rounds.owing import PERIOD, Service
 
 ANY_JOBS = pytest.mark.parametrize("jobs", [("",), ("a", "b")], ids=["one job", "two jobs"])
@@ -104,6 +105,28 @@ def test_a_job_that_is_mended_gets_the_slots_that_were_put_aside(tmp_path, jobs,
         service.restart()
     service.rounds(2)
     assert service.check().keys() == {f"{jobs[-1]}/{node}/1" for node in "012"}
+
+
+def test_a_channel_that_gave_nothing_is_neither_asked_for_again_nor_reported_as_lost(tmp_path):
+    service = Service(tmp_path, jobs=("a", "b"))
+
+    def result(slot, givers, only_jobs=None):
+        whole = Service.result(service, slot, givers, only_jobs)
+        if "2" in givers and 1 in (only_jobs or [1]):
+            others = [node for node in givers if node != "2"]
+            job = Service.result(service, slot, others).root_result.jobs[1]
+            job.account.lacking[token("2")] = f"{SILENT_CHANNEL} 'b' for 20 s"
+            whole.root_result.jobs[1] = job
+        return whole
+
+    service.result = result
+    service.rounds(5)
+    assert not service.late_rounds
+    service.rounds(1, skipping=3)
+    service.rounds()
+    assert service.late_rounds == 3
+    assert [record["jobs"]["b"]["missing"] for record in service.logs[LATE]] == [["2"]] * 3
+    assert not service.dropped() and not service.books.backlog.debts(0)
 
 
 @pytest.mark.parametrize(("jobs", "hanging"), [([""], ""), (["a", "b"], "a"), (["a", "b"], "b")])
