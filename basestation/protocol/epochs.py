@@ -58,8 +58,22 @@ def time_lost(timetable: Timetable, heard: Sequence[Heard]) -> float:
     return lost_s if lost_s > _BEHIND_S + drift_s else 0.0
 
 
+def latest_start(before: Timetable, used: int, heard: Sequence[Heard], otherwise: float) -> float:
+    """The latest instant at which the slot `used` can have begun.
+
+    A node that has rebooted began to read again after the last slot of its earlier boot.
+    """
+    instants = [otherwise]
+    for _, at, standing in heard:
+        known = standing.timetable
+        if known and (known.series, known.era) == (before.series, before.era):
+            since_s = before.instant(used) - before.instant(standing.highest)
+            instants.append(at - standing.unheard_s + since_s)
+    return min(instants)
+
+
 def guessed(before: Timetable, used: int, by_wall: float, running_since: float) -> Timetable:
-    """A new era after the slot `used`, with slots for all that this run of the root has read."""
+    """A new era after the slot `used`, with slots for all that was read from that instant on."""
     last = before.epochs[-1]
     first = max(used, last.first) + 1
     start = before.instant(first) - before.origin

@@ -183,7 +183,7 @@ class SlotClock:
         elif not saved.on_our_clock:
             origin = epochs.witnessed(before, heard, saved.by_wall())
             if origin is None:
-                self._guess(saved, used, running_since)
+                self._guess(saved, used, epochs.latest_start(before, used, heard, running_since))
             else:
                 self.timetable = before._replace(origin=origin)
         counted = self.last if before.period else used
@@ -194,7 +194,7 @@ class SlotClock:
             self._calendar = Calendar([*earlier, Mark(self.last + 1, self._own_offset(), last)])
 
     def _guess(self, saved: Saved, used: int, running_since: float) -> None:
-        """The time is at least that of the last slot in use, and of this run so far."""
+        """The time is at least that of the last slot in use, and of the reading since."""
         before, calendar = saved.timetable, self._calendar
         self.timetable = epochs.guessed(before, used, saved.by_wall(), running_since)
         at_least = calendar.date(before, used) - (running_since - self.timetable.origin)

@@ -71,7 +71,8 @@ class Standing(NamedTuple):
     `wall` is its wall clock. `trouble` says why it cannot keep readings, if so. The rest is of the
     log that it last followed, of which `timetable` has the last few epochs. `highest` is the last
     slot in which it read, and it last read `age_s` ago. If its host has run since it last heard a
-    basestation, `unheard_s` ago, it knows the `log_time`.
+    basestation, `unheard_s` ago, it knows the `log_time`. If not, it has been reading for that
+    long.
     """
 
     wall: float

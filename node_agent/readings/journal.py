@@ -205,13 +205,15 @@ class Journal:
         if timetable is None:
             return standing
         told = timetable._replace(epochs=timetable.epochs[-_EPOCHS_TOLD:])
-        standing = standing._replace(timetable=told, highest=self.highest)
+        standing = standing._replace(
+            timetable=told, highest=self.highest, unheard_s=now - self._checked_at
+        )
         if last and last.boot == self.boot:
             standing = standing._replace(age_s=max(0.0, now - last.until))
         elif last and last.wall:
             standing = standing._replace(age_s=max(0.0, standing.wall - last.wall))
         if stretch and stretch.era == timetable.era:
-            standing = standing._replace(log_time=stretch.at(now), unheard_s=now - self._checked_at)
+            standing = standing._replace(log_time=stretch.at(now))
         return standing
 
     def _most_back_s(self, clock: LogClock, heard: Timetable, now: float) -> float:

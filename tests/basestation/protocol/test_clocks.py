@@ -84,11 +84,23 @@ def test_a_node_that_was_cut_off_corrects_a_guess(tmp_path, streams):
     assert reason == UNPLACED and 19 <= periods <= 21
 
 
+@BOTH
+def test_agents_that_are_back_first_after_a_blackout_lose_no_reading(tmp_path, streams):
+    faults = (4.2, "reboot", "n1", 2), (4.2, "reboot", "n2", 2), (4.2, "reboot", "n0", 25)
+    world = world_with(tmp_path, *faults, streams=streams)
+    world.at(4.3, world.wakes_wrong.update, dict.fromkeys(world.readings, -3600))
+    checked(world)
+    assert UNPLACED not in str(world.dropped)
+    # Only the 2 s in which no host ran are beyond knowing.
+    assert -2.5 < min(errors(world).values()) < -1.5
+
+
 def test_after_a_blackout_most_agents_clocks_beat_one_that_is_behind(tmp_path):
     world = world_with(tmp_path, (4.2, "blackout", "n0", 20))
     world.at(4.21, world.wakes_wrong.update, {"n0": -3600, "n1": 0, "n2": 0})
-    live = errors(checked(world))
-    assert max(map(abs, live.values())) < 0.1 and hints(world, "is not used for slot_at")
+    for record in final_records(checked(world)).values():
+        check_date(world, record, 0.1)
+    assert hints(world, "is not used for slot_at")
 
 
 @pytest.mark.parametrize("wrong", [("n0",), ("n1", "n2"), ("n1",)])
