@@ -39,7 +39,7 @@ def survey(spool: Spool, log: Followed, first: int, until: int, settled: int) ->
             if not walk.takes(entry, entry.number <= early):
                 break
         else:
-            walk.note_gap(spool.notes.number, None, False)
+            walk.note_gap(None, None)
     return walk.result()
 
 
@@ -63,7 +63,7 @@ class _Walk:
         spans = list(self._spans(entry))
         begins = spans[0][0] if spans else None
         if not is_early:
-            self.note_gap(entry.number, begins, entry.is_stream)
+            self.note_gap(entry, begins)
         if entry.number > self._settled or (begins is not None and begins > self._first):
             self._bytes += _ENTRY_BYTES + len(entry.body)
             is_full = max(len(self._held), len(self._dropped)) >= _SPANS
@@ -78,9 +78,9 @@ class _Walk:
         self._before, self._is_placed = entry, bool(spans)
         return True
 
-    def note_gap(self, number: int, slot: int | None, is_stream: bool) -> None:
-        """Of any entries that are missing before this number, whose entry begins in that slot."""
-        before = self._before
+    def note_gap(self, after: Entry | None, slot: int | None) -> None:
+        """Of any entries that are missing at the end, or before one that begins in that slot."""
+        before, number = self._before, after.number if after else self._spool.notes.number
         missing = max(self._log.first, before.number + 1 if before else 0)
         if missing >= number:
             return
@@ -94,13 +94,24 @@ class _Walk:
         self._settled = max(self._settled, number - 1)
         if not matters or name in self._log.reported:
             return
-        if is_stream or reason == KILLED or (before and before.is_stream):
-            # The slots at the gap's ends are held in part, so the span does not report them.
+        cuts_a_slot = (before and self._is_within(before, before.until)) or (
+            after and self._is_within(after, after.since)
+        )
+        if cuts_a_slot or reason == KILLED:
+            # That slot is held in part, so the span does not report it.
             self._lost[reason] += 1
             self._reported.append(name)
         elif before and not self._is_placed and reason != POWER_CUT:
             self._lost[reason] += number - missing
             self._reported.append(name)
+
+    def _is_within(self, entry: Entry, uptime: float) -> bool:
+        """Whether the entry is a stream's, and no slot is known to begin at that time of it."""
+        log_time = self._log.clock.log_time(entry.boot, uptime)
+        if not entry.is_stream or log_time is None:
+            return entry.is_stream
+        slot = self._timetable.slot
+        return slot(log_time - 2 * EPSILON_S) == slot(log_time + 2 * EPSILON_S)
 
     def result(self) -> Survey:
         first, last = self._first, self._until - 1

@@ -251,6 +251,19 @@ def test_what_a_read_only_disk_refused_is_reported_by_the_next_agent(
     assert not any(memory.iterdir())
 
 
+@pytest.mark.parametrize(("middle", "counted"), [([2.0, 3.0], {}), ([2.0, 2.5], {DAMAGED: 1})])
+def test_a_streams_loss_is_reported_once_by_its_slot_or_by_a_count(tmp_path, middle, counted):
+    spans = itertools.pairwise([1.0, *middle, 4.0])
+    batches = (Batch(a, b, [[a]], [a], [None]) for a, b in spans)
+    spool = new(path := tmp_path / "spool")
+    ends = ends_of_records(spool, path, [entry_of(each, BOOT, SERIES, 0.0) for each in batches])
+    data = bytearray(path.read_bytes())
+    data[ends[1] + 20] ^= 1
+    path.write_bytes(data)
+    holdings = survey(spool, spool.notes.followed, 2, 5, 0).holdings
+    assert holdings.lost == counted and holdings.dropped[0][2] == DAMAGED
+
+
 def test_after_a_power_cut_nobody_knows_what_the_card_refused(tmp_path):
     fill(spool := new(tmp_path / "spool"), [1, 2])
     spool.close()
