@@ -19,7 +19,7 @@ from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario.faults import is_simulated
 from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import Scenario
-from basestation.scenario.loading import as_emulation
+from basestation.scenario.loading import as_emulation, as_service
 from basestation.scenario.scheduler_spec import is_own
 from emulator.experiments.sweep.grid import Grid
 from node_agent.errors import BadInput, RootwardError
@@ -93,7 +93,7 @@ def _is_idle(lines: list[list[Scenario]], emulate: bool) -> bool:
 def _given(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any] | None:
     """All that a measurement depends on, or None if it cannot run. Roles are slow to find."""
     try:
-        return _depends_on(as_emulation(scenario) if emulate else scenario, emulate, with_roles)
+        return _depends_on((as_emulation if emulate else as_service)(scenario), emulate, with_roles)
     except RootwardError:
         return None
 
@@ -116,8 +116,10 @@ def _depends_on(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any
     if prepared.table:
         given += [(prepared.label(n), prepared.counts_by_job(n)) for n in rounds]
     replanning = name == "optimized" and (keys.replan, keys.budget)
-    if any(map(is_simulated, scenario.faults)):
-        given += [run.patience, run.period, replanning]
+    if any(emulate or is_simulated(fault) for fault in scenario.faults):
+        # Who adopts a dead node's children depends on the links beside the tree.
+        adoption = model.network.link_costs, keys.max_children if model.network.mesh else None
+        given += [run.patience, run.period, replanning, adoption]
     if emulate:
         given += [prepared.config, own_reducers(scenario), scenario.readings.sensor]
         given += [replace(run, rounds=None), replanning, run.links == "shaped" and scenario.network]
