@@ -10,7 +10,6 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 import rootward
-from basestation.planning.physical.prediction import predict
 from basestation.planning.prepared import prepare
 from benchmarks.targets import Targets
 from benchmarks.testbed import ns3, settings
@@ -75,7 +74,7 @@ def calibrated(setting: settings.Setting, folder: Path):
 
 def prediction(scenario) -> Figures:
     prepared = prepare(scenario)
-    rounds = predict(prepared.model, prepared.plan, range(1, MOST_ROUNDS + 1))
+    _, rounds = prepared.model.scorer().predict(prepared.plan, range(1, MOST_ROUNDS + 1))
     return Figures(
         median(each.latency_s for each in rounds),
         median(sum(each.up_bytes) + sum(each.down_bytes) for each in rounds),

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from basestation.cli.options import Function, ScenarioCommand, scenario_options
+from basestation.cli.options import PATH, Function, ScenarioCommand, scenario_options
 from basestation.scenario.keys import Scenario
 from basestation.scenario.unused import UNUSED
 from deploy.calibrate.command import calibrate, sudo_password, terminal_prompt
+from node_agent.protocol.topics import Topics
 
 if TYPE_CHECKING:
     from deploy.hosts.site import Site
     from deploy.install.lifecycle import DeployResult
 
-_PATH = click.Path(path_type=Path)
 _scenario = scenario_options(without={*UNUSED["service"], "replan"}, service=True)
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
@@ -29,7 +29,7 @@ def _site(function: Function) -> Function:
 
     @click.option(
         "--hosts",
-        type=_PATH,
+        type=PATH,
         default="hosts.toml",
         show_default=True,
         help="TOML file of hosts, or Ansible inventory.",
@@ -52,7 +52,7 @@ def _site(function: Function) -> Function:
 def _deployed_site(function: Function) -> Function:
     about = "The deployment's [run] name.  [default: the scenario's, or that of the last `up`]"
     function = click.option("--name", help=about)(_site(function))
-    file = click.argument("scenario_file", required=False, type=_PATH, metavar="[SCENARIO.toml]")
+    file = click.argument("scenario_file", required=False, type=PATH, metavar="[SCENARIO.toml]")
     return file(function)
 
 
@@ -193,7 +193,7 @@ def logs(site: "Site", **choice: Any) -> int:
 
 @deploy.command(epilog="Example: rootward deploy fetch --out runs/cluster")
 @_deployed_site
-@click.option("--out", type=_PATH, help="Folder for the run.  [default: one under runs/]")
+@click.option("--out", type=PATH, help="Folder for the run.  [default: one under runs/]")
 @click.option("--all", "every", is_flag=True, help="Earlier logs too, each in a folder in --out.")
 def fetch(site: "Site", out: Path | None, every: bool) -> None:
     """Copy the latency log and the sensors' spools here, as an ordinary run folder."""
@@ -209,7 +209,6 @@ def watch(site: "Site") -> None:
     """Follow the cluster's rounds live, with a credential that can only read."""
     from basestation.reports.watch.follow import watch as follow
     from deploy.monitor import credentials
-    from node_agent.protocol.topics import Topics
 
     with credentials.watcher(site) as broker:
         follow(broker, Topics(site.paths.name))
@@ -221,7 +220,6 @@ def watch(site: "Site") -> None:
 def reader(site: "Site", reader_name: str) -> None:
     """Print, as JSON, how other software can read the results."""
     from deploy.monitor import credentials
-    from node_agent.protocol.topics import Topics
 
     broker, topics = credentials.reader(site, reader_name), Topics(site.paths.name)
     files = {"ca_file": broker.ca_file, "cert_file": broker.cert_file, "key_file": broker.cert_file}

@@ -9,6 +9,8 @@ from basestation.network.tree import NodeRow, build_network
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Schedule, Workload
 from basestation.planning.paper.model import PaperModel
+from basestation.planning.physical.prediction import read_prediction
+from basestation.planning.physical.simulation import Simulation
 from basestation.scenario.loading import load_scenario
 from node_agent.model.config import Job
 from node_agent.model.rule import ROOT
@@ -25,6 +27,12 @@ def paper_model(network, job, c_d=1.0, jitter=0.0, seed=1):
 def as_given(model):
     """With the plan that its network's rows held."""
     return Schedule(model, model.network.given_for(""))
+
+
+def predict(model, plan, rounds=(1,)):
+    """By the physical engine in plain Python."""
+    simulation = Simulation(model)
+    return [read_prediction(simulation, done) for done in simulation.rounds(plan, rounds)]
 
 
 def mean_latency(model, plan):

@@ -1,4 +1,4 @@
-"""A plan's latency, traffic and energy in words, beside those of sending everything raw."""
+"""What `plan` and `capacity` print."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -43,7 +43,68 @@ _ROWS: dict[str, tuple[str, Callable[[dict[str, Any]], str]]] = {
 }
 
 
-def print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
+def print_outlook(made: Outlook, scenario: Scenario) -> None:
+    _print_roots(made)
+    _print_schedulers(made)
+    _print_tree(made, scenario)
+    deadline_s = scenario.schedule.deadline_s
+    if made.forecast and (made.forecast.usage or deadline_s):
+        click.echo()
+        _print_forecasts(made.forecast, made.raw)
+        if deadline_s:
+            _print_verdict(made, made.forecast, deadline_s)
+    for line in overruns(made, scenario.run.period):
+        click.echo(line)
+
+
+def _print_roots(made: Outlook) -> None:
+    if not made.roots:
+        return
+    unit, scale = made.model.unit, made.model.scale
+    rows = [
+        [root, number(mean * scale), *(f"{count:,}" for count in counts)]
+        for root, mean, *counts in made.roots
+    ]
+    print_table(["root", f"mean {unit}", "depth", "reducers", "unreachable"], rows)
+    click.echo(f"\nwith the root at {made.roots[0].root!r}:")
+
+
+def _print_tree(made: Outlook, scenario: Scenario) -> None:
+    network = made.model.network
+    if made.moved or (scenario.schedule.restructure and made.expected.scheduler == "optimized"):
+        click.echo(
+            f"the tree: {made.moved:,} with another parent, {len(network.pruned):,} pruned, "
+            f"depth {max(network.depth):,}; the baselines are on the tree as given"
+        )
+
+
+def _print_schedulers(made: Outlook) -> None:
+    unit, scale, step_s = made.model.unit, made.model.scale, (made.model.step_ms or 0) / 1000
+    adds_seconds = step_s and unit != "seconds"
+    header = ["scheduler", "reducers", f"mean {unit}", "5% to 95%"]
+    header += ["mean seconds"] if adds_seconds else []
+    rows = []
+    for each in (made.expected, *made.baselines):
+        is_plan = each is made.expected
+        mean, low, high = (number(steps * scale) for steps in (each.mean, each.low, each.high))
+        row = [short_name(each.scheduler) + (" (this plan)" if is_plan else "")]
+        row += f"{each.reducers:,}", mean, f"{low} to {high}"
+        row += [number(each.mean * step_s)] if adds_seconds else []
+        row += ["" if is_plan or not each.mean else f"{made.expected.mean / each.mean:.2f}"]
+        rows.append(row)
+    print_table([*header, "plan / this"], rows)
+    for job, by_node in made.by_job.items():
+        roles = list(by_node.values())[1:]
+        counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
+        click.echo(f"below the root{job and f', for {job}'}: {counts}")
+    if charge := made.model.message_steps:
+        click.echo(
+            f"real timing: `optimized` and `local` count {number(charge)} timesteps for each "
+            "message, which these latencies leave out"
+        )
+
+
+def _print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
     columns = [each.as_json() for each in (planned, raw) if each]
     rows = [
         [title, *("" if column.get(name) is None else cell(column) for column in columns)]
@@ -63,21 +124,18 @@ def print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
         click.echo("Real rounds vary more than simulated ones, so take p99 as a lower bound.")
 
 
-def verdict(made: Outlook, scenario: Scenario) -> Iterator[str]:
-    keys, expected = scenario.schedule, made.forecast
-    if keys.deadline_s is None or expected is None or expected.on_time is None:
-        return
-    deadline = f"the deadline of {_time(keys.deadline_s)} in at least {percent(ON_TIME)} of rounds"
+def _print_verdict(made: Outlook, expected: Forecast, deadline_s: float) -> None:
+    deadline = f"the deadline of {_time(deadline_s)} in at least {percent(ON_TIME)} of rounds"
     if made.meets_deadline:
-        yield f"This plan meets {deadline}."
+        click.echo(f"This plan meets {deadline}.")
         return
     needs = f"needs {_time(expected.p99_s)}"
     if made.expected.scheduler == "optimized":
-        yield f"No plan was found that meets {deadline}. This is the fastest, and {needs}."
+        click.echo(f"No plan was found that meets {deadline}. This is the fastest, and {needs}.")
     else:
-        yield f"This plan does not meet {deadline}: it {needs}. `optimized` may do better."
+        click.echo(f"This plan does not meet {deadline}: it {needs}. `optimized` may do better.")
     if expected.usage:
-        yield "`rootward capacity` finds how many readings would fit."
+        click.echo("`rootward capacity` finds how many readings would fit.")
 
 
 def overruns(made: Outlook, period: float | None) -> Iterator[str]:

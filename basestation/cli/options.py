@@ -20,6 +20,7 @@ from basestation.scenario.values import boolean
 Function = Callable[..., Any]
 
 PATH = click.Path(path_type=Path)
+_TABLES = {key.flags[0]: key.table for key in KEYS}
 figure_format_option = click.option(
     "--figure-format",
     type=click.Choice(FORMATS, case_sensitive=False),
@@ -29,12 +30,6 @@ figure_format_option = click.option(
 )
 
 
-class _KeyOption(click.Option):
-    def __init__(self, table: str, *names: str, **attributes: Any) -> None:
-        super().__init__(names, **attributes)
-        self.table = table
-
-
 class ScenarioCommand(click.Command):
     """Its help lists its own options first, and then the scenario's keys by table."""
 
@@ -42,7 +37,7 @@ class ScenarioCommand(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for option in self.get_params(ctx):
             if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
-                table = option.table if isinstance(option, _KeyOption) else ""
+                table = _TABLES.get(option.name or "")
                 sections.setdefault(f"[{table}]" if table else "Options", []).append(row)
         for title, rows in sections.items():
             with formatter.section(title):
@@ -91,10 +86,10 @@ def _parameters(keys: list[Key], faults: bool) -> Iterable[click.Parameter]:
         flags = ["--" + flag.replace("_", "-") for flag in key.flags]
         if key.check is boolean:
             switch = f"{flags[0]}/--no-{flags[0][2:]}"
-            yield _KeyOption(key.table, key.flags[0], switch, default=None, help=key.about)
+            yield click.Option([key.flags[0], switch], default=None, help=key.about)
         else:
             default = "" if key.default is None else f"  [default: {key.default}]"
-            yield _KeyOption(key.table, key.flags[0], *flags, metavar="X", help=key.about + default)
+            yield click.Option([key.flags[0], *flags], metavar="X", help=key.about + default)
     if faults:
         about = "Inject a fault, as in 'kill node=7 round=2 at=0.1'. May be repeated."
         yield click.Option(["faults", "--fault"], multiple=True, metavar="X", help=about)

@@ -2,16 +2,13 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
+from basestation.common.files import check_output
 from basestation.scenario.keys import Scenario
 from basestation.scenario.unused import UNUSED
-
-if TYPE_CHECKING:
-    from basestation.planning.outlook import Outlook
 
 
 @click.command(
@@ -29,8 +26,7 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
     A calibrated scenario is answered in seconds, bytes and joules. Exits with 1 if the plan does
     not meet the deadline.
     """
-    from basestation.cli import answers
-    from basestation.common.files import check_output
+    from basestation.cli.answers import print_outlook
     from basestation.planning.outlook import plan
 
     if out:
@@ -40,70 +36,9 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
     if as_json:
         click.echo(json.dumps(made.as_json()))
     else:
-        _print_roots(made)
-        _print_schedulers(made)
-        _print_tree(made, scenario)
-        if made.forecast and (made.forecast.usage or scenario.schedule.deadline):
-            click.echo()
-            answers.print_forecasts(made.forecast, made.raw)
-            for line in answers.verdict(made, scenario):
-                click.echo(line)
-        for line in answers.overruns(made, scenario.run.period):
-            click.echo(line)
+        print_outlook(made, scenario)
     click.echo(f"node table: {out}" if out else "add --out plan.csv to keep the plan", err=True)
     return int(made.meets_deadline is False)
-
-
-def _print_roots(made: "Outlook") -> None:
-    from basestation.cli.formatting import number, print_table
-
-    if not made.roots:
-        return
-    unit, scale = made.model.unit, made.model.scale
-    rows = [
-        [root, number(mean * scale), *(f"{count:,}" for count in counts)]
-        for root, mean, *counts in made.roots
-    ]
-    print_table(["root", f"mean {unit}", "depth", "reducers", "unreachable"], rows)
-    click.echo(f"\nwith the root at {made.roots[0].root!r}:")
-
-
-def _print_tree(made: "Outlook", scenario: Scenario) -> None:
-    network = made.model.network
-    if made.moved or (scenario.schedule.restructure and made.expected.scheduler == "optimized"):
-        click.echo(
-            f"the tree: {made.moved:,} with another parent, {len(network.pruned):,} pruned, "
-            f"depth {max(network.depth):,}; the baselines are on the tree as given"
-        )
-
-
-def _print_schedulers(made: "Outlook") -> None:
-    from basestation.cli.formatting import number, print_table
-    from basestation.common.text import short_name
-
-    unit, scale, step_s = made.model.unit, made.model.scale, (made.model.step_ms or 0) / 1000
-    adds_seconds = step_s and unit != "seconds"
-    header = ["scheduler", "reducers", f"mean {unit}", "5% to 95%"]
-    header += ["mean seconds"] if adds_seconds else []
-    rows = []
-    for each in (made.expected, *made.baselines):
-        is_plan = each is made.expected
-        mean, low, high = (number(steps * scale) for steps in (each.mean, each.low, each.high))
-        row = [short_name(each.scheduler) + (" (this plan)" if is_plan else "")]
-        row += f"{each.reducers:,}", mean, f"{low} to {high}"
-        row += [number(each.mean * step_s)] if adds_seconds else []
-        row += ["" if is_plan or not each.mean else f"{made.expected.mean / each.mean:.2f}"]
-        rows.append(row)
-    print_table([*header, "plan / this"], rows)
-    for job, by_node in made.by_job.items():
-        roles = list(by_node.values())[1:]
-        counts = ", ".join(f"{roles.count(name):,} {name}" for name in ("hold", "reduce", "relay"))
-        click.echo(f"below the root{job and f', for {job}'}: {counts}")
-    if charge := made.model.message_steps:
-        click.echo(
-            f"real timing: `optimized` and `local` count {number(charge)} timesteps for each "
-            "message, which these latencies leave out"
-        )
 
 
 @click.command(

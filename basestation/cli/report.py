@@ -10,6 +10,7 @@ import click
 
 from basestation.cli.options import PATH, Function, figure_format_option
 from basestation.scenario.keys import KEYS
+from node_agent.protocol.topics import Topics
 
 _ACCESS = ("username", "password_file", "ca_file", "cert_file", "key_file")
 _force = click.option("--force", is_flag=True, help="Replace a file that Rootward did not write.")
@@ -85,7 +86,6 @@ def watch(run: Path | None, url: str | None, name: str | None, **access: Any) ->
     """
     from basestation.reports.watch import follow
     from node_agent.mqtt.broker import parse_broker
-    from node_agent.protocol.topics import Topics
 
     if url and run:
         raise click.UsageError("a run's folder names its own broker; give RUN or --broker")

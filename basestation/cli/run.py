@@ -9,6 +9,7 @@ from basestation.cli.options import ScenarioCommand, only_json, run_options, sce
 from basestation.scenario import values
 from basestation.scenario.keys import Scenario
 from basestation.scenario.unused import UNUSED, note_unused
+from node_agent.protocol.topics import Topics
 
 
 @click.command(
@@ -53,7 +54,6 @@ def basestation(scenario: Scenario, out: Path | None, as_json: bool, wait: float
     from basestation.rounds.printing import Printer
     from basestation.rounds.service import serve
     from basestation.runlog.folder import service_logs, stored_text
-    from node_agent.protocol.topics import Topics
 
     printer = Printer(as_json)
     with contextlib.suppress(KeyboardInterrupt), only_json(as_json):

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from basestation.cli.options import PATH, ScenarioCommand, scenario_options
+from basestation.common.files import check_output
 from basestation.scenario.keys import Scenario
 from basestation.scenario.unused import UNUSED, note_unused
 
@@ -23,7 +24,6 @@ def tree(
     scenario: Scenario, out: Path | None, picture: Path | None, force: bool, as_json: bool
 ) -> None:
     """Build a network's routing tree, and print its size and depth."""
-    from basestation.common.files import check_output
     from basestation.network import overview
     from basestation.network.loader import load_network
     from basestation.planning.inputs import input_files

@@ -11,7 +11,7 @@ from typing import Any
 
 from basestation.common.text import listed, shown
 from basestation.common.writing import write_verbatim_csv
-from basestation.network.formats import mesh_columns
+from basestation.network import mesh_columns
 from basestation.network.plan import JobPlan
 from basestation.network.tree import Network, NodeRow, build_network
 from basestation.scenario import planned

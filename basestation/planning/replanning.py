@@ -62,29 +62,23 @@ class Replanner:
         return Replan(*fresh, reason, before, after)
 
 
-class Question(NamedTuple):
-    """A call of `consider` that another process can make."""
-
-    replanner: Replanner
-    measured: Model
-    planned_for: Model
-    plan: Plan
-
-    def answer(self) -> tuple[Replanner, Replan | None]:
-        """The replanner comes back too, since it remembers what it has refused."""
-        return self.replanner, self.replanner.consider(self.measured, self.planned_for, self.plan)
+def ask(
+    replanner: Replanner, measured: Model, planned_for: Model, plan: Plan
+) -> tuple[Replanner, Replan | None]:
+    """For another process. The replanner comes back too, since it remembers what it has refused."""
+    return replanner, replanner.consider(measured, planned_for, plan)
 
 
 def _changes(old: Model, new: Model) -> list[_Change]:
-    """A node's speed is the same for all jobs, so the first job shows it."""
     changes = []
-    for i, (node, was, now) in enumerate(
-        zip(new.network.ids, old.params[0], new.params[0], strict=True)
-    ):
-        times = [("computes", max(was.compute, 1), max(now.compute, 1))]
-        times += [("sends", was.send, now.send)] if i else []
-        for verb, before, after in times:
-            if (factor := max(after / before, before / after)) > _SAME:
+    for i, node in enumerate(new.network.ids):
+        for verb, field in (("computes", "compute"), ("sends", "send")):
+            # Any one job may take no time, and so show no change.
+            before, after = (
+                max(1, sum(getattr(job[i], field) for job in model.params)) for model in (old, new)
+            )
+            factor = max(after / before, before / after)
+            if factor > _SAME and (i or field == "compute"):
                 amount = f"{factor:,.1f} times" if min(before, after) > 1 else "far"
                 way = "slower" if after > before else "faster"
                 changes.append(_Change(factor, node, f"{verb} {amount} {way}"))

@@ -1,10 +1,11 @@
 """`report` and `explain`, as the commands and notebooks call them."""
 
 import logging
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from basestation.common.writing import write_text
+from basestation.common.writing import write_csv, write_text
 from basestation.display.formats import FigureFormat, check_formats
 from basestation.display.notebook import Rows
 from basestation.reports import exports, perfetto, results
@@ -59,11 +60,11 @@ def report(
     if html:
         write_text(html, render(histories, summaries, _text(round)))
     if csv:
-        exports.write_rounds(csv, histories)
+        write_csv(csv, exports.ROUNDS, chain(*map(exports.round_rows, histories)))
     if summary_csv:
-        exports.write_summaries(summary_csv, summaries)
+        write_csv(summary_csv, exports.SUMMARIES, map(exports.summary_row, summaries))
     if results_csv:
-        results.write_results(results_csv, histories)
+        write_csv(results_csv, results.RESULTS, chain(*map(results.result_rows, histories)))
     for written in filter(None, (html, csv, summary_csv, results_csv, figures)):
         log.info("wrote %s", written)
     return Rows(summaries)

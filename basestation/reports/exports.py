@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from basestation.common.files import check_output
-from basestation.common.writing import write_csv
 from basestation.reports.summary import PERCENTILES, Summary
 from basestation.runlog.history import History
 from basestation.runlog.schema import SECONDS, STEPS
@@ -48,14 +47,6 @@ def csv_opening(header: Sequence[str]) -> tuple[str, ...]:
     return tuple(",".join(names) + "\r\n" for names in (header, earlier))
 
 
-def write_rounds(path: Path, histories: Iterable[History]) -> None:
-    write_csv(path, ROUNDS, (row for history in histories for row in _rounds(history)))
-
-
-def write_summaries(path: Path, summaries: Iterable[Summary]) -> None:
-    write_csv(path, SUMMARIES, map(_summary, summaries))
-
-
 def _begins(path: Path, opening: str | Sequence[str]) -> bool:
     if not path.is_file():
         return False
@@ -68,7 +59,7 @@ def _as_json(nodes: Collection[str]) -> str | None:
     return json.dumps(nodes, ensure_ascii=False) if nodes else None
 
 
-def _rounds(history: History) -> Iterator[list[Any]]:
+def round_rows(history: History) -> Iterator[list[Any]]:
     for record in history.rounds:
         failed = record.status == "failed"
         yield [
@@ -84,7 +75,7 @@ def _rounds(history: History) -> Iterator[list[Any]]:
         ]
 
 
-def _summary(summary: Summary) -> list[Any]:
+def summary_row(summary: Summary) -> list[Any]:
     accuracy = summary.accuracy
     return [
         *(summary.run, summary.kind, summary.nodes, summary.scheduler, summary.timing),

@@ -4,6 +4,9 @@ import math
 
 from basestation.runlog.schema import SECONDS
 
+# Characters of a user's text on the page, such as an id, a label or an error.
+MAX_TEXT = 200
+
 
 def amount(value: float, unit: str) -> str:
     """About four digits, and always the unit."""

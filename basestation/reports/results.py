@@ -1,10 +1,9 @@
 """The results of runs as one tidy table, with the last record of each slot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from basestation.common.writing import write_csv
 from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
 from basestation.reports.result_lines import ResultLine, with_late
 from basestation.runlog.folder import LATE
@@ -14,11 +13,7 @@ from basestation.runlog.reader import read_lines
 RESULTS = ("run", "slot", "slot_at", "round", "status", *TidyRow._fields)
 
 
-def write_results(path: Path, histories: Iterable[History]) -> None:
-    write_csv(path, RESULTS, (row for history in histories for row in _table(history)))
-
-
-def _table(history: History) -> Iterator[tuple[Any, ...]]:
+def result_rows(history: History) -> Iterator[tuple[Any, ...]]:
     grouped = grouping(history.scenario)
     for line in _last_records(history):
         record = line.as_record()

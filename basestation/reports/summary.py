@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from basestation.common.text import natural
 from basestation.display.notebook import tabular
@@ -115,7 +116,7 @@ def summarize(history: History) -> Summary:
     rounds, latencies, scenario = history.rounds, history.latencies, history.scenario
     statuses = Counter(record.status for record in rounds)
     ranked = percentiles(latencies, list(PERCENTILES.values()))
-    results = np.count_nonzero(~np.isnan(latencies))
+    results = len(known(latencies))
     calm = np.array([not record.disturbed for record in rounds], bool)
     missing = _by_node(record.missing for record in rounds if record.status != "failed")
     incomplete = _by_node(record.incomplete for record in rounds if record.status != "failed")
@@ -139,8 +140,8 @@ def summarize(history: History) -> Summary:
             for name, value in zip(PERCENTILES, ranked, strict=False)
         },
         slowest_round=rounds[np.nanargmax(latencies)].round if ranked else None,
-        accuracy=_accuracy(latencies, history.predictions),
-        undisturbed=_accuracy(latencies[calm], history.predictions[calm]),
+        accuracy=_accuracy(history, history.paired),
+        undisturbed=_accuracy(history, history.paired & calm),
         missing=dict(missing[:_MOST_NAMED]),
         nodes_ever_missing=len(missing),
         incomplete=dict(incomplete[:_MOST_NAMED]),
@@ -158,20 +159,24 @@ def summarize(history: History) -> Summary:
     )
 
 
+def known(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
+
+
 def percentiles(values: Floats, shares: Sequence[float]) -> list[float]:
     """By nearest rank, so each is a value that occurred. Empty if all values are NaN."""
-    known = np.sort(values[~np.isnan(values)])
+    ranked = np.sort(known(values))
     # Rounded first: 0.07 * 100 is a little over 7.
-    ranks = np.ceil(np.round(np.array(shares) * len(known), 6)).astype(int)
-    return known[np.maximum(ranks, 1) - 1].tolist() if len(known) else []
+    ranks = np.ceil(np.round(np.array(shares) * len(ranked), 6)).astype(int)
+    return ranked[np.maximum(ranks, 1) - 1].tolist() if len(ranked) else []
 
 
-def _accuracy(measured: Floats, predicted: Floats) -> Accuracy | None:
-    both = ~np.isnan(measured) & (predicted > 0)
-    errors = measured[both] / predicted[both] - 1
+def _accuracy(history: History, chosen: NDArray[np.bool_]) -> Accuracy | None:
+    predicted = history.predictions[chosen]
+    errors = history.latencies[chosen] / predicted - 1
     if not len(errors):
         return None
-    typical, worst = percentiles(predicted[both], [0.5])[0], errors[np.argmax(abs(errors))]
+    typical, worst = percentiles(predicted, [0.5])[0], errors[np.argmax(abs(errors))]
     return Accuracy(len(errors), typical, float(np.median(errors)), float(worst))
 
 

@@ -39,10 +39,8 @@ def simulate(
             if reports:
                 ids = schedule.model.network.ids
                 by_node = zip(*(job.roles for job in schedule.plan.jobs), strict=True)
-                roles, traced = (
-                    dict(zip(ids, by_node, strict=True)),
-                    dict(zip(ids, reports, strict=True)),
-                )
+                roles = dict(zip(ids, by_node, strict=True))
+                traced = dict(zip(ids, reports, strict=True))
                 trace = make_trace(record, schedule.model.timing, schedule, roles, traced)
                 folder.traces.append(trace.as_json())
             on_record(line)

@@ -15,6 +15,7 @@ from basestation.planning.model import Model, Schedule
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule
 from basestation.planning.simulator import Simulated
+from basestation.planning.usage import Usage
 from basestation.protocol.round import RoundResult
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.runlog.schema import Replanned
@@ -42,6 +43,7 @@ class SimulatedRound(NamedTuple):
     steps: float | None = None
     stranded: tuple[str, ...] = ()
     hints: tuple[str, ...] = ()
+    usage: Usage | None = None
 
 
 class _Span(NamedTuple):
@@ -71,9 +73,15 @@ class VirtualRun:
         self._now = self._slot = 0.0
 
     def round(self, number: int) -> SimulatedRound:
+        prepared = self._prepared
+        met = (
+            self._with_faults(number) if self.faults else SimulatedRound(prepared.in_round(number))
+        )
+        model, plan = met.schedule
+        return met._replace(usage=model.usage(prepared.scenario, plan, number))
+
+    def _with_faults(self, number: int) -> SimulatedRound:
         prepared, predictor = self._prepared, self._predictor
-        if not self.faults:
-            return SimulatedRound(prepared.in_round(number))
         replanned, hints, ended = predictor.replan(), predictor.take_hints(), self._now
         self._now = max(self._now, self._slot)
         self._await_the_dead()

@@ -9,7 +9,7 @@ from basestation.network.adoption import STRANDED
 from basestation.planning.model import Schedule
 from basestation.planning.prepared import PreparedRun
 from basestation.planning.simulator import Content, Simulated
-from basestation.planning.usage import Usage, usage_of
+from basestation.planning.usage import usage_of
 from basestation.protocol.round import RoundResult
 from basestation.protocol.verdicts import Verdicts
 from basestation.rounds.virtual_faults import SimulatedRound, VirtualRun
@@ -42,28 +42,12 @@ def virtual_rounds(prepared: PreparedRun, with_readings: bool) -> Iterator[Virtu
     """
     check_timed(prepared)
     run, numbers = VirtualRun(prepared), range(1, int(prepared.rounds()) + 1)
-    if with_readings or run.faults:
-        rounds = _one_by_one(prepared, run, numbers)
-    else:
-        rounds = _on_the_kernel(prepared, numbers)
-    return (
-        _recorded(prepared, number, met, usage, with_readings)
-        for number, (met, usage) in zip(numbers, rounds, strict=True)
-    )
+    one_by_one = with_readings or run.faults
+    rounds = map(run.round, numbers) if one_by_one else _on_the_kernel(prepared, numbers)
+    return (_recorded(prepared, n, met, with_readings) for n, met in enumerate(rounds, 1))
 
 
-def _one_by_one(
-    prepared: PreparedRun, run: VirtualRun, numbers: range
-) -> Iterator[tuple[SimulatedRound, Usage | None]]:
-    for number in numbers:
-        met = run.round(number)
-        model, plan = met.schedule
-        yield met, model.usage(prepared.scenario, plan, number)
-
-
-def _on_the_kernel(
-    prepared: PreparedRun, numbers: range
-) -> Iterator[tuple[SimulatedRound, Usage | None]]:
+def _on_the_kernel(prepared: PreparedRun, numbers: range) -> Iterator[SimulatedRound]:
     """Rounds that have the same units take one call of the compiled engine."""
     scorer, schedule = prepared.model.scorer(), prepared.schedule
     if prepared.table:
@@ -75,15 +59,11 @@ def _on_the_kernel(
     for latencies, predictions in batches:
         for steps, prediction in itertools.zip_longest(latencies, predictions):
             usage = prediction and usage_of(prepared.scenario, schedule.model.network, [prediction])
-            yield SimulatedRound(schedule, predicted_steps=steps, steps=steps), usage
+            yield SimulatedRound(schedule, predicted_steps=steps, steps=steps, usage=usage)
 
 
 def _recorded(
-    prepared: PreparedRun,
-    number: int,
-    met: SimulatedRound,
-    usage: Usage | None,
-    with_readings: bool,
+    prepared: PreparedRun, number: int, met: SimulatedRound, with_readings: bool
 ) -> VirtualRound:
     if with_readings:
         record, reports = _reduced(prepared, number, met)
@@ -92,8 +72,8 @@ def _recorded(
     record.replanned = met.replanned
     record.hints += met.hints
     record.faults = tuple(fault.as_table() for fault in met.faults)
-    if usage:
-        record = replace(record, **usage._asdict())
+    if met.usage:
+        record = replace(record, **met.usage._asdict())
     record.on_time = is_on_time(prepared, record)
     return VirtualRound(record, met.schedule, reports)
 

@@ -63,6 +63,11 @@ class History:
         return self._column("predicted_s") if self.measured else np.full(len(self.rounds), np.nan)
 
     @cached_property
+    def paired(self) -> NDArray[np.bool_]:
+        """Whether each round has both a latency and a prediction."""
+        return ~np.isnan(self.latencies) & (self.predictions > 0)
+
+    @cached_property
     def scenario(self) -> Scenario | None:
         path = self._beside(SCENARIO)
         return load_scenario(path) if path else None

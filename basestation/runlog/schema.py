@@ -4,6 +4,7 @@ A field added here is written, published and read. A default is what a reader ta
 lacks the field. A deployed basestation has no msgspec, so this module must not import it.
 """
 
+import functools
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, ForwardRef, Literal, NamedTuple, Self
 
@@ -227,7 +228,9 @@ class RoundTrace:
         return _written(self) | {"nodes": {id_: node.as_json() for id_, node in self.nodes.items()}}
 
 
+@functools.lru_cache(maxsize=4096)
 def steps(ticks: int) -> float:
+    """Rounding is slow, and most instants of a trace stand in it several times."""
     return round(ticks / rule.TICKS, 6)
 
 

@@ -14,14 +14,14 @@ from node_agent.runtime import usercode
 
 log = logging.getLogger("rootward")
 
-_OPTIONS = list(dict.fromkeys(name for each in BUILT_INS.values() for name in each.options))
+REDUCER_OPTIONS = list(dict.fromkeys(name for each in BUILT_INS.values() for name in each.options))
 _FLOAT_BYTES = 9
 
 
 def reducer_spec(scenario: Scenario) -> ReducerSpec:
     """A histogram's range is still open here, unless the scenario sets it."""
     job, readings = scenario.job, scenario.readings
-    given = {name: value for name in _OPTIONS if (value := getattr(job, name)) is not None}
+    given = {name: value for name in REDUCER_OPTIONS if (value := getattr(job, name)) is not None}
     known = BUILT_INS[job.reducer].options if job.reducer in BUILT_INS else {}
     if unused := [name for name in given if name not in known]:
         log.warning(f"[job] not using {', '.join(unused)}, since the reducer is {job.reducer}")

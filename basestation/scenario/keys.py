@@ -227,6 +227,11 @@ class ScheduleKeys:
     )
 
     @property
+    def named_scheduler(self) -> str | None:
+        """A coverage stands for `random`."""
+        return self.scheduler or (None if self.coverage is None else "random")
+
+    @property
     def deadline_s(self) -> float | None:
         return None if self.deadline is None else v.limit_seconds(self.deadline)
 

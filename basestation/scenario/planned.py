@@ -9,6 +9,7 @@ import shlex
 from typing import Any
 
 from basestation.common.text import shown
+from basestation.scenario.jobs import REDUCER_OPTIONS
 from basestation.scenario.keys import HARDWARE_KEYS, KEYS, REDUCERS, Key, Scenario
 from basestation.scenario.values import nearest
 from node_agent.errors import BadInput
@@ -92,9 +93,8 @@ def inherited(scenario: Scenario, planned: Planned) -> Planned:
     }
     reducer = _value(scenario, CARRIED["reducer"])
     if "reducer" in scenario.explicit and planned.get("reducer", reducer) != reducer:
-        options = [name for name, key in CARRIED.items() if key.table == "job" and not key.default]
         # What was measured stays, so that it is refused by name rather than silently dropped.
-        options = options[: options.index("reading_s")]
+        options = *REDUCER_OPTIONS, "reduce_timeout"
         taken = {name: value for name, value in taken.items() if name not in options}
     if taken.get("reducer", "").startswith(_OWN):
         del taken["reducer"]

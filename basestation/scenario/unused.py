@@ -87,7 +87,7 @@ def _set_keys(scenario: Scenario, unused: set[str]) -> Iterator[str]:
 
 def _of_the_scheduler(scenario: Scenario, chosen: str | None, no_objective: bool) -> Iterator[str]:
     keys = scenario.schedule
-    name = keys.scheduler or chosen or ("optimized" if keys.coverage is None else "random")
+    name = keys.named_scheduler or chosen or "optimized"
     if keys.coverage is not None and name != "random":
         yield "[schedule] only `random` uses coverage"
     if keys.parameters and not is_own(name):

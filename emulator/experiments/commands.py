@@ -8,15 +8,16 @@ from typing import Any
 import click
 
 from basestation.cli.options import (
+    PATH,
     Function,
     ScenarioCommand,
     figure_format_option,
     scenario_options,
 )
+from basestation.common.files import check_output
 from basestation.scenario.keys import Scenario
 
-_PATH = click.Path(path_type=Path)
-_folder = click.option("--out", type=_PATH, help="Folder to write.  [default: one under runs/]")
+_folder = click.option("--out", type=PATH, help="Folder to write.  [default: one under runs/]")
 _force = click.option("--force", is_flag=True, help="Replace earlier results.")
 _emulate = click.option("--emulate", is_flag=True, help="Measure on real agents.")
 _json = click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
@@ -124,7 +125,7 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
     metavar="KEY=VALUES",
     help="Values of a key, as a,b,c or 1..20 or 0..1..0.1. May be repeated.",
 )
-@click.option("--out", type=_PATH, default="sweep.csv", show_default=True, help="CSV file.")
+@click.option("--out", type=PATH, default="sweep.csv", show_default=True, help="CSV file.")
 @_emulate
 @_jobs
 @click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
@@ -132,7 +133,6 @@ def compare(scenario: Scenario, as_json: bool, **options: Any) -> int:
 @_force
 def sweep(scenario: Scenario, vary: tuple[str, ...], out: Path, **options: Any) -> int:
     """Run a grid over scenario keys into a CSV file, and draw it. The same command resumes it."""
-    from basestation.common.files import check_output
     from emulator.experiments import printing
     from emulator.experiments.sweep.grid import parse_grid
     from emulator.experiments.sweep.sweep import figures_folder, sweep

@@ -7,11 +7,10 @@ scheduler was given as a function.
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from basestation.network.plan import Plan
 from basestation.planning.inputs import input_files
 from basestation.planning.prepared import PreparedRun, prepare
 from basestation.planning.usage import Usage
@@ -108,11 +107,12 @@ def _simulated(scenario: Scenario) -> list[Row]:
     columns = _SIMULATED_COLUMNS
     if any(map(is_simulated, scenario.faults)):
         columns = [*columns, "attempts"]
-    plan, of_plan = prepared.plan, _of_plan(prepared.plan)
+    plan, reducers = prepared.plan, prepared.plan.reducers
     for record, schedule, _ in virtual_rounds(prepared, with_readings=False):
         if schedule.plan is not plan:
-            plan, of_plan = schedule.plan, _of_plan(schedule.plan)
-        rows += _rows([vars(record)], columns, of_plan)
+            plan, reducers = schedule.plan, schedule.plan.reducers
+        of_plan = {"tree_nodes": len(schedule.model.network), "reducers": reducers}
+        rows.append(_row(vars(record) | of_plan, columns))
     return rows
 
 
@@ -121,29 +121,22 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
 
     first = _FirstPlan()
     run = emulate(scenario, folder, [first])
-    prepared, records = first.prepared, []
+    prepared, rows = first.prepared, []
     for record in run.records:
-        # Shaped links count their own bytes, which then stand in place of the model's.
         model, plan = prepared.in_round(record["number"])
-        records.append(_as_row(model.usage(prepared.scenario, plan, record["number"])) | record)
-    return _rows(records, COLUMNS, _of_plan(prepared.plan) | {"run_folder": folder})
-
-
-def _as_row(usage: Usage | None) -> Row:
-    return usage._asdict() if usage else {}
-
-
-def _rows(records: Iterable[Record], columns: Sequence[str], shared: Row) -> list[Row]:
-    """True and false become 1 and 0, whose mean in any tool is the share of rounds."""
-    rows = [{name: record.get(name) for name in columns} | shared for record in records]
-    for row in rows:
-        if row["on_time"] is not None:
-            row["on_time"] = int(row["on_time"])
+        known = {"tree_nodes": len(model.network), "reducers": plan.reducers, "run_folder": folder}
+        # Shaped links count their own bytes, which then stand in place of the model's.
+        usage = model.usage(prepared.scenario, plan, record["number"])
+        rows.append(_row((usage._asdict() if usage else {}) | record | known, COLUMNS))
     return rows
 
 
-def _of_plan(plan: Plan) -> Row:
-    return {"tree_nodes": len(plan.roles), "reducers": plan.reducers}
+def _row(record: Record, columns: Sequence[str]) -> Row:
+    """True and false become 1 and 0, whose mean in any tool is the share of rounds."""
+    row = {name: record.get(name) for name in columns}
+    if row["on_time"] is not None:
+        row["on_time"] = int(row["on_time"])
+    return row
 
 
 class _FirstPlan(Observer):

@@ -84,7 +84,7 @@ class PhysicalModel(Model):
 
     def predict(self, plan: Plan, number: int) -> float:
         """Real rounds follow no draws, so a plan always has one prediction."""
-        return prediction.expected_s(self, plan) / self.scale
+        return prediction.expected_s(self, plan, self.network.mesh) / self.scale
 
     def scorer(self, objective: Objective = LATENCY) -> "Scorer":
         from basestation.planning.physical.scorer import PhysicalScorer

@@ -3,7 +3,6 @@
 import functools
 import operator
 import statistics
-from collections.abc import Iterable
 
 from basestation.network.plan import Plan
 from basestation.planning import simulator
@@ -19,20 +18,12 @@ from node_agent.model.rule import Action
 _MOST_DRAWS, _MOST_SEGMENTS = 16, 2000
 
 
-def predict(model: Model, plan: Plan, rounds: Iterable[int] = (1,)) -> list[Prediction]:
-    """One for each of those rounds' jitter draws."""
-    simulation = Simulation(model)
-    return [read_prediction(simulation, done) for done in simulation.rounds(plan, rounds)]
-
-
-def expected_s(model: Model, plan: Plan) -> float:
-    """The mean latency, over fewer draws the more a round takes to simulate."""
-    return _expected_s(model, plan, model.network.mesh)
-
-
 @functools.lru_cache(maxsize=1)
-def _expected_s(model: Model, plan: Plan, mesh: object) -> float:
-    """A service asks the same before every round. Equal networks may differ in their `mesh`."""
+def expected_s(model: Model, plan: Plan, mesh: object) -> float:
+    """The mean latency, over fewer draws the more a round takes to simulate.
+
+    A service asks the same before every round. Equal networks may differ in their `mesh`.
+    """
     latencies, effort = [], 0.0
     for done in Simulation(model).rounds(plan, range(1, _MOST_DRAWS + 1)):
         latencies.append(done.world[0].latency_s)
@@ -60,10 +51,8 @@ def trace_round(model: Model, plan: Plan, number: int) -> Simulated:
     network, ticks_s = model.network, rule.TICKS / model.scale
     simulation = Simulation(model, tracing=True)
     (done,) = simulation.rounds(plan, [number])
-    reports = [
-        simulator.report(units, [], [])
-        for units in zip(*(j.units for j in model.jobs), strict=True)
-    ]
+    by_node = zip(*(job.units for job in model.jobs), strict=True)
+    reports = [simulator.report(units, [], []) for units in by_node]
     rank = {child: n for children in network.children for n, child in enumerate(children)}
     arrived = [0] * len(network)
     for entry in done.trace[: done.world[0].traced]:

@@ -23,11 +23,7 @@ COMPILED = ("optimized", "exact", "threshold")
 
 
 def scheduler_name(keys: ScheduleKeys, model: Model) -> str:
-    if keys.scheduler is not None:
-        return keys.scheduler
-    if keys.coverage is not None:
-        return "random"
-    return "given" if model.network.given_for(model.name) else "optimized"
+    return keys.named_scheduler or ("given" if model.network.given_for(model.name) else "optimized")
 
 
 def schedule(model: Model, keys: ScheduleKeys) -> Schedule:

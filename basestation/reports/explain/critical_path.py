@@ -7,9 +7,9 @@ and leave no gap, even where nodes' clocks disagree a little, so they add up to 
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from basestation.runlog.traces import Trace
 
@@ -42,28 +42,25 @@ class CriticalPath(NamedTuple):
     def length(self) -> float:
         return self.pieces[-1].end if self.pieces else 0.0
 
-    def by_kind(self) -> dict[str, float]:
-        """Timesteps on the path."""
+    def by_kind(self, scale: float = 1.0) -> dict[str, float]:
+        """Timesteps on the path, times `scale`."""
         times = dict.fromkeys(_KINDS, 0.0)
         for piece in self.pieces:
             times[piece.kind] += piece.end - piece.start
-        return {kind: time for kind, time in times.items() if time or kind in _ALWAYS_SHOWN}
-
-    def by_job(self) -> list[tuple[str, float]]:
-        """Timesteps on the path that went to each named job's actions and packets, most first."""
-        times: dict[str, float] = defaultdict(float)
-        for piece in self.pieces:
-            if piece.job is not None:
-                times[piece.job] += piece.end - piece.start
-        return sorted(times.items(), key=lambda each: -each[1])
+        return {kind: t * scale for kind, t in times.items() if t or kind in _ALWAYS_SHOWN}
 
     def by_node(self) -> list[tuple[int, float]]:
-        """Timesteps on the path, most first. An untraced stretch is nobody's."""
-        times: dict[int, float] = defaultdict(float)
-        for piece in self.pieces:
-            if piece.node is not None and piece.kind != "untraced":
-                times[piece.node] += piece.end - piece.start
-        return sorted(times.items(), key=lambda each: -each[1])
+        """An untraced stretch is nobody's."""
+        return time_by("node", (piece for piece in self.pieces if piece.kind != "untraced"))
+
+
+def time_by(field: str, pieces: Iterable[Piece]) -> list[tuple[Any, float]]:
+    """Timesteps for each value of that field but None, most first."""
+    times: dict[Any, float] = defaultdict(float)
+    for piece in pieces:
+        times[getattr(piece, field)] += piece.end - piece.start
+    times.pop(None, None)
+    return sorted(times.items(), key=lambda each: -each[1])
 
 
 def critical_path(trace: Trace) -> CriticalPath:

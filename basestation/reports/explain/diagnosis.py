@@ -1,12 +1,11 @@
 """What held a round up. `explain` and the page both take their answer from `diagnose`."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from basestation.common.text import counted, listed, shown
 from basestation.reports.explain.attribution import Attribution, Cause, Charge, total_time
-from basestation.reports.explain.critical_path import CriticalPath, Piece
+from basestation.reports.explain.critical_path import CriticalPath, Piece, time_by
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
@@ -59,10 +58,8 @@ def _sentences(trace: Trace, attribution: Attribution, charge: Charge) -> Iterat
         yield "Bottleneck: none stands out. The time is spread along the critical path."
     else:
         subject, share = _subject(trace, attribution, charge), percent(attribution.share(charge))
-        headline, pieces = (
-            f"Bottleneck: {subject}, {share} of the round",
-            attribution.pieces[charge],
-        )
+        headline = f"Bottleneck: {subject}, {share} of the round"
+        pieces = attribution.pieces[charge]
         if charge.node is None:
             yield f"{headline}. {_reason(trace, charge.cause, pieces)}"
         else:
@@ -77,7 +74,7 @@ def _sentences(trace: Trace, attribution: Attribution, charge: Charge) -> Iterat
 
 
 def _jobs(path: CriticalPath) -> Iterator[str]:
-    shares = [f"{job} {percent(time / path.length)}" for job, time in path.by_job()]
+    shares = [f"{job} {percent(time / path.length)}" for job, time in time_by("job", path.pieces)]
     if shares:
         yield f"The critical path by job: {', '.join(shares)}."
 
@@ -122,11 +119,9 @@ def _reason(trace: Trace, cause: Cause, pieces: list[Piece]) -> str:
 
 
 def _worst_hop(trace: Trace, pieces: list[Piece]) -> str:
-    tree, hops = trace.tree, defaultdict[int | None, float](float)
-    for piece in pieces:
-        hops[piece.node] += piece.end - piece.start
-    node = max(hops, key=hops.__getitem__)
-    if not node or hops[node] <= total_time(pieces) / 2:
+    tree, hops = trace.tree, time_by("node", pieces)
+    node, time = hops[0] if hops else (None, 0.0)
+    if not node or time <= total_time(pieces) / 2:
         return ""
     sender, receiver = shown(tree.ids[node]), shown(tree.ids[tree.parent[node]])
     return f" Most of it was on the way from node {sender} to node {receiver}."

@@ -16,7 +16,7 @@ from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import DISTURBANCES, Diagnosis, diagnose
 from basestation.reports.explain.replay import replay, tells_jobs_apart
-from basestation.reports.explain.whatif import try_changes
+from basestation.reports.explain.whatif import Gain, try_changes
 from basestation.reports.formatting import amount
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.reader import Line, read_lines
@@ -24,7 +24,7 @@ from basestation.runlog.schema import Label
 from basestation.runlog.traces import Trace, extra_traffic
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
-from node_agent.model.rule import COMPUTE, ROLE_NAMES, SEND
+from node_agent.model.rule import COMPUTE, SEND
 
 
 @dataclass(frozen=True)
@@ -36,24 +36,6 @@ class Bottleneck:
     share: float
     times: dict[str, float]
     idle: float
-
-
-@dataclass(frozen=True)
-class Gain:
-    """`kind` is "role", "node" (half its c_n) or "link" (half its t_n).
-
-    `before` and `after` are latencies, and `share` is what the change saves of the `objective`.
-    A new role is for the `job` of that name, if jobs have names.
-    """
-
-    kind: str
-    node: str
-    role: str | None
-    before: float
-    after: float
-    share: float
-    job: str | None = None
-    objective: str = "latency"
 
 
 @tabular
@@ -126,7 +108,7 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         latency=trace.latency * trace.scale,
         predicted=record.predicted_s if history.measured else None,
         path=[ids[node] for node in path.nodes],
-        times=_scaled(trace, path.by_kind()),
+        times=path.by_kind(trace.scale),
         shares={kind: time / (path.length or 1) for kind, time in path.by_kind().items()},
         root_idle=trace.idle(0) * trace.scale,
         diagnosis=diagnosis,
@@ -143,16 +125,12 @@ def _hints(history: History, label: Label) -> list[str]:
     return [hint for line in lines if line.round == label for hint in line.hints]
 
 
-def _scaled(trace: Trace, times: dict[str, float]) -> dict[str, float]:
-    return {kind: time * trace.scale for kind, time in times.items()}
-
-
 def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bottleneck | None:
     if diagnosis.node is None:
         return None
     node = trace.tree.index[diagnosis.node]
     role, idle = trace.role_text(node), trace.idle(node) * trace.scale
-    times = _scaled(trace, CriticalPath(pieces, [node]).by_kind())
+    times = CriticalPath(pieces, [node]).by_kind(trace.scale)
     return Bottleneck(diagnosis.node, role, diagnosis.share, times, idle)
 
 
@@ -168,20 +146,7 @@ def _simulate(
     heaviest = [node for node, _ in path.by_node()]
     # A child that reduces relieves its parent.
     suspects = [each for node in heaviest for each in (node, *tree.children[node][:8])]
-    trial = try_changes(made, objective, suspects, budget)
-    gains = [
-        Gain(
-            change.kind,
-            tree.ids[change.node],
-            ROLE_NAMES[change.role] if change.kind == "role" else None,
-            trial.before * trace.scale,
-            after * trace.scale,
-            share,
-            model.jobs[change.job].name if change.kind == "role" and model.name else None,
-            objective.name,
-        )
-        for change, after, share in trial.effects
-    ]
+    trial = try_changes(made, objective, suspects, budget, trace.scale)
     if trial.nodes_tried < len(tree):
         limits.append(
             f"Changes were tried on {trial.nodes_tried:,} of {len(tree):,} nodes: those on or "
@@ -196,7 +161,7 @@ def _simulate(
         limits.append(
             f"The simulator's mean for this tree is {mean}, which is far from this round."
         )
-    return gains, trial.draws, limits
+    return trial.gains, trial.draws, limits
 
 
 def _surprises(trace: Trace, model: Model, factors: Factors) -> Iterator[str]:

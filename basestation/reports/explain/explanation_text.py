@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from basestation.common.text import byte_size, counted, shown
 from basestation.reports.explain.busiest_link import BusiestLink
-from basestation.reports.explain.explanation import Explanation, Gain
-from basestation.reports.explain.whatif import LEAST_GAIN
+from basestation.reports.explain.explanation import Explanation
+from basestation.reports.explain.whatif import LEAST_GAIN, Gain
 from basestation.reports.formatting import amount, percent
 
 _BAR = 30

@@ -10,7 +10,6 @@ from basestation.planning.model import Factors, Schedule
 from basestation.planning.simulator import report
 from basestation.runlog.schema import TracedJob, TracedNode, ticks
 from basestation.runlog.traces import Trace
-from basestation.scenario.job_list import each_job
 from basestation.scenario.keys import Scenario
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
@@ -33,12 +32,8 @@ def replay(
     tree = _with_links(trace, planned) if is_real and planned else trace.tree
     by_job = list(zip(*map(_jobs, trace.nodes), strict=True))
     model = build_model(scenario, tree, [[job.units for job in nodes] for nodes in by_job])
-    plan = Plan(
-        tuple(
-            _job_plan(trace, job.name, own)
-            for job, own in zip(each_job(scenario), by_job, strict=True)
-        )
-    )
+    jobs = zip(model.jobs, by_job, strict=True)
+    plan = Plan(tuple(_job_plan(trace, job.name, own) for job, own in jobs))
     observed = model.observe(plan, trace.record.number, _reports(trace), trace.timing)
     seen = {
         (node, kind): float(f"{factor:.4g}")
@@ -50,11 +45,7 @@ def replay(
 
 
 def _jobs(entry: TracedNode) -> list[TracedJob]:
-    return (
-        list(entry.jobs.values())
-        if entry.jobs
-        else [TracedJob(entry.units, entry.trigger, entry.flush)]
-    )
+    return list((entry.jobs or {}).values()) or [TracedJob(entry.units, entry.trigger, entry.flush)]
 
 
 def _job_plan(trace: Trace, name: str, nodes: tuple[TracedJob, ...]) -> JobPlan:

@@ -36,12 +36,22 @@ class Change(NamedTuple):
     job: int = 0
 
 
-class Effect(NamedTuple):
-    """The mean timesteps after a change, and the `share` of the objective's cost that it saves."""
+@dataclass(frozen=True)
+class Gain:
+    """`kind` is "role", "node" (half its c_n) or "link" (half its t_n).
 
-    change: Change
+    `before` and `after` are latencies, and `share` is what the change saves of the `objective`.
+    A new role is for the `job` of that name, if jobs have names.
+    """
+
+    kind: str
+    node: str
+    role: str | None
+    before: float
     after: float
     share: float
+    job: str | None = None
+    objective: str = "latency"
 
 
 @dataclass(frozen=True)
@@ -49,15 +59,18 @@ class Trial:
     """Mean timesteps with no change, and the best change of each kind that surely gains."""
 
     before: float
-    effects: list[Effect]
+    gains: list[Gain]
     draws: int
     nodes_tried: int
 
 
 def try_changes(
-    made: Schedule, objective: Objective, suspects: Sequence[int], budget: int | None
+    made: Schedule, objective: Objective, suspects: Sequence[int], budget: int | None, scale: float
 ) -> Trial:
-    """`suspects` are tried first, if there is no time for all. `budget` caps reducing nodes."""
+    """`suspects` are tried first, if there is no time for all. `budget` caps reducing nodes.
+
+    The gains' latencies are timesteps times `scale`.
+    """
     model, plan = made
     size, scorer = len(model.network), model.scorer(objective)
     # Exact ties are a knife edge: a gain must survive some jitter too.
@@ -68,7 +81,8 @@ def try_changes(
     most = rounds // (4 * len(Stream.SCREENING.value) * len(model.jobs))
     nodes = _nodes(model.network, suspects, max(6, most))
     before = {each: _scores(each, plan, None, judging) for each in {scorer, shaken}}
-    changes, best = list(_changes(plan, nodes, budget)), list[Effect]()
+    usual = float(before[scorer].latencies.mean())
+    changes, best = list(_changes(plan, nodes, budget)), list[Gain]()
     for kind in KINDS:
         ranked = sorted(
             (change for change in changes if change.kind == kind),
@@ -78,11 +92,15 @@ def try_changes(
         for change in ranked[:_FINALISTS]:
             after = {each: _scores(each, plan, change, judging) for each in before}
             if all(beats(after[e].costs, before[e].costs, LEAST_GAIN, _ERRORS) for e in before):
-                share = 1 - after[scorer].costs.mean() / before[scorer].costs.mean()
-                sure.append(Effect(change, float(after[scorer].latencies.mean()), float(share)))
-        best += sorted(sure, key=lambda effect: -effect.share)[:1]
-    best.sort(key=lambda effect: -effect.share)
-    return Trial(float(before[scorer].latencies.mean()), best, len(judging), len(nodes))
+                share = float(1 - after[scorer].costs.mean() / before[scorer].costs.mean())
+                times = usual * scale, float(after[scorer].latencies.mean()) * scale
+                node, role, job = model.network.ids[change.node], None, None
+                if kind == "role":
+                    role, job = rule.ROLE_NAMES[change.role], model.jobs[change.job].name or None
+                sure.append(Gain(kind, node, role, *times, share, job, objective.name))
+        best += sorted(sure, key=lambda gain: -gain.share)[:1]
+    best.sort(key=lambda gain: -gain.share)
+    return Trial(usual, best, len(judging), len(nodes))
 
 
 def _nodes(network: Network, suspects: Sequence[int], most: int) -> list[int]:

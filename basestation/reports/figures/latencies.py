@@ -12,6 +12,7 @@ from basestation.display import layout
 from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, Entry, label, legend_mark
 from basestation.display.saving import Drawing
 from basestation.display.series import STYLES, Style, scheduler_styles
+from basestation.reports.summary import known
 from basestation.runlog.history import Floats, History
 from basestation.runlog.schema import SECONDS
 
@@ -44,19 +45,19 @@ def latency_figures(histories: Sequence[History]) -> Iterator[tuple[str, Drawing
     runs = [_Run(*each) for each in zip(histories, _styles(histories), strict=True)]
     if logged := [run for run in runs if run.history.rounds]:
         yield "latency", partial(_over_time, logged)
-    if answered := [run for run in runs if len(_known(run.history.latencies))]:
+    if answered := [run for run in runs if len(known(run.history.latencies))]:
         yield "distribution", partial(_distribution, answered)
-    if paired := [run for run in runs if len(_pairs(run.history)[0])]:
+    if paired := [run for run in runs if run.history.paired.any()]:
         yield "prediction", partial(_prediction, paired)
 
 
 def _styles(histories: Sequence[History]) -> list[Style]:
     """Runs have their schedulers' colours, unless it is not the scheduler that sets them apart."""
     names = [history.scenario and history.scenario.schedule.scheduler for history in histories]
-    known = [name for name in names if name]
-    if len(known) < len(names) or len(set(known)) == 1 < len(names):
+    named = [name for name in names if name]
+    if len(named) < len(names) or len(set(named)) == 1 < len(names):
         return list(STYLES[: len(names)])
-    return scheduler_styles(known)
+    return scheduler_styles(named)
 
 
 def _by_unit(runs: list[_Run]) -> tuple[Figure, list[tuple[Axes, list[_Run]]]]:
@@ -102,7 +103,7 @@ def _rounds(panel: Axes, run: _Run) -> dict[str, Entry]:
         predicted.update(markersize=2)
     panel.plot(x, y, rasterized=dense, **look)
     used: dict[str, Entry] = {}
-    if len(_known(history.predictions)):
+    if len(known(history.predictions)):
         panel.plot(x, history.predictions, "k", linestyle="", rasterized=dense, **predicted)
         used["predicted"] = legend_mark(**_PREDICTED), "predicted"
     statuses = np.array([record.status for record in history.rounds])
@@ -125,7 +126,7 @@ def _distribution(runs: list[_Run]) -> Figure:
     keys: dict[str, Entry] = {}
     for panel, alike in groups:
         for history, style in alike:
-            times = np.sort(_known(history.latencies))
+            times = np.sort(known(history.latencies))
             ranks = np.unique(np.linspace(0, len(times) - 1, _MOST_STEPS).round().astype(int))
             # A failed round never ends, so a curve with failures stays below 100%.
             x, y = times[[0, *ranks]], np.array([0, *(ranks + 1)]) * 100 / len(history.rounds)
@@ -177,14 +178,9 @@ def _deadlines(runs: list[_Run]) -> list[float]:
 
 
 def _pairs(history: History) -> tuple[Floats, Floats]:
-    both = ~np.isnan(history.latencies) & (history.predictions > 0)
-    return history.predictions[both], history.latencies[both]
-
-
-def _known(values: Floats) -> Floats:
-    return values[~np.isnan(values)]
+    return history.predictions[history.paired], history.latencies[history.paired]
 
 
 def _ends(columns: list[Floats]) -> list[float]:
-    values = _known(np.concatenate(columns))
+    values = known(np.concatenate(columns))
     return [float(values.min()), float(values.max())] if len(values) else []

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from basestation.reports.page.limits import MAX_TEXT
+from basestation.reports.formatting import MAX_TEXT
 from basestation.runlog.history import History
 
 _SPREAD, _WORST = 400, 50
@@ -14,7 +14,7 @@ _SPREAD, _WORST = 400, 50
 def accuracy(history: History) -> dict[str, Any] | None:
     """A long log gives evenly spread rounds, and those that were farthest off either way."""
     measured, predicted = history.latencies, history.predictions
-    known = np.flatnonzero(~np.isnan(measured) & (predicted > 0))
+    known = np.flatnonzero(history.paired)
     if not len(known):
         return None
     by_error = known[np.argsort(measured[known] / predicted[known])]

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from basestation.reports.formatting import clock_time
-from basestation.reports.summary import percentiles
-from basestation.runlog.history import Floats, History
-from basestation.runlog.schema import Round
+from basestation.reports.summary import known, percentiles
+from basestation.runlog.history import History
 from basestation.scenario.faults import fault_text
 
 # Of one run, and of all on a page.
@@ -28,6 +27,7 @@ def over_time(history: History, runs: int) -> list[dict[str, Any]]:
 def _column(history: History, start: int, end: int) -> dict[str, Any]:
     rounds = history.rounds[start:end]
     statuses = [record.status for record in rounds]
+    plans = [record.replanned for record in rounds if record.replanned]
     # A fault that lasts is in every record that it touched, but is marked where it began.
     struck = [
         fault_text(fault)
@@ -48,15 +48,10 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
         "retried": sum(record.attempts > 1 for record in rounds),
         "faulty": any(record.faults for record in rounds),
         "faults": _few(struck),
-        "plans": _few([_plan(record) for record in rounds if record.replanned]),
+        "plans": _few([f"{new.reason}; roles changed: {new.roles_changed}" for new in plans]),
         "errors": _few([record.error for record in rounds if record.error]),
     }
     return {name: value for name, value in column.items() if value or name in ("at", "first")}
-
-
-def _plan(record: Round) -> str:
-    assert record.replanned is not None
-    return f"{record.replanned.reason}; roles changed: {record.replanned.roles_changed}"
 
 
 def _few(texts: list[str]) -> list[str]:
@@ -71,10 +66,10 @@ def _short(values: list[float]) -> list[float]:
 
 def distribution(history: History, peers: list[History]) -> dict[str, Any] | None:
     """Runs with the same unit share their axes and bins, so that the eye can compare them."""
-    own = _known(history.latencies)
+    own = known(history.latencies)
     if not len(own):
         return None
-    alike = [_known(peer.latencies) for peer in peers if peer.unit == history.unit]
+    alike = [known(peer.latencies) for peer in peers if peer.unit == history.unit]
     least = min(values.min() for values in alike if len(values))
     most = max(values.max() for values in alike if len(values))
     typical = min(np.median(values) for values in alike if len(values))
@@ -90,7 +85,3 @@ def distribution(history: History, peers: list[History]) -> dict[str, Any] | Non
         "counts": np.histogram(own, edges)[0].tolist(),
         "quantiles": _short(percentiles(own, np.linspace(0, 1, _QUANTILES + 1).tolist())),
     }
-
-
-def _known(values: Floats) -> Floats:
-    return values[~np.isnan(values)]

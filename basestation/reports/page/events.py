@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from basestation.common.text import counted, listed
-from basestation.reports.page.limits import MAX_TEXT
+from basestation.reports.formatting import MAX_TEXT
 from basestation.runlog.history import History
 from basestation.runlog.schema import Round
 from basestation.scenario.faults import fault_text

@@ -53,11 +53,7 @@ def render(histories: list[History], summaries: list[Summary], label: str | None
 
 
 def _asset(name: str) -> str:
-    return (
-        resources.files("basestation.reports.page")
-        .joinpath("web", name)
-        .read_text(encoding="utf-8")
-    )
+    return (resources.files(__package__) / "web" / name).read_text(encoding="utf-8")
 
 
 def _run(history: History, summary: Summary, peers: list[History]) -> dict[str, Any]:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
-from basestation.reports.formatting import clock_time
-from basestation.reports.page.limits import MAX_TEXT
+from basestation.reports.formatting import MAX_TEXT, clock_time
 from basestation.reports.page.sampling import sample_slots
 from basestation.reports.result_lines import ResultLine
 from basestation.runlog.history import History

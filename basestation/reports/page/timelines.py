@@ -12,8 +12,7 @@ from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import diagnose
 from basestation.reports.explain.disturbances import held_packets, retry_time, timed_faults
-from basestation.reports.formatting import amount, percent
-from basestation.reports.page.limits import MAX_TEXT
+from basestation.reports.formatting import MAX_TEXT, amount, percent
 from basestation.reports.page.trees import Places, places_of, traced_tree
 from basestation.runlog.history import History
 from basestation.runlog.schema import TracedAction

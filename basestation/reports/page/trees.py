@@ -5,7 +5,7 @@ from typing import Any
 
 from basestation.network.tree import Network
 from basestation.reports.explain.busiest_link import units_sent
-from basestation.reports.page.limits import MAX_TEXT
+from basestation.reports.formatting import MAX_TEXT
 from basestation.runlog.traces import Trace
 
 _MAX_NODES = 10_000

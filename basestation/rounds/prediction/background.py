@@ -25,7 +25,7 @@ class BackgroundPlanner(contextlib.ExitStack):
             if self._child is None:
                 self._child = self.enter_context(planner_process())
                 self.callback(self._abandon)
-            self._search = asyncio.create_task(asyncio.to_thread(self._child.call, question.answer))
+            self._search = asyncio.create_task(asyncio.to_thread(self._child.call, question))
 
     async def adopt(self, wait: bool) -> Replanned | None:
         """Put a plan that has been found in force. Call it between rounds."""

@@ -3,12 +3,13 @@
 import math
 import statistics
 from collections import deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 from basestation.network.tree import Network
 from basestation.planning.model import Reports, Schedule
 from basestation.planning.prepared import HANGS_A_ROUND, PreparedRun
-from basestation.planning.replanning import Question, Replan, Replanner, describe_changes
+from basestation.planning.replanning import Replan, Replanner, ask, describe_changes
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.prediction.speeds import Speeds
 from basestation.runlog.schema import Replanned
@@ -94,12 +95,12 @@ class Predictor:
         news, self._news = self._news, ()
         return news
 
-    def question(self) -> Question | None:
+    def question(self) -> Callable[[], tuple[Replanner, Replan | None]] | None:
         """What to ask the planner, if speeds have changed. Its answer goes to `adopt`."""
         if self._replanner is None or self._speeds.model is self._considered:
             return None
         self._considered = self._speeds.model
-        return Question(self._replanner, self._considered, self._planned_for, self.plan)
+        return partial(ask, self._replanner, self._considered, self._planned_for, self.plan)
 
     def adopt(self, replanner: Replanner, new: Replan | None) -> Replanned | None:
         """Put the new plan in force, if there is one. Returns why, for the log."""
@@ -115,4 +116,4 @@ class Predictor:
     def replan(self) -> Replanned | None:
         """Ask and adopt at once, where planning takes no time."""
         question = self.question()
-        return self.adopt(*question.answer()) if question else None
+        return self.adopt(*question()) if question else None

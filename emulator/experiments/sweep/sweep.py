@@ -106,8 +106,7 @@ def figures_folder(out: Path) -> Path:
 
 def _scheduler(scenarios: Iterable[Scenario]) -> str | None:
     """The one that all points name, if there is one."""
-    schedules = (scenario.schedule for scenario in scenarios)
-    names = {keys.scheduler or (None if keys.coverage is None else "random") for keys in schedules}
+    names = {scenario.schedule.named_scheduler for scenario in scenarios}
     return names.pop() if len(names) == 1 else None
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 import networkx as nx
 import pytest
 
-from basestation.network import geometric, picture
-from basestation.network.formats import mesh_columns
+from basestation.network import geometric, mesh_columns, picture
 from basestation.network.loader import load_network
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import NodeRow, build_network

@@ -56,3 +56,10 @@ def test_names_the_largest_changes_and_keeps_the_budget():
     assert plan.plan.reducers <= 4
     assert plan.reason.startswith(f"node '{model.network.ids[busy[-1]]}' computes 50.0 times")
     assert "30.0 times slower and 3 more changed speed" in plan.reason
+
+
+def test_a_slow_node_shows_though_the_first_job_takes_no_time_to_reduce():
+    (job,) = UNPLANNED.jobs
+    model = replace(UNPLANNED, jobs=(job._replace(name="a", c_d=0.0), job._replace(name="b")))
+    said = replanning.describe_changes(model, slowed(model, {1: 10}))
+    assert said == f"node '{model.network.ids[1]}' computes 10.0 times slower"

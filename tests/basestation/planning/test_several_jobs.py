@@ -11,7 +11,6 @@ from basestation.cli.answers import overruns
 from basestation.network.plan import Plan
 from basestation.planning.baselines import everywhere
 from basestation.planning.packing import pack_run, unpack_run
-from basestation.planning.physical.prediction import predict
 from basestation.planning.prepared import prepare
 from basestation.planning.resuming import resuming
 from basestation.rounds.prediction.predictor import Predictor
@@ -22,6 +21,7 @@ from node_agent.model.rule import HOLD, RELAY, ROOT
 from node_agent.protocol import wire
 from node_agent.protocol.packing import ReadingsCodec
 from tests.deploy.samples import services
+from tests.models import predict
 
 TABLE = """node,hour,zone,temp,load
 1,1,north,20,0.5

@@ -4,10 +4,10 @@ import pytest
 
 import rootward as api
 from basestation.network.plan import JobPlan, Plan
-from basestation.planning.physical.prediction import predict
 from basestation.planning.prepared import prepare
 from node_agent.errors import BadInput
 from tests.basestation.planning.physical.test_physical_model import scenario
+from tests.models import predict
 
 # Node a has 200 units at timestep 100, and the last 100 at timestep 1100.
 TABLE = (

@@ -6,7 +6,6 @@ from basestation.planning.baselines import everywhere
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Schedule
 from basestation.planning.packing import pack_run, unpack_run
-from basestation.planning.physical.prediction import predict
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.prepared import prepare
 from basestation.reports.api import explain
@@ -15,6 +14,7 @@ from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 from node_agent.model.rule import COMPUTE, HOLD, REDUCE, RELAY, TICKS
+from tests.models import predict
 
 KEYS = {
     "nodes": 7,
