@@ -52,7 +52,7 @@ def test_a_key_with_no_effect_is_refused(keys, grid, emulate):
 
 def test_a_key_that_changes_only_who_adopts_has_an_effect():
     Path("links.csv").write_text(
-        "src,dst,cost\na,r,1\nb,r,1\nc,b,1\nx,a,1\ny,a,1\nx,b,2\ny,b,2\ny,c,4\n"
+        "src,dst,cost\na,r,1\nb,r,1\nc,b,1\nx,a,1\ny,a,1\nx,b,2\ny,b,2\ny,c,40\n"
     )
     base = load_scenario(network="links.csv", root="r", scheduler="all", faults="kill node=a")
     rows = sweep(override(base, rounds=1), {"max_children": [2, 3]}, "sweep.csv", jobs=1)
