@@ -1,6 +1,6 @@
 """A run in a few figures."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
@@ -181,11 +181,10 @@ def _accuracy(history: History, chosen: NDArray[np.bool_]) -> Accuracy | None:
 
 
 def _jobs(history: History) -> dict[str, JobSummary] | None:
-    statuses, errors = dict[str, Counter[str]](), dict[str, Counter[str]]()
+    statuses: dict[str, Counter[str]] = defaultdict(Counter)
+    errors: dict[str, Counter[str]] = defaultdict(Counter)
     for record in history.rounds:
         for name, job in (record.jobs or {}).items():
-            if name not in statuses:
-                statuses[name], errors[name] = Counter(), Counter()
             statuses[name][job.status] += 1
             if job.error not in ("", record.error):
                 errors[name][job.error] += 1

@@ -1,10 +1,7 @@
 """The experiments of the paper's section III: random schedules on random binary trees."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
-
-import numpy as np
 
 from basestation.network.generators import generate
 from basestation.planning.baselines import COVERAGES, at_random
@@ -75,11 +72,6 @@ def run_trial(scenario: Scenario) -> dict[Setting, Floats]:
             scorer = build_model(sized, replace(model.network, c_n=c_n)).scorer()
             trial[setting] = scorer.latencies(plans, [1])[:, 0]
     return trial
-
-
-def gather(trials: Iterable[dict[Setting, Floats]]) -> Curves:
-    listed = list(trials)
-    return {setting: np.array([trial[setting] for trial in listed]) for setting in SETTINGS}
 
 
 def relative(steps: Floats) -> Floats:

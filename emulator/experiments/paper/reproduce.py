@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from basestation.common.writing import write_text
 from basestation.display.formats import (
     DEFAULT_FORMAT,
@@ -33,7 +35,6 @@ from emulator.experiments.paper.curves import (
     Curves,
     Setting,
     column,
-    gather,
     relative,
     run_trial,
 )
@@ -127,7 +128,7 @@ def _simulate(base: Scenario, trees: int, tick: Callable[[], None]) -> Curves:
     for tree in range(trees):
         trials.append(run_trial(replace(base, seed=(base.seed + tree) % 2**32)))
         tick()
-    return gather(trials)
+    return {setting: np.array([trial[setting] for trial in trials]) for setting in trials[0]}
 
 
 def _emulate(
