@@ -48,12 +48,20 @@ class ReduceExecutor:
         return perform(self._own, *_request(work))
 
     async def elsewhere(self, work: ReducerWork) -> Any:
+        return await self._ask(*_request(work))
+
+    async def seconds_elsewhere(self, work: ReducerWork) -> float:
+        """Timed in the child, since on a busy machine the way there varies by more than that."""
+        spec, *step = _request(work)
+        return float(await self._ask(spec, "time", step))
+
+    async def _ask(self, *request: Any) -> Any:
         if self._server is None or self._server.done() or self._server.cancelling():
             self._requests, self._answers = asyncio.Queue(), {}
             self._server = asyncio.create_task(self._serve(self._requests, self._answers))
         number, answers, server = next(self._numbers), self._answers, self._server
         answer = answers[number] = asyncio.get_running_loop().create_future()
-        self._requests.put_nowait(msgpack.packb((number, *_request(work))))
+        self._requests.put_nowait(msgpack.packb((number, *request)))
         try:
             return await answer
         finally:

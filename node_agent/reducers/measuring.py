@@ -2,10 +2,11 @@
 
 A node waits between reduces, and each then finds the processor's caches cold. A small merge then
 takes several times longer than in a loop. Loops therefore only show how a merge grows with its
-partials, and the other times are taken after a pause.
+partials, and the least that a reading takes. The other times are taken after a pause.
 """
 
 import asyncio
+import itertools
 import math
 import statistics
 import time
@@ -24,6 +25,7 @@ PAUSE_S = 0.008
 _AFTER_PAUSES_S, _FEWEST_TURNS, _MOST_TURNS = 3.0, 3, 15
 _PLACES = _FAN_IN = 8
 _LARGE_BATCHES = 16
+_MOST_READINGS = 100_000
 
 _Work = Reduce | Finish
 
@@ -67,9 +69,8 @@ class _Timer:
         return time.thread_time() - start
 
     async def _apart(self, work: _Work) -> float:
-        start = time.perf_counter()
-        await self._executor.elsewhere(work)
-        return time.perf_counter() - start
+        """Without the way to the reducer's process and back, which the model counts itself."""
+        return await self._executor.seconds_elsewhere(work)
 
 
 async def measure_reducer(
@@ -89,16 +90,17 @@ async def measure_reducer(
             for count, made in partials.items()
         }
         of_many = Reduce(spec, merges[batch].chunks * (_FAN_IN // 2))
-        works = [*merges.values(), of_many, Reduce(spec, [])]
+        works = [*merges.values(), of_many]
         # Other work on the machine comes in spells and only adds time, so the best pass counts.
         passes = [[await timer.in_loop(work) for work in works] for _ in range(_PASSES)]
-        *of_pairs, many = _less_handover(spec, list(map(min, zip(*passes, strict=True))))
+        *of_pairs, many = map(min, zip(*passes, strict=True))
         last = min(partials, key=lambda count: abs(count - in_round))
         large = max(count for count in partials if count <= _LARGE_BATCHES * batch)
         of_large = Reduce(spec, [Chunk.raw(sample[:large])])
-        others = of_large, merges[batch], Finish(spec, partials[last][0]), Reduce(spec, [])
+        others = of_large, merges[batch], Finish(spec, partials[last][0])
         times = await _time_after_pauses(timer, spec, sample, batch, others)
-    whole, larger, pair, finishing = _less_handover(spec, times)
+        looped_s = await _reading_s_in_loop(timer, spec, sample, batch)
+    whole, larger, pair, finishing = times
     # Two partials go into a merge, and one comes out.
     merge_s = {count: seconds / 3 for count, seconds in zip(partials, of_pairs, strict=True)}
     reduce_s = max(min(pair - 3 * merge_s[batch], whole - merge_s[batch]), 0.0)
@@ -108,6 +110,9 @@ async def measure_reducer(
         # A root may reduce a whole round at once, so what does not grow must be told apart.
         growth = (larger - merge_s[large]) - (whole - merge_s[batch])
         reading_s = min(reading_s, max(growth, 0.0) / (large - batch))
+    if reading_s < looped_s / 2:
+        # No reading is quicker after a pause, so the difference was lost in the noise.
+        reading_s = looped_s
     return {
         "reading_s": reading_s,
         "lift_s": max(lifting - batch * reading_s, 0.0),
@@ -151,13 +156,23 @@ async def _time_after_pauses(
     return list(map(statistics.median, zip(*turns, strict=True)))
 
 
-def _less_handover(spec: ReducerSpec, times: list[float]) -> list[float]:
-    """The last time is an empty reduce's: the way to the reducer's process and back.
+async def _reading_s_in_loop(
+    timer: _Timer, spec: ReducerSpec, sample: list[Any], batch: int
+) -> float:
+    """From a reduce of so many readings that their time stands out. It is never zero."""
 
-    The model counts that way once a reduce, whatever the reduce holds.
-    """
-    *others, empty = times
-    return [max(seconds - empty, 0.0) for seconds in others] if spec.digest else others
+    async def seconds(count: int) -> float:
+        readings = list(itertools.islice(itertools.cycle(sample), count))
+        return min([await timer.in_loop(Reduce(spec, [Chunk.raw(readings)])) for _ in range(3)])
+
+    count, of_batch = batch, await seconds(batch)
+    while True:
+        count *= 4
+        took = await seconds(count)
+        if took > 2 * of_batch:
+            return (took - of_batch) / (count - batch)
+        if count > _MOST_READINGS:
+            return took / count
 
 
 def _ladder(batch: int, most: int) -> list[int]:

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -28,6 +29,11 @@ def _aggregator(packed_spec: bytes, own: tuple[str, ...]) -> Aggregator:
 
 
 def perform(own: tuple[str, ...], spec: ReducerSpec, step: str, argument: Any) -> Any:
+    """The step "time" gives the seconds of another step, with those of packing its argument."""
+    if step == "time":
+        start = time.perf_counter()
+        perform(own, spec, *msgpack.unpackb(msgpack.packb(argument), strict_map_key=False))
+        return time.perf_counter() - start
     try:
         with _loading:
             aggregator = _aggregator(msgpack.packb(spec), own)

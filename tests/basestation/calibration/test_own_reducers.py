@@ -1,3 +1,5 @@
+import asyncio
+import itertools
 import json
 
 import pytest
@@ -7,9 +9,10 @@ from basestation.planning.inputs import load_inputs
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
-from node_agent.reducers import requirements
+from node_agent.reducers import measuring, requirements
 from node_agent.reducers.aggregator import Aggregator
 from node_agent.reducers.catalog import BUILT_INS
+from node_agent.reducers.executor import ReduceExecutor
 from tests.support import rootward
 
 SOURCE = """
@@ -141,3 +144,21 @@ def test_a_spec_holds_no_code_and_a_node_needs_the_same_file(file):
 def test_an_unusable_class_is_refused_before_a_run(file, name, message):
     with pytest.raises(BadInput, match=message):
         load_inputs(scenario(f"{file}:{name}"))
+
+
+def test_noise_on_a_busy_machine_makes_no_cost_zero(file, monkeypatch):
+    """Each trip to the child is quicker than the last, and all work after a pause is as slow."""
+    serve, delays = ReduceExecutor._ask, (0.01 / n for n in itertools.count(1))
+
+    async def delayed(*request):
+        await asyncio.sleep(next(delays))
+        return await serve(*request)
+
+    async def drowned(*_):
+        return 1e-3
+
+    monkeypatch.setattr(ReduceExecutor, "_ask", delayed)
+    monkeypatch.setattr(measuring._Timer, "after_pause", drowned)
+    spec = load_inputs(scenario(f"{file}:Sum")).reducer
+    costs = asyncio.run(measuring.measure_reducer(spec, f"{file}:Sum", [1.5] * 8, 2, 8))
+    assert costs["reading_s"] > 1e-8 and min(costs["merge_s"]) > 1e-8
