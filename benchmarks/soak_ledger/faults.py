@@ -343,8 +343,8 @@ class Storms:
 
     @contextlib.contextmanager
     def _doubting(self):
-        """A slot's date is open until a live record follows it."""
-        doubt = Interval(self._history.live[-1].at - 2 * max(self._site.design.periods))
+        """From the last live record on, since a slot's date is open until one follows it."""
+        doubt = Interval(self._history.live[-1].at)
         self._history.doubts.append(doubt)
         yield
         doubt.until = true_time()

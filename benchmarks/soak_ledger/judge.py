@@ -119,7 +119,11 @@ class Verdict:
         slot, first, last = record["slot"], readings[0].at, readings[-1].at
         start = date(record) - max(periods) if self._is_stream else date(record)
         error_s = max(start - first, last - start - max(periods))
-        doubts = [doubt for doubt in self._history.doubts if first in doubt or last in doubt]
+        # The slot that follows a live record may have begun before that was logged.
+        reach = last + 2 * max(self._history.design.periods)
+        doubts = [
+            each for each in self._history.doubts if each.since < reach and first < each.until
+        ]
         if error_s <= SLACK_S and not doubts:
             self.worst_date_s = max(self.worst_date_s, error_s)
             self._anchors.append(_Anchor(date(record), slot + 1 if self._is_stream else slot))
@@ -137,7 +141,7 @@ class Verdict:
     def _is_hinted(self, slot, doubt):
         """In this doubt, and no later than in the first live record from that slot on."""
         for at, record in self._history.live:
-            if at >= doubt.since and any("slot_at" in hint for hint in record.get("hints", ())):
+            if at > doubt.since and any("slot_at" in hint for hint in record.get("hints", ())):
                 return True
             if record["slot"] >= slot:
                 break
