@@ -46,7 +46,7 @@ class _Failure(NamedTuple):
 
 
 class Habit:
-    """Long pauses are usual if a stream has made two, and they take two thirds of its time."""
+    """Long pauses are usual if two take nine tenths of a stream's time, or five two thirds."""
 
     def __init__(self) -> None:
         # Each of the last long pauses, and for how long the stream ran steadily before it.
@@ -74,7 +74,11 @@ class Habit:
         usual_s = pauses[max(1, len(pauses) // 4)]
         paused_s = sum(min(pause_s, usual_s) for pause_s in pauses)
         steady_s = self._steady_s + sum(before_s for _, before_s in self._pauses)
-        return max(least_s, _OF_USUAL * usual_s) if paused_s >= 2 * steady_s else least_s
+        # Two stalls can follow each other by chance.
+        times_steady = 2 if len(pauses) >= 5 else 9
+        if paused_s < times_steady * steady_s:
+            return least_s
+        return max(least_s, _OF_USUAL * usual_s)
 
 
 class ChannelPace:

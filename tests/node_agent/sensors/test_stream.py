@@ -199,3 +199,8 @@ def test_no_window_spans_a_stall_of_its_channel():
     spectrum = job("spectrum", "temp", segment=8, sample_rate=8)
     (slot,) = slots(steady(0, 0.75) + steady(9, 10), 10, spectrum)
     assert slot.readings[1] == [steady(9, 10)]
+
+
+def test_two_stalls_with_steady_samples_between_them_are_no_habit():
+    times = steady(0, 1) + steady(6, 7) + steady(12, 13)
+    assert gaps(times, 13) == [[(0.875, 6), (6.875, 12)]]
