@@ -208,11 +208,15 @@ class Storms:
             await asyncio.sleep(max(0, error))
 
     async def _step_among_good_clocks(self):
-        """All agents are there, and their clocks are right, so the time is not in doubt."""
+        """All agents are there, and their clocks are right, so the time is not in doubt.
+
+        The step back comes first: after a guess, the first step forwards is taken for NTP's.
+        """
         base = self._site.base
-        base.set_wall(self._rng.choice([-1, 1]) * self._wrong_past())
-        self._note("clock step", base, base.wall_error)
-        await self._site.next_rounds(2)
+        for error in self._wrong_past(), -self._wrong_past():
+            base.set_wall(error)
+            self._note("clock step", base, error)
+            await self._site.next_rounds(2)
         base.set_wall(0)
         await self._site.next_rounds(2)
 
