@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from basestation.common.text import counted, listed, short_name, within_deadline
+from basestation.common.text import counted, listed, short_name, shown, within_deadline
 from basestation.reports.formatting import amount, clock_time
 from basestation.reports.summary import FEWEST_ROUNDS, Accuracy, Summary
 
@@ -48,8 +48,7 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         counts = f"{slots.complete:,} complete, {slots.partial:,} partial, {slots.empty:,} empty"
         yield "slots", f"{counts}, with the late records of {counted(slots.late, 'slot')}"
         if slots.dropped:
-            periods = counted(sum(slots.dropped.values()), "period")
-            yield "dropped", f"readings of {periods} on {listed(slots.dropped)}; see dropped.jsonl"
+            yield "dropped", f"readings of {_by_node(slots.dropped)}; see dropped.jsonl"
     if summary.unknown_rows:
         rows = counted(summary.unknown_rows, "row")
         yield "left out", f"{rows} of unknown nodes, such as {listed(summary.unknown_nodes)}"
@@ -118,3 +117,13 @@ def _events(summary: Summary) -> str:
         (summary.skipped, "period", " skipped"),
     ]
     return ", ".join(counted(count, thing) + rest for count, thing, rest in events if count)
+
+
+def _by_node(dropped: dict[str, int], most: int = 10) -> str:
+    """The nodes come with those first that lost most."""
+    nodes = list(dropped)
+    parts = [f"{counted(dropped[node], 'period')} on {shown(node)}" for node in nodes[:most]]
+    if nodes[most:]:
+        periods = counted(sum(dropped[node] for node in nodes[most:]), "period")
+        parts.append(f"{periods} on {counted(len(nodes) - most, 'other node')}")
+    return ", ".join(parts)
