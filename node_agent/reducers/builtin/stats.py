@@ -52,7 +52,7 @@ def _scaled(readings: list[float]) -> tuple[int, list[int]]:
     shift = min(max(53 - math.frexp(smallest)[1], 0), _MAX_SHIFT)
     try:
         scale = 2.0**shift
-        return shift, [x << shift if isinstance(x, int) else int(x * scale) for x in readings]
+        return shift, [int(x * scale) if isinstance(x, float) else x << shift for x in readings]
     except OverflowError:
         ratios = (x.as_integer_ratio() for x in readings)
         return shift, [(above << shift) // below for above, below in ratios]
