@@ -12,6 +12,7 @@ import subprocess
 import sys
 
 from basestation.network.tree import Network
+from basestation.planning.physical.standards import is_802_11b
 from basestation.scenario.keys import NetworkKeys
 from emulator.children import how_it_ended
 from emulator.shaped.links import Links
@@ -27,8 +28,8 @@ _QUEUE_FRAMES = 1000
 _BUCKET_S = 0.01
 _RATES = (1e3, 1e10)
 # 802.11 adds a header, a checksum and LLC where Ethernet has 14 bytes. Each frame also waits for
-# the channel, and has a preamble and an acknowledgement. 802.11g, above 11 Mbit/s, is quicker.
-_WIFI_EXTRA_BYTES, _FASTEST_B, _TURN_B_S, _TURN_G_S = 22, 11e6, 0.0007, 0.00016
+# the channel, and has a preamble and an acknowledgement. 802.11g is quicker.
+_WIFI_EXTRA_BYTES, _TURN_B_S, _TURN_G_S = 22, 0.0007, 0.00016
 
 
 class VethLinks(Links):
@@ -98,7 +99,7 @@ def _line(network: Network, keys: NetworkKeys, node: int) -> Wire:
         )
     delay = keys.link_delay_s if row.delay is None else row.delay
     if keys.medium == "wifi":
-        turn_s = _TURN_B_S if rate <= _FASTEST_B else _TURN_G_S
+        turn_s = _TURN_B_S if is_802_11b(rate) else _TURN_G_S
         frame_s = transmissions * (turn_s + 8 * _WIFI_EXTRA_BYTES / rate)
         return Wire(rate / transmissions, delay, frame_s, shared=True)
     return Wire(rate / transmissions, delay)

@@ -35,9 +35,14 @@ class Radio(NamedTuple):
     window: int
 
 
+def is_802_11b(bits_s: float) -> bool:
+    """Its rates end at 11 Mbit/s. 6 and 9 Mbit/s are the lowest of 802.11g."""
+    return bits_s <= 11e6 and bits_s not in (6e6, 9e6)
+
+
 def radio(bits_s: float) -> Radio:
-    """802.11b with the long preamble up to its 11 Mbit/s, and 802.11g above."""
-    if bits_s <= 11e6:
+    """802.11b with the long preamble, or 802.11g."""
+    if is_802_11b(bits_s):
         return Radio(192e-6, 20e-6, 50e-6, 10e-6 + 192e-6 + 14 * 8 / min(bits_s, 2e6), 32)
     return Radio(26e-6, 9e-6, 28e-6, 10e-6 + 26e-6 + 14 * 8 / min(bits_s, 24e6), 16)
 

@@ -6,6 +6,7 @@ from basestation.planning.baselines import everywhere
 from basestation.planning.inputs import load_inputs
 from basestation.planning.model import Schedule
 from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.physical import standards
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.prepared import prepare
 from basestation.reports.api import explain
@@ -83,6 +84,11 @@ def test_a_reduce_of_many_partials_pays_for_each_beyond_the_second():
 def test_a_parents_starts_take_turns_only_on_a_radio(keys, take_turns):
     late = Simulation(model_of(**keys, shape="star")).behind_s
     assert (late[-1] > 4 * late[1]) == take_turns
+
+
+@pytest.mark.parametrize(("rate", "slot_us"), [(2, 20), (6, 9), (9, 9), (11, 20), (12, 9)])
+def test_a_radio_has_the_timings_of_the_standard_that_has_its_rate(rate, slot_us):
+    assert standards.radio(rate * 1e6).slot_s == pytest.approx(slot_us * 1e-6)
 
 
 def test_a_lossy_link_is_slower_by_its_transmissions():
