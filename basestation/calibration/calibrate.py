@@ -10,7 +10,7 @@ from basestation.common.notices import notices_once
 from basestation.common.text import counted
 from basestation.display.notebook import tabular
 from basestation.network.loader import load_network
-from basestation.planning.costs.calibrated import reducer_mark
+from basestation.planning.costs.calibrated import check_period, reducer_mark
 from basestation.planning.costs.samples import Sample, measuring_task, sample_of
 from basestation.planning.inputs import build_model
 from basestation.scenario.job_list import alone, check_jobs, each_job
@@ -71,6 +71,7 @@ def calibrate(
     if bits_s is None:
         raise BadInput("calibration needs the links' rate; give it as --link-rate 250kbit/s")
     check_jobs(scenario)
+    check_period(scenario)
     samples = [sample_of(scenario, job) for job in each_job(scenario)]
     each = zip(each_job(scenario), samples, strict=True)
     done = calibrated(scenario, [_measure(scenario, *both) for both in each], bits_s)
@@ -110,6 +111,8 @@ def calibrated(scenario: Scenario, jobs: Sequence[MeasuredJob], link_bits_s: flo
     shared = {"step_ms": step_ms, "t_n": 1.0, "c_n": network.slowdown, "c_r": network.root_slowdown}
     for name in _OF_ALL_JOBS:
         shared |= rounded({name: statistics.median(keys.get(name, 0.0) for keys in by_job)})
+    if any("units_period" in keys for keys in by_job):
+        shared["units_period"] = scenario.run.stream_period_s
     own = {}
     for named, job, keys in zip(scenario.jobs, jobs, by_job, strict=True):
         send_s = job.summary["reading_bytes"] * 8 / link_bits_s

@@ -23,6 +23,12 @@ def _of_node(figure: str, node: str | None) -> str:
     return figure if node is None else f"{figure} (node {shown(node)})"
 
 
+_COSTS = {
+    "latency": "timesteps with messages",
+    "traffic": "bytes",
+    "energy": "joules beyond idling",
+}
+
 # A row is shown if its field has a value.
 _ROWS: dict[str, tuple[str, Callable[[dict[str, Any]], str]]] = {
     "p50_s": ("latency, p50", lambda f: _time(f["p50_s"])),
@@ -44,7 +50,7 @@ _ROWS: dict[str, tuple[str, Callable[[dict[str, Any]], str]]] = {
 
 
 def print_outlook(made: Outlook, scenario: Scenario) -> None:
-    _print_roots(made)
+    _print_roots(made, scenario.schedule.objective)
     _print_schedulers(made)
     _print_tree(made, scenario)
     deadline_s = scenario.schedule.deadline_s
@@ -57,15 +63,20 @@ def print_outlook(made: Outlook, scenario: Scenario) -> None:
         click.echo(line)
 
 
-def _print_roots(made: Outlook) -> None:
+def _print_roots(made: Outlook, objective: str) -> None:
     if not made.roots:
         return
     unit, scale = made.model.unit, made.model.scale
     rows = [
         [root, number(mean * scale), *(f"{count:,}" for count in counts)]
-        for root, mean, *counts in made.roots
+        for root, mean, *counts, _ in made.roots
     ]
-    print_table(["root", f"mean {unit}", "depth", "reducers", "unreachable"], rows)
+    header = ["root", f"mean {unit}", "depth", "reducers", "unreachable"]
+    if objective != "latency" or made.model.message_steps:
+        header.append(f"ranked by: {_COSTS[objective]}")
+        for row, place in zip(rows, made.roots, strict=True):
+            row.append("misses the deadline" if place.cost is None else number(place.cost))
+    print_table(header, rows)
     click.echo(f"\nwith the root at {made.roots[0].root!r}:")
 
 
@@ -156,17 +167,22 @@ def overruns(made: Outlook, period: float | None) -> Iterator[str]:
 
 def print_capacity(found: Capacity) -> None:
     def readings(limits: Limits) -> str:
-        return f"{'at least ' * limits.capped}{limits.readings:,}" if limits.readings else "none"
+        if not limits.readings:
+            return "none"
+        return f"{'at least ' * limits.capped}{in_words(limits.readings, limits.by_job)}"
+
+    def in_words(total: int, by_job: dict[str, int] | None) -> str:
+        return " + ".join(f"{n:,} {job}" for job, n in by_job.items()) if by_job else f"{total:,}"
 
     def period(limits: Limits) -> str:
         return "misses the deadline" if limits.period_s is None else _time(limits.period_s)
 
-    both = found.planned, found.raw
+    both, units = (found.planned, found.raw), in_words(found.units, found.by_job)
     print_table(
         ["", short_name(found.planned.scheduler), "everything raw"],
         [
             [f"most readings per node within {_time(found.within_s)}", *map(readings, both)],
-            [f"shortest period with {found.units:,} readings per node", *map(period, both)],
+            [f"shortest period with {units} readings per node", *map(period, both)],
         ],
     )
     click.echo(f"Each limit holds for {percent(ON_TIME)} of rounds.")
@@ -174,5 +190,6 @@ def print_capacity(found: Capacity) -> None:
         click.echo(
             "Partial results were still growing at the largest size that `calibrate` measured.\n"
             "If they keep growing at that rate, the limit is about "
-            f"{round(estimate, 2 - len(str(estimate))):,} readings per node."
+            f"{round(estimate, 2 - len(str(estimate))):,} readings per node"
+            f"{', of all jobs together' if found.by_job else ''}."
         )

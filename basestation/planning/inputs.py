@@ -70,7 +70,8 @@ class Inputs:
         return [table.counts(self.model.network.ids, number) for table in self.tables]
 
 
-def load_inputs(scenario: Scenario) -> Inputs:
+def load_inputs(scenario: Scenario, name: str = "") -> Inputs:
+    """`name` is for the notices about a named job that is taken `alone`."""
     job_list.check_jobs(scenario)
     planned.check_against(scenario, planned_for(scenario.network))
     network = replace(load_network(scenario), spare_links=scenario.run.links != "shaped")
@@ -81,7 +82,7 @@ def load_inputs(scenario: Scenario) -> Inputs:
             # Every node reads its sensor, whatever its units say, so none may be pruned.
             units = tuple(max(1, each) for each in units)
         with naming(job.name):
-            own = _read_job(alone(scenario, job), network, sum(units))
+            own = _read_job(alone(scenario, job), job.name or name, network, sum(units))
         usual, largest = _units(network, own.table) if own.table else (units, units)
         read.append(own)
         typical.append(usual)
@@ -94,10 +95,10 @@ def load_inputs(scenario: Scenario) -> Inputs:
     return Inputs(build_model(scenario, network, most).with_units(typical), tuple(read))
 
 
-def _read_job(scenario: Scenario, network: Network, units: int) -> JobInputs:
+def _read_job(scenario: Scenario, name: str, network: Network, units: int) -> JobInputs:
     keys = scenario.readings
     _check_source(keys)
-    spec = jobs.reducer_spec(scenario)
+    spec = jobs.reducer_spec(scenario, name)
     if keys.file is None:
         jobs.check_sizes(spec, min(scenario.job.packet, units), 1)
         return JobInputs(spec, None)

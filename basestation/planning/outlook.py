@@ -170,16 +170,18 @@ def plan(
         places = rank_roots(scenario)
     if places:
         scenario = override(scenario, root=places[0].root)
-    scenario = as_service(with_sensed_units(scenario))
+    unsensed, scenario = scenario, as_service(with_sensed_units(scenario))
     inputs, keys = load_inputs(scenario), scenario.schedule
     model = inputs.model
     cheapest = None if keys.objective == "latency" else f"the objective {keys.objective!r}"
-    timeless = "a deadline" if keys.deadline and not scenario.run.step_ms else None
+    timeless = None
+    if keys.deadline and not scenario.run.step_ms:
+        timeless = "without [run] step_ms, the length of a timestep, a deadline"
     check_calibrated(scenario, inputs, needed_by=cheapest or timeless)
     note_unused("plan", [scenario], scheduler_name(keys, model))
     made = schedule(model, keys)
     if out is not None:
-        write_plan(Path(out), scenario, made, planned.of_scenario(scenario))
+        write_plan(Path(out), unsensed, made, planned.of_scenario(scenario))
     ours = _Estimator(scenario, made.model, inputs.tables)
     expected, expected_s = ours.of(scheduler_name(keys, model), [made.plan])
     estimator = _Estimator(scenario, model, inputs.tables)

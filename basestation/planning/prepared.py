@@ -176,13 +176,19 @@ class PreparedRun(Inputs):
 
 
 def write_plan(path: Path, scenario: Scenario, made: Schedule, keys: planned.Planned) -> None:
-    """The `units` column is for the jobs that do not set their own."""
+    """The table has the units of the jobs that do not set their own: in a column, if they agree."""
     (model, plan), named = made, each_job(scenario)
-    at = next((at for at, job in enumerate(named) if job.get("units") is None), 0)
+    units = {
+        planned.UNITS_OF + job.name: workload.units
+        for job, workload in zip(named, model.jobs, strict=True)
+        if job.get("units") is None or planned.UNITS_OF + job.name in scenario.inherited
+    }
+    column, without = next(iter(units.values()), model.jobs[0].units), []
+    if len(set(units.values())) > 1 and not scenario.readings.file:
+        # Only a sensor makes them differ, and it gives a job one figure for all nodes.
+        keys, without = keys | {name: max(each) for name, each in units.items()}, ["units"]
     given = tuple((job.name, own) for job, own in zip(named, plan.jobs, strict=True))
-    write_node_table(
-        path, replace(model.network, units=model.jobs[at].units, given=given), (), keys
-    )
+    write_node_table(path, replace(model.network, units=column, given=given), without, keys)
 
 
 def prepare(

@@ -93,6 +93,16 @@ def alone(scenario: Scenario, job: NamedJob) -> Scenario:
     )
 
 
+def all_have_units(scenario: Scenario) -> bool:
+    """Whether every job sets its own, so that the network's count for nothing."""
+    return all(job.get("units") is not None for job in each_job(scenario))
+
+
+def with_units(scenario: Scenario, name: str, units: int | None) -> Scenario:
+    jobs = (job.changed(units=units) if job.name == name else job for job in scenario.jobs)
+    return replace(scenario, jobs=tuple(jobs))
+
+
 def reducers(scenario: Scenario) -> list[str]:
     return [alone(scenario, job).job.reducer for job in each_job(scenario)]
 

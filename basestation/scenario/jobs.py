@@ -18,13 +18,14 @@ REDUCER_OPTIONS = list(dict.fromkeys(name for each in BUILT_INS.values() for nam
 _FLOAT_BYTES = 9
 
 
-def reducer_spec(scenario: Scenario) -> ReducerSpec:
+def reducer_spec(scenario: Scenario, job_name: str = "") -> ReducerSpec:
     """A histogram's range is still open here, unless the scenario sets it."""
     job, readings = scenario.job, scenario.readings
     given = {name: value for name in REDUCER_OPTIONS if (value := getattr(job, name)) is not None}
     known = BUILT_INS[job.reducer].options if job.reducer in BUILT_INS else {}
     if unused := [name for name in given if name not in known]:
-        log.warning(f"[job] not using {', '.join(unused)}, since the reducer is {job.reducer}")
+        where = f"job {job_name!r}:" if job_name else "[job]"
+        log.warning(f"{where} not using {', '.join(unused)}, since the reducer is {job.reducer}")
     options = {k: list(v) if isinstance(v, tuple) else v for k, v in given.items() if k in known}
     if readings.group:
         options["grouped"] = True

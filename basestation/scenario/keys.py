@@ -176,6 +176,9 @@ class JobKeys:
         None, v.several(_BYTES), "...and the bytes of each of those partials."
     )
     calibrated_for: str | None = key(None, v.text, "Measured: marks the reducer that was measured.")
+    units_period: float | None = key(
+        None, v.number(1e-9, 1e7), "Measured: seconds in which a stream gives a node's units."
+    )
 
 
 @dataclass(frozen=True)
@@ -193,7 +196,9 @@ class NamedJob:
         return dict(self.keys).get(name)
 
     def changed(self, **keys: Any) -> "NamedJob":
-        return NamedJob(self.name, tuple((dict(self.keys) | keys).items()))
+        """None removes a key."""
+        merged = dict(self.keys) | keys
+        return NamedJob(self.name, tuple((k, x) for k, x in merged.items() if x is not None))
 
 
 @dataclass(frozen=True)
@@ -348,6 +353,11 @@ class RunKeys:
         "Give each parent its own broker.  [default: in predictions and on shaped links]",
     )
     respawn: bool = key(False, v.boolean, "Restart a dead worker or broker, and go on.")
+
+    @property
+    def stream_period_s(self) -> float:
+        """How long a stream reads for a service's round, taken as 1 s if rounds do not wait."""
+        return SERVICE_PERIOD_S if self.period is None else self.period or 1.0
 
     @property
     def names_broker(self) -> bool:

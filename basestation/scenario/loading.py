@@ -11,7 +11,7 @@ from typing import Any
 from basestation.scenario import planned, scheduler_spec
 from basestation.scenario.faults import parse_fault
 from basestation.scenario.graph_object import is_graph, node_name, save_graph
-from basestation.scenario.job_list import parse_jobs
+from basestation.scenario.job_list import all_have_units, parse_jobs, with_units
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.values import nearest
@@ -63,6 +63,10 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
             scenario = _set(scenario, _BY_FLAG[name], value, flag, Path())
         else:
             raise BadInput(f"unknown key {name!r}; {nearest(name, _BY_FLAG)}")
+    if flags.get("units") is not None and all_have_units(scenario):
+        raise BadInput(
+            "units would not be used, since each of [[jobs]] has its own; change it there"
+        )
     taken: planned.Planned = {}
     # A file that cannot be read is refused where the network is needed, which is not everywhere.
     with contextlib.suppress(BadInput):
@@ -78,6 +82,9 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
 def _with_keys(scenario: Scenario, values: planned.Planned) -> Scenario:
     """None stands for a key's default."""
     for name, value in values.items():
+        if name.startswith(planned.UNITS_OF):
+            scenario = with_units(scenario, name.removeprefix(planned.UNITS_OF), value)
+            continue
         key = planned.CARRIED[name]
         scenario = _put(scenario, key, key.default if value is None else value)
     return scenario

@@ -1,7 +1,8 @@
 """What a node table was planned for: scenario keys in one cell, as `c_d=5 packet=100 seed=1`.
 
 A cell survives spreadsheets and data frames, which a comment line would not. It can hold only the
-keys in CARRIED, and never names a file, so a table cannot make anything else be read or run.
+keys in CARRIED and jobs' units, and never names a file, so a table cannot make anything else be
+read or run.
 """
 
 import logging
@@ -11,8 +12,9 @@ from typing import Any
 from basestation.common.text import shown
 from basestation.scenario.jobs import REDUCER_OPTIONS
 from basestation.scenario.keys import HARDWARE_KEYS, KEYS, REDUCERS, Key, Scenario
-from basestation.scenario.values import nearest
+from basestation.scenario.values import nearest, whole
 from node_agent.errors import BadInput
+from node_agent.model.rule import MAX_UNITS
 from node_agent.runtime import usercode
 
 log = logging.getLogger("rootward")
@@ -28,13 +30,15 @@ _GENERAL = ("seed", "jitter", "timing", "step_ms", "max_children")
 CARRIED = {
     key.name: key for key in KEYS if key.table == "job" or key.name in (*_GENERAL, *_PHYSICAL)
 }
-_OF_JOB = [name for name, key in CARRIED.items() if key.table == "job"]
+_OF_JOB = [name for name, key in CARRIED.items() if key.table == "job" and name != "units_period"]
 _LONG = ("merge_s", "partial_readings", "partial_bytes")
 # Stands for a user's reducer, followed by the name that it has in its file.
 _OWN = "own:"
 # No key of a scenario: it says where the plan's readings came from, unless they were synthetic.
 SOURCE = "source"
 SOURCES = {"table": "a table of readings", "sensor": "a sensor"}
+# Followed by a job's name, where a sensor gave the jobs units that one column cannot hold.
+UNITS_OF = "units:"
 
 Planned = dict[str, Any]
 
@@ -72,6 +76,9 @@ def from_cell(cell: str) -> Planned:
                 raise ValueError(f"for {SOURCE}, give {' or '.join(SOURCES)}")
             planned[name] = text
             continue
+        if name.startswith(UNITS_OF):
+            planned[name] = whole(0, MAX_UNITS)(text)
+            continue
         if name not in CARRIED:
             raise ValueError(f"{shown(name)} is no key of a plan: {nearest(name, CARRIED)}")
         if name == "reducer" and text not in REDUCERS:
@@ -88,9 +95,10 @@ def from_cell(cell: str) -> Planned:
 
 def inherited(scenario: Scenario, planned: Planned) -> Planned:
     """The keys that the scenario takes from the plan: those that the user has not set."""
-    taken = {
-        name: value for name, value in planned.items() if name not in {*scenario.explicit, SOURCE}
-    }
+    unset = CARRIED.keys() - scenario.explicit
+    if "units" not in scenario.explicit and not scenario.readings.file:
+        unset |= {UNITS_OF + job.name for job in scenario.jobs if job.get("units") is None}
+    taken = {name: value for name, value in planned.items() if name in unset}
     reducer = _value(scenario, CARRIED["reducer"])
     if "reducer" in scenario.explicit and planned.get("reducer", reducer) != reducer:
         # What was measured stays, so that it is refused by name rather than silently dropped.
@@ -116,7 +124,7 @@ def check_against(scenario: Scenario, planned: Planned) -> None:
         )
     taken, changed = {}, {}
     for name, value in planned.items():
-        if name == SOURCE:
+        if name not in CARRIED:
             continue
         used = _value(scenario, CARRIED[name])
         is_measured = "reading_s" in planned or (scenario.jobs and scenario.is_measured)

@@ -9,7 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from basestation.scenario.faults import is_simulated
-from basestation.scenario.keys import HARDWARE_KEYS, KEYS, TIMESTEP_KEYS, EnergyKeys, Scenario
+from basestation.scenario.job_list import all_have_units
+from basestation.scenario.keys import (
+    HARDWARE_KEYS,
+    KEYS,
+    TIMESTEP_KEYS,
+    EnergyKeys,
+    NetworkKeys,
+    Scenario,
+)
 from basestation.scenario.scheduler_spec import is_own
 
 log = logging.getLogger("rootward")
@@ -18,20 +26,20 @@ log = logging.getLogger("rootward")
 Command = Literal["tree", "check-reducer", "plan", "capacity", "simulation", "emulation", "service"]
 
 _OF_AGENTS = {
-    *("outputs", "reduce_timeout", "timeout", "workers", "respawn"),
+    *("reduce_timeout", "timeout", "workers", "respawn"),
     *("username", "password_file", "ca_file", "cert_file", "key_file"),
 }
 _OF_ROUNDS = {*_OF_AGENTS, "faults", "replan", "rounds", "log_mb"}
-_BEYOND_THE_JOB = {"schedule", "energy", "run", "outputs", "faults", "jitter"}
+_BEYOND_THE_JOB = {"schedule", "energy", "run", "faults", "jitter"}
 
-# Tables, keys by their flags, and "faults".
+# Tables, keys by their flags, and "faults". That only a service has [outputs] goes without saying.
 UNUSED: dict[Command, set[str]] = {
     "tree": {*_BEYOND_THE_JOB, "job", "readings"},
     "check-reducer": {*_BEYOND_THE_JOB, *HARDWARE_KEYS, "packet", "reduce_timeout"},
     "plan": _OF_ROUNDS,
     "capacity": {*_OF_ROUNDS, "objective", "energy"},
     "simulation": _OF_AGENTS,
-    "emulation": {"outputs"},
+    "emulation": set(),
     "service": {"faults", "workers", "respawn", "links", "hop_brokers"},
 }
 _SUBJECTS = {"simulation": "a simulation", "emulation": "an emulation", "service": "a service"}
@@ -51,6 +59,8 @@ def note_unused(
         has_energy = scenario.energy != EnergyKeys() and "energy" not in UNUSED[command]
         if has_energy and not scenario.is_physical:
             warnings += ["[energy] is not used; it needs a calibrated scenario, with real timing"]
+        if all_have_units(scenario) and scenario.network.units != NetworkKeys.units:
+            warnings += ["[network] units is not used, since each of [[jobs]] has its own"]
         if command == "simulation":
             warnings += _of_a_simulation(scenario)
     if keys:

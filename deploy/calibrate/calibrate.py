@@ -18,7 +18,7 @@ from basestation.planning.costs.samples import measuring_task, sample_round, sta
 from basestation.planning.inputs import Inputs, build_model, input_files, load_inputs
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.printing import printable
-from basestation.scenario.job_list import alone, each_job
+from basestation.scenario.job_list import all_have_units, alone, each_job
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from deploy.calibrate.measure import Measurements, measure_hosts
@@ -59,8 +59,7 @@ def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
 
 def _demand_units(scenario: Scenario, network: Network) -> None:
     """The sensor is not called: that could take its readings from a deployment that is running."""
-    of_jobs = all(job.get("units") is not None for job in each_job(scenario))
-    if not (of_jobs or states_units(scenario, network)):
+    if not (all_have_units(scenario) or states_units(scenario, network)):
         raise BadInput(
             "[readings] calibrating on the hosts does not call the sensor; give the number of a "
             "node's readings in a round as [network] units, --units, or a node table's units"

@@ -1,6 +1,7 @@
 """Whether a scenario's measured costs can be trusted for what it is about to predict."""
 
 import json
+import logging
 import zlib
 
 from basestation.common.text import shown
@@ -10,6 +11,8 @@ from basestation.scenario.keys import Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
 from node_agent.reducers.catalog import options_of
+
+log = logging.getLogger("rootward")
 
 # These change a result, but neither a partial's size nor the time to make one.
 _FREE_OPTIONS = ("quantiles", "sample_rate", "low", "high", "requires")
@@ -36,4 +39,22 @@ def check_calibrated(
                     f"[job] the costs were measured for {other} {shown(name)}; "
                     "run `rootward calibrate` again"
                 )
+    check_period(scenario, measuring)
     inputs.model.check_scenario(scenario, measuring, needed_by)
+
+
+def check_period(scenario: Scenario, measuring: bool = False) -> None:
+    """A stream's units hold for one period. A log is known by its units, so they are not scaled."""
+    period = scenario.run.stream_period_s
+    measured = {alone(scenario, job).job.units_period for job in each_job(scenario)}
+    others = [each for each in measured if each and each != period]
+    if not (scenario.readings.sensor and others):
+        return
+    problem = f"[run] period is {period:g} s, but units are a stream's readings in {others[0]:g} s"
+    if measuring:
+        log.warning(f"{problem}, so the plan and the prediction are for that period")
+        return
+    raise BadInput(
+        f"{problem}; measure them again from the original scenario, or multiply units by "
+        f"{period / others[0]:g} and set [job] units_period = {period:g}"
+    )

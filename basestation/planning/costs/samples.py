@@ -3,14 +3,13 @@
 import itertools
 import logging
 import random
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.costs.sensing import LocalSensor, SensorFailed
 from basestation.planning.inputs import Inputs, load_inputs
-from basestation.scenario.job_list import alone, each_job, naming
+from basestation.scenario.job_list import alone, each_job, naming, with_units
 from basestation.scenario.keys import NamedJob, NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
@@ -32,15 +31,15 @@ class Sample(NamedTuple):
     keys: dict[str, Any]
 
 
-def _take_sample(scenario: Scenario, channel: str) -> Sample:
+def _take_sample(scenario: Scenario, job: NamedJob) -> Sample:
     """A live sensor is called. Where it cannot be, the user must have given the units."""
-    inputs, reference = load_inputs(scenario), scenario.readings.sensor
+    inputs, reference = load_inputs(scenario, job.name), scenario.readings.sensor
     if reference is None:
         return Sample(inputs, sample_round(inputs), {})
     usercode.split(reference)
     stated = states_units(scenario, inputs.model.network)
     try:
-        sensed = LocalSensor(scenario, inputs, _most(inputs), channel)
+        sensed = LocalSensor(scenario, inputs, _most(inputs), job.channel)
     except SensorFailed as error:
         failed = f"[readings] the sensor does not work on this machine ({error})"
         if not stated:
@@ -51,8 +50,10 @@ def _take_sample(scenario: Scenario, channel: str) -> Sample:
         log.warning(f"{failed}; using synthetic readings")
         return Sample(inputs, sample_round(inputs), {})
     keys: dict[str, Any] = {} if stated else {"units": sensed.units}
+    if sensed.is_stream:
+        keys["units_period"] = scenario.run.stream_period_s
     if keys:
-        inputs = load_inputs(override(scenario, **keys))
+        inputs = load_inputs(override(scenario, **keys), job.name)
     sensed.compare(inputs)
     # The nodes that there was no time to call are taken to be like the others.
     size = min(max(sum(inputs.model.network.units), len(sensed.readings)), _most(inputs))
@@ -65,7 +66,7 @@ def states_units(scenario: Scenario, network: Network) -> bool:
 
 def sample_of(scenario: Scenario, job: NamedJob) -> Sample:
     with naming(job.name):
-        return _take_sample(override(alone(scenario, job), units=job.get("units")), job.channel)
+        return _take_sample(override(alone(scenario, job), units=job.get("units")), job)
 
 
 def with_sensed_units(scenario: Scenario) -> Scenario:
@@ -74,18 +75,15 @@ def with_sensed_units(scenario: Scenario) -> Scenario:
         return scenario
     for job in each_job(scenario):
         if job.get("units") is None:
-            units = sample_of(scenario, job).keys["units"]
+            keys = sample_of(scenario, job).keys
+            units = keys["units"]
             of_job = f" for {job.name!r}" if job.name else ""
             log.info(f"[readings] the sensor gave about {units:,} readings a node{of_job}")
-            scenario = _with_units(scenario, job, units)
+            if not job.name:
+                return override(scenario, **keys)
+            scenario = with_units(scenario, job.name, units)
+            scenario = override(scenario, units_period=keys.get("units_period"))
     return scenario
-
-
-def _with_units(scenario: Scenario, job: NamedJob, units: int) -> Scenario:
-    if not job.name:
-        return override(scenario, units=units)
-    jobs = (each.changed(units=units) if each == job else each for each in scenario.jobs)
-    return replace(scenario, jobs=tuple(jobs))
 
 
 def _most(inputs: Inputs) -> int:

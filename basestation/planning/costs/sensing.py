@@ -9,7 +9,7 @@ import time
 from typing import Any
 
 from basestation.planning.inputs import Inputs, screening
-from basestation.scenario.keys import SERVICE_PERIOD_S, Scenario
+from basestation.scenario.keys import Scenario
 from node_agent.model.config import JobSpec, RunConfig
 from node_agent.model.work import WorkFailed
 from node_agent.runtime import event_loop, host
@@ -20,8 +20,6 @@ from node_agent.sensors.stream import NOT_YET
 log = logging.getLogger("rootward")
 
 _SECONDS = 10
-# What stands for the period of a stream whose rounds follow each other at once.
-_UNPACED_S = 1.0
 # How long a stream's first sample is waited for, and how often it is looked for.
 _OPENING_S, _POLL_S = 30, 0.05
 _MAX_BYTES = 16 * 2**20
@@ -43,7 +41,8 @@ class LocalSensor:
 
     def __init__(self, scenario: Scenario, inputs: Inputs, most: int, channel: str) -> None:
         keys, run = scenario.readings, scenario.run
-        self._period = SERVICE_PERIOD_S if run.period is None else run.period or _UNPACED_S
+        self._period = run.stream_period_s
+        self.is_stream = False
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
         job = screening(JobSpec("", inputs.reducer, channel), keys)
@@ -75,6 +74,7 @@ class LocalSensor:
         sensor = Sensor(ids[order[0]], reference, _MAX_BYTES, own_process=True)
         try:
             await sensor.load(config)
+            self.is_stream = sensor.is_stream
             deadline = time.monotonic() + _SECONDS
             for i in order:
                 sensor.node = ids[i]

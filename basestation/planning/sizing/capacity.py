@@ -37,6 +37,7 @@ class Limits(NamedTuple):
     `extrapolated` is the limit if partials go on growing as they did.
 
     `period_s` is the shortest for the scenario's own readings, and None if those miss the deadline.
+    `by_job` divides `readings` among named jobs, as that of `Capacity` does its `units`.
     """
 
     scheduler: str
@@ -44,6 +45,7 @@ class Limits(NamedTuple):
     capped: bool
     period_s: float | None
     extrapolated: int | None = None
+    by_job: dict[str, int] | None = None
 
 
 @tabular
@@ -54,6 +56,7 @@ class Capacity(NamedTuple):
     units: int
     planned: Limits
     raw: Limits
+    by_job: dict[str, int] | None = None
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"planned": self.planned._asdict(), "raw": self.raw._asdict()}
@@ -85,7 +88,16 @@ def capacity(scenario: Scenario, deadline: str | None = None) -> Capacity:
         _limits(scenario, inputs, keys, min(limits)) for keys in (ours, ScheduleKeys("root-only"))
     )
     known = units * inputs.model.headroom
-    return Capacity(min(limits), units, _as_measured(planned, raw, known), raw)
+    planned, raw = (
+        each._replace(by_job=_by_job(inputs.model, each.readings))
+        for each in (_as_measured(planned, raw, known), raw)
+    )
+    return Capacity(min(limits), units, planned, raw, _by_job(inputs.model, units))
+
+
+def _by_job(model: Model, readings: int) -> dict[str, int] | None:
+    """Each named job's most at a node, as they were simulated."""
+    return {job.name: max(job.units) for job in _scaled(model, readings).jobs if job.name} or None
 
 
 def _as_measured(planned: Limits, raw: Limits, known: float) -> Limits:

@@ -13,6 +13,7 @@ from basestation.network.routing import Mesh, RootUnchosen
 from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.draws import Stream
 from basestation.planning.inputs import load_inputs
+from basestation.planning.objective import LATE
 from basestation.planning.schedulers.registry import schedule
 from basestation.planning.search.comparison import judge
 from basestation.scenario.keys import Scenario
@@ -25,13 +26,17 @@ _EFFORT = 5_000_000
 
 
 class Place(NamedTuple):
-    """`mean` is the latency in timesteps. `unreachable` nodes have no path to this root."""
+    """`mean` is the latency in timesteps. `unreachable` nodes have no path to this root.
+
+    `cost` is the mean of what the objective counts, and None if a round misses the deadline.
+    """
 
     root: str
     mean: float
     depth: int
     reducers: int
     unreachable: int
+    cost: float | None
 
 
 def rank_roots(scenario: Scenario) -> list[Place]:
@@ -81,5 +86,7 @@ def _judged(scenario: Scenario, root: str) -> tuple[tuple[int, float], Place]:
     model, plan = made = schedule(load_inputs(there).model, keys)
     latencies, costs = judge([made], model.objective(keys), Stream.ROOTS, _EFFORT)
     lost = len(model.network.unreachable)
-    place = Place(root, float(latencies.mean()), max(model.network.depth), plan.reducers, lost)
+    cost = None if costs.max() > LATE else float(costs.mean())
+    depth = max(model.network.depth)
+    place = Place(root, float(latencies.mean()), depth, plan.reducers, lost, cost)
     return (lost, float(costs.mean())), place

@@ -18,7 +18,7 @@ from basestation.planning.prepared import PreparedRun
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.scenario.faults import is_simulated
 from basestation.scenario.job_list import own_reducers
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import TIMESTEP_KEYS, Scenario
 from basestation.scenario.loading import as_emulation, as_service
 from basestation.scenario.scheduler_spec import is_own
 from emulator.experiments.sweep.grid import Grid
@@ -44,8 +44,13 @@ def check_effects(
 
 
 def _overridden(name: str, scenario: Scenario) -> str | None:
-    """The file that takes the place of a key which has been found idle, and what to do."""
+    """What takes the place of a key which has been found idle, and what to do."""
     network, readings = scenario.network.file, scenario.readings.file
+    if scenario.is_physical and name in TIMESTEP_KEYS:
+        return (
+            "it is a key of the model in timesteps, and the scenario is in seconds and bytes; "
+            "vary slowdown or link_rate, or use --timing paced"
+        )
     if readings and name == "units":
         return f"each node's units are its rows of {readings.name}; vary another key"
     if network and name in ("c_n", "t_n", "units"):

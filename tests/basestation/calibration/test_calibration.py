@@ -188,3 +188,15 @@ def test_only_its_owner_can_read_a_saved_password(tmp_path, user, secret):
     assert out.stat().st_mode == source.stat().st_mode & ~(0o077 if secret else 0)
     assert load_scenario(out).run.broker == url
     assert ("only you" in done.stderr) == secret and "s3#cret" not in done.stdout + done.stderr
+
+
+def test_a_streams_units_predict_only_their_period_but_a_service_goes_on(tmp_path, caplog):
+    body = "import time\n    while True: time.sleep(0.01); yield 1.0\nread.stream = True"
+    scenario = calibrate(live(tmp_path, body, period=0.2, scheduler="all"), "1Mbit/s").scenario
+    longer = override(scenario, period=12)
+    for command in prepare, calibrate:
+        with pytest.raises(BadInput, match="multiply units by 60 "):
+            command(longer)
+    prepare(override(longer, units=1200, units_period=12))
+    assert prepare(longer, service=True).fingerprint == prepare(scenario).fingerprint
+    assert "a stream's readings in 0.2 s" in caplog.text

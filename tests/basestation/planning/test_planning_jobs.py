@@ -7,11 +7,14 @@ import pytest
 import tomli_w
 
 import rootward
+from basestation.cli.answers import print_capacity, print_outlook
 from basestation.network.plan import Plan
 from basestation.planning.draws import Stream
 from basestation.planning.prepared import prepare
 from basestation.planning.schedulers.restructuring import annealing
 from basestation.reports.explain.explanation_text import explanation_lines
+from basestation.scenario.loading import override
+from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 from tests.basestation.planning.test_several_jobs import measured
 from tests.models import mean_latency
@@ -193,3 +196,52 @@ def test_an_older_trace_of_several_jobs_is_explained_without_changes(load, tmp_p
     (run.folder / "traces.jsonl").write_text(json.dumps(trace) + "\n")
     told = rootward.explain(run)
     assert told.gains is None and "does not tell the jobs apart" in told.notes[0]
+
+
+def test_a_written_plan_keeps_the_units_that_the_sensor_gave_each_job(load, tmp_path, caplog):
+    (tmp_path / "s.py").write_text("def read(node): return {'a': [1] * 14, 'b': [1] * 10}")
+    jobs, keys = [{"name": "a"}, {"name": "b"}], {"sensor": f"{tmp_path}/s.py:read"}
+    rootward.plan(load(jobs, nodes=3, scheduler="all", bins=4, **keys), tmp_path / "plan.csv")
+    assert caplog.text.count("not using bins") == 2 and "job 'b': not using bins" in caplog.text
+
+    def units(scenario):
+        return [set(job.units) for job in prepare(scenario).model.jobs]
+
+    planned = load(jobs, network=tmp_path / "plan.csv", **keys)
+    assert units(planned) == [{14}, {10}]
+    assert units(override(planned, units=5)) == [{5}, {5}]
+    prepare(planned).write_plan(tmp_path / "again.csv")
+    assert units(load(jobs, network=tmp_path / "again.csv", **keys)) == [{14}, {10}]
+
+
+def test_keys_without_effect_are_refused_for_their_real_cause(load, tmp_path):
+    (tmp_path / "tree.csv").write_text("node,parent\na,\nb,a\n")
+    scenario = load(**ON_HARDWARE, network=tmp_path / "tree.csv")
+    with pytest.raises(BadInput, match="has its own; change it there"):
+        override(scenario, units=30)
+    for key, cause in ("units", "has its own; change it there"), ("c_n", "model in timesteps"):
+        with pytest.raises(BadInput, match=cause):
+            rootward.sweep(scenario, {key: [5, 20]}, out=tmp_path / "sweep.csv", jobs=1)
+    with pytest.raises(BadInput, match="step_ms"):
+        rootward.plan(load(nodes=2), deadline="1s")
+
+
+def test_capacity_gives_each_jobs_readings(load, capsys):
+    found = rootward.capacity(load(**ON_HARDWARE, nodes=2, scheduler="all"), deadline="1s")
+    most = found.planned.by_job
+    assert most["a"] == pytest.approx(0.8 * found.planned.readings, abs=1)
+    print_capacity(found)
+    printed = capsys.readouterr().out
+    assert (
+        "with 200 a + 50 b readings" in printed and f"{most['a']:,} a + {most['b']:,} b" in printed
+    )
+
+
+def test_roots_show_the_figure_that_ranks_them(load, capsys):
+    keys = {"shape": "mesh", "nodes": 6, "degree": 5, "scheduler": "all", "timing": "real"}
+    scenario = load(root="best", **keys)
+    made = rootward.plan(scenario)
+    print_outlook(made, scenario)
+    assert "ranked by: timesteps with messages" in capsys.readouterr().out
+    costs = [place.cost for place in made.roots]
+    assert costs == sorted(costs) and costs[0] > made.roots[0].mean

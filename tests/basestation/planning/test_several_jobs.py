@@ -290,12 +290,9 @@ def test_measured_jobs_share_the_processor_and_the_link_but_use_both_at_once(loa
 
 
 def test_one_named_job_is_predicted_as_a_lone_one_on_wifi(load):
-    run = prepare(
-        on_hardware(load, [measured("a")], nodes=9, units=1000, medium="wifi", link_rate="1Mbit/s")
-    )
-    assert predict(*run.schedule) == predict(
-        *prepare(alone(run.scenario, run.scenario.jobs[0])).schedule
-    )
+    run = prepare(on_hardware(load, [measured("a")], nodes=9, medium="wifi", link_rate="1Mbit/s"))
+    lone = rootward.override(alone(run.scenario, run.scenario.jobs[0]), units=1000)
+    assert predict(*run.schedule) == predict(*prepare(lone).schedule)
 
 
 def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):

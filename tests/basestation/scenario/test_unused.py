@@ -31,7 +31,7 @@ def test_each_command_says_once_which_keys_it_passes_over(name, tmp_path, caplog
     with caplog.at_level(logging.INFO):
         COMMANDS[name](rootward.load_scenario(**PHYSICAL | keys | {"units": 9}), tmp_path / "out")
     assert caplog.text.count("follow the objective, and not local") == 1
-    assert caplog.text.count("does not use [run] workers, [outputs]\n") == 1
+    assert caplog.text.count("does not use [run] workers\n") == 1
 
 
 def test_a_key_that_is_used_or_has_its_default_gets_no_notice(tmp_path, caplog):
