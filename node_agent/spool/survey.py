@@ -91,7 +91,13 @@ class _Walk:
             self._dropped.append((self._reached, last, reason))
         name = missing if before else number
         matters = number - 1 > self._settled or last >= self._first
+        unsettled = number - max(missing, self._settled + 1)
         self._settled = max(self._settled, number - 1)
+        if reason == KILLED and unsettled > 0:
+            # Each kill has left out a number, so a gap grows while no entry follows.
+            self._lost[reason] += unsettled
+            self._reported.append(name)
+            return
         if not matters or name in self._log.reported:
             return
         cuts_a_slot = (before and self._is_within(before, before.until)) or (

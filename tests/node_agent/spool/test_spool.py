@@ -16,7 +16,7 @@ from node_agent.sensors.batch import Batch
 from node_agent.spool import files, replay
 from node_agent.spool.entries import Entry, entry_of
 from node_agent.spool.frames import framed
-from node_agent.spool.losses import DAMAGED, FULL, POWER_CUT, UNWRITTEN
+from node_agent.spool.losses import DAMAGED, FULL, KILLED, POWER_CUT, UNWRITTEN
 from node_agent.spool.notes import Followed, copies, packed_notes
 from node_agent.spool.survey import survey
 from tests.node_agent.spool.samples import BOOT, SERIES, call, opened
@@ -227,6 +227,19 @@ def test_what_waited_in_memory_is_reported_after_a_kill(tmp_path, full_disk):
     full_disk.is_full = False
     fill(spool := opened(tmp_path / "spool"), [5])
     assert accounts(spool, 6) == ([1, 2, 5], {UNWRITTEN: [3, 4]})
+
+
+def test_each_kill_of_a_stream_is_reported_though_nothing_was_spooled_between_them(tmp_path):
+    fill(spool := new(tmp_path / "spool"), [1, 2])
+    log = spool.notes.followed
+    spool.skip(KILLED)
+    spool.skip(KILLED)
+    found = survey(spool, log, 1, 5, 0)
+    assert found.holdings.lost == {KILLED: 2}
+    log.reported += found.reported
+    assert not survey(spool, log, 1, 5, found.settled).holdings.lost
+    spool.skip(KILLED)
+    assert survey(spool, log, 1, 5, found.settled).holdings.lost == {KILLED: 1}
 
 
 def test_what_a_read_only_disk_refused_is_reported_by_the_next_agent(
