@@ -63,9 +63,13 @@ class Verdict:
         self.fates, self.doubtful, self.kill_costs = Counter(), [], []
         self.worst_date_s = 0.0
         self._history, self._is_stream = history, history.design.is_stream
-        self._by_text = {reading.text: reading for reading in history.ledger}
+        ledger = history.ledger
+        if self._is_stream:
+            # A sample's time is when it is yielded, and a suspend can strike just before that.
+            ledger = sorted(sample._replace(at=sample.answered) for sample in ledger)
+        self._by_text = {reading.text: reading for reading in ledger}
         self._by_node = defaultdict(list)
-        for reading in history.ledger:
+        for reading in ledger:
             self._by_node[reading.node].append(reading)
         self.final = self._final_records()
         self._anchors = []
