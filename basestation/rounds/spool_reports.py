@@ -10,6 +10,7 @@ from basestation.runlog.backlog import PAGE
 from basestation.runlog.books import Books
 from basestation.runlog.debts import WriteOff
 from node_agent.runtime import host
+from node_agent.spool.losses import UNWRITTEN
 
 # The debts in a page times the nodes that are compared with it.
 _PAGE_WORK = 2000
@@ -31,6 +32,10 @@ class SpoolReports:
         self._unanswered: dict[str, tuple[int, float]] = {}
         # By node: the slot about which it was last asked in this idle time.
         self._asked: dict[str, int] = {}
+        # By node: the boot of an agent that has said that its spool cannot be written.
+        self._failing: dict[str, int] = {}
+        # By node: the last slot whose readings such an agent may have taken with it.
+        self._unwritten: dict[str, int] = {}
 
     def available(self) -> list[tuple[str, Debtor]]:
         """No node can give anything while the root cannot take part."""
@@ -45,6 +50,7 @@ class SpoolReports:
     async def begin(self, deadline: float) -> None:
         """At the start of an idle time. Nodes are asked even if none of it is left."""
         self._asked.clear()
+        self._note_failing_disks()
         await self.update(deadline)
 
     async def update(self, deadline: float) -> None:
@@ -72,6 +78,17 @@ class SpoolReports:
                 return True
         return False
 
+    def _note_failing_disks(self) -> None:
+        """An agent whose disk is read-only from its start can leave no trace for the next one."""
+        for member in self._roster.members.values():
+            status = member.status
+            if status is None or status.standing is None:
+                continue
+            if self._failing.pop(member.id, status.boot) != status.boot:
+                self._unwritten[member.id] = self._books.through
+            if status.standing.trouble:
+                self._failing[member.id] = status.boot
+
     def _questions(self) -> dict[str, int]:
         """The nodes to ask now, and about which slot."""
         firsts, now = {}, host.uptime()
@@ -96,6 +113,8 @@ class SpoolReports:
             self._reported[node] = since
             self._unanswered.pop(node, None)
             had_another = self._books.spools[node].known_at < holdings.began
+            dropped = [*holdings.dropped, (0, self._unwritten.get(node, 0), UNWRITTEN)]
+            holdings = holdings._replace(dropped=dropped)
             self._debtors[node].hear(Report(first, holdings, had_another))
 
     def _sift(self) -> bool:

@@ -3,7 +3,8 @@
 import pytest
 
 from node_agent.readings import journal
-from node_agent.spool.losses import KILLED, SURPLUS, UNPLACED
+from node_agent.spool.failing import FailingMark
+from node_agent.spool.losses import KILLED, SURPLUS, UNPLACED, UNWRITTEN
 from node_agent.spool.notes import read_notes
 from tests.basestation.protocol.ledger import (
     SAMPLE_S,
@@ -242,6 +243,15 @@ def test_a_node_with_a_full_disk_counts_with_a_hint(tmp_path, streams):
     assert all(final_records(world)[slot]["status"] == "complete" for slot in range(1, 20))
     hinted = hints(world, "'n1': its spool cannot be written (No space left on device)")
     assert {5, 6, 7, 15} <= set(hinted) and max(hinted) <= 17 and not world.dropped
+
+
+def test_what_a_disk_refused_from_its_agents_start_until_a_reboot_is_reported(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(FailingMark, "set", lambda mark: None)
+    faults = (3.2, "stop", "n1", 0.5), (3.4, "full", "n1", 16), (9.2, "cut", "n1", 15)
+    world = checked(world_with(tmp_path, *faults, (19.2, "reboot", "n1", 1)))
+    assert {reason for reason, _ in losses(world, "n1")} == {UNWRITTEN}
 
 
 @BOTH

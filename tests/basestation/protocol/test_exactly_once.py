@@ -46,7 +46,7 @@ def check_recovery(world):
 
 @pytest.mark.parametrize(
     "first",
-    [pytest.param(n, marks=[pytest.mark.soak] * (n >= 1000)) for n in range(0, 2500, BATCH)],
+    [pytest.param(n, marks=[pytest.mark.soak] * (n >= 500)) for n in range(0, 2500, BATCH)],
 )
 def test_random_fault_schedules_count_each_reading_once(first):
     seen = Counter()

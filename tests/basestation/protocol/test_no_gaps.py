@@ -19,7 +19,7 @@ from tests.basestation.protocol.world import random_run
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(20), range(20, 40), pytest.param(range(40, 600), marks=pytest.mark.soak)],
+    [range(24), pytest.param(range(24, 600), marks=pytest.mark.soak)],
     ids=lambda seeds: str(seeds.start),
 )
 def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):

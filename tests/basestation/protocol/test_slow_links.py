@@ -72,7 +72,7 @@ def needed_s(world, units):
         (20, 500, {"nodes": 10, "shape": "chain"}),
         (250, 1000, {}),
         (250, 1000, {"timing": "free", "c_n": 0, "t_n": 1e-3}),
-        (2000, 10_000, {}),
+        pytest.param(2000, 10_000, {}, marks=pytest.mark.soak),
     ],
 )
 def test_rounds_complete_at_once_at_the_pace_of_the_links(kbit, units, keys):
