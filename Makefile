@@ -16,7 +16,7 @@ demo: $(VENV)/installed
 
 # The tests start hundreds of processes. Without bytecode, each would compile the source anew.
 test: $(VENV)/installed-dev
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -q -n 5 --dist worksteal
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

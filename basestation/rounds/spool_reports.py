@@ -80,14 +80,14 @@ class SpoolReports:
 
     def _note_failing_disks(self) -> None:
         """An agent whose disk is read-only from its start can leave no trace for the next one."""
-        for member in self._roster.members.values():
-            status = member.status
+        for node in self._debtors:
+            status = self._roster[node].status
             if status is None or status.standing is None:
                 continue
-            if self._failing.pop(member.id, status.boot) != status.boot:
-                self._unwritten[member.id] = self._books.through
+            if self._failing.pop(node, status.boot) != status.boot:
+                self._unwritten[node] = self._books.through
             if status.standing.trouble:
-                self._failing[member.id] = status.boot
+                self._failing[node] = status.boot
 
     def _questions(self) -> dict[str, int]:
         """The nodes to ask now, and about which slot."""

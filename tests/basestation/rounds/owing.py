@@ -58,7 +58,7 @@ class Service:
         self.fault = lambda slot, givers, job: None
         self.roster = UserDict()
         for node in self.network.ids:
-            self.roster[node] = SimpleNamespace(usable=True, ready=True, since=1)
+            self.roster[node] = SimpleNamespace(status=None, usable=True, ready=True, since=1)
         detector = SimpleNamespace(delay_s=0, is_moving=lambda now: False)
         self.roster.root = SimpleNamespace(refusal=None)
         self.coordinator = SimpleNamespace(roster=self.roster, spool_reports={}, detector=detector)
