@@ -6,7 +6,7 @@ wakes in the past. So the log takes the latest time that the basestation's clock
 clocks or a witness of an earlier era can show.
 
 It follows no clock against most agents, unless its own dates are a guess. It follows one backwards
-only if that was set while it ran, or most agents bear it out. Dates then stand all but still until
+only if that was set while it ran, or a witness bears it out. Dates then stand all but still until
 the clock has caught up with them.
 """
 
@@ -89,7 +89,8 @@ class Calendar:
         if offsets[source] <= own + AGREE_S:
             source = _OWN
         step_s = offsets[source] - current
-        is_borne_out = was_set or (_most(agents, own) and not self.unproven) or witness is not None
+        # Hosts that lost power together wake equally far in the past, and so prove nothing.
+        is_borne_out = was_set or witness is not None
         is_disputed = _most(agents, current) and not self.unproven
         if was_set or witness is not None:
             self.unproven = False

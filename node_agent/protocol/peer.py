@@ -90,8 +90,10 @@ class Peer:
 
     @property
     def timetable(self) -> Timetable | None:
-        """On this node's clock."""
-        timetable = self._assignment.timetable if self._assignment else None
+        """On this node's clock. None while it last heard the clock of another basestation."""
+        if self._assignment is None or self._assignment.clock.boot != self._clock.reading(0).boot:
+            return None
+        timetable = self._assignment.timetable
         return timetable and timetable._replace(origin=self._clock.local(timetable.origin))
 
     def will(self) -> tuple[str, bytes]:

@@ -42,6 +42,13 @@ def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):
     assert min(seen.values()) >= 1, seen
 
 
+@pytest.mark.parametrize("seed", [489, 587, 596])
+def test_equally_wrong_clocks_and_an_old_basestations_misdate_nothing(tmp_path, seed):
+    world = LedgerWorld(seed, tmp_path, nodes=2 + seed % 3, streams=seed % 4 in (1, 2))
+    world.run()
+    check_ledger(world)
+
+
 def calm(path, *faults, **settings):
     world = LedgerWorld(1, path, faults=False, **{"nodes": 4, "hops": 0} | settings)
     for fault in faults:
