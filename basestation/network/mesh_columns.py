@@ -9,28 +9,33 @@ from typing import Any
 
 from basestation.common.files import MAX_LINE_BYTES
 from basestation.common.text import listed
-from basestation.network.tree import MAX_COST, MIN_COST, Network
+from basestation.network.tree import MAX_COST, MIN_COST, ByLink, Network
 from basestation.tables.cells import is_missing
 from basestation.tables.columns import Column
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
 
-LINKS, AXES = "link_costs", ("x", "y", "z")
-NAMES = (*AXES, LINKS)
+LINKS, DELIVERY, AXES = "link_costs", "link_pdr", ("x", "y", "z")
+NAMES = (*AXES, LINKS, DELIVERY)
+# The least and the most that a link can have in each column, and how to write it.
+_NUMBERS = {
+    LINKS: (MIN_COST, MAX_COST, 'give the expected transmissions, as {"5": 1, "9": 1.25}'),
+    DELIVERY: (1 / MAX_COST, 1, 'give the shares delivered, above 0, as {"5": 1, "9": 0.8}'),
+}
 # A longer row could not be read again.
 _MOST_BYTES = MAX_LINE_BYTES // 2
 
 
 def with_mesh(network: Network, ids: list[str], columns: dict[str, Column]) -> Network:
     """`ids` are in the order of the columns' cells."""
-    mesh = _read_links(columns[LINKS], ids, network) if LINKS in columns else ()
+    mesh, delivery = (_read_links(columns, name, ids, network) for name in (LINKS, DELIVERY))
     axes = [columns[axis] for axis in AXES if axis in columns]
     if "x" in columns and "y" in columns:
         network = replace(network, positions=tuple(zip(ids, _read_points(axes), strict=False)))
     elif axes:
         log.info(f"{axes[0].path}: not using {listed([axis.name for axis in axes])}")
-    return replace(network, mesh=mesh)
+    return replace(network, mesh=mesh, delivery=delivery)
 
 
 def _read_points(axes: list[Column]) -> list[tuple[float, ...]]:
@@ -46,44 +51,49 @@ def _read_points(axes: list[Column]) -> list[tuple[float, ...]]:
     return list(zip(*(known if known == values else known[:2]), strict=True))
 
 
-def _read_links(
-    column: Column, ids: list[str], network: Network
-) -> tuple[tuple[str, str, float], ...]:
-    links = []
+def _read_links(columns: dict[str, Column], name: str, ids: list[str], network: Network) -> ByLink:
+    if name not in columns:
+        return ()
+    column, links = columns[name], []
+    least, most, advice = _NUMBERS[name]
+
+    def is_valid(value: Any) -> bool:
+        return type(value) in (int, float) and least <= value <= most
+
     for sender, cell in zip(ids, column.cells, strict=True):
         try:
-            costs = {} if is_missing(cell) else json.loads(cell)
+            numbers = {} if is_missing(cell) else json.loads(cell)
         except (ValueError, RecursionError):
-            costs = None
-        if not isinstance(costs, dict) or not all(map(_is_cost, costs.values())):
-            raise column.refuse(cell, 'give the expected transmissions, as {"5": 1, "9": 1.25}')
-        links += [(sender, to, float(cost)) for to, cost in costs.items() if to != sender]
+            numbers = None
+        if not isinstance(numbers, dict) or not all(map(is_valid, numbers.values())):
+            raise column.refuse(cell, advice)
+        links += [(sender, to, float(number)) for to, number in numbers.items() if to != sender]
     if gone := sorted({to for _, to, _ in links} - {*network.ids, *network.outside}):
         log.warning(f"{column.path}: not using the links to {listed(gone)}, for lack of a row")
     return tuple(link for link in links if link[1] in network.index)
-
-
-def _is_cost(value: Any) -> bool:
-    return type(value) in (int, float) and MIN_COST <= value <= MAX_COST
 
 
 def mesh_cells(path: Path, network: Network) -> dict[str, Sequence[Any]]:
     """Unreachable nodes have no row, so their positions and links are not kept."""
     points = network.points or []
     columns: dict[str, Sequence[Any]] = dict(zip(AXES, zip(*points, strict=True), strict=False))
-    cells = [_as_cell(network, costs) for costs in network.link_costs] if network.mesh else []
-    if any(len(cell.encode()) > _MOST_BYTES for cell in cells):
+    of_links = {
+        name: [_as_cell(network, numbers) for numbers in network.by_node(links)]
+        for name, links in ((LINKS, network.mesh), (DELIVERY, network.delivery))
+        if links
+    }
+    if any(
+        sum(len(cell.encode()) for cell in row) > _MOST_BYTES
+        for row in zip(*of_links.values(), strict=True)
+    ):
         log.warning(
             f"{path}: a node has too many links for one row, so the table keeps only the tree's; "
             "use the network's own file for a shared medium, restructuring or adoption"
         )
-    elif cells:
-        columns[LINKS] = cells
-    return columns
+        return columns
+    return columns | of_links
 
 
-def _as_cell(network: Network, costs: dict[int, float]) -> str:
-    short = {
-        network.ids[to]: int(cost) if cost.is_integer() else cost for to, cost in costs.items()
-    }
+def _as_cell(network: Network, numbers: dict[int, float]) -> str:
+    short = {network.ids[to]: int(n) if n.is_integer() else n for to, n in numbers.items()}
     return json.dumps(short, separators=(",", ":"), ensure_ascii=False)

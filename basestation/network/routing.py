@@ -8,7 +8,7 @@ from typing import Any
 import networkx as nx
 
 from basestation.common.text import counted, listed, natural, shown
-from basestation.network.tree import Network, NodeRow, Positions, build_network
+from basestation.network.tree import ByLink, Network, NodeRow, Positions, build_network
 from basestation.scenario.keys import BEST_ROOT, MAX_NODES, NetworkKeys
 from basestation.scenario.values import nearest
 from basestation.tables.cells import as_id, lookalikes
@@ -31,7 +31,8 @@ class Mesh:
     `silent` nodes were never measured as senders. `length` decides between equally good parents.
     `one_way` links were not measured in the other direction. `unplaced` nodes have no position, and
     so no links. `root` is the one that the file itself names. `own` has the `c_n`, `t_n`, `units`
-    and `role` of the nodes that the file gives any.
+    and `role` of the nodes that the file gives any. `round_trip` costs also count the frames that
+    are repeated because their acknowledgement was lost, as ETX does.
     """
 
     path: Path | str
@@ -45,6 +46,15 @@ class Mesh:
     unplaced: frozenset[str] = frozenset()
     root: str | None = None
     own: dict[str, dict[str, Any]] = field(default_factory=dict)
+    round_trip: bool = False
+
+    def delivery(self) -> ByLink:
+        """The share of frames that each link delivers. Nothing, if no link loses any."""
+        if all(cost <= 1 for cost in self.cost.values()):
+            return ()
+        power = -0.5 if self.round_trip else -1
+        shares = ((link, round(cost**power, 9)) for link, cost in self.cost.items())
+        return tuple((*link, min(share, 1.0)) for link, share in shares)
 
     def downward(self) -> nx.DiGraph:
         """With its links reversed, so that one search from a root finds every node's way to it."""
@@ -98,7 +108,8 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     cut_off = [node for node in nodes if node not in ways]
     _note_cut_off(mesh, cut_off)
     heard = tuple((*link, cost) for link, cost in mesh.cost.items())
-    return replace(build_network(rows, cut_off), mesh=heard, positions=mesh.positions)
+    tree = build_network(rows, cut_off)
+    return replace(tree, mesh=heard, delivery=mesh.delivery(), positions=mesh.positions)
 
 
 def _note_cut_off(mesh: Mesh, cut_off: list[str]) -> None:

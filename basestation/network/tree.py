@@ -14,6 +14,8 @@ from node_agent.model.rule import RELAY, ROOT
 
 T = TypeVar("T")
 Positions = tuple[tuple[str, tuple[float, ...]], ...]
+# A number for each direction of a link: the sender's id, the receiver's, and the number.
+ByLink = tuple[tuple[str, str, float], ...]
 
 # Of a link that works, in expected transmissions.
 MIN_COST, MAX_COST = 1e-3, 1e9
@@ -61,7 +63,9 @@ class Network:
     rate: tuple[float | None, ...] | None = None
     delay: tuple[float | None, ...] | None = None
     # Who hears whom, where the tree was routed over a mesh: sender, receiver and transmissions.
-    mesh: tuple[tuple[str, str, float], ...] = field(default=(), compare=False, repr=False)
+    mesh: ByLink = field(default=(), compare=False, repr=False)
+    # The share of a sender's full frames that a receiver hears, where links lose any.
+    delivery: ByLink = field(default=(), compare=False, repr=False)
     # Each node's x, y and perhaps z, where they are known. Like `mesh`, it goes by id, and may name
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
@@ -103,12 +107,35 @@ class Network:
     @cached_property
     def link_costs(self) -> list[dict[int, float]]:
         """For each node, those of the tree that it can send to, with the expected transmissions."""
-        costs: list[dict[int, float]] = [{} for _ in self.ids]
+        return self.by_node(self.mesh)
+
+    @cached_property
+    def link_pdr(self) -> list[dict[int, float]]:
+        """For each node, those of the tree that hear it, with the share of its frames that they do.
+
+        A direction that was not measured is as good as the opposite one. A link that is not listed
+        at all loses nothing.
+        """
+        opposite = tuple((receiver, sender, share) for sender, receiver, share in self.delivery)
+        return self.by_node(opposite + self.delivery)
+
+    @cached_property
+    def lossless_t_n(self) -> list[float]:
+        """Each t_n without the link's cost, where a delivery ratio stands for that."""
+        t_n = list(self.t_n)
+        for node, parent in enumerate(self.parent):
+            if parent in self.link_pdr[node]:
+                t_n[node] /= self.link_costs[node].get(parent, 1.0)
+        return t_n
+
+    def by_node(self, links: ByLink) -> list[dict[int, float]]:
+        """For each sender in the tree, its receivers in the tree, with their numbers."""
+        numbers: list[dict[int, float]] = [{} for _ in self.ids]
         index = self.index
-        for sender, receiver, cost in self.mesh:
+        for sender, receiver, number in links:
             if sender in index and receiver in index:
-                costs[index[sender]][index[receiver]] = cost
-        return [dict(sorted(each.items())) for each in costs]
+                numbers[index[sender]][index[receiver]] = number
+        return [dict(sorted(each.items())) for each in numbers]
 
     @cached_property
     def uplinks(self) -> list[dict[int, float]]:
@@ -190,7 +217,7 @@ class Network:
         return self._of(rows)
 
     def _of(self, rows: list[NodeRow]) -> "Network":
-        kept = "mesh", "positions", "pruned", "lossy", "spare_links"
+        kept = "mesh", "delivery", "positions", "pruned", "lossy", "spare_links"
         tree = build_network(rows, self.unreachable)
         given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
         return replace(tree, given=given, **{name: getattr(self, name) for name in kept})

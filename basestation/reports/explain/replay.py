@@ -72,7 +72,7 @@ def _with_links(trace: Trace, planned: Network) -> Network:
         c_n = row.c_n if measured and computed else entry.c_n
         t_n = row.t_n if measured and entry.parent == row.parent else entry.t_n
         rows.append(row._replace(parent=entry.parent, c_n=c_n, t_n=t_n))
-    return replace(build_network(rows), mesh=planned.mesh)
+    return replace(build_network(rows), mesh=planned.mesh, delivery=planned.delivery)
 
 
 def _reports(trace: Trace) -> dict[str, NodeTrace]:

@@ -163,3 +163,20 @@ def test_the_map_puts_nodes_and_links_where_they_are(tmp_path):
     assert links == [[[0, 0], [1, 0]], [[0, 0], [0, 1]]]
     assert [[1, 0], [0, 1]] in [line.tolist() for line in parts["other link"].get_segments()]
     assert parts["unreachable"].get_offsets().tolist() == [[9, 9]]
+
+
+def test_delivery_ratios_are_kept_apart_from_t_n_and_survive_a_node_table(tmp_path):
+    tree = from_text(tmp_path, "src,dst,pdr\na,root,0.5\nroot,a,0.8\nb,a,0.25\n")
+    write_node_table(tmp_path / "tree.csv", tree)
+    for each in (tree, from_text(tmp_path, (tmp_path / "tree.csv").read_text())):
+        assert each.link_pdr == [{1: 0.8}, {0: 0.5, 2: 0.25}, {1: 0.25}]
+        assert (each.t_n, each.lossless_t_n) == ((1, 2, 4), [1, 1, 1])
+
+
+def test_an_etx_is_lost_in_equal_parts_on_the_way_there_and_back(tmp_path):
+    assert from_text(tmp_path, "src,dst,etx\na,root,4\n").link_pdr == [{1: 0.5}, {0: 0.5}]
+
+
+def test_a_table_without_delivery_ratios_keeps_its_t_n(tmp_path):
+    tree = from_text(tmp_path, 'node,parent,t_n,link_costs\nr,,,\na,r,2,"{""r"":2}"\n')
+    assert (tree.delivery, tree.lossless_t_n) == ((), [1, 2])
