@@ -16,6 +16,7 @@ from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.messages import TcpCounts
 from node_agent.protocol.peer import Peer
 from node_agent.protocol.topics import BASE, Topics, sender_of
 from node_agent.readings.source import LocalFiles, Source
@@ -49,6 +50,7 @@ class Agent:
     ) -> None:
         self.peer = Peer(token(node), topics, boot or new_boot_id(), clock)
         self._sessions: dict[str | None, MqttSession] = {}
+        self.peer.tcp_counts = self._tcp_counts
         self._hop_urls: set[str] = set()
         self._hop_tasks: dict[str, asyncio.Task[None]] = {}
         self._tasks: asyncio.TaskGroup | None = None
@@ -148,6 +150,11 @@ class Agent:
     def _client_id(self) -> str:
         # Two agents with one id then both stay connected, and the basestation hears of both.
         return self.peer.topics.client_id(f"{self.peer.token}-{self.peer.boot & 0xFFFFFFFF:08x}")
+
+    def _tcp_counts(self, url: str | None) -> TcpCounts | None:
+        session = self._sessions.get(url)
+        counts = session.tcp_counts() if session else None
+        return TcpCounts(*counts) if counts else None
 
     def _keep_hops(self, urls: set[str]) -> None:
         self._hop_urls = urls

@@ -22,12 +22,14 @@ from basestation.runlog.schema import (
     TracedArrival,
     TracedJob,
     TracedNode,
+    TracedSizes,
+    TracedTcp,
     steps,
 )
 from basestation.scenario.planned import SOURCES
 from node_agent.errors import BadInput
 from node_agent.model import rule
-from node_agent.protocol.messages import NodeTrace
+from node_agent.protocol.messages import SIZED_READINGS, JobTrace, NodeTrace
 
 _MAX_REASONS = 10
 
@@ -211,6 +213,11 @@ def make_trace(
                 for rank, seq, at, seen in report.arrivals
                 if rank < len(children)
             ]
+            if any(job.sample_bytes or job.partial_bytes for job in report.jobs):
+                entry.sizes = list(map(_traced_sizes, report.jobs))
+            if tcp := report.tcp:
+                round_trip_s = tcp.least_round_trip_us / 1e6
+                entry.tcp = TracedTcp(round_trip_s, tcp.segments, tcp.retransmitted)
     return RoundTrace(
         round=record.round,
         number=record.number,
@@ -225,10 +232,15 @@ def _traced_jobs(believed: Schedule, node: int, report: NodeTrace | None) -> lis
     """What the node has reported of each job, or else what was planned."""
     planned = zip(believed.model.jobs, believed.plan.jobs, strict=True)
     jobs = [TracedJob(job.units[node], own.trigger(node), own.flush(node)) for job, own in planned]
-    for at, (units, trigger, tick) in enumerate(report.jobs[: len(jobs)] if report else ()):
+    for at, (units, trigger, tick, *_) in enumerate(report.jobs[: len(jobs)] if report else ()):
         flush = jobs[at].flush if tick is None else tick / rule.TICKS
         jobs[at] = TracedJob(units, trigger or jobs[at].trigger, flush)
     return jobs
+
+
+def _traced_sizes(job: JobTrace) -> TracedSizes:
+    sized = max(1, min(job.units, SIZED_READINGS))
+    return TracedSizes(round(job.sample_bytes / sized, 2), job.partial_bytes)
 
 
 def _role_name(role: int) -> RoleName:

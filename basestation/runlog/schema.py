@@ -171,6 +171,21 @@ class TracedJob(NamedTuple):
     flush: Span | None = None
 
 
+class TracedSizes(NamedTuple):
+    """The bytes of one of a node's own readings, and of its last partial. 0 if it had none."""
+
+    reading: Span
+    partial: Count
+
+
+class TracedTcp(NamedTuple):
+    """Of the connection that carries a node's packets, since it was opened."""
+
+    least_round_trip_s: Span
+    segments: Count
+    retransmitted: Count
+
+
 @dataclass
 class TracedNode:
     """`actions` is None if the node's report was lost. Named jobs have `roles` and `jobs`."""
@@ -187,6 +202,8 @@ class TracedNode:
     flush: Span | None = None
     roles: dict[str, RoleName] | None = None
     jobs: dict[str, TracedJob] | None = None
+    sizes: list[TracedSizes] | None = None
+    tcp: TracedTcp | None = None
 
     @property
     def role_text(self) -> str:
@@ -201,7 +218,7 @@ class TracedNode:
 
     def as_json(self) -> Record:
         line = dict(vars(self))
-        for name in "link_bytes", "trigger", "flush", "roles", "jobs":
+        for name in "link_bytes", "trigger", "flush", "roles", "jobs", "sizes", "tcp":
             if line[name] is None:
                 del line[name]
         if self.actions is None:

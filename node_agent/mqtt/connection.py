@@ -134,6 +134,9 @@ class Connection(aiomqtt.Client):
             min(self._stream.silence(), self._loop.time() - self._quiet_at) if self._stream else 0
         )
 
+    def tcp_counts(self) -> tuple[int, ...]:
+        return self._stream.tcp_counts() if self._stream else ()
+
     def keep_quiet(self, idle_s: float | None) -> None:
         """Check an idle connection only after that long; with None, as usual."""
         if idle_s:

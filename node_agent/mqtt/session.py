@@ -68,6 +68,9 @@ class MqttSession:
         if self._connection:
             self._connection.post(topic, payload, qos)
 
+    def tcp_counts(self) -> tuple[int, ...]:
+        return self._connection.tcp_counts() if self._connection else ()
+
     async def drain(self, patience: float) -> None:
         """Wait for what was published at QoS 1, as long as the broker goes on confirming it."""
         left, waited = 0, 0.0

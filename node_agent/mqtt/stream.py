@@ -26,6 +26,8 @@ _READ_AHEAD = 1 << 16
 
 # tcpi_last_data_recv and tcpi_last_ack_recv of Linux's `struct tcp_info`, in milliseconds.
 _LAST_HEARD = struct.Struct("52xII")
+# Its tcpi_total_retrans, tcpi_min_rtt and tcpi_data_segs_out.
+_COUNTS = struct.Struct("100xI44xI4xI")
 
 if sys.platform == "darwin":
     _IDLE_OPTION = socket.TCP_KEEPALIVE
@@ -108,6 +110,19 @@ class Stream:
             return 0.0
         info = self._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_HEARD.size)
         return float(min(_LAST_HEARD.unpack(info))) / 1000
+
+    def tcp_counts(self) -> tuple[int, ...]:
+        """The least round trip in microseconds, the segments of data sent, and those sent again.
+
+        Only Linux tells, from version 4.6.
+        """
+        if sys.platform != "linux" or self.fileno() < 0:
+            return ()
+        info = self._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _COUNTS.size)
+        if len(info) < _COUNTS.size:
+            return ()
+        retransmitted, round_trip_us, segments = _COUNTS.unpack(info)
+        return round_trip_us, segments, retransmitted
 
     def probe_after(self, idle_s: float) -> None:
         if self.fileno() >= 0:

@@ -17,6 +17,7 @@ from node_agent.model.slots import Timetable
 from node_agent.model.work import INCOMPLETE, Finish, Incomplete, Read, Reduce, Work
 from node_agent.protocol import wire
 from node_agent.protocol.messages import (
+    SIZED_READINGS,
     Ack,
     Assignment,
     Data,
@@ -27,6 +28,7 @@ from node_agent.protocol.messages import (
     Progress,
     Start,
 )
+from node_agent.protocol.packing import pack_readings
 from node_agent.protocol.routing import Router
 from node_agent.protocol.topics import BASE
 from node_agent.protocol.transport import Receiver, Sender, Window
@@ -104,6 +106,9 @@ class Attempt:
         # Each job's readings or the reason why it has none, until the node has them.
         self._own: list[Chunk | str] = []
         self._units = [0] * len(choices)
+        # For the trace: each job's first readings, and the size of its last partial.
+        self._samples: list[list[Any]] = [[] for _ in choices]
+        self._partial_bytes = [0] * len(choices)
         self._skipped = 0
         self._gap: dict[str, str] = {}
         self._unchecked = [job for job in start.check if job < len(choices)]
@@ -165,6 +170,7 @@ class Attempt:
         elif self._node is None:
             self._checked(too_large(result), now)
         elif isinstance(work, Reduce):
+            self._partial_bytes[self._node.job] = len(result or b"")
             self._node.reduced(result, self._ticks(now))
         else:
             return self._finished(self._unfinished.pop(0)._replace(result=result))
@@ -207,11 +213,17 @@ class Attempt:
         node = self._node
         actions, arrivals = (node.actions, node.inbox.arrivals) if node else ([], [])
         jobs = [
-            JobTrace(units, choice.trigger, choice.flush)
-            for units, choice in zip(self._units, self._choices, strict=True)
+            JobTrace(self._units[job], choice.trigger, choice.flush, *self._sizes(job))
+            for job, choice in enumerate(self._choices)
         ]
         boot, units = self.position.boot, sum(self._units)
         return NodeTrace(boot, self.number, units, actions, list(arrivals), dropped, jobs)
+
+    def _sizes(self, job: int) -> tuple[int, int]:
+        if self._config.timing != "real":
+            return 0, 0
+        sample = self._samples[job]
+        return len(pack_readings(sample)) if sample else 0, self._partial_bytes[job]
 
     def _take_readings(self, by_job: list[list[Any] | str] | Incomplete) -> None:
         if isinstance(by_job, Incomplete):
@@ -269,6 +281,9 @@ class Attempt:
         self._node.lacking = self._gap | self._node.lacking
         self._node.skipped = self._skipped
         self._units = [each.units if isinstance(each, Chunk) else 0 for each in own]
+        for job, chunk in enumerate(own):
+            if timing == "real" and isinstance(chunk, Chunk) and isinstance(chunk.body, list):
+                self._samples[job] = chunk.body[:SIZED_READINGS]
         if timing != "paced":
             self._node.clock = max(0, self._ticks(now))
         self._deliver(now)

@@ -11,6 +11,8 @@ from node_agent.model.config import NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Holdings, Standing, Timetable
 
+SIZED_READINGS = 100
+
 
 class Clock(NamedTuple):
     """A reading of the clock of the basestation with that boot id."""
@@ -215,11 +217,25 @@ class LastWill(NamedTuple):
 
 
 class JobTrace(NamedTuple):
-    """A node's own units of one job, and the `trigger` and `flush` that it chose for itself."""
+    """A node's own units of one job, and the `trigger` and `flush` that it chose for itself.
+
+    With real timing, `sample_bytes` is the size of its first `SIZED_READINGS` readings as they
+    would be sent, and `partial_bytes` that of the last partial that it made.
+    """
 
     units: int
     trigger: int | None = None
     flush: int | None = None
+    sample_bytes: int = 0
+    partial_bytes: int = 0
+
+
+class TcpCounts(NamedTuple):
+    """The kernel's counts for the connection that carries a node's packets, since it was opened."""
+
+    least_round_trip_us: int
+    segments: int
+    retransmitted: int
 
 
 class NodeTrace(NamedTuple):
@@ -236,6 +252,7 @@ class NodeTrace(NamedTuple):
     arrivals: list[tuple[int, int, int, int]]
     dropped: int
     jobs: Sequence[JobTrace] = ()
+    tcp: TcpCounts | None = None
 
 
 # In any direction.

@@ -62,6 +62,8 @@ class Peer:
         # With a live sensor: what to say of it in a Status, and a request that awaits the disk.
         self.standing: Callable[[float], Standing] | None = None
         self.spool_request: m.SpoolRequest | None = None
+        # The kernel's counts for the session at a hop broker's URL, or at None.
+        self.tcp_counts: Callable[[str | None], m.TcpCounts | None] = lambda url: None
         self.dropped = 0
         # Factors on the compute and the send time, for hardware that the scenario does not know.
         self.slowdown = FULL_SPEED
@@ -174,7 +176,7 @@ class Peer:
                     self.spool_request = message
             case m.TraceRequest() if sender == BASE:
                 if attempt and message.attempt == attempt.number:
-                    self._send(BASE, attempt.trace(self.dropped))
+                    self._send(BASE, self._trace(attempt))
                     self.dropped = 0
             case _:
                 self.dropped += 1
@@ -259,6 +261,12 @@ class Peer:
                 if data.attempt == start.attempt:
                     self.attempt.receive(child, data, now)
         self._early.clear()
+
+    def _trace(self, attempt: Attempt) -> m.NodeTrace:
+        trace, parent = attempt.trace(self.dropped), attempt.position.parent
+        if parent and self._assignment and self._assignment.config.timing == "real":
+            return trace._replace(tcp=self.tcp_counts(self.router.via(parent)))
+        return trace
 
     def _moves_log_time(self, message: m.Message) -> bool:
         """A basestation that finds that its clock has stood still assigns every node anew."""

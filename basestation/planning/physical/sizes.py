@@ -20,8 +20,9 @@ def _packet_bytes(packet: Packet) -> int:
 
 def _trace_bytes(actions: int, arrivals: int) -> int:
     action, arrival = Action(0, _TICKS, _TICKS, 1), (0, 0, _TICKS, _TICKS)
+    job, tcp = m.JobTrace(1000, None, None, 800, 100), m.TcpCounts(5000, 1000, 0)
     trace = m.NodeTrace(
-        _BOOT, _ATTEMPT, 1000, [action] * actions, [arrival] * arrivals, 0, [m.JobTrace(1000)]
+        _BOOT, _ATTEMPT, 1000, [action] * actions, [arrival] * arrivals, 0, [job], tcp
     )
     return len(wire.encode(trace))
 
