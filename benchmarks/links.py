@@ -6,7 +6,6 @@ from statistics import fmean
 import rootward
 from basestation.planning.inputs import load_inputs
 from benchmarks.targets import Targets
-from benchmarks.testbed import ns3
 from benchmarks.testbed.measuring import (
     WARM_UP,
     figures,
@@ -14,6 +13,7 @@ from benchmarks.testbed.measuring import (
     run_rootward,
     skip_without_namespaces,
     typical,
+    why_no_ns3,
 )
 from benchmarks.testbed.reference import run_reference
 from node_agent.model.buffer import Chunk
@@ -23,7 +23,7 @@ from node_agent.reducers.process import perform
 
 READINGS = 1000
 TREE = {"links": "shaped", "nodes": 15, "shape": "balanced", "units": READINGS, "replan": False}
-SHAPED, WIFI = {"link_rate": "250kbit/s"}, {"link_rate": "1Mbit/s", "medium": "wifi"}
+SHAPED, WIFI = {"link_rate": "250kbit/s"}, {"link_rate": "1Mbit/s", "links": "ns3"}
 ONE_PARTIAL = {"scheduler": "hold-all", "input": READINGS, "output": 1, "min_input": 2}
 RAW = {"scheduler": "root-only", "rounds": WARM_UP + 3}
 LARGE = ONE_PARTIAL | {"reducer": "histogram", "bins": 9000, "rounds": WARM_UP + 3}
@@ -48,17 +48,13 @@ def payloads(scenario) -> list[int]:
 def beside_reference(targets, title, keys, latency_limit=None, bytes_limit=None, today=None):
     scenario = calibrated(keys)
     own, holds = payloads(scenario), scenario.schedule.scheduler != "root-only"
-
-    def links():
-        return ns3.Ns3Links(scenario.network.link_bits_s) if "medium" in keys else None
-
-    records = run_rootward(scenario, links())
+    records = run_rootward(scenario)
     measured = {
         "Rootward": typical(figures(records)),
-        "the reference": typical(run_reference(scenario, links(), own, holds)),
+        "the reference": typical(run_reference(scenario, own, holds)),
     }
     if today:
-        measured[today] = typical(run_reference(scenario, links(), own, direct=True))
+        measured[today] = typical(run_reference(scenario, own, direct=True))
     print(f"{title}, {sum(own):,} bytes a node")
     targets.note("  Rootward: predicted latency", records[-1]["predicted_s"] * 1e3, "ms")
     for who, (latency_s, link_bytes) in measured.items():
@@ -85,7 +81,7 @@ def on_shaped_links(targets):
 
 
 def on_wifi(targets):
-    if reason := ns3.why_unavailable():
+    if reason := why_no_ns3():
         print(f"ns-3's Wi-Fi is skipped: {reason}")
         return
     raw, summary = "raw readings straight to one broker", "summaries straight to one broker"

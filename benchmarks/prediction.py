@@ -1,8 +1,10 @@
 """Calibrates and predicts as a user would, and then measures the same rounds on real links."""
 
 import argparse
+import itertools
 import random
 import tempfile
+from math import dist
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -12,7 +14,7 @@ from matplotlib.figure import Figure
 import rootward
 from basestation.planning.prepared import prepare
 from benchmarks.targets import Targets
-from benchmarks.testbed import ns3, settings
+from benchmarks.testbed import settings
 from benchmarks.testbed.measuring import (
     WARM_UP,
     Figures,
@@ -21,7 +23,10 @@ from benchmarks.testbed.measuring import (
     run_rootward,
     skip_without_namespaces,
     typical,
+    why_no_ns3,
 )
+from emulator.ns3.air import Air
+from emulator.ns3.links import Ns3Links
 
 BASELINES = ("root-only", "hold-all")
 # Quick rounds vary more, so a setting has as many steady rounds as fit in this time.
@@ -62,13 +67,14 @@ def draw_settings(judge: str, seed: int) -> list[settings.Setting]:
 
 
 def calibrated(setting: settings.Setting, folder: Path):
-    keys = setting.keys | {"links": "shaped", "replan": False}
+    links = "ns3" if setting.keys["medium"] == "wifi" else "shaped"
+    keys = setting.keys | {"links": links, "replan": False}
     if setting.positions:
         table = folder / "positions.csv"
         rows = (f"{node},{x},{y}\n" for node, (x, y) in setting.positions.items())
         table.write_text("node,x,y\n" + "".join(rows))
         del keys["nodes"], keys["shape"]
-        keys |= {"network_file": table, "range": ns3.RANGE, "root": "0"}
+        keys |= {"network_file": table, "range": settings.RANGE, "root": "0"}
     return rootward.calibrate(rootward.load_scenario(**keys)).scenario
 
 
@@ -81,11 +87,17 @@ def prediction(scenario) -> Figures:
     )
 
 
+def without_fading(scenario, positions) -> Ns3Links:
+    """Radios hear each other perfectly within their range, and not at all beyond it."""
+    pairs = itertools.permutations(positions, 2)
+    heard = {(a, b): 1.0 for a, b in pairs if dist(positions[a], positions[b]) <= settings.RANGE}
+    return Ns3Links(scenario, Air(scenario.network.link_bits_s, positions, heard))
+
+
 def trial(scenario, setting: settings.Setting) -> Trial:
-    predicted, network = prediction(scenario), scenario.network
+    predicted = prediction(scenario)
     rounds = min(MOST_ROUNDS, max(FEWEST_ROUNDS, round(MEASURING_S / predicted.latency_s)))
-    wifi = network.medium == "wifi"
-    links = ns3.Ns3Links(network.link_bits_s, setting.positions) if wifi else None
+    links = without_fading(scenario, setting.positions) if setting.positions else None
     keys = {"rounds": WARM_UP + rounds, "period": 1.2 * predicted.latency_s + IDLE_S}
     records = run_rootward(rootward.override(scenario, **keys), links)
     done = Trial(predicted, typical(figures(records)))
@@ -172,7 +184,7 @@ def main() -> None:
     skip_without_namespaces()
     for name in options.judge or JUDGES:
         judge = JUDGES[name]
-        if name != "shaped" and (reason := ns3.why_unavailable()):
+        if name != "shaped" and (reason := why_no_ns3()):
             print(f"{judge.title} is skipped: {reason}")
             continue
         results[judge] = list(map(try_schedulers, draw_settings(name, options.seed)))

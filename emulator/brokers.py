@@ -24,7 +24,7 @@ def broker_owners(prepared: PreparedRun) -> Owners:
     """A table's URLs name real hosts. They say only who has a broker, and who shares one."""
     network, run = prepared.model.network, prepared.scenario.run
     parents = [node for node, children in enumerate(network.children) if children]
-    if run.links == "shaped":
+    if run.real_links:
         return {node: node for node in parents if has_hop_brokers(prepared.scenario, network)}
     urls, first = network.brokers, dict[str, int]()
     if run.hop_brokers:

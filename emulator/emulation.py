@@ -54,20 +54,26 @@ def emulate(
 ) -> Emulation:
     """Run the scenario's rounds into a new run folder. No process outlives the call.
 
-    In a scenario with shaped links, `links` takes the place of the emulator's own.
+    In a scenario with shaped or ns-3's links, `links` takes the place of the emulator's own.
     """
     scenario = as_emulation(scenario)
-    is_shaped = scenario.run.links == "shaped"
+    is_shaped = scenario.run.real_links
     if is_shaped:
         shaped.check_scenario(scenario)
     elif links:
         raise BadInput('links of your own need a scenario with links = "shaped"')
+    most = shaped.MAX_NODES if is_shaped else MAX_AGENTS
+    if scenario.run.links == "ns3":
+        # It loads SciPy, which other emulations are spared.
+        from emulator.ns3.links import MAX_RADIOS, Ns3Links
+
+        links, most = links or Ns3Links(scenario), MAX_RADIOS
     theirs = broker_of(scenario)
     # Two runs on one broker must share neither topics nor client ids.
     topics = Topics(f"{Topics(scenario.run.name).name[:40]}-{secrets.token_hex(5)}")
     if theirs:
         run(check_broker(theirs, topics.client_id("check")))
-    prepared = prepare(scenario, shaped.MAX_NODES if is_shaped else MAX_AGENTS, apart=True)
+    prepared = prepare(scenario, most, apart=True)
     note_unused("emulation", [scenario], prepared.scenario.schedule.scheduler)
     owners = broker_owners(prepared)
     check_faults(prepared, theirs is None, owners)
@@ -110,7 +116,7 @@ async def _emulate(
         observer.began(prepared, folder)
     if testbed:
         # The brokers' addresses mean nothing outside, and must not be tried there.
-        folder.note(links="shaped", name=topics.name)
+        folder.note(links=prepared.scenario.run.links, name=topics.name)
     else:
         if private:
             # For `watch`. Run folders get shared, so this one only says where the password is.

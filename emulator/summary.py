@@ -88,7 +88,7 @@ class Summarizer(Observer):
     def began(self, prepared: PreparedRun, folder: RunFolder) -> None:
         self._timing, self._packet_steps = prepared.config.timing, packet_steps(prepared.model)
         self._nodes = prepared.model.network.index
-        self._shaped = prepared.scenario.run.links == "shaped"
+        self._shaped = prepared.scenario.run.real_links
 
     def agents_ready(self, step_ms: float | None) -> None:
         self._step_ms = step_ms or 0.0

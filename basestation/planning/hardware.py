@@ -115,7 +115,7 @@ def has_hop_brokers(scenario: Scenario, network: Network | None) -> bool:
     if run.hop_brokers is not None:
         return run.hop_brokers
     has_named_brokers = run.names_broker or bool(network and network.brokers)
-    return run.links == "shaped" or (scenario.is_physical and not has_named_brokers)
+    return run.real_links or (scenario.is_physical and not has_named_brokers)
 
 
 def measured_costs(job: JobKeys) -> dict[str, Any]:
@@ -153,10 +153,10 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware:
         c_r=keys.root_c_n,
         t_n=keys.t_n,
         reduces_apart=job.reducer not in LIGHT,
-        emulated=run.links == "shaped",
+        emulated=run.real_links,
         hop_brokers=has_hop_brokers(scenario, network),
         tls=(run.broker or "").startswith("mqtts:"),
-        name_bytes=len(run.name) + _EMULATORS_SUFFIX * (run.links == "shaped"),
+        name_bytes=len(run.name) + _EMULATORS_SUFFIX * run.real_links,
         max_message=round(run.max_message_kb * 1000),
         power=power_of(scenario.energy),
     )

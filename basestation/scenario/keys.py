@@ -344,8 +344,8 @@ class RunKeys:
     )
     links: str = key(
         "sleeps",
-        v.choice("sleeps", "shaped"),
-        "The emulator's links: sleeps of the model's length, or shaped by the kernel.",
+        v.choice("sleeps", "shaped", "ns3"),
+        "The emulator's links: the model's sleeps, shaped by the kernel, or ns-3's Wi-Fi.",
     )
     hop_brokers: bool | None = key(
         None,
@@ -353,6 +353,11 @@ class RunKeys:
         "Give each parent its own broker.  [default: in predictions and on shaped links]",
     )
     respawn: bool = key(False, v.boolean, "Restart a dead worker or broker, and go on.")
+
+    @property
+    def real_links(self) -> bool:
+        """Whether the emulator's nodes have a network between them, and not sleeps."""
+        return self.links != "sleeps"
 
     @property
     def stream_period_s(self) -> float:

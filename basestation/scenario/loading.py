@@ -71,8 +71,10 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
     # A file that cannot be read is refused where the network is needed, which is not everywhere.
     with contextlib.suppress(BadInput):
         taken = planned.inherited(scenario, planned_for(scenario.network))
-    if scenario.run.links == "shaped" and "timing" not in scenario.explicit:
+    if scenario.run.real_links and "timing" not in scenario.explicit:
         taken["timing"] = "real"
+    if scenario.run.links == "ns3" and "medium" not in scenario.explicit:
+        taken["medium"] = "wifi"
     scenario = replace(_with_keys(scenario, taken), inherited=frozenset(taken))
     # Measured costs are of real time, which is therefore the default wherever they are known.
     implied = scenario.is_measured and "timing" not in scenario.explicit
@@ -110,7 +112,7 @@ def on_real_hosts(scenario: Scenario, hop_brokers: bool) -> Scenario:
 def as_emulation(scenario: Scenario) -> Scenario:
     """Unless links are shaped, only the model's sleeps make them as slow as the calibrated ones."""
     run = scenario.run
-    if not scenario.is_measured or run.links == "shaped":
+    if not scenario.is_measured or run.real_links:
         return scenario
     if "timing" not in scenario.explicit:
         return replace(scenario, run=replace(run, timing="paced"))

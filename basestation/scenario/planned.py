@@ -48,7 +48,7 @@ def of_scenario(scenario: Scenario) -> Planned:
     if planned["timing"] != "real":
         # The others share the paper's model, and would stand in the way of a service's default.
         del planned["timing"]
-    if planned["links"] != "shaped":
+    if not scenario.run.real_links:
         del planned["links"]
     if planned["hop_brokers"] is None and scenario.run.names_broker:
         planned["hop_brokers"] = False

@@ -1,1 +1,1 @@
-"""What the benchmarks on real links share: ns-3's Wi-Fi channel, and a bare MQTT reference."""
+"""What the benchmarks on real links share: settings, measuring, and a bare MQTT reference."""

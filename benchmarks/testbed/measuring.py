@@ -8,6 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 import rootward
+from emulator.ns3 import program
 from emulator.shaped.namespaces import check_host
 
 # The first round has TCP's slow start, and the second has the bytes of the first one's traces.
@@ -49,3 +50,11 @@ def skip_without_namespaces() -> None:
     except rootward.BadInput as reason:
         print(f"skipped: {reason}")
         sys.exit()
+
+
+def why_no_ns3() -> str | None:
+    try:
+        program.check_host()
+    except rootward.BadInput as reason:
+        return str(reason)
+    return None

@@ -12,6 +12,7 @@ from benchmarks.testbed.bare_node import Job
 from benchmarks.testbed.measuring import Figures
 from emulator.broker import find_mosquitto
 from emulator.children import own_children
+from emulator.ns3.links import Ns3Links
 from emulator.shaped.namespaces import address
 from emulator.shaped.testbed import Testbed
 
@@ -29,7 +30,7 @@ log_type error
 _PAUSE_S = 0.05
 
 
-def run_reference(scenario, links, own: list[int], holds=False, direct=False) -> list[Figures]:
+def run_reference(scenario, own: list[int], holds=False, direct=False) -> list[Figures]:
     """Each node sends messages of the sizes in `own`, in each of the scenario's rounds.
 
     They go to its parent's broker or, if `direct`, straight to the root's.
@@ -39,6 +40,7 @@ def run_reference(scenario, links, own: list[int], holds=False, direct=False) ->
     receivers = [0 if direct else parent for parent in network.parent[1:]]
     with contextlib.ExitStack() as stack:
         children = stack.enter_context(own_children())
+        links = Ns3Links(scenario) if scenario.run.links == "ns3" else None
         testbed = Testbed(prepared, children, links)
         config = children.scratch / "mosquitto.conf"
         config.write_text(_MOSQUITTO)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from basestation.network.generators import generate
 from basestation.scenario.keys import NetworkKeys
-from benchmarks.testbed.ns3 import RANGE
 
+# Of the radios in a setting with positions.
+RANGE = 25
 JOBS = (
     # Light, and a partial of fixed size.
     {"reducer": "stats", "slowdown": 1},

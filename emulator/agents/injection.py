@@ -18,7 +18,7 @@ from node_agent.runtime import host
 def check_faults(prepared: PreparedRun, private_broker: bool, with_broker: Container[int]) -> None:
     """Refuse a fault that could never strike."""
     network, workers = prepared.model.network, worker_count(prepared)
-    shaped = prepared.scenario.run.links == "shaped"
+    shaped = prepared.scenario.run.real_links
     for number, fault in enumerate(prepared.scenario.faults, 1):
         if missed := unreachable_target(fault, network.ids, prepared.rounds()):
             problem = missed

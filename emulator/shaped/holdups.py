@@ -17,12 +17,12 @@ _TICK_S = 0.005
 
 class Holdups:
     def __init__(self, scratch: Path) -> None:
-        self._path = scratch / "holdups"
+        self.path = scratch / "holdups"
 
     def note(self, what: str, seconds: float) -> None:
         """It has just gone on, after that long a wait."""
         if seconds > _NOTABLE_S:
-            with self._path.open("a") as file:
+            with self.path.open("a") as file:
                 file.write(f"{time.monotonic()} {seconds} {what}\n")
 
     def note_loss(self) -> None:
@@ -37,9 +37,9 @@ class Holdups:
 
     def take_worst(self, since: float) -> tuple[float, str]:
         """The longest wait after that instant, and what waited. A loss is an endless wait."""
-        self._path.touch()
-        lines = self._path.read_text().split("\n")[:-1]
-        os.truncate(self._path, 0)
+        self.path.touch()
+        lines = self.path.read_text().split("\n")[:-1]
+        os.truncate(self.path, 0)
         worst = 0.0, ""
         for at, seconds, what in (line.split(" ", 2) for line in lines):
             if (after := float(at) - since) > 0:

@@ -144,7 +144,7 @@ class PaperModel(Model):
 
     def describes_agents(self, scenario: Scenario) -> bool:
         """Timesteps say nothing of real links."""
-        real_links = scenario.run.links == "shaped" or self._physical_keys(scenario)
+        real_links = scenario.run.real_links or self._physical_keys(scenario)
         return not (real_links and scenario.run.timing == "real")
 
     def _physical_keys(self, scenario: Scenario) -> list[str]:

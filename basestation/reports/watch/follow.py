@@ -72,9 +72,9 @@ def find_live_run(folder: Path | None = None, **access: Any) -> LiveRun:
     if folder is None:
         logging.getLogger("rootward").info("run folder: %s", found)
     state, scenario = read_state(found), load_scenario(found / "scenario.toml")
-    if state.links == "shaped":
+    if state.links:
         raise BadInput(
-            f"{found} runs on shaped links, whose brokers nothing outside can reach; "
+            f"{found} runs on {state.links} links, whose brokers nothing outside can reach; "
             f"use `rootward report {found}`, which also reads a run that is going on"
         )
     scenario = override(scenario, username=state.username, password_file=state.password_file)

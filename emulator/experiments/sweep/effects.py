@@ -127,5 +127,5 @@ def _depends_on(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any
         given += [run.patience, run.period, replanning, adoption]
     if emulate:
         given += [prepared.config, own_reducers(scenario), scenario.readings.sensor]
-        given += [replace(run, rounds=None), replanning, run.links == "shaped" and scenario.network]
+        given += [replace(run, rounds=None), replanning, run.real_links and scenario.network]
     return given
