@@ -27,6 +27,7 @@ _COSTS = {
     "latency": "timesteps with messages",
     "traffic": "bytes",
     "energy": "joules beyond idling",
+    "lifetime": "% of a battery a day",
 }
 
 # A row is shown if its field has a value.

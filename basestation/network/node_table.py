@@ -13,7 +13,7 @@ from basestation.common.text import listed, shown
 from basestation.common.writing import write_verbatim_csv
 from basestation.network import mesh_columns
 from basestation.network.plan import JobPlan
-from basestation.network.tree import Network, NodeRow, build_network
+from basestation.network.tree import MAINS, Network, NodeRow, build_network
 from basestation.scenario import planned
 from basestation.scenario.keys import KEYS, MAX_NODES, NetworkKeys
 from basestation.scenario.network_file import read_planned
@@ -39,13 +39,15 @@ TUNING = {"trigger": whole(1, MAX_UNITS), "flush": number(0, 1e10)}
 _OF_JOB = re.compile(r"(role|trigger|flush):\s*(.*)", re.IGNORECASE)
 
 _ROLES = {"relay": RELAY, "reduce": REDUCE, "hold": HOLD}
-_KEYS = {key.name: key for key in KEYS if key.table == "network"}
+_KEYS = {key.name: key for key in KEYS if key.table in ("network", "energy")}
+_ON_MAINS = ("mains", "none")
 
 
 def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
     known = (
         *OPTIONAL,
         "pruned",
+        "battery_wh",
         *mesh_columns.NAMES,
         *(() if table.find("role") is None else TUNING),
     )
@@ -68,8 +70,9 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
     roles = _roles(columns["role"], parents) if "role" in columns else [None] * len(ids)
     rates = _with_units(columns.get("rate"), bits_a_second, keys) or [None] * len(ids)
     delays = _with_units(columns.get("delay"), delay_seconds, keys) or [None] * len(ids)
+    batteries = _batteries(columns.get("battery_wh")) or [None] * len(ids)
     locations = map(node.place, range(len(ids)))
-    cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays
+    cells = ids, parents, c_n, t_n, units, roles, locations, brokers, rates, delays, batteries
     rows = list(map(NodeRow, *cells))
     if planned.COLUMN in columns:
         read_planned(columns[planned.COLUMN])
@@ -209,6 +212,21 @@ def _tuning(name: str, column: Column | None) -> list[Any]:
     return values
 
 
+def _batteries(column: Column | None) -> list[float | None]:
+    if column is None:
+        return []
+    on_mains = [cell.strip().lower() in _ON_MAINS for cell in column.cells]
+    cells = ["" if mains else cell for cell, mains in zip(column.cells, on_mains, strict=True)]
+    column = replace(column, cells=cells, otherwise="`mains` for a node without a battery")
+    sizes: list[float | None] = []
+    for cell, size in zip(cells, column.numbers(), strict=True):
+        try:
+            sizes.append(None if size is None else _KEYS["battery_wh"].check(size))
+        except ValueError as error:
+            raise column.refuse(cell, f"{error}, or {column.otherwise}") from None
+    return [MAINS if mains else size for size, mains in zip(sizes, on_mains, strict=True)]
+
+
 def _brokers(column: Column) -> list[str | None]:
     urls: list[str | None] = []
     for i, cell in enumerate(column.cells):
@@ -297,6 +315,7 @@ def write_node_table(
         "broker": network.brokers,
         "rate": _in_unit(network.rate, "bit/s"),
         "delay": _in_unit(network.delay, "s"),
+        "battery_wh": ["mains" if size == MAINS else size for size in network.battery_wh or ()],
         "unreachable": [json.dumps(network.unreachable), *below] if network.unreachable else None,
         "pruned": [json.dumps(network.pruned), *below] if network.pruned else None,
         planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,

@@ -1,5 +1,6 @@
 """A routing tree and its nodes' parameters, as plain data."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,8 @@ ByLink = tuple[tuple[str, str, float], ...]
 
 # Of a link that works, in expected transmissions.
 MIN_COST, MAX_COST = 1e-3, 1e9
+# The battery of a node that needs none.
+MAINS = math.inf
 
 
 class NodeRow(NamedTuple):
@@ -34,6 +37,7 @@ class NodeRow(NamedTuple):
     broker: str | None = None
     rate: float | None = None
     delay: float | None = None
+    battery_wh: float | None = None
 
 
 @tabular
@@ -45,7 +49,8 @@ class Network:
     `unreachable` names nodes of the user's file that have no path to the root. `brokers` are the
     URLs at which each node's children publish to it, where it has a broker of its own. `rate`,
     in bits a second, and `delay`, in seconds, are of the link to the parent, where a table gave
-    them; None stands for the scenario's `link_rate` or `link_delay`.
+    them; None stands for the scenario's `link_rate` or `link_delay`. Likewise, a node's
+    `battery_wh` replaces the scenario's.
 
     `given` is the plan that the user's file held, by the jobs' names, with "" for any job. It is
     only an input, which the scheduler `given` follows.
@@ -74,6 +79,7 @@ class Network:
     # data, and not only disturb it.
     lossy: float = field(default=0.0, compare=False, repr=False)
     spare_links: bool = field(default=True, compare=False, repr=False)
+    battery_wh: tuple[float | None, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -164,7 +170,14 @@ class Network:
             broker=self.brokers[i] if self.brokers else None,
             rate=self.rate[i] if self.rate else None,
             delay=self.delay[i] if self.delay else None,
+            battery_wh=self.battery_wh[i] if self.battery_wh else None,
         )
+
+    def batteries(self, usual_wh: float | None) -> dict[int, float]:
+        """The watt-hours of each node below the root that has a battery."""
+        cells = self.battery_wh or (None,) * len(self)
+        sizes = (cell or usual_wh or MAINS for cell in cells)
+        return {i: size for i, size in enumerate(sizes) if i and size != MAINS}
 
     def rows_of(self, tree: "Network") -> Sequence[int]:
         """The index here of each node of another tree."""
@@ -273,6 +286,7 @@ def build_network(rows: Iterable[NodeRow], unreachable: Iterable[str] = ()) -> N
         brokers=_optional([row.broker for row in order]),
         rate=_optional([row.rate for row in order]),
         delay=_optional([row.delay for row in order]),
+        battery_wh=_optional([row.battery_wh for row in order]),
     )
 
 

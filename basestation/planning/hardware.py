@@ -55,6 +55,11 @@ class Hardware:
     name_bytes: int = len("default")
     max_message: int = 128_000
     power: Power | None = None
+    # These two count only for energy, and are None without `power`.
+    battery_wh: float | None = None
+    period_s: float | None = None
+    # Whether the nodes are the bare clients of the rival `direct`.
+    bare: bool = False
 
     def identity(self, network: Network) -> list[object]:
         """What the rounds of one log have in common. Stored logs are known by its hash."""
@@ -142,6 +147,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware:
         raise BadInput("[job] each of partial_readings must be greater than the one before")
     if keys.link_bits_s is None and None in (network.rate or (None,) * len(network))[1:]:
         raise BadInput("[network] the job has measured costs, so links need a rate; set link_rate")
+    power = power_of(scenario.energy)
     return Hardware(
         **measured,
         link_bits_s=keys.link_bits_s,
@@ -158,5 +164,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware:
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name) + _EMULATORS_SUFFIX * run.real_links,
         max_message=round(run.max_message_kb * 1000),
-        power=power_of(scenario.energy),
+        power=power,
+        battery_wh=scenario.energy.battery_wh,
+        period_s=run.period if power else None,
     )

@@ -247,6 +247,10 @@ class Model(ABC):
     def with_one_broker(self) -> Self:
         return self
 
+    def direct(self) -> Self | None:
+        """The model in which nodes that hold publish their own summaries straight to the root."""
+        return None
+
     def essentials(self, scenario: Scenario) -> tuple[Self, list[object]]:
         """The model in a normal form, and all else of the scenario that its rounds depend on."""
         return self, []

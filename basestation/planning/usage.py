@@ -32,6 +32,7 @@ class Usage(NamedTuple):
     """A round's mean, under the names of its fields in a record. A link is named by its child.
 
     Energy is that of the nodes below the root in `energy_period_s`, and None without watts.
+    The worst node is the one whose battery ends first, or else the one that uses most.
     """
 
     link_bytes: int
@@ -65,8 +66,12 @@ def usage_of(scenario: Scenario, network: Network, rounds: Sequence[Prediction])
         )
         for i in below
     }
-    worst = max(spent, key=spent.__getitem__)
-    life = keys.battery_wh and battery_seconds(keys.battery_wh, spent[worst], period)
+    batteries = {ids[i]: size for i, size in network.batteries(keys.battery_wh).items()}
+    if batteries:
+        worst = max(batteries, key=lambda node: spent[node] / batteries[node])
+        life = battery_seconds(batteries[worst], spent[worst], period)
+    else:
+        worst, life = max(spent, key=spent.__getitem__), None
     return usage._replace(
         energy_j=sum(spent.values()),
         energy_period_s=period,

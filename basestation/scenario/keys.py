@@ -227,8 +227,8 @@ class ScheduleKeys:
     )
     objective: str = key(
         "latency",
-        v.choice("latency", "traffic", "energy"),
-        "What `optimized` keeps low: latency, or traffic or energy within the deadline.",
+        v.choice("latency", "traffic", "energy", "lifetime"),
+        "What `optimized` plans for: latency, or traffic, energy or lifetime within the deadline.",
     )
 
     @property

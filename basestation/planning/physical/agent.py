@@ -9,8 +9,9 @@ Several jobs take turns as there.
 import math
 from typing import Any
 
-from basestation.planning.physical import transport
+from basestation.planning.physical import tcp, transport
 from basestation.planning.physical.events import (
+    FLUSH,
     REDUCED,
     WAKE,
     free_message,
@@ -18,7 +19,7 @@ from basestation.planning.physical.events import (
     note,
     schedule,
 )
-from basestation.planning.physical.state import ARRIVAL, DATA, NONE, Tables
+from basestation.planning.physical.state import ARRIVAL, DATA, NONE, STREAMS, TO_BASE, Tables
 from node_agent.model import rule
 from node_agent.model.partials import partial_of
 
@@ -55,7 +56,8 @@ def take_turn(t: Tables, i: int) -> None:
         node.first_in = t.messages[row].next
         node.clock += node.message_s
         node.computing_s += node.message_s
-        transport.receive(t, i, row)
+        if not world.bare:
+            transport.receive(t, i, row)
         if t.messages[row].ends:
             _take_in(t, i, row)
         free_message(t, row)
@@ -189,4 +191,19 @@ def _send(t: Tables, i: int, job: Any) -> None:
         note(t, i, rule.SEND, node.clock, node.clock, units)
         job.just_reduced = False
         node.actions += 1
-    transport.send_packet(t, i, row)
+    if world.bare:
+        _publish_bare(t, i, row)
+    else:
+        transport.send_packet(t, i, row)
+
+
+def _publish_bare(t: Tables, i: int, row: int) -> None:
+    """A summary goes to the root in one message."""
+    node, message = t.nodes[i], t.messages[row]
+    message.recipient, message.ends = 0, True
+    message.size = math.ceil(message.partial_bytes) + node.data_bytes
+    node.clock += node.message_s
+    node.computing_s += node.message_s
+    stream = i * STREAMS + TO_BASE
+    if tcp.append(t, stream, row):
+        schedule(t, node.clock, FLUSH, stream)

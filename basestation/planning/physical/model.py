@@ -94,12 +94,20 @@ class PhysicalModel(Model):
     def objective(self, keys: ScheduleKeys) -> Objective:
         if keys.objective == "latency":
             return LATENCY
-        if keys.objective == "energy" and self.hardware.power is None:
+        hardware = self.hardware
+        if keys.objective != "traffic" and hardware.power is None:
             raise BadInput(
-                "[energy] the objective `energy` needs your device's idle_watts, compute_watts, "
-                "send_watts and receive_watts"
+                f"[energy] the objective `{keys.objective}` needs your device's idle_watts, "
+                "compute_watts, send_watts and receive_watts"
             )
-        return Objective(keys.objective, keys.deadline_s, self.hardware.power)
+        if keys.objective == "lifetime" and not self.network.batteries(hardware.battery_wh):
+            raise BadInput(
+                "[energy] the objective `lifetime` needs a battery below the root; set battery_wh, "
+                "or give the node table a column of that name"
+            )
+        return Objective(
+            keys.objective, keys.deadline_s, hardware.power, hardware.battery_wh, hardware.period_s
+        )
 
     def likenesses(self) -> list[Model]:
         """Without a charge for messages, links are independent. With it, they are one channel."""
@@ -162,6 +170,9 @@ class PhysicalModel(Model):
 
     def with_one_broker(self) -> Self:
         return self._with_hardware(hop_brokers=False)
+
+    def direct(self) -> Self:
+        return self._with_hardware(bare=True)
 
     def essentials(self, scenario: Scenario) -> tuple[Self, list[object]]:
         """c_n and t_n count only relative to their keys. On Wi-Fi, nodes disturb all that hear."""

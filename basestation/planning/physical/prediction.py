@@ -39,6 +39,8 @@ def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
         column(done.nodes if name == "computing_s" else done.links, name)
         for name in Prediction._fields[1:]
     ]
+    if simulation.is_bare:
+        return Prediction(column(done.world, "latency_s")[0], *of_data)
     control = simulation.control.totals(
         column(done.nodes, "actions"), column(done.nodes, "packets")
     )

@@ -63,7 +63,7 @@ class PhysicalScorer(Scorer):
                 latencies[row] = costs[row] = np.array(seconds) / self._model.scale
             else:
                 latencies[row], predictions = self.predict(plan, rounds)
-                costs[row] = [self.objective.cost(each) for each in predictions]
+                costs[row] = [self.objective.cost(each, self.network) for each in predictions]
         return Scores(latencies, costs)
 
     def packets(self, plan: Plan) -> int:
@@ -80,6 +80,10 @@ class PhysicalScorer(Scorer):
         # Many subtrees have the same load.
         sizes = {load: partial_of(hardware.partials, load)[0] for load in set(network.load)}
         partials = [sizes[load] for load in network.load]
+        if hardware.bare:
+            own = {units: partial_of(hardware.partials, units)[0] for units in set(network.units)}
+            nodes = zip(network.units, network.depth, strict=True)
+            return round(sum((2 + own[units] / MSS) * hops for units, hops in nodes))
         for node in range(len(roles) - 1, 0, -1):
             if roles[node] == rule.HOLD:
                 passing[node] = 1 + partials[node] / MSS

@@ -10,6 +10,7 @@ from basestation.network.plan import Plan
 from basestation.planning.model import Model
 from basestation.planning.physical import engine
 from basestation.planning.physical.control import ControlTraffic
+from basestation.planning.physical.direct import make_direct
 from basestation.planning.physical.layout import lay_out
 from basestation.planning.physical.standards import TIMER_S
 from basestation.planning.physical.state import Entry, Frame, Message, Tables
@@ -29,7 +30,10 @@ class Simulation:
     def __init__(self, model: Model, tracing: bool = False) -> None:
         self.model, layout = model, lay_out(model)
         self.control = ControlTraffic(model, layout)
-        self.behind_s = self.control.clocks_behind()
+        self.is_bare = bool(model.hardware and model.hardware.bare)
+        if self.is_bare:
+            make_direct(layout, model.network)
+        self.behind_s = [0.0] * len(layout.nodes) if self.is_bare else self.control.clocks_behind()
         for node, late in zip(layout.nodes, self.behind_s, strict=True):
             node.clock = late + TIMER_S / 2
         layout.world[0].tracing = self._tracing = tracing

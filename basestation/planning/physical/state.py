@@ -40,6 +40,8 @@ class World:
     gap_s: float = 0.0
     mac_ack_s: float = 0.0
     tracing: bool = False
+    # Whether the nodes are the bare clients of `direct.py`.
+    bare: bool = False
 
     seed: int = 0
     draws: int = 0
