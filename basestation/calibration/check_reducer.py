@@ -150,7 +150,7 @@ def _answer(reducer: Reducer, readings: list[Any], way: _Way) -> Any:
         elif isinstance(tree, tuple):
             made = reducer.merge(state(tree[0]), state(tree[1]))
         elif isinstance(reducer, UserReducer):
-            made = reducer.own.lift(readings[tree])
+            made = reducer.lift(readings[tree])
         else:
             made = reducer.lift_many([readings[tree]])
         return unpack(pack(made)) if way.packed else made

@@ -10,10 +10,12 @@ from basestation.common import files
 from basestation.common.text import listed
 from basestation.network.formats import id_columns
 from basestation.network.generators import generate
+from basestation.network.node_groups import group_columns, with_labels
 from basestation.network.node_table import read_node_table
 from basestation.network.tree import Network
 from basestation.scenario import network_file
 from basestation.scenario.graph_object import as_named
+from basestation.scenario.job_list import alone, each_job
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
@@ -44,15 +46,17 @@ def load_network(scenario: Scenario) -> Network:
         _note_unused(keys, "a graph", uses)
         return route(mesh, keys)
     table, uses = network_file.open_network_table(keys.file, keys)
+    groups = {alone(scenario, job).readings.group for job in each_job(scenario)}
+    labels = group_columns(table, [group for group in groups if group])
     parent = table.find(*network_file.PARENT)
     if parent is not None and (node := id_columns.node_column(table, parent)) is not None:
         id_columns.check_no_units(table, [node])
         _note_unused(keys, "a node table", (*uses, "root", "decimal"))
-        return read_node_table(table, node, parent, keys)
-    return _routed(table, keys)
+        return with_labels(read_node_table(table, node, parent, keys, labels), table, node, labels)
+    return _routed(table, keys, labels)
 
 
-def _routed(table: Table, keys: NetworkKeys) -> Network:
+def _routed(table: Table, keys: NetworkKeys, labels: list[int]) -> Network:
     from basestation.network.formats.links import quality_columns, read_link_table
     from basestation.network.formats.positions import read_position_table
     from basestation.network.routing import route
@@ -69,7 +73,8 @@ def _routed(table: Table, keys: NetworkKeys) -> Network:
     if axes and (node := id_columns.node_column(table)) is not None:
         id_columns.check_no_units(table, [node])
         _note_unused(keys, "a position table", ("columns", "root", "decimal", "range"))
-        return route(read_position_table(table, node, axes, on_globe, keys.range), keys)
+        network = route(read_position_table(table, node, axes, on_globe, keys.range), keys)
+        return with_labels(network, table, node, labels)
     raise BadInput(
         f"{table.path}: its columns are {listed(table.names)}, but a network needs node,parent or "
         "src,dst,pdr or node,x,y or node,lat,lon; rename them, or name them in order with `columns`"

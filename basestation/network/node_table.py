@@ -43,7 +43,10 @@ _KEYS = {key.name: key for key in KEYS if key.table in ("network", "energy")}
 _ON_MAINS = ("mains", "none")
 
 
-def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKeys) -> Network:
+def read_node_table(
+    table: Table, node_at: int, parent_at: int, keys: NetworkKeys, labels: Sequence[int] = ()
+) -> Network:
+    """`labels` are the columns that the caller reads."""
     known = (
         *OPTIONAL,
         "pruned",
@@ -57,7 +60,9 @@ def read_node_table(table: Table, node_at: int, parent_at: int, keys: NetworkKey
         raise BadInput(f"{table.path}: two columns are named {shown(twice[0])}; remove one")
     present |= of_jobs
     used = [node_at, parent_at, *present.values()]
-    _check_others(table, used, [name for name in OPTIONAL if name not in (*present, *_OF_LINK)])
+    _check_others(
+        table, [*used, *labels], [name for name in OPTIONAL if name not in (*present, *_OF_LINK)]
+    )
     node, parent, *rest = table.read(used, ids=[node_at])
     columns = dict(zip(present, rest, strict=True))
     ids = required_ids(node)
@@ -321,6 +326,9 @@ def write_node_table(
         planned.COLUMN: [planned.as_cell(planned_for), *below] if planned_for else None,
         **mesh_columns.mesh_cells(path, network),
     }
+    for name, pairs in network.labels:
+        by_id = dict(pairs)
+        columns.setdefault(name, [protect_id(by_id.get(node, "")) for node in network.ids])
     kept = {name: cells for name, cells in columns.items() if cells and name not in without}
     write_verbatim_csv(path, list(kept), zip(*kept.values(), strict=True))
 

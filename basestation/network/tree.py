@@ -17,6 +17,7 @@ T = TypeVar("T")
 Positions = tuple[tuple[str, tuple[float, ...]], ...]
 # A number for each direction of a link: the sender's id, the receiver's, and the number.
 ByLink = tuple[tuple[str, str, float], ...]
+Labels = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
 
 # Of a link that works, in expected transmissions.
 MIN_COST, MAX_COST = 1e-3, 1e9
@@ -75,6 +76,8 @@ class Network:
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
     pruned: tuple[str, ...] = ()
+    # The columns of the user's table by which jobs are grouped: each one's name, and cells by id.
+    labels: Labels = field(default=(), compare=False, repr=False)
     # The share that each sibling has added to a t_n, and whether the mesh's other links can carry
     # data, and not only disturb it.
     lossy: float = field(default=0.0, compare=False, repr=False)
@@ -230,7 +233,7 @@ class Network:
         return self._of(rows)
 
     def _of(self, rows: list[NodeRow]) -> "Network":
-        kept = "mesh", "delivery", "positions", "pruned", "lossy", "spare_links"
+        kept = "mesh", "delivery", "positions", "labels", "pruned", "lossy", "spare_links"
         tree = build_network(rows, self.unreachable)
         given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
         return replace(tree, given=given, **{name: getattr(self, name) for name in kept})

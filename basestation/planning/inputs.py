@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
+from basestation.network.node_groups import node_groups
 from basestation.network.tree import Network
 from basestation.planning.baselines import everywhere
 from basestation.planning.hardware import measured_costs
@@ -24,18 +25,21 @@ from basestation.scenario.network_file import planned_for
 from node_agent.errors import BadInput
 from node_agent.model import rule
 from node_agent.model.config import JobSpec, ReducerSpec
-from node_agent.reducers.catalog import options_of
+from node_agent.reducers.catalog import keeps_origin, options_of
 from node_agent.runtime import usercode
 
 _OF_A_FILE = (
     *("columns", "node", "value", "round", "window", "decimal", "encoding", "short_rows"),
-    *("dates", "date", "time_format", "timezone", "time_order"),
+    *("dates", "date", "time_format", "timezone", "time_order", "at"),
 )
 
 
 class JobInputs(NamedTuple):
+    """`node_groups` has each node's group, if groups go by node and no table says otherwise."""
+
     reducer: ReducerSpec
     table: ReadingsTable | None
+    node_groups: dict[str, str] | None = None
 
 
 @dataclass(frozen=True)
@@ -99,18 +103,41 @@ def _read_job(scenario: Scenario, name: str, network: Network, units: int) -> Jo
     keys = scenario.readings
     _check_source(keys)
     spec = jobs.reducer_spec(scenario, name)
+    of_nodes = node_groups(network, keys.group)
     if keys.file is None:
-        jobs.check_sizes(spec, min(scenario.job.packet, units), 1)
-        return JobInputs(spec, None)
+        groups = len(set(of_nodes.values())) if of_nodes else 1
+        jobs.check_sizes(spec, min(scenario.job.packet, units), groups)
+        return JobInputs(spec, None, of_nodes)
     reducer = scenario.job.reducer
-    kind: Kind = "either" if reducer == "distinct" else "numbers"
+    kind: Kind = "either" if reducer == "distinct" else "lists" if spec.digest else "numbers"
     segment = options_of(spec)["segment"] if reducer == "spectrum" else None
     kind = "text" if spec.options.get("text") else kind
-    table = read_readings(keys.file, keys, network, kind, segment, scenario.job.sample_rate)
-    spec = jobs.with_range(spec, _readings(table))
+    table = read_readings(
+        keys.file,
+        keys,
+        network,
+        kind,
+        segment,
+        scenario.job.sample_rate,
+        origin=keeps_origin(spec),
+        node_groups=of_nodes,
+    )
+    spec = jobs.with_times(jobs.with_range(spec, _readings(table)), table.times)
     groups = len({reading[0] for reading in _readings(table)}) if keys.group else 1
+    if of_nodes and not _go_by(table, of_nodes):
+        of_nodes = None
     jobs.check_sizes(spec, min(scenario.job.packet, max(table.sizes.values())), groups)
-    return JobInputs(spec, table)
+    return JobInputs(spec, table, of_nodes)
+
+
+def _go_by(table: ReadingsTable, of_nodes: dict[str, str]) -> bool:
+    """Whether every reading is in its node's group. The table's own column may say otherwise."""
+    return all(
+        group == of_nodes[node]
+        for node, rounds in table.by_node.items()
+        for held in rounds.values()
+        for group, _ in held
+    )
 
 
 def model_kind(scenario: Scenario) -> type[Model]:

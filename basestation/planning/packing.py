@@ -28,7 +28,7 @@ def pack_run(run: PreparedRun) -> bytes:
             "units": [j.units for j in run.model.jobs],
         },
         "plan": [job._asdict() for job in run.plan.jobs],
-        "jobs": [{"reducer": j.reducer, "table": j.table and _by_name(j.table)} for j in run.jobs],
+        "jobs": [j._asdict() | {"table": j.table and _by_name(j.table)} for j in run.jobs],
     }
     packed: bytes = msgpack.packb(named)
     return packed
@@ -52,10 +52,12 @@ def unpack_run(path: Path) -> PreparedRun:
         raise BadInput(f"{path} is not a packed run; run `rootward deploy up` again") from None
 
 
-def _job(reducer: list[Any], table: dict[str, Any] | None) -> JobInputs:
+def _job(
+    reducer: list[Any], table: dict[str, Any] | None, node_groups: dict[str, str] | None = None
+) -> JobInputs:
     if table and table["unknown"]:
         table["unknown"] = UnknownRows(*table["unknown"])
-    return JobInputs(ReducerSpec(*reducer), ReadingsTable(**table) if table else None)
+    return JobInputs(ReducerSpec(*reducer), ReadingsTable(**table) if table else None, node_groups)
 
 
 def _by_name(value: Any) -> dict[str, Any]:

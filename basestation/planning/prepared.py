@@ -97,6 +97,8 @@ class PreparedRun(Inputs):
         own = alone(self.scenario, job)
         limit_s = own.job.reduce_timeout or self._usual_limit_s(at)
         spec = JobSpec(job.name, self.jobs[at].reducer, job.channel, limit_s=limit_s)
+        if not self.table:
+            spec = spec._replace(node_groups=self.jobs[at].node_groups)
         return screening(spec, own.readings)
 
     def _usual_limit_s(self, at: int) -> float | None:

@@ -31,7 +31,7 @@ words what went wrong, and messenger.py encodes and decodes.
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 
 from basestation.common.text import listed
@@ -94,6 +94,8 @@ class Coordinator:
         self.answers = 0
         self.traces: dict[str, m.NodeTrace] = {}
         self._timetable: Timetable | None = None
+        # Gives a slot's Unix time, if the nodes need it to date their readings.
+        self.date_of: Callable[[int], float] | None = None
         # By node and era, the standings that have come and that nobody has taken yet.
         self.standings: dict[tuple[str, int], Heard] = {}
         self.spool_reports: dict[str, m.SpoolReport] = {}
@@ -350,6 +352,7 @@ class Coordinator:
             replay=replay,
             check=tuple(current.verdicts.suspects),
             slot=slot,
+            date=self.date_of(slot) if self.date_of else None,
         )
         current.announced(start)
         self.messenger.send(
@@ -439,7 +442,11 @@ class Coordinator:
         assert member.position is not None
         member.assigned_at = now
         assignment = m.Assignment(
-            self._clock(now), member.since, member.position, self._config, self._timetable
+            self._clock(now),
+            member.since,
+            member.position,
+            self._config.for_node(member.id),
+            self._timetable,
         )
         self.messenger.send(self.roster.tokens[member.id], assignment)
 

@@ -4,7 +4,7 @@ import gc
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from basestation.common.text import counted, listed, shown
 from basestation.network.tree import Network
-from basestation.readings import dates, numbers, sample_times
+from basestation.readings import dates, lists, numbers, origins, sample_times
 from basestation.readings.partition import (
     ByNode,
     Label,
@@ -34,7 +34,7 @@ from basestation.tables.cells import as_id, folded, is_missing
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table, open_table
 from node_agent.errors import BadInput
-from node_agent.reducers.catalog import MAX_GROUPS
+from node_agent.reducers.catalog import MAX_GROUPS, TimeForm
 
 log = logging.getLogger("rootward")
 
@@ -42,6 +42,9 @@ MAX_ROWS = 20_000_000
 _ROLES = ("value", "node", "round", "group")
 # The role of a column that is only read to check the rate of samples.
 _CLOCK = "clock"
+# The role of each column of a list but the first, which is the value.
+_ITEM = "item"
+_NUMERIC = ("numbers", "lists")
 _OF_ROUNDS = ("window", "dates", "date", "time_format", "timezone", "time_order")
 # In InfluxDB's and Home Assistant's exports, these say which quantity a row's value is.
 _QUANTITIES = ("_field", "_measurement", "unit_of_measurement")
@@ -49,7 +52,8 @@ _UNIT_SIGN = re.compile(r"[%/\u00b0\u00b5]|^\s*[(\[].*[)\]]\s*$")
 # A float cannot tell these from their neighbours, or from the same digits without the zeros.
 _CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")
 
-Kind = Literal["numbers", "text", "either"]
+# A user's reducer takes "lists" as well as numbers.
+Kind = Literal["numbers", "lists", "text", "either"]
 
 
 @dataclass(frozen=True)
@@ -58,13 +62,15 @@ class ReadingsTable:
 
     Nodes and rounds with no readings have no entry. Unreachable nodes are included. Readings
     are plain data that msgpack gives back unchanged: lists, never tuples. `skipped[n]`
-    counts the rows of round n whose value is no reading.
+    counts the rows of round n whose value is no reading. `times` says what the times are, where
+    readings keep theirs.
     """
 
     labels: list[Label]
     by_node: ByNode
     unknown: UnknownRows | None = None
     skipped: dict[int, int] = field(default_factory=dict)
+    times: TimeForm = "number"
 
     @cached_property
     def sizes(self) -> Counter[int]:
@@ -100,20 +106,26 @@ def read_readings(
     kind: Kind = "numbers",
     segment: int | None = None,
     sample_rate: float | None = None,
+    *,
+    origin: bool = False,
+    node_groups: Mapping[str, str] | None = None,
 ) -> ReadingsTable:
     """With a `segment`, each reading is a window of that many values.
 
-    With a `sample_rate` too, a table whose times show another rate is refused.
+    With a `sample_rate` too, a table whose times show another rate is refused. With `origin`, each
+    value is [value, node, at]. `node_groups` are the nodes' groups, for a table that has no column
+    of that name.
     """
-    columns = _read_columns(path, keys, kind, with_clocks=bool(segment and sample_rate))
+    with_clocks, by_nodes = bool(segment and sample_rate), node_groups is not None
+    columns = _read_columns(path, keys, kind, with_clocks, origin, by_nodes)
     row_nodes: Iterable[str] = repeat("")
     others = None
     if "node" in columns:
         columns, row_nodes, others = known_rows(columns, network)
     labels: list[Label] = [1]
     rounds: Iterable[int | None] = repeat(1)
+    series = [columns[role] for role in ("node", "group", *_QUANTITIES) if role in columns]
     if "round" in columns:
-        series = [columns[role] for role in ("node", "group", *_QUANTITIES) if role in columns]
         labels, rounds = assign_rounds(columns["round"], keys, series)
     groups = _groups(columns["group"]) if "group" in columns else None
     for name in filter(columns.__contains__, _QUANTITIES):
@@ -122,10 +134,20 @@ def read_readings(
         runs = zip(rounds, groups or repeat(""), strict=False) if segment else None
         check_dealing(likely, network, runs)
     values = _values(columns["value"], kind, keys, groups)
+    if items := [column for role, column in columns.items() if role.startswith(_ITEM)]:
+        values = lists.joined([values, *(_values(each, kind, keys, groups) for each in items)])
     for role, parsed in (("value", values), ("round", rounds), ("group", groups)):
         if isinstance(parsed, list):
             coded = role == "value" and (keys.missing_values or keys.valid_range)
             _note_empty(columns[role], parsed, "missing or invalid" if coded else "empty or NaN")
+    times = origins.RowTimes([None] * len(values), "number")
+    if origin:
+        if "at" in columns:
+            times = origins.own_times(columns["at"], keys, series)
+        elif "round" in columns:
+            times = origins.row_times(columns["round"], keys, series)
+        timed = zip(values, times.at, strict=True)
+        values = [None if value is None else [value, "", at] for value, at in timed]
     by_node = _collect(row_nodes, rounds, groups, values, keep_gaps=segment is not None)
     if segment is not None:
         by_node = cut_windows(path, by_node, segment, groups is not None)
@@ -138,22 +160,29 @@ def read_readings(
         raise BadInput(f"{path}: no row has a reading in {columns['value'].name}; check the column")
     if "node" not in columns:
         by_node = shard(by_node[""], network.ids)
+    if origin:
+        origins.name_nodes(by_node, groups is not None)
+    if node_groups and groups is None:
+        by_node = origins.in_node_groups(by_node, node_groups)
     if cut_off := [node for node in network.unreachable if node in by_node]:
         log.warning(
             f"{path}: no path to the root, so their readings are missing: {listed(cut_off)}"
         )
     unknown = count_unknown(others, columns, labels, keys) if others else None
     skipped = Counter(n for n, value in zip(rounds, values, strict=False) if value is None and n)
-    return ReadingsTable(labels, by_node, unknown, dict(skipped))
+    return ReadingsTable(labels, by_node, unknown, dict(skipped), times.form)
 
 
 def _read_columns(
-    path: Path, keys: ReadingsKeys, kind: Kind, with_clocks: bool
+    path: Path, keys: ReadingsKeys, kind: Kind, with_clocks: bool, origin: bool, by_nodes: bool
 ) -> dict[str, Column]:
     names = [getattr(keys, role) or role for role in _ROLES]
+    names += _items(keys.value or "")
     table = open_table(path, names, MAX_ROWS, keys.columns, keys.decimal, keys.encoding)
     table = _below_units(replace(table, short_rows=keys.short_rows), kind, keys)
-    at = {role: i for role in _ROLES if (i := _locate(table, role, keys)) is not None}
+    if by_nodes and table.find(keys.group or "", exact=True) is None:
+        keys = replace(keys, group=None)
+    at = _locate_roles(table, keys, kind, origin)
     if "value" not in at:
         others = [i for i, name in enumerate(table.names) if name and i not in at.values()]
         if len(others) != 1:
@@ -187,11 +216,35 @@ def _read_columns(
     return columns
 
 
+def _locate_roles(table: Table, keys: ReadingsKeys, kind: Kind, origin: bool) -> dict[str, int]:
+    """A column may have a comma in its name, so a value is a list only if no column is so named."""
+    further: list[str] = []
+    if keys.value and _items(keys.value) and table.find(keys.value, exact=True) is None:
+        if kind not in ("lists", "text"):
+            raise BadInput(
+                f"{table.path}: value names several columns, but a built-in reducer takes one; "
+                "give each column one of [[jobs]], or write a reducer that takes a list"
+            )
+        first, *further = _items(keys.value)
+        keys = replace(keys, value=first)
+    roles = (*_ROLES, "at") if origin or keys.at else _ROLES
+    found = {role: _locate(table, role, keys) for role in roles}
+    if found.get("at") in (found["round"], found["value"]):
+        found.pop("at", None)
+    for number, name in enumerate(further):
+        found[f"{_ITEM} {number}"] = _locate(table, "value", replace(keys, value=name))
+    return {role: index for role, index in found.items() if index is not None}
+
+
+def _items(value: str) -> list[str]:
+    return [name.strip() for name in value.split(",")] if "," in value else []
+
+
 def _below_units(table: Table, kind: Kind, keys: ReadingsKeys) -> Table:
     """Passes over rows of units. One plain word may be a faulty reading, or a reading of text."""
     codes = {*numbers.NO_NUMBER, *map(str.lower, keys.missing_values or ())}
     while words := [w for w in table.dialect.unit_words() if w.strip().lower() not in codes]:
-        if not any(map(_UNIT_SIGN.search, words)) and (len(words) < 2 or kind != "numbers"):
+        if not any(map(_UNIT_SIGN.search, words)) and (len(words) < 2 or kind not in _NUMERIC):
             break
         line = table.dialect.sample[0].start + 1
         log.warning(f"{table.path}: taking line {line} for a row of units: {listed(words, 4)}")
@@ -224,13 +277,15 @@ def _locate(table: Table, role: str, keys: ReadingsKeys) -> int | None:
 def _values(
     column: Column, kind: Kind, keys: ReadingsKeys, groups: list[str | None] | None
 ) -> list[Any]:
-    column, numeric = numbers.without_codes(column, keys), kind == "numbers"
+    column, numeric = numbers.without_codes(column, keys), kind in _NUMERIC
+    if kind == "lists" and lists.holds_lists(column):
+        return lists.read_lists(column)
     if kind == "either":
         filled = {cell for cell in set(column.cells) if not is_missing(cell)}
         figures = [cell for cell in filled if cell.strip().lower() not in numbers.NO_NUMBER]
         numeric = all(cells.is_number(c) and not _CODE.fullmatch(c) for c in figures or filled)
     if numeric:
-        return numbers.read_numbers(column, keys, groups, measured=kind == "numbers")
+        return numbers.read_numbers(column, keys, groups, measured=kind in _NUMERIC)
     if keys.valid_range:
         raise BadInput(f"{column.path}: {column.name} is read as text, so valid_range cannot apply")
     return _texts(column, is_missing)

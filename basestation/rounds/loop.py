@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import logging
 import math
+import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.epochs import Heard
@@ -23,6 +25,7 @@ from basestation.runlog.books import Books
 from basestation.runlog.folder import LATENCY, RunFolder
 from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.model.slots import Standing
+from node_agent.reducers.catalog import keeps_origin
 from node_agent.runtime import host
 from node_agent.runtime.timer import sleep_until
 
@@ -54,6 +57,8 @@ class RoundLoop:
         period = prepared.scenario.run.period
         self._period = SERVICE_PERIOD_S * self._service if period is None else period
         self._is_sensed = prepared.config.source == "sensor"
+        reducers = (job.reducer for job in prepared.jobs)
+        self._dates_readings = self._is_sensed and any(map(keeps_origin, reducers))
         self._clock: SlotClock
         self._timekeeper = Timekeeper(basestation, folder, prepared.config, self._period)
         self._live: LiveRounds
@@ -167,7 +172,13 @@ class RoundLoop:
             return False
         return await self._late.catch_up(done.request, done.result.latency_s, until)
 
+    def _date(self, read_s: float, slot: int) -> float:
+        """Without a period, a slot is dated by when it was read, which was `read_s` ago."""
+        return self._clock.date(slot) if self._period else time.time() - read_s
+
     async def _round(self, occasion: Occasion) -> Outcome:
+        if self._dates_readings:
+            self._basestation.coordinator.date_of = partial(self._date, occasion.read_s or 0.0)
         outcome = await self._live.run(occasion)
         _, result, record = outcome
         if self._sets_the_clock(occasion.number):

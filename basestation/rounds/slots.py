@@ -158,7 +158,10 @@ class SlotClock:
             self._note()
 
     def began_at(self, slot: int) -> str:
-        return timestamp(self._calendar.date(self.timetable, slot))
+        return timestamp(self.date(slot))
+
+    def date(self, slot: int) -> float:
+        return self._calendar.date(self.timetable, slot)
 
     def _own_offset(self) -> float:
         return time.time() - (host.uptime() - self.timetable.origin)

@@ -140,7 +140,7 @@ def _attempt(
     for node, *params in zip(model.network.ids, *model.params, strict=True):
         shard = table.by_node.get(node, {}).get(number) if table else None
         read = Read(config, params, number)
-        own = held[node] = stored_by_job(read, shard)
+        own = held[node] = stored_by_job(node, read, shard)
         for job in check:
             readings = own[job]
             try:

@@ -5,16 +5,18 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from basestation.scenario.keys import Scenario
+from basestation.scenario.keys import JobKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MAX_BYTES, ReducerSpec
-from node_agent.reducers.catalog import BUILT_INS, options_of
+from node_agent.reducers.catalog import BUILT_INS, MAX_GROUPS, TimeForm, options_of
 from node_agent.reducers.interface import UserReducer
 from node_agent.runtime import usercode
 
 log = logging.getLogger("rootward")
 
-REDUCER_OPTIONS = list(dict.fromkeys(name for each in BUILT_INS.values() for name in each.options))
+_OPTIONS = dict.fromkeys(name for each in BUILT_INS.values() for name in each.options)
+# The others follow from the reducer and its readings.
+REDUCER_OPTIONS = [name for name in _OPTIONS if hasattr(JobKeys, name)]
 _FLOAT_BYTES = 9
 
 
@@ -54,14 +56,28 @@ def with_range(spec: ReducerSpec, readings: Iterator[Any]) -> ReducerSpec:
     return spec._replace(options={"low": low, "high": high} | spec.options)
 
 
+def with_times(spec: ReducerSpec, form: TimeForm) -> ReducerSpec:
+    """A result writes its times as the table does."""
+    if "times" not in options_of(spec) or options_of(spec)["times"] == form:
+        return spec
+    return spec._replace(options=spec.options | {"times": form})
+
+
 def check_sizes(spec: ReducerSpec, packet: int, groups: int) -> None:
     """Refuse now what could only fail in the middle of a round. `packet` is in units."""
     options, limit = options_of(spec), f"the limit of {MAX_BYTES >> 20} MB for a message"
     unit = options.get("segment", 1) * _FLOAT_BYTES + 8
+    if options.get("origin"):
+        unit += _FLOAT_BYTES
     if packet * unit > MAX_BYTES:
         raise BadInput(
             f"[job] a packet of {packet:,} units is over {limit}; "
             f"set packet to at most {MAX_BYTES // unit // 2:,}"
+        )
+    if groups > MAX_GROUPS:
+        raise BadInput(
+            f"[readings] {groups:,} groups are over the limit of {MAX_GROUPS:,}; "
+            "group by a coarser column"
         )
     if groups * (options.get("bins", 0) + 4 * options.get("segment", 0)) > MAX_BYTES:
         raise BadInput(
@@ -71,7 +87,10 @@ def check_sizes(spec: ReducerSpec, packet: int, groups: int) -> None:
 
 
 def _users_spec(reference: str, options: dict[str, Any]) -> ReducerSpec:
-    own = UserReducer(reference).own
+    reducer = UserReducer(reference)
+    own = reducer.own
+    if reducer.asks:
+        options["origin"] = True
     if requires := getattr(own, "requires", None):
         options["requires"] = list(requires) if isinstance(requires, tuple) else requires
     if getattr(own, "text", False) is True:

@@ -130,12 +130,18 @@ class JobKeys:
     )
     bins: int | None = key(None, v.whole(1, catalog.MAX_BINS), "Histogram: bins.  [default: 10]")
     low: float | None = key(
-        None, v.number(-1e300, 1e300), "Histogram: first edge.  [default: the least reading]"
+        None,
+        v.number(-1e300, 1e300),
+        "Extremes: lower limit. Histogram: first edge.  [default: the least reading]",
     )
     high: float | None = key(
-        None, v.number(-1e300, 1e300), "Histogram: last edge.  [default: the greatest reading]"
+        None,
+        v.number(-1e300, 1e300),
+        "Extremes: upper limit. Histogram: last edge.  [default: the greatest reading]",
     )
-    k: int | None = key(None, v.whole(1, catalog.MAX_K), "Top-k: readings kept.  [default: 10]")
+    k: int | None = key(
+        None, v.whole(1, catalog.MAX_K), "Readings kept.  [default: 10 top-k, 1 extremes]"
+    )
     quantiles: tuple[float, ...] | None = key(
         None, v.several(v.number(0, 1)), "Quantiles to report.  [default: 0.5,0.9,0.99]"
     )
@@ -261,12 +267,15 @@ class ReadingsKeys:
         None, v.texts, "The readings file's columns, in order.", "readings_columns"
     )
     node: str | None = key(None, v.text, "Column with the node's id.")
-    value: str | None = key(None, v.text, "Column with the reading.")
+    value: str | None = key(None, v.text_or_list, "Column with the reading; or several, as x,y,z.")
     round: str | None = key(None, v.text, "Column that tells rounds apart.")
     window: str | None = key(
         None, v.window, "Span of that column in one round: a number, or a time such as 10min."
     )
-    group: str | None = key(None, v.text, "Column whose values are reduced apart.")
+    group: str | None = key(
+        None, v.text, "Reduce apart by node, or by a column of the readings or of the nodes."
+    )
+    at: str | None = key(None, v.text, "Column with the reading's time.  [default: at, or round's]")
     decimal: str | None = key(None, _DECIMAL, "point or comma, if the readings do not show it.")
     encoding: str | None = key(None, v.encoding, "The readings file's encoding.  [default: utf-8]")
     short_rows: str | None = key(

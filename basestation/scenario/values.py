@@ -86,6 +86,11 @@ def texts(value: Any) -> tuple[str, ...]:
     return tuple("" if item == "" else text(item).strip() for item in items)
 
 
+def text_or_list(value: Any) -> str:
+    """A list is kept as a flag gives it, with commas."""
+    return text(",".join(texts(value)) if isinstance(value, list | tuple) else value)
+
+
 def several(check: Check) -> Check:
     def each(value: Any) -> tuple[Any, ...]:
         items = value.split(",") if isinstance(value, str) else value

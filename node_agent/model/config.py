@@ -91,7 +91,8 @@ class JobSpec(NamedTuple):
     `channel` is the key of its readings in the dicts that a live sensor gives. If it is empty, the
     job takes all that the sensor gives. `missing_values`, with its words in lower case, and
     `valid_range` are for a live sensor too. A call of its reducer that takes over `limit_s` is
-    ended, and fails the job for that round.
+    ended, and fails the job for that round. `node_groups` has each node's group, if groups go by
+    node. A node is told only its own.
     """
 
     name: str
@@ -100,6 +101,10 @@ class JobSpec(NamedTuple):
     missing_values: list[Any] | None = None
     valid_range: tuple[float, float] | None = None
     limit_s: float | None = None
+    node_groups: dict[str, str] | None = None
+
+    def group_of(self, node: str) -> str | None:
+        return self.node_groups.get(node) if self.node_groups else None
 
 
 class JobRole(NamedTuple):
@@ -129,3 +134,11 @@ class RunConfig(NamedTuple):
     def progress_s(self) -> float:
         """How often a node says that data still arrives, once the round is late."""
         return min(1.0, self.patience / 4)
+
+    def for_node(self, node: str) -> "RunConfig":
+        """Without the other nodes' groups."""
+        jobs = []
+        for job in self.jobs:
+            group = job.group_of(node)
+            jobs.append(job._replace(node_groups=None if group is None else {node: group}))
+        return self._replace(jobs=jobs)

@@ -20,7 +20,7 @@ class Read(NamedTuple):
     It gives a list with, for each job, its readings or the reason why it has none. `params` are
     by job too. With a live sensor, `round` is the slot. With `replay_only`, the sensor is not
     called: the readings come from the spool or not at all. None stands for each value that was no
-    reading.
+    reading. `date` is the slot's Unix time, where a job keeps the times of live readings.
     """
 
     config: RunConfig
@@ -28,6 +28,7 @@ class Read(NamedTuple):
     round: int
     replay_only: bool = False
     timetable: Timetable | None = None
+    date: float | None = None
 
 
 class Incomplete(NamedTuple):

@@ -76,7 +76,9 @@ class Attempt:
             for choice, params in zip(choices, position.params, strict=True)
         ]
         number, is_late = start.slot if timetable else start.round, start.replay is not None
-        self.work: Work | None = Read(config, position.params, number, is_late, timetable)
+        self.work: Work | None = Read(
+            config, position.params, number, is_late, timetable, start.date
+        )
         self.wake_at: float | None = None
         self.error: str | None = None
         self._me, self._choices, self._send, self._start = me, choices, send, start

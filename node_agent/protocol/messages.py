@@ -134,7 +134,8 @@ class Start(NamedTuple):
 
     The round is late `due_s` after its start. A live sensor's readings are those of `slot`. A late
     round has no readings but those that `replay` asks for. For each job in `check`, a node first
-    tries the reducer on its own readings, and withholds them if that fails.
+    tries the reducer on its own readings, and withholds them if that fails. `date` is the
+    slot's Unix time, which is sent only if a job keeps the times of live readings.
     """
 
     clock: Clock
@@ -148,6 +149,7 @@ class Start(NamedTuple):
     replay: Replay | None = None
     check: Sequence[int] = ()
     slot: int = 0
+    date: float | None = None
 
 
 class TraceRequest(NamedTuple):

@@ -5,16 +5,19 @@ equal to the bit, and with the same types: 3.0 stays a float.
 
 Neighbouring windows of a spectrum share half their samples. The two ends of a link both remember
 the second halves of the last windows, across packets, so a shared half is sent as a reference.
+
+Readings that keep their node and time name each node once, and give times as steps in milliseconds.
 """
 
 import contextlib
+import itertools
 import struct
 from collections import deque
 from typing import Any
 
 import msgpack
 
-_PLAIN, _FLOAT64, _FLOAT32, _DECIMAL, _GROUPED, _WINDOWS = range(6)
+_PLAIN, _FLOAT64, _FLOAT32, _DECIMAL, _GROUPED, _WINDOWS, _STAMPED = range(7)
 _MAX_DECIMALS = 4
 _MIN_WINDOW = 8
 _REMEMBERED_SAMPLES = 1 << 15
@@ -51,7 +54,7 @@ class ReadingsCodec:
         """Raises ValueError, or one of msgpack's exceptions, for what `pack` did not make."""
         try:
             readings = self._decode(msgpack.unpackb(packed, strict_map_key=False))
-        except (struct.error, TypeError, LookupError) as error:
+        except (struct.error, TypeError, LookupError, OverflowError) as error:
             raise ValueError(f"impossible readings: {error}") from None
         if self._halves:
             # Windows refer to earlier ones on this link, which the next link may not have carried.
@@ -71,6 +74,11 @@ class ReadingsCodec:
             numbers: dict[str, int] = {}
             groups = [numbers.setdefault(group, len(numbers)) for group, _ in values]
             return [_GROUPED, list(numbers), groups, self._encode([value for _, value in values])]
+        if size == 3 and all(type(node) is str for _, node, _ in values):
+            nodes = itertools.groupby(node for _, node, _ in values)
+            runs = [[node, len(list(run))] for node, run in nodes]
+            times = _encode_times([at for _, _, at in values])
+            return [_STAMPED, runs, times, self._encode([value for value, _, _ in values])]
         if size < _MIN_WINDOW or any(set(map(type, each)) - {int, float} for each in values):
             return [_PLAIN, values]
         references, samples = [], []
@@ -91,6 +99,10 @@ class ReadingsCodec:
                 return _scale_down(wholes, 10 ** max(0, places))
             case [tag, list(names), list(groups), rest] if tag == _GROUPED:
                 return [[names[at], x] for at, x in zip(groups, self._decode(rest), strict=True)]
+            case [tag, list(runs), times, rest] if tag == _STAMPED:
+                values = self._decode(rest)
+                nodes = itertools.chain.from_iterable(itertools.repeat(*run) for run in runs)
+                return list(map(list, zip(values, nodes, _decode_times(times), strict=True)))
             case [tag, int(size), list(references), rest] if tag == _WINDOWS:
                 return self._decode_windows(size, references, self._decode(rest))
         raise ValueError("impossible readings")
@@ -142,6 +154,20 @@ def _encode_floats(values: list[float]) -> list[Any]:
                 forms.append([_DECIMAL, places, wholes])
                 break
     return min(forms, key=lambda form: len(msgpack.packb(form))) if forms[1:] else forms[0]
+
+
+def _encode_times(times: list[Any]) -> list[Any]:
+    """Whether they are given as steps, and then the steps or the times."""
+    if all(type(at) is float and 0 <= at < 1e15 for at in times):
+        wholes = [round(at * 1000) for at in times]
+        if msgpack.packb(_scale_down(wholes, 1000)) == msgpack.packb(times):
+            return [True, [b - a for a, b in itertools.pairwise([0, *wholes])]]
+    return [False, times]
+
+
+def _decode_times(encoded: Any) -> list[Any]:
+    as_steps, numbers = encoded
+    return _scale_down(list(itertools.accumulate(numbers)), 1000) if as_steps else list(numbers)
 
 
 def _scale_down(wholes: list[int], scale: int) -> list[float]:

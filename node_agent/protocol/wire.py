@@ -12,7 +12,7 @@ import msgpack
 
 from node_agent.model import rule
 from node_agent.model.buffer import Chunk, Packet
-from node_agent.model.config import MAX_BYTES, Costs, NodeParams, RunConfig
+from node_agent.model.config import MAX_BYTES, Costs, JobSpec, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Epoch, Timetable
 from node_agent.protocol.messages import (
@@ -39,6 +39,8 @@ _KIND_OF = {cls: kind for kind, cls in enumerate(_KINDS)}
 Parser = Callable[[Any], Any]
 _PLAIN = str, bool, bytes
 _PACKET_DEFAULTS = list(Packet._field_defaults.values())
+# Few jobs need the last field of these, so it is left out where it is None.
+_LAST_IS_RARE = Start, JobSpec
 
 
 class Malformed(Exception):
@@ -66,8 +68,15 @@ def max_body(max_message: int) -> int:
 
 def encode(message: Message) -> bytes:
     version = _CALL_VERSION if isinstance(message, StatusRequest) else VERSION
-    payload: bytes = msgpack.packb((version, _KIND_OF[type(message)], message))
+    payload: bytes = msgpack.packb((version, _KIND_OF[type(message)], _shortened(message)))
     return payload
+
+
+def _shortened(record: Any) -> Any:
+    if isinstance(record, Assignment):
+        jobs = [_shortened(job) for job in record.config.jobs]
+        return record._replace(config=record.config._replace(jobs=jobs))
+    return record[:-1] if isinstance(record, _LAST_IS_RARE) and record[-1] is None else record
 
 
 def encode_within(message: Message, max_message: int) -> list[bytes]:
@@ -214,6 +223,11 @@ def _sound_position(position: TreePosition) -> bool:
     return roles is None or (len(roles) == len(position.params) and max(roles) <= rule.ROOT)
 
 
+def _sound_start(start: Start) -> bool:
+    is_near = abs(start.at - start.clock.now) < 1e9 and abs(start.date or 0) < 1e12
+    return is_near and 1e-12 <= start.step_s <= 1e6
+
+
 # What the types alone do not say, and the code that receives a message relies on.
 _SOUND: dict[type, Callable[[Any], bool]] = {
     Chunk: _sound_chunk,
@@ -226,7 +240,7 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
     Timetable: lambda table: bool(table.epochs) and abs(table.origin) < 1e12,
     Epoch: lambda epoch: (epoch.period == 0 or epoch.period > 1e-12) and abs(epoch.start) < 1e12,
     Action: lambda action: action.kind <= rule.SEND and action.start <= action.end,
-    Start: lambda start: 1e-12 <= start.step_s <= 1e6 and abs(start.at - start.clock.now) < 1e9,
+    Start: _sound_start,
 }
 
 
@@ -238,7 +252,11 @@ def _record(cls: Any, hints: list[Any]) -> Parser:
     optional = {i for i, hint in enumerate(hints) if _is_optional(hint)}
     size, sound = len(hints), _SOUND.get(cls)
 
+    may_be_short = cls in _LAST_IS_RARE
+
     def parse(fields: Any) -> Any:
+        if may_be_short and type(fields) is list and len(fields) == size - 1:
+            fields.append(None)
         if type(fields) is not list or len(fields) != size:
             raise ValueError(f"expected the {size} fields of a {cls.__name__}")
         for i in wholes:

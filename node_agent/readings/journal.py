@@ -19,6 +19,7 @@ from node_agent.spool.entries import Entry, boot_number, entry_of
 from node_agent.spool.format1 import place_numbered
 from node_agent.spool.notes import Followed, packed_notes
 from node_agent.spool.spool import Spool
+from node_agent.spool.stamps import Stamps
 from node_agent.spool.survey import survey
 
 _LOGS_KEPT, _GAPS_KEPT, _EPOCHS_TOLD = 4, 100, 4
@@ -157,14 +158,14 @@ class Journal:
         if must_save:
             await self.save()
 
-    async def replay(self, slot: int) -> replay.Sensed | None:
+    async def replay(self, slot: int, stamps: Stamps | None = None) -> replay.Sensed | None:
         """None if the spool has nothing of that slot. Raises WorkFailed if a stream was silent."""
         notes = self.spool.notes
         assert notes.followed is not None
         log = replace(notes.followed)
         clock = log.clock
         if self.closing and slot == self.closed_slot:
-            return await asyncio.to_thread(replay.replayed_round, self.spool, self.closing)
+            return await asyncio.to_thread(replay.replayed_round, self.spool, self.closing, stamps)
         if not clock.timetable.period:
             return None
         # A call may have begun since the request came.
@@ -178,7 +179,7 @@ class Journal:
             )
             if is_done and entry.number == notes.settled + 1:
                 notes.settled = entry.number
-        return await asyncio.to_thread(replay.replayed, self.spool, clock, slot, shares)
+        return await asyncio.to_thread(replay.replayed, self.spool, clock, slot, shares, stamps)
 
     async def holdings(self, first: int, until: int) -> Holdings:
         """One at a time. Nothing more will be read for the slots before `until`."""

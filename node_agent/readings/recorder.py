@@ -26,6 +26,7 @@ from node_agent.runtime.timer import Timer, sleep_until
 from node_agent.sensors.sensor import Sensor
 from node_agent.spool.replay import EPSILON_S, Sensed
 from node_agent.spool.spool import Spool
+from node_agent.spool.stamps import stamps_for
 
 # How long after a slot's instant the agent waits for a Start, if that is under half a period.
 _GRACE_S = 1.0
@@ -98,7 +99,7 @@ class Recorder:
         await self._follow(read.config, read.timetable, hands_out=True)
         if not read.replay_only:
             await self._complete(read.round, read.config.patience)
-        readings = await self._journal.replay(read.round)
+        readings = await self._journal.replay(read.round, stamps_for(self._sensor.node, read))
         if readings is not None:
             return readings
         if read.replay_only:

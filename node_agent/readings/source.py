@@ -37,17 +37,22 @@ def pack_shard(node: str, dataset: str, rounds: Mapping[int, list[Any]]) -> byte
     return shard
 
 
-def stored_by_job(read: Read, shard: list[Any] | None) -> ByJob:
+def stored_by_job(node: str, read: Read, shard: list[Any] | None) -> ByJob:
     """`shard` is what the node holds of a table in this round."""
     jobs = read.config.jobs
     if read.config.source == "synthetic":
         each = zip(read.params, jobs, strict=True)
-        return [synthetic_readings(params, read.round, job.reducer) for params, job in each]
+        return [
+            synthetic_readings(params, read.round, job.reducer, node, job.node_groups)
+            for params, job in each
+        ]
     if shard is None:
         return [[] for _ in jobs]
     # A scenario without `[[jobs]]` has that job's readings alone.
     held = zip(jobs, shard if jobs[0].name else [shard], strict=True)
-    return [or_reason(partial(checked, job.reducer, readings)) for job, readings in held]
+    return [
+        or_reason(partial(checked, job.reducer, readings, stamped=True)) for job, readings in held
+    ]
 
 
 class Source:
@@ -86,7 +91,7 @@ class Source:
     def stored(self, read: Read) -> ByJob:
         """The readings of a source that is not live."""
         packed = self._rounds.get(read.round)
-        return stored_by_job(read, msgpack.unpackb(packed) if packed else None)
+        return stored_by_job(self._node, read, msgpack.unpackb(packed) if packed else None)
 
     def _load_shard(self, wanted: str) -> None:
         path, fix = (

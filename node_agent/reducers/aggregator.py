@@ -14,7 +14,7 @@ from node_agent.reducers.serialization import as_json, pack, unpack
 from node_agent.runtime import usercode
 
 # Built-ins that import no library, and whose work grows only with the size of their input.
-LIGHT = ("stats", "histogram", "top-k")
+LIGHT = ("stats", "histogram", "top-k", "extremes")
 _LIGHT_READINGS = 20_000
 _BYTES_A_READING = 2
 
@@ -28,6 +28,9 @@ def is_light(spec: ReducerSpec, chunks: list[Chunk]) -> bool:
     bins = spec.options.get("bins", 0)
     if type(bins) is not int:
         return False
+    if spec.name == "extremes":
+        # Its readings are lists, which it sorts twice.
+        raw *= 4
     # At worst, each reading is a group of its own.
     lifting = raw * (10 + bins) if spec.options.get("grouped") else raw + bins
     return lifting + packed // _BYTES_A_READING <= _LIGHT_READINGS
@@ -36,6 +39,7 @@ def is_light(spec: ReducerSpec, chunks: list[Chunk]) -> bool:
 def build_reducer(spec: ReducerSpec, own: str | None = None) -> Reducer:
     options = options_of(spec)
     grouped = options.pop("grouped")
+    options.pop("origin", None)
     reducer = _users(spec, own) if spec.digest else _built_in(spec.name, options)
     return Grouped(reducer) if grouped else reducer
 

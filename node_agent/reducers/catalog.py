@@ -5,7 +5,7 @@ Nothing here imports a reducer: each loads its libraries only on a node that run
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
@@ -13,6 +13,9 @@ from node_agent.model.config import ReducerSpec
 MAX_BINS = MAX_K = MAX_GROUPS = 10_000
 MAX_QUANTILES = 1000
 MIN_SEGMENT, MAX_SEGMENT = 8, 65_536
+# What a reading's time is: Unix seconds, the same by a clock with no zone, seconds since the first
+# day's midnight, or a number of the user's.
+TimeForm = Literal["utc", "local", "clock", "number"]
 
 
 class ReducerOption(NamedTuple):
@@ -33,7 +36,7 @@ def _is_real(value: Any, low: float, high: float) -> bool:
     return type(value) in (int, float) and low <= value <= high
 
 
-def _real(default: float, low: float, high: float) -> ReducerOption:
+def _real(default: float | None, low: float, high: float) -> ReducerOption:
     return ReducerOption(
         default, lambda x: _is_real(x, low, high), f"a number from {low:g} to {high:g}"
     )
@@ -69,6 +72,16 @@ BUILT_INS = {
         },
     ),
     "top-k": BuiltIn("top_k.TopK", {"k": _whole(10, 1, MAX_K)}),
+    "extremes": BuiltIn(
+        "extremes.Extremes",
+        {
+            "k": _whole(1, 1, MAX_K),
+            "low": _real(None, -1e300, 1e300),
+            "high": _real(None, -1e300, 1e300),
+            "origin": ReducerOption(True, lambda x: x is True, "true"),
+            "times": ReducerOption("utc", lambda x: x in get_args(TimeForm), "a form of time"),
+        },
+    ),
     "quantiles": BuiltIn(
         "quantiles.Quantiles",
         {"quantiles": _SHARES, "accuracy": _real(0.01, 1e-4, 0.25)},
@@ -89,6 +102,7 @@ BUILT_INS = {
 _USERS = {
     "requires": _list([], 100, _is_requirement, "pip requirements"),
     "text": ReducerOption(False, lambda x: type(x) is bool, "True or False"),
+    "origin": ReducerOption(False, lambda x: type(x) is bool, "true or false"),
 }
 _GROUPED = {"grouped": ReducerOption(False, lambda x: type(x) is bool, "true or false")}
 
@@ -110,11 +124,18 @@ def options_of(spec: ReducerSpec) -> dict[str, Any]:
                 f"reducer {name!r}: {key} cannot be {value!r:.60}; give {known[key].wanted}"
             )
     options = {key: option.default for key, option in known.items()} | spec.options
-    if "low" in options:
+    if "bins" in options:
         low, high = options["low"], options["high"]
         if not (high - low) / options["bins"] > math.ulp(max(abs(low), abs(high))):
             raise BadInput(f"a histogram from {low:g} to {high:g} has no room; set high above low")
+    elif {"low", "high"} <= spec.options.keys() and options["low"] > options["high"]:
+        raise BadInput(f"reducer {name!r}: low is above high, so every reading would be outside")
     return options
+
+
+def keeps_origin(spec: ReducerSpec) -> bool:
+    """Whether each value that the reducer gets is [value, node, at]."""
+    return bool(options_of(spec).get("origin"))
 
 
 def requirements(spec: ReducerSpec) -> list[str]:

@@ -23,7 +23,11 @@ class Reducer(Protocol):
 
 
 class UserReducer:
-    """A user's `lift`, `merge` and `finish`, with the optional `lift_many` and `empty`."""
+    """A user's `lift`, `merge` and `finish`, with the optional `lift_many` and `empty`.
+
+    `asks` are the parameters by which `lift` asks for a reading's node and time. If it has any,
+    each reading is [value, node, at].
+    """
 
     def __init__(self, reference: str, digest: str = "") -> None:
         cls = usercode.load(reference, digest)
@@ -41,12 +45,22 @@ class UserReducer:
                 f"{reference}: creating it raised {usercode.describe(error)}; "
                 "its constructor must work with no arguments"
             ) from error
+        self.asks = _asks(self.own)
+
+    def lift(self, reading: Any) -> Any:
+        if not self.asks:
+            return self.own.lift(reading)
+        value, node, at = reading
+        origin = {"node": node, "at": at}
+        return self.own.lift(value, **{name: origin[name] for name in self.asks})
 
     def lift_many(self, readings: list[Any]) -> Any:
         if hasattr(self.own, "lift_many"):
             # A copy, since the node must be able to replay its readings.
-            return self.own.lift_many(list(readings))
-        return functools.reduce(self.own.merge, map(self.own.lift, readings))
+            return self.own.lift_many(list(map(tuple, readings) if self.asks else readings))
+        return functools.reduce(
+            self.own.merge, map(self.lift if self.asks else self.own.lift, readings)
+        )
 
     def merge(self, a: Any, b: Any) -> Any:
         return self.own.merge(a, b)
@@ -56,3 +70,12 @@ class UserReducer:
 
     def empty(self) -> Any:
         return self.own.empty() if hasattr(self.own, "empty") else None
+
+
+def _asks(own: Any) -> list[str]:
+    try:
+        _, *others = inspect.signature(own.lift).parameters
+    except ValueError:
+        # It has no named parameter, or is a built-in such as float.
+        return []
+    return [name for name in others if name in ("node", "at")]

@@ -17,14 +17,19 @@ MAX_GROUP_NAME = 1000
 _GROUP_BYTES = 32
 
 
-def check_readings(spec: ReducerSpec, readings: list[Any]) -> None:
-    """Raise ValueError for readings of one node that could only fail on some other node."""
+def check_readings(spec: ReducerSpec, readings: list[Any], stamped: bool = False) -> None:
+    """Raise ValueError for readings of one node that could only fail on some other node.
+
+    They are `stamped` if they have their node and time already, where the reducer keeps those.
+    """
     options, values = options_of(spec), readings
     if options["grouped"]:
         _check_groups(readings, options)
         values = [value for _, value in readings]
     if spec.digest:
         return
+    if stamped and options.get("origin"):
+        values = [value for value, _, _ in values]
     if "segment" not in options:
         return _check_values(spec.name, values)
     for window in values:

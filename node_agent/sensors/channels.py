@@ -18,6 +18,7 @@ from node_agent.sensors.stream import ChannelPace, Stretch
 from node_agent.sensors.values import (
     as_plain_data,
     checked,
+    in_group,
     is_nothing,
     or_reason,
     screened,
@@ -31,14 +32,15 @@ _FLOAT_BYTES = 9
 _ROOM = 100
 
 
-def deal_call(given: Iterable[Any], jobs: list[JobSpec], max_bytes: int) -> ByJob:
+def deal_call(given: Iterable[Any], jobs: list[JobSpec], max_bytes: int, node: str = "") -> ByJob:
     """A channel has what the sensor of a lone job would return."""
     if jobs[0].channel:
         given = _dicts(given, max_bytes)
 
     def readings(job: JobSpec) -> list[Any]:
         values = _returned_on(job.channel, given) if job.channel else given
-        return checked(job.reducer, screened(as_plain_data(values, max_bytes), job))
+        values = in_group(as_plain_data(values, max_bytes), job, node)
+        return checked(job.reducer, screened(values, job))
 
     return _within_spool([or_reason(partial(readings, job)) for job in jobs], max_bytes)
 
@@ -46,8 +48,8 @@ def deal_call(given: Iterable[Any], jobs: list[JobSpec], max_bytes: int) -> ByJo
 class Channels:
     """Deals a stream out, in which a channel has single samples. It keeps unfinished windows."""
 
-    def __init__(self, jobs: list[JobSpec], max_bytes: int) -> None:
-        self.jobs, self._max_bytes = jobs, max_bytes
+    def __init__(self, jobs: list[JobSpec], max_bytes: int, node: str = "") -> None:
+        self.jobs, self._max_bytes, self._node = jobs, max_bytes, node
         most = max_bytes // _FLOAT_BYTES
         self._windows = [
             Windows(job, most) if "segment" in options_of(job.reducer) else None for job in jobs
@@ -91,6 +93,7 @@ class Channels:
             stalls = self._paces[number].gaps(stretch, indices, samples, patience)
             gaps += stalls.values()
             stretch = stretch._replace(breaks=sorted({*stretch.breaks, *stalls}))
+        samples = in_group(samples, job, self._node)
         if windows:
             readings, indices = windows.cut(samples, indices, stretch)
         else:

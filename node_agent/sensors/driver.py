@@ -121,7 +121,7 @@ class Driver:
             self._send(YIELDING)
             values = _in_time(values, began, patience)
         with _closing(given):
-            by_job = deal_call(values, specs, max_bytes)
+            by_job = deal_call(values, specs, max_bytes, node)
         self._send(ANSWER, by_job, began)
 
     def _stream(self, node: str) -> None:

@@ -76,7 +76,7 @@ class Sensor:
             return await supervisor.call(self.node)
         config, samples = supervisor.config, supervisor.samples
         if self._channels is None or self._channels.jobs != config.jobs:
-            self._channels = Channels(config.jobs, self._max_bytes)
+            self._channels = Channels(config.jobs, self._max_bytes, self.node)
         while True:
             now = host.uptime()
             supervisor.fetch()

@@ -15,9 +15,9 @@ from node_agent.reducers.limits import check_readings
 NOT_PLAIN = (TypeError, ValueError, OverflowError)
 
 
-def checked(spec: ReducerSpec, readings: list[Any]) -> list[Any]:
+def checked(spec: ReducerSpec, readings: list[Any], stamped: bool = False) -> list[Any]:
     try:
-        check_readings(spec, [each for each in readings if each is not None])
+        check_readings(spec, [each for each in readings if each is not None], stamped)
     except ValueError as error:
         raise refused(error) from None
     return readings
@@ -82,10 +82,25 @@ def several(given: Any) -> Iterable[Any]:
     return [given] if is_single or not isinstance(given, Iterable) else given
 
 
+def in_group(values: list[Any], job: JobSpec, node: str) -> list[Any]:
+    """Where groups go by node, each value gets the node's, unless the sensor has given it one.
+
+    A user's reducer takes lists, so there a pair names a group only if it begins with text.
+    """
+    group = job.group_of(node)
+    if group is None:
+        return values
+
+    def has_group(value: Any) -> bool:
+        return is_pair(value) and (isinstance(value[0], str) or not job.reducer.digest)
+
+    return [each if each is None or has_group(each) else [group, each] for each in values]
+
+
 def screened(readings: list[Any], job: JobSpec) -> list[Any]:
     """None takes the place of each value that is no reading, so a replay counts those again."""
-    options = options_of(job.reducer)
-    grouped, windows = options["grouped"], "segment" in options
+    grouped = options_of(job.reducer)["grouped"]
+    takes_lists = job.reducer.digest or job.reducer.name == "spectrum"
 
     def is_skipped(reading: Any) -> bool:
         if is_void(reading, job):
@@ -96,7 +111,8 @@ def screened(readings: list[Any], job: JobSpec) -> list[Any]:
             group, reading = reading
             if is_nothing(group) or is_void(reading, job):
                 return True
-        return windows and isinstance(reading, list) and any(is_void(x, job) for x in reading)
+        items = reading if takes_lists and isinstance(reading, list) else ()
+        return any(is_void(item, job) for item in items)
 
     return [None if is_skipped(each) else each for each in readings]
 

@@ -6,7 +6,7 @@ stream's samples belong to the next slot to begin, so a slot holds the period be
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from node_agent.model.log_clock import LogClock
@@ -15,6 +15,7 @@ from node_agent.sensors.batch import Batch, ByJob, Gap
 from node_agent.spool.entries import Entry
 from node_agent.spool.notes import Followed
 from node_agent.spool.spool import Spool
+from node_agent.spool.stamps import Stamps
 
 Sensed = ByJob | Incomplete
 # Times that are closer than this are one, computed in two ways.
@@ -34,6 +35,13 @@ class Share(NamedTuple):
     until: float
     start: float
     end: float
+
+    def log_time(self, uptime: float) -> float:
+        if self.until == self.since:
+            return self.start
+        return self.start + (uptime - self.since) * (self.end - self.start) / (
+            self.until - self.since
+        )
 
 
 def log_end(clock: LogClock, entry: Entry) -> float | None:
@@ -87,14 +95,15 @@ def shares(spool: Spool, log: Followed, slot: int) -> list[Share]:
     return found
 
 
-def replayed(spool: Spool, clock: LogClock, slot: int, found: list[Share]) -> Sensed:
+def replayed(
+    spool: Spool, clock: LogClock, slot: int, found: list[Share], stamps: Stamps | None = None
+) -> Sensed:
     """Raises WorkFailed if the stream gave nothing."""
     streamed = [share for share in found if share.entry.is_stream]
-    if not streamed:
-        return _joined(found, "")
     timetable = clock.timetable
     start, end = timetable.instant(slot - 1), timetable.instant(slot)
-    return _joined(found, _uncovered(spool, streamed, start, end))
+    reason = _uncovered(spool, streamed, start, end) if streamed else ""
+    return _joined(found, reason, end, stamps)
 
 
 def last_closing(spool: Spool) -> Entry | None:
@@ -108,7 +117,7 @@ def last_closing(spool: Spool) -> Entry | None:
     return found if found and found.slot else None
 
 
-def replayed_round(spool: Spool, closing: Entry) -> Sensed:
+def replayed_round(spool: Spool, closing: Entry, stamps: Stamps | None = None) -> Sensed:
     """Without a period, a slot holds the entries since the round before. Raises WorkFailed."""
     with spool.lock:
         entries = spool.after(closing.settled)
@@ -126,8 +135,10 @@ def replayed_round(spool: Spool, closing: Entry) -> Sensed:
     if not found or found[-1].entry.number != closing.number:
         raise WorkFailed(spool.reason(closing.number, closing.number))
     if not closing.is_stream:
-        return _joined(found[-1:], "")
-    return _joined(found, _uncovered(spool, found, found[0].start, found[-1].end))
+        return _joined(found[-1:], "", closing.until, stamps)
+    return _joined(
+        found, _uncovered(spool, found, found[0].start, found[-1].end), closing.until, stamps
+    )
 
 
 def _streamed(clock: LogClock, entry: Entry, start: float, end: float) -> Iterator[Share]:
@@ -151,10 +162,13 @@ def _uncovered(spool: Spool, streamed: list[Share], start: float, end: float) ->
     return _STOPPED if streamed[-1].end < end - EPSILON_S else ""
 
 
-def _joined(found: list[Share], reason: str) -> Sensed:
+def _joined(found: list[Share], reason: str, instant: float, stamps: Stamps | None) -> Sensed:
+    """`instant` is the slot's, in the shares' log time."""
     parts, gaps = [], list[Gap]()
     for share in found:
         batch = share.entry.batch()
+        if stamps:
+            batch = stamps.applied(batch, _offsets(share, batch, instant))
         if batch.times is None:
             parts.append(batch.readings)
             gaps += batch.gaps
@@ -177,6 +191,12 @@ def _joined(found: list[Share], reason: str) -> Sensed:
             reasons.append(gap.reason)
     reason = reasons[0] if reasons else reason
     return Incomplete(readings, reason) if reason else readings
+
+
+def _offsets(share: Share, batch: Batch, instant: float) -> Sequence[float]:
+    """The seconds from that instant to each sample of a stream, or to the call of a sensor."""
+    uptimes = [batch.since] if batch.times is None else batch.times
+    return [share.log_time(uptime) - instant for uptime in uptimes]
 
 
 def _between(batch: Batch, first: int, end: int) -> ByJob:

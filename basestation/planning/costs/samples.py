@@ -100,12 +100,16 @@ def sample_round(inputs: Inputs) -> list[Any]:
         held = [rounds.get(number, []) for rounds in inputs.table.by_node.values()]
         random.Random(inputs.model.seed).shuffle(held)
         return list(itertools.islice(itertools.chain.from_iterable(held), most))
-    for params in inputs.model.params[0]:
+    for node, params in enumerate(inputs.model.params[0]):
         if (wanted := min(params.units, most - len(readings))) > 0:
-            readings += synthetic_readings(params._replace(units=wanted), 1, inputs.reducer)
-    return readings or synthetic_readings(
-        inputs.model.params[0][0]._replace(units=100), 1, inputs.reducer
-    )
+            readings += _synthetic(inputs, node, wanted, 1)
+    return readings or _synthetic(inputs, 0, 100, 1)
+
+
+def _synthetic(inputs: Inputs, node: int, units: int, number: int) -> list[Any]:
+    model, (job,) = inputs.model, inputs.jobs
+    params = model.params[0][node]._replace(units=units)
+    return synthetic_readings(params, number, job.reducer, model.network.ids[node], job.node_groups)
 
 
 def measuring_task(scenario: Scenario, inputs: Inputs, readings: list[Any]) -> dict[str, Any]:
@@ -113,12 +117,12 @@ def measuring_task(scenario: Scenario, inputs: Inputs, readings: list[Any]) -> d
     model, sample = inputs.model, list(readings)
     if inputs.table is None and scenario.readings.sensor is None:
         # Further rounds show how partials grow where `units` or `nodes` is raised later.
-        nodes = [each for each in model.params[0] if each.units]
-        nodes = nodes or [model.params[0][0]._replace(units=100)]
-        for number, params in ((n, each) for n in itertools.count(2) for each in nodes):
-            if (wanted := min(params.units, _most(inputs) - len(sample))) <= 0:
+        nodes = [(node, each.units) for node, each in enumerate(model.params[0]) if each.units]
+        nodes = nodes or [(0, 100)]
+        for number, (node, units) in ((n, each) for n in itertools.count(2) for each in nodes):
+            if (wanted := min(units, _most(inputs) - len(sample))) <= 0:
                 break
-            sample += synthetic_readings(params._replace(units=wanted), number, inputs.reducer)
+            sample += _synthetic(inputs, node, wanted, number)
     held = sorted(units for units in model.network.units if units) or [100]
     return {
         "sample": sample,

@@ -16,6 +16,7 @@ from node_agent.runtime import event_loop, host
 from node_agent.sensors.batch import Batch
 from node_agent.sensors.sensor import Sensor
 from node_agent.sensors.stream import NOT_YET
+from node_agent.spool.stamps import Stamps
 
 log = logging.getLogger("rootward")
 
@@ -45,7 +46,9 @@ class LocalSensor:
         self.is_stream = False
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
-        job = screening(JobSpec("", inputs.reducer, channel), keys)
+        job = screening(
+            JobSpec("", inputs.reducer, channel, node_groups=inputs.jobs[0].node_groups), keys
+        )
         config = RunConfig("real", [job], "sensor", "", run.patience)
         event_loop.run(self._call(str(keys.sensor), inputs, config, most))
         if not self.readings:
@@ -80,10 +83,10 @@ class LocalSensor:
                 sensor.node = ids[i]
                 if sensor.is_stream:
                     listened = min(self._period, _SECONDS)
-                    readings = await _listen(sensor, listened)
+                    readings = await _listen(sensor, listened, config)
                     self.counts[i] = round(len(readings) * self._period / listened)
                 else:
-                    readings = _readings(await sensor.read(host.uptime()))
+                    readings = _readings(await sensor.read(host.uptime()), sensor.node, config)
                     self.counts[i] = len(readings)
                 # Each node's shard, in proportion to what it gave, going by the nodes so far.
                 expected = sum(self.counts.values()) * len(ids) / len(self.counts)
@@ -98,7 +101,7 @@ class LocalSensor:
             await sensor.close()
 
 
-async def _listen(sensor: Sensor, seconds: float) -> list[Any]:
+async def _listen(sensor: Sensor, seconds: float, config: RunConfig) -> list[Any]:
     """The readings of so many seconds from the stream's first sample, which may be slow to come."""
     deadline = host.uptime() + _OPENING_S
     first = await sensor.read(host.uptime())
@@ -111,7 +114,7 @@ async def _listen(sensor: Sensor, seconds: float) -> list[Any]:
     until = first.times[0] + seconds
     await asyncio.sleep(until - host.uptime())
     rest = await sensor.read(min(until, host.uptime()))
-    readings = _readings(first) + _readings(rest)
+    readings = _readings(first, sensor.node, config) + _readings(rest, sensor.node, config)
     if rest.lost or (rest.gaps and not readings):
         raise WorkFailed(rest.lost or rest.gaps[0].reason)
     if rest.gaps:
@@ -120,7 +123,10 @@ async def _listen(sensor: Sensor, seconds: float) -> list[Any]:
     return readings
 
 
-def _readings(batch: Batch) -> list[Any]:
+def _readings(batch: Batch, node: str, config: RunConfig) -> list[Any]:
+    """As they would travel, with their node and time if the job keeps those."""
+    uptimes = [batch.since] if batch.times is None else batch.times
+    batch = Stamps(node, time.time() - host.uptime(), config.jobs).applied(batch, uptimes)
     (readings,) = batch.readings
     if isinstance(readings, str):
         raise WorkFailed(readings)

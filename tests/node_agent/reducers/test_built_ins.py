@@ -219,6 +219,8 @@ def test_what_a_node_lets_through_can_be_reduced(name):
     options = {"quantiles": {"accuracy": 1e-4}, "spectrum": {"segment": 8, "sample_rate": 1e-9}}
     readings = [[x, 0] * 4 for x in xs] if name == "spectrum" else xs
     check_readings(ReducerSpec(name, options.get(name, {})), readings)
+    if name == "extremes":
+        readings = [[x, "a", 0.0] for x in xs]
     result = on_a_tree(name, readings, **options.get(name, {}))
     assert result["count"] == 30 and None not in result.get("power", [])
 
