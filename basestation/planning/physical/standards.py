@@ -1,6 +1,7 @@
 """Sizes and times that the standards, Linux and libuv fix. None is fitted to a measured latency."""
 
 import functools
+import math
 from typing import NamedTuple
 
 # IPv4, and TCP with timestamps (RFC 7323), in a packet of 1,500 bytes.
@@ -18,6 +19,10 @@ FIRST_CONGESTION_WINDOW = 10
 # Linux: TCP_MAX_QUICKACKS, TCP_DELACK_MIN, and the segments that TCP Small Queues lets a
 # connection have in its own host's queue. What is written meanwhile fills whole segments.
 QUICK_ACKS, DELAYED_ACK_S, SEGMENTS_IN_HOST = 16, 0.04, 2
+# Linux: TCP_RTO_MIN, the least wait of a tail loss probe, and the share of its window that CUBIC
+# keeps after a loss.
+LEAST_TIMEOUT_S, LEAST_PROBE_S, KEPT_WINDOW = 0.2, 0.002, 0.7
+MOST_TIMEOUT_S = 120.0
 
 # An agent's event loop counts whole milliseconds, so its timers go off up to this late.
 TIMER_S = 0.001
@@ -25,14 +30,53 @@ TIMER_S = 0.001
 _MOST_CONTENDERS = 200
 
 
+SEPARATE, WIFI, LOW_POWER = "separate", "wifi", "802.15.4"
+
+# By how many decibels a frame must outdo another to be received, for the rates up to each Mbit/s.
+_CAPTURE_B_DB = {1: -2.0, 2: 2.0, 5.5: 4.0, 11: 7.0}
+_CAPTURE_G_DB = {6: 2.0, 12: 5.0, 18: 8.0, 24: 11.0, 36: 14.0, 48: 18.0, math.inf: 20.0}
+
+
 class Radio(NamedTuple):
-    """`gap_s` is DIFS, and `mac_ack_s` is SIFS and the ACK frame. `window` is CWmin + 1."""
+    """How a medium carries a TCP segment of up to `mss` bytes over one link.
+
+    With `headers`, the segment is cut into frames of up to `fragment` bytes, each of which has
+    `fragment_headers` more and a preamble. A sender lets `gap_s` pass, and then fewer slots than
+    its window, which doubles from `window` up to `most_window`. `mac_ack_s` is the time from a
+    frame's end to that of its acknowledgement, without which the frame is sent `tries` times.
+
+    A Wi-Fi radio counts slots only while the channel is quiet. One that has `listens` counts them
+    regardless, then listens for `listen_s`, and drops the frame if it hears another that often.
+    `turnaround_s` passes between the decision to send and the moment when others can tell.
+    """
 
     preamble_s: float
     slot_s: float
     gap_s: float
     mac_ack_s: float
     window: int
+    capture_db: float
+    turnaround_s: float = 4e-6
+    most_window: int = 1024
+    tries: int = 7
+    listens: int = 0
+    listen_s: float = 0.0
+    mss: int = MSS
+    headers: int = WIFI_HEADERS
+    fragment: int = MSS + WIFI_HEADERS
+    fragment_headers: int = 0
+
+    def frames(self, payload: int) -> list[int]:
+        """The bytes of each frame of a segment."""
+        whole, rest = divmod(payload + self.headers, self.fragment)
+        pieces = [self.fragment] * whole + ([rest] if rest else [])
+        return [piece + self.fragment_headers for piece in pieces]
+
+    def segment_s(self, payload: int, bits_s: float) -> float:
+        """The mean time for which a segment takes the channel, if nothing disturbs it."""
+        waiting_s = self.gap_s + self.slot_s * (self.window - 1) / 2 + self.listen_s
+        turn_s = waiting_s + self.turnaround_s + self.preamble_s + self.mac_ack_s
+        return sum(turn_s + 8 * size / bits_s for size in self.frames(payload))
 
 
 def is_802_11b(bits_s: float) -> bool:
@@ -40,11 +84,43 @@ def is_802_11b(bits_s: float) -> bool:
     return bits_s <= 11e6 and bits_s not in (6e6, 9e6)
 
 
-def radio(bits_s: float) -> Radio:
-    """802.11b with the long preamble, or 802.11g."""
+def radio(bits_s: float, medium: str = WIFI) -> Radio:
+    """802.15.4, or else 802.11b with the long preamble, or 802.11g."""
+    if medium == LOW_POWER:
+        return _low_power(bits_s)
+    captures = _CAPTURE_B_DB if is_802_11b(bits_s) else _CAPTURE_G_DB
+    capture_db = next(db for mbit, db in captures.items() if bits_s <= mbit * 1e6)
     if is_802_11b(bits_s):
-        return Radio(192e-6, 20e-6, 50e-6, 10e-6 + 192e-6 + 14 * 8 / min(bits_s, 2e6), 32)
-    return Radio(26e-6, 9e-6, 28e-6, 10e-6 + 26e-6 + 14 * 8 / min(bits_s, 24e6), 16)
+        mac_ack_s = 10e-6 + 192e-6 + 14 * 8 / min(bits_s, 2e6)
+        return Radio(192e-6, 20e-6, 50e-6, mac_ack_s, 32, capture_db)
+    return Radio(26e-6, 9e-6, 28e-6, 10e-6 + 26e-6 + 14 * 8 / min(bits_s, 24e6), 16, capture_db)
+
+
+def _low_power(bits_s: float) -> Radio:
+    """Unslotted CSMA-CA with the standard's defaults, and IPv6 over 6LoWPAN (RFC 4944, RFC 6282).
+
+    Times are counted in symbols, which hold four bits in the 2.4 GHz band. Addresses are short.
+    """
+    symbol_s = 4 / bits_s
+    return Radio(
+        preamble_s=12 * symbol_s,
+        slot_s=20 * symbol_s,
+        gap_s=40 * symbol_s,
+        mac_ack_s=(12 + 22) * symbol_s,
+        window=8,
+        capture_db=0.0,
+        turnaround_s=12 * symbol_s,
+        most_window=32,
+        tries=4,
+        listens=5,
+        listen_s=8 * symbol_s,
+        # A packet has 1,280 bytes. Its IPv6 header shrinks to 35, of which 32 are addresses.
+        mss=1280 - 40 - 32,
+        headers=35 + 32,
+        # Of a frame's 127 bytes, 11 are the radio's and 5 the fragment's. The rest goes in eights.
+        fragment=104,
+        fragment_headers=11 + 5,
+    )
 
 
 class Contention(NamedTuple):
