@@ -131,7 +131,10 @@ async def _emulate(
     basestation = Basestation(prepared, folder, broker, topics, children.scratch, stretching)
     fleet = Fleet(prepared, children, private, broker, topics.name, folder.path.absolute(), testbed)
     async with timing, basestation.connected(), asyncio.TaskGroup() as tasks:
-        tending = tasks.create_task(fleet.run())
+        tending = [tasks.create_task(fleet.run())]
+        if testbed:
+            routing = testbed.keep_routes(lambda: basestation.coordinator.tree)
+            tending.append(tasks.create_task(routing))
         if absent := await basestation.wait_for_agents(
             _CONNECT_S + len(prepared.model.network) / 50
         ):
@@ -155,7 +158,8 @@ async def _emulate(
         injector = Injector(prepared, fleet, basestation.root.peer, tasks, stretching)
         await RoundLoop(prepared, folder, basestation, [injector, *observers]).run()
         injector.stop()
-        tending.cancel()
+        for task in tending:
+            task.cancel()
     if late := len(prepared.scenario.faults) - injector.struck:
         log.warning("%d of the faults were timed for after the run's end, and never struck", late)
 

@@ -78,10 +78,8 @@ class Network:
     pruned: tuple[str, ...] = ()
     # The columns of the user's table by which jobs are grouped: each one's name, and cells by id.
     labels: Labels = field(default=(), compare=False, repr=False)
-    # The share that each sibling has added to a t_n, and whether the mesh's other links can carry
-    # data, and not only disturb it.
+    # The share that each sibling has added to a t_n.
     lossy: float = field(default=0.0, compare=False, repr=False)
-    spare_links: bool = field(default=True, compare=False, repr=False)
     battery_wh: tuple[float | None, ...] | None = None
 
     def __len__(self) -> int:
@@ -219,7 +217,7 @@ class Network:
         """
         if not absent:
             return self
-        if self.mesh and self.spare_links:
+        if self.mesh:
             gone = {i for i, node in enumerate(self.ids) if i and node in absent}
             return self.rewired(adopt(self.parent, self.uplinks, gone, max_children))
         rows, carrier = [], list[str]()
@@ -233,7 +231,7 @@ class Network:
         return self._of(rows)
 
     def _of(self, rows: list[NodeRow]) -> "Network":
-        kept = "mesh", "delivery", "positions", "labels", "pruned", "lossy", "spare_links"
+        kept = "mesh", "delivery", "positions", "labels", "pruned", "lossy"
         tree = build_network(rows, self.unreachable)
         given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
         return replace(tree, given=given, **{name: getattr(self, name) for name in kept})

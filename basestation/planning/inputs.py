@@ -78,7 +78,7 @@ def load_inputs(scenario: Scenario, name: str = "") -> Inputs:
     """`name` is for the notices about a named job that is taken `alone`."""
     job_list.check_jobs(scenario)
     planned.check_against(scenario, planned_for(scenario.network))
-    network = replace(load_network(scenario), spare_links=not scenario.run.real_links)
+    network = load_network(scenario)
     read, typical, most = [], [], []
     for job in each_job(scenario):
         units = network.units if job.get("units") is None else (job.get("units"),) * len(network)

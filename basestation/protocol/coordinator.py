@@ -36,6 +36,7 @@ from enum import Enum, auto
 
 from basestation.common.text import listed
 from basestation.network.adoption import STRANDED
+from basestation.network.tree import Network
 from basestation.planning.model import Model
 from basestation.protocol.epochs import Heard
 from basestation.protocol.liveness import FailureDetector
@@ -109,6 +110,11 @@ class Coordinator:
         self._late_at = self._settled_at = -math.inf
         self._root_has_twin = False
         self._announced = self._traced_attempt = 0
+
+    @property
+    def tree(self) -> Network:
+        """The tree that the agents were last assigned."""
+        return self._tree
 
     @property
     def current_round(self) -> ActiveRound | None:

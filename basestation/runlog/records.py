@@ -78,7 +78,7 @@ def make_record(
         hints.append(f"no path to the root: {listed(cut_off)}")
     elif network.unreachable and prepared.config.source == "synthetic":
         hints.append(f"no path to the root, so no readings made: {listed(network.unreachable)}")
-    hints += _tree_hints(network, round_result.network, missing)
+    hints += _tree_hints(network, missing)
     unknown = prepared.table.unknown if prepared.table else None
     unknown_rows, unknown_nodes = (unknown.by_round if unknown else {}).get(number, (0, []))
     skipped = root_result.tally.skipped if root_result else 0
@@ -169,14 +169,9 @@ def check_timed(prepared: PreparedRun) -> None:
         )
 
 
-def _tree_hints(planned: Network, tree: Network, missing: list[str]) -> Iterator[str]:
+def _tree_hints(planned: Network, missing: list[str]) -> Iterator[str]:
     if pruned := [node for node in missing if node in planned.pruned]:
         yield f"pruned by a plan in which they had no readings: {listed(pruned)}; plan again"
-    if planned.mesh and not planned.spare_links and len(tree) < len(planned):
-        rows = map(tree.row, range(len(tree)))
-        moved = [row.id for row in rows if row.parent != planned.row(planned.index[row.id]).parent]
-        if moved:
-            yield f"only the tree's links are built, so an ancestor adopted {listed(moved)}"
 
 
 def make_trace(

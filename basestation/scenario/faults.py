@@ -13,6 +13,7 @@ _TARGETS = {
     "kill": ("node", "worker"),
     "restart": ("node", "worker"),
     "pause": ("node", "worker"),
+    "power-off": ("node",),
     "cut": ("node",),
     "slow": ("node",),
     "drop": ("node",),
@@ -50,6 +51,11 @@ class Fault(NamedTuple):
     def on_broker(self) -> bool:
         """It strikes the broker of `node`, or without one the basestation's."""
         return self.kind.endswith("broker")
+
+    @property
+    def kills(self) -> bool:
+        """What it strikes loses its memory, and starts afresh when the fault ends."""
+        return self.kind in ("kill", "restart", "power-off", "restart-broker")
 
     def as_table(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
@@ -105,7 +111,7 @@ def unreachable_target(fault: Fault, ids: Sequence[str], rounds: float) -> str |
 
 def is_simulated(fault: Fault) -> bool:
     """The others strike processes, brokers or messages, which a simulation does not have."""
-    return bool(fault.node) and fault.kind in ("kill", "restart", "slow")
+    return bool(fault.node) and fault.kind in ("kill", "restart", "power-off", "slow")
 
 
 def fault_text(table: Mapping[str, Any]) -> str:

@@ -356,6 +356,9 @@ class RunKeys:
         v.choice("sleeps", "shaped", "ns3"),
         "The emulator's links: the model's sleeps, shaped by the kernel, or ns-3's Wi-Fi.",
     )
+    reroute_after: float = key(
+        2.0, v.number(0, 1e7), "Seconds until the routes of emulated links follow a fault."
+    )
     hop_brokers: bool | None = key(
         None,
         v.boolean,

@@ -26,7 +26,7 @@ log = logging.getLogger("rootward")
 Command = Literal["tree", "check-reducer", "plan", "capacity", "simulation", "emulation", "service"]
 
 _OF_AGENTS = {
-    *("reduce_timeout", "timeout", "workers", "respawn"),
+    *("reduce_timeout", "timeout", "workers", "respawn", "reroute_after"),
     *("username", "password_file", "ca_file", "cert_file", "key_file"),
 }
 _OF_ROUNDS = {*_OF_AGENTS, "faults", "replan", "rounds", "log_mb"}
@@ -40,7 +40,7 @@ UNUSED: dict[Command, set[str]] = {
     "capacity": {*_OF_ROUNDS, "objective", "energy"},
     "simulation": _OF_AGENTS,
     "emulation": set(),
-    "service": {"faults", "workers", "respawn", "links", "hop_brokers"},
+    "service": {"faults", "workers", "respawn", "links", "reroute_after", "hop_brokers"},
 }
 _SUBJECTS = {"simulation": "a simulation", "emulation": "an emulation", "service": "a service"}
 # The others make the same plan whatever the objective.
@@ -122,5 +122,5 @@ def _of_a_simulation(scenario: Scenario) -> Iterator[str]:
     if kinds:
         yield (
             f"faults are left out ({', '.join(dict.fromkeys(kinds))}): a simulation can kill, "
-            "restart or slow a node, and only an emulation injects the others"
+            "restart, power off or slow a node, and only an emulation injects the others"
         )

@@ -14,7 +14,7 @@ import msgpack
 
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.basestation import local_files
-from basestation.scenario.faults import Fault, slowdown
+from basestation.scenario.faults import Fault
 from basestation.scenario.job_list import own_reducers
 from emulator.broker import PrivateBroker
 from emulator.children import Children, end, how_it_ended
@@ -22,7 +22,6 @@ from emulator.shaped.testbed import Testbed
 from node_agent.errors import RootwardError
 from node_agent.mqtt.broker import Broker
 
-_DEADLY = ("kill", "restart", "restart-broker")
 _WATCH_S = 0.05
 
 
@@ -33,7 +32,7 @@ def worker_count(prepared: PreparedRun) -> int:
 
 def _suffer(process: subprocess.Popen[bytes], faults: list[Fault]) -> bool:
     """Put a process under exactly these faults. True if they end it."""
-    if any(each.kind in _DEADLY for each in faults):
+    if any(each.kills for each in faults):
         end(process)
         return True
     process.send_signal(signal.SIGSTOP if faults else signal.SIGCONT)
@@ -93,27 +92,30 @@ class Fleet:
         return [f for f in self._on(node, None) if f.kind != "cut" or not self._testbed]
 
     def _on_broker(self, private: PrivateBroker) -> list[Fault]:
-        return [f for f in self.faults if f.on_broker and self._broker_of(f) is private]
+        return [f for f in self.faults if self._broker_of(f) is private]
 
-    def _broker_of(self, fault: Fault) -> PrivateBroker:
-        return self._private[self._prepared.model.network.index[fault.node] if fault.node else 0]
+    def _broker_of(self, fault: Fault) -> PrivateBroker | None:
+        """The one that the fault strikes. A shared one is on no node's own host."""
+        node = self._prepared.model.network.index[fault.node] if fault.node else 0
+        private = self._private.get(node)
+        if fault.kind == "power-off":
+            is_own = sum(each is private for each in self._private.values()) == 1
+            return private if is_own else None
+        return private if fault.on_broker else None
 
     def _apply(self, fault: Fault) -> None:
-        if fault.on_broker:
-            private = self._broker_of(fault)
-            if private.process and _suffer(private.process, self._on_broker(private)):
-                self._struck_down.add(private)
-        elif fault.worker:
+        # The links come first, so that nobody hears a host's connections close as it loses power.
+        if self._testbed:
+            self._testbed.suffer(self.faults)
+        private = self._broker_of(fault)
+        if private and private.process and _suffer(private.process, self._on_broker(private)):
+            self._struck_down.add(private)
+        if fault.worker:
             process = self._workers.get(fault.worker)
             if process and _suffer(process, self._on(None, fault.worker)):
                 del self._workers[fault.worker]
-        elif (node := fault.node) in self._host_of:
-            if self._host_of[node] in self._workers:
-                self._tell(self._host_of[node], [node, self._on_agent(node)])
-            if self._testbed and (fault.kind == "cut" or slowdown([fault])[1] != 1):
-                faults, link = self._on(node, None), self._prepared.model.network.index[node]
-                cut = any(each.kind == "cut" for each in faults)
-                self._testbed.links.disturb(link, cut, slowdown(faults)[1])
+        elif fault.node and not fault.on_broker and self._host_of.get(fault.node) in self._workers:
+            self._tell(self._host_of[fault.node], [fault.node, self._on_agent(fault.node)])
 
     def _tend_worker(self, number: int) -> None:
         process = self._workers.get(number)

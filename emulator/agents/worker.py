@@ -62,7 +62,7 @@ class Worker:
 
     def set_faults(self, node: str, faults: list[Fault]) -> None:
         """A kill drops the agent and its connection; when that ends, a new boot begins."""
-        if any(fault.kind in ("kill", "restart") for fault in faults):
+        if any(fault.kills for fault in faults):
             if node in self._alive:
                 agent, task = self._alive.pop(node)
                 agent.lose_memory()

@@ -24,6 +24,9 @@ _SETTINGS = {
     "ipv4/ip_default_ttl": 255,
     "ipv4/conf/all/send_redirects": 0,
     "ipv4/conf/default/send_redirects": 0,
+    # In a mesh, the way back need not be the way there.
+    "ipv4/conf/all/rp_filter": 0,
+    "ipv4/conf/default/rp_filter": 0,
 }
 _NO_IPV6 = Path("/proc/sys/net/ipv6/conf/default/disable_ipv6")
 

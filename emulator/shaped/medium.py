@@ -1,139 +1,133 @@
-"""The process that carries frames between the two ends of each link, and takes their time to do so.
+"""When a frame reaches the other end of its link, if it does. Nothing here does I/O.
 
-A frame begins when its channel is free, and arrives when its last bit has been sent and the delay
-has passed. These times follow from one another and not from when this process woke, so waking late
-makes one frame late and costs the channel no capacity.
-
-Standard input gives a line of JSON, [link, cut, slowdown], whenever a link's faults change.
+A frame's times follow from one another and not from when the caller asks, so asking late makes one
+frame late and costs the link no capacity.
 """
 
-import contextlib
 import heapq
 import itertools
-import json
-import os
-import select
-import socket
-import struct
-import sys
-import time
+import random
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
-from emulator.shaped.holdups import Holdups
+# Two nodes, by their indices.
+Pair = tuple[int, int]
+# As Linux's default for a device.
+QUEUE_FRAMES = 1000
 
-_IPV4 = 0x0800
-_SOL_PACKET, _STATISTICS, _VNET_HEADER = 263, 6, 15
-# A veth leaves checksums undone. This header ahead of each frame says so to the other end.
-_HEADER_BYTES = 10
-_READS_AT_ONCE = 64
-# SO_TIMESTAMPNS, and the timespec that it gives with each frame.
-_TIMESTAMPS, _STAMP = 35, struct.Struct("ll")
-_STAMP_ROOM, _MOST_WAITED_S = socket.CMSG_SPACE(_STAMP.size), 0.01
+
+def link_between(a: int, b: int) -> Pair:
+    """The same for both directions."""
+    return (a, b) if a < b else (b, a)
+
+
+class Disturbance(NamedTuple):
+    """The hosts that have no power, the links that are cut, and the factors of slow links."""
+
+    off: frozenset[int] = frozenset()
+    cut: frozenset[Pair] = frozenset()
+    slow: Mapping[Pair, float] = {}
+
+    def parts(self, a: int, b: int) -> bool:
+        return a in self.off or b in self.off or link_between(a, b) in self.cut
 
 
 class Wire(NamedTuple):
-    """Each frame takes `frame_s` besides its bits. All `shared` wires take turns on one channel."""
+    """A link whose t_n is above what its losses explain takes `stretch` times as long."""
 
     bits_s: float
-    delay_s: float
-    frame_s: float = 0.0
-    shared: bool = False
+    delay_s: float = 0.0
+    stretch: float = 1.0
 
 
-def ports(link: int) -> tuple[str, str]:
-    """The hub's devices toward the link's child, and toward its parent."""
-    return f"child{link}", f"parent{link}"
+class Frame(NamedTuple):
+    """`size` counts Ethernet's header."""
+
+    sender: int
+    receiver: int
+    size: int
+    content: bytes = b""
 
 
-class Medium:
-    """Free of I/O."""
+class Medium(ABC):
+    """`delivery` has the share of a sender's transmissions that a receiver hears. A link that it
+    does not list loses nothing."""
 
-    def __init__(self, lines: dict[int, Wire]) -> None:
-        self._lines = lines
-        self._far_end = {
-            near: (link, far) for link in lines for near, far in itertools.permutations(ports(link))
-        }
-        self._free_at: defaultdict[str, float] = defaultdict(float)
-        self._faults = dict.fromkeys(lines, (False, 1.0))
-        self._under_way: list[tuple[float, int, str, bytes]] = []
+    def __init__(self, seed: int) -> None:
+        self.state = Disturbance()
+        self.delivery: dict[Pair, float] = {}
+        self._wires: dict[Pair, Wire] = {}
+        self._random = random.Random(seed)
+        self._events: list[tuple[float, int, Callable[[float, Any], None], Any]] = []
         self._order = itertools.count()
+        self._arrived: list[Frame] = []
+
+    def join(self, a: int, b: int, wire: Wire) -> None:
+        self._wires[link_between(a, b)] = wire
+
+    def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
+        """Links that are not named stay as they are."""
+        self.delivery.update(ratios)
+
+    @abstractmethod
+    def send(self, frame: Frame, now: float) -> None: ...
 
     @property
-    def next_arrival(self) -> float | None:
-        return self._under_way[0][0] if self._under_way else None
+    def next_event(self) -> float | None:
+        return self._events[0][0] if self._events else None
 
-    def disturb(self, link: int, cut: bool, slowdown: float) -> None:
-        self._faults[link] = cut, slowdown
-
-    def send(self, port: str, frame: bytes, size: int, now: float) -> None:
-        link, far_end = self._far_end[port]
-        line, (cut, slowdown) = self._lines[link], self._faults[link]
-        if cut:
-            return
-        channel = "" if line.shared else port
-        begins = max(now, self._free_at[channel])
-        ends = self._free_at[channel] = begins + slowdown * (line.frame_s + 8 * size / line.bits_s)
-        heapq.heappush(self._under_way, (ends + line.delay_s, next(self._order), far_end, frame))
-
-    def arrivals(self, now: float) -> list[tuple[str, bytes]]:
-        arrived = []
-        while self._under_way and self._under_way[0][0] <= now:
-            *_, port, frame = heapq.heappop(self._under_way)
-            cut, _ = self._faults[self._far_end[port][0]]
-            if not cut:
-                arrived.append((port, frame))
+    def arrivals(self, now: float) -> list[Frame]:
+        """Let time pass until now, and take the frames that have arrived."""
+        while self._events and self._events[0][0] <= now:
+            at, _, happen, subject = heapq.heappop(self._events)
+            happen(at, subject)
+        arrived, self._arrived = self._arrived, []
         return arrived
 
+    def _at(self, at: float, happen: Callable[[float, Any], None], subject: Any) -> None:
+        heapq.heappush(self._events, (at, next(self._order), happen, subject))
 
-def _came_at(stamp: bytes) -> float:
-    """When the kernel took the frame. The stamp is the wall clock's, which may jump."""
-    seconds, nanoseconds = _STAMP.unpack(stamp)
-    waited = (time.time_ns() - seconds * 10**9 - nanoseconds) / 1e9
-    return time.monotonic() - min(max(waited, 0.0), _MOST_WAITED_S)
+    def _wire(self, frame: Frame) -> Wire:
+        """Its link, as it is now."""
+        link = link_between(frame.sender, frame.receiver)
+        wire = self._wires[link]
+        if link in self.state.slow:
+            return wire._replace(stretch=wire.stretch * self.state.slow[link])
+        return wire
 
-
-def _carry(medium: Medium, hub: socket.socket, holdups: Holdups) -> None:
-    with contextlib.suppress(BlockingIOError):
-        for _ in range(_READS_AT_ONCE):
-            frame, (stamp,), _, (port, *_) = hub.recvmsg(2048, _STAMP_ROOM, socket.MSG_DONTWAIT)
-            medium.send(port, frame, len(frame) - _HEADER_BYTES, _came_at(stamp[2]))
-        # Frames are piling up, and the kernel may have had no room for some.
-        if struct.unpack("II", hub.getsockopt(_SOL_PACKET, _STATISTICS, 8))[1]:
-            holdups.note_loss()
-    if (due := medium.next_arrival) is not None:
-        for port, frame in medium.arrivals(time.monotonic()):
-            try:
-                hub.sendto(frame, (port, _IPV4))
-            except OSError:
-                holdups.note_loss()
-        holdups.note("a frame", time.monotonic() - due)
+    def _arrive(self, _: float, frame: Frame) -> None:
+        if not self.state.parts(frame.sender, frame.receiver):
+            self._arrived.append(frame)
 
 
-def main(scratch: Path) -> None:
-    lines = json.loads((scratch / "lines.json").read_text())
-    medium, holdups = Medium({link: Wire(*line) for link, line in lines}), Holdups(scratch)
-    hub = socket.socket(socket.AF_PACKET, socket.SOCK_RAW, socket.htons(_IPV4))
-    hub.setsockopt(_SOL_PACKET, _VNET_HEADER, 1)
-    hub.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**24)
-    hub.setsockopt(socket.SOL_SOCKET, _TIMESTAMPS, 1)
-    # By default, Linux lets each timer go off 50 microseconds late.
-    Path("/proc/self/timerslack_ns").write_text("1")
-    print("ready", flush=True)
-    unread = b""
-    while True:
-        due = medium.next_arrival
-        # Unlike poll and epoll, select waits for less than a millisecond.
-        wait = None if due is None else max(0.0, due - time.monotonic())
-        if 0 in select.select([0, hub.fileno()], [], [], wait)[0]:
-            if not (more := os.read(0, 4096)):
-                return
-            *orders, unread = (unread + more).split(b"\n")
-            for order in orders:
-                medium.disturb(*json.loads(order))
-        _carry(medium, hub, holdups)
+class SeparateLinks(Medium):
+    """Each direction of each link carries one frame at a time, and disturbs no other.
 
+    A frame is sent again, up to `tries` times in all, until it and its acknowledgement both arrive.
+    """
 
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    def __init__(self, seed: int, tries: int) -> None:
+        super().__init__(seed)
+        self._tries = tries
+        self._free_at: defaultdict[Pair, float] = defaultdict(float)
+
+    def send(self, frame: Frame, now: float) -> None:
+        way, wire = (frame.sender, frame.receiver), self._wire(frame)
+        if self.state.parts(*way):
+            return
+        at, has_arrived = max(now, self._free_at[way]), False
+        for _ in range(self._tries):
+            at += wire.stretch * 8 * frame.size / wire.bits_s
+            if not self._is_heard(frame.sender, frame.receiver):
+                continue
+            if not has_arrived:
+                self._at(at + wire.delay_s, self._arrive, frame)
+                has_arrived = True
+            if self._is_heard(frame.receiver, frame.sender):
+                break
+        self._free_at[way] = at
+
+    def _is_heard(self, sender: int, receiver: int) -> bool:
+        return self._random.random() < self.delivery.get((sender, receiver), 1.0)

@@ -1,16 +1,24 @@
 """A run's shaped network: it is built, disturbed by faults, and measured in each round."""
 
+import asyncio
 import math
+import time
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
 
+from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
 from basestation.runlog.schema import Round, RoundTrace
+from basestation.scenario.faults import Fault, slowdown
 from basestation.scenario.keys import Scenario
 from emulator.children import Children, how_it_ended
 from emulator.shaped.holdups import HOST_LIMIT, Holdups
-from emulator.shaped.links import Links, route_along_tree
+from emulator.shaped.links import Links
+from emulator.shaped.medium import Disturbance, Pair, link_between
 from emulator.shaped.namespaces import Namespaces, check_host
+from emulator.shaped.routes import Router, next_hops
 from emulator.shaped.sockets import BrokerFromNode
 from emulator.shaped.veth import VethLinks
 from node_agent.errors import BadInput, RootwardError
@@ -21,6 +29,7 @@ MAX_NODES = 1000
 _MAX_DEPTH = 255
 # A wait matters when it is over this share of the round, and over the scheduler's usual noise.
 _LATE, _NOISE_S = 0.05, 0.005
+_ROUTING_S = 0.05
 
 
 def check_scenario(scenario: Scenario) -> None:
@@ -39,10 +48,17 @@ class Testbed(Observer):
         self._keys = prepared.scenario.network
         if max(network.depth) > _MAX_DEPTH:
             raise BadInput(f"IP crosses at most {_MAX_DEPTH} links; use a shallower tree")
-        self.links = links or VethLinks(network, self._keys)
+        self.links = links or VethLinks(network, self._keys, prepared.scenario.seed)
         self.namespaces = Namespaces(children, len(network))
         self.links.build(self.namespaces, network)
-        route_along_tree(self.namespaces, network, self.links)
+        self._router = Router(self.namespaces, len(network), self.links)
+        self._router.install(next_hops(network, network, Disturbance()))
+        self._reroute_after = prepared.scenario.run.reroute_after
+        self._faults: list[Fault] = []
+        self._cuts: dict[Fault, Pair] = {}
+        self._state = Disturbance()
+        # The states that routes are still to follow, each with the instant at which they do.
+        self._unnoticed: deque[tuple[float, Disturbance]] = deque()
         self.holdups = Holdups(children.scratch)
         self.rounds = self.held_up = 0
         self._counts = self._in_round = [0] * len(network)
@@ -57,6 +73,45 @@ class Testbed(Observer):
         keys = self._keys
         factor, usual = (keys.slowdown, keys.c_n) if node else (keys.root_slowdown, keys.root_c_n)
         return factor * (self._network.c_n[node] / usual if usual else 1.0)
+
+    def suffer(self, faults: list[Fault]) -> None:
+        """Put the links under exactly these faults. A cut stays on the link that it first met."""
+        index = self._network.index
+        self._faults = [f for f in faults if f.node and index[f.node]]
+        self._cuts = {
+            fault: self._cuts.get(fault) or self._uplink(fault)
+            for fault in self._faults
+            if fault.kind == "cut"
+        }
+        off = {index[f.node] for f in faults if f.node and f.kind == "power-off"}
+        slow: dict[Pair, float] = {}
+        for fault in self._faults:
+            if (factor := slowdown([fault])[1]) != 1:
+                slow[self._uplink(fault)] = factor * slow.get(self._uplink(fault), 1.0)
+        state = Disturbance(frozenset(off), frozenset(self._cuts.values()), slow)
+        if state != self._state:
+            self._state = state
+            self.links.disturb(state)
+            self._unnoticed.append((time.monotonic() + self._reroute_after, state))
+
+    def _uplink(self, fault: Fault) -> Pair:
+        """The link on which the fault's node now sends toward the root."""
+        node = self._network.index[str(fault.node)]
+        return link_between(node, self._router.tables[node][0])
+
+    async def keep_routes(self, agents_tree: Callable[[], Network]) -> None:
+        """Routes follow the agents' tree at once, and a fault's start or end after the delay."""
+        routed = self._network, Disturbance()
+        while True:
+            await asyncio.sleep(_ROUTING_S)
+            tree, noticed = agents_tree(), routed[1]
+            while self._unnoticed and self._unnoticed[0][0] <= time.monotonic():
+                _, noticed = self._unnoticed.popleft()
+            if (tree, noticed) != routed:
+                routed = tree, noticed
+                self._router.install(next_hops(self._network, tree, noticed))
+                # A slow node is slow on its new link too.
+                self.suffer(self._faults)
 
     def check(self) -> None:
         if (keeper := self.namespaces.keeper).poll() is not None:

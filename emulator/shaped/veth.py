@@ -1,42 +1,44 @@
 """The emulator's own links.
 
-    child: tbf, veth  <->  hub: childN, medium.py, parentN  <->  parent: veth, tbf
+    node 2: tbf, to1  <->  hub: 2to1, hub.py, 1to2  <->  node 1: to2, tbf
 
 The kernel's token bucket limits each direction's rate, and its queue is the sender's. A bucket
 lets a frame out as soon as it begins, so alone it would carry a small message in no time.
-`medium.py` therefore holds each frame until its last bit would have arrived.
+`hub.py` therefore holds each frame until its last bit would have arrived.
+
+A dense mesh has far more links than routes ever use, so a link gets its devices at its first use.
 """
 
 import json
 import subprocess
 import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 from basestation.network.tree import Network
-from basestation.planning.physical.standards import is_802_11b
 from basestation.scenario.keys import NetworkKeys
 from emulator.children import how_it_ended
+from emulator.shaped.hub import port
 from emulator.shaped.links import Links
-from emulator.shaped.medium import Wire, ports
+from emulator.shaped.medium import QUEUE_FRAMES, Disturbance, Pair, Wire
 from emulator.shaped.namespaces import Namespaces
 from emulator.shaped.sockets import HUB
 from node_agent.errors import BadInput, RootwardError
 
 _FRAME_BYTES = 1514
-# As Linux's default for a device.
-_QUEUE_FRAMES = 1000
 # The bucket keeps the medium supplied when the kernel's timer is late.
 _BUCKET_S = 0.01
 _RATES = (1e3, 1e10)
-# 802.11 adds a header, a checksum and LLC where Ethernet has 14 bytes. Each frame also waits for
-# the channel, and has a preamble and an acknowledgement. 802.11g is quicker.
-_WIFI_EXTRA_BYTES, _TURN_B_S, _TURN_G_S = 22, 0.0007, 0.00016
 
 
 class VethLinks(Links):
-    _medium: subprocess.Popen[bytes]
+    _hub: subprocess.Popen[bytes]
 
-    def __init__(self, network: Network, keys: NetworkKeys) -> None:
-        self._lines = {node: _line(network, keys, node) for node in range(1, len(network))}
+    def __init__(self, network: Network, keys: NetworkKeys, seed: int = 0) -> None:
+        self._network, self._keys, self._seed = network, keys, seed
+        self._joined: list[Pair] = []
+        rates = [_checked_rate(network, keys, node) for node in range(1, len(network))]
+        self._radio_bits_s = keys.link_bits_s or min(rates, default=1e6)
 
     def device(self, node: int, neighbour: int) -> str:
         return f"to{neighbour}"
@@ -45,61 +47,97 @@ class VethLinks(Links):
         return "02:00:00:00:" + node.to_bytes(2).hex(":")
 
     def build(self, namespaces: Namespaces, network: Network) -> None:
-        devices, buckets = [], [list[str]() for _ in network.ids]
-        for child, line in self._lines.items():
-            ends = (child, network.parent[child]), (network.parent[child], child)
-            for port, (node, neighbour) in zip(ports(child), ends, strict=True):
-                device = self.device(node, neighbour)
-                # Otherwise TCP hands a veth many segments as one.
-                peer = f"name {device} gso_max_segs 1 netns {namespaces.path(node)}"
-                devices.append(f"link add {port} up type veth peer {peer}")
-                burst = max(2 * _FRAME_BYTES, round(line.bits_s / 8 * _BUCKET_S))
-                buckets[node].append(
-                    f"qdisc add dev {device} root tbf rate {round(line.bits_s)}bit "
-                    f"burst {burst} limit {_QUEUE_FRAMES * _FRAME_BYTES}"
-                )
-        namespaces.configure(HUB, "ip", devices)
-        for node, lines in enumerate(buckets):
-            namespaces.configure(node, "tc", lines)
-        scratch = namespaces.children.scratch
-        (scratch / "lines.json").write_text(json.dumps(list(self._lines.items())))
-        self._medium, said = namespaces.children.start_until_ready(
-            *namespaces.entering(HUB), sys.executable, "-Pm", "emulator.shaped.medium", str(scratch)
+        medium = json.dumps([self._keys.medium, self._radio_bits_s, len(network), self._seed])
+        command = sys.executable, "-Pm", "emulator.shaped.hub", str(namespaces.children.scratch)
+        self._hub, said = namespaces.children.start_until_ready(
+            *namespaces.entering(HUB), *command, medium
         )
         if said != "ready":
             raise RootwardError(f"the links did not start ({said})")
+        self.set_delivery(delivery_ratios(network))
+
+    def join(self, namespaces: Namespaces, pairs: Iterable[Pair]) -> None:
+        wires = {pair: _wire(self._network, self._keys, *pair) for pair in pairs}
+        if not wires:
+            return
+        self._order("join", *((*pair, wire) for pair, wire in wires.items()))
+        devices, buckets = [], defaultdict[int, list[str]](list)
+        for (child, parent), wire in wires.items():
+            bits_s = max(_RATES[0], wire.bits_s / wire.stretch)
+            burst = max(2 * _FRAME_BYTES, round(bits_s / 8 * _BUCKET_S))
+            for node, neighbour in (child, parent), (parent, child):
+                device = self.device(node, neighbour)
+                # Otherwise TCP hands a veth many segments as one.
+                peer = f"name {device} gso_max_segs 1 netns {namespaces.path(node)}"
+                devices.append(f"link add {port(node, neighbour)} up type veth peer {peer}")
+                buckets[node].append(
+                    f"qdisc add dev {device} root tbf rate {round(bits_s)}bit "
+                    f"burst {burst} limit {QUEUE_FRAMES * _FRAME_BYTES}"
+                )
+        namespaces.configure(HUB, "ip", devices)
+        for node, lines in buckets.items():
+            namespaces.configure(node, "tc", lines)
+        self._joined += wires
 
     def carried(self, namespaces: Namespaces, network: Network) -> list[int]:
-        delivered = namespaces.sent_bytes(HUB)
-        return [0, *(sum(delivered[port] for port in ports(link)) for link in self._lines)]
+        delivered, counts = namespaces.sent_bytes(HUB), [0] * len(network)
+        for child, parent in self._joined:
+            counts[child] += delivered[port(child, parent)] + delivered[port(parent, child)]
+        return counts
 
-    def disturb(self, link: int, cut: bool, slowdown: float) -> None:
-        self.check()
-        assert self._medium.stdin
-        self._medium.stdin.write(json.dumps([link, cut, slowdown]).encode() + b"\n")
+    def disturb(self, state: Disturbance) -> None:
+        self._order("disturb", list(state.off), list(state.cut), list(state.slow.items()))
+
+    def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
+        """By sender and receiver. Links that are not named stay as they are."""
+        self._order("delivery", *((*way, ratio) for way, ratio in ratios.items()))
 
     def check(self) -> None:
-        if self._medium.poll() is not None:
-            raise RootwardError(f"the process that carries the links {how_it_ended(self._medium)}")
+        if self._hub.poll() is not None:
+            raise RootwardError(f"the process that carries the links {how_it_ended(self._hub)}")
+
+    def _order(self, *order: object) -> None:
+        self.check()
+        assert self._hub.stdin
+        self._hub.stdin.write(json.dumps(order).encode() + b"\n")
 
 
-def _line(network: Network, keys: NetworkKeys, node: int) -> Wire:
+def delivery_ratios(network: Network) -> dict[Pair, float]:
+    """Of every sender and receiver that hear each other. Empty if all do, and nothing is lost."""
+    if not (network.mesh or network.delivery):
+        return {}
+    ratios = {}
+    for node in range(len(network)):
+        for other in network.uplinks[node] if network.mesh else range(node):
+            ratios[node, other] = ratios[other, node] = 1.0
+    for node, measured in enumerate(network.link_pdr):
+        ratios |= {(node, other): ratio for other, ratio in measured.items()}
+    return ratios
+
+
+def _wire(network: Network, keys: NetworkKeys, child: int, parent: int) -> Wire:
+    """Any link toward the root has the rate and the delay of the child's row."""
+    row, costs = network.row(child), network.uplinks[child]
+    usual = costs[network.parent[child]]
+    # The transmissions that a delivery ratio accounts for really take place.
+    cost = 1.0 if parent in network.link_pdr[child] else costs.get(parent, usual)
+    rate = row.rate or keys.link_bits_s
+    assert rate
+    delay = keys.link_delay_s if row.delay is None else row.delay
+    return Wire(rate, delay, row.t_n / keys.t_n * cost / usual)
+
+
+def _checked_rate(network: Network, keys: NetworkKeys, node: int) -> float:
     row = network.row(node)
-    if (rate := row.rate or keys.link_bits_s) is None:
+    if (row.rate or keys.link_bits_s) is None:
         raise BadInput(
             f"shaped links need a rate, and node {row.id!r} has none; "
             "give --link-rate, such as 250kbit/s"
         )
-    # A link that takes more transmissions than a perfect one carries that much less.
-    transmissions = row.t_n / keys.t_n
-    if not _RATES[0] <= rate / transmissions <= _RATES[1]:
+    wire = _wire(network, keys, node, network.parent[node])
+    if not _RATES[0] <= wire.bits_s / wire.stretch <= _RATES[1]:
         raise BadInput(
-            f"the link of node {row.id!r} would carry {rate / transmissions:g} bit/s; "
+            f"the link of node {row.id!r} would carry {wire.bits_s / wire.stretch:g} bit/s; "
             "shaped links take from 1kbit/s to 10Gbit/s"
         )
-    delay = keys.link_delay_s if row.delay is None else row.delay
-    if keys.medium == "wifi":
-        turn_s = _TURN_B_S if is_802_11b(rate) else _TURN_G_S
-        frame_s = transmissions * (turn_s + 8 * _WIFI_EXTRA_BYTES / rate)
-        return Wire(rate / transmissions, delay, frame_s, shared=True)
-    return Wire(rate / transmissions, delay)
+    return wire.bits_s

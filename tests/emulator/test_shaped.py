@@ -12,7 +12,6 @@ from basestation.scenario.loading import load_scenario
 from emulator.brokers import broker_owners
 from emulator.emulation import emulate
 from emulator.shaped.holdups import Holdups
-from emulator.shaped.medium import Medium, Wire, ports
 from node_agent.errors import BadInput
 from tests.support import ROOTWARD, rootward, wait_for
 
@@ -22,37 +21,6 @@ FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in SHAPED.items()
 
 def shaped(tmp_path, **keys):
     return emulate(load_scenario(**SHAPED | keys), tmp_path / "run")
-
-
-def arrivals(medium):
-    times = []
-    while (at := medium.next_arrival) is not None:
-        times += [(pytest.approx(at), port) for port, _ in medium.arrivals(at)]
-    return times
-
-
-def test_a_frame_takes_its_time_on_an_idle_link_and_directions_are_apart():
-    medium, (child, parent) = Medium({1: Wire(8000, 0.5)}), ports(1)
-    for port, size in (child, 100), (child, 200), (parent, 150):
-        medium.send(port, b"", size, now=10)
-    assert arrivals(medium) == [(10.6, parent), (10.65, child), (10.8, parent)]
-
-
-def test_shared_lines_take_turns_each_at_its_own_rate():
-    medium = Medium({1: Wire(8000, 0, 0.01, True), 2: Wire(4000, 0, 0.01, True)})
-    for link in 1, 2:
-        medium.send(ports(link)[0], b"", 100, now=0)
-    assert arrivals(medium) == [(0.11, ports(1)[1]), (0.32, ports(2)[1])]
-
-
-def test_a_cut_loses_the_frames_under_way_and_a_slow_link_stretches_them():
-    medium, (child, parent) = Medium({1: Wire(8000, 0)}), ports(1)
-    medium.send(child, b"", 100, now=0)
-    medium.disturb(1, True, 1)
-    assert arrivals(medium) == []
-    medium.disturb(1, False, 3)
-    medium.send(child, b"", 100, now=1)
-    assert arrivals(medium) == [(1.3, parent)]
 
 
 def test_only_waits_within_the_round_count(tmp_path, monkeypatch):
@@ -100,6 +68,16 @@ def test_a_cut_takes_the_subtree_and_a_kill_only_the_node(tmp_path, namespaces):
     faults = ["kill node=1 round=2", "cut node=2 round=3"]
     records = shaped(tmp_path, nodes=4, rounds=4, patience=0.5, faults=faults).records
     assert [records[n]["missing"] for n in (0, 1, 3)] == [[], ["1"], ["1", "2", "3"]]
+
+
+def test_a_mesh_routes_around_a_cut_and_a_host_without_power(tmp_path, namespaces):
+    (tmp_path / "mesh.csv").write_text("src,dst,etx\na,r,1\nb,r,1\nx,a,1\nx,b,1.1\ny,x,1\nz,b,1\n")
+    faults = ["cut node=a round=2", "power-off node=a round=3"]
+    keys = {"network": tmp_path / "mesh.csv", "root": "r", "shape": None, "both_ways": True}
+    run = shaped(tmp_path, **keys, rounds=4, patience=1, reroute_after=0, faults=faults)
+    assert [run.records[n]["missing"] for n in (1, 3)] == [[], ["a"]]
+    assert run.records[-1]["result"]["count"] == 500
+    assert "broker" not in " ".join(run.records[-1].get("hints", ()))
 
 
 def test_watch_says_why_not_and_kill_9_leaves_nothing(tmp_path, namespaces, start):

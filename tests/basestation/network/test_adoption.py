@@ -38,10 +38,6 @@ def test_nodes_without_a_way_are_left_out():
     assert parents_of(meshed(FORK, {}).without({"a"})) == {"b": "r", "c": "r"}
 
 
-def test_the_ancestor_adopts_where_only_the_trees_links_exist():
-    assert parents_of(meshed(FORK, {"xb": 1}, spare_links=False).without({"a"}))["x"] == "r"
-
-
 @pytest.mark.parametrize(("spare", "adopter"), [({"xb": 1, "xc": 5}, "c"), ({"xb": 1}, "b")])
 def test_a_full_parent_adopts_only_if_no_other_can(spare, adopter):
     tree = meshed(FORK | {"z": "b"}, spare).without({"a"}, max_children=1)
