@@ -11,6 +11,7 @@ from emulator.ns3.air import SILENT_DB, Air, air_of, mode
 from emulator.ns3.program import channel_program, check_host
 from emulator.shaped.holdups import Holdups
 from emulator.shaped.links import Links
+from emulator.shaped.medium import Disturbance
 from emulator.shaped.namespaces import Namespaces
 from emulator.shaped.sockets import HUB
 from node_agent.errors import BadInput, RootwardError
@@ -26,7 +27,7 @@ class Ns3Links(Links):
 
     def __init__(self, scenario: Scenario, air: Air | None = None) -> None:
         self._scenario, self._given = scenario, air
-        self._cut = set[tuple[int, int]]()
+        self._state = Disturbance()
         _check_scenario(scenario)
         check_host()
 
@@ -57,9 +58,8 @@ class Ns3Links(Links):
         )
         namespaces.configure(HUB, "ip", moves)
 
-    def disturb(self, link: int, cut: bool, slowdown: float) -> None:
-        pair = self._network.parent[link], link
-        self._cut = self._cut | {pair} if cut else self._cut - {pair}
+    def disturb(self, state: Disturbance) -> None:
+        self._state = state
         self._send_changes()
 
     def check(self) -> None:
@@ -79,7 +79,7 @@ class Ns3Links(Links):
         return [f"{a} {b} {self._loss_db(a, b)} {self._delay_s(a, b)}\n" for a, b in pairs]
 
     def _loss_db(self, sender: int, receiver: int) -> float:
-        if (min(sender, receiver), max(sender, receiver)) in self._cut:
+        if self._state.parts(sender, receiver):
             return SILENT_DB
         return self._air.loss_db((self._network.ids[sender], self._network.ids[receiver]))
 
