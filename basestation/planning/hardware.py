@@ -7,6 +7,7 @@ from typing import Any
 
 from basestation.network.tree import Network
 from basestation.planning.energy import Power, power_of
+from basestation.planning.physical.standards import SEPARATE, WIFI
 from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, JobKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MeasuredPartial
@@ -41,7 +42,7 @@ class Hardware:
     finish_s: float = 0.0
     wake_s: float = 0.0
     link_delay_s: float = 0.0
-    wifi: bool = False
+    medium: str = SEPARATE
     slowdown: float = 1.0
     root_slowdown: float = 1.0
     c_n: float = 4.0
@@ -64,8 +65,14 @@ class Hardware:
     def identity(self, network: Network) -> list[object]:
         """What the rounds of one log have in common. Stored logs are known by its hash."""
         measured = [getattr(self, name) for name in MEASURED_KEYS]
-        links = self.link_bits_s, self.link_delay_s, self.wifi, network.rate, network.delay
+        medium = {SEPARATE: False, WIFI: True}.get(self.medium, self.medium)
+        links = self.link_bits_s, self.link_delay_s, medium, network.rate, network.delay
         return [*measured, *links, self.slowdown, self.root_slowdown]
+
+    @property
+    def shared(self) -> bool:
+        """Whether the links are radios on one channel."""
+        return self.medium != SEPARATE
 
     @cached_property
     def partials(self) -> list[MeasuredPartial]:
@@ -152,7 +159,7 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware:
         **measured,
         link_bits_s=keys.link_bits_s,
         link_delay_s=keys.link_delay_s,
-        wifi=keys.medium == "wifi",
+        medium=keys.medium,
         slowdown=keys.slowdown,
         root_slowdown=keys.root_slowdown,
         c_n=keys.c_n,

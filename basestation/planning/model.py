@@ -169,6 +169,10 @@ class Model(ABC):
     def predict(self, plan: Plan, number: int) -> float:
         """The timesteps that agents should take for that round. It needs no compiler."""
 
+    @property
+    def loses_frames(self) -> bool:
+        return False
+
     @abstractmethod
     def scorer(self, objective: Objective = LATENCY) -> "Scorer":
         """This loads NumPy and Numba, which a deployed basestation may lack."""

@@ -97,7 +97,9 @@ class NetworkKeys:
         None, v.with_unit(v.delay_seconds), "One-way delay of a link, such as 5ms.  [default: 0]"
     )
     medium: str = key(
-        "separate", v.choice("separate", "wifi"), "separate links, or wifi: one shared channel."
+        "separate",
+        v.choice("separate", "wifi", "802.15.4"),
+        "separate links, or one shared channel: wifi or 802.15.4.",
     )
     slowdown: float = key(1.0, _SLOWDOWN, "Times slower that a node is than this machine.")
     root_slowdown: float = key(1.0, _SLOWDOWN, "The same for the root.")

@@ -8,12 +8,21 @@ import numpy as np
 
 from basestation.planning.compiling import called, entry
 from basestation.planning.paper import kernel  # noqa: F401  (it lets compiled code call the rule)
-from basestation.planning.physical import agent, engine, events, links, tcp, transport
+from basestation.planning.physical import (
+    agent,
+    engine,
+    events,
+    links,
+    radios,
+    recovery,
+    tcp,
+    transport,
+)
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.physical.state import Tables
 from node_agent.model import partials, window
 
-for _module in (partials, window, events, links, tcp, transport, agent, engine):
+for _module in (partials, window, events, radios, links, recovery, tcp, transport, agent, engine):
     for _, _function in inspect.getmembers(_module, inspect.isfunction):
         if _function.__module__ == _module.__name__:
             called(_function)

@@ -33,7 +33,7 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
                 byte_s=byte_s + frame_s / standards.MSS,
                 message_s=envelope * byte_s + frame_s + 2 * hardware.handling_s(i),
                 delay_s=delay_s + hardware.waking_s(parent) * bool(i),
-                shared=hardware.wifi or one_broker,
+                shared=hardware.shared or one_broker,
                 lift_s=hardware.lift_s * slowness,
                 fan_in_s=hardware.fan_in_s * slowness,
             )
@@ -43,10 +43,10 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
 
 def _link(hardware: Hardware, network: Network, i: int) -> tuple[float, float, float]:
     bits_s, tries = hardware.bits_s(network, i), network.t_n[i] / hardware.t_n
-    frame_s = standards.FRAME_HEADERS * 8 / bits_s
-    if hardware.wifi:
-        radio = standards.radio(bits_s)
-        turn_s = radio.gap_s + radio.slot_s * radio.window / 2 + radio.preamble_s + radio.mac_ack_s
+    byte_s, frame_s = 8 / bits_s, standards.FRAME_HEADERS * 8 / bits_s
+    if hardware.shared:
+        radio = standards.radio(bits_s, hardware.medium)
         # TCP's acknowledgement takes a turn too.
-        frame_s = 2 * (turn_s + standards.WIFI_HEADERS * 8 / bits_s)
-    return tries * 8 / bits_s, tries * frame_s, hardware.delay_s(network, i)
+        frame_s = 2 * radio.segment_s(0, bits_s)
+        byte_s = (radio.segment_s(radio.mss, bits_s) - frame_s / 2) / radio.mss
+    return tries * byte_s, tries * frame_s, hardware.delay_s(network, i)

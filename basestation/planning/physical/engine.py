@@ -5,7 +5,8 @@ This file and those that it calls are plain Python that Numba also compiles.
 
 import math
 
-from basestation.planning.physical import agent, events, links, tcp
+from basestation.planning.physical import agent, events, links, radios, recovery, tcp
+from basestation.planning.physical.standards import MOST_TIMEOUTS
 from basestation.planning.physical.state import FROM_BASE, NONE, STREAMS, Tables
 
 
@@ -23,7 +24,16 @@ def run_events(t: Tables, quota: int) -> bool:
         _handle(t, kind, subject)
         if world.events == 0 or world.out_of_room:
             return True
+        if world.loses and _is_hopeless(t, kind, subject):
+            if t.nodes[0].open_jobs:
+                world.latency_s = world.now
+            return True
     return False
+
+
+def _is_hopeless(t: Tables, kind: int, subject: int) -> bool:
+    """Linux closes a connection that has timed out so often, and the round is taken to end then."""
+    return kind == events.TIMER_DUE and t.streams[subject].timeouts > MOST_TIMEOUTS
 
 
 def _handle(t: Tables, kind: int, subject: int) -> None:
@@ -32,6 +42,16 @@ def _handle(t: Tables, kind: int, subject: int) -> None:
         _arrive(t, subject)
     elif kind == events.CHANNEL_FREE:
         links.take_turns(t)
+    elif kind == events.BACKOFF_ENDS:
+        radios.end_backoff(t, subject)
+    elif kind == events.FRAME_ENDS:
+        radios.end_transmission(t, subject)
+    elif kind == events.TRY_ENDS:
+        radios.end_try(t, subject)
+    elif kind == events.TIMER_DUE:
+        segment = recovery.time_out(t, subject)
+        if segment != NONE:
+            tcp.repeat(t, subject, segment)
     elif kind == events.WAKE:
         agent.take_turn(t, subject)
     elif kind == events.FLUSH_TIME:
@@ -62,15 +82,11 @@ def _arrive(t: Tables, row: int) -> None:
     if frame.at != frame.target:
         links.forward(t, row)
         return
-    number, payload, answers = frame.stream, frame.payload, frame.answers
-    stream = t.streams[number]
-    events.free_frame(t, row)
-    if answers:
-        stream.in_flight -= answers
-        stream.answered += answers
-        tcp.send_segments(t, number)
+    if frame.payload == 0:
+        tcp.receive_answer(t, row)
         return
-    tcp.receive_segment(t, number, payload)
+    number, stream = frame.stream, t.streams[frame.stream]
+    tcp.receive_segment(t, row)
     while not t.world[0].out_of_room:
         message = tcp.take_message(t, number)
         if message == NONE:

@@ -7,7 +7,8 @@ from basestation.planning.physical.state import NONE, Tables
 from node_agent.model.rule import draw
 
 # Events of one instant come in this order.
-FLUSH, LEFT_HOST, FRAME_ARRIVES, ANSWER_DUE, REDUCED, WAKE, CHANNEL_FREE, FLUSH_TIME = range(8)
+FLUSH, LEFT_HOST, FRAME_ENDS, TRY_ENDS, FRAME_ARRIVES, ANSWER_DUE, TIMER_DUE = range(7)
+REDUCED, WAKE, CHANNEL_FREE, BACKOFF_ENDS, FLUSH_TIME = range(7, 12)
 SUBJECT_BITS = 40
 
 
@@ -87,6 +88,22 @@ def new_frame(t: Tables, stream: int, payload: int, answers: int, at: int, targe
 def free_frame(t: Tables, row: int) -> None:
     t.frames[row].next = t.world[0].free_frame
     t.world[0].free_frame = row
+
+
+def new_segment(t: Tables) -> int:
+    world = t.world[0]
+    row: int = world.free_segment
+    if row != NONE:
+        world.free_segment = t.segments[row].next
+    elif world.segments < len(t.segments):
+        row = world.segments
+        world.segments += 1
+    else:
+        row, world.out_of_room = 0, True
+    segment = t.segments[row]
+    segment.next, segment.sending, segment.arrival = NONE, 0, 0
+    segment.known = segment.lost = segment.repeated = False
+    return row
 
 
 def note(t: Tables, node: int, kind: int, start: float, end: float, units: int) -> None:

@@ -1,5 +1,7 @@
 """From a model to the rows with which each of its rounds begins."""
 
+import math
+
 from basestation.network.tree import Network
 from basestation.planning.hardware import Hardware
 from basestation.planning.model import Model, Workload
@@ -13,19 +15,36 @@ from basestation.planning.physical.sizes import (
     LinkSizes,
 )
 from basestation.planning.physical.standards import Contention
-from basestation.planning.physical.state import Link, NodeState, Share, Tables, TcpStream, World
+from basestation.planning.physical.state import (
+    Link,
+    NodeState,
+    Share,
+    Station,
+    Tables,
+    TcpStream,
+    World,
+)
 from node_agent.model.config import MeasuredPartial
 from node_agent.model.names import node_key
 from node_agent.protocol import wire
 from node_agent.protocol.transport import Window
+
+# A signal's decibels vary from frame to frame as a logistic distribution of this scale. That is a
+# standard deviation of 2.7 dB, as in Nakagami fading with m = 3, where a direct path dominates.
+_FADING_DB = 1.5
+# A survey cannot tell how strong a link is that lost nothing. It counts as 14 dB above the weakest.
+_BEST_ODDS = 1e4
 
 
 def lay_out(model: Model) -> Tables:
     hardware, network = model.hardware, model.network
     assert hardware is not None
     rates = [hardware.bits_s(network, i) for i in range(1, len(network))]
-    radio = standards.radio(hardware.link_bits_s or min(rates, default=1e6))
-    links, heard = _links(model, hardware)
+    radio = standards.radio(hardware.link_bits_s or min(rates, default=1e6), hardware.medium)
+    links = _links(network, hardware)
+    heard, odds = _hearers(network, links) if hardware.shared else ([], [])
+    timings = radio._asdict()
+    capture = math.exp(timings.pop("capture_db") / _FADING_DB)
     world = World(
         jobs=len(model.jobs),
         max_body=wire.max_body(hardware.max_message),
@@ -35,12 +54,11 @@ def lay_out(model: Model) -> Tables:
         tally_bytes=TALLY_BYTES,
         tls_bytes=standards.TLS_RECORD * hardware.tls,
         jitter=model.jitter,
-        wifi=hardware.wifi,
-        all_hear=not heard,
-        preamble_s=radio.preamble_s,
-        slot_s=radio.slot_s,
-        gap_s=radio.gap_s,
-        mac_ack_s=radio.mac_ack_s,
+        wifi=hardware.shared,
+        loses=model.loses_frames,
+        all_hear=not network.mesh,
+        capture=capture,
+        **timings,
     )
     nodes = [_node(model, hardware, i) for i in range(len(network))]
     streams = [
@@ -50,8 +68,11 @@ def lay_out(model: Model) -> Tables:
     ]
     points = list[MeasuredPartial]()
     shares = [share for job in model.jobs for share in _shares(network, job, points)]
-    odds = standards.contention(radio.window) if hardware.wifi else [Contention()]
-    return Tables([world], nodes, links, streams, shares, points, odds, heard=heard)
+    contention = standards.contention(radio.window) if hardware.shared else [Contention()]
+    radios = len(network) if world.wifi and world.loses else 1
+    stations = [Station(window=radio.window) for _ in range(radios)]
+    rows = [world], nodes, links, streams, shares, points, contention, stations
+    return Tables(*rows, heard=heard, odds=odds)
 
 
 def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
@@ -98,27 +119,41 @@ def _shares(network: Network, job: Workload, points: list[MeasuredPartial]) -> l
     ]
 
 
-def _links(model: Model, hardware: Hardware) -> tuple[list[Link], list[int]]:
-    network = model.network
-    links = [Link()] + [
+def _links(network: Network, hardware: Hardware) -> list[Link]:
+    pdr = network.link_pdr
+    return [Link()] + [
         Link(
             8 / hardware.bits_s(network, i),
-            network.t_n[i] / hardware.t_n,
+            network.lossless_t_n[i] / hardware.t_n,
             hardware.delay_s(network, i),
+            up_odds=_odds(pdr[i].get(parent, 1.0)),
+            down_odds=_odds(pdr[parent].get(i, 1.0)),
         )
-        for i in range(1, len(network))
+        for i, parent in enumerate(network.parent[1:], 1)
     ]
-    heard: list[int] = []
-    if hardware.wifi and network.mesh:
-        near = [
-            {*below, max(up, 0)} for up, below in zip(network.parent, network.children, strict=True)
-        ]
-        for sender, receiver, _ in network.mesh:
-            if sender in network.index and receiver in network.index:
-                near[network.index[sender]].add(network.index[receiver])
-                near[network.index[receiver]].add(network.index[sender])
-        for i, link in enumerate(links):
-            link.first_heard = len(heard)
-            heard += sorted(near[i] - {i})
-            link.end_heard = len(heard)
-    return links, heard
+
+
+def _hearers(network: Network, links: list[Link]) -> tuple[list[int], list[float]]:
+    """`Tables.heard` and `Tables.odds`. Each link is told where its node's are."""
+    if not network.mesh:
+        for link in links:
+            link.end_heard = len(network)
+        return list(range(len(network))), [_odds(1.0)] * len(network)
+    near = [
+        {*below, max(up, 0)} for up, below in zip(network.parent, network.children, strict=True)
+    ]
+    for sender, receivers in enumerate(network.link_costs):
+        for receiver in receivers:
+            near[sender].add(receiver)
+            near[receiver].add(sender)
+    heard, odds = list[int](), list[float]()
+    for i, link in enumerate(links):
+        hearers = sorted(near[i] - {i})
+        link.first_heard, link.end_heard = len(heard), len(heard) + len(hearers)
+        heard += hearers
+        odds += (_odds(network.link_pdr[i].get(node, 1.0)) for node in hearers)
+    return heard, odds
+
+
+def _odds(share: float) -> float:
+    return min(share / (1 - share), _BEST_ODDS) if share < 1 else _BEST_ODDS

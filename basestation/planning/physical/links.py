@@ -2,13 +2,16 @@
 
 A separate link is a queue in each direction. With Wi-Fi each radio has one queue, and radios take
 turns as 802.11's distributed coordination function makes them: any that waits is as likely to be
-next, after the idle slots and the collisions to be expected of so many.
+next, after the idle slots and the collisions to be expected of so many. That holds where no frame
+is lost; otherwise `radios.py` empties the queues.
 """
 
+from basestation.planning.physical import radios
 from basestation.planning.physical.events import (
     CHANNEL_FREE,
     FRAME_ARRIVES,
     LEFT_HOST,
+    free_frame,
     schedule,
     uniform,
 )
@@ -30,11 +33,29 @@ def forward(t: Tables, row: int) -> None:
         return
     link = t.links[max(frame.at, frame.to)]
     took = (frame.payload + FRAME_HEADERS) * link.byte_s * link.transmissions
+    tries, arrives = _tries(t, row) if world.loses else (1, True)
+    took *= tries
     if frame.to < frame.at:
         end = link.up_free_at = max(link.up_free_at, world.now) + took
     else:
         end = link.down_free_at = max(link.down_free_at, world.now) + took
-    _transmit(t, row, end, took)
+    _transmit(t, row, end, took, arrives)
+
+
+def _tries(t: Tables, row: int) -> tuple[int, bool]:
+    """How often a separate link sends the frame until it is acknowledged, and if it arrives."""
+    frame = t.frames[row]
+    link = t.links[max(frame.at, frame.to)]
+    there, back = link.up_odds, link.down_odds
+    if frame.to > frame.at:
+        there, back = back, there
+    arrives = False
+    for tries in range(1, t.world[0].tries + 1):
+        if uniform(t) * (1 + there) < there:
+            arrives = True
+            if uniform(t) * (1 + back) < back:
+                return tries, True
+    return t.world[0].tries, arrives
 
 
 def take_turns(t: Tables) -> None:
@@ -60,15 +81,18 @@ def _queue_at_radio(t: Tables, row: int) -> None:
     world, node = t.world[0], t.frames[row].at
     radio = t.links[node]
     t.frames[row].next = NONE
-    if radio.first_frame == NONE:
-        radio.first_frame = row
-        t.contenders[world.contenders] = node
-        world.contenders += 1
-        if max(world.quiet_at, radio.quiet_at) <= world.now:
-            schedule(t, world.now, CHANNEL_FREE, 0)
-    else:
+    if radio.first_frame != NONE:
         t.frames[radio.last_frame].next = row
-    radio.last_frame = row
+        radio.last_frame = row
+        return
+    radio.first_frame = radio.last_frame = row
+    if world.loses:
+        radios.wake(t, node)
+        return
+    t.contenders[world.contenders] = node
+    world.contenders += 1
+    if max(world.quiet_at, radio.quiet_at) <= world.now:
+        schedule(t, world.now, CHANNEL_FREE, 0)
 
 
 def _take_turn(t: Tables, row: int) -> None:
@@ -91,7 +115,7 @@ def _take_turn(t: Tables, row: int) -> None:
                 near = t.links[t.heard[place]]
                 near.quiet_at = max(near.quiet_at, quiet_at)
     schedule(t, quiet_at, CHANNEL_FREE, 0)
-    _transmit(t, row, max(world.now, quiet_at - world.mac_ack_s), tries * airtime)
+    _transmit(t, row, max(world.now, quiet_at - world.mac_ack_s), tries * airtime, True)
 
 
 def _rivals(t: Tables, node: int) -> tuple[int, int]:
@@ -114,7 +138,7 @@ def _airtime(t: Tables, row: int) -> float:
     return seconds
 
 
-def _transmit(t: Tables, row: int, end: float, took: float) -> None:
+def _transmit(t: Tables, row: int, end: float, took: float, arrives: bool) -> None:
     frame = t.frames[row]
     link = t.links[max(frame.at, frame.to)]
     if frame.to < frame.at:
@@ -125,4 +149,7 @@ def _transmit(t: Tables, row: int, end: float, took: float) -> None:
     t.links[frame.to].receiving_s += took
     if frame.payload and frame.at == t.streams[frame.stream].source:
         schedule(t, end, LEFT_HOST, frame.stream)
-    schedule(t, end + link.delay_s, FRAME_ARRIVES, row)
+    if arrives:
+        schedule(t, end + link.delay_s, FRAME_ARRIVES, row)
+    else:
+        free_frame(t, row)

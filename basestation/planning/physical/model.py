@@ -14,6 +14,7 @@ from basestation.planning.physical import period, prediction, speeds
 from basestation.planning.physical.brokers import assumed_brokers
 from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.likeness import likeness
+from basestation.planning.physical.standards import LOW_POWER
 from basestation.planning.simulator import Content, Simulated, simulate_round
 from basestation.planning.usage import Usage, usage_of
 from basestation.scenario.keys import NamedJob, Scenario, ScheduleKeys
@@ -149,7 +150,12 @@ class PhysicalModel(Model):
     def shares_links(self) -> bool:
         hardware, network = self.hardware, self.network
         deep = (i for i, parent in enumerate(network.parent) if parent > 0)
-        return hardware.wifi or not all(hardware.is_direct(network, i) for i in deep)
+        return hardware.shared or not all(hardware.is_direct(network, i) for i in deep)
+
+    @property
+    def loses_frames(self) -> bool:
+        """An 802.15.4 radio drops frames on perfect links too, when it finds the channel busy."""
+        return bool(self.network.delivery) or self.hardware.medium == LOW_POWER
 
     @property
     def headroom(self) -> float:
@@ -182,7 +188,7 @@ class PhysicalModel(Model):
         t_n = tuple(round(t / hardware.t_n, 9) for t in net.t_n)
         model = replace(self, network=replace(net, c_n=c_n, t_n=t_n))
         others: list[object] = [scenario.energy, scenario.run.period] if hardware.power else []
-        if hardware.wifi:
+        if hardware.shared:
             links = enumerate(net.link_costs)
             others.append({frozenset((node, to)) for node, costs in links for to in costs})
         return model._with_hardware(c_n=1.0, c_r=1.0, t_n=1.0), others

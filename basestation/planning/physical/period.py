@@ -56,5 +56,5 @@ def _exchange_s(model: Model, sizes: Sequence[int]) -> float:
         busy.append(carried[i] * link.byte_s + nodes[i] * frame_s)
         way.append(way[network.parent[i]] + 2 * link.delay_s + sizes[i] * link.byte_s + frame_s)
     farthest = max(seconds + 2 * hardware.handling_s(i) for i, seconds in enumerate(way))
-    queue = sum(busy) if hardware.wifi else max(busy)
+    queue = sum(busy) if hardware.shared else max(busy)
     return farthest + max(queue, len(network) * hardware.handling_s(0))

@@ -13,7 +13,7 @@ from basestation.planning.physical.control import ControlTraffic
 from basestation.planning.physical.direct import make_direct
 from basestation.planning.physical.layout import lay_out
 from basestation.planning.physical.standards import TIMER_S
-from basestation.planning.physical.state import Entry, Frame, Message, Tables
+from basestation.planning.physical.state import Entry, Frame, Message, Segment, Tables
 from node_agent.model import rule
 
 # A window outlives its round, and at most doubles with each Ack. These many rounds settle it.
@@ -21,7 +21,10 @@ _SETTLING_ROUNDS = 3
 # Python sees Ctrl-C after at most this many events.
 _QUOTA = 500_000
 # The tables of rows that a round changes, and those that it only reads.
-_CHANGING, _FIXED = ("world", "nodes", "links", "streams", "shares"), ("points", "contention")
+_CHANGING = ("world", "nodes", "links", "stations", "streams", "shares")
+_FIXED = ("points", "contention")
+# What a round leaves to the next.
+_LASTING = {"nodes": ("window", "window_rate"), "streams": ("round_trip_s", "deviation_s")}
 
 
 class Simulation:
@@ -38,20 +41,23 @@ class Simulation:
             node.clock = late + TIMER_S / 2
         layout.world[0].tracing = self._tracing = tracing
         rows = {name: self.table(getattr(layout, name)) for name in (*_CHANGING, *_FIXED)}
-        self._fresh = Tables(**rows, heard=self.numbers(layout.heard, int))
+        heard, odds = self.numbers(layout.heard, int), self.numbers(layout.odds, float)
+        self._fresh = Tables(**rows, heard=heard, odds=odds)
         self._make_room(8 * len(model.network) + 64)
 
     def rounds(self, plan: Plan, numbers: Iterable[int]) -> Iterator[Tables]:
         """The tables after each of those rounds, in a run that has gone on for a while."""
-        nodes, shares = self.copy(self._fresh.nodes), self._planned(plan)
+        own = {table: self.copy(getattr(self._fresh, table)) for table in _LASTING}
+        own["shares"] = self._planned(plan)
         for _ in range(_SETTLING_ROUNDS):
-            done = self._run(nodes, shares, 0)
-            for name in ("window", "window_rate"):
-                self.fill(nodes, name, self.column(done.nodes, name))
+            done = self._run(own, 0)
+            for table, names in _LASTING.items():
+                for name in names:
+                    self.fill(own[table], name, self.column(getattr(done, table), name))
             if not self.column(done.world, "window_changed")[0]:
                 break
         for number in numbers:
-            yield self._run(nodes, shares, number)
+            yield self._run(own, number)
 
     def _planned(self, plan: Plan) -> Any:
         shares = self.copy(self._fresh.shares)
@@ -66,9 +72,9 @@ class Simulation:
             self.fill(shares, "flush_s", flushes_s)
         return shares
 
-    def _run(self, nodes: Any, shares: Any, number: int) -> Tables:
+    def _run(self, own: dict[str, Any], number: int) -> Tables:
         while True:
-            start = self._fresh._replace(nodes=nodes, shares=shares)
+            start = self._fresh._replace(**own)
             tables = start._replace(**{name: self.copy(getattr(start, name)) for name in _CHANGING})
             self.fill(tables.world, "seed", [rule.draw(self.model.seed, number)])
             while not self.run_events(tables, _QUOTA):
@@ -81,6 +87,7 @@ class Simulation:
         self._fresh = self._fresh._replace(
             messages=self.pool(Message, room),
             frames=self.pool(Frame, room),
+            segments=self.pool(Segment, room if self.model.loses_frames else 1),
             trace=self.pool(Entry, 4 * room if self._tracing else 1),
             contenders=self.numbers([0] * len(self.model.network), int),
             due=self.numbers([0.0] * 2 * room, float),

@@ -22,7 +22,8 @@ QUICK_ACKS, DELAYED_ACK_S, SEGMENTS_IN_HOST = 16, 0.04, 2
 # Linux: TCP_RTO_MIN, the least wait of a tail loss probe, and the share of its window that CUBIC
 # keeps after a loss.
 LEAST_TIMEOUT_S, LEAST_PROBE_S, KEPT_WINDOW = 0.2, 0.002, 0.7
-MOST_TIMEOUT_S = 120.0
+# TCP_RTO_MAX and tcp_retries2.
+MOST_TIMEOUT_S, MOST_TIMEOUTS = 120.0, 15
 
 # An agent's event loop counts whole milliseconds, so its timers go off up to this late.
 TIMER_S = 0.001

@@ -9,6 +9,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from basestation.planning.physical.standards import FIRST_CONGESTION_WINDOW
+
 NONE = -1
 
 # Each node has four one-way streams of bytes: to and from the basestation's broker, which is at
@@ -33,13 +35,27 @@ class World:
     account_bytes: int = 0
     tls_bytes: int = 0
     jitter: float = 0.0
+    # Whether links are radios on one channel, and whether they can lose a frame.
     wifi: bool = False
+    loses: bool = False
     all_hear: bool = True
+    tracing: bool = False
+    # As in `standards.Radio`. `capture` is a ratio of strengths.
     preamble_s: float = 0.0
     slot_s: float = 0.0
     gap_s: float = 0.0
     mac_ack_s: float = 0.0
-    tracing: bool = False
+    turnaround_s: float = 0.0
+    listen_s: float = 0.0
+    capture: float = 1.0
+    window: int = 0
+    most_window: int = 0
+    tries: int = 0
+    listens: int = 0
+    mss: int = 0
+    headers: int = 0
+    fragment: int = 0
+    fragment_headers: int = 0
     # Whether the nodes are the bare clients of `direct.py`.
     bare: bool = False
 
@@ -54,6 +70,8 @@ class World:
     free_message: int = NONE
     frames: int = 0
     free_frame: int = NONE
+    segments: int = 0
+    free_segment: int = NONE
     contenders: int = 0
     quiet_at: float = 0.0
     out_of_room: bool = False
@@ -142,6 +160,9 @@ class Link:
     # Where the nodes that it hears are listed in `Tables.heard`.
     first_heard: int = 0
     end_heard: int = 0
+    # Frames delivered for each one lost, toward the parent and from it.
+    up_odds: float = 0.0
+    down_odds: float = 0.0
 
     up_free_at: float = 0.0
     down_free_at: float = 0.0
@@ -152,6 +173,39 @@ class Link:
     down_bytes: float = 0.0
     sending_s: float = 0.0
     receiving_s: float = 0.0
+
+
+@dataclass(slots=True)
+class Station:
+    """A node's radio, where frames can be lost."""
+
+    # The segment that it is sending: its frame, until that has arrived or is lost; its receiver, or
+    # NONE if the radio has nothing to send; its stream, if it began here; and its bytes to go.
+    frame: int = NONE
+    to: int = NONE
+    own_stream: int = NONE
+    unsent: int = 0
+    # Of the current fragment.
+    got_through: bool = False
+    tried: int = 0
+    listened: int = 0
+
+    backing_off: bool = False
+    window: int = 0
+    slots: int = 0
+    counts_from: float = 0.0
+    sending_until: float = 0.0
+    busy_since: float = 0.0
+    busy_until: float = 0.0
+
+    # The node whose frame it follows, and the strengths of that frame and of the strongest other.
+    receiving: int = NONE
+    receiving_since: float = 0.0
+    receiving_until: float = 0.0
+    garbled: bool = False
+    signal: float = 0.0
+    noise: float = 0.0
+    noise_until: float = 0.0
 
 
 @dataclass(slots=True)
@@ -172,6 +226,43 @@ class TcpStream:
     answered: int = 0
     unanswered: int = 0
     answer_at: float = 0.0
+    window: float = FIRST_CONGESTION_WINDOW
+
+    # The rest serves `recovery.py`. These are rows of segments: the first and the last that the
+    # sender keeps, and the first that the receiver lacks.
+    oldest: int = NONE
+    newest: int = NONE
+    awaited: int = NONE
+    # Segments are numbered each time they are sent.
+    sendings: int = 0
+    last_arrived: int = 0
+    echoed_at: float = 0.0
+    lost: int = 0
+    threshold: float = math.inf
+    recovers_at: int = 0
+    round_trip_s: float = 0.0
+    deviation_s: float = 0.0
+    timer_at: float = math.inf
+    wakes_at: float = math.inf
+    probed: bool = False
+    timeouts: int = 0
+
+
+@dataclass(slots=True)
+class Segment:
+    """The bytes of a stream up to `end`. It was the `arrival`th to arrive, if that is not 0.
+
+    Its sender has `known` that, or holds it to be `lost`, or neither. `sending` is its last.
+    """
+
+    next: int = NONE
+    size: int = 0
+    end: int = 0
+    sending: int = 0
+    arrival: int = 0
+    known: bool = False
+    lost: bool = False
+    repeated: bool = False
 
 
 @dataclass(slots=True)
@@ -204,7 +295,10 @@ class Message:
 
 @dataclass(slots=True)
 class Frame:
-    """A TCP segment on its way from `at` by `to` to `target`. An empty one `answers` some."""
+    """A TCP segment on its way from `at` by `to` to `target`.
+
+    An empty one `answers` all that have arrived so far, and repeats what the last of them carried.
+    """
 
     next: int = NONE
     stream: int = 0
@@ -213,6 +307,9 @@ class Frame:
     at: int = 0
     to: int = 0
     target: int = 0
+    end: int = 0
+    sending: int = 0
+    sent_at: float = 0.0
 
 
 @dataclass(slots=True)
@@ -228,7 +325,7 @@ class Entry:
 
 
 class Tables(NamedTuple):
-    """The last four are columns of numbers. `due` and `events` are a heap.
+    """The last five are columns of numbers. `odds` go with `heard`. `due` and `events` are a heap.
 
     `lay_out` fills those of the model, and a `Simulation` adds the room that a round needs.
     """
@@ -240,10 +337,13 @@ class Tables(NamedTuple):
     shares: Any
     points: Any
     contention: Any
+    stations: Any
     messages: Any = None
     frames: Any = None
+    segments: Any = None
     trace: Any = None
     heard: Any = None
+    odds: Any = None
     contenders: Any = None
     due: Any = None
     events: Any = None

@@ -1,14 +1,9 @@
-"""Carries messages over TCP, as Linux does where nothing is lost."""
+"""Carries messages over TCP, as Linux does. `recovery.py` has what it does about losses."""
 
-from basestation.planning.physical.events import ANSWER_DUE, new_frame, schedule
+from basestation.planning.physical import recovery
+from basestation.planning.physical.events import ANSWER_DUE, free_frame, new_frame, schedule
 from basestation.planning.physical.links import forward
-from basestation.planning.physical.standards import (
-    DELAYED_ACK_S,
-    FIRST_CONGESTION_WINDOW,
-    MSS,
-    QUICK_ACKS,
-    SEGMENTS_IN_HOST,
-)
+from basestation.planning.physical.standards import DELAYED_ACK_S, QUICK_ACKS, SEGMENTS_IN_HOST
 from basestation.planning.physical.state import NONE, Tables
 
 
@@ -27,37 +22,73 @@ def append(t: Tables, number: int, row: int) -> bool:
 
 
 def send_segments(t: Tables, number: int) -> None:
-    stream = t.streams[number]
-    # In slow start, the window grows by each segment that has been acknowledged.
-    window = FIRST_CONGESTION_WINDOW + stream.answered
+    world, stream = t.world[0], t.streams[number]
     while (
-        stream.sent < stream.written
-        and stream.in_flight < window
+        (stream.lost or stream.sent < stream.written)
+        and stream.in_flight + 1 <= stream.window
         and stream.in_host < SEGMENTS_IN_HOST
+        and not world.out_of_room
     ):
-        payload = min(stream.written - stream.sent, MSS)
-        stream.sent += payload
         stream.in_flight += 1
-        stream.in_host += 1
-        forward(t, new_frame(t, number, payload, 0, stream.source, stream.target))
+        if stream.lost:
+            repeat(t, number, recovery.first_lost(t, number))
+            continue
+        payload = min(stream.written - stream.sent, world.mss)
+        stream.sent += payload
+        _send(t, number, payload, recovery.note_new(t, number, payload) if world.loses else NONE)
 
 
-def receive_segment(t: Tables, number: int, payload: int) -> None:
+def repeat(t: Tables, number: int, segment: int) -> None:
+    _send(t, number, t.segments[segment].size, segment)
+
+
+def _send(t: Tables, number: int, payload: int, segment: int) -> None:
     stream = t.streams[number]
-    stream.received += payload
-    stream.delivered += 1
+    stream.in_host += 1
+    row = new_frame(t, number, payload, 0, stream.source, stream.target)
+    if segment != NONE:
+        recovery.note_sent(t, number, segment, t.frames[row])
+    forward(t, row)
+
+
+def receive_segment(t: Tables, row: int) -> None:
+    world, frame = t.world[0], t.frames[row]
+    number, is_full = frame.stream, frame.payload == world.mss
+    stream, in_order = t.streams[number], True
+    if world.loses:
+        in_order = recovery.receive(t, frame)
+    else:
+        stream.received += frame.payload
+        stream.delivered += 1
+    free_frame(t, row)
     stream.unanswered += 1
-    if stream.delivered <= QUICK_ACKS or stream.unanswered > 1 or payload < MSS:
+    if stream.delivered <= QUICK_ACKS or stream.unanswered > 1 or not (is_full and in_order):
         answer(t, number)
     else:
-        stream.answer_at = t.world[0].now + DELAYED_ACK_S
+        stream.answer_at = world.now + DELAYED_ACK_S
         schedule(t, stream.answer_at, ANSWER_DUE, number)
 
 
 def answer(t: Tables, number: int) -> None:
     stream = t.streams[number]
-    forward(t, new_frame(t, number, 0, stream.unanswered, stream.target, stream.source))
+    row = new_frame(t, number, 0, stream.delivered, stream.target, stream.source)
+    t.frames[row].sending, t.frames[row].sent_at = stream.last_arrived, stream.echoed_at
     stream.unanswered = 0
+    forward(t, row)
+
+
+def receive_answer(t: Tables, row: int) -> None:
+    frame = t.frames[row]
+    number, stream = frame.stream, t.streams[frame.stream]
+    if t.world[0].loses:
+        recovery.take_answer(t, frame)
+    else:
+        # In slow start, the window grows by each segment that has been acknowledged.
+        news, stream.answered = frame.answers - stream.answered, frame.answers
+        stream.in_flight -= news
+        stream.window += news
+    free_frame(t, row)
+    send_segments(t, number)
 
 
 def take_message(t: Tables, number: int) -> int:

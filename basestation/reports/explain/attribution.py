@@ -151,4 +151,4 @@ def _shares_links(history: History, trace: Trace) -> bool:
     if scenario is None or len(tree) <= 2:
         return False
     own_brokers = has_hop_brokers(scenario, plan) or bool(plan and any(plan.brokers or ()))
-    return scenario.network.medium == "wifi" or (max(tree.parent) > 0 and not own_brokers)
+    return scenario.network.medium != "separate" or (max(tree.parent) > 0 and not own_brokers)
