@@ -17,6 +17,7 @@ import math
 import re
 import sys
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ class HomeAssistantDevice(Output):
             "latency": None if failed else record["latency_s"],
         }
         jobs = [TidyRow(job, "", "", status) for job, status in statuses(record).items() if job]
-        values = itertools.chain(jobs, rows(record, self._grouped, _LONGEST_LIST))
+        values = itertools.chain(jobs, _with_origins(rows(record, self._grouped, _LONGEST_LIST)))
         with self._lock:
             for row in itertools.islice(values, MAX_SENSORS + 1):
                 if row.value is not None and (key := self._sensor_of(row)):
@@ -184,3 +185,12 @@ class HomeAssistantDevice(Output):
 
     def _trouble(self, what: str) -> None:
         self._complain(f"Home Assistant's broker at {self._broker.url} {what}; trying again")
+
+
+def _with_origins(values: Iterator[TidyRow]) -> Iterator[TidyRow]:
+    """A value's node and time are sensors of their own, so that a card can show them."""
+    for row in values:
+        yield row._replace(field=row.title)
+        for key, text in ("node", row.node_text), ("at", row.at):
+            if text is not None:
+                yield row._replace(field=f"{row.field} {key}", value=text)

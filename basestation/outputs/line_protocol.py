@@ -1,7 +1,7 @@
 """A record as InfluxDB's line protocol.
 
 A point is known by its tags and its time, and a second write replaces its fields. So whatever a
-late record may change, such as the status, is a field and never a tag.
+late record may change, such as the status or the node, is a field and never a tag.
 """
 
 import re
@@ -31,12 +31,21 @@ def lines(record: Record, network: str, grouped: Grouped, late: bool) -> Iterato
         fields.append(f"latency_s={record['latency_s']}")
     yield f"rootward_round{_tags(network=network)} {','.join(fields)} {nanoseconds}\n"
     complete = {job: status == "complete" for job, status in statuses(record).items()}
-    for job, group, field, value in rows(record, grouped):
-        if value is not None:
-            tags = _tags(field=field, group=group, job=job, network=network)
+    for row in rows(record, grouped):
+        if (value := row.value) is not None:
+            tags = _tags(
+                field=row.field,
+                frequency_hz=row.frequency_hz,
+                group=row.group,
+                job=row.job,
+                network=network,
+            )
             # A field keeps its first type, and a sum is whole in some rounds only: all are floats.
             content = f"text={_string(value)}" if isinstance(value, str) else f"value={value}"
-            yield f"rootward_result{tags} {content},complete={complete[job]} {nanoseconds}\n"
+            for key, text in ("node", row.node_text), ("at", row.at):
+                if text is not None:
+                    content += f",{key}={_string(text)}"
+            yield f"rootward_result{tags} {content},complete={complete[row.job]} {nanoseconds}\n"
 
 
 def time_of(point: bytes) -> str:

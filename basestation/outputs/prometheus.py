@@ -12,7 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from basestation.outputs.freshness import EXPIRED, Expiry
 from basestation.outputs.output import Output
-from basestation.outputs.tidy import Grouped, rows, statuses
+from basestation.outputs.tidy import Grouped, TidyRow, rows, statuses
 from basestation.runlog.logfile import Record
 from basestation.runlog.schema import RoundStatus
 from basestation.scenario.addresses import host_and_port
@@ -21,12 +21,19 @@ from node_agent.errors import BadInput
 log = logging.getLogger("rootward")
 
 MAX_VALUES = 20_000
+# Over time, every node may take every place of a ranking, and each pair is a series.
+_NAMED_PLACES = 3
 _STATUSES = get_args(RoundStatus)
 _BUCKETS_S = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
 
 
 class PrometheusEndpoint(Output):
-    """Prometheus gives the label `job` a meaning of its own, so ours is `job_name`."""
+    """Prometheus gives the label `job` a meaning of its own, so ours is `job_name`.
+
+    A value's node is a series of its own. As a label, it would break the value's line, and restart
+    the wait of its alerts, whenever another node took the place. No sample has a timestamp, so
+    Prometheus ends a series at the first scrape that lacks it.
+    """
 
     def __init__(self, address: str, network: str, grouped: Grouped, nodes: int) -> None:
         self._address, self._network = address, network
@@ -100,14 +107,22 @@ class PrometheusEndpoint(Output):
             nodes: dict[tuple[str, ...], float] = {(node,): 1 for node in record.get(lack, ())}
             yield self._gauge(f"{lack}_nodes", f"Nodes {lack} in the last round.", {(): len(nodes)})
             yield self._gauge(f"node_{lack}", "1 for each of those nodes.", nodes, "node")
-        numbers = (
-            (row[:3], row.value)
-            for row in rows(record, self._grouped)
-            if isinstance(row.value, int | float)
+        yield from self._results(record)
+
+    def _results(self, record: Record) -> Iterator[GaugeMetricFamily]:
+        values: dict[tuple[str, ...], float] = {}
+        nodes: dict[tuple[str, ...], float] = {}
+        for row in rows(record, self._grouped):
+            if isinstance(row.value, int | float):
+                names = row.job, row.group, row.field
+                values[(*names, row.frequency_hz) if row.frequency_hz else names] = row.value
+                nodes |= {(*names, node): 1 for node in _named_nodes(row)}
+        labels = "job_name", "group", "field"
+        yield self._gauge("result", "The last result.", _first(values), *labels, "frequency_hz")
+        yield self._gauge(
+            "result_node", "1 for each node of a value.", _first(nodes), *labels, "node"
         )
-        values: dict[tuple[str, ...], float] = dict(itertools.islice(numbers, MAX_VALUES))
-        yield self._gauge("result", "The last result.", values, "job_name", "group", "field")
-        if left_out := sum(1 for _ in numbers):
+        if left_out := sum(max(len(each) - MAX_VALUES, 0) for each in (values, nodes)):
             self._complain(
                 f"Prometheus gets only the first {MAX_VALUES:,} values of a result; "
                 "use fewer groups, or InfluxDB"
@@ -121,3 +136,13 @@ class PrometheusEndpoint(Output):
         for names, value in values.items():
             family.add_metric([self._network, *names], value)
         return family
+
+
+def _named_nodes(row: TidyRow) -> tuple[str, ...]:
+    place = row.field.rpartition("/")[2]
+    is_far_down = place.isdecimal() and int(place) >= _NAMED_PLACES
+    return () if is_far_down else row.nodes or ()
+
+
+def _first(series: dict[tuple[str, ...], float]) -> dict[tuple[str, ...], float]:
+    return dict(itertools.islice(series.items(), MAX_VALUES))

@@ -9,15 +9,35 @@ from basestation.scenario.keys import Scenario
 
 # Whether the job of that name has a result for each group. A result alone does not show it.
 Grouped = Callable[[str], bool]
+_MOST_NAMED = 100
 
 
 class TidyRow(NamedTuple):
-    """`job` and `group` are empty where there are none. No two rows share all three names."""
+    """No two rows share `job`, `group`, `field` and `frequency_hz`, any of which may be empty.
+
+    `nodes` has the node of a reading that was taken `at` that time, or the nodes that `value`
+    counts. It is None for a value that names none.
+    """
 
     job: str
     group: str
     field: str
     value: int | float | str | None
+    nodes: tuple[str, ...] | None = None
+    at: str | None = None
+    frequency_hz: str = ""
+
+    @property
+    def title(self) -> str:
+        """The field, for an output that has no other place for the frequency."""
+        return f"{self.field} {self.frequency_hz} Hz" if self.frequency_hz else self.field
+
+    @property
+    def node_text(self) -> str | None:
+        if self.nodes is None:
+            return None
+        more = len(self.nodes) - _MOST_NAMED
+        return ", ".join(self.nodes[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def grouping(scenario: Scenario | None) -> Grouped:
@@ -32,27 +52,65 @@ def statuses(record: Record) -> dict[str, str]:
 
 
 def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> Iterator[TidyRow]:
-    """A job without a result has no rows. Lists that are over `longest_list` are left out."""
+    """A job without a result has no rows. Lists over `longest_list` are left out, or cut."""
     results = (record["result"] or {}) if record.get("jobs") else {"": record["result"]}
     for job, result in results.items():
         if result is None:
             continue
         groups = result if grouped(job) and isinstance(result, dict) else {"": result}
         for group, tree in groups.items():
-            for path, value in _leaves(tree, (), longest_list):
-                yield TidyRow(job, group, "/".join(path) if path else "value", value)
+            for row in _leaves(tree, (), longest_list):
+                yield row._replace(job=job, group=group)
 
 
-def _leaves(
-    tree: Any, path: tuple[str, ...], longest_list: float
-) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(tree, dict):
+def _leaves(tree: Any, path: tuple[str, ...], longest_list: float) -> Iterator[TidyRow]:
+    """Values go by their shape, so a user's reducer can name nodes as `extremes` does."""
+    if _is_reading(tree):
+        at = None if tree.get("at") is None else str(tree["at"])
+        yield _row(path, tree["value"])._replace(nodes=(tree["node"],), at=at)
+    elif _is_node_list(path, tree):
+        yield _row(path, len(tree))._replace(nodes=tuple(tree))
+    elif isinstance(tree, dict):
+        is_spectrum = _is_spectrum(tree)
         for key, branch in tree.items():
             # As in a JSON Pointer, so that a key with a slash cannot pass for a path.
-            step = str(key).replace("~", "~0").replace("/", "~1")
-            yield from _leaves(branch, (*path, step), longest_list)
+            below = (*path, str(key).replace("~", "~0").replace("/", "~1"))
+            if not is_spectrum or key not in ("frequencies", "power"):
+                yield from _leaves(branch, below, longest_list)
+            elif key == "power" and len(branch) <= longest_list:
+                for hz, power in zip(tree["frequencies"], branch, strict=True):
+                    yield _row(below, power)._replace(frequency_hz=f"{hz:.12g}")
     elif isinstance(tree, list):
-        for index, branch in enumerate(tree if len(tree) <= longest_list else ()):
+        if len(tree) > longest_list:
+            # The first of a ranking mean something alone, unlike the first points of a curve.
+            tree = tree[: int(longest_list)] if _is_reading(tree[0]) else []
+        for index, branch in enumerate(tree):
             yield from _leaves(branch, (*path, str(index)), longest_list)
     else:
-        yield path, int(tree) if isinstance(tree, bool) else tree
+        yield _row(path, tree)
+
+
+def _row(path: tuple[str, ...], value: Any) -> TidyRow:
+    field = "/".join(path) if path else "value"
+    return TidyRow("", "", field, int(value) if isinstance(value, bool) else value)
+
+
+def _is_reading(tree: Any) -> bool:
+    if not isinstance(tree, dict) or tree.keys() - {"at"} != {"value", "node"}:
+        return False
+    return isinstance(tree["node"], str) and isinstance(tree["value"], int | float)
+
+
+def _is_node_list(path: tuple[str, ...], tree: Any) -> bool:
+    is_named = bool(path) and path[-1].startswith("nodes_")
+    return is_named and isinstance(tree, list) and all(isinstance(each, str) for each in tree)
+
+
+def _is_spectrum(tree: dict[str, Any]) -> bool:
+    frequencies, power = tree.get("frequencies"), tree.get("power")
+    if not (isinstance(frequencies, list) and isinstance(power, list)):
+        return False
+    if not all(isinstance(each, int | float | None) for each in power):
+        return False
+    numbers = [each for each in frequencies if isinstance(each, int | float)]
+    return len({f"{each:.12g}" for each in numbers}) == len(frequencies) == len(power)

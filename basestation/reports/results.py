@@ -10,7 +10,14 @@ from basestation.runlog.folder import LATE
 from basestation.runlog.history import History
 from basestation.runlog.reader import read_lines
 
-RESULTS = ("run", "slot", "slot_at", "round", "status", *TidyRow._fields)
+RESULTS = (
+    "run",
+    "slot",
+    "slot_at",
+    "round",
+    "status",
+    *("job", "group", "field", "value", "node", "at", "frequency_hz"),
+)
 
 
 def result_rows(history: History) -> Iterator[tuple[Any, ...]]:
@@ -22,7 +29,9 @@ def result_rows(history: History) -> Iterator[tuple[Any, ...]]:
         # A job without a result gets an empty row, so that its gap shows.
         answered = {row.job for row in values}
         values += [TidyRow(job, "", "", None) for job in by_job if job not in answered]
-        yield from ((*slot, by_job[row.job], *row) for row in values)
+        for row in values:
+            named = row.job, row.group, row.field, row.value
+            yield *slot, by_job[row.job], *named, row.node_text, row.at, row.frequency_hz
 
 
 def _last_records(history: History) -> list[ResultLine]:

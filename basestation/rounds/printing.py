@@ -100,6 +100,9 @@ def _remarks(record: Record) -> list[str]:
 
 
 def _brief(value: Any, nested: bool = False) -> str:
+    if isinstance(value, dict) and value.keys() == {"value", "node", "at"}:
+        when = "" if value["at"] is None else f" at {value['at']}"
+        return f"{_brief(value['value'], True)} from node {value['node']}{when}"
     if isinstance(value, dict):
         text = ", ".join(f"{name} {_brief(each, True)}" for name, each in value.items())
         return f"{{{text}}}" if nested else text

@@ -46,3 +46,11 @@ groups:
         for: 1m
         annotations:
           summary: A reading in {{ $labels.network }} is {{ $value }}.
+
+      # For a job with `reducer = "extremes"` and `high`. Each node has an alert of its own, so the
+      # wait goes on while nodes take turns as the highest.
+      - alert: RootwardSensorOverLimit
+        expr: rootward_result_node{field="nodes_above"}
+        for: 1m
+        annotations:
+          summary: Sensor {{ $labels.node }} of {{ $labels.network }} is over its limit.

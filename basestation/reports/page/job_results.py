@@ -1,7 +1,6 @@
 """Each job's results over time, cut down to what a chart can show however long the log is."""
 
 import math
-import statistics
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +17,9 @@ _ALL_SERIES = 240
 _LONGEST_LIST = 12
 _LARGEST = 1e300
 
-Series = dict[tuple[str, str], dict[int, list[float]]]
+# A value, and where and when it was read, if the result says so.
+Point = tuple[float, str]
+Series = dict[tuple[str, str], dict[int, list[Point]]]
 
 
 def job_results(history: History, runs: int) -> dict[str, Any] | None:
@@ -36,8 +37,8 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
             if status != "complete":
                 lacking.setdefault(job, set()).add(column)
         for row, value in _numbers(rows(record, grouped, _LONGEST_LIST)):
-            series = jobs.setdefault(row.job, {}).setdefault((row.group, row.field), {})
-            series.setdefault(column, []).append(value)
+            series = jobs.setdefault(row.job, {}).setdefault((row.group, row.title), {})
+            series.setdefault(column, []).append((value, _origin(row)))
     if not any(jobs.values()):
         return None
     starts, most = read[::width], max(2, _ALL_SERIES // runs // len(jobs))
@@ -71,18 +72,30 @@ def _numbers(values: Iterator[TidyRow]) -> Iterator[tuple[TidyRow, float]]:
             yield row, row.value
 
 
+def _origin(row: TidyRow) -> str:
+    if not row.nodes:
+        return ""
+    nodes = f"{'nodes' if row.nodes[1:] else 'node'} {row.node_text}"[:MAX_TEXT]
+    return f"{nodes} at {row.at[:MAX_TEXT]}" if row.at else nodes
+
+
 def _drawn(series: Series, columns: int, most: int) -> dict[str, Any]:
-    drawn = [
-        {
-            "name": ": ".join(filter(None, (group[-MAX_TEXT:], field[-MAX_TEXT:]))),
-            "field": field[-MAX_TEXT:],
-            "values": [_extremes(values.get(column, [])) for column in range(columns)],
-        }
-        for (group, field), values in list(series.items())[:most]
-    ]
+    drawn = []
+    for (group, field), points in list(series.items())[:most]:
+        shown = [_extremes(points.get(column, [])) for column in range(columns)]
+        origins = [[origin for _, origin in column] for column in shown]
+        drawn.append(
+            {
+                "name": ": ".join(filter(None, (group[-MAX_TEXT:], field[-MAX_TEXT:]))),
+                "field": field[-MAX_TEXT:],
+                "values": [[value for value, _ in column] for column in shown],
+                "origins": origins if any(map(any, origins)) else None,
+            }
+        )
     return {"series": drawn, "omitted": len(series) - len(drawn)}
 
 
-def _extremes(values: list[float]) -> list[float]:
+def _extremes(points: list[Point]) -> list[Point]:
     """The median, and for several values also the least and the greatest."""
-    return [statistics.median_low(values), min(values), max(values)] if values[1:] else values
+    ranked = sorted(points)
+    return [ranked[(len(ranked) - 1) // 2], ranked[0], ranked[-1]] if points[1:] else points

@@ -39,15 +39,13 @@ class Extremes:
 
     def finish(self, state: list[Any]) -> dict[str, Any]:
         count, highest, lowest, below, above = state
-        result = {
-            "count": count,
-            "highest": [self._entry(*reading) for reading in highest],
-            "lowest": [self._entry(*reading) for reading in lowest],
-        }
+        result = {"count": count}
         if self._low is not None:
             result |= {"below": sum(below.values()), "nodes_below": sorted(below)}
         if self._high is not None:
             result |= {"above": sum(above.values()), "nodes_above": sorted(above)}
+        result["highest"] = [self._entry(*reading) for reading in highest]
+        result["lowest"] = [self._entry(*reading) for reading in lowest]
         return result
 
     def _highest(self, readings: list[list[Any]]) -> list[list[Any]]:

@@ -22,6 +22,17 @@ tests:
       - {series: 'rootward_round_latency_seconds_bucket{network="ill",le="+Inf"}', values: 0+6x20}
       - {series: 'rootward_result{network="well",field="max"}', values: 80x20}
       - {series: 'rootward_result{network="ill",field="max"}', values: 81x20}
+      # One node is over for a moment, and one was for long, until its series ended.
+      - {series: 'rootward_result_node{network="well",field="nodes_above",node="1"}', values: _x15 1}
+      - {series: 'rootward_result_node{network="well",field="nodes_above",node="2"}', values: 1x13 stale}
+      - {series: 'rootward_result_node{network="well",field="highest/0",node="3"}', values: 1x20}
+      - {series: 'rootward_result_node{network="ill",field="nodes_above",node="pump 4"}', values: 1x20}
+    alert_rule_test:
+      - alertname: RootwardSensorOverLimit
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {network: ill, field: nodes_above, node: pump 4}
+            exp_annotations: {summary: Sensor pump 4 of ill is over its limit.}
     promql_expr_test:
       - expr: count by (alertname, network, instance) (ALERTS{alertstate="firing"})
         eval_time: 15m
@@ -33,3 +44,4 @@ tests:
           - {labels: '{alertname="RootwardNodeIncomplete",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardSlow",network="ill"}', value: 1}
           - {labels: '{alertname="RootwardHighReading",network="ill"}', value: 1}
+          - {labels: '{alertname="RootwardSensorOverLimit",network="ill"}', value: 1}

@@ -23,6 +23,8 @@ NAMES = [
     "",
 ]
 EPOCH = 1_700_000_000
+AT = "2023-11-14T22:13:21.500Z"
+SPECTRUM = {"frequencies": [0.0, 12.5], "power": [3, 4]}
 
 
 def record(slot, result, status="complete", missing=(), **more):
@@ -46,6 +48,12 @@ def lasting(seconds=3600):
 
 def by_name():
     return {name: {"mean": index} for index, name in enumerate(NAMES)}
+
+
+def alarm(*nodes):
+    """As from `extremes`, with these nodes over the limit, the first the most."""
+    highest = [{"value": 90 - place, "node": node, "at": AT} for place, node in enumerate(nodes)]
+    return {"nodes_above": sorted(nodes), "highest": highest}
 
 
 def two_jobs(slot):

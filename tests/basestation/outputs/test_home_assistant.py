@@ -11,7 +11,9 @@ from basestation.outputs.home_assistant import MAX_SENSORS, HomeAssistantDevice
 from emulator.broker import free_port
 from node_agent.mqtt.broker import parse_broker
 from tests.basestation.outputs.samples import (
+    AT,
     NAMES,
+    alarm,
     by_name,
     get,
     lasting,
@@ -47,6 +49,21 @@ def dashboard(broker):
     finally:
         client.disconnect()
         client.loop_stop()
+
+
+def test_a_reading_has_sensors_for_its_node_and_time(mosquitto, tmp_path):
+    broker, node = mosquitto(), "{{ 7 }}/+#"
+    device = HomeAssistantDevice(parse_broker(broker.url), "homeassistant", "roof", bool)
+    device.start(tmp_path)
+    try:
+        with dashboard(broker) as states:
+            device.logged(record(1, alarm(node)), lasting())
+            shown = {"highest/0": 90, "highest/0 node": node, "highest/0 at": AT}
+            wait_for(lambda: states().items() >= (shown | {"nodes_above node": node}).items())
+            device.logged(record(2, alarm()), lasting())
+            wait_for(lambda: states().items() >= {"nodes_above": 0, "nodes_above node": ""}.items())
+    finally:
+        device.stop(hurry=False)
 
 
 def test_sensors_follow_the_rounds_and_outlast_the_broker(mosquitto, tmp_path, caplog):

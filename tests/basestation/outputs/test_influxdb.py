@@ -11,8 +11,11 @@ from basestation.outputs.influxdb import InfluxWriter
 from basestation.runlog.logfile import LogFile, parts
 from emulator.broker import free_port
 from tests.basestation.outputs.samples import (
+    AT,
     EPOCH,
     NAMES,
+    SPECTRUM,
+    alarm,
     by_name,
     get,
     lone_basestation,
@@ -121,6 +124,15 @@ def test_names_late_records_and_refusals(influx, tmp_path, caplog):
     send()
     assert "413" in caplog.text and sums()[-1][1] == 9
     assert "does not say" not in caplog.text
+
+    # A late record may name another node, and must not leave the first one's point standing.
+    live.append(record(10, {"g": alarm("a") | SPECTRUM}, "partial", [text]))
+    late.append(record(10, {"g": alarm(text, "a") | SPECTRUM}))
+    send()
+    (highest,) = influx.query("SELECT * FROM rootward_result WHERE \"field\" = 'highest/0'")
+    assert (highest["value"], highest["node"], highest["at"]) == (90, text, AT)
+    power = influx.query('SELECT * FROM rootward_result WHERE "field" =~ /power|frequencies/')
+    assert {p["frequency_hz"]: p["value"] for p in power} == {"0": 3, "12.5": 4}
 
 
 def test_an_outage_and_a_kill_lose_nothing_and_hold_up_no_round(influx, mosquitto, start, tmp_path):

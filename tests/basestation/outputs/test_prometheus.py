@@ -10,7 +10,17 @@ from basestation.outputs.freshness import EXPIRED
 from basestation.outputs.prometheus import PrometheusEndpoint
 from emulator.broker import free_port
 from node_agent.errors import BadInput
-from tests.basestation.outputs.samples import NAMES, by_name, get, lasting, record, two_jobs
+from tests.basestation.outputs.samples import (
+    NAMES,
+    SPECTRUM,
+    alarm,
+    by_name,
+    get,
+    lasting,
+    record,
+    two_jobs,
+)
+from tests.pages import blocks
 from tests.support import REPOSITORY, needs, wait_for
 
 
@@ -62,7 +72,16 @@ def test_prometheus_reads_back_every_name(endpoint, start, tmp_path):
     complete = 'rootward_result and on (network, job_name) rootward_status{status="complete"} == 1'
     endpoint.logged(record(2, by_name()), lasting())
     wait_for(lambda: series(complete, "group"))
-    endpoint.logged(record(3, by_name()), lasting(0.1))
+    above, highest = 'rootward_result_node{field="nodes_above"}', '{field=~"highest/.*"}'
+    endpoint.logged(record(3, {"": alarm(*NAMES[:-1]) | SPECTRUM}), lasting())
+    assert wait_for(lambda: series(above, "node")) == dict.fromkeys(NAMES[:-1], 1)
+    assert series(f"rootward_result_node{highest}", "node").keys() == set(NAMES[:3])
+    assert series('rootward_result{field="power"}', "frequency_hz") == {"0": 3, "12.5": 4}
+    endpoint.logged(record(4, {"": alarm("other")}), lasting())
+    wait_for(lambda: series(above, "node") == {"other": 1})
+    joined = blocks("docs/dashboards.md", "text")[1]
+    assert series(joined, "node") == {"other": 90}
+    endpoint.logged(record(5, by_name()), lasting(0.1))
     wait_for(lambda: series("rootward_stale", "network") == {"roof": 1})
     assert series("rootward_result or rootward_status", "network") == {}
 

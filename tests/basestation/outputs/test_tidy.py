@@ -3,11 +3,11 @@ import json
 
 import pytest
 
-from basestation.outputs.tidy import rows
+from basestation.outputs.tidy import TidyRow, rows
 from basestation.reports.api import report
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
-from tests.basestation.outputs.samples import record, two_jobs
+from tests.basestation.outputs.samples import AT, SPECTRUM, alarm, record, two_jobs
 from tests.support import REPOSITORY, logged, rootward
 
 
@@ -23,7 +23,20 @@ from tests.support import REPOSITORY, logged, rootward
 )
 def test_each_value_has_a_field_of_its_own(result, fields):
     found = list(rows(record(1, result), lambda job: False))
-    assert found == [("", "", field, value) for field, value in fields.items()]
+    assert found == [TidyRow("", "", field, value) for field, value in fields.items()]
+
+
+def test_a_reading_keeps_its_node_and_a_spectrum_its_frequencies():
+    assert list(rows(record(1, alarm("a", "b")), bool)) == [
+        TidyRow("", "", "nodes_above", 2, ("a", "b")),
+        TidyRow("", "", "highest/0", 90, ("a",), AT),
+        TidyRow("", "", "highest/1", 89, ("b",), AT),
+    ]
+    assert [row.field for row in rows(record(1, alarm("a", "b")), bool, 1)][1:] == ["highest/0"]
+    assert list(rows(record(1, SPECTRUM), bool)) == [
+        TidyRow("", "", "power", 3, frequency_hz="0"),
+        TidyRow("", "", "power", 4, frequency_hz="12.5"),
+    ]
 
 
 def table(path):

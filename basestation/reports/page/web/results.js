@@ -1,7 +1,7 @@
 // Each job's results over time, one field at a time.
 
 // A count says least of what was sensed, so a chart opens on one of these if it can.
-const TELLING_FIELDS = ["mean", "peak_hz", "p50", "value"];
+const TELLING_FIELDS = ["mean", "peak_hz", "p50", "value", "highest/0"];
 
 function resultsCard(run) {
   if (!run.results) return emptyCard("results", "Results over time", "No result has a number to draw.");
@@ -25,7 +25,7 @@ function jobFigure(run, job, key) {
   return chart.element;
 }
 
-function resultsChart({ columns, width: size, stride }, job, { name, values }, width) {
+function resultsChart({ columns, width: size, stride }, job, { name, field, values, origins }, width) {
   const least = Math.min(...values.flat()), most = Math.max(...values.flat());
   const margin = Math.max(0.08 * (most - least), 1e-7 * Math.abs(most)) * (most > least ? 1 : 1e6) || 1;
   const y = scale(least - margin, most + margin, CHART.bottom, CHART.top);
@@ -48,30 +48,35 @@ function resultsChart({ columns, width: size, stride }, job, { name, values }, w
     area: [x(i - 0.5), CHART.top, x(1) - x(0), CHART.bottom - CHART.top],
     lines() {
       const [median, low, high] = values[i].map((value) => figures(value, 7));
+      const [ofMedian, ofLow, ofHigh] = origins?.[i] ?? [];
       return [
         `${size > 1 ? "from round" : "round"} ${column.first}`, column.started && `${column.started} UTC`,
-        median ? `${name} ${median}` : "no value", low && `from ${low} to ${high}`, lacking.has(i) && "readings are missing",
+        median ? `${name} ${median}` : "no value", ofMedian, low && `from ${low} to ${high}`,
+        ofLow && `least: ${ofLow}`, ofHigh && `greatest: ${ofHigh}`, lacking.has(i) && "readings are missing",
       ];
     },
   }));
+  const [end, extreme] = field.startsWith("lowest") ? ["Least", least] : ["Greatest", most];
+  const ofExtreme = origins?.flat()[values.flat().indexOf(extreme)];
   const legend = [
     ["line", "complete", size > 1 ? `median of each ${count(size, "result")}` : "result"],
     size > 1 && ["square", "range", "their range"],
     job.lacking.length > gaps.length && ["square", "partial", "readings are missing"],
     gaps.length && ["cross", "failed", "no result"],
+    ofExtreme && ["", "", `${end} drawn: ${figures(extreme, 7)}, from ${ofExtreme}.`],
     stride > 1 && ["", "", `One result in ${figures(stride)} is drawn; --results-csv has them all.`],
     job.omitted && ["", "", `--results-csv has ${count(job.omitted, "more field")}.`],
   ];
   return { pictures: [chart], spots, legend };
 }
 
-function resultsTable({ columns, width: size }, job, { name, values }) {
+function resultsTable({ columns, width: size }, job, { name, values, origins }) {
   const long = size > 1;
   return [
-    [long ? "first_round" : "round", "started_utc", "job", "field", ...(long ? ["median", "least", "most"] : ["value"]), "complete"],
+    [long ? "first_round" : "round", "started_utc", "job", "field", ...(long ? ["median", "least", "most"] : ["value"]), "complete", ...(origins ? ["from"] : [])],
     ...columns.map(({ first, started }, i) => {
       const [median, low = median, high = median] = values[i];
-      return [first, started, job.name, name, ...(long ? [median, low, high] : [median]), !job.lacking.includes(i)];
+      return [first, started, job.name, name, ...(long ? [median, low, high] : [median]), !job.lacking.includes(i), ...(origins ? [origins[i][0]] : [])];
     }),
   ];
 }

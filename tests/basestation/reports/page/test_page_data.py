@@ -75,6 +75,14 @@ def test_results_go_by_job_and_a_late_record_replaces_its_slots(data, tmp_path):
     assert (a["lacking"], b["lacking"], b["series"]) == ([0], [0, 1, 2], [])
 
 
+def test_a_result_says_where_and_when_it_was_read(data, tmp_path):
+    result = {"count": 1, "highest": [{"value": 7, "node": "<b>", "at": "10:20:00"}]}
+    (run,) = data(write_log(tmp_path / "log.jsonl", [record(1, result=result)]))["runs"]
+    count, highest = run["results"]["jobs"][0]["series"]
+    assert (highest["values"], highest["origins"]) == ([[7]], [["node <b> at 10:20:00"]])
+    assert count["origins"] is None
+
+
 def test_a_partial_round_names_its_missing_and_its_incomplete_nodes(data, tmp_path):
     partial = record(1, status="partial", missing=["a"], incomplete=["b"])
     (run,) = data(write_log(tmp_path / "log.jsonl", [partial]))["runs"]
