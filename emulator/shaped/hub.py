@@ -17,7 +17,7 @@ from typing import Any
 from basestation.planning.physical import standards
 from emulator.shaped.holdups import Holdups
 from emulator.shaped.medium import Disturbance, Frame, Medium, SeparateLinks, Wire
-from emulator.shaped.radio import WifiChannel
+from emulator.shaped.radio import LowPowerChannel, WifiChannel
 
 _ALL_PROTOCOLS = 3
 _SOL_PACKET, _STATISTICS, _VNET_HEADER = 263, 6, 15
@@ -35,9 +35,12 @@ def port(node: int, neighbour: int) -> str:
 
 
 def new_medium(kind: str, bits_s: float, nodes: int, seed: int) -> Medium:
-    if kind == "separate":
-        return SeparateLinks(seed, 7)
-    return WifiChannel(seed, nodes, standards.radio(bits_s))
+    radio = standards.radio(bits_s, kind)
+    if kind == standards.SEPARATE:
+        return SeparateLinks(seed, radio.tries)
+    if kind == standards.LOW_POWER:
+        return LowPowerChannel(seed, nodes, radio)
+    return WifiChannel(seed, nodes, radio)
 
 
 def _obey(medium: Medium, order: str, *given: Any) -> None:

@@ -1,136 +1,247 @@
 """Radios that share a channel, transmission by transmission. Nothing here does I/O.
 
-Each neighbour hears a transmission or misses it, by its link's delivery ratio. One that hears it
-holds back, and loses it if it hears another at the same time. The receiver acknowledges in the same
-way, and the sender tries again until it hears that, or runs out of tries.
+The rules are those of `basestation/planning/physical/radios.py`, and `standards.Radio` has their
+times. The model's code is compiled for its own TCP, so it cannot carry the kernel's frames.
+
+A transmission reaches each neighbour with a strength of its own, which is above 1 as often as the
+link delivers. Only then does the neighbour notice it. A neighbour that notices it and is free
+receives it, unless another signal comes close in strength. Acknowledgements are transmissions too.
 """
 
+from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from basestation.planning.physical import standards
+from basestation.planning.physical.standards import FRAME_HEADERS, Radio, odds
 from emulator.shaped.medium import QUEUE_FRAMES, Frame, Medium, Pair
 
-_LARGEST_WINDOW = 1024
+
+class _Signal(NamedTuple):
+    """`way` is its sender, and the node that it is meant for."""
+
+    way: Pair
+    strength: float
+    begins: float
+    ends: float
 
 
 @dataclass(slots=True)
 class _Station:
-    """The first of `frames` is being sent. Its backoff has `slots` left, counted from the gap
-    after `quiet_at`. Signals reach it until `signal_until`, and `intact` is the sender of the last
-    one if nothing overlapped that."""
+    """A node's radio. It is sending the first of `fragments`, which are the first of `frames`."""
 
     node: int
     frames: deque[Frame] = field(default_factory=deque)
+    fragments: list[int] = field(default_factory=list)
+    # Of the fragment: the tries so far, and whether any got through.
     tries: int = 0
-    has_arrived: bool = False
+    got_through: bool = False
+    # The frame has lost a fragment.
+    is_torn: bool = False
+    # Its backoff has `slots` left at `counts_from`. `listens` have found the channel busy.
     is_waiting: bool = False
     slots: int = 0
-    quiet_at: float = 0.0
-    signal_until: float = 0.0
-    intact: int | None = None
+    counts_from: float = 0.0
+    listens: int = 0
+    sending_until: float = 0.0
+    # Those of `signals` that overlap the one that it is `receiving` can garble it.
+    signals: list[_Signal] = field(default_factory=list)
+    receiving: _Signal | None = None
+    is_garbled: bool = False
 
 
-class WifiChannel(Medium):
-    """802.11's distributed coordination function, without RTS and CTS.
+class Channel(Medium):
+    """Only the senders and receivers in `delivery` hear each other, or all if it is empty."""
 
-    Only the senders and receivers in `delivery` hear each other, or all if it is empty.
-    """
-
-    def __init__(self, seed: int, nodes: int, radio: standards.Radio) -> None:
+    def __init__(self, seed: int, nodes: int, radio: Radio) -> None:
         super().__init__(seed)
-        self._radio = radio
+        self._radio, self._capture = radio, radio.capture
         self._stations = [_Station(node) for node in range(nodes)]
-        self._hearers: list[dict[int, float]] = [{} for _ in range(nodes)]
-        self._everyone = dict.fromkeys(range(nodes), 1.0)
+        self._odds: list[dict[int, float]] = [{} for _ in range(nodes)]
+        self._everyone = dict.fromkeys(range(nodes), odds(1.0))
+        self._now = 0.0
 
     def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
         super().set_delivery(ratios)
         for (sender, receiver), ratio in ratios.items():
-            self._hearers[sender][receiver] = ratio
+            self._odds[sender][receiver] = odds(ratio)
 
     def send(self, frame: Frame, now: float) -> None:
-        self._at(now, self._queue, frame)
+        # The kernel may have taken the frame before the last transmission that was worked out.
+        self._at(max(now, self._now), self._queue, frame)
+
+    @abstractmethod
+    def _wake(self, now: float, station: _Station) -> None:
+        """It had nothing to send until now."""
+
+    @abstractmethod
+    def _back_off(self, now: float, station: _Station) -> None:
+        """A try has ended. It waits for its next turn, if it has more to send."""
+
+    def _hold_back(self, now: float, station: _Station, until: float) -> None:
+        """It has noticed a transmission."""
 
     def _queue(self, now: float, frame: Frame) -> None:
         station = self._stations[frame.sender]
         if len(station.frames) < QUEUE_FRAMES and frame.sender not in self.state.off:
             station.frames.append(frame)
             if len(station.frames) == 1:
-                self._back_off(now, station)
+                station.fragments = self._radio.frames(frame.size - FRAME_HEADERS)
+                self._wake(now, station)
 
-    def _back_off(self, now: float, station: _Station) -> None:
-        window = min(self._radio.window << station.tries, _LARGEST_WINDOW)
-        station.slots, station.is_waiting = self._random.randrange(window), True
-        station.quiet_at = max(station.quiet_at, now)
-        self._at(self._turn(station), self._begin, station)
+    def _draw_slots(self, doublings: int) -> int:
+        return self._random.randrange(min(self._radio.window << doublings, self._radio.most_window))
 
-    def _turn(self, station: _Station) -> float:
-        return station.quiet_at + self._radio.gap_s + station.slots * self._radio.slot_s
-
-    def _hold_back(self, station: _Station, now: float, until: float) -> None:
-        if station.is_waiting:
-            radio = self._radio
-            if self._turn(station) < now + radio.slot_s / 2:
-                # It has chosen the same slot, and notices too late.
-                return
-            idle_s = now - station.quiet_at - radio.gap_s
-            station.slots -= max(0, round(idle_s / radio.slot_s))
-        station.quiet_at = max(station.quiet_at, until)
-
-    def _begin(self, now: float, station: _Station) -> None:
-        if self._turn(station) > now:
-            self._at(self._turn(station), self._begin, station)
-            return
-        station.is_waiting = False
-        ends = now + self._airtime(station.frames[0])
-        self._radiate(station, now, ends, ends + self._radio.mac_ack_s)
-        self._at(ends, self._end, station)
-
-    def _airtime(self, frame: Frame) -> float:
-        radio, wire = self._radio, self._wire(frame)
-        size = frame.size - standards.FRAME_HEADERS + standards.WIFI_HEADERS
-        airtime = radio.preamble_s + 8 * size / wire.bits_s
+    def _transmit(self, now: float, station: _Station) -> None:
+        radio, wire = self._radio, self._wire(station.frames[0])
+        airtime = radio.turnaround_s + radio.preamble_s + 8 * station.fragments[0] / wire.bits_s
         # A slow link stretches its whole turn.
         around_s = radio.gap_s + radio.window / 2 * radio.slot_s + radio.mac_ack_s
-        return max(radio.preamble_s, wire.stretch * (airtime + around_s) - around_s)
+        ends = now + max(radio.preamble_s, wire.stretch * (airtime + around_s) - around_s)
+        self._radiate(
+            now, station, station.frames[0].receiver, ends, reserved=ends + radio.mac_ack_s
+        )
+        self._at(ends, self._end_transmission, station)
 
-    def _radiate(self, sender: _Station, now: float, ends: float, reserved: float) -> None:
-        """A frame reserves the channel for its acknowledgement too."""
-        for station in self._hearing(sender.node):
-            station.intact = sender.node if station.signal_until <= now else None
-            station.signal_until = max(station.signal_until, ends)
-            self._hold_back(station, now, reserved)
-        sender.intact, sender.signal_until = None, max(sender.signal_until, ends)
-        self._hold_back(sender, now, reserved)
-
-    def _hearing(self, sender: int) -> Iterable[_Station]:
-        hearers = self._hearers[sender] if self.delivery else self._everyone
-        draw = self._random.random
-        nodes = [node for node, ratio in hearers.items() if node != sender and draw() < ratio]
-        if self.state.off or self.state.cut:
-            nodes = [node for node in nodes if not self.state.parts(sender, node)]
-        return map(self._stations.__getitem__, nodes)
-
-    def _has_received(self, station: _Station, sender: int, now: float) -> bool:
-        return station.intact == sender and station.signal_until == now
-
-    def _end(self, now: float, station: _Station) -> None:
+    def _end_transmission(self, now: float, station: _Station) -> None:
         frame, ends = station.frames[0], now + self._radio.mac_ack_s
         receiver = self._stations[frame.receiver]
-        if self._has_received(receiver, frame.sender, now):
-            if not station.has_arrived:
+        if _has_received(now, receiver, frame.sender):
+            completes = len(station.fragments) == 1 and not station.is_torn
+            if completes and not station.got_through:
                 self._at(now + self._wire(frame).delay_s, self._arrive, frame)
-            station.has_arrived = True
-            self._radiate(receiver, now, ends, ends)
-        self._at(ends, self._conclude, station)
+            station.got_through = True
+            self._radiate(now, receiver, frame.sender, ends, reserved=ends)
+        self._at(ends, self._end_try, station)
 
-    def _conclude(self, now: float, station: _Station) -> None:
+    def _end_try(self, now: float, station: _Station) -> None:
         station.tries += 1
-        is_acknowledged = self._has_received(station, station.frames[0].receiver, now)
-        if is_acknowledged or station.tries == 7:
+        is_acknowledged = _has_received(now, station, station.frames[0].receiver)
+        if is_acknowledged or station.tries == self._radio.tries:
+            self._end_fragment(station)
+        self._back_off(now, station)
+
+    def _end_fragment(self, station: _Station) -> None:
+        """A frame is lost with any of its fragments, but the others are still sent."""
+        station.is_torn |= not station.got_through
+        station.tries, station.got_through = 0, False
+        del station.fragments[0]
+        if not station.fragments:
             station.frames.popleft()
-            station.tries, station.has_arrived = 0, False
+            station.is_torn = False
+            if station.frames:
+                station.fragments = self._radio.frames(station.frames[0].size - FRAME_HEADERS)
+
+    def _radiate(self, now: float, sender: _Station, to: int, ends: float, reserved: float) -> None:
+        self._now = now
+        sender.sending_until, sender.receiving = ends, None
+        self._hold_back(now, sender, reserved)
+        for node, strength in self._strengths(sender.node):
+            station = self._stations[node]
+            self._reach(now, station, _Signal((sender.node, to), strength, now, ends))
+            if strength > 1:
+                self._hold_back(now, station, reserved)
+
+    def _strengths(self, sender: int) -> Iterator[tuple[int, float]]:
+        state = self.state
+        is_disturbed = state.off or state.cut
+        for node, chance in (self._odds[sender] if self.delivery else self._everyone).items():
+            if node != sender and not (is_disturbed and state.parts(sender, node)):
+                drawn = self._random.random()
+                yield node, chance * drawn / (1 - drawn)
+
+    def _reach(self, now: float, station: _Station, signal: _Signal) -> None:
+        recent = now - self._radio.listen_s
+        others = [each for each in station.signals if each.ends > recent]
+        station.signals = [*others, signal]
+        held = station.receiving
+        if held and held.ends > now:
+            # Of signals that begin together, a radio follows the strongest.
+            is_early = now < held.begins + self._radio.turnaround_s
+            if not (is_early and signal.strength > held.strength):
+                station.is_garbled |= held.strength < signal.strength * self._capture
+                return
+        if signal.strength > 1 and station.sending_until <= now:
+            noise = max((each.strength for each in others if each.ends > now), default=0.0)
+            station.receiving, station.is_garbled = signal, signal.strength < noise * self._capture
+
+
+def _has_received(now: float, station: _Station, sender: int) -> bool:
+    signal = station.receiving
+    if signal is None or station.is_garbled:
+        return False
+    return signal.way == (sender, station.node) and signal.ends == now
+
+
+class WifiChannel(Channel):
+    """802.11's distributed coordination function, without RTS and CTS.
+
+    A radio counts its slots only while the channel is quiet. It backs off after every try, even
+    with nothing more to send, so a frame that meets a channel long quiet waits only for the gap.
+    """
+
+    def _wake(self, now: float, station: _Station) -> None:
+        if now < station.counts_from - self._radio.gap_s:
+            station.slots = station.slots or self._draw_slots(0)
+        else:
+            self._hold_back(now, station, now)
+        self._wait(station)
+
+    def _back_off(self, now: float, station: _Station) -> None:
+        station.slots = self._draw_slots(station.tries)
+        station.counts_from = max(station.counts_from, now + self._radio.gap_s)
         if station.frames:
+            self._wait(station)
+
+    def _hold_back(self, now: float, station: _Station, until: float) -> None:
+        noticed_at = now + self._radio.turnaround_s
+        if station.is_waiting and self._turn(station) <= noticed_at:
+            return
+        if noticed_at > station.counts_from:
+            counted = int((noticed_at - station.counts_from) / self._radio.slot_s)
+            station.slots = max(0, station.slots - counted)
+        station.counts_from = max(station.counts_from, until + self._radio.gap_s)
+
+    def _turn(self, station: _Station) -> float:
+        return station.counts_from + station.slots * self._radio.slot_s
+
+    def _wait(self, station: _Station) -> None:
+        station.is_waiting = True
+        self._at(self._turn(station), self._take_turn, station)
+
+    def _take_turn(self, now: float, station: _Station) -> None:
+        if self._turn(station) > now:
+            self._wait(station)
+        else:
+            station.is_waiting = False
+            self._transmit(now, station)
+
+
+class LowPowerChannel(Channel):
+    """802.15.4's unslotted CSMA-CA: a radio lets its slots pass, and only then listens."""
+
+    def _wake(self, now: float, station: _Station) -> None:
+        self._wait(max(now, station.counts_from), station)
+
+    def _back_off(self, now: float, station: _Station) -> None:
+        station.listens, station.counts_from = 0, now + self._radio.gap_s
+        if station.frames:
+            self._wait(station.counts_from, station)
+
+    def _wait(self, now: float, station: _Station) -> None:
+        slots = self._draw_slots(station.listens)
+        self._at(now + slots * self._radio.slot_s + self._radio.listen_s, self._listen, station)
+
+    def _listen(self, now: float, station: _Station) -> None:
+        began, too_new = now - self._radio.listen_s, now - self._radio.turnaround_s
+        noticed = (each for each in station.signals if each.strength > 1 and each.begins <= too_new)
+        if station.sending_until <= began and all(each.ends <= began for each in noticed):
+            self._transmit(now, station)
+            return
+        station.listens += 1
+        if station.listens < self._radio.listens:
+            self._wait(now, station)
+        else:
+            self._end_fragment(station)
             self._back_off(now, station)

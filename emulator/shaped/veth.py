@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from basestation.network.tree import Network
+from basestation.planning.physical import standards
 from basestation.scenario.keys import NetworkKeys
 from emulator.children import how_it_ended
 from emulator.shaped.hub import port
@@ -39,6 +40,7 @@ class VethLinks(Links):
         self._joined: list[Pair] = []
         rates = [_checked_rate(network, keys, node) for node in range(1, len(network))]
         self._radio_bits_s = keys.link_bits_s or min(rates, default=1e6)
+        self._mtu = standards.radio(self._radio_bits_s, keys.medium).mss + standards.TCP_IP
 
     def device(self, node: int, neighbour: int) -> str:
         return f"to{neighbour}"
@@ -57,7 +59,7 @@ class VethLinks(Links):
         self.set_delivery(delivery_ratios(network))
 
     def join(self, namespaces: Namespaces, pairs: Iterable[Pair]) -> None:
-        wires = {pair: _wire(self._network, self._keys, *pair) for pair in pairs}
+        wires = {pair: wire_of(self._network, self._keys, *pair) for pair in pairs}
         if not wires:
             return
         self._order("join", *((*pair, wire) for pair, wire in wires.items()))
@@ -68,7 +70,7 @@ class VethLinks(Links):
             for node, neighbour in (child, parent), (parent, child):
                 device = self.device(node, neighbour)
                 # Otherwise TCP hands a veth many segments as one.
-                peer = f"name {device} gso_max_segs 1 netns {namespaces.path(node)}"
+                peer = f"name {device} mtu {self._mtu} gso_max_segs 1 netns {namespaces.path(node)}"
                 devices.append(f"link add {port(node, neighbour)} up type veth peer {peer}")
                 buckets[node].append(
                     f"qdisc add dev {device} root tbf rate {round(bits_s)}bit "
@@ -115,7 +117,7 @@ def delivery_ratios(network: Network) -> dict[Pair, float]:
     return ratios
 
 
-def _wire(network: Network, keys: NetworkKeys, child: int, parent: int) -> Wire:
+def wire_of(network: Network, keys: NetworkKeys, child: int, parent: int) -> Wire:
     """Any link toward the root has the rate and the delay of the child's row."""
     row, costs = network.row(child), network.uplinks[child]
     usual = costs[network.parent[child]]
@@ -134,7 +136,7 @@ def _checked_rate(network: Network, keys: NetworkKeys, node: int) -> float:
             f"shaped links need a rate, and node {row.id!r} has none; "
             "give --link-rate, such as 250kbit/s"
         )
-    wire = _wire(network, keys, node, network.parent[node])
+    wire = wire_of(network, keys, node, network.parent[node])
     if not _RATES[0] <= wire.bits_s / wire.stretch <= _RATES[1]:
         raise BadInput(
             f"the link of node {row.id!r} would carry {wire.bits_s / wire.stretch:g} bit/s; "

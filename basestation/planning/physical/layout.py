@@ -1,7 +1,5 @@
 """From a model to the rows with which each of its rounds begins."""
 
-import math
-
 from basestation.network.tree import Network
 from basestation.planning.hardware import Hardware
 from basestation.planning.model import Model, Workload
@@ -29,12 +27,6 @@ from node_agent.model.names import node_key
 from node_agent.protocol import wire
 from node_agent.protocol.transport import Window
 
-# A signal's decibels vary from frame to frame as a logistic distribution of this scale. That is a
-# standard deviation of 2.7 dB, as in Nakagami fading with m = 3, where a direct path dominates.
-_FADING_DB = 1.5
-# A survey cannot tell how strong a link is that lost nothing. It counts as 14 dB above the weakest.
-_BEST_ODDS = 1e4
-
 
 def lay_out(model: Model) -> Tables:
     hardware, network = model.hardware, model.network
@@ -44,7 +36,7 @@ def lay_out(model: Model) -> Tables:
     links = _links(network, hardware)
     heard, odds = _hearers(network, links) if hardware.shared else ([], [])
     timings = radio._asdict()
-    capture = math.exp(timings.pop("capture_db") / _FADING_DB)
+    del timings["capture_db"]
     world = World(
         jobs=len(model.jobs),
         max_body=wire.max_body(hardware.max_message),
@@ -57,7 +49,7 @@ def lay_out(model: Model) -> Tables:
         wifi=hardware.shared,
         loses=model.loses_frames,
         all_hear=not network.mesh,
-        capture=capture,
+        capture=radio.capture,
         **timings,
     )
     nodes = [_node(model, hardware, i) for i in range(len(network))]
@@ -126,8 +118,8 @@ def _links(network: Network, hardware: Hardware) -> list[Link]:
             8 / hardware.bits_s(network, i),
             network.lossless_t_n[i] / hardware.t_n,
             hardware.delay_s(network, i),
-            up_odds=_odds(pdr[i].get(parent, 1.0)),
-            down_odds=_odds(pdr[parent].get(i, 1.0)),
+            up_odds=standards.odds(pdr[i].get(parent, 1.0)),
+            down_odds=standards.odds(pdr[parent].get(i, 1.0)),
         )
         for i, parent in enumerate(network.parent[1:], 1)
     ]
@@ -138,7 +130,7 @@ def _hearers(network: Network, links: list[Link]) -> tuple[list[int], list[float
     if not network.mesh:
         for link in links:
             link.end_heard = len(network)
-        return list(range(len(network))), [_odds(1.0)] * len(network)
+        return list(range(len(network))), [standards.odds(1.0)] * len(network)
     near = [
         {*below, max(up, 0)} for up, below in zip(network.parent, network.children, strict=True)
     ]
@@ -151,9 +143,5 @@ def _hearers(network: Network, links: list[Link]) -> tuple[list[int], list[float
         hearers = sorted(near[i] - {i})
         link.first_heard, link.end_heard = len(heard), len(heard) + len(hearers)
         heard += hearers
-        odds += (_odds(network.link_pdr[i].get(node, 1.0)) for node in hearers)
+        odds += (standards.odds(network.link_pdr[i].get(node, 1.0)) for node in hearers)
     return heard, odds
-
-
-def _odds(share: float) -> float:
-    return min(share / (1 - share), _BEST_ODDS) if share < 1 else _BEST_ODDS

@@ -5,12 +5,12 @@ import math
 from typing import NamedTuple
 
 # IPv4, and TCP with timestamps (RFC 7323), in a packet of 1,500 bytes.
-_TCP_IP = 20 + 32
-MSS = 1500 - _TCP_IP
+TCP_IP = 20 + 32
+MSS = 1500 - TCP_IP
 # With Ethernet's header, as an interface's counters and the kernel's shapers see a frame.
-FRAME_HEADERS = _TCP_IP + 14
+FRAME_HEADERS = TCP_IP + 14
 # With 802.11's header and checksum, and LLC/SNAP.
-WIFI_HEADERS = _TCP_IP + 24 + 4 + 8
+WIFI_HEADERS = TCP_IP + 24 + 4 + 8
 # A record's header, content type and tag (RFC 8446).
 TLS_RECORD = 5 + 1 + 16
 
@@ -36,6 +36,16 @@ SEPARATE, WIFI, LOW_POWER = "separate", "wifi", "802.15.4"
 # By how many decibels a frame must outdo another to be received, for the rates up to each Mbit/s.
 _CAPTURE_B_DB = {1: -2.0, 2: 2.0, 5.5: 4.0, 11: 7.0}
 _CAPTURE_G_DB = {6: 2.0, 12: 5.0, 18: 8.0, 24: 11.0, 36: 14.0, 48: 18.0, math.inf: 20.0}
+# A signal's decibels vary from frame to frame as a logistic distribution of this scale. That is a
+# standard deviation of 2.7 dB, as in Nakagami fading with m = 3, where a direct path dominates.
+_FADING_DB = 1.5
+# A survey cannot tell how strong a link is that lost nothing. It counts as 14 dB above the weakest.
+_BEST_ODDS = 1e4
+
+
+def odds(share: float) -> float:
+    """The median strength of a link that delivers this share. A radio notices a strength of 1."""
+    return min(share / (1 - share), _BEST_ODDS) if share < 1 else _BEST_ODDS
 
 
 class Radio(NamedTuple):
@@ -66,6 +76,11 @@ class Radio(NamedTuple):
     headers: int = WIFI_HEADERS
     fragment: int = MSS + WIFI_HEADERS
     fragment_headers: int = 0
+
+    @property
+    def capture(self) -> float:
+        """`capture_db` as a factor on strengths."""
+        return math.exp(self.capture_db / _FADING_DB)
 
     def frames(self, payload: int) -> list[int]:
         """The bytes of each frame of a segment."""
