@@ -28,14 +28,25 @@ _CONNACK = b"\x20\x02\x00\x00"
 async def measure(
     spec: ReducerSpec, own: str | None, sample: list[Any], batch: int, packet: int, in_round: int
 ) -> dict[str, Any]:
-    """The measured keys of `[job]`. A typical packet holds `packet` readings."""
+    """The measured keys of `[job]`. A typical packet holds `packet` readings.
+
+    The partials of a grouped job are those of one group.
+    """
     starts = range(0, max(1, len(sample) - batch + 1), batch)
     runs = [sample[at : at + batch] for at in starts[:: len(starts) // _NODES_SIZED + 1]]
+    reduced = _as_one_group(sample) if spec.options.get("grouped") else sample
     return {
-        **await measure_reducer(spec, own, sample, batch, in_round),
+        **await measure_reducer(spec, own, reduced, batch, in_round),
         **await _measure_messages(sample, packet),
         "reading_bytes": sum(len(pack_readings(run)) for run in runs) / sum(map(len, runs)),
     }
+
+
+def _as_one_group(sample: list[Any]) -> list[Any]:
+    """Each group's values stay together, so that a few neighbours are like one group's."""
+    in_order = sorted(sample, key=lambda reading: str(reading[0]))
+    group = in_order[len(in_order) // 2][0]
+    return [[group, value] for _, value in in_order]
 
 
 async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:

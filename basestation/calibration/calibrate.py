@@ -12,12 +12,14 @@ from basestation.display.notebook import tabular
 from basestation.network.loader import load_network
 from basestation.planning.costs.calibrated import check_period, reducer_mark
 from basestation.planning.costs.samples import Sample, measuring_task, sample_of
+from basestation.planning.groups import grouped_partial, groups_among
 from basestation.planning.inputs import build_model
 from basestation.scenario.job_list import alone, check_jobs, each_job
 from basestation.scenario.keys import MEASURED_KEYS, NamedJob, Scenario
 from basestation.scenario.loading import override
 from node_agent.costs import measure
 from node_agent.errors import BadInput, RootwardError
+from node_agent.model.config import MeasuredPartial
 from node_agent.model.work import WorkFailed
 from node_agent.runtime import event_loop
 
@@ -89,7 +91,7 @@ def _measure(scenario: Scenario, job: NamedJob, sample: Sample) -> MeasuredJob:
     except WorkFailed as error:
         where = f"job {job.name!r}: " if job.name else ""
         raise RootwardError(f"{where}{error}; try it with `rootward check-reducer`") from error
-    summary = summarize(costs, task["batch"], task["in_round"])
+    summary = summarize(costs, task, sample.keys.get("group_counts"))
     return MeasuredJob(costs, summary, sample.keys | {"calibrated_for": reducer_mark(spec)})
 
 
@@ -119,7 +121,8 @@ def calibrated(scenario: Scenario, jobs: Sequence[MeasuredJob], link_bits_s: flo
         times = {"c_d": 1000 * job.summary["seconds"] / step_ms, "t_d": 1000 * send_s / step_ms}
         own[named.name] = {key: x for key, x in keys.items() if key not in shared} | rounded(times)
     # Every job now has these keys, so those of [job] would not be used.
-    names = "c_d", "input", "output", "min_input", "calibrated_for", *MEASURED_KEYS
+    names = "c_d", "input", "output", "min_input", "calibrated_for", "group_counts"
+    names += MEASURED_KEYS
     scenario = replace(
         scenario,
         jobs=tuple(job.changed(**own[job.name]) for job in scenario.jobs),
@@ -134,13 +137,18 @@ def by_name(scenario: Scenario, by_job: Sequence[dict[str, Any]]) -> dict[str, A
     return {job.name: each for job, each in zip(scenario.jobs, by_job, strict=False)} or by_job[0]
 
 
-def summarize(costs: Mapping[str, Any], batch: int, in_round: int) -> dict[str, Any]:
+def summarize(
+    costs: Mapping[str, Any], task: Mapping[str, Any], group_counts: Sequence[float] | None
+) -> dict[str, Any]:
     """The one reduce that stands for all in the paper's model: the first that halves its input.
 
     `batch` is its readings, `seconds` its time for each, and `partial_bytes` its output's size.
     """
-    points = zip(costs["partial_readings"], costs["partial_bytes"], costs["merge_s"], strict=True)
-    for count, size, merge_s in points:  # noqa: B007
+    batch, in_round, counts = task["batch"], task["in_round"], costs["partial_readings"]
+    points = list(map(MeasuredPartial, counts, costs["partial_bytes"], costs["merge_s"]))
+    for count in counts:
+        groups = groups_among(group_counts or [1], count / batch)
+        _, size, merge_s = grouped_partial(points, count, groups)
         halves = 2 * size <= count * costs["reading_bytes"]
         if count >= in_round or (count >= batch and halves):
             break
@@ -207,6 +215,10 @@ def _describe_job(scenario: Scenario, batch: int) -> Iterator[str]:
         "Sending or receiving a message": keys["message_s"],
     }
     yield f"A reading is sent as {keys['reading_bytes']:,.1f} bytes."
-    yield f"A partial result takes {', '.join(growth)}."
+    groups = keys["group_counts"] if scenario.readings.group else None
+    yield f"A partial result {'of one group ' if groups else ''}takes {', '.join(growth)}."
+    if groups:
+        most = counted(2 ** (len(groups) - 1), "node")
+        yield f"Groups: {groups[0]:g} on one node, and {groups[-1]:g} on {most}."
     for what, s in times.items():
         yield f"{what} takes {s * 1e6:,.3f} us here, and {s * slowdown * 1e6:,.3f} us on a node."

@@ -9,6 +9,7 @@ import click
 
 from basestation.cli.options import PATH, ScenarioCommand, only_json, scenario_options
 from basestation.scenario.keys import (
+    KEYS,
     MEASURED_KEYS,
     REDUCERS,
     TIMESTEP_KEYS,
@@ -18,6 +19,8 @@ from basestation.scenario.unused import UNUSED
 from node_agent.runtime import usercode
 
 _WRITTEN = (*MEASURED_KEYS, "calibrated_for", *TIMESTEP_KEYS)
+# The period decides how many readings a stream gives.
+_OF_RUNS = [key.flags[0] for key in KEYS if key.table == "run" and key.name != "period"]
 
 
 class _TakesReducer(ScenarioCommand):
@@ -97,7 +100,7 @@ def _brief(answer: Any) -> str:
     cls=_TakesReducer,
     epilog="Example: rootward calibrate scenario.toml --link-rate 250kbit/s --slowdown 40",
 )
-@scenario_options(without=("schedule", "run", "faults", *_WRITTEN))
+@scenario_options(without=("schedule", "faults", *_OF_RUNS, *_WRITTEN))
 @click.option(
     "--out",
     type=PATH,

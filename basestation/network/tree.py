@@ -18,6 +18,7 @@ Positions = tuple[tuple[str, tuple[float, ...]], ...]
 # A number for each direction of a link: the sender's id, the receiver's, and the number.
 ByLink = tuple[tuple[str, str, float], ...]
 Labels = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+NodeGroups = tuple[tuple[str, tuple[int, ...]], ...]
 
 # Of a link that works, in expected transmissions.
 MIN_COST, MAX_COST = 1e-3, 1e9
@@ -76,6 +77,8 @@ class Network:
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
     pruned: tuple[str, ...] = ()
+    # The groups of each node's readings, as numbers, by the names of the jobs that know them.
+    groups: tuple[tuple[str, NodeGroups], ...] = field(default=(), repr=False)
     # The columns of the user's table by which jobs are grouped: each one's name, and cells by id.
     labels: Labels = field(default=(), compare=False, repr=False)
     # The share that each sibling has added to a t_n.
@@ -231,7 +234,7 @@ class Network:
         return self._of(rows)
 
     def _of(self, rows: list[NodeRow]) -> "Network":
-        kept = "mesh", "delivery", "positions", "labels", "pruned", "lossy"
+        kept = "groups", "mesh", "delivery", "positions", "labels", "pruned", "lossy"
         tree = build_network(rows, self.unreachable)
         given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
         return replace(tree, given=given, **{name: getattr(self, name) for name in kept})

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from basestation.network.tree import Network
+from basestation.network.tree import Network, NodeGroups
 from basestation.planning.energy import Power, power_of
 from basestation.planning.physical.standards import SEPARATE, WIFI
 from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, JobKeys, Scenario
@@ -41,6 +41,9 @@ class Hardware:
     fan_in_s: float = 0.0
     finish_s: float = 0.0
     wake_s: float = 0.0
+    # With these, the partials are those of one group. See groups.py.
+    group_counts: tuple[float, ...] = ()
+    node_groups: NodeGroups = ()
     link_delay_s: float = 0.0
     medium: str = SEPARATE
     slowdown: float = 1.0
@@ -67,7 +70,7 @@ class Hardware:
         measured = [getattr(self, name) for name in MEASURED_KEYS]
         medium = {SEPARATE: False, WIFI: True}.get(self.medium, self.medium)
         links = self.link_bits_s, self.link_delay_s, medium, network.rate, network.delay
-        return [*measured, *links, self.slowdown, self.root_slowdown]
+        return [*measured, *links, self.slowdown, self.root_slowdown, *self.group_counts]
 
     @property
     def shared(self) -> bool:
@@ -139,7 +142,7 @@ def measured_costs(job: JobKeys) -> dict[str, Any]:
     return measured
 
 
-def hardware_of(scenario: Scenario, network: Network) -> Hardware:
+def hardware_of(scenario: Scenario, network: Network, job_name: str = "") -> Hardware:
     job, keys, run = scenario.job, scenario.network, scenario.run
     measured = measured_costs(job)
     points = measured["partial_readings"]
@@ -157,6 +160,8 @@ def hardware_of(scenario: Scenario, network: Network) -> Hardware:
     power = power_of(scenario.energy)
     return Hardware(
         **measured,
+        group_counts=(job.group_counts or ()) if scenario.readings.group else (),
+        node_groups=dict(network.groups).get(job_name, ()),
         link_bits_s=keys.link_bits_s,
         link_delay_s=keys.link_delay_s,
         medium=keys.medium,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.node_groups import node_groups
-from basestation.network.tree import Network
+from basestation.network.tree import Network, NodeGroups
 from basestation.planning.baselines import everywhere
 from basestation.planning.hardware import measured_costs
 from basestation.planning.model import Model
@@ -40,6 +40,17 @@ class JobInputs(NamedTuple):
     reducer: ReducerSpec
     table: ReadingsTable | None
     node_groups: dict[str, str] | None = None
+
+    def groups(self) -> NodeGroups:
+        """Each node's, where they are known beforehand: in a table, those of its largest round."""
+        named = {node: {group} for node, group in (self.node_groups or {}).items()}
+        if self.table and not named and self.reducer.options.get("grouped"):
+            for node, rounds in self.table.by_node.items():
+                named[node] = {group for group, _ in max(rounds.values(), key=len, default=())}
+        numbers = {group: n for n, group in enumerate(sorted(set[str]().union(*named.values())))}
+        return tuple(
+            (node, tuple(sorted(map(numbers.__getitem__, own)))) for node, own in named.items()
+        )
 
 
 @dataclass(frozen=True)
@@ -95,6 +106,11 @@ def load_inputs(scenario: Scenario, name: str = "") -> Inputs:
         job.table and read[0].table and job.table.labels != read[0].table.labels for job in read
     ):
         raise BadInput("[[jobs]] the jobs' columns give different rounds; run the jobs apart")
+    if scenario.is_physical:
+        known = (
+            (job.name, own.groups()) for job, own in zip(each_job(scenario), read, strict=True)
+        )
+        network = replace(network, groups=tuple(each for each in known if each[1]))
     # The checks of a model must hold in every round, not only in a typical one.
     return Inputs(build_model(scenario, network, most).with_units(typical), tuple(read))
 

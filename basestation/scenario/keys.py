@@ -183,6 +183,9 @@ class JobKeys:
     partial_bytes: tuple[float, ...] | None = key(
         None, v.several(_BYTES), "...and the bytes of each of those partials."
     )
+    group_counts: tuple[float, ...] | None = key(
+        None, v.several(v.number(1, 1e9)), "Measured: the groups of 1, 2, 4, 8... nodes together."
+    )
     calibrated_for: str | None = key(None, v.text, "Measured: marks the reducer that was measured.")
     units_period: float | None = key(
         None, v.number(1e-9, 1e7), "Measured: seconds in which a stream gives a node's units."

@@ -9,13 +9,20 @@ from typing import Any, NamedTuple
 
 from basestation.calibration import saving
 from basestation.calibration.calibrate import Calibration, by_name, calibrated
+from basestation.calibration.goodput import goodput, rate_for, transfer_s
 from basestation.common.files import check_output
 from basestation.network.loader import load_network
 from basestation.network.node_table import write_node_table
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
-from basestation.planning.costs.samples import measuring_task, sample_round, states_units
+from basestation.planning.costs.samples import (
+    group_keys,
+    measuring_task,
+    sample_round,
+    states_units,
+)
 from basestation.planning.inputs import Inputs, build_model, input_files, load_inputs
+from basestation.planning.physical.standards import SEPARATE
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.printing import printable
 from basestation.scenario.job_list import all_have_units, alone, each_job
@@ -27,9 +34,6 @@ from deploy.hosts.site import Site
 from node_agent.errors import BadInput
 
 log = logging.getLogger("rootward")
-
-# A full Ethernet frame, over the payload that it carries.
-_WITH_HEADERS = 1514 / 1448
 
 
 class HostCalibration(NamedTuple):
@@ -49,11 +53,12 @@ def calibrate(site: Site, scenario: Scenario) -> HostCalibration:
         _demand_units(scenario, network)
     placement = place(site.cluster, network)
     prepared = PreparedRun(inputs.model, inputs.jobs, scenario, Plan(()))
-    tasks = []
+    tasks, keys = [], []
     for at, job in enumerate(each_job(scenario)):
         own = Inputs(inputs.model.alone(at), inputs.jobs[at : at + 1])
         tasks.append(measuring_task(alone(scenario, job), own, sample_round(own)))
-    measured = measure_hosts(site, prepared, placement, tasks)
+        keys.append(group_keys(alone(scenario, job), own))
+    measured = measure_hosts(site, prepared, placement, tasks, keys)
     return convert(scenario, inputs, network, placement, measured)
 
 
@@ -84,25 +89,41 @@ def convert(
         for host, jobs in measured.hosts.items()
     }
     slowest = max(seconds, key=seconds.__getitem__)
-    fastest = max(bits_s for bits_s, _ in measured.links.values())
-    keys = NetworkKeys(jitter=scenario.network.jitter, medium=scenario.network.medium)
-    rate = f"{fastest * _WITH_HEADERS:.0f}bit/s"
+    medium, where = scenario.network.medium, [placement.host_of(node) for node in network.ids]
+    pairs = [(where[i], where[network.parent[i]]) for i in range(1, len(network))]
+    carried = [measured.links[pair][0] * _crossings(medium, placement, pair) for pair in pairs]
+    # Two nodes on one host say nothing of a radio.
+    on_air = [
+        bits for bits, (a, b) in zip(carried, pairs, strict=True) if a != b or medium == SEPARATE
+    ]
+    bits_s = rate_for(medium, max(on_air or carried))
+    fastest, rate = goodput(medium, bits_s), f"{bits_s:.0f}bit/s"
+    keys = NetworkKeys(jitter=scenario.network.jitter, medium=medium)
     scenario = override(replace(scenario, network=keys), link_rate=rate)
     scenario, _, parameters = calibrated(scenario, measured.hosts[slowest], fastest)
     c_n, t_n = parameters["c_n"], parameters["t_n"]
-    where = [placement.host_of(node) for node in network.ids]
-    links = [measured.links[where[i], where[network.parent[i]]] for i in range(1, len(network))]
-    # A message was timed up to the broker and down again, which the model does link by link.
-    delays = (s / (2 * depth - 1) for (_, s), depth in zip(links, network.depth[1:], strict=True))
+    delays = []
+    for pair, bits, depth in zip(pairs, carried, network.depth[1:], strict=True):
+        # A message was timed up to the broker and down again, which the model does link by link.
+        # The model also adds the frame's own time, which is half that of a Start and its answer.
+        frame_s = transfer_s(medium, bits_s, 1) / 2 * fastest / bits
+        delays.append(max(0.0, measured.links[pair][1] / (2 * depth - 1) - frame_s))
     network = replace(
         network,
         c_n=tuple(float(f"{c_n * seconds[host] / seconds[slowest]:.4g}") for host in where),
-        t_n=(1.0, *(float(f"{t_n * fastest / bits_s:.4g}") for bits_s, _ in links)),
+        t_n=(1.0, *(float(f"{t_n * fastest / bits:.4g}") for bits in carried)),
         rate=None,
+        # What was measured includes what lost frames cost.
+        delivery=(),
         delay=(None, *(float(f"{delay:.4g}") for delay in delays)),
     )
     build_model(scenario, network, [job.units for job in inputs.model.jobs])
     return HostCalibration(scenario, network, parameters | {"link_rate": rate}, measured)
+
+
+def _crossings(medium: str, placement: Placement, hosts: tuple[str, str]) -> int:
+    """On one channel, the way to the broker and the way from it share the time."""
+    return 1 if medium == SEPARATE or placement.broker in hosts else 2
 
 
 def targets(

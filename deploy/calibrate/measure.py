@@ -67,9 +67,16 @@ class _RemoteBenchmark(NamedTuple):
 
 
 def measure_hosts(
-    site: Site, prepared: PreparedRun, placement: Placement, tasks: list[dict[str, Any]]
+    site: Site,
+    prepared: PreparedRun,
+    placement: Placement,
+    tasks: list[dict[str, Any]],
+    keys: list[dict[str, Any]],
 ) -> Measurements:
-    """One measurement at a time, so that none disturbs another. Each job has a `measuring_task`."""
+    """One measurement at a time, so that none disturbs another.
+
+    Each job has a `measuring_task`, and the `keys` that are known of it already.
+    """
     network = prepared.model.network
     where = [placement.host_of(node) for node in network.ids]
     pairs = sorted({(where[i], where[network.parent[i]]) for i in range(1, len(network))})
@@ -78,7 +85,7 @@ def measure_hosts(
     with _benchmarks(site, prepared, placement, task) as benchmarks:
         log.info("measuring the reducers on %d hosts, and %d links", len(set(where)), len(pairs))
         hosts = {
-            host: [_measure(benchmarks[host], at, *job) for at, job in enumerate(jobs)]
+            host: [_measure(benchmarks[host], at, *job, keys[at]) for at, job in enumerate(jobs)]
             for host in dict.fromkeys(where)
         }
         links = {(a, b): tuple(benchmarks[a].ask("link", benchmarks[b].address)) for a, b in pairs}
@@ -86,11 +93,11 @@ def measure_hosts(
 
 
 def _measure(
-    host: _RemoteBenchmark, at: int, spec: ReducerSpec, task: dict[str, Any]
+    host: _RemoteBenchmark, at: int, spec: ReducerSpec, task: dict[str, Any], keys: dict[str, Any]
 ) -> MeasuredJob:
     costs = host.ask("reduce", at)
-    summary = summarize(costs, task["batch"], task["in_round"])
-    return MeasuredJob(costs, summary, {"calibrated_for": reducer_mark(spec)})
+    summary = summarize(costs, task, keys.get("group_counts"))
+    return MeasuredJob(costs, summary, keys | {"calibrated_for": reducer_mark(spec)})
 
 
 @contextlib.contextmanager

@@ -39,6 +39,12 @@ def check_calibrated(
                     f"[job] the costs were measured for {other} {shown(name)}; "
                     "run `rootward calibrate` again"
                 )
+        own = alone(scenario, named)
+        if mark and own.readings.group and not own.job.group_counts:
+            log.warning(
+                "[job] the costs do not say how many groups the nodes have together, so partials "
+                "may be larger than predicted; run `rootward calibrate` again"
+            )
     check_period(scenario, measuring)
     inputs.model.check_scenario(scenario, measuring, needed_by)
 

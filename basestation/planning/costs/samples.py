@@ -3,17 +3,19 @@
 import itertools
 import logging
 import random
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.costs.sensing import LocalSensor, SensorFailed
+from basestation.planning.groups import count_groups
 from basestation.planning.inputs import Inputs, load_inputs
 from basestation.scenario.job_list import alone, each_job, naming, with_units
 from basestation.scenario.keys import NamedJob, NetworkKeys, Scenario
 from basestation.scenario.loading import override
 from node_agent.errors import BadInput
-from node_agent.readings.synthetic import synthetic_readings
+from node_agent.readings.synthetic import GROUPS, synthetic_readings
 from node_agent.reducers.catalog import options_of
 from node_agent.runtime import usercode
 
@@ -35,7 +37,7 @@ def _take_sample(scenario: Scenario, job: NamedJob) -> Sample:
     """A live sensor is called. Where it cannot be, the user must have given the units."""
     inputs, reference = load_inputs(scenario, job.name), scenario.readings.sensor
     if reference is None:
-        return Sample(inputs, sample_round(inputs), {})
+        return Sample(inputs, sample_round(inputs), group_keys(scenario, inputs))
     usercode.split(reference)
     stated = states_units(scenario, inputs.model.network)
     try:
@@ -48,16 +50,49 @@ def _take_sample(scenario: Scenario, job: NamedJob) -> Sample:
                 "readings in a round as [network] units, or --units"
             ) from None
         log.warning(f"{failed}; using synthetic readings")
-        return Sample(inputs, sample_round(inputs), {})
+        return Sample(inputs, sample_round(inputs), group_keys(scenario, inputs))
     keys: dict[str, Any] = {} if stated else {"units": sensed.units}
     if sensed.is_stream:
         keys["units_period"] = scenario.run.stream_period_s
     if keys:
         inputs = load_inputs(override(scenario, **keys), job.name)
     sensed.compare(inputs)
+    keys |= group_keys(scenario, inputs, sensed.groups)
     # The nodes that there was no time to call are taken to be like the others.
     size = min(max(sum(inputs.model.network.units), len(sensed.readings)), _most(inputs))
     return Sample(inputs, list(itertools.islice(itertools.cycle(sensed.readings), size)), keys)
+
+
+def group_keys(
+    scenario: Scenario, inputs: Inputs, heard: Mapping[int, Collection[object]] | None = None
+) -> dict[str, Any]:
+    """The key `group_counts` of a grouped job. A sensor's groups were `heard`, by node."""
+    if not scenario.readings.group:
+        return {}
+    network, known = inputs.model.network, dict(inputs.jobs[0].groups())
+    if known:
+        heard = {i: known[node] for i, node in enumerate(network.ids) if known.get(node)}
+    if heard and (known or len(heard) > 1 or len(network) <= 2):
+        in_order = [heard[i] for i in _depth_first(network) if i in heard]
+        return {"group_counts": count_groups(in_order)}
+    if scenario.readings.sensor and scenario.job.group_counts:
+        return {"group_counts": list(scenario.job.group_counts)}
+    if scenario.readings.sensor:
+        log.warning(
+            "[job] the sensor's groups are unknown, so each node is taken to have one of its own; "
+            "if that is wrong, set group_counts"
+        )
+        return {"group_counts": [1.0, 2.0]}
+    return {"group_counts": [float(len(GROUPS))]}
+
+
+def _depth_first(network: Network) -> Iterator[int]:
+    """The nodes of a subtree follow one another."""
+    waiting = [0]
+    while waiting:
+        node = waiting.pop()
+        waiting += network.children[node]
+        yield node
 
 
 def states_units(scenario: Scenario, network: Network) -> bool:
@@ -80,7 +115,7 @@ def with_sensed_units(scenario: Scenario) -> Scenario:
             of_job = f" for {job.name!r}" if job.name else ""
             log.info(f"[readings] the sensor gave about {units:,} readings a node{of_job}")
             if not job.name:
-                return override(scenario, **keys)
+                return override(scenario, units=units, units_period=keys.get("units_period"))
             scenario = with_units(scenario, job.name, units)
             scenario = override(scenario, units_period=keys.get("units_period"))
     return scenario

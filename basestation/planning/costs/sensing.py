@@ -23,6 +23,8 @@ log = logging.getLogger("rootward")
 _SECONDS = 10
 # How long a stream's first sample is waited for, and how often it is looked for.
 _OPENING_S, _POLL_S = 30, 0.05
+# For their groups, at least so many nodes' streams are heard, each for at least this long.
+_FEWEST_STREAMS, _BRIEFLY_S = 4, 0.2
 _MAX_BYTES = 16 * 2**20
 # The share by which a node's readings may differ from its units without a warning.
 _CLOSE = 0.25
@@ -36,7 +38,8 @@ class LocalSensor:
     """One call for each node, in a seeded order, for as many nodes as there is time for.
 
     `counts` is by a node's position in the network. `readings` is a fair choice of about `most`.
-    A stream takes a period to give its readings, so it is tried on one node only. With a `channel`,
+    A stream takes a period to give its readings, so it is counted on one node only. `groups` has
+    those of a grouped job, for which other nodes' streams are heard briefly too. With a `channel`,
     the sensor is that of several jobs.
     """
 
@@ -46,6 +49,8 @@ class LocalSensor:
         self.is_stream = False
         self.counts: dict[int, int] = {}
         self.readings: list[Any] = []
+        self.groups: dict[int, set[str]] = {}
+        self._is_grouped = bool(inputs.reducer.options.get("grouped"))
         job = screening(
             JobSpec("", inputs.reducer, channel, node_groups=inputs.jobs[0].node_groups), keys
         )
@@ -88,6 +93,7 @@ class LocalSensor:
                 else:
                     readings = _readings(await sensor.read(host.uptime()), sensor.node, config)
                     self.counts[i] = len(readings)
+                self._note_groups(i, readings)
                 # Each node's shard, in proportion to what it gave, going by the nodes so far.
                 expected = sum(self.counts.values()) * len(ids) / len(self.counts)
                 if expected > most:
@@ -95,10 +101,38 @@ class LocalSensor:
                 self.readings += readings
                 if sensor.is_stream or time.monotonic() > deadline:
                     break
+            if self.is_stream and self.groups and not inputs.jobs[0].node_groups:
+                await self._hear_groups(sensor, config, {i: ids[i] for i in order[1:]})
         except WorkFailed as error:
             raise SensorFailed(f"node {sensor.node!r}: {error}") from None
         finally:
             await sensor.close()
+
+    async def _hear_groups(self, sensor: Sensor, config: RunConfig, others: dict[int, str]) -> None:
+        """One stream at a time, for a few times as long as the first took to show its groups."""
+        firsts = {str(group): at for at, (group, _) in reversed(list(enumerate(self.readings)))}
+        share = min(1.0, 3 * (max(firsts.values()) + 1) / len(self.readings))
+        seconds = max(share * min(self._period, _SECONDS), min(self._period, _BRIEFLY_S))
+        deadline = time.monotonic() + _SECONDS
+        for i, node in others.items():
+            if time.monotonic() > deadline and len(self.groups) >= _FEWEST_STREAMS:
+                return
+            # The root comes last, and often has nothing to read.
+            if i == 0 and len(self.groups) > 1:
+                return
+            await sensor.close()
+            sensor.node = node
+            try:
+                await sensor.load(config)
+                self._note_groups(i, await _listen(sensor, seconds, config))
+            except WorkFailed as error:
+                log.warning(f"[readings] the groups of node {node!r} are unknown: {error}")
+                if time.monotonic() > deadline:
+                    return
+
+    def _note_groups(self, node: int, readings: list[Any]) -> None:
+        if self._is_grouped and readings:
+            self.groups[node] = {str(group) for group, _ in readings}
 
 
 async def _listen(sensor: Sensor, seconds: float, config: RunConfig) -> list[Any]:

@@ -1,15 +1,17 @@
 """A node's share of the hardware, for the schedulers that look at one node at a time."""
 
-import itertools
+from collections.abc import Sequence
 
 from basestation.network.tree import Network
+from basestation.planning.groups import partials_by_node
 from basestation.planning.hardware import Hardware
 from basestation.planning.physical import standards
 from basestation.planning.physical.sizes import CHUNK_BYTES, PACKET_BYTES, LinkSizes
 from node_agent.model.config import Costs, MeasuredPartial
 
 
-def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
+def node_costs(hardware: Hardware, network: Network, units: Sequence[int]) -> list[Costs]:
+    made = partials_by_node(hardware, network, units)
     one_broker = not hardware.follows_tree(network) and network.depth[-1] > 1
     # Seconds for a byte, for a frame and of delay: over each link, and from each node to the root.
     links = [(0.0, 0.0, 0.0), *(_link(hardware, network, i) for i in range(1, len(network)))]
@@ -23,13 +25,15 @@ def node_costs(hardware: Hardware, network: Network) -> list[Costs]:
         slowness = hardware.slowness(network, i)
         envelope = LinkSizes(hardware, network, i).data + PACKET_BYTES + CHUNK_BYTES
         # These schedulers count three `merge_s` for taking in a partial, which is one reduce.
-        merges = ((seconds + hardware.reduce_s / 3) * slowness for seconds in hardware.merge_s)
-        partials = zip(hardware.partial_readings, hardware.partial_bytes, merges, strict=True)
+        partials = [
+            MeasuredPartial(readings, size, (merge_s + hardware.reduce_s / 3) * slowness)
+            for readings, size, merge_s in made[i].points
+        ]
         costs.append(
             Costs(
                 reading_s=hardware.reading_s * slowness,
                 reading_bytes=hardware.reading_bytes,
-                partials=list(itertools.starmap(MeasuredPartial, partials)),
+                partials=partials,
                 byte_s=byte_s + frame_s / standards.MSS,
                 message_s=envelope * byte_s + frame_s + 2 * hardware.handling_s(i),
                 delay_s=delay_s + hardware.waking_s(parent) * bool(i),

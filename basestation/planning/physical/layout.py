@@ -1,6 +1,7 @@
 """From a model to the rows with which each of its rounds begins."""
 
 from basestation.network.tree import Network
+from basestation.planning.groups import partials_by_node
 from basestation.planning.hardware import Hardware
 from basestation.planning.model import Model, Workload
 from basestation.planning.physical import standards
@@ -88,21 +89,26 @@ def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
 
 def _shares(network: Network, job: Workload, points: list[MeasuredPartial]) -> list[Share]:
     """Each node's, with the job's costs and readings. Its measured partials go to `points`."""
-    costs, first = job.hardware, len(points)
+    costs = job.hardware
     assert costs is not None
-    points += costs.partials
+    made, first = partials_by_node(costs, network, job.units), dict[int, int]()
+    # Nodes with the same partials share one object, and its rows.
+    for own in made:
+        if id(own) not in first:
+            first[id(own)] = len(points)
+            points += own.points
     return [
         Share(
             reading_s=costs.reading_s,
             reduce_s=costs.reduce_s,
             lift_s=costs.lift_s,
             fan_in_s=costs.fan_in_s,
-            finish_s=costs.finish_s,
+            finish_s=costs.finish_s * made[i].groups,
             handover_s=(2 * costs.handling_s(i) + costs.waking_s(i)) * costs.reduces_apart,
             reading_bytes=float(costs.reading_bytes),
             packet=job.sizes.packet,
-            first_point=first,
-            last_point=len(points) - 1,
+            first_point=first[id(made[i])],
+            last_point=first[id(made[i])] + len(made[i].points) - 1,
             unfinished=len(network.children[i]),
             raw=units,
             unreduced=units > 0,

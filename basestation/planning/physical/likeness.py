@@ -4,6 +4,7 @@ import math
 import statistics
 from dataclasses import replace
 
+from basestation.planning.groups import partials_by_node
 from basestation.planning.model import Model, Workload
 from basestation.planning.paper.model import PaperModel
 from basestation.planning.physical.standards import FRAME_HEADERS
@@ -19,7 +20,8 @@ def likeness(model: Model, message_steps: float) -> PaperModel:
     hardware, network = model.hardware, model.network
     assert hardware is not None
     typical = sum(network.units) / math.sqrt(len(network))
-    partial, merge_s = partial_of(hardware.partials, typical)
+    at_root = partials_by_node(hardware, network, network.units)[0]
+    partial, merge_s = partial_of(at_root.points, typical)
     unit_bytes = partial + _ENVELOPE_BYTES
     readings = unit_bytes / hardware.reading_bytes
     sending_s = [

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
+from basestation.planning.groups import partials_by_node
 from basestation.planning.hardware import DEFAULT_STEP_MS, Hardware, hardware_of
 from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Reports, Schedule, Workload
 from basestation.planning.objective import LATENCY, Objective
@@ -43,7 +44,9 @@ class PhysicalModel(Model):
     def workload(scenario: Scenario, network: Network, job: NamedJob) -> Workload:
         """A partial is one unit whatever its size, and even one reading may be worth reducing."""
         sizes = Job(rule.MAX_UNITS, 1, 1, scenario.job.packet)
-        return Workload(sizes, network.units, job.name, hardware=hardware_of(scenario, network))
+        return Workload(
+            sizes, network.units, job.name, hardware=hardware_of(scenario, network, job.name)
+        )
 
     @property
     def hardware(self) -> Hardware:
@@ -56,7 +59,7 @@ class PhysicalModel(Model):
         def ticks(seconds: float) -> int:
             return min(round(seconds / self.scale * rule.TICKS), 2**62)
 
-        nodes = zip(net.ids, job.units, node_costs(_costs(job), net), strict=True)
+        nodes = zip(net.ids, job.units, node_costs(_costs(job), net, job.units), strict=True)
         return [
             NodeParams(
                 job.sizes,
@@ -131,7 +134,7 @@ class PhysicalModel(Model):
         if not measuring:
             log.info(assumed_brokers(scenario, self.network))
         for job in self.jobs:
-            if sum(job.units) > _supported_readings(job):
+            if sum(job.units) > _supported_readings(self.network, job):
                 table = f"job {job.name!r}:" if job.name else "[job]"
                 log.warning(
                     f"{table} partials were still growing at {_costs(job).partial_readings[-1]:,} "
@@ -159,7 +162,9 @@ class PhysicalModel(Model):
 
     @property
     def headroom(self) -> float:
-        return min(_supported_readings(job) / (sum(job.units) or 1) for job in self.jobs)
+        return min(
+            _supported_readings(self.network, job) / (sum(job.units) or 1) for job in self.jobs
+        )
 
     def overhead_s(self, plan: Plan) -> float:
         return period.overhead_s(self, plan)
@@ -170,7 +175,7 @@ class PhysicalModel(Model):
     def slowest_reduce_s(self, at: int) -> float:
         job, network = self.jobs[at], self.network
         costs = _costs(job)
-        merging_s = costs.reduce_s + 2 * max(costs.merge_s)
+        merging_s = costs.reduce_s + 2 * max(costs.merge_s) * _groups(network, job)
         whole = sum(job.units) * costs.reading_s + len(network) * merging_s
         return whole * max(costs.slowness(network, i) for i in range(len(network)))
 
@@ -203,8 +208,12 @@ def _costs(job: Workload) -> Hardware:
     return job.hardware
 
 
-def _supported_readings(job: Workload) -> float:
+def _groups(network: Network, job: Workload) -> float:
+    return partials_by_node(_costs(job), network, job.units)[0].groups
+
+
+def _supported_readings(network: Network, job: Workload) -> float:
     """The largest round that the measured sizes stand for. Any, if partials had stopped growing."""
     measured, sizes = _costs(job).partial_readings[-1], _costs(job).partial_bytes
     growing = len(sizes) == 1 or sizes[-1] > _STILL_GROWING * sizes[-2]
-    return _FAR_BEYOND * measured if growing else math.inf
+    return _FAR_BEYOND * measured * _groups(network, job) if growing else math.inf

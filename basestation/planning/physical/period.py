@@ -44,7 +44,7 @@ def _exchange_s(model: Model, sizes: Sequence[int]) -> float:
     """
     hardware, network = model.hardware, model.network
     assert hardware is not None
-    links = node_costs(replace(hardware, hop_brokers=True), network)
+    links = node_costs(replace(hardware, hop_brokers=True), network, network.units)
     nodes, carried = [1] * len(network), list(sizes)
     for i in range(len(network) - 1, 0, -1):
         nodes[network.parent[i]] += nodes[i]

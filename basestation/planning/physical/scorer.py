@@ -7,6 +7,7 @@ import numpy as np
 
 from basestation.network.plan import Plan
 from basestation.planning import baselines
+from basestation.planning.groups import partials_by_node
 from basestation.planning.model import Model
 from basestation.planning.negotiation import negotiate
 from basestation.planning.objective import LATENCY, Objective
@@ -77,9 +78,7 @@ class PhysicalScorer(Scorer):
         assert hardware is not None
         each = hardware.reading_bytes / MSS + 1 / job.job.packet
         passing, total = [units * each for units in network.units], 0.0
-        # Many subtrees have the same load.
-        sizes = {load: partial_of(hardware.partials, load)[0] for load in set(network.load)}
-        partials = [sizes[load] for load in network.load]
+        partials = self._largest_partials[at]
         if hardware.bare:
             own = {units: partial_of(hardware.partials, units)[0] for units in set(network.units)}
             nodes = zip(network.units, network.depth, strict=True)
@@ -93,6 +92,17 @@ class PhysicalScorer(Scorer):
             links = 1 if hardware.is_direct(network, node) else 2 * network.depth[node] - 1
             total += (1 + passing[node]) * links
         return round(total)
+
+    @cached_property
+    def _largest_partials(self) -> list[list[float]]:
+        """Their bytes, by job and node."""
+        sizes = []
+        for job in self._alone:
+            assert job.hardware is not None
+            made = partials_by_node(job.hardware, job.network, job.network.units)
+            loads = zip(made, job.network.load, strict=True)
+            sizes.append([partial_of(own.points, load)[0] for own, load in loads])
+        return sizes
 
     @cached_property
     def _alone(self) -> list[Model]:

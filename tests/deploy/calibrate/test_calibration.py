@@ -4,14 +4,15 @@ import pytest
 
 from basestation.calibration.calibrate import MeasuredJob
 from basestation.network.loader import load_network
-from basestation.planning.inputs import load_inputs
-from basestation.scenario.loading import load_scenario
+from basestation.network.plan import Plan
+from basestation.planning.inputs import build_model, load_inputs
+from basestation.scenario.loading import load_scenario, override
 from deploy.calibrate import calibrate as calibration
 from deploy.calibrate.measure import Measurements
 from deploy.hosts.placement import Placement
 from emulator.broker import free_port
 from node_agent.errors import BadInput
-from node_agent.model.rule import TICKS
+from node_agent.model.rule import RELAY, ROOT, TICKS
 from tests.support import rootward
 
 SIZES = {"batch": 100, "reading_bytes": 9.0, "partial_bytes": 50}
@@ -63,11 +64,31 @@ def test_the_table_holds_each_hosts_and_links_seconds(done, tmp_path):
     network, step_s = load_inputs(scenario).model.network, scenario.run.step_ms / 1000
     assert [c * step_s for c in network.c_n] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
     assert [t * step_s for t in network.t_n[1:]] == pytest.approx([2e-5, 5e-5], rel=1e-3)
-    assert network.delay[1:] == (1e-3, 1e-3)
+    # Of 1 ms a link, the frame takes a part.
+    assert 1e-3 > network.delay[1] > network.delay[2] >= 0
     params = load_inputs(scenario).model.params[0]
     costs = [each.costs for each in params]
     assert [each.reading_s for each in costs] == pytest.approx([1e-6, 4e-5, 1e-6], rel=1e-3)
     assert costs[1].byte_s == pytest.approx(2e-5 / 9 * 1448 / 1514, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("medium", "bits_s"),
+    [("separate", 2e5), ("802.15.4", 6e4), ("wifi", 4e5), ("wifi", 1.5e6), ("wifi", 2e7)],
+)
+def test_the_model_carries_what_was_measured(medium, bits_s):
+    scenario = load_scenario(nodes=2, medium=medium)
+    job = MeasuredJob(COSTS | {"reading_s": 0.0}, SIZES | {"seconds": 1e-9}, {})
+    measured = Measurements({"a": [job], "b": [job]}, {("b", "a"): (bits_s, 0.002)})
+    given = load_inputs(scenario), load_network(scenario), Placement("a", "a", {"1": "b"})
+    done = calibration.convert(scenario, *given, measured)
+    whole_packets = override(done.scenario, packet=2000)
+    few, many = (
+        build_model(whole_packets, done.network, [(0, units)]).trace(Plan.of([ROOT, RELAY])).steps
+        for units in (4000, 24_000)
+    )
+    seconds = (many - few) * done.scenario.run.step_ms / 1000
+    assert 20_000 * 72 / seconds == pytest.approx(bits_s, rel=0.05)
 
 
 def test_only_untouched_files_of_ours_are_replaced(done, tmp_path):
