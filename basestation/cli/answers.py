@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from basestation.cli.advice_text import advice_lines
 from basestation.cli.formatting import number, print_table
 from basestation.common.text import byte_size, short_name, shown
 from basestation.planning.outlook import Outlook
@@ -57,11 +58,13 @@ def print_outlook(made: Outlook, scenario: Scenario) -> None:
     deadline_s = scenario.schedule.deadline_s
     if made.forecast and (made.forecast.usage or deadline_s):
         click.echo()
-        _print_forecasts(made.forecast, made.raw)
+        _print_forecasts(made.forecast, made.forecasts)
         if deadline_s:
             _print_verdict(made, made.forecast, deadline_s)
     for line in overruns(made, scenario.run.period):
         click.echo(line)
+    if advice := list(advice_lines(made)):
+        click.echo("\n".join(["", *advice]))
 
 
 def _print_roots(made: Outlook, objective: str) -> None:
@@ -116,14 +119,16 @@ def _print_schedulers(made: Outlook) -> None:
         )
 
 
-def _print_forecasts(planned: Forecast, raw: Forecast | None) -> None:
-    columns = [each.as_json() for each in (planned, raw) if each]
+def _print_forecasts(planned: Forecast, by_title: dict[str, Forecast]) -> None:
+    columns = [each.as_json() for each in by_title.values()]
     rows = [
         [title, *("" if column.get(name) is None else cell(column) for column in columns)]
         for name, (title, cell) in _ROWS.items()
         if columns[0].get(name) is not None
     ]
-    print_table(["a round", "this plan", "everything raw"][: len(columns) + 1], rows)
+    print_table(["a round", *by_title], rows)
+    if "direct" in by_title:
+        click.echo("`direct`: each node publishes its own summary to one broker at the root.")
     if min(column["rounds"] for column in columns) < 100:
         click.echo("These rounds are large, so under 100 were simulated; p99 is the slowest.")
     if planned.usage and planned.usage.energy_j is not None:

@@ -18,10 +18,13 @@ from basestation.scenario.unused import UNUSED
 )
 @scenario_options(without=UNUSED["plan"])
 @click.option("--out", type=PATH, help="Node table to write.")
-@click.option("--force", is_flag=True, help="Replace that file if it exists.")
+@click.option("--picture", type=PATH, help="Draw the plan and its advice: .png, .svg or .pdf.")
+@click.option("--force", is_flag=True, help="Replace those files if they exist.")
 @click.option("--json", "as_json", is_flag=True, help="Print the roles and latencies as JSON.")
-def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: bool) -> int:
-    """Choose where to reduce, and print what to expect beside the baselines.
+def plan_command(
+    scenario: Scenario, out: Path | None, picture: Path | None, force: bool, as_json: bool
+) -> int:
+    """Choose where to reduce, and print what to expect and what to improve.
 
     A calibrated scenario is answered in seconds, bytes and joules. Exits with 1 if the plan does
     not meet the deadline.
@@ -29,10 +32,10 @@ def plan_command(scenario: Scenario, out: Path | None, force: bool, as_json: boo
     from basestation.cli.answers import print_outlook
     from basestation.planning.outlook import plan
 
-    if out:
-        check_output(out, [click.get_current_context().params["scenario_file"]], force=True)
+    for path in filter(None, (out, picture)):
+        check_output(path, [click.get_current_context().params["scenario_file"]], force=True)
     with only_json(as_json):
-        made = plan(scenario, out, force)
+        made = plan(scenario, out, force, picture=picture)
     if as_json:
         click.echo(json.dumps(made.as_json()))
     else:

@@ -1,10 +1,12 @@
 """What `rootward tree` tells and writes about a network."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from basestation.common.text import counted, shown
 from basestation.display.formats import FORMATS
+from basestation.network.marks import Mark
 from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.scenario.keys import NetworkKeys
@@ -43,12 +45,16 @@ def write_tree(path: Path, network: Network, planned_for: Planned) -> None:
     write_node_table(path, network, plain, planned_for)
 
 
-def write_picture(path: Path, network: Network) -> None:
+def check_picture(path: Path, network: Network) -> None:
     if path.suffix.lower() not in PICTURES:
         raise BadInput(f"{path}: end a picture's name in {', '.join(PICTURES)}")
     if len(network) > MAX_DRAWN:
         raise BadInput(f"{path}: a picture holds at most {MAX_DRAWN:,} nodes; leave it out")
+
+
+def write_picture(path: Path, network: Network, marks: Sequence[Mark] = ()) -> None:
+    check_picture(path, network)
     from basestation.display.saving import save_figure
     from basestation.network.picture import tree_figure
 
-    save_figure(lambda: tree_figure(network, headline(network)), path)
+    save_figure(lambda: tree_figure(network, headline(network), marks), path)

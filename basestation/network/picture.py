@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
@@ -9,7 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from basestation.common.text import listed
-from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, PAGE, add_legend, label
+from basestation.display.layout import (
+    COLUMN,
+    MOST_VECTOR_MARKS,
+    PAGE,
+    add_legend,
+    label,
+    legend_mark,
+)
+from basestation.network.marks import Mark
 from basestation.network.tree import Network
 from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 
@@ -23,30 +32,45 @@ _MARKS = {
     REDUCE: ("reduce", "D", "#d55e00"),
     HOLD: ("hold", "^", "#0072b2"),
 }
+# A ring's shape, colour and area. They differ in size, since one node may have several.
+_RINGS = {
+    "weak": ("o", "#cc0000", 130),
+    "late": ("s", "#e69f00", 210),
+    "node": ("D", "#009e73", 230),
+    "battery": ("h", "#cc79a7", 380),
+}
 
 
-def tree_figure(network: Network, title: str) -> Figure:
-    figure = _map(network, network.points) if network.points else _by_depth(network)
+def tree_figure(network: Network, title: str, marks: Sequence[Mark] = ()) -> Figure:
+    if network.points:
+        places = [(x, y) for x, y, *_ in network.points]
+        figure = _map(network, places)
+    else:
+        places = list(zip(network.depth, _rows(network), strict=True))
+        figure = _by_depth(network, places)
+    entries = list(zip(*figure.axes[0].get_legend_handles_labels(), strict=True))
+    for mark in marks:
+        sample = _draw_mark(figure.axes[0], network, places, mark)
+        entries.append((sample, label(mark.text, 52, 2)))
     if network.unreachable:
         title += f"\nUnreachable: {listed(network.unreachable, 4)}"
     (panel, *_), letters = figure.axes, round(13 * figure.get_figwidth())
     panel.set_title("\n".join(label(line, letters) for line in title.split("\n")))
     panel.grid(False)
     if network.given_roles or network.points:
-        add_legend(figure, list(zip(*panel.get_legend_handles_labels(), strict=True)))
+        add_legend(figure, entries)
     return figure
 
 
-def _by_depth(network: Network) -> Figure:
+def _by_depth(network: Network, places: Sequence[Place]) -> Figure:
     """The root is on the left, and each leaf has a row of its own, so that ids have room."""
-    rows, depth = _rows(network), network.depth
-    leaves, deepest = int(max(rows)) + 1, max(depth)
+    leaves, deepest = int(max(row for _, row in places)) + 1, max(network.depth)
     labelled = leaves <= _MOST_LABELLED and deepest <= 40
     names = [_label(node) for node in network.ids] if labelled else []
     hop = max(0.3, 0.06 * max(map(len, names), default=0) + 0.15)
     width = max(COLUMN, hop * (deepest + 1.5) + 0.7 * (len(set(network.t_n[1:])) > 1))
     figure = Figure((width, max(2, 0.2 * leaves + 0.9)) if labelled else (PAGE, 5))
-    axes, places = figure.add_subplot(), list(zip(depth, rows, strict=True))
+    axes = figure.add_subplot()
     _draw_links(figure, network, places, labelled, "#9aa5b1")
     _draw_nodes(axes, network, places, labelled)
     for node, name in enumerate(names):
@@ -57,10 +81,10 @@ def _by_depth(network: Network) -> Figure:
     return figure
 
 
-def _map(network: Network, points: list[tuple[float, ...]]) -> Figure:
+def _map(network: Network, places: Sequence[Place]) -> Figure:
     """From above and to scale, with the links that the tree does not use behind it."""
     figure = Figure((PAGE, 6.5))
-    axes, places = figure.add_subplot(), [(x, y) for x, y, *_ in points]
+    axes = figure.add_subplot()
     known = {node: (x, y) for node, (x, y, *_) in network.positions}
     labelled = len(known) <= _MOST_LABELLED
     _draw_links(figure, network, places, labelled, "#3d4852").set_label("tree link")
@@ -111,6 +135,19 @@ def _draw_nodes(axes: Axes, network: Network, places: Sequence[Place], labelled:
             marks = axes.scatter(x, y, area, colour, marker=marker, zorder=2 + (role == ROOT))
             marks.set_label(name if network.given_roles or role == ROOT else "node")
             marks.set_rasterized(len(network) > MOST_VECTOR_MARKS)
+
+
+def _draw_mark(axes: Axes, network: Network, places: Sequence[Place], mark: Mark) -> Artist:
+    """Returns its sample for the legend."""
+    nodes = [network.index[node] for node in mark.nodes]
+    if mark.kind == "link":
+        links = [[places[network.parent[node]], places[node]] for node in nodes]
+        band = LineCollection(links, linewidths=7, colors="#009e73", alpha=0.45, zorder=0.5)
+        return axes.add_collection(band)
+    marker, colour, area = _RINGS[mark.kind]
+    x, y = zip(*(places[node] for node in nodes), strict=True)
+    axes.scatter(x, y, area, "none", marker=marker, edgecolors=colour, zorder=2.5)
+    return legend_mark(marker=marker, markersize=7, color=colour, markerfacecolor="none")
 
 
 def _name(axes: Axes, name: str, place: Place, above: bool) -> None:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,13 +12,16 @@ import numpy as np
 from basestation.common.files import check_output
 from basestation.common.notices import notices_once
 from basestation.display.notebook import Rows, tabular
+from basestation.network.overview import check_picture, write_picture
 from basestation.network.plan import JobPlan, Plan
 from basestation.network.tree import Network
+from basestation.planning.advice.advice import Advice, advise
+from basestation.planning.advice.marks import marks_of
 from basestation.planning.baselines import COVERAGES, UNIFORM, at_random, everywhere
 from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.costs.samples import with_sensed_units
-from basestation.planning.inputs import input_files, load_inputs
-from basestation.planning.model import Model
+from basestation.planning.inputs import Inputs, input_files, load_inputs
+from basestation.planning.model import Model, Schedule
 from basestation.planning.prepared import write_plan
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.search.threshold import threshold
@@ -27,7 +31,8 @@ from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
 from basestation.scenario.unused import note_unused
-from node_agent.model.rule import ROLE_NAMES
+from node_agent.errors import BadInput
+from node_agent.model.rule import HOLD, ROLE_NAMES
 
 if TYPE_CHECKING:
     from basestation.planning.sizing.roots import Place
@@ -58,7 +63,8 @@ class Outlook:
     `step_ms`.
 
     `roots` ranks the places that `root = "best"` tried. `moved` nodes have another parent than in
-    the network as given, on which the baselines stay.
+    the network as given, on which the baselines stay. `direct` and `advice` are worked out when
+    they are first asked for.
     """
 
     model: Model
@@ -69,6 +75,34 @@ class Outlook:
     raw: Forecast | None
     roots: tuple["Place", ...] = ()
     moved: int = 0
+    scenario: Scenario = field(kw_only=True, compare=False)
+    inputs: Inputs = field(kw_only=True, compare=False)
+
+    @cached_property
+    def direct(self) -> Forecast | None:
+        """If each node published its own summary straight to one broker at the root."""
+        model = self.inputs.model.direct()
+        if model is None or model.scorer().packets(everywhere(model, HOLD)) > _MOST_PACKETS:
+            return None
+        estimator = _Estimator(self.scenario, model, self.inputs.tables)
+        return estimator.of("direct", [everywhere(model, HOLD)])[1]
+
+    @cached_property
+    def advice(self) -> Advice:
+        made = Schedule(self.model, self.roles)
+        return advise(self.scenario, made, self.inputs.tables, self.forecast, self.direct)
+
+    @property
+    def forecasts(self) -> dict[str, Forecast]:
+        """Those that there are, by their titles."""
+        titled = {"this plan": self.forecast, "everything raw": self.raw, "direct": self.direct}
+        return {title: each for title, each in titled.items() if each}
+
+    def draw(self, path: Path) -> None:
+        """The planned tree, with its roles and the advice."""
+        given = tuple(zip(self.by_job, self.roles.jobs, strict=True))
+        marks = marks_of(self.advice, self.forecast.usage if self.forecast else None)
+        write_picture(path, replace(self.model.network, given=given), marks)
 
     @property
     def by_node(self) -> dict[str, str]:
@@ -115,6 +149,8 @@ class Outlook:
             "baselines": [each._asdict() for each in self.baselines],
             "forecast": self.forecast and self.forecast.as_json(),
             "raw": self.raw and self.raw.as_json(),
+            "direct": self.direct and self.direct.as_json(),
+            "advice": self.advice.as_json(),
             "meets_deadline": self.meets_deadline,
             "roles": _flattened(self.by_job),
             "parents": self.parents,
@@ -129,15 +165,12 @@ class Outlook:
             job: dict(Counter([*by_node.values()][1:])) for job, by_node in self.by_job.items()
         }
         ours = self.expected._replace(scheduler=f"{self.expected.scheduler} (this plan)")
-        forecasts = {"this plan": self.forecast, "everything raw": self.raw}
         return {
             "nodes": len(self.model.network),
             "below_root": _flattened(roles),
             "meets_deadline": self.meets_deadline,
             "timesteps": Rows([ours, *self.baselines]),
-            "forecasts": Rows(
-                {"of": of, **each.as_json()} for of, each in forecasts.items() if each
-            ),
+            "forecasts": Rows({"of": of, **each.as_json()} for of, each in self.forecasts.items()),
             "roots": Rows(self.roots),
         }
 
@@ -154,13 +187,16 @@ def plan(
     *,
     deadline: str | None = None,
     objective: str | None = None,
+    picture: Path | str | None = None,
 ) -> Outlook:
     """Choose the roles, and write them as a node table if `out` names a file.
 
     A live sensor is planned for as its service would run it.
     """
-    if out is not None:
-        check_output(Path(out), input_files(scenario), force)
+    for path in filter(None, (out, picture)):
+        check_output(Path(path), input_files(scenario), force)
+    if out and picture and Path(out).resolve() == Path(picture).resolve():
+        raise BadInput("--out and --picture name the same file; give each its own")
     scenario = override(scenario, deadline=deadline, objective=objective)
     places = []
     if scenario.network.root == BEST_ROOT:
@@ -173,6 +209,8 @@ def plan(
     unsensed, scenario = scenario, as_service(with_sensed_units(scenario))
     inputs, keys = load_inputs(scenario), scenario.schedule
     model = inputs.model
+    if picture:
+        check_picture(Path(picture), model.network)
     cheapest = None if keys.objective == "latency" else f"the objective {keys.objective!r}"
     timeless = None
     if keys.deadline and not scenario.run.step_ms:
@@ -190,7 +228,11 @@ def plan(
     others += estimator.best_random(), estimator.of("threshold", [threshold(model)])[0]
     raw = uniform["root-only"][1] if "root-only" in uniform else None
     moved = _moved(model.network, made.model.network)
-    return Outlook(*made, expected, Rows(others), expected_s, raw, tuple(places), moved)
+    answers = expected, Rows(others), expected_s, raw, tuple(places), moved
+    outlook = Outlook(*made, *answers, scenario=scenario, inputs=inputs)
+    if picture:
+        outlook.draw(Path(picture))
+    return outlook
 
 
 def latencies(model: Model, roles: Plan, rounds: Iterable[int] = (1,)) -> list[float]:

@@ -93,6 +93,10 @@ class Scorer(ABC):
         scores = self.score_roles(self._checked([plan]), list(rounds), plan)
         return scores.latencies[0].tolist(), []
 
+    def set_up(self, plan: Plan) -> int:
+        """The work before the first round on other speeds, counted as `packets` counts it."""
+        return self.effort.layout * len(self.network) + 2 * self.packets(plan)
+
     @abstractmethod
     def score_roles(self, roles: RoleArray, rounds: Sequence[int], tuned_as: Plan) -> Scores:
         """Of plans that all have the triggers and flush times of that one."""

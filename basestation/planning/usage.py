@@ -9,7 +9,7 @@ from basestation.network.tree import Network
 from basestation.planning.energy import battery_seconds, joules, power_of
 from basestation.scenario.keys import SERVICE_PERIOD_S, Scenario
 
-_DAY_S = 86_400
+DAY_S = 86_400
 
 
 class Prediction(NamedTuple):
@@ -77,7 +77,7 @@ def usage_of(scenario: Scenario, network: Network, rounds: Sequence[Prediction])
         energy_period_s=period,
         worst_node=worst,
         worst_node_j=spent[worst],
-        battery_days=life and life / _DAY_S,
+        battery_days=life and life / DAY_S,
     )
 
 

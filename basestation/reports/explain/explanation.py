@@ -1,13 +1,14 @@
 """Where a round's time went, and what to do about it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, cast
 
 import numpy as np
 
 from basestation.common.text import counted, shown
 from basestation.display.notebook import Rows, tabular
+from basestation.planning.advice.whatif import UPGRADES, Gain, try_changes
 from basestation.planning.model import CLEAR, Factors, Model, Schedule
 from basestation.planning.objective import LATENCY
 from basestation.protocol.round import is_disturbed
@@ -16,7 +17,6 @@ from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import DISTURBANCES, Diagnosis, diagnose
 from basestation.reports.explain.replay import replay, tells_jobs_apart
-from basestation.reports.explain.whatif import Gain, try_changes
 from basestation.reports.formatting import amount
 from basestation.runlog.history import SCENARIO, History
 from basestation.runlog.reader import Line, read_lines
@@ -42,7 +42,7 @@ class Bottleneck:
 @dataclass(frozen=True)
 class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
-    `draws` simulated rounds; they are None if the run has no scenario to simulate,
+    `draws` simulated rounds; they are None if the run cannot be simulated,
     or if a fault, retries or resends took most of the round. `bottleneck` is None unless the
     `diagnosis` names a node."""
 
@@ -136,7 +136,7 @@ def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bott
 
 def _simulate(
     trace: Trace, path: CriticalPath, made: Schedule, keys: ScheduleKeys
-) -> tuple[list[Gain], int, list[str]]:
+) -> tuple[list[Gain] | None, int, list[str]]:
     tree, model, budget, limits = trace.tree, made.model, keys.budget, []
     try:
         objective = model.objective(keys)
@@ -146,7 +146,9 @@ def _simulate(
     heaviest = [node for node, _ in path.by_node()]
     # A child that reduces relieves its parent.
     suspects = [each for node in heaviest for each in (node, *tree.children[node][:8])]
-    trial = try_changes(made, objective, suspects, budget, trace.scale)
+    trial = try_changes(made, objective, suspects, ("role", *UPGRADES), budget)
+    if trial is None:
+        return None, 0, ["This round is too large to simulate changes of it."]
     if trial.nodes_tried < len(tree):
         limits.append(
             f"Changes were tried on {trial.nodes_tried:,} of {len(tree):,} nodes: those on or "
@@ -161,7 +163,23 @@ def _simulate(
         limits.append(
             f"The simulator's mean for this tree is {mean}, which is far from this round."
         )
-    return trial.gains, trial.draws, limits
+    gains = [
+        replace(gain, before=gain.before * trace.scale, after=gain.after * trace.scale)
+        for gain in trial.gains
+        if trace.timing != "real" or _is_borne_out(gain, path)
+    ]
+    return gains, trial.draws, limits
+
+
+def _is_borne_out(gain: Gain, path: CriticalPath) -> bool:
+    """An upgrade cannot save more of the latency than the round spent on that kind of work.
+
+    With real timing the simulator may be wrong about a speed: small packets show none of a link.
+    """
+    if gain.kind == "role" or gain.objective != "latency":
+        return True
+    spent = path.by_kind()["computing" if gain.kind == "node" else "sending"]
+    return spent >= gain.share * path.length
 
 
 def _surprises(trace: Trace, model: Model, factors: Factors) -> Iterator[str]:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from basestation.common.text import byte_size, counted, shown
+from basestation.planning.advice.whatif import LEAST_GAIN
 from basestation.reports.explain.busiest_link import BusiestLink
 from basestation.reports.explain.explanation import Explanation
-from basestation.reports.explain.whatif import LEAST_GAIN, Gain
 from basestation.reports.formatting import amount, percent
+from basestation.reports.gain_text import gain_line
 
 _BAR = 30
 
@@ -31,7 +32,7 @@ def explanation_lines(told: Explanation) -> Iterator[str]:
         yield _busiest(told.busiest_link)
     if told.gains:
         yield f"One change, simulated (mean of {told.draws} rounds):"
-        yield from (f"  {_gain(gain, told.unit)}" for gain in told.gains)
+        yield from (f"  {gain_line(gain, told.unit)}" for gain in told.gains)
     elif told.gains is not None:
         yield f"No single change clearly gains {percent(LEAST_GAIN)} or more in the simulator."
     yield from told.notes
@@ -50,16 +51,3 @@ def _busiest(link: BusiestLink) -> str:
         f"Busiest link: from node {shown(link.node)}, {load}"
         f"{' by the model' * link.predicted}, {percent(link.share)} of all traffic"
     )
-
-
-def _gain(gain: Gain, unit: str) -> str:
-    for_job = f" for {gain.job}" if gain.job else ""
-    change = {
-        "role": f"give node {shown(gain.node)} the role {gain.role}{for_job}",
-        "node": f"make node {shown(gain.node)} compute twice as fast",
-        "link": f"make the link from node {shown(gain.node)} twice as fast",
-    }[gain.kind]
-    before, after = amount(gain.before, unit), amount(gain.after, unit)
-    if gain.objective != "latency":
-        return f"{-gain.share:>+6.1%} {gain.objective}  {change}: latency {before} to {after}"
-    return f"{-gain.share:>+6.1%}  {change}: {before} to {after}"
