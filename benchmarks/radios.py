@@ -1,0 +1,237 @@
+"""Predicts rounds from a surveyed link table, and then measures them on ns-3's fading radios.
+
+A site's folder holds its survey, its calibrated scenario, and for each scheduler the plan and the
+run's folder. With those, `--score` judges the present model without running ns-3.
+"""
+
+import argparse
+import json
+import logging
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import geometric_mean, median
+from typing import NamedTuple
+
+import rootward
+from basestation.calibration.saving import save
+from basestation.planning.sizing.forecast import Forecast
+from benchmarks.targets import Targets
+from benchmarks.testbed.measuring import (
+    WARM_UP,
+    host_was_the_limit,
+    skip_without_namespaces,
+    why_no_ns3,
+)
+from benchmarks.testbed.sites import Site, draw_site, draw_sites
+from emulator.ns3.links import Ns3Links
+
+PLAN, BASELINES = "optimized", ("hold-all", "root-only")
+# Only a trial of this many steady rounds has its prediction judged.
+ROUNDS, FEW_ROUNDS = 20, 3
+# A baseline that takes this many times the plan's median needs no closer look.
+PLAINLY_SLOWER = 1.5
+# As in a deployment, links fall idle between rounds.
+IDLE_S = 0.2
+# The deadlines on which verdicts are judged, as multiples of the measured median.
+DEADLINES = (0.8, 1, 1.15, 1.3, 1.5, 2, 3, 5)
+FIFTY = "fifty"
+
+
+class Trial(NamedTuple):
+    """`records` are those of the steady rounds."""
+
+    forecast: Forecast
+    records: list[dict]
+
+    @property
+    def latencies(self) -> list[float]:
+        """A round that lacks readings never ended as it should."""
+        whole = [(r["latency_s"], r["status"] == "complete") for r in self.records]
+        return [seconds if complete else float("inf") for seconds, complete in whole]
+
+    @property
+    def median_s(self) -> float:
+        return median(self.latencies)
+
+    @property
+    def slowest_s(self) -> float:
+        return max(record["latency_s"] or 0 for record in self.records)
+
+    @property
+    def error(self) -> float:
+        """In percent of the measurement."""
+        return 100 * (self.forecast.p50_s / self.median_s - 1)
+
+    def within(self, seconds: float) -> int:
+        return sum(latency <= seconds for latency in self.latencies)
+
+    def __str__(self) -> str:
+        p50_s, p99_s = self.forecast.p50_s, self.forecast.p99_s
+        held_up = sum(map(host_was_the_limit, self.records))
+        return (
+            f"p50 {p50_s * 1e3:5.0f} for {self.median_s * 1e3:5.0f} ms {self.error:+4.0f}%   "
+            f"p99 {p99_s * 1e3:5.0f}, slowest {self.slowest_s * 1e3:5.0f} ms   "
+            f"{self.within(p99_s):2} of {len(self.records):2} within"
+            + (f", {held_up} held up by the host" if held_up else "")
+        )
+
+
+def calibrate(site: Site, folder: Path) -> None:
+    """Rootward gets the survey and the rate, and never the positions."""
+    folder.mkdir(parents=True)
+    site.write_survey(folder / "links.csv")
+    keys = {"network": folder / "links.csv", "root": "0", "link_rate": f"{site.mbit:g}Mbit/s"}
+    scenario = rootward.load_scenario(**keys, links="ns3", medium="wifi", seed=site.seed)
+    scenario = rootward.override(scenario, **site.job(rootward.load_network(scenario)))
+    save(folder / "calibrated.toml", rootward.calibrate(scenario), f"The site {site.name}.")
+
+
+def scenario_of(folder: Path, **keys):
+    return rootward.load_scenario(folder / "calibrated.toml", replan=False, **keys)
+
+
+def with_saved_plan(folder: Path, scheduler: str, **keys):
+    return scenario_of(folder, network=folder / f"{scheduler}.csv", scheduler="given", **keys)
+
+
+def steady_records(run: Path) -> list[dict]:
+    return list(map(json.loads, (run / "latency.jsonl").read_text().splitlines()))[WARM_UP:]
+
+
+def run_trial(site: Site, folder: Path, scheduler: str, forecast: Forecast, rounds: int) -> Trial:
+    period = 1.3 * forecast.p50_s + IDLE_S if rounds == ROUNDS else 0
+    scenario = with_saved_plan(folder, scheduler, rounds=WARM_UP + rounds, period=period)
+    out = folder / f"{scheduler}-{rounds}"
+    rootward.emulate(scenario, out, links=Ns3Links(scenario, site.air))
+    return Trial(forecast, steady_records(out))
+
+
+def measure(site: Site, folder: Path) -> dict[str, Trial]:
+    """A baseline that is the same as the plan is left out."""
+    calibrate(site, folder)
+    print(heading(folder), flush=True)
+    outlooks = {
+        name: rootward.plan(scenario_of(folder, scheduler=name), folder / f"{name}.csv")
+        for name in (PLAN, *BASELINES)
+    }
+    trials = {}
+    for name, outlook in outlooks.items():
+        if name != PLAN and outlook.roles == outlooks[PLAN].roles:
+            continue
+        forecast, trial = outlook.forecast, None
+        is_the_load = name == PLAN or (name, site.load) == ("root-only", "raw")
+        if not is_the_load and forecast.p50_s > PLAINLY_SLOWER * outlooks[PLAN].forecast.p50_s:
+            trial = run_trial(site, folder, name, forecast, FEW_ROUNDS)
+        if not trial or trial.median_s < PLAINLY_SLOWER * trials[PLAN].median_s:
+            trial = run_trial(site, folder, name, forecast, ROUNDS)
+        trials[name] = trial
+        print(f"  {name:<10} {trial}", flush=True)
+    return trials
+
+
+def score(folder: Path) -> dict[str, Trial]:
+    """The present model's forecasts for the plans that were run."""
+    print(heading(folder), flush=True)
+    trials = {}
+    for name in (PLAN, *BASELINES):
+        runs = [folder / f"{name}-{rounds}" for rounds in (ROUNDS, FEW_ROUNDS)]
+        if run := next(filter(Path.exists, runs), None):
+            forecast = rootward.plan(with_saved_plan(folder, name)).forecast
+            trials[name] = Trial(forecast, steady_records(run))
+            print(f"  {name:<10} {trials[name]}", flush=True)
+    return trials
+
+
+def heading(folder: Path) -> str:
+    scenario = scenario_of(folder)
+    network, keys = rootward.load_network(scenario), scenario.network
+    return (
+        f"{folder.name}: {len(network)} nodes, {max(network.depth)} deep, {keys.link_rate}, "
+        f"{keys.units} readings, {scenario.job.reducer}"
+    )
+
+
+def pass_judgement(targets: Targets, sites: list[dict[str, Trial]]) -> None:
+    trials = [each for site in sites for each in site.values() if len(each.records) >= ROUNDS]
+    errors, rounds = [abs(each.error) for each in trials], sum(len(t.records) for t in trials)
+    within = sum(each.within(each.forecast.p99_s) for each in trials)
+    slack = geometric_mean(each.forecast.p99_s / each.slowest_s for each in trials)
+    plan = max(map(over_best_baseline, sites))
+    print(f"{len(sites)} sites, {len(trials)} plans, {rounds} steady rounds")
+    targets.at_most("  error of the median, in the median", median(errors), 10, "%")
+    targets.at_most("  error of the median, at worst", max(errors), 30, "%")
+    targets.at_least("  rounds within the predicted p99", 100 * within / rounds, 95, "%")
+    targets.at_most("  predicted p99 over the slowest round, geometric mean", slack, 2)
+    targets.at_most("  the plan over the best baseline, worst", plan, 1.15)
+    judge_verdicts(targets, trials)
+
+
+def over_best_baseline(site: dict[str, Trial]) -> float:
+    return site[PLAN].median_s / min(site.get(name, site[PLAN]).median_s for name in BASELINES)
+
+
+def judge_verdicts(targets: Targets, trials: list[Trial]) -> None:
+    """Twenty rounds cannot show 99%, so a verdict is wrong only where they plainly gainsay it."""
+    hopeful = fearful = undecided = 0
+    for trial in trials:
+        for deadline_s in (factor * trial.median_s for factor in DEADLINES):
+            meets = trial.forecast.p99_s <= deadline_s
+            late = len(trial.records) - trial.within(deadline_s)
+            hopeful += meets is True and late > 1
+            fearful += meets is False and late == 0
+            undecided += meets is None
+    for what, count in (
+        ("said to be met, but two or more rounds were late", hopeful),
+        ("said to be missed, but no round was late", fearful),
+        ("too close to call", undecided),
+    ):
+        targets.note(f"  deadlines {what}", 100 * count / len(trials) / len(DEADLINES), "%")
+
+
+def time_planning(targets: Targets, folder: Path) -> None:
+    """The sites before it have compiled the planner."""
+    began = time.monotonic()
+    rootward.plan(scenario_of(folder, scheduler=PLAN, deadline="2s"))
+    targets.at_most("  planning a field of 50 nodes", time.monotonic() - began, 30, "s")
+
+
+def is_chosen(name: str, wanted: list[str] | None) -> bool:
+    return not wanted or any(set(each.split("-")) <= set(name.split("-")) for each in wanted)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=23, help="of the sites")
+    choice = f"such as grid-b-raw, line, g-large or {FIFTY}; default: all"
+    parser.add_argument("--site", action="append", help=choice)
+    parser.add_argument("--save", type=Path, help="a folder for the sites' measurements")
+    parser.add_argument("--score", type=Path, help="a folder that --save has filled")
+    options = parser.parse_args()
+    logging.getLogger("rootward").setLevel(logging.ERROR)
+    source = options.score or f"seed {options.seed}"
+    targets = Targets(f"Radios, {source}: predicted for measured")
+    with tempfile.TemporaryDirectory() as scratch:
+        saved = options.score or options.save or Path(scratch)
+        if options.score:
+            folders = sorted(each.parent for each in saved.glob(f"*/{PLAN}-{ROUNDS}"))
+            sites = [score(each) for each in folders if is_chosen(each.name, options.site)]
+        else:
+            skip_without_namespaces()
+            if reason := why_no_ns3():
+                print(f"skipped: {reason}")
+                sys.exit()
+            chosen = [s for s in draw_sites(options.seed) if is_chosen(s.name, options.site)]
+            sites = [measure(site, saved / site.name) for site in chosen]
+            if is_chosen(FIFTY, options.site):
+                calibrate(draw_site(options.seed, "field", "b", "large", 50), saved / FIFTY)
+        if sites:
+            pass_judgement(targets, sites)
+        if is_chosen(FIFTY, options.site) and (saved / FIFTY).exists():
+            time_planning(targets, saved / FIFTY)
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()

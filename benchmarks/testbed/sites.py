@@ -1,0 +1,97 @@
+"""Radio sites that fade and have hidden nodes, with a job for each, drawn from a seed."""
+
+import itertools
+import math
+import random
+from pathlib import Path
+from typing import NamedTuple
+
+import networkx as nx
+
+from emulator.ns3.air import Air
+from emulator.ns3.survey import survey
+
+SHAPES, STANDARDS, LOADS = ("line", "grid", "field"), ("b", "g"), ("raw", "small", "large")
+_NODES = {"line": (8, 12), "grid": (9, 30), "field": (12, 30)}
+_MBIT = {"b": (1, 2, 5.5, 11), "g": (6, 9, 12)}
+# At higher rates, a round of small partials would be over before this host has woken its agents.
+_MBIT_OF_SMALL = {"b": (1, 2), "g": (6,)}
+# Between neighbours. ns-3's radios deliver 98% of frames at 30 m, 84% at 40 m and 2% at 70 m.
+_METRES, _USABLE_METRES = (30, 38), 42
+_PROBES = 300
+# About how long a round's frames take on the air, and the most that two cores can emulate.
+_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.25, 0.5), 24_000, 80
+
+
+class Site(NamedTuple):
+    """`points` are in metres, and the root is the first."""
+
+    shape: str
+    standard: str
+    load: str
+    mbit: float
+    points: list[tuple[float, float]]
+    air_s: float
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.shape}-{self.standard}-{self.load}"
+
+    @property
+    def air(self) -> Air:
+        return Air(self.mbit * 1e6, {str(n): xy for n, xy in enumerate(self.points)}, fading=True)
+
+    def write_survey(self, path: Path) -> None:
+        air = self.air
+        # The survey must not meet the very fades that the run will.
+        heard = survey(air, list(air.points), _PROBES, self.seed + 1)
+        rows = (f"{sender},{to},{share:.3f}\n" for (sender, to), share in heard.items())
+        path.write_text("src,dst,pdr\n" + "".join(rows))
+
+    def job(self, network) -> dict:
+        """Its scenario's keys, on the tree that was routed from the survey."""
+        reading_hops = min(self.air_s * self.mbit * 1e6 / _READING_BITS, _MOST_READING_HOPS)
+        if self.load == "raw":
+            return {"reducer": "stats", "units": round(reading_hops / sum(network.depth))}
+        if self.load == "large":
+            k = round(reading_hops / (len(network) - 1))
+            return {"reducer": "top-k", "k": k, "units": k}
+        if self.standard == "b":
+            return {"reducer": "stats", "units": 100}
+        # It still fits in one frame.
+        return {"reducer": "top-k", "k": 100, "units": 200}
+
+
+def draw_sites(seed: int) -> list[Site]:
+    """One for each shape, standard and load."""
+    kinds = itertools.product(SHAPES, STANDARDS, LOADS)
+    return [draw_site(seed, *kind) for kind in kinds]
+
+
+def draw_site(seed: int, shape: str, standard: str, load: str, nodes: int = 0) -> Site:
+    rng = random.Random(f"{seed} {shape} {standard} {load} {nodes}")
+    nodes, metres = nodes or rng.randint(*_NODES[shape]), rng.uniform(*_METRES)
+    mbit = rng.choice((_MBIT_OF_SMALL if load == "small" else _MBIT)[standard])
+    if shape == "field":
+        points = _field(rng, nodes, metres)
+    else:
+        points = _rows(rng, nodes, metres, nodes if shape == "line" else round(nodes**0.5))
+    return Site(shape, standard, load, mbit, points, rng.uniform(*_AIR_S), rng.randrange(10**6))
+
+
+def _rows(rng, nodes, metres, width) -> list[tuple[float, float]]:
+    """The root is at an end or a corner, and no radio is quite where it should be."""
+    return [
+        tuple(metres * (axis + rng.uniform(-0.15, 0.15)) for axis in divmod(node, width))
+        for node in range(nodes)
+    ]
+
+
+def _field(rng, nodes, metres) -> list[tuple[float, float]]:
+    side = 0.8 * metres * math.sqrt(nodes)
+    while True:
+        points = [(rng.uniform(0, side), rng.uniform(0, side)) for _ in range(nodes)]
+        graph = nx.random_geometric_graph(nodes, _USABLE_METRES, pos=dict(enumerate(points)))
+        if nx.is_connected(graph):
+            return points
