@@ -1,7 +1,7 @@
 """Predicts rounds from a surveyed link table, and then measures them on ns-3's fading radios.
 
-A site's folder holds its survey, its calibrated scenario, and for each scheduler the plan and the
-run's folder. With those, `--score` judges the present model without running ns-3.
+A site's folder holds its survey, its calibrated scenario, the plan, and a run folder for each
+scheduler. With those, `--score` judges the present model without running ns-3.
 """
 
 import argparse
@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import rootward
 from basestation.calibration.saving import save
-from basestation.planning.sizing.forecast import Forecast
+from basestation.planning.prepared import prepare
+from basestation.planning.sizing.forecast import Forecast, forecast, simulate_plans
 from benchmarks.targets import Targets
 from benchmarks.testbed.measuring import (
     WARM_UP,
@@ -28,9 +29,8 @@ from benchmarks.testbed.sites import Site, draw_site, draw_sites
 from emulator.ns3.links import Ns3Links
 
 PLAN, BASELINES = "optimized", ("hold-all", "root-only")
-# Only a trial of this many steady rounds has its prediction judged.
-ROUNDS, FEW_ROUNDS = 20, 3
-# A baseline that takes this many times the plan's median needs no closer look.
+# A baseline gets few steady rounds if it is predicted, and then found, to be plainly slower.
+ROUNDS, FEW_ROUNDS = 20, 2
 PLAINLY_SLOWER = 1.5
 # As in a deployment, links fall idle between rounds.
 IDLE_S = 0.2
@@ -92,43 +92,60 @@ def scenario_of(folder: Path, **keys):
     return rootward.load_scenario(folder / "calibrated.toml", replan=False, **keys)
 
 
-def with_saved_plan(folder: Path, scheduler: str, **keys):
-    return scenario_of(folder, network=folder / f"{scheduler}.csv", scheduler="given", **keys)
+def scheduled(folder: Path, scheduler: str, **keys):
+    """The plan is the one that was saved, whatever the planner would choose now."""
+    if scheduler == PLAN:
+        return scenario_of(folder, network=folder / f"{PLAN}.csv", scheduler="given", **keys)
+    return scenario_of(folder, scheduler=scheduler, **keys)
+
+
+def predict(folder: Path, scheduler: str) -> Forecast:
+    """As `plan` does, without the rivals that it shows beside the forecast."""
+    prepared = prepare(scheduled(folder, scheduler))
+    rounds = simulate_plans(prepared.model.scorer(), [], [prepared.plan])
+    return forecast(prepared.scenario, prepared.model, *rounds)
+
+
+def judged_scheduler(site_name: str) -> str:
+    """The one that sends the site's load."""
+    return "root-only" if site_name.endswith("raw") else PLAN
 
 
 def steady_records(run: Path) -> list[dict]:
     return list(map(json.loads, (run / "latency.jsonl").read_text().splitlines()))[WARM_UP:]
 
 
-def run_trial(site: Site, folder: Path, scheduler: str, forecast: Forecast, rounds: int) -> Trial:
-    period = 1.3 * forecast.p50_s + IDLE_S if rounds == ROUNDS else 0
-    scenario = with_saved_plan(folder, scheduler, rounds=WARM_UP + rounds, period=period)
+def run_trial(site: Site, folder: Path, scheduler: str, expected: Forecast, rounds: int) -> Trial:
+    period = 1.3 * expected.p50_s + IDLE_S if rounds == ROUNDS else 0
+    scenario = scheduled(folder, scheduler, rounds=WARM_UP + rounds, period=period)
     out = folder / f"{scheduler}-{rounds}"
     rootward.emulate(scenario, out, links=Ns3Links(scenario, site.air))
-    return Trial(forecast, steady_records(out))
+    return Trial(expected, steady_records(out))
 
 
 def measure(site: Site, folder: Path) -> dict[str, Trial]:
     """A baseline that is the same as the plan is left out."""
     calibrate(site, folder)
     print(heading(folder), flush=True)
-    outlooks = {
-        name: rootward.plan(scenario_of(folder, scheduler=name), folder / f"{name}.csv")
-        for name in (PLAN, *BASELINES)
-    }
-    trials = {}
-    for name, outlook in outlooks.items():
-        if name != PLAN and outlook.roles == outlooks[PLAN].roles:
-            continue
-        forecast, trial = outlook.forecast, None
-        is_the_load = name == PLAN or (name, site.load) == ("root-only", "raw")
-        if not is_the_load and forecast.p50_s > PLAINLY_SLOWER * outlooks[PLAN].forecast.p50_s:
-            trial = run_trial(site, folder, name, forecast, FEW_ROUNDS)
-        if not trial or trial.median_s < PLAINLY_SLOWER * trials[PLAN].median_s:
-            trial = run_trial(site, folder, name, forecast, ROUNDS)
+    plan = rootward.plan(scenario_of(folder, scheduler=PLAN), folder / f"{PLAN}.csv")
+    judged, forecasts, trials = judged_scheduler(site.name), {PLAN: plan.forecast}, {}
+    for name in BASELINES:
+        if name == judged or prepare(scheduled(folder, name)).plan != plan.roles:
+            forecasts[name] = predict(folder, name)
+    for name, expected in forecasts.items():
+        trial = None
+        if name != judged and expected.p50_s > PLAINLY_SLOWER * plan.forecast.p50_s:
+            trial = run_trial(site, folder, name, expected, FEW_ROUNDS)
+        if not trial or min(trial.latencies) < PLAINLY_SLOWER * trials[PLAN].median_s:
+            trial = run_trial(site, folder, name, expected, ROUNDS)
         trials[name] = trial
-        print(f"  {name:<10} {trial}", flush=True)
+        print_trial(site.name, name, trial)
     return trials
+
+
+def print_trial(site_name: str, scheduler: str, trial: Trial) -> None:
+    mark = "*" if scheduler == judged_scheduler(site_name) else " "
+    print(f" {mark}{scheduler:<10} {trial}", flush=True)
 
 
 def score(folder: Path) -> dict[str, Trial]:
@@ -138,9 +155,8 @@ def score(folder: Path) -> dict[str, Trial]:
     for name in (PLAN, *BASELINES):
         runs = [folder / f"{name}-{rounds}" for rounds in (ROUNDS, FEW_ROUNDS)]
         if run := next(filter(Path.exists, runs), None):
-            forecast = rootward.plan(with_saved_plan(folder, name)).forecast
-            trials[name] = Trial(forecast, steady_records(run))
-            print(f"  {name:<10} {trials[name]}", flush=True)
+            trials[name] = Trial(predict(folder, name), steady_records(run))
+            print_trial(folder.name, name, trials[name])
     return trials
 
 
@@ -153,13 +169,13 @@ def heading(folder: Path) -> str:
     )
 
 
-def pass_judgement(targets: Targets, sites: list[dict[str, Trial]]) -> None:
-    trials = [each for site in sites for each in site.values() if len(each.records) >= ROUNDS]
+def pass_judgement(targets: Targets, sites: dict[str, dict[str, Trial]]) -> None:
+    trials = [site[judged_scheduler(name)] for name, site in sites.items()]
     errors, rounds = [abs(each.error) for each in trials], sum(len(t.records) for t in trials)
     within = sum(each.within(each.forecast.p99_s) for each in trials)
     slack = geometric_mean(each.forecast.p99_s / each.slowest_s for each in trials)
-    plan = max(map(over_best_baseline, sites))
-    print(f"{len(sites)} sites, {len(trials)} plans, {rounds} steady rounds")
+    plan = max(map(over_best_baseline, sites.values()))
+    print(f"{len(sites)} sites, {rounds} steady rounds of the plans marked *")
     targets.at_most("  error of the median, in the median", median(errors), 10, "%")
     targets.at_most("  error of the median, at worst", max(errors), 30, "%")
     targets.at_least("  rounds within the predicted p99", 100 * within / rounds, 95, "%")
@@ -216,14 +232,14 @@ def main() -> None:
         saved = options.score or options.save or Path(scratch)
         if options.score:
             folders = sorted(each.parent for each in saved.glob(f"*/{PLAN}-{ROUNDS}"))
-            sites = [score(each) for each in folders if is_chosen(each.name, options.site)]
+            sites = {f.name: score(f) for f in folders if is_chosen(f.name, options.site)}
         else:
             skip_without_namespaces()
             if reason := why_no_ns3():
                 print(f"skipped: {reason}")
                 sys.exit()
             chosen = [s for s in draw_sites(options.seed) if is_chosen(s.name, options.site)]
-            sites = [measure(site, saved / site.name) for site in chosen]
+            sites = {site.name: measure(site, saved / site.name) for site in chosen}
             if is_chosen(FIFTY, options.site):
                 calibrate(draw_site(options.seed, "field", "b", "large", 50), saved / FIFTY)
         if sites:

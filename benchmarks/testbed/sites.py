@@ -20,7 +20,7 @@ _MBIT_OF_SMALL = {"b": (1, 2), "g": (6,)}
 _METRES, _USABLE_METRES = (30, 38), 42
 _PROBES = 300
 # About how long a round's frames take on the air, and the most that two cores can emulate.
-_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.25, 0.5), 24_000, 80
+_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.2, 0.4), 24_000, 80
 
 
 class Site(NamedTuple):
