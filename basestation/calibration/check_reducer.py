@@ -1,6 +1,5 @@
 """Tests that a reducer's answer does not depend on the tree, on arrival order or on msgpack."""
 
-import copy
 import math
 import random
 import reprlib
@@ -115,7 +114,7 @@ def _try(
         _Way("its state does not survive msgpack", None, packed=True),
     ]
     # Rounding error is relative to the readings, so an answer near zero gets some room.
-    floor = tolerance * min(1, max((abs(x) for x in readings if isinstance(x, float)), default=0))
+    floor = tolerance * min(1, max(map(abs, _floats(readings)), default=0))
     first, expected = _written(ways[0], readings), None
     for way in ways:
         try:
@@ -134,6 +133,14 @@ def _try(
     return None
 
 
+def _floats(value: Any) -> Iterator[float]:
+    if isinstance(value, float):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _floats(item)
+
+
 def _tree(order: list[int], cut: Callable[[int], int]) -> MergeTree:
     if len(order) == 1:
         return order[0]
@@ -142,7 +149,7 @@ def _tree(order: list[int], cut: Callable[[int], int]) -> MergeTree:
 
 
 def _answer(reducer: Reducer, readings: list[Any], way: _Way) -> Any:
-    readings = [copy.copy(reading) for reading in readings]
+    readings = unpack(pack(readings))
 
     def state(tree: MergeTree | None) -> Any:
         if tree is None:

@@ -1,6 +1,6 @@
 """All that a run's folder says of it. No file outside the folder is needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -76,7 +76,10 @@ class History:
     def plan(self) -> Network | None:
         """The tree and the roles with which the run began."""
         path = self._beside(PLAN)
-        return load_network(Scenario(network=NetworkKeys(file=path))) if path else None
+        if path is None:
+            return None
+        # The scenario says by which of the table's columns its jobs are grouped.
+        return load_network(replace(self.scenario or Scenario(), network=NetworkKeys(file=path)))
 
     @cached_property
     def traces(self) -> dict[int, TraceLine]:

@@ -5,6 +5,7 @@ import inspect
 from typing import Any, Protocol
 
 from node_agent.errors import BadInput
+from node_agent.reducers.serialization import pack, unpack
 from node_agent.runtime import usercode
 
 
@@ -55,6 +56,9 @@ class UserReducer:
         return self.own.lift(value, **{name: origin[name] for name in self.asks})
 
     def lift_many(self, readings: list[Any]) -> Any:
+        if list in set(map(type, readings)):
+            # `lift` may return its list as the state, which `merge` may then change.
+            readings = unpack(pack(readings))
         if hasattr(self.own, "lift_many"):
             # A copy, since the node must be able to replay its readings.
             return self.own.lift_many(list(map(tuple, readings) if self.asks else readings))

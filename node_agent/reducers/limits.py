@@ -42,7 +42,9 @@ def check_readings(spec: ReducerSpec, readings: list[Any], stamped: bool = False
 def _check_groups(readings: list[Any], options: dict[str, Any]) -> None:
     for reading in readings:
         if not (isinstance(reading, list) and len(reading) == 2):
-            raise ValueError(f"{reading!r:.60} is not a (group, value) pair")
+            raise ValueError(
+                f"{reading!r:.60} is not a (group, value) pair, and group names no column of nodes"
+            )
     names = {str(group) for group, _ in readings}
     if len(names) > MAX_GROUPS:
         raise ValueError(

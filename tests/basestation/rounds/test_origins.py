@@ -35,6 +35,12 @@ class Keep:
         return [[node, at, reading]]
     merge = staticmethod(lambda a, b: a + b)
     finish = staticmethod(sorted)
+
+class Add:
+    lift = finish = staticmethod(lambda x: x)
+    def merge(self, a, b):
+        a[:] = map(sum, zip(a, b))
+        return a
 """
 TEN = datetime.fromisoformat("2025-03-01T10:00Z").timestamp()
 
@@ -99,6 +105,12 @@ def test_a_list_reaches_a_users_reducer_with_its_node_and_time(site, tmp_path):
         results(site(value="x,y"))
 
 
+def test_a_reducer_that_changes_its_list_leaves_the_table_alone(site, tmp_path):
+    prepared = prepare(site(reducer=f"{tmp_path}/keep.py:Add", value="x,y"))
+    for _ in range(2):
+        assert next(virtual_rounds(prepared, True)).record.result == [10, 30]
+
+
 def test_samples_are_read_back_by_their_slot_and_their_own_time(site, tmp_path):
     header, keep = "slot,node,job,group,at,value\n", f"{tmp_path}/keep.py:Keep"
     rows = '7,a,,,2025-03-01T10:00:00.250Z,"[1, 2.5]"\n'
@@ -122,6 +134,9 @@ def test_groups_go_by_node_or_by_a_column_of_the_nodes(site, tmp_path):
     assert counts(site(False, group="zone", network=tmp_path / "plan.csv")) == counts(synthetic)
     (tmp_path / "packed").write_bytes(pack_run(prepared))
     assert unpack_run(tmp_path / "packed").config == prepared.config
+    (tmp_path / "map.csv").write_text("id,x,y,Zone\ngw,0,0,NA\na,1,0,007\n")
+    placed = site(False, group="zone", units=1, network=tmp_path / "map.csv", range=2, root="gw")
+    assert counts(placed) == {"NA": 1, "007": 1}
     assert counts(site("node,zone,value\na,door,1\n", group="zone")) == {"door": 1}
 
 
