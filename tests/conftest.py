@@ -12,6 +12,14 @@ from emulator.children import find_program
 from tests.support import needs, wait_for
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _state_home(tmp_path_factory):
+    """Services keep copies of users' reducers there."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def start(tmp_path):
     """Start a process in the test's folder. `process.said()` is its output so far."""

@@ -31,7 +31,7 @@ words what went wrong, and messenger.py encodes and decodes.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
 
 from basestation.common.text import listed
@@ -46,12 +46,13 @@ from basestation.protocol.reasons import CUT_OFF, DISCONNECTS, RESTARTS, TWINS, 
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
 from basestation.protocol.verdicts import Verdicts
-from node_agent.model.config import RunConfig
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
 from node_agent.model.names import token
 from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.topics import Topics
+from node_agent.reducers.catalog import keeps_origin
 
 # A connection that ends this often in one round will not carry it.
 _MAX_WILLS = 6
@@ -84,9 +85,10 @@ class Coordinator:
         topics: Topics,
         boot: int,
         brokers: Mapping[str, str | None],
+        leavers: Sequence[str] = (),
     ) -> None:
-        self.detector = FailureDetector(model.network.ids, config.patience)
-        self.roster = Roster(self.detector.nodes, brokers)
+        self.detector = FailureDetector((*model.network.ids, *leavers), config.patience)
+        self.roster = Roster(self.detector.nodes, brokers, leavers)
         self.follows_tree = bool(brokers)
         self.state = State.IDLE
         pruned = set(map(token, model.network.pruned))
@@ -132,7 +134,7 @@ class Coordinator:
     def follow(self, timetable: Timetable | None) -> None:
         """With a live sensor, before a live round. Every node is assigned anew."""
         self._timetable = timetable
-        for member in self.roster.members.values():
+        for member in self.roster.everyone.values():
             member.position = None
 
     def abandon(self, now: float) -> None:
@@ -272,7 +274,7 @@ class Coordinator:
 
     def _note_error(self, member: Member, error: str, now: float) -> None:
         """A link cannot carry a packet, and any job's readings may be the cause."""
-        every_job = range(len(self._config.jobs))
+        every_job = range(len(self._round.request.specs or self._config.jobs))
         if self._round.verdicts.suspect(every_job, {self.roster.tokens[member.id]: error}):
             self._unsettle(now)
         else:
@@ -302,10 +304,12 @@ class Coordinator:
             self.state, self.wake_at = State.SETTLING, self._settled_at
             return
         roster, current = self.roster, self._round
-        for node, health in self.detector.nodes.items():
+        network = current.request.schedule.model.network
+        for node in network.ids:
+            health = self.detector.nodes[node]
             if health.has_twin or (health.gone and health.crash_looping):
                 current.sitting_out[node] = TWINS if health.has_twin else RESTARTS
-        network, away = self._model.network, {*roster.absent(), *current.sitting_out}
+        away = {node for node in network.ids if not roster[node].usable} | {*current.sitting_out}
         self._tree = tree = network.without(away, self._model.max_children)
         self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
         schedule, negotiates = current.request.schedule, bool(self._config.scheduler)
@@ -340,10 +344,10 @@ class Coordinator:
             at += min(self.detector.delay_s, request.expected_s / 2)
         slot, replay = current.start.slot if current.start else request.slot, None
         if request.replay is not None:
-            network = self._model.network
+            network = request.schedule.model.network
             bits = sum(1 << network.index[node] for node in request.replay)
             jobs = request.only_jobs or tuple(range(len(self._config.jobs)))
-            replay = m.Replay(bits.to_bytes(len(network) // 8 + 1), jobs)
+            replay = m.Replay(bits.to_bytes(len(network) // 8 + 1), jobs, request.specs)
         elif self._timetable and self._timetable.period and not current.start:
             # If the tree took long to settle, the slots that have passed are left to late rounds.
             slot = max(slot, self._timetable.slot(now))
@@ -356,9 +360,9 @@ class Coordinator:
             request.step_s,
             request.expected_s,
             replay=replay,
-            check=tuple(current.verdicts.suspects),
+            check=self._to_check(),
             slot=slot,
-            date=self.date_of(slot) if self.date_of else None,
+            date=self.date_of(slot) if self.date_of and self._needs_date() else None,
         )
         current.announced(start)
         self.messenger.send(
@@ -366,6 +370,17 @@ class Coordinator:
         )
         # Probes would disturb the measurement, so none goes out before the round is late.
         self._enter(State.RUNNING, at + request.expected_s, [])
+
+    def _needs_date(self) -> bool:
+        jobs = self._round.request.specs or self._config.jobs
+        return any(keeps_origin(job.reducer) for job in jobs)
+
+    def _to_check(self) -> tuple[int, ...]:
+        """Nodes may lack a user's reducer that only an earlier slot's job has."""
+        jobs = self._round.request.specs or self._config.jobs
+        known = [job.reducer for job in self._config.jobs]
+        suspects = ((at, jobs[at].reducer) for at in self._round.verdicts.suspects)
+        return tuple(at for at, reducer in suspects if not reducer.digest or reducer in known)
 
     def _enter(self, state: State, due_at: float, asked: list[str]) -> None:
         self.detector.hurry()
@@ -451,10 +466,17 @@ class Coordinator:
             self._clock(now),
             member.since,
             member.position,
-            self._config.for_node(member.id),
+            self._config_of(member.id),
             self._timetable,
         )
         self.messenger.send(self.roster.tokens[member.id], assignment)
+
+    def _config_of(self, node: str) -> RunConfig:
+        """A removed node only hands out its spool, and need not have the present code."""
+        if node not in self.roster.leavers:
+            return self._config.for_node(node)
+        jobs = [JobSpec(job.name, ReducerSpec("stats", {}), "") for job in self._config.jobs]
+        return self._config._replace(jobs=jobs, dataset="")
 
     def _wake_by(self, instant: float) -> None:
         self.wake_at = min(self.wake_at, instant)

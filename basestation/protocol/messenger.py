@@ -31,7 +31,7 @@ class Messenger:
     def open(self, topic: str, payload: bytes) -> tuple[Member, m.Message] | None:
         """The sender and its message, unless that is unsound or only a fragment."""
         sender = sender_of(topic)
-        member = self._roster.members.get(sender)
+        member = self._roster.everyone.get(sender)
         if member is None:
             if len(self.strangers) < _MAX_STRANGERS and sender not in self._pruned:
                 self.strangers.add(sender[:40])

@@ -1,6 +1,6 @@
 """What each node has been told, and what it has said."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 from basestation.network.tree import Network
@@ -49,16 +49,26 @@ class Member:
 
 
 class Roster:
-    """Members by token, in the network's order."""
+    """`members` go by token, in the network's order.
 
-    def __init__(self, nodes: Mapping[str, Health], brokers: Mapping[str, str | None]) -> None:
+    `everyone` also has the `leavers`, which have been removed from the network but may owe slots.
+    """
+
+    def __init__(
+        self,
+        nodes: Mapping[str, Health],
+        brokers: Mapping[str, str | None],
+        leavers: Collection[str],
+    ) -> None:
         self._brokers = brokers
         self.tokens = {node: token(node) for node in nodes}
-        self.members = {name: Member(node, nodes[node]) for node, name in self.tokens.items()}
+        self.leavers = frozenset(leavers)
+        self.everyone = {name: Member(node, nodes[node]) for node, name in self.tokens.items()}
+        self.members = {n: each for n, each in self.everyone.items() if each.id not in self.leavers}
         self.root = next(iter(self.members.values()))
 
     def __getitem__(self, node: str) -> Member:
-        return self.members[self.tokens[node]]
+        return self.everyone[self.tokens[node]]
 
     def absent(self) -> list[str]:
         return [member.id for member in self.members.values() if not member.usable]

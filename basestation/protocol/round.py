@@ -9,6 +9,7 @@ from typing import NamedTuple
 from basestation.network.tree import Network
 from basestation.planning.model import Schedule
 from basestation.protocol.verdicts import Verdicts, by_id, error_of
+from node_agent.model.config import JobSpec
 from node_agent.model.work import INCOMPLETE
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.messages import Start
@@ -22,7 +23,8 @@ class RoundRequest(NamedTuple):
 
     `counts` are each job's readings by node, where that is known. A `sliding` timeout counts
     from the last time that data moved. With `replay`, those nodes give what they spooled for
-    `slot`, to all jobs or to `only_jobs`, and the others give nothing.
+    `slot`, to all jobs or to `only_jobs`, and the others give nothing. `specs` are the jobs of that
+    slot, if they were other ones. Only then may the schedule have nodes that have been removed.
     """
 
     number: int
@@ -35,6 +37,7 @@ class RoundRequest(NamedTuple):
     slot: int = 0
     replay: frozenset[str] | None = None
     only_jobs: tuple[int, ...] = ()
+    specs: list[JobSpec] | None = None
 
 
 class RoundResult(NamedTuple):

@@ -16,6 +16,8 @@ from basestation.protocol.epochs import Heard
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.prediction.auto_step import HostCosts
 from basestation.runlog.folder import RunFolder, shard_path
+from basestation.runlog.kept_reducers import kept_reducers
+from basestation.runlog.stages import Stages
 from basestation.scenario.job_list import own_reducers
 from node_agent.agent import Agent, new_boot_id
 from node_agent.errors import RootwardError
@@ -66,16 +68,19 @@ class Basestation:
         executor: ReduceExecutor | None = None,
     ) -> None:
         boot, self.began = new_boot_id(), host.uptime()
+        stages = Stages.from_json(folder.state.get("stages", ()))
         self.coordinator = Coordinator(
             prepared.model,
             prepared.config,
             topics,
             boot,
             hop_brokers(prepared.model.network, broker),
+            stages.leavers(prepared.model.network.ids),
         )
         self.topics = topics
         root = prepared.model.network.ids[0]
-        self._executor = executor or ReduceExecutor(own_reducers(prepared.scenario))
+        own = (*own_reducers(prepared.scenario), *kept_reducers(stages))
+        self._executor = executor or ReduceExecutor(own)
         files = local_files(prepared, root, shards, folder.path)
         files = files._replace(sensor_process=folder.state["kind"] == "basestation")
         self.root = Agent(root, topics, files, SameClock(), self._executor, boot, self._finished)

@@ -5,12 +5,15 @@ it never read that slot, or when the loss is logged. A partial says whose readin
 other nodes are added to it, and the merge and the end of the debt are one transaction. So no
 reading is counted twice. A partial that has fallen behind its record is restored before anything
 new is added, so a slot's record never holds less than the one before.
+
+A slot from before a change of the scenario is completed with the nodes and jobs of its own stage,
+over the present tree.
 """
 
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.pacing import Pacer
@@ -18,15 +21,18 @@ from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.protocol.sweep import Debtor, Rank, choose
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.failing import FailingJobs
+from basestation.rounds.leavers import REMOVED, Leavers
 from basestation.rounds.merging import Addition, live_partial, silent_channels, to_store
 from basestation.rounds.slots import SlotClock
 from basestation.rounds.spool_reports import SpoolReports
 from basestation.runlog.backlog import Damaged
 from basestation.runlog.books import Books
 from basestation.runlog.debts import Debt, JobPartial, Jobs, Logged, Partial, WriteOff
+from basestation.runlog.kept_reducers import is_kept
 from basestation.runlog.logfile import Record
+from basestation.runlog.stages import Stage
 from basestation.runlog.succession import SUCCEEDED
-from node_agent.model.work import TIMED_OUT
+from node_agent.model.work import OTHER_JOBS, TIMED_OUT
 from node_agent.runtime import host
 
 _TRIES = 3
@@ -37,6 +43,7 @@ _MOST_IN_VAIN = 10
 # Giving up a merge ends the reducer's process, and starting that again would take longer.
 _SHORTEST_MERGE_S = 0.1
 _HUNG = "its late rounds did not end in time; unless the reducer hangs, a longer period avoids that"
+_NO_CODE = "the job's reducer has changed, and the basestation has no copy of the earlier code"
 
 
 class LateRounds:
@@ -46,9 +53,11 @@ class LateRounds:
         self._prepared, self._basestation = prepared, basestation
         self._books, self._clock = books, clock
         network = prepared.model.network
-        self._everyone = [*network.ids, *network.outside]
+        leavers = books.stages.leavers(network.ids)
+        self._leavers = Leavers(basestation.coordinator, leavers, prepared.config.patience)
         # Those near the root are the quickest, and must not wait for one that never fits.
         self._nodes = sorted(network.ids, key=lambda node: network.depth[network.index[node]])
+        self._nodes += leavers
         self._pacer = Pacer(len(self._nodes), clock.timetable.period)
         # The nodes of the last live round. A hang is not the fault of any other's readings.
         self._live: Sequence[str] = ()
@@ -56,6 +65,8 @@ class LateRounds:
         self._in_vain: Counter[str] = Counter()
         # Debts that rounds have shown to be of no readings, until the next idle time ends them.
         self._never_read: list[WriteOff] = []
+        # Debts to give up then, however many slots they have.
+        self._hopeless = list(self._without_code())
         self._start_sweep()
 
     def log_live(self, line: Record, round_result: RoundResult) -> None:
@@ -84,6 +95,10 @@ class LateRounds:
             try:
                 self._books.write_off_slots(self._never_read)
                 self._never_read = []
+                await self._see_to_leavers(like, deadline)
+                if self._hopeless:
+                    self._books.write_off_all(self._hopeless)
+                    self._hopeless = []
                 self._books.shed_excess()
                 await self._sweep(like, live_s, deadline)
                 if deadline == math.inf:
@@ -118,6 +133,39 @@ class LateRounds:
         await self._basestation.run_until(like._replace(replay=frozenset()), math.inf)
         books.owe_through(last)
         books.give_up_all(SUCCEEDED)
+
+    def _without_code(self) -> Iterator[WriteOff]:
+        """What earlier stages are owed for users' reducers that can no longer be run."""
+        stages, present = (
+            self._books.stages,
+            [job.reducer.digest for job in self._prepared.config.jobs],
+        )
+        for stage, span in stages.split(1, stages[-1].slot - 1):
+            for job, spec in enumerate(stage.specs):
+                if spec.reducer.digest not in ("", *present) and not is_kept(spec.reducer):
+                    yield from (WriteOff(node, [span], _NO_CODE, (job,)) for node in stage.nodes)
+
+    async def _see_to_leavers(self, like: RoundRequest, deadline: float) -> None:
+        unassigned, gone = self._leavers.call(self._debtors, host.uptime())
+        for node in gone:
+            self._hopeless.append(WriteOff(node, [(1, self._books.through)], REMOVED))
+            self._debtors[node] = Debtor()
+        if unassigned and host.uptime() < deadline:
+            schedule = self._leavers.added_to(like.schedule)
+            request = like._replace(schedule=schedule, replay=frozenset())
+            await self._basestation.run_until(request, deadline)
+
+    def _request(self, like: RoundRequest, slot: int, nodes: list[str], jobs: Jobs) -> RoundRequest:
+        request = like._replace(number=slot, slot=slot, replay=frozenset(nodes), only_jobs=jobs)
+        stage = self._books.stages.at(slot)
+        if not self._is_earlier(stage):
+            return request
+        if not set(nodes).isdisjoint(self._leavers.nodes):
+            request = request._replace(schedule=self._leavers.added_to(like.schedule))
+        return request._replace(specs=[spec.for_nodes(nodes) for spec in stage.specs])
+
+    def _is_earlier(self, stage: Stage) -> bool:
+        return stage is not self._books.stages[-1]
 
     def _start_sweep(self) -> None:
         self._debtors = {node: Debtor(self._books.owing.get(node)) for node in self._nodes}
@@ -172,8 +220,9 @@ class LateRounds:
         debt = self._books.backlog.debt(slot) or Debt(slot, slot, {}, {})
         partial = self._partial(debt)
         wanted, is_restoring = self._wanted(debt, partial)
+        is_earlier = self._is_earlier(self._books.stages.at(slot))
         for node in nodes:
-            if node in wanted and not is_restoring:
+            if node in wanted and not (is_restoring or is_earlier):
                 wanted[node] = self._failing.to_try(node, wanted[node], slot)
             if not wanted.get(node):
                 self._debtors[node].passed()
@@ -187,7 +236,7 @@ class LateRounds:
         if len(nodes) == 1 and debt.tries.get(nodes[0], 0) >= _TRIES - 1:
             # One job's hang must not cost the others their last try.
             jobs = jobs[:1]
-        request = like._replace(number=slot, slot=slot, replay=frozenset(nodes), only_jobs=jobs)
+        request = self._request(like, slot, nodes, jobs)
         self._in_vain.update(nodes)
         round_result = await self._basestation.run_until(request, until)
         addition = None
@@ -209,7 +258,8 @@ class LateRounds:
         if stored:
             return stored
         slot_at = debt.logged.slot_at if debt.logged else self._clock.began_at(debt.last)
-        return Partial(slot_at, [JobPartial(self._everyone) for _ in self._prepared.config.jobs])
+        stage = self._books.stages.at(debt.last)
+        return Partial(slot_at, [JobPartial(stage.everyone) for _ in stage.jobs])
 
     def _wanted(self, debt: Debt, partial: Partial) -> tuple[dict[str, Jobs], bool]:
         """The jobs that each node may add to now, and whether that only restores the partial."""
@@ -232,12 +282,12 @@ class LateRounds:
 
     async def _add(self, addition: Addition, jobs: Jobs, until: float) -> bool:
         """False if the merge took too long. It may hold up the live round, but only briefly."""
-        config = self._prepared.config
-        limit_s = max(config.patience, *(job.limit_s or 0 for job in config.jobs))
+        specs = self._books.stages.at(addition.debt.last).specs
+        limit_s = max(self._prepared.config.patience, *(job.limit_s or 0 for job in specs))
         left_s = max(until - host.uptime(), self._pacer.usual_s, _SHORTEST_MERGE_S)
         try:
             async with asyncio.timeout(min(limit_s, left_s)):
-                await addition.add(jobs, config.jobs, self._basestation.merge)
+                await addition.add(jobs, specs, self._basestation.merge)
         except TimeoutError:
             return False
         return True
@@ -246,11 +296,12 @@ class LateRounds:
         self, addition: Addition, nodes: list[str], jobs: Jobs, is_restoring: bool
     ) -> None:
         debt, slot = addition.debt, addition.debt.last
+        stage = self._books.stages.at(slot)
+        is_earlier = self._is_earlier(stage)
         if addition.givers:
-            line = None if is_restoring else addition.record(self._prepared)
+            line = None if is_restoring else addition.record(self._prepared, stage, is_earlier)
             if line:
-                names = [job.name for job in self._prepared.config.jobs]
-                debt = debt._replace(logged=Logged.of(line, names))
+                debt = debt._replace(logged=Logged.of(line, stage.job_names))
             self._books.log_late(debt, to_store(addition.partial), line)
         is_restored = is_restoring and not debt.unrestored(addition.partial)
         for node in debt.owed.keys() if is_restored else debt.owed.keys() & nodes:
@@ -258,7 +309,7 @@ class LateRounds:
         unpaid = [node for node in nodes if set(jobs) & set(debt.owed.get(node, ()))]
         for node in addition.givers:
             del self._in_vain[node]
-            for job in set(jobs).difference(debt.owed.get(node, ())):
+            for job in () if is_earlier else set(jobs).difference(debt.owed.get(node, ())):
                 self._failing.counted(node, job)
         for node in set(nodes).difference(unpaid):
             self._debtors[node].passed()
@@ -301,13 +352,17 @@ class LateRounds:
     ) -> None:
         if not errors:
             return
-        for node in errors:
-            debt.tries[node] = debt.tries.get(node, 0.0) + weight
+        for node, error in errors.items():
+            # No further try can find readings that were never kept.
+            debt.tries[node] = debt.tries.get(node, 0.0) + (
+                _TRIES if error == OTHER_JOBS else weight
+            )
+        is_earlier = self._is_earlier(self._books.stages.at(debt.last))
         self._books.log_late(debt, None, None)
         write_offs = []
         for node, error in errors.items():
             if may_give_up and debt.tries[node] >= _TRIES:
                 write_offs.append(WriteOff(node, [(debt.first, debt.last)], error, jobs))
-                for job in set(jobs).intersection(debt.uncounted(node)):
+                for job in () if is_earlier else set(jobs).intersection(debt.uncounted(node)):
                     write_offs += self._failing.given_up(node, job, error)
         self._books.write_off_slots(write_offs)

@@ -3,12 +3,12 @@
 import logging
 
 from basestation.common.text import counted, listed
-from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
 from basestation.rounds.publishing import Publisher
 from basestation.runlog.books import Books
 from basestation.runlog.folder import DROPPED, LATE, LATENCY, RunFolder
 from basestation.runlog.logfile import LogFile, Record
+from basestation.runlog.stages import Stages
 
 log = logging.getLogger("rootward")
 
@@ -18,11 +18,11 @@ class Logbook:
         self._folder, self._publisher, self._observers = folder, publisher, observers
         self._logs: dict[str, LogFile] = {LATENCY: folder.latency}
 
-    def open_books(self, prepared: PreparedRun) -> Books:
+    def open_books(self, stages: Stages) -> Books:
         """This also writes what a killed basestation had committed, but had not logged."""
-        folder, jobs = self._folder, [job.name for job in prepared.config.jobs]
+        folder = self._folder
         self._logs |= folder.late_logs()
-        books = Books(folder.path, prepared.model.network.ids, jobs, self._logs, self.write)
+        books = Books(folder.path, stages, self._logs, self.write)
         last = books.last_line(LATENCY)
         if last and last.get("number", 0) > folder.rounds_logged:
             folder.last_record, folder.rounds_logged = last, last["number"]

@@ -11,6 +11,7 @@ from functools import partial
 from basestation.planning.prepared import PreparedRun
 from basestation.protocol.epochs import Heard
 from basestation.rounds.basestation import Basestation
+from basestation.rounds.changing import Change
 from basestation.rounds.late import LateRounds
 from basestation.rounds.live import LiveRounds, Occasion, Outcome
 from basestation.rounds.logbook import Logbook
@@ -23,6 +24,7 @@ from basestation.rounds.slots import SlotClock, is_new
 from basestation.rounds.timekeeper import Timekeeper
 from basestation.runlog.books import Books
 from basestation.runlog.folder import LATENCY, RunFolder
+from basestation.runlog.records import note_versions
 from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.model.slots import Standing
 from node_agent.reducers.catalog import keeps_origin
@@ -46,7 +48,10 @@ class RoundLoop:
         self._observers, self._ends_log = observers, ends_log
         self._service = folder.state["kind"] == "basestation"
         self._predictor = Predictor(prepared)
-        self._step_ms: float | None = prepared.scenario.run.step_ms or folder.state.get("step_ms")
+        self._change = Change(prepared, folder)
+        # The step that suited the last stage may be too short for this one.
+        chosen = None if self._change.coming else folder.state.get("step_ms")
+        self._step_ms: float | None = prepared.scenario.run.step_ms or chosen
         self._publisher = Publisher(
             basestation,
             prepared.config.max_message,
@@ -57,8 +62,10 @@ class RoundLoop:
         period = prepared.scenario.run.period
         self._period = SERVICE_PERIOD_S * self._service if period is None else period
         self._is_sensed = prepared.config.source == "sensor"
-        reducers = (job.reducer for job in prepared.jobs)
+        specs = (spec for stage in self._change.stages for spec in stage.specs)
+        reducers = [job.reducer for job in (*prepared.config.jobs, *specs)]
         self._dates_readings = self._is_sensed and any(map(keeps_origin, reducers))
+        self._is_stream = False
         self._clock: SlotClock
         self._timekeeper = Timekeeper(basestation, folder, prepared.config, self._period)
         self._live: LiveRounds
@@ -84,7 +91,7 @@ class RoundLoop:
             for observer in self._observers:
                 observer.agents_ready(self._step_ms)
             if self._is_sensed and self._period:
-                with contextlib.closing(self._logbook.open_books(self._prepared)) as books:
+                with contextlib.closing(self._logbook.open_books(self._change.stages)) as books:
                     await self._rounds(books)
             else:
                 await self._rounds(None)
@@ -100,15 +107,20 @@ class RoundLoop:
                 *(self._step_ms, 1000 * costs.hop_s, 1000 * costs.message_s),
             )
             self._folder.note(step_ms=self._step_ms)
-        self._folder.write_scenario(self._step_ms)
+        if not self._change.coming:
+            self._folder.write_scenario(self._step_ms)
 
     async def _rounds(self, books: Books | None) -> None:
         rounds = self._prepared.rounds(self._service)
         standings = await self._set_the_clock()
         clock = self._clock
+        if self._change.coming:
+            await self._begin_stage(books)
         if books:
             self._late = LateRounds(self._prepared, self._basestation, books, clock)
         number, slot, skipped = self._folder.rounds_logged, clock.first, 0
+        if books:
+            slot = max(slot, self._change.stages[-1].slot)
         if not self._period and (begun := self._interrupted(standings)) and number < rounds:
             number += 1
             await self._round(Occasion(number, begun.highest, read_s=begun.age_s))
@@ -139,15 +151,33 @@ class RoundLoop:
         is_stream = False
         if self._is_sensed:
             await self._timekeeper.wait_for_witness()
-            is_stream = await self._basestation.root.has_stream(self._prepared.config)
+            is_stream = await self._basestation.root.has_stream(self._change.config_until_then())
             if self._period and is_new(self._folder):
                 await self._load_sensors(is_stream)
+        self._is_stream = is_stream
         standings = self._basestation.take_standings()
         self._clock = self._timekeeper.start(standings, is_stream)
         return standings
 
+    async def _begin_stage(self, books: Books | None) -> None:
+        """Agents change over as a slot begins, so that all they read for a slot is of its stage."""
+        change, clock = self._change, self._clock
+        if books is None:
+            return change.begin(clock.last + 1, self._step_ms)
+        slot = max(clock.first, books.through + 1, change.stages[-1].slot)
+        if not change.alters_readings:
+            return change.begin(slot, self._step_ms)
+        slot = max(slot, clock.timetable.slot(host.uptime()) + 1)
+        await sleep_until(clock.timetable.instant(slot))
+        if self._is_stream:
+            # The samples of that slot have been taken by now.
+            change.begin(slot + 1, self._step_ms)
+            await self._load_sensors(is_stream=True)
+        else:
+            change.begin(slot, self._step_ms)
+
     async def _load_sensors(self, is_stream: bool) -> None:
-        """Before a new log's first period, by a round to which no node gives anything."""
+        """Before the first period of a log or a stage, by a round to which no node gives anything."""
         predicted = await asyncio.to_thread(self._predictor.predict, 1, [])
         request = self._predictor.request(1, predicted, self._step_ms or 1.0)
         await self._basestation.run_until(request._replace(replay=frozenset()), math.inf)
@@ -186,6 +216,8 @@ class RoundLoop:
         if self._period:
             record.slot_at = self._clock.began_at(record.slot)
         record.hints += tuple(self._timekeeper.hints(record.slot))
+        record.changes = self._change.news_of(occasion.number)
+        note_versions(record, self._change.stages[-1])
         if self._late:
             self._late.log_live(record.as_json(), result)
         else:

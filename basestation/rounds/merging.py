@@ -10,7 +10,8 @@ from basestation.protocol.round import RoundResult
 from basestation.protocol.verdicts import by_id
 from basestation.runlog.debts import Debt, JobPartial, Logged, Partial, WriteOff
 from basestation.runlog.logfile import Record
-from basestation.runlog.records import make_record
+from basestation.runlog.records import make_record, note_versions
+from basestation.runlog.stages import Stage
 from node_agent.model.buffer import Account
 from node_agent.model.config import JobSpec, ReducerSpec
 from node_agent.model.names import token
@@ -85,8 +86,8 @@ class Addition:
             if all(node in job.missing for job in before.jobs for node in self._nodes):
                 self.partial = self.partial._replace(skipped=before.skipped + root.tally.skipped)
 
-    def record(self, prepared: PreparedRun) -> Record:
-        """Of the whole slot."""
+    def record(self, prepared: PreparedRun, stage: Stage, is_earlier: bool) -> Record:
+        """Of the whole slot, which is of that stage."""
         round_result, partial, logged = self._round_result, self.partial, self.debt.logged
         assert round_result.root_result is not None
         absent = set.intersection(*(set(job.missing) for job in partial.jobs))
@@ -97,7 +98,7 @@ class Addition:
             account = Account(job.readings, lacking, {})
             results.append(JobResult(account, job.readings, job.state, json.loads(job.result)))
             error = self._failures.get(at) or (logged.errors[at] if logged else "")
-            if error and set(prepared.model.network.ids) <= set(job.missing):
+            if error and set(stage.nodes) <= set(job.missing):
                 failures[at] = error
         earlier = dict.fromkeys(partial.incomplete, INCOMPLETE + _EARLIER)
         whole = round_result._replace(
@@ -106,14 +107,16 @@ class Addition:
             incomplete=earlier | dict(round_result.incomplete),
             failures=failures,
         )
+        number, earlier_stage = logged.number if logged else 0, stage if is_earlier else None
         record = replace(
-            make_record(prepared, logged.number if logged else 0, whole, 0, None, absent),
+            make_record(prepared, number, whole, 0, None, absent, earlier_stage),
             slot=self.debt.last,
             slot_at=partial.slot_at,
             predicted_steps=None,
             skipped_readings=partial.skipped,
             late=True,
         )
+        note_versions(record, stage)
         return record.as_json()
 
     async def _add_job(self, job: int, reducer: ReducerSpec, merge: Merge) -> None:

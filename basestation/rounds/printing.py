@@ -94,6 +94,7 @@ def _remarks(record: Record) -> list[str]:
         rows = counted(record["unknown_rows"], "row")
         remarks.append(f"left out {rows} of unknown nodes: {listed(record['unknown_nodes'])}")
     remarks += [f"fault: {fault_text(fault)}" for fault in record.get("faults", [])[:8]]
+    remarks += [f"change: {change}" for change in record.get("changes", ())]
     if "replanned" in record:
         remarks.append(f"new plan: {record['replanned']['reason']}")
     return remarks + list(record.get("hints", ()))

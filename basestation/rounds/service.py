@@ -13,7 +13,8 @@ from basestation.rounds.loop import RoundLoop
 from basestation.rounds.observer import Observer
 from basestation.rounds.publishing import is_answering
 from basestation.runlog import succession
-from basestation.runlog.folder import Run, RunFolder, open_folder
+from basestation.runlog.folder import Run, RunFolder, default_folder, open_folder
+from basestation.runlog.kept_reducers import keep_reducers
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import Broker
 from node_agent.protocol.topics import Topics
@@ -32,14 +33,15 @@ def serve(
     observers: Sequence[Observer] = (),
     wait_s: float = WAIT_S,
 ) -> Run:
-    """Run rounds until they are done or this is interrupted. The same scenario resumes its log.
+    """Run rounds until they are done or this is interrupted.
 
-    A new log's first round waits up to `wait_s` for the agents.
+    The scenario resumes its log, also after a change. A new log's first round waits up to `wait_s`
+    for the agents.
     """
     broker, topics = broker_of(prepared.scenario), Topics(prepared.scenario.run.name)
     if broker is None:
         raise BadInput("[run] the basestation needs a broker; give --broker mqtt://host:port")
-    out = out or Path("runs", f"{topics.name}-{prepared.fingerprint[:8]}")
+    out = out or default_folder(prepared)
     feeder = Feeder(prepared)
     if former := succession.with_former_period(Path(out), prepared):
         log.info("before the period becomes 0, the readings that %s is owed are collected", out)
@@ -72,6 +74,8 @@ async def _serve(
         else:
             succession.abandon(earlier)
     succession.begin_log(folder, prepared)
+    if prepared.config.source == "sensor":
+        keep_reducers(prepared)
     await _run(prepared, folder, broker, topics, observers, wait_s)
 
 

@@ -9,6 +9,7 @@ Complete rounds that follow each other are not committed, to spare the disk.
 """
 
 import contextlib
+import itertools
 import json
 import logging
 import time
@@ -17,13 +18,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from basestation.runlog.backlog import MAX_BYTES, Backlog, Damaged
-from basestation.runlog.debts import Debt, Logged, Partial, WriteOff, written_off
+from basestation.runlog.debts import Debt, Partial, WriteOff, debt_after, unlogged, written_off
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY
 from basestation.runlog.logfile import LogFile, Record
 from basestation.runlog.old_backlog import OldBacklog
 from basestation.runlog.rebuilding import Rebuilder, SpoolFacts
 from basestation.runlog.records import timestamp
 from basestation.runlog.schema import Dropped
+from basestation.runlog.stages import Stage, Stages
 from node_agent.errors import RootwardError
 from node_agent.model.slots import Holdings
 from node_agent.model.spans import Span, length, merged
@@ -39,20 +41,19 @@ class Books:
     """`write` appends a line to the log of that name, and publishes it.
 
     The slots up to `through` are accounted for. `owing` has, by node, the span in which its debts
-    lay when the backlog was opened or rebuilt. After `Damaged`, call `rebuild`.
+    lay when the backlog was opened or rebuilt. After `Damaged`, call `rebuild`. No debt reaches
+    over two `stages`, so a new one must begin after `through`.
     """
 
     def __init__(
         self,
         folder: Path,
-        nodes: Sequence[str],
-        job_names: Sequence[str],
+        stages: Stages,
         logs: Mapping[str, LogFile],
         write: Callable[[str, Record], None],
     ) -> None:
-        self._path, self._nodes, self._job_names = folder / BACKLOG, nodes, job_names
+        self._path, self.stages = folder / BACKLOG, stages
         self._logs, self._write = logs, write
-        self._owing_all = dict.fromkeys(nodes, tuple(range(len(job_names))))
         self._ends = {name: _digest(self.last_line(name)) for name in (LATENCY, LATE, DROPPED)}
         self.through = 0
         self.owing: dict[str, Span] = {}
@@ -72,7 +73,7 @@ class Books:
     def log_live(self, line: Record, partial: Callable[[], Partial]) -> list[Debt]:
         """Returns what this round and the slots before it leave owing."""
         slot = line["slot"]
-        own = Debt.after(slot, Logged.of(line, self._job_names), self._owing_all)
+        own = debt_after(line, self.stages)
         debts = [*self._unlogged(slot - 1), own]
         owed = [debt for debt in debts if debt.owed]
         if owed or slot <= self.through or line["number"] % _COMMIT_EVERY == 0:
@@ -90,9 +91,10 @@ class Books:
     def owe_through(self, slot: int) -> list[Debt]:
         """For slots that will have no live round."""
         debts = self._unlogged(slot)
-        for debt in debts:
+        if debts:
             with self._committing(LATENCY, []):
-                self.backlog.put(debt)
+                for debt in debts:
+                    self.backlog.put(debt)
                 self.backlog.note("through", slot)
             self.through = slot
         return debts
@@ -106,8 +108,12 @@ class Books:
 
     def write_off(self, debts: Sequence[Debt], write_offs: Sequence[WriteOff]) -> None:
         """`debts` are stored ones, and include all that the write-offs touch."""
-        remaining, losses = written_off(debts, write_offs, len(self._job_names))
-        with self._committing(DROPPED, list(map(self._line_of, losses))):
+        remaining, lines = list[Debt](), list[Record]()
+        for stage, own in itertools.groupby(debts, lambda debt: self.stages.at(debt.first)):
+            rest, losses = written_off(own, write_offs, len(stage.jobs))
+            remaining += rest
+            lines += (_line_of(loss, stage) for loss in losses)
+        with self._committing(DROPPED, lines):
             self.backlog.rewrite(debts, remaining)
 
     def write_off_slots(self, write_offs: Sequence[WriteOff]) -> None:
@@ -120,7 +126,13 @@ class Books:
 
     def give_up(self, debts: Sequence[Debt], reason: str) -> None:
         slots = [(debt.first, debt.last) for debt in debts]
-        self.write_off(debts, [WriteOff(node, slots, reason) for node in self._nodes])
+        nodes = dict.fromkeys(node for debt in debts for node in debt.owed)
+        self.write_off(debts, [WriteOff(node, slots, reason) for node in nodes])
+
+    def write_off_all(self, write_offs: Sequence[WriteOff]) -> None:
+        """For any number of slots."""
+        for page in self.backlog.pages():
+            self.write_off(page, write_offs)
 
     def give_up_all(self, reason: str) -> None:
         for page in self.backlog.pages():
@@ -152,7 +164,7 @@ class Books:
 
     def rebuild(self, damage: Damaged) -> None:
         """The new file takes the old one's place only when it is whole."""
-        old = OldBacklog(self.backlog, self._nodes, self._job_names)
+        old = OldBacklog(self.backlog, list(self.stages[0].nodes), self.stages[0].job_names)
         self._finish_format_1(old.lines)
         if self.last_line(LATENCY) and not old.is_sound:
             log.warning("%s; finding what is still owed from the logs", damage)
@@ -172,7 +184,7 @@ class Books:
         self._take_up()
 
     def _fill(self, new: Backlog, old: OldBacklog) -> None:
-        rebuilder = Rebuilder(new, self._nodes, self._job_names)
+        rebuilder = Rebuilder(new, self.stages)
         rebuilder.read(self._logs)
         rebuilder.write_off(old.settled)
         rebuilder.salvage(old.partial if old.is_sound else self.backlog.partial)
@@ -228,7 +240,7 @@ class Books:
             if _digest(line) == end:
                 break
             try:
-                debt = Debt.after(line["slot"], Logged.of(line, self._job_names), self._owing_all)
+                debt = debt_after(line, self.stages)
             except (LookupError, TypeError):
                 return False
             if debt.owed:
@@ -242,15 +254,7 @@ class Books:
         return later == expected
 
     def _unlogged(self, last: int) -> list[Debt]:
-        return [Debt(self.through + 1, last, self._owing_all, {})] if last > self.through else []
-
-    def _line_of(self, loss: WriteOff) -> Record:
-        line = Dropped(
-            loss.node, length(loss.slots), loss.slots, loss.reason, timestamp(time.time())
-        )
-        if loss.jobs and len(loss.jobs) < len(self._job_names):
-            line.jobs = [self._job_names[job] for job in loss.jobs]
-        return line.as_json()
+        return unlogged(self.through + 1, last, self.stages)
 
     @contextlib.contextmanager
     def _committing(self, name: str, lines: Sequence[Record]) -> Iterator[None]:
@@ -263,6 +267,13 @@ class Books:
         for line in lines:
             self._write(name, line)
             self._ends[name] = _digest(line)
+
+
+def _line_of(loss: WriteOff, stage: Stage) -> Record:
+    line = Dropped(loss.node, length(loss.slots), loss.slots, loss.reason, timestamp(time.time()))
+    if loss.jobs and len(loss.jobs) < len(stage.jobs):
+        line.jobs = [stage.job_names[job] for job in loss.jobs]
+    return line.as_json()
 
 
 def _digest(line: Record | None) -> int:

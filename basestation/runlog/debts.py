@@ -12,9 +12,10 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from basestation.runlog.logfile import Record
+from basestation.runlog.stages import Stages
 from node_agent.model.spans import Span, merged
 
-# Indices of a scenario's jobs, in order.
+# Indices of a stage's jobs, in order.
 Jobs = tuple[int, ...]
 
 UNRESTORED = "the basestation lost the slot's aggregate, and not all of it could be collected again"
@@ -115,6 +116,18 @@ class WriteOff(NamedTuple):
     slots: list[Span]
     reason: str = ""
     jobs: Jobs | None = None
+
+
+def debt_after(record: Record, stages: Stages) -> Debt:
+    """What the record leaves the nodes of its time owing."""
+    slot = int(record["slot"])
+    stage = stages.at(slot)
+    return Debt.after(slot, Logged.of(record, stage.job_names), stage.nodes)
+
+
+def unlogged(first: int, last: int, stages: Stages) -> list[Debt]:
+    """For slots without a record."""
+    return [Debt(*span, stage.owing_all, {}) for stage, span in stages.split(first, last)]
 
 
 def split(debts: Iterable[Debt], spans: Iterable[Span]) -> list[Debt]:

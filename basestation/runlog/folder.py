@@ -21,7 +21,16 @@ from basestation.common.writing import write_csv, write_text
 from basestation.display.notebook import Rows, tabular
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.runlog.logfile import LogFile, Record, read_backwards, read_log
+from basestation.runlog.stages import Stage, Stages
+from basestation.runlog.state import FORMAT as STATE_FORMAT
 from basestation.runlog.state import STATE, State, stored_state, write_state
+from basestation.runlog.stored_stages import (
+    PLAN,
+    SCENARIO,
+    noted_stages,
+    stored_stages,
+    write_changes,
+)
 from basestation.scenario.loading import to_tables
 from node_agent.errors import BadInput
 from node_agent.model.names import token
@@ -66,15 +75,22 @@ class RunFolder:
             "fingerprint": prepared.fingerprint,
             "series": secrets.randbits(52),
         }
+        stages = _stages(path, self.state, prepared) if kind == "basestation" else Stages()
+        if stages:
+            self.state |= {"stages": stages.as_json(), "fingerprint": stages[-1].fingerprint}
         self.note()
         max_bytes, live = prepared.scenario.run.log_mb * 2**20, kind != "simulated"
         self.latency = LogFile(path / LATENCY, max_bytes, keep=None, durable=live)
         self.traces = LogFile(path / TRACES, max_bytes, keep=1, durable=False)
         self.last_record = last_round(path)
         self.rounds_logged: int = self.last_record["number"] if self.last_record else 0
-        self.write_scenario(prepared.scenario.run.step_ms)
-        if not (path / "plan.csv").exists():
-            prepared.write_plan(path / "plan.csv")
+        # Until a change has begun, the folder describes the stage before it.
+        if not (stages and stages.successor(Stage.of(prepared))):
+            self.write_scenario(prepared.scenario.run.step_ms)
+            if len(stages) > 1 or not (self.last_record and (path / PLAN).exists()):
+                prepared.write_plan(path / PLAN)
+        if len(stages) > 1:
+            write_changes(path, stages)
         if prepared.table and prepared.table.unknown:
             rows = prepared.table.unknown.by_node.items()
             write_csv(path / UNKNOWN_NODES, ("node", "rows"), rows)
@@ -93,9 +109,7 @@ class RunFolder:
         run = replace(
             scenario.run, step_ms=step_ms, broker=broker.url if broker else scenario.run.broker
         )
-        write_text(
-            self.path / "scenario.toml", tomli_w.dumps(to_tables(replace(scenario, run=run)))
-        )
+        write_text(self.path / SCENARIO, tomli_w.dumps(to_tables(replace(scenario, run=run))))
 
     def write_shards(self, folder: Path) -> None:
         """Give each node a file with its own readings of the table, and no other's."""
@@ -147,6 +161,49 @@ def service_logs(out: Path | str | None, name: str) -> dict[str, Path]:
         elif not state and (path / LATENCY).exists():
             logs["" if out else path.name[-8:]] = path
     return logs
+
+
+def default_folder(prepared: PreparedRun) -> Path:
+    """The log of that very scenario, or else the last one of its name if it can go on."""
+    name = prepared.scenario.run.name
+    paths = sorted(Path("runs").glob(f"{name}-{'?' * 8}"), key=_written_at, reverse=True)
+    states = {path: _whole_state(path) for path in paths}
+    logs = [path for path in paths if states[path].get("kind") == "basestation"]
+    own = Path("runs", f"{name}-{prepared.fingerprint[:8]}")
+    for path in logs:
+        if states[path]["fingerprint"] == prepared.fingerprint:
+            return path
+    if logs and refusal(logs[0], states[logs[0]], prepared) is None:
+        return logs[0]
+    # A log that began with this scenario may have become another's.
+    if own in logs and states[own]["format"] > 1:
+        return own.with_name(f"{name}-{secrets.token_hex(4)}")
+    return own
+
+
+def _written_at(path: Path) -> float:
+    files = (path / name for name in (STATE, LATENCY))
+    return max((file.stat().st_mtime for file in files if file.exists()), default=0.0)
+
+
+def refusal(path: Path, state: State, prepared: PreparedRun) -> str | None:
+    """Why the log with that state cannot go on with this run, if so."""
+    if state.get("fingerprint") == prepared.fingerprint:
+        return None
+    stages, name = stored_stages(path, state, prepared), prepared.scenario.run.name
+    if state.get("name", name) != name:
+        return f"another scenario, named {state['name']!r}"
+    if not (stages and stages[-1].is_related_to(Stage.of(prepared))):
+        return "another scenario, with other nodes or readings"
+    if (last_round(path) or {}).get("number", 0) >= prepared.rounds(service=True):
+        return "another scenario or plan, and has all its rounds"
+    return None
+
+
+def _stages(path: Path, state: State, prepared: PreparedRun) -> Stages:
+    """A log that has not begun simply takes the new scenario."""
+    has_begun = last_round(path) or state.keys() & {"clock", "slots"}
+    return stored_stages(path, state, prepared) if has_begun else Stages([Stage.of(prepared)])
 
 
 def stored_text(path: Path) -> str:
@@ -228,10 +285,13 @@ def _resumed_state(path: Path, prepared: PreparedRun, kind: str) -> State | None
     if not ours:
         return None
     state = _whole_state(path)
-    if not state and kind == "basestation" and _is_log_of(path, prepared):
-        log.warning("%s is damaged or gone; the log goes on from its records", path / STATE)
-        # The slots' clock finds the series again, or begins another.
-        return {"kind": kind, "fingerprint": prepared.fingerprint}
+    if not state and kind == "basestation":
+        stages = noted_stages(path, state)
+        if stages or _is_log_of(path, prepared):
+            log.warning("%s is damaged or gone; the log goes on from its records", path / STATE)
+            # The slots' clock finds the series again, or begins another.
+            fingerprint = stages[-1].fingerprint if stages else prepared.fingerprint
+            state = {"format": STATE_FORMAT, "kind": kind, "fingerprint": fingerprint}
     if not kind == state.get("kind") == "basestation":
         raise BadInput(
             f"{path} already holds {ours[0]}, which a run would overwrite; choose another --out"
@@ -239,6 +299,6 @@ def _resumed_state(path: Path, prepared: PreparedRun, kind: str) -> State | None
     # Format 1 has no check, so its fingerprint may be the damaged one.
     if state["format"] == 1 and _is_named_for(path, prepared):
         state["fingerprint"] = prepared.fingerprint
-    if state["fingerprint"] != prepared.fingerprint:
-        raise BadInput(f"{path} is the log of another scenario or plan; choose another --out")
+    if why := refusal(path, state, prepared):
+        raise BadInput(f"{path} is the log of {why}; choose another --out")
     return state

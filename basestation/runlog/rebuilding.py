@@ -9,9 +9,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from basestation.runlog.backlog import Backlog, Damaged
-from basestation.runlog.debts import Debt, Logged, Partial, WriteOff, written_off
+from basestation.runlog.debts import Logged, Partial, WriteOff, debt_after, unlogged, written_off
 from basestation.runlog.folder import DROPPED, LATE, LATENCY
 from basestation.runlog.logfile import LogFile, Record
+from basestation.runlog.stages import Stages
+from node_agent.model.config import MAX_JOBS
 from node_agent.model.spans import clipped, merged
 
 # A damaged line may still be JSON.
@@ -32,10 +34,9 @@ class SpoolFacts(NamedTuple):
 class Rebuilder:
     """Fills an empty backlog, within a transaction. `through` is the last slot that is in a log."""
 
-    def __init__(self, backlog: Backlog, nodes: Sequence[str], job_names: Sequence[str]) -> None:
-        self._backlog, self._job_names = backlog, job_names
-        self._owing_all = dict.fromkeys(nodes, tuple(range(len(job_names))))
-        self._never_counted = set(nodes)
+    def __init__(self, backlog: Backlog, stages: Stages) -> None:
+        self._backlog, self._stages = backlog, stages
+        self._never_counted = {node for stage in stages for node in stage.nodes}
         self.through = 0
         self.spools: dict[str, SpoolFacts] = {}
 
@@ -54,7 +55,8 @@ class Rebuilder:
         for page in self._backlog.pages(spans[0][0]) if spans else ():
             first, last = page[0].first, page[-1].last
             here = [each._replace(slots=clipped(each.slots, first, last)) for each in write_offs]
-            self._backlog.rewrite(page, written_off(page, here, len(self._job_names))[0])
+            remaining, _ = written_off(page, here, MAX_JOBS)
+            self._backlog.rewrite(page, remaining)
             if last >= spans[-1][1]:
                 break
 
@@ -74,21 +76,26 @@ class Rebuilder:
             # It is from before there were slots, when nothing was owed.
             self.through = max(self.through, record["number"])
             return
-        slot, logged = int(record["slot"]), Logged.of(record, self._job_names)
-        debt = Debt.after(slot, logged, self._owing_all)
-        if slot > self.through + 1:
-            self._backlog.put(Debt(self.through + 1, slot - 1, self._owing_all, {}))
+        debt = debt_after(record, self._stages)
+        slot = debt.last
+        for earlier in unlogged(self.through + 1, slot - 1, self._stages):
+            self._backlog.put(earlier)
         if debt.owed or slot <= self.through:
             self._backlog.put(debt)
         self.through = max(self.through, slot)
-        for node in self._never_counted.difference(debt.owed):
+        for node in self._never_counted.intersection(self._stages.at(slot).nodes).difference(
+            debt.owed
+        ):
             self._never_counted.remove(node)
             self.spools[node] = SpoolFacts(slot, 0, {})
 
     def _loss(self, line: Record) -> None:
         node, reason = line["node"], line["reason"]
-        jobs = tuple(map(self._job_names.index, line.get("jobs", self._job_names)))
-        self.write_off([WriteOff(node, merged(map(tuple, line["slots"])), reason, jobs)])
+        slots = merged(map(tuple, line["slots"]))
+        if slots:
+            names = self._stages.at(slots[0][0]).job_names
+            jobs = tuple(map(names.index, line.get("jobs", names)))
+            self.write_off([WriteOff(node, slots, reason, jobs)])
         if "spool_began" in line:
             began = int(line["spool_began"])
             facts = self.spools.get(node, SpoolFacts(began, began, {}))

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, cast
 
@@ -26,9 +27,11 @@ from basestation.runlog.schema import (
     TracedTcp,
     steps,
 )
+from basestation.runlog.stages import Stage
 from basestation.scenario.planned import SOURCES
 from node_agent.errors import BadInput
 from node_agent.model import rule
+from node_agent.model.config import JobSpec
 from node_agent.protocol.messages import SIZED_READINGS, JobTrace, NodeTrace
 
 _MAX_REASONS = 10
@@ -46,13 +49,18 @@ def make_record(
     predicted_steps: float,
     step_ms: float | None,
     absent: Collection[str] | None = None,
+    earlier: Stage | None = None,
 ) -> Round:
-    """`absent` are the nodes that no job has, if that differs from this round's own."""
+    """`absent` are the nodes that no job has, if that differs from this round's own.
+
+    A slot of an `earlier` stage has that stage's nodes and jobs.
+    """
     root_result, network = round_result.root_result, prepared.model.network
-    everyone = (*network.ids, *network.outside)
+    everyone = earlier.everyone if earlier else [*network.ids, *network.outside]
+    specs = earlier.specs if earlier else prepared.config.jobs
     if absent is None:
         absent = set(everyone) - set(round_result.network.ids) | set(round_result.left_out)
-    jobs, job_hints = _job_statuses(prepared, number, round_result, absent)
+    jobs, job_hints = _job_statuses(prepared, number, round_result, absent, everyone, specs)
     statuses = {job.status for job in jobs.values()}
     status: RoundStatus = statuses.pop() if len(statuses) == 1 else "partial"
     # A job that failed lacks every node, which would hide those that the other jobs lack.
@@ -78,7 +86,8 @@ def make_record(
         hints.append(f"no path to the root: {listed(cut_off)}")
     elif network.unreachable and prepared.config.source == "synthetic":
         hints.append(f"no path to the root, so no readings made: {listed(network.unreachable)}")
-    hints += _tree_hints(network, missing)
+    if not earlier:
+        hints += _tree_hints(network, missing)
     unknown = prepared.table.unknown if prepared.table else None
     unknown_rows, unknown_nodes = (unknown.by_round if unknown else {}).get(number, (0, []))
     skipped = root_result.tally.skipped if root_result else 0
@@ -120,14 +129,18 @@ def make_record(
 
 
 def _job_statuses(
-    prepared: PreparedRun, number: int, round_result: RoundResult, absent: Collection[str]
+    prepared: PreparedRun,
+    number: int,
+    round_result: RoundResult,
+    absent: Collection[str],
+    everyone: Sequence[str],
+    specs: Sequence[JobSpec],
 ) -> tuple[dict[str, JobStatus], list[str]]:
     """Each job's status by its name, and hints on what only some jobs lack."""
-    network, root_result = prepared.model.network, round_result.root_result
-    everyone = (*network.ids, *network.outside)
+    root_result = round_result.root_result
     counts = prepared.counts_by_job(number)
     statuses, hints = {}, list[str]()
-    for at, spec in enumerate(prepared.config.jobs):
+    for at, spec in enumerate(specs):
         holders = [node for node in everyone if counts is None or counts[at][node]]
         if root_result is None or at in round_result.failures:
             error = round_result.failures.get(at, round_result.error or "")
@@ -145,6 +158,14 @@ def _job_statuses(
                 f"job {spec.name!r}: no node had a reading on the channel {spec.channel!r}"
             )
     return statuses, hints
+
+
+def note_versions(record: Round, stage: Stage) -> None:
+    for name, job in zip(stage.job_names, stage.jobs, strict=True):
+        if record.jobs:
+            record.jobs[name] = replace(record.jobs[name], version=job.version)
+        else:
+            record.version = job.version
 
 
 def is_on_time(prepared: PreparedRun, record: Round, held_s: float = 0.0) -> bool | None:

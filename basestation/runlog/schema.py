@@ -48,10 +48,12 @@ class JobStatus:
     status: RoundStatus
     missing: tuple[str, ...] = ()
     error: str = ""
+    version: int = 1
 
     def as_json(self) -> Record:
         error = {"error": self.error} if self.error else {}
-        return {"status": self.status, "missing": list(self.missing), **error}
+        version = {"version": self.version} if self.version > 1 else {}
+        return {"status": self.status, "missing": list(self.missing), **error, **version}
 
 
 @dataclass(kw_only=True)
@@ -77,6 +79,8 @@ class Round:
     started_at: str = ""
     incomplete: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     jobs: dict[str, JobStatus] | None = field(default=None, metadata=_OPTIONAL)
+    version: int = field(default=1, metadata=_OPTIONAL)
+    changes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     on_time: bool | None = field(default=None, metadata=_OPTIONAL)
     link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
     busiest_link: str | None = field(default=None, metadata=_OPTIONAL)

@@ -10,8 +10,6 @@ code to run and brokers to log in to, so one is used only if it is the very file
 """
 
 import contextlib
-import csv
-import io
 import logging
 import math
 import os
@@ -34,10 +32,12 @@ from basestation.runlog.folder import (
     RunFolder,
     last_round,
     locked,
+    refusal,
     stored_text,
 )
 from basestation.runlog.logfile import LogFile, Record
 from basestation.runlog.state import STATE, stored_state, write_state
+from basestation.runlog.stored_stages import stored_stages
 from basestation.scenario.keys import SERVICE_PERIOD_S, OutputsKeys
 from node_agent.errors import BadInput
 
@@ -115,7 +115,7 @@ def with_former_period(path: Path, prepared: PreparedRun) -> PreparedRun | None:
     if prepared.scenario.run.period != 0 or prepared.config.source != "sensor":
         return None
     state, last = stored_state(path), last_round(path)
-    if state.get("fingerprint") != prepared.fingerprint or state.get("ended") or last is None:
+    if last is None or state.get("ended") or refusal(path, state, prepared):
         return None
     period = _run_keys(path).get("period", SERVICE_PERIOD_S)
     if not (period and state.get("kind") == "basestation"):
@@ -138,18 +138,17 @@ def abandon(path: Path) -> None:
             name: LogFile(path / name, math.inf, None, True) for name in (LATENCY, LATE, DROPPED)
         }
         last = last_round(path) or {}
-        rows = csv.DictReader(io.StringIO(stored_text(path / "plan.csv"), newline=""))
-        nodes = [row["node"].removeprefix("'") for row in rows if row.get("node")]
-        dropped = []
+        stages, dropped = stored_stages(path, stored_state(path), None), []
+        if not stages:
+            log.warning("%s is damaged, so any readings that it is owed are left out", path)
+            return end_log(path)
 
         def write(name: str, line: Record) -> None:
             logs[name].append(line)
             if name == DROPPED:
                 dropped.append(line)
 
-        with contextlib.closing(
-            Books(path, nodes, [*last.get("jobs", [""])], logs, write)
-        ) as books:
+        with contextlib.closing(Books(path, stages, logs, write)) as books:
             books.owe_through(_current_slot(path, last))
             books.give_up_all(SUCCEEDED)
         end_log(path)

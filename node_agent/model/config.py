@@ -106,6 +106,17 @@ class JobSpec(NamedTuple):
     def group_of(self, node: str) -> str | None:
         return self.node_groups.get(node) if self.node_groups else None
 
+    def for_nodes(self, nodes: list[str]) -> "JobSpec":
+        """Without the other nodes' groups."""
+        groups = self.node_groups
+        return self._replace(node_groups={n: groups[n] for n in nodes}) if groups else self
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "JobSpec":
+        """From `_asdict`, after that has been stored as plain data."""
+        limits = stored["valid_range"] and tuple(stored["valid_range"])
+        return cls(**stored)._replace(reducer=ReducerSpec(*stored["reducer"]), valid_range=limits)
+
 
 class JobRole(NamedTuple):
     """A node's part in one job."""
@@ -136,7 +147,6 @@ class RunConfig(NamedTuple):
         return min(1.0, self.patience / 4)
 
     def for_node(self, node: str) -> "RunConfig":
-        """Without the other nodes' groups."""
         jobs = []
         for job in self.jobs:
             group = job.group_of(node)

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from node_agent.model.buffer import Chunk
-from node_agent.model.config import NodeParams, ReducerSpec, RunConfig
+from node_agent.model.config import JobSpec, NodeParams, ReducerSpec, RunConfig
 from node_agent.model.slots import Timetable
 
 
@@ -21,6 +21,7 @@ class Read(NamedTuple):
     by job too. With a live sensor, `round` is the slot. With `replay_only`, the sensor is not
     called: the readings come from the spool or not at all. None stands for each value that was no
     reading. `date` is the slot's Unix time, where a job keeps the times of live readings.
+    An earlier slot may have had other `jobs` than the configuration has.
     """
 
     config: RunConfig
@@ -29,6 +30,7 @@ class Read(NamedTuple):
     replay_only: bool = False
     timetable: Timetable | None = None
     date: float | None = None
+    jobs: list[JobSpec] | None = None
 
 
 class Incomplete(NamedTuple):
@@ -42,6 +44,8 @@ class Incomplete(NamedTuple):
 INCOMPLETE = "it has samples of only a part of the period: "
 # Begins the reason of a job that lacks a node because its channel had stalled.
 SILENT_CHANNEL = "its stream gave nothing on the channel"
+# The reason of a job that lacks a node because its agent did not know of the job.
+OTHER_JOBS = "its agent was reading for other jobs, around a change of the scenario"
 # Begins the reason of work that was given up after its `limit_s`.
 TIMED_OUT = "the reducer did not return"
 

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from node_agent.model.buffer import Chunk, Packet, Tally
-from node_agent.model.config import JobRole
+from node_agent.model.config import JobRole, JobSpec
 from node_agent.model.node import JobResult, Node, too_large
-from node_agent.model.rule import TICKS
+from node_agent.model.rule import RELAY, ROOT, TICKS
 from node_agent.model.slots import Timetable
 from node_agent.model.work import INCOMPLETE, Finish, Incomplete, Read, Reduce, Work
 from node_agent.protocol import wire
@@ -54,6 +54,14 @@ def _progress(attempt: int, next_s: float) -> Progress:
     return Progress(attempt, math.ceil(1000 * next_s))
 
 
+def _part_in(earlier: JobSpec, specs: list[JobSpec], parts: list[JobRole]) -> JobRole:
+    """Only the root is sure to have a reducer that no job has any more."""
+    for spec, part in zip(specs, parts, strict=True):
+        if spec.reducer == earlier.reducer:
+            return part
+    return parts[0]._replace(role=ROOT if parts[0].role == ROOT else RELAY)
+
+
 class Attempt:
     """`origin` is the attempt's start. It and `timetable` are on this node's clock."""
 
@@ -75,9 +83,14 @@ class Attempt:
             JobRole(choice.role, choice.applied_to(params))
             for choice, params in zip(choices, position.params, strict=True)
         ]
+        self._specs = config.jobs
+        if start.replay and start.replay.specs:
+            self._specs = start.replay.specs
+            self._jobs = [_part_in(spec, config.jobs, self._jobs) for spec in self._specs]
+            choices = [Choice(job.role) for job in self._jobs]
         number, is_late = start.slot if timetable else start.round, start.replay is not None
         self.work: Work | None = Read(
-            config, position.params, number, is_late, timetable, start.date
+            config, position.params, number, is_late, timetable, start.date, self._specs
         )
         self.wake_at: float | None = None
         self.error: str | None = None
@@ -262,11 +275,11 @@ class Attempt:
         self._check_or_begin(now)
 
     def _reduce(self, index: int, chunks: list[Chunk]) -> Reduce:
-        job = self._config.jobs[index]
+        job = self._specs[index]
         return Reduce(job.reducer, chunks, job.limit_s)
 
     def _finish_next(self) -> None:
-        job = self._config.jobs[len(self._results)]
+        job = self._specs[len(self._results)]
         self.work = Finish(job.reducer, self._unfinished[0].state, job.limit_s)
 
     def _finished(self, result: JobResult) -> RootResult | None:

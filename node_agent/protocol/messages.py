@@ -7,7 +7,7 @@ always the newer one. Nodes are named by their tokens.
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from node_agent.model.config import NodeParams, RunConfig
+from node_agent.model.config import JobSpec, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Holdings, Standing, Timetable
 
@@ -120,10 +120,14 @@ class StatusRequest(NamedTuple):
 
 
 class Replay(NamedTuple):
-    """The nodes whose `rows` have their bit set give what they spooled for these `jobs`."""
+    """The nodes whose `rows` have their bit set give what they spooled for these `jobs`.
+
+    Those are indices of `specs`, if the slot had other jobs than the assignment has.
+    """
 
     rows: bytes
     jobs: Sequence[int]
+    specs: list[JobSpec] | None = None
 
 
 class Start(NamedTuple):

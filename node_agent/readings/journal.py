@@ -7,8 +7,9 @@ import asyncio
 import math
 import time
 from dataclasses import replace
+from functools import partial
 
-from node_agent.model.config import RunConfig
+from node_agent.model.config import JobSpec, RunConfig
 from node_agent.model.log_clock import LogClock
 from node_agent.model.slots import DRIFT, Holdings, Standing, Timetable
 from node_agent.model.spans import merged
@@ -18,6 +19,7 @@ from node_agent.spool import replay
 from node_agent.spool.entries import Entry, boot_number, entry_of
 from node_agent.spool.format1 import place_numbered
 from node_agent.spool.notes import Followed, packed_notes
+from node_agent.spool.redealing import batch_for
 from node_agent.spool.spool import Spool
 from node_agent.spool.stamps import Stamps
 from node_agent.spool.survey import survey
@@ -105,6 +107,8 @@ class Journal:
         notes = self.spool.notes
         log = notes.logs.get(series)
         if log and (log.config, notes.streaming) != (config, is_stream):
+            if log.config and log.config.jobs != config.jobs:
+                log.earlier = [*log.earlier, (notes.number, log.config.jobs)]
             log.config, notes.streaming = config, is_stream
             await self.save()
 
@@ -158,14 +162,18 @@ class Journal:
         if must_save:
             await self.save()
 
-    async def replay(self, slot: int, stamps: Stamps | None = None) -> replay.Sensed | None:
+    async def replay(
+        self, slot: int, node: str, jobs: list[JobSpec], stamps: Stamps | None = None
+    ) -> replay.Sensed | None:
         """None if the spool has nothing of that slot. Raises WorkFailed if a stream was silent."""
         notes = self.spool.notes
         assert notes.followed is not None
         log = replace(notes.followed)
-        clock = log.clock
+        clock, unpack = log.clock, partial(batch_for, node, jobs, log)
         if self.closing and slot == self.closed_slot:
-            return await asyncio.to_thread(replay.replayed_round, self.spool, self.closing, stamps)
+            return await asyncio.to_thread(
+                replay.replayed_round, self.spool, self.closing, unpack, stamps
+            )
         if not clock.timetable.period:
             return None
         # A call may have begun since the request came.
@@ -179,7 +187,9 @@ class Journal:
             )
             if is_done and entry.number == notes.settled + 1:
                 notes.settled = entry.number
-        return await asyncio.to_thread(replay.replayed, self.spool, clock, slot, shares, stamps)
+        return await asyncio.to_thread(
+            replay.replayed, self.spool, clock, slot, shares, unpack, stamps
+        )
 
     async def holdings(self, first: int, until: int) -> Holdings:
         """One at a time. Nothing more will be read for the slots before `until`."""

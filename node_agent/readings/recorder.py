@@ -99,7 +99,8 @@ class Recorder:
         await self._follow(read.config, read.timetable, hands_out=True)
         if not read.replay_only:
             await self._complete(read.round, read.config.patience)
-        readings = await self._journal.replay(read.round, stamps_for(self._sensor.node, read))
+        node, jobs = self._sensor.node, read.jobs or read.config.jobs
+        readings = await self._journal.replay(read.round, node, jobs, stamps_for(node, read))
         if readings is not None:
             return readings
         if read.replay_only:
@@ -252,7 +253,12 @@ class Recorder:
         return min(flush_at, clock.instant(self._boot, slot) + min(_GRACE_S, period / 2))
 
     async def _change_over(self, config: RunConfig, series: int | None) -> None:
-        await self._gather(host.uptime())
+        until, clock = host.uptime(), self._journal.clock
+        runs_on = self._config and (self._config.dataset, self._series) == (config.dataset, series)
+        if clock and runs_on:
+            # A stream's samples since this instant are of the next slot, and so for the new jobs.
+            until = clock.instant(self._boot, clock.slot_at(self._boot, until))
+        await self._gather(until)
         self._config, self._series = config, series
         await self._load()
 

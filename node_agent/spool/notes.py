@@ -2,13 +2,14 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgpack
 
-from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.config import JobSpec, RunConfig
 from node_agent.model.log_clock import LogClock, Stretch
 from node_agent.model.slots import Epoch, Timetable
 from node_agent.spool.frames import framed, frames
@@ -21,7 +22,8 @@ class Followed:
     `lost` counts by reason the periods that were lost with no known slot. `reported` has the
     numbers at which entries are missing that it counts already. `numbered_in` is the first slot of
     the epoch by which a spool of format 1 was numbered, until the log's timetable has been heard.
-    `config` is the last under which the sensor could be loaded for this log.
+    `config` is the last under which the sensor could be loaded for this log. `earlier` has
+    the jobs before those, each with the number of the first entry that was not read for them.
     """
 
     clock: LogClock
@@ -31,6 +33,14 @@ class Followed:
     reported: list[int] = field(default_factory=list)
     numbered_in: int | None = None
     config: RunConfig | None = None
+    earlier: list[tuple[int, list[JobSpec]]] = field(default_factory=list)
+
+    def jobs_of(self, number: int) -> Sequence[JobSpec] | None:
+        """Those that the entry with that number was read for, if that is known."""
+        for end, jobs in self.earlier:
+            if number < end:
+                return jobs
+        return self.config.jobs if self.config else None
 
 
 @dataclass
@@ -88,6 +98,7 @@ def packed_notes(notes: Notes) -> bytes:
     logs = [
         vars(log)
         | {"clock": [log.clock.timetable, log.clock.stretches], "config": _fields(log.config)}
+        | {"earlier": [(end, [job._asdict() for job in jobs]) for end, jobs in log.earlier]}
         for log in notes.logs.values()
     ]
     packed: bytes = msgpack.packb(vars(notes) | {"logs": logs})
@@ -96,13 +107,7 @@ def packed_notes(notes: Notes) -> bytes:
 
 def sensing_config(dataset: str, patience: float, jobs: list[dict[str, Any]]) -> RunConfig:
     """As much of a configuration as a sensor needs."""
-    specs = []
-    for job in jobs:
-        limits = job["valid_range"] and tuple(job["valid_range"])
-        specs.append(
-            JobSpec(**job)._replace(reducer=ReducerSpec(*job["reducer"]), valid_range=limits)
-        )
-    return RunConfig("real", specs, "sensor", dataset, patience)
+    return RunConfig("real", list(map(JobSpec.of, jobs)), "sensor", dataset, patience)
 
 
 def _fields(config: RunConfig | None) -> list[Any] | None:
@@ -119,5 +124,6 @@ def _unpacked(payload: bytes) -> Notes:
         timetable = Timetable(series, [Epoch(*epoch) for epoch in epochs])
         clock = LogClock(timetable, [Stretch(*stretch) for stretch in stretches])
         config = sensing_config(*log["config"]) if log["config"] else None
-        logs[series] = Followed(**log | {"clock": clock, "config": config})
+        earlier = [(end, list(map(JobSpec.of, jobs))) for end, jobs in log.get("earlier", ())]
+        logs[series] = Followed(**log | {"clock": clock, "config": config, "earlier": earlier})
     return Notes(**fields | {"logs": logs})

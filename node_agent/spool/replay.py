@@ -6,7 +6,7 @@ stream's samples belong to the next slot to begin, so a slot holds the period be
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from node_agent.model.log_clock import LogClock
@@ -18,6 +18,8 @@ from node_agent.spool.spool import Spool
 from node_agent.spool.stamps import Stamps
 
 Sensed = ByJob | Incomplete
+# Gives an entry's readings, for the jobs of the round.
+Unpack = Callable[[Entry], Batch]
 # Times that are closer than this are one, computed in two ways.
 EPSILON_S = 1e-6
 # Entries of two boots may be out of order by as much as their clocks were off.
@@ -96,14 +98,19 @@ def shares(spool: Spool, log: Followed, slot: int) -> list[Share]:
 
 
 def replayed(
-    spool: Spool, clock: LogClock, slot: int, found: list[Share], stamps: Stamps | None = None
+    spool: Spool,
+    clock: LogClock,
+    slot: int,
+    found: list[Share],
+    unpack: Unpack,
+    stamps: Stamps | None = None,
 ) -> Sensed:
     """Raises WorkFailed if the stream gave nothing."""
     streamed = [share for share in found if share.entry.is_stream]
     timetable = clock.timetable
     start, end = timetable.instant(slot - 1), timetable.instant(slot)
     reason = _uncovered(spool, streamed, start, end) if streamed else ""
-    return _joined(found, reason, end, stamps)
+    return _joined(found, reason, end, unpack, stamps)
 
 
 def last_closing(spool: Spool) -> Entry | None:
@@ -117,7 +124,9 @@ def last_closing(spool: Spool) -> Entry | None:
     return found if found and found.slot else None
 
 
-def replayed_round(spool: Spool, closing: Entry, stamps: Stamps | None = None) -> Sensed:
+def replayed_round(
+    spool: Spool, closing: Entry, unpack: Unpack, stamps: Stamps | None = None
+) -> Sensed:
     """Without a period, a slot holds the entries since the round before. Raises WorkFailed."""
     with spool.lock:
         entries = spool.after(closing.settled)
@@ -135,9 +144,13 @@ def replayed_round(spool: Spool, closing: Entry, stamps: Stamps | None = None) -
     if not found or found[-1].entry.number != closing.number:
         raise WorkFailed(spool.reason(closing.number, closing.number))
     if not closing.is_stream:
-        return _joined(found[-1:], "", closing.until, stamps)
+        return _joined(found[-1:], "", closing.until, unpack, stamps)
     return _joined(
-        found, _uncovered(spool, found, found[0].start, found[-1].end), closing.until, stamps
+        found,
+        _uncovered(spool, found, found[0].start, found[-1].end),
+        closing.until,
+        unpack,
+        stamps,
     )
 
 
@@ -162,11 +175,13 @@ def _uncovered(spool: Spool, streamed: list[Share], start: float, end: float) ->
     return _STOPPED if streamed[-1].end < end - EPSILON_S else ""
 
 
-def _joined(found: list[Share], reason: str, instant: float, stamps: Stamps | None) -> Sensed:
+def _joined(
+    found: list[Share], reason: str, instant: float, unpack: Unpack, stamps: Stamps | None
+) -> Sensed:
     """`instant` is the slot's, in the shares' log time."""
     parts, gaps = [], list[Gap]()
     for share in found:
-        batch = share.entry.batch()
+        batch = unpack(share.entry)
         if stamps:
             batch = stamps.applied(batch, _offsets(share, batch, instant))
         if batch.times is None:

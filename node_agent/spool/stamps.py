@@ -46,4 +46,4 @@ class Stamps(NamedTuple):
 
 
 def stamps_for(node: str, read: Read) -> Stamps | None:
-    return None if read.date is None else Stamps(node, read.date, read.config.jobs)
+    return None if read.date is None else Stamps(node, read.date, (read.jobs or read.config.jobs))

@@ -18,6 +18,7 @@ from basestation.runlog.books import Books
 from basestation.runlog.folder import DROPPED, LATE, LATENCY
 from basestation.runlog.logfile import LogFile
 from basestation.runlog.records import make_record, timestamp
+from basestation.runlog.stages import Stage, Stages
 from basestation.scenario.loading import load_scenario
 from node_agent.model.buffer import Account, Tally
 from node_agent.model.node import JobResult
@@ -67,7 +68,7 @@ class Service:
     def start(self):
         names = LATENCY, LATE, DROPPED
         self.logs = {name: LogFile(self.folder / name, math.inf, None, False) for name in names}
-        self.books = Books(self.folder, self.network.ids, self.jobs, self.logs, self.write)
+        self.books = Books(self.folder, Stages([Stage.of(self.prepared)]), self.logs, self.write)
         self.books.backlog.query("PRAGMA synchronous = OFF")
         self.number = (self.books.last_line(LATENCY) or {}).get("number", 0)
         clock = SimpleNamespace(timetable=SimpleNamespace(period=PERIOD), began_at=self.began_at)

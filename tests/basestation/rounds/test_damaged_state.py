@@ -14,6 +14,7 @@ from basestation.runlog.books import Books
 from basestation.runlog.debts import UNRESTORED
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY
 from basestation.runlog.logfile import LogFile
+from basestation.runlog.stored_stages import stored_stages
 from tests.basestation.rounds.owing import Service
 
 STORED = Path(__file__).parents[2] / "stored/format-1/owing"
@@ -161,7 +162,9 @@ def test_a_backlog_of_format_1_opens_whole(tmp_path, caplog, service, jobs, owed
     logs = {
         name: LogFile(folder / name, math.inf, None, False) for name in (LATENCY, LATE, DROPPED)
     }
-    books = Books(folder, ["0", *owed], jobs, logs, lambda name, line: logs[name].append(line))
+    stages = stored_stages(folder, {}, None)
+    assert (list(stages[0].nodes), stages[0].job_names) == (["0", *owed], jobs)
+    books = Books(folder, stages, logs, lambda name, line: logs[name].append(line))
     with contextlib.closing(books):
         debts = books.backlog.debts(0)
         assert {(n, s) for d in debts for n in d.owed for s in range(d.first, d.last + 1)} == {

@@ -60,7 +60,7 @@ def stop(spool):
 
 def readings(spool, slot):
     found = replay.shares(spool, spool.notes.followed, slot)
-    return replay.replayed(spool, CLOCK, slot, found) if found else None
+    return replay.replayed(spool, CLOCK, slot, found, Entry.batch) if found else None
 
 
 def accounts(spool, until):
