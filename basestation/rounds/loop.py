@@ -177,7 +177,7 @@ class RoundLoop:
             change.begin(slot, self._step_ms)
 
     async def _load_sensors(self, is_stream: bool) -> None:
-        """Before the first period of a log or a stage, by a round to which no node gives anything."""
+        """Before a log's or a stage's first period, by a round to which no node gives anything."""
         predicted = await asyncio.to_thread(self._predictor.predict, 1, [])
         request = self._predictor.request(1, predicted, self._step_ms or 1.0)
         await self._basestation.run_until(request._replace(replay=frozenset()), math.inf)

@@ -108,8 +108,8 @@ class JobSpec(NamedTuple):
 
     def for_nodes(self, nodes: list[str]) -> "JobSpec":
         """Without the other nodes' groups."""
-        groups = self.node_groups
-        return self._replace(node_groups={n: groups[n] for n in nodes}) if groups else self
+        groups = self.node_groups or {}
+        return self._replace(node_groups={n: groups[n] for n in nodes if n in groups} or None)
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "JobSpec":
@@ -147,8 +147,4 @@ class RunConfig(NamedTuple):
         return min(1.0, self.patience / 4)
 
     def for_node(self, node: str) -> "RunConfig":
-        jobs = []
-        for job in self.jobs:
-            group = job.group_of(node)
-            jobs.append(job._replace(node_groups=None if group is None else {node: group}))
-        return self._replace(jobs=jobs)
+        return self._replace(jobs=[job.for_nodes([node]) for job in self.jobs])
