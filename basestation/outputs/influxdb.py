@@ -21,9 +21,11 @@ from basestation.outputs.cursor import Batch, Cursor, read_after
 from basestation.outputs.freshness import Expiry
 from basestation.outputs.influx_api import Database, Refusal
 from basestation.outputs.output import Output
-from basestation.outputs.tidy import Grouped
+from basestation.outputs.tidy import Grouped, through_stages
 from basestation.runlog.folder import LATE, LATENCY
 from basestation.runlog.logfile import Record
+from basestation.runlog.state import stored_state
+from basestation.runlog.stored_stages import noted_stages
 from node_agent.errors import RootwardError
 
 log = logging.getLogger("rootward")
@@ -54,6 +56,7 @@ class InfluxWriter(Output):
 
     def start(self, folder: Path) -> None:
         self._folder = folder
+        self._grouped = through_stages(self._grouped, noted_stages(folder, stored_state(folder)))
         try:
             self._cursors = self._saved = self._load()
         except FileNotFoundError:

@@ -15,6 +15,7 @@ from basestation.outputs.output import Output
 from basestation.outputs.tidy import Grouped, TidyRow, rows, statuses
 from basestation.runlog.logfile import Record
 from basestation.runlog.schema import RoundStatus
+from basestation.runlog.stages import job_of
 from basestation.scenario.addresses import host_and_port
 from node_agent.errors import BadInput
 
@@ -132,9 +133,14 @@ class PrometheusEndpoint(Output):
     def _gauge(
         self, name: str, about: str, values: dict[tuple[str, ...], float], *labels: str
     ) -> GaugeMetricFamily:
-        family = GaugeMetricFamily(f"rootward_{name}", about, labels=["network", *labels])
+        """A job's version is a label of its own, so that its alerts outlast a change."""
+        family = GaugeMetricFamily(f"rootward_{name}", about)
         for names, value in values.items():
-            family.add_metric([self._network, *names], value)
+            named = {"network": self._network, **dict(zip(labels, names, strict=False))}
+            job, version = job_of(named.get("job_name", ""))
+            if version > 1:
+                named |= {"job_name": job, "version": str(version)}
+            family.add_sample(family.name, named, value)
         return family
 
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from basestation.runlog.logfile import Record
+from basestation.runlog.stages import Stages, job_label, job_of
 from basestation.scenario.keys import Scenario
 
-# Whether the job of that name has a result for each group. A result alone does not show it.
+# Whether the job with that label has a result for each group. A result alone does not show it.
 Grouped = Callable[[str], bool]
 _MOST_NAMED = 100
 
@@ -15,6 +16,7 @@ _MOST_NAMED = 100
 class TidyRow(NamedTuple):
     """No two rows share `job`, `group`, `field` and `frequency_hz`, any of which may be empty.
 
+    `job` is a label, which tells the versions of a job apart.
     `nodes` has the node of a reading that was taken `at` that time, or the nodes that `value`
     counts. It is None for a value that names none.
     """
@@ -42,21 +44,37 @@ class TidyRow(NamedTuple):
 
 def grouping(scenario: Scenario | None) -> Grouped:
     own = {job.name for job in scenario.jobs if job.get("group")} if scenario else set()
-    return lambda job: job in own or bool(scenario and scenario.readings.group)
+    return lambda job: job_of(job)[0] in own or bool(scenario and scenario.readings.group)
+
+
+def through_stages(grouped: Grouped, stages: Stages) -> Grouped:
+    """For a whole log, whose earlier jobs the scenario does not describe."""
+    known = {
+        job_label(job.spec.name, job.version): bool(job.spec.reducer.options.get("grouped"))
+        for stage in stages
+        for job in stage.jobs
+    }
+    return lambda job: known[job] if job in known else grouped(job)
 
 
 def statuses(record: Record) -> dict[str, str]:
-    """Each job's status, by its name."""
+    """Each job's status, by its label."""
     jobs = record.get("jobs") or {"": record}
-    return {name: job["status"] for name, job in jobs.items()}
+    return {_label(record, name): job["status"] for name, job in jobs.items()}
+
+
+def _label(record: Record, name: str) -> str:
+    job = record["jobs"][name] if name else record
+    return job_label(name, job.get("version", 1))
 
 
 def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> Iterator[TidyRow]:
     """A job without a result has no rows. Lists over `longest_list` are left out, or cut."""
     results = (record["result"] or {}) if record.get("jobs") else {"": record["result"]}
-    for job, result in results.items():
+    for name, result in results.items():
         if result is None:
             continue
+        job = _label(record, name)
         groups = result if grouped(job) and isinstance(result, dict) else {"": result}
         for group, tree in groups.items():
             for row in _leaves(tree, (), longest_list):

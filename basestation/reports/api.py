@@ -89,7 +89,7 @@ def explain(
     if trace:
         perfetto.write_trace(trace, traced)
         log.info("wrote %s; open it in Perfetto", trace)
-    return explain_round(history, traced)
+    return explain_round(history.as_of(traced.record), traced)
 
 
 def _path(file: File | None) -> Path | None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from basestation.common.text import short_name
 from basestation.reports.formatting import amount
-from basestation.reports.summary import PERCENTILES, Summary
+from basestation.reports.ranks import PERCENTILES
+from basestation.reports.summary import Summary
 
 HEADER = ("run", "scheduler", *PERCENTILES, "rounds", "partial", "failed", "vs predicted")
 _TEXT_COLUMNS = 2

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from basestation.common.files import check_output
-from basestation.reports.summary import PERCENTILES, Summary
+from basestation.reports.ranks import PERCENTILES
+from basestation.reports.summary import Summary
 from basestation.runlog.history import History
 from basestation.runlog.schema import SECONDS, STEPS
 from basestation.scenario.faults import fault_text

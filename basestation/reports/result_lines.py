@@ -14,6 +14,7 @@ NO_RESULT = msgspec.Raw(b"null")
 
 class _Job(msgspec.Struct):
     status: RoundStatus
+    version: int = 1
 
 
 class ResultLine(Line, kw_only=True):
@@ -27,11 +28,13 @@ class ResultLine(Line, kw_only=True):
     started_at: str = ""
     result: msgspec.Raw = NO_RESULT
     jobs: dict[str, _Job] | None = None
+    version: int = 1
 
     def as_record(self) -> dict[str, Any]:
         """The fields that `outputs/tidy.py` reads."""
         return {
             "status": self.status,
+            "version": self.version,
             "jobs": msgspec.to_builtins(self.jobs),
             "result": json.loads(bytes(self.result)),
         }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
+from basestation.outputs.tidy import TidyRow, grouping, rows, statuses, through_stages
 from basestation.reports.result_lines import ResultLine, with_late
 from basestation.runlog.folder import LATE
 from basestation.runlog.history import History
@@ -21,7 +21,7 @@ RESULTS = (
 
 
 def result_rows(history: History) -> Iterator[tuple[Any, ...]]:
-    grouped = grouping(history.scenario)
+    grouped = through_stages(grouping(history.scenario), history.stages)
     for line in _last_records(history):
         record = line.as_record()
         slot = history.name, line.slot, line.slot_at or line.started_at, line.round

@@ -1,7 +1,7 @@
 """A run in a few figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from basestation.common.text import natural
 from basestation.display.notebook import tabular
-from basestation.runlog.history import Floats, History
+from basestation.reports.changes import Change, changes_of
+from basestation.reports.ranks import FEWEST_ROUNDS, PERCENTILES, known, percentiles
+from basestation.runlog.history import History
 from basestation.runlog.schema import Label, RoundStatus
+from basestation.runlog.stages import job_label
 
-PERCENTILES = {"p50": 0.5, "p95": 0.95, "p99": 0.99, "max": 1.0}
-# With fewer rounds, the nearest rank is merely the slowest round.
-FEWEST_ROUNDS = {"p95": 20, "p99": 100}
 _MOST_NAMED = 10
 
 
@@ -97,6 +97,7 @@ class Summary:
     slots: Slots | None = None
     jobs: dict[str, JobSummary] | None = None
     on_time: OnTime | None = None
+    changes: list[Change] | None = None
 
     def known_latency(self) -> dict[str, float]:
         return {name: value for name, value in self.latency.items() if value is not None}
@@ -156,19 +157,8 @@ def summarize(history: History) -> Summary:
         slots=_slots(history),
         jobs=_jobs(history),
         on_time=OnTime(len(judged), sum(judged)) if judged else None,
+        changes=changes_of(history) or None,
     )
-
-
-def known(values: Floats) -> Floats:
-    return values[~np.isnan(values)]
-
-
-def percentiles(values: Floats, shares: Sequence[float]) -> list[float]:
-    """By nearest rank, so each is a value that occurred. Empty if all values are NaN."""
-    ranked = np.sort(known(values))
-    # Rounded first: 0.07 * 100 is a little over 7.
-    ranks = np.ceil(np.round(np.array(shares) * len(ranked), 6)).astype(int)
-    return ranked[np.maximum(ranks, 1) - 1].tolist() if len(ranked) else []
 
 
 def _accuracy(history: History, chosen: NDArray[np.bool_]) -> Accuracy | None:
@@ -185,9 +175,10 @@ def _jobs(history: History) -> dict[str, JobSummary] | None:
     errors: dict[str, Counter[str]] = defaultdict(Counter)
     for record in history.rounds:
         for name, job in (record.jobs or {}).items():
-            statuses[name][job.status] += 1
+            label = job_label(name, job.version)
+            statuses[label][job.status] += 1
             if job.error not in ("", record.error):
-                errors[name][job.error] += 1
+                errors[label][job.error] += 1
     jobs = {
         name: JobSummary(
             {status: counts[status] for status in get_args(RoundStatus)},

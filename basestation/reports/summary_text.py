@@ -4,8 +4,12 @@ import itertools
 from collections.abc import Iterator
 
 from basestation.common.text import counted, listed, short_name, shown, within_deadline
+from basestation.reports.changes import compared
 from basestation.reports.formatting import amount, clock_time
-from basestation.reports.summary import FEWEST_ROUNDS, Accuracy, Summary
+from basestation.reports.ranks import FEWEST_ROUNDS
+from basestation.reports.summary import Accuracy, Summary
+
+_MOST_CHANGES = 5
 
 
 def about(summary: Summary) -> str:
@@ -32,6 +36,12 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "started", first if first == last else f"{first.removesuffix(' UTC')} to {last}"
     if summary.rounds:
         yield "latency", _latency(summary)
+    changes = summary.changes or []
+    if earlier := changes[:-_MOST_CHANGES]:
+        yield "change", f"{len(earlier):,} earlier ones are in changes.jsonl"
+    for change in changes[-_MOST_CHANGES:]:
+        yield "change", f"slot {change.slot:,}, round {change.round:,}: {'; '.join(change.what)}"
+        yield "", compared(change, summary.unit)
     if summary.on_time:
         yield "deadline", within_deadline(summary.on_time.met, summary.on_time.rounds)
     if summary.latency and summary.kind != "simulated":

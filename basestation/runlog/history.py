@@ -16,13 +16,14 @@ from basestation.runlog.logfile import parts
 from basestation.runlog.reader import Line, RoundLine, TraceLine, read_lines
 from basestation.runlog.schema import SECONDS, STEPS, Dropped, Round
 from basestation.runlog.since import narrow
+from basestation.runlog.stages import Stage, Stages
 from basestation.runlog.state import STATE, STATE_COPY, stored_state
+from basestation.runlog.stored_stages import CHANGES, PLAN, SCENARIO, earlier_file, noted_stages
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.loading import load_scenario
 from node_agent.errors import BadInput
 
 Floats = NDArray[np.float64]
-SCENARIO, PLAN = "scenario.toml", "plan.csv"
 
 
 class RunState(Line):
@@ -36,7 +37,10 @@ class RunState(Line):
 
 @dataclass(frozen=True)
 class History:
-    """`rounds` are those that `since` describes, of `logged`. A bare log has no `folder`."""
+    """`rounds` are those that `since` describes, of `logged`. A bare log has no `folder`.
+
+    `scenario` and `plan` are the last stage's, or those of an `earlier` one.
+    """
 
     name: str
     log: Path
@@ -46,6 +50,18 @@ class History:
     since: str
     measured: bool
     unit: str
+    earlier: Stage | None = None
+
+    @cached_property
+    def stages(self) -> Stages:
+        """Empty unless this is a service's folder."""
+        return noted_stages(self.folder, stored_state(self.folder)) if self.folder else Stages()
+
+    def as_of(self, record: Round) -> "History":
+        """With the scenario and the plan that this round had."""
+        if not self.stages or (stage := self.stages.of_round(record.number)) is self.stages[-1]:
+            return self
+        return replace(self, earlier=stage)
 
     @cached_property
     def latencies(self) -> Floats:
@@ -74,7 +90,7 @@ class History:
 
     @cached_property
     def plan(self) -> Network | None:
-        """The tree and the roles with which the run began."""
+        """The tree and the roles with which the run, or its stage, began."""
         path = self._beside(PLAN)
         if path is None:
             return None
@@ -114,12 +130,22 @@ class History:
         """What the run is made of, or may yet be."""
         if self.folder is None:
             return parts(self.log)
-        others = (self.folder / name for name in (STATE, STATE_COPY, SCENARIO, PLAN, BACKLOG))
+        others = (
+            self.folder / name for name in (STATE, STATE_COPY, SCENARIO, PLAN, BACKLOG, CHANGES)
+        )
+        earlier = (
+            earlier_file(self.folder, name, stage)
+            for stage in self.stages
+            for name in (SCENARIO, PLAN)
+        )
         logs = (part for name in (TRACES, LATE, DROPPED) for part in parts(self.folder / name))
-        return [*parts(self.log), *logs, *others]
+        return [*parts(self.log), *logs, *others, *earlier]
 
     def _beside(self, name: str) -> Path | None:
-        return self.folder / name if self.folder and (self.folder / name).exists() else None
+        if self.folder is None:
+            return None
+        path = earlier_file(self.folder, name, self.earlier) if self.earlier else self.folder / name
+        return path if path.exists() else None
 
     def _column(self, field: str) -> Floats:
         return np.array(list(map(attrgetter(field), self.rounds)), np.float64)

@@ -193,6 +193,11 @@ def job_label(name: str, version: int) -> str:
     return name if version == 1 else f"{name}@{version}"
 
 
+def job_of(label: str) -> tuple[str, int]:
+    name, _, version = label.partition("@")
+    return name, int(version or 1)
+
+
 def _nodes_of(prepared: PreparedRun) -> Iterator[tuple[str, StageNode]]:
     network, keys = prepared.model.network, prepared.scenario.network
     for i, node in enumerate(network.ids):

@@ -115,7 +115,7 @@ def test_with_a_period_spooled_readings_complete_their_slot(resume):
     assert (last["status"], last["result"]["sum"]) == ("complete", 4.5)
 
 
-@pytest.mark.parametrize("change", [("--name", "other"), ("--rounds", 1, "--c-d", 2)])
+@pytest.mark.parametrize("change", [("--name", "other"), ("--rounds", 1)])
 def test_another_scenario_does_not_join_a_log(change):
-    flags = "live.toml", "--broker", "mqtt://127.0.0.1:1", "--out", RUNS[3], *change
+    flags = "live.toml", "--broker", "mqtt://127.0.0.1:1", "--out", RUNS[3], "--c-d", 2, *change
     assert "another scenario" in rootward("basestation", *flags, status=2).stderr

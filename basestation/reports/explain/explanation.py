@@ -12,15 +12,17 @@ from basestation.planning.advice.whatif import UPGRADES, Gain, try_changes
 from basestation.planning.model import CLEAR, Factors, Model, Schedule
 from basestation.planning.objective import LATENCY
 from basestation.protocol.round import is_disturbed
+from basestation.reports.changes import change_notes
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
 from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import DISTURBANCES, Diagnosis, diagnose
 from basestation.reports.explain.replay import replay, tells_jobs_apart
 from basestation.reports.formatting import amount
-from basestation.runlog.history import SCENARIO, History
+from basestation.runlog.history import History
 from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label
+from basestation.runlog.stored_stages import SCENARIO
 from basestation.runlog.traces import Trace, extra_traffic
 from basestation.scenario.keys import ScheduleKeys
 from node_agent.errors import BadInput
@@ -116,7 +118,7 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         busiest_link=busiest_link(history, trace, made),
         gains=gains,
         draws=draws,
-        notes=[*notes, *_slower_round(history, trace)],
+        notes=[*notes, *change_notes(history, record), *_slower_round(history, trace)],
     )
 
 

@@ -12,7 +12,7 @@ from basestation.display import layout
 from basestation.display.layout import COLUMN, MOST_VECTOR_MARKS, Entry, label, legend_mark
 from basestation.display.saving import Drawing
 from basestation.display.series import STYLES, Style, scheduler_styles
-from basestation.reports.summary import known
+from basestation.reports.ranks import known
 from basestation.runlog.history import Floats, History
 from basestation.runlog.schema import SECONDS
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from basestation.reports.formatting import clock_time
-from basestation.reports.summary import known, percentiles
+from basestation.reports.ranks import known, percentiles
 from basestation.runlog.history import History
 from basestation.scenario.faults import fault_text
 
@@ -49,6 +49,7 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
         "faulty": any(record.faults for record in rounds),
         "faults": _few(struck),
         "plans": _few([f"{new.reason}; roles changed: {new.roles_changed}" for new in plans]),
+        "changes": _few([change for record in rounds for change in record.changes]),
         "errors": _few([record.error for record in rounds if record.error]),
     }
     return {name: value for name, value in column.items() if value or name in ("at", "first")}

@@ -1,4 +1,4 @@
-"""A run's faults, failures, retries, resends and new plans, as a list that can be searched."""
+"""A run's faults, failures, retries, resends, changes and new plans, as a searchable list."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -20,7 +20,7 @@ def events(history: History, runs: int) -> dict[str, Any]:
     spans: dict[str, list[list[Any]]] = {}
     lasting: dict[tuple[str, str], list[Any]] = {}
     for at, record in enumerate(rounds):
-        if not (record.disturbed or record.recovered or record.replanned):
+        if not (record.disturbed or record.recovered or record.replanned or record.changes):
             continue
         for kind, text in _happenings(record):
             span = lasting.get((kind, text))
@@ -64,5 +64,7 @@ def _happenings(record: Round) -> Iterator[tuple[str, str]]:
         yield "retried", f"{record.attempts} attempts"
     if record.recovered:
         yield "resent", f"{counted(record.recovered, 'packet')} sent again"
+    if record.changes:
+        yield "change", "; ".join(record.changes)
     if record.replanned:
         yield "new plan", record.replanned.reason

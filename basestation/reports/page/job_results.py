@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from basestation.outputs.tidy import TidyRow, grouping, rows, statuses
+from basestation.outputs.tidy import TidyRow, grouping, rows, statuses, through_stages
 from basestation.reports.formatting import MAX_TEXT, clock_time
 from basestation.reports.page.sampling import sample_slots
 from basestation.reports.result_lines import ResultLine
 from basestation.runlog.history import History
+from basestation.runlog.stages import job_of
 
 _MAX_COLUMNS = 200
 # Of all runs on a page.
@@ -26,7 +27,7 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
     """A column for each slot or stretch of slots. Of a long log, every `stride`th slot is read."""
     read, stride = sample_slots(history, runs)
     width = math.ceil(len(read) / _MAX_COLUMNS)
-    grouped = grouping(history.scenario)
+    grouped = through_stages(grouping(history.scenario), history.stages)
     jobs: dict[str, Series] = {}
     lacking: dict[str, set[int]] = {}
     for position, line in enumerate(read):
@@ -53,11 +54,16 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
             for line in starts
         ],
         "jobs": [
-            {"name": job[:MAX_TEXT], "lacking": sorted(lacking.get(job, ()))}
+            {"name": _title(job)[:MAX_TEXT], "lacking": sorted(lacking.get(job, ()))}
             | _drawn(series, len(starts), most)
             for job, series in jobs.items()
         ],
     }
+
+
+def _title(label: str) -> str:
+    name, version = job_of(label)
+    return name if version == 1 else f"{name or 'the job'}, version {version}"
 
 
 def _label(line: ResultLine, history: History) -> str:

@@ -53,7 +53,7 @@ def _by_interest(history: History, first: int) -> dict[int, str]:
     """Positions of traced rounds, each with what is special about it."""
     traced, rounds = list(history.traces), history.rounds
     ranked = [traced[i] for i in np.argsort(history.latencies[traced], kind="stable")]
-    plans = [at for at in traced if rounds[at].replanned]
+    plans = [at for at in traced if rounds[at].replanned or rounds[at].changes]
     faults = [at for at in traced if rounds[at].faults != (rounds[at - 1].faults if at else ())]
     groups = {
         "slowest": ranked[-1:],

@@ -127,3 +127,6 @@ class VirtualConnection:
 
     def unacknowledged(self):
         return 0
+
+    def tcp_counts(self):
+        return ()

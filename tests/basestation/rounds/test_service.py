@@ -145,7 +145,7 @@ def test_each_agent_reads_its_own_share_of_a_table(cluster, tmp_path):
 
 def test_another_scenario_is_refused_the_log(cluster, tmp_path):
     assert cluster.base("--nodes", 1, "--rounds", 1).wait(90) == 0
-    other = cluster.base("--nodes", 1, "--rounds", 2, "--name", "other")
+    other = cluster.base("--nodes", 1, "--rounds", 2, "--c-n", 5, "--name", "other")
     assert other.wait(90) == 2 and "another scenario" in other.said()
     assert len(logged(tmp_path / "run")) == 1
 

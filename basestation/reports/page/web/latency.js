@@ -35,6 +35,7 @@ function historyLegend(run, choice) {
     has("failed") && ["cross", "failed", "failed"],
     has("faulty") && ["down", "fault", "fault"],
     has("plans") && ["diamond", "plan", "new plan"],
+    has("changes") && ["line", "plan", "the scenario changed"],
     choice.trace && ["wide", "edge", "the timeline's round"],
   ];
 }
@@ -60,6 +61,7 @@ function historyPicture(run, x, y, width, chosen) {
     verticalAxis(y, x(-0.5), width - 6, (tick) => amount(tick, run.unit)),
     roundAxis(columns, middle, width, columns[0].count > 1),
     chosen && segment(x(chosen.at), top, x(chosen.at), bottom, { stroke: colour("edge"), "stroke-width": 3 }),
+    columns.filter((c) => c.changes).map((c) => segment(x(c.at - 0.5), top, x(c.at - 0.5), bottom, { stroke: colour("plan"), "stroke-width": 2, class: "change" })),
     paint("range", columns.filter((c) => c.latency && c.count > 1).map((c) => band(c, y(c.latency[2]), y(c.latency[0])))),
     svg("path", { d: line((c) => c.latency?.[1]), class: "line", stroke: colour("complete") }),
     svg("path", { d: line((c) => c.predicted?.[0]), class: "dashed" }),
@@ -92,6 +94,7 @@ function columnLines(run, column, trace) {
     ...(column.faults ?? []).map((fault) => `fault: ${fault}`),
     column.faulty && !column.faults && "an earlier fault lasts",
     ...(column.plans ?? []).map((plan) => `new plan: ${plan}`),
+    ...(column.changes ?? []).map((change) => `change: ${change}`),
     ...(column.errors ?? []),
     trace && `Click or press Enter for the timeline of round ${trace.round}`,
   ];
