@@ -21,6 +21,7 @@ from basestation.scenario.loading import as_emulation
 from basestation.scenario.unused import note_unused
 from emulator.agents.fleet import Fleet, worker_count
 from emulator.agents.injection import Injector, check_faults
+from emulator.agents.replaying import Replayer
 from emulator.broker import PrivateBroker
 from emulator.brokers import Owners, broker_owners, start_brokers, with_brokers
 from emulator.children import Children, allow_files, own_children
@@ -156,6 +157,8 @@ async def _emulate(
             ),
         )
         injector = Injector(prepared, fleet, basestation.root.peer, tasks, stretching)
+        if prepared.model.network.trace:
+            observers = [Replayer(prepared, fleet, testbed), *observers]
         await RoundLoop(prepared, folder, basestation, [injector, *observers]).run()
         injector.stop()
         for task in tending:

@@ -8,6 +8,7 @@ from typing import Any
 import networkx as nx
 
 from basestation.common.text import counted, listed, natural, shown
+from basestation.network.trace import LinkTrace
 from basestation.network.tree import ByLink, Network, NodeRow, Positions, build_network
 from basestation.scenario.keys import BEST_ROOT, MAX_NODES, NetworkKeys
 from basestation.scenario.values import nearest
@@ -47,6 +48,7 @@ class Mesh:
     root: str | None = None
     own: dict[str, dict[str, Any]] = field(default_factory=dict)
     round_trip: bool = False
+    trace: LinkTrace | None = None
 
     def delivery(self) -> ByLink:
         """The share of frames that each link delivers. Nothing, if no link loses any."""
@@ -109,7 +111,9 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     _note_cut_off(mesh, cut_off)
     heard = tuple((*link, cost) for link, cost in mesh.cost.items())
     tree = build_network(rows, cut_off)
-    return replace(tree, mesh=heard, delivery=mesh.delivery(), positions=mesh.positions)
+    return replace(
+        tree, mesh=heard, delivery=mesh.delivery(), trace=mesh.trace, positions=mesh.positions
+    )
 
 
 def _note_cut_off(mesh: Mesh, cut_off: list[str]) -> None:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 from basestation.display.notebook import Rows, tabular
 from basestation.network.adoption import adopt
 from basestation.network.plan import JobPlan, Plan, Roles
+from basestation.network.trace import LinkTrace
 from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 
@@ -73,6 +74,8 @@ class Network:
     mesh: ByLink = field(default=(), compare=False, repr=False)
     # The share of a sender's full frames that a receiver hears, where links lose any.
     delivery: ByLink = field(default=(), compare=False, repr=False)
+    # How the links change over time. `mesh`, `delivery` and `t_n` are then its average.
+    trace: LinkTrace | None = field(default=None, compare=False, repr=False)
     # Each node's x, y and perhaps z, where they are known. Like `mesh`, it goes by id, and may name
     # nodes that are not in the tree.
     positions: Positions = field(default=(), compare=False, repr=False)
@@ -234,7 +237,7 @@ class Network:
         return self._of(rows)
 
     def _of(self, rows: list[NodeRow]) -> "Network":
-        kept = "groups", "mesh", "delivery", "positions", "labels", "pruned", "lossy"
+        kept = "groups", "mesh", "delivery", "trace", "positions", "labels", "pruned", "lossy"
         tree = build_network(rows, self.unreachable)
         given = tuple((job, plan.of_nodes(self.rows_of(tree))) for job, plan in self.given)
         return replace(tree, given=given, **{name: getattr(self, name) for name in kept})

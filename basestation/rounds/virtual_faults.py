@@ -3,6 +3,8 @@
 The clock counts seconds. An attempt takes what the simulator says, and messages of control take
 no time. A node that dies is awaited until it is back or `patience` is over, and the round then
 begins again. The `Predictor` of real runs hears the simulated reports, and plans again as it would.
+
+A trace of the links acts between rounds. A node whose link is down is absent, as a dead one is.
 """
 
 import logging
@@ -10,6 +12,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
+from basestation.network.replay import Moment, note_coverage
 from basestation.planning.hardware import DEFAULT_STEP_MS
 from basestation.planning.model import Model, Schedule
 from basestation.planning.prepared import PreparedRun
@@ -53,7 +56,10 @@ class _Span(NamedTuple):
 
 
 class VirtualRun:
-    """Ask for the rounds in order. `faults` are those of the scenario that it applies."""
+    """Ask for the rounds in order. `faults` are those of the scenario that it applies.
+
+    In a run that `is_steady`, no round depends on those before it.
+    """
 
     def __init__(self, prepared: PreparedRun) -> None:
         self._prepared, run = prepared, prepared.scenario.run
@@ -71,12 +77,18 @@ class VirtualRun:
         self._slowdowns: list[_Span] = []
         self._outages: list[_Span] = []
         self._now = self._slot = 0.0
+        self._links: Moment | None = None
+        self.is_steady = not (self.faults or prepared.model.network.trace)
+        note_coverage(prepared.model.network, prepared.rounds(), run.period)
 
     def round(self, number: int) -> SimulatedRound:
         prepared = self._prepared
-        met = (
-            self._with_faults(number) if self.faults else SimulatedRound(prepared.in_round(number))
-        )
+        if prepared.model.network.trace:
+            self._links = Moment(prepared.model.network, number, prepared.scenario.run.period)
+        if self.is_steady:
+            met = SimulatedRound(prepared.in_round(number))
+        else:
+            met = self._with_faults(number)
         model, plan = met.schedule
         return met._replace(usage=model.usage(prepared.scenario, plan, number))
 
@@ -126,7 +138,9 @@ class VirtualRun:
         return at_once
 
     def _dead(self) -> set[str]:
-        return {str(f.node) for begin, end, f in self._outages if begin <= self._now < end}
+        dead = {str(f.node) for begin, end, f in self._outages if begin <= self._now < end}
+        model = self._prepared.model
+        return self._links.cut_off(model.network, dead, model.max_children) if self._links else dead
 
     def _decided_at(self, outage: _Span) -> float:
         return min(outage.end, outage.begin + self._prepared.scenario.run.patience)
@@ -144,6 +158,8 @@ class VirtualRun:
             # The agents that are left settle their roles anew, and know of no slowdown.
             keys = replace(prepared.scenario.schedule, budget=None, max_children=None)
             plan = schedule(planned.without(dead).model, keys).plan
+        if self._links:
+            model = model.on(self._links.of(model.network))
         for begin, end, fault in self._slowdowns:
             i = model.network.index.get(str(fault.node))
             if begin <= self._now < end and i is not None:

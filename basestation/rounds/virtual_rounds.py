@@ -42,7 +42,7 @@ def virtual_rounds(prepared: PreparedRun, with_readings: bool) -> Iterator[Virtu
     """
     check_timed(prepared)
     run, numbers = VirtualRun(prepared), range(1, int(prepared.rounds()) + 1)
-    one_by_one = with_readings or run.faults
+    one_by_one = with_readings or not run.is_steady
     rounds = map(run.round, numbers) if one_by_one else _on_the_kernel(prepared, numbers)
     return (_recorded(prepared, n, met, with_readings) for n, met in enumerate(rounds, 1))
 

@@ -56,6 +56,7 @@ class Fleet:
         testbed: Testbed | None,
     ) -> None:
         self.faults: list[Fault] = []
+        self._replayed: dict[str, Fault] = {}
         self._prepared, self._children, self._private = prepared, children, private
         self._broker, self._name, self._run_folder = broker, name, run_folder
         count, agents = worker_count(prepared), prepared.model.network.ids[1:]
@@ -73,6 +74,13 @@ class Fleet:
         self.faults.remove(fault)
         self._apply(fault)
 
+    def replay(self, by_node: dict[str, Fault]) -> None:
+        """Put the agents under these, beside `faults` and in place of those last given."""
+        before, self._replayed = self._replayed, by_node
+        for node, worker in self._host_of.items():
+            if before.get(node) != by_node.get(node) and worker in self._workers:
+                self._tell(worker, [node, self._on_agent(node)])
+
     async def run(self) -> None:
         """Start what should be running, and end the run if something dies unbidden."""
         while True:
@@ -89,7 +97,8 @@ class Fleet:
 
     def _on_agent(self, node: str) -> list[Fault]:
         """A shaped link is cut outside the agent, whose messages then wait in TCP."""
-        return [f for f in self._on(node, None) if f.kind != "cut" or not self._testbed]
+        own = [f for f in self._on(node, None) if f.kind != "cut" or not self._testbed]
+        return [*own, self._replayed[node]] if node in self._replayed else own
 
     def _on_broker(self, private: PrivateBroker) -> list[Fault]:
         return [f for f in self.faults if self._broker_of(f) is private]
@@ -160,7 +169,7 @@ class Fleet:
             "nodes": {
                 n: local_files(self._prepared, n, scratch, self._run_folder)[:3] for n in nodes
             },
-            "faults": {f.node: self._on_agent(f.node) for f in self.faults if f.node is not None},
+            "faults": {n: faults for n in nodes if (faults := self._on_agent(n))},
         }
         if testbed := self._testbed:
             index = self._prepared.model.network.index

@@ -12,14 +12,15 @@ from dataclasses import dataclass, field
 from scipy.special import gammainccinv
 
 from basestation.network.tree import Network
+from emulator.shaped.veth import delivery_ratios
 from node_agent.errors import BadInput
 
 Pair = tuple[str, str]
 
 # By Mbit/s, the signal in dBm at which ns-3 3.37 receives half of all full frames. It neither
 # receives nor senses a frame under -82 dBm, and the higher rates need more against the noise.
-_THRESHOLDS_B = {1: -82, 2: -82, 5.5: -82, 11: -82}
-_THRESHOLDS_G = {6: -82, 9: -82, 12: -82, 18: -82, 24: -82, 36: -81.7, 48: -77.6, 54: -76.3}
+_THRESHOLDS_B = dict.fromkeys((1, 2, 5.5, 11), -82.0)
+_THRESHOLDS_G = dict.fromkeys((6.0, 9, 12, 18, 24), -82.0) | {36: -81.7, 48: -77.6, 54: -76.3}
 # ns-3's defaults: the signal within a metre of a radio, and how it weakens beyond.
 _NEAR_DBM, _DB_A_DECADE = 16.0206 - 46.6777, 30
 _NAKAGAMI_M = 3
@@ -68,7 +69,7 @@ def mode(bits_s: float | None) -> str:
         return f"DsssRate{mbit:g}Mbps".replace(".", "_")
     if mbit in _THRESHOLDS_G:
         return f"ErpOfdmRate{mbit:g}Mbps"
-    b, g = (", ".join(map(str, rates)) for rates in (_THRESHOLDS_B, _THRESHOLDS_G))
+    b, g = (", ".join(f"{rate:g}" for rate in rates) for rates in (_THRESHOLDS_B, _THRESHOLDS_G))
     raise BadInput(
         f"ns-3's links need one of Wi-Fi's rates, in Mbit/s: {b} (802.11b) or {g} (802.11g); "
         "give one such as --link-rate 2Mbit/s"
@@ -81,23 +82,14 @@ def air_of(network: Network, bits_s: float, reach: float | None) -> Air:
         return Air(bits_s, {node: divmod(i, _ROW) for i, node in enumerate(network.ids)})
     longest = _longest_link_of_disc(network)
     if not longest:
-        return Air(bits_s, delivery=_delivery(network), fading=bool(network.delivery))
+        ids, ratios = network.ids, delivery_ratios(network)
+        delivery = {(ids[sender], ids[to]): ratio for (sender, to), ratio in ratios.items()}
+        return Air(bits_s, delivery=delivery, fading=bool(network.delivery))
     # Positions have any unit, so they are scaled to give ns-3's radios the user's range.
     metres = 10 ** ((_NEAR_DBM - _mean_dbm(bits_s, _DELIVERY_AT_RANGE)) / _DB_A_DECADE)
     scale = metres / (reach or longest)
     points = {node: [scale * axis for axis in point] for node, point in network.positions}
     return Air(bits_s, points, fading=True)
-
-
-def _delivery(network: Network) -> dict[Pair, float]:
-    """Unless the network says who hears whom, all do."""
-    ids, delivery = network.ids, {}
-    for a, b in itertools.permutations(range(len(ids)), 2):
-        in_tree = network.parent[a] == b or network.parent[b] == a
-        linked = b in network.link_costs[a] or a in network.link_costs[b]
-        usual = 1.0 if in_tree or linked or not network.mesh else 0.0
-        delivery[ids[a], ids[b]] = network.link_pdr[a].get(b, usual)
-    return delivery
 
 
 def _longest_link_of_disc(network: Network) -> float | None:

@@ -2,6 +2,8 @@
 
 import itertools
 import subprocess
+from collections.abc import Mapping
+from dataclasses import replace
 
 from basestation.network.tree import Network
 from basestation.scenario.faults import slowdown
@@ -11,7 +13,7 @@ from emulator.ns3.air import SILENT_DB, Air, air_of, mode
 from emulator.ns3.program import channel_program, check_host
 from emulator.shaped.holdups import Holdups
 from emulator.shaped.links import Links
-from emulator.shaped.medium import Disturbance
+from emulator.shaped.medium import Disturbance, Pair
 from emulator.shaped.namespaces import Namespaces
 from emulator.shaped.sockets import HUB
 from node_agent.errors import BadInput, RootwardError
@@ -60,6 +62,12 @@ class Ns3Links(Links):
 
     def disturb(self, state: Disturbance) -> None:
         self._state = state
+        self._send_changes()
+
+    def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
+        ids = self._network.ids
+        named = {(ids[sender], ids[to]): ratio for (sender, to), ratio in ratios.items()}
+        self._air = replace(self._air, delivery={**(self._air.delivery or {}), **named})
         self._send_changes()
 
     def check(self) -> None:

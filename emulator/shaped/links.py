@@ -6,7 +6,7 @@ and agents. The interface serves Rootward's own benchmarks, and may change.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from basestation.network.tree import Network
 from emulator.shaped.medium import Disturbance, Pair
@@ -41,6 +41,10 @@ class Links(ABC):
 
     def disturb(self, state: Disturbance) -> None:
         raise BadInput("these links cannot be cut or slowed; remove that fault")
+
+    def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
+        """By sender and receiver. Links that are not named stay as they are."""
+        raise BadInput("these links cannot replay a trace; remove the table's time column")
 
     def check(self) -> None:  # noqa: B027
         """Raise a RootwardError if the links have stopped working."""

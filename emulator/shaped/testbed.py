@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 
+from basestation.network.replay import Moment
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
@@ -20,7 +21,7 @@ from emulator.shaped.medium import Disturbance, Pair, link_between
 from emulator.shaped.namespaces import Namespaces, check_host
 from emulator.shaped.routes import Router, next_hops
 from emulator.shaped.sockets import BrokerFromNode
-from emulator.shaped.veth import VethLinks
+from emulator.shaped.veth import VethLinks, delivery_ratios
 from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
 
@@ -56,6 +57,7 @@ class Testbed(Observer):
         self._reroute_after = prepared.scenario.run.reroute_after
         self._faults: list[Fault] = []
         self._cuts: dict[Fault, Pair] = {}
+        self._down: frozenset[Pair] = frozenset()
         self._state = Disturbance()
         # The states that routes are still to follow, each with the instant at which they do.
         self._unnoticed: deque[tuple[float, Disturbance]] = deque()
@@ -88,11 +90,19 @@ class Testbed(Observer):
         for fault in self._faults:
             if (factor := slowdown([fault])[1]) != 1:
                 slow[self._uplink(fault)] = factor * slow.get(self._uplink(fault), 1.0)
-        state = Disturbance(frozenset(off), frozenset(self._cuts.values()), slow)
+        state = Disturbance(frozenset(off), self._down.union(self._cuts.values()), slow)
         if state != self._state:
             self._state = state
             self.links.disturb(state)
             self._unnoticed.append((time.monotonic() + self._reroute_after, state))
+
+    def replay(self, moment: Moment) -> None:
+        """A link that the trace has down is cut, so routes go around it."""
+        index = self._network.index
+        ends = ((index[a], index[b]) for a, b in moment.down if a in index and b in index)
+        self._down = frozenset(link_between(a, b) for a, b in ends)
+        self.links.set_delivery(delivery_ratios(moment.of(self._network)))
+        self.suffer(self._faults)
 
     def _uplink(self, fault: Fault) -> Pair:
         """The link on which the fault's node now sends toward the root."""

@@ -91,7 +91,6 @@ class VethLinks(Links):
         self._order("disturb", list(state.off), list(state.cut), list(state.slow.items()))
 
     def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
-        """By sender and receiver. Links that are not named stay as they are."""
         self._order("delivery", *((*way, ratio) for way, ratio in ratios.items()))
 
     def check(self) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from basestation.common.text import counted, listed
 from basestation.network.formats import metrics
+from basestation.network.formats.link_times import read_trace, time_columns
 from basestation.network.node_table import required_ids
 from basestation.network.routing import Link, Mesh
 from basestation.network.tree import MAX_COST
@@ -31,6 +32,8 @@ def quality_columns(table: Table, stated: str | None) -> list[int]:
 def read_link_table(table: Table, src_at: int, dst_at: int, keys: NetworkKeys) -> Mesh:
     ends, quality_at = [src_at, dst_at], quality_columns(table, keys.metric)
     others = [i for i, name in enumerate(table.names) if name and i not in ends]
+    time_at = [i for i in time_columns(table) if i in others]
+    others = [i for i in others if i not in time_at] or others
     if not quality_at and keys.metric != "hops" and (others or keys.metric):
         if not keys.metric or len(others) != 1:
             raise BadInput(
@@ -39,14 +42,18 @@ def read_link_table(table: Table, src_at: int, dst_at: int, keys: NetworkKeys) -
                 'columns with `columns`, or set metric = "hops" for perfect links'
             )
         quality_at = others
-    src, dst, *columns = table.read([*ends, *quality_at], ids=ends)
+    src, dst, *rest = table.read([*ends, *quality_at, *time_at], ids=ends)
+    columns, times = rest[: len(quality_at)], rest[len(quality_at) :]
     links = list(zip(required_ids(src), required_ids(dst), strict=True))
     nodes = list({node: None for link in links for node in link})
     measured = metrics.Measured([1.0] * len(links), is_pdr=False)
     if columns:
         qualities = [_quality(column, keys.metric) for column in columns]
         measured = metrics.measure(table.path, qualities, keys.metric)
-    return build_mesh(table.path, nodes, links, measured, keys.both_ways)
+    mesh = build_mesh(table.path, nodes, links, measured, keys.both_ways)
+    if columns and times:
+        return replace(mesh, trace=read_trace(times, links, measured, keys.both_ways))
+    return mesh
 
 
 def build_mesh(

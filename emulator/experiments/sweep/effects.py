@@ -121,10 +121,11 @@ def _depends_on(scenario: Scenario, emulate: bool, with_roles: bool) -> list[Any
     if prepared.table:
         given += [(prepared.label(n), prepared.counts_by_job(n)) for n in rounds]
     replanning = name == "optimized" and (keys.replan, keys.budget)
-    if any(emulate or is_simulated(fault) for fault in scenario.faults):
+    has_faults = any(emulate or is_simulated(fault) for fault in scenario.faults)
+    if has_faults or model.network.trace:
         # Who adopts a dead node's children depends on the links beside the tree.
         adoption = model.network.link_costs, keys.max_children if model.network.mesh else None
-        given += [run.patience, run.period, replanning, adoption]
+        given += [run.patience, run.period, replanning, adoption, model.network.trace]
     if emulate:
         given += [prepared.config, own_reducers(scenario), scenario.readings.sensor]
         given += [replace(run, rounds=None), replanning, run.real_links and scenario.network]
