@@ -23,12 +23,13 @@ def read_lists(column: Column) -> list[list[Any] | None]:
     return [None if is_missing(cell) else _list(column, cell) for cell in column.cells]
 
 
-def _list(column: Column, cell: str) -> list[Any] | None:
+def _list(column: Column, cell: str) -> list[Any]:
+    """What is in it is the reducer's to judge, as in a list from a live sensor."""
     try:
-        value = json.loads(cell, parse_constant=lambda _: None)
+        value = json.loads(cell)
         msgpack.packb(value)
     except (ValueError, OverflowError, RecursionError):
         value = None
     if not isinstance(value, list):
         raise column.refuse(cell, "give a list such as [1, 2.5], as the first row does")
-    return None if None in value else value
+    return value

@@ -99,8 +99,8 @@ def in_group(values: list[Any], job: JobSpec, node: str) -> list[Any]:
 
 def screened(readings: list[Any], job: JobSpec) -> list[Any]:
     """None takes the place of each value that is no reading, so a replay counts those again."""
-    grouped = options_of(job.reducer)["grouped"]
-    takes_lists = job.reducer.digest or job.reducer.name == "spectrum"
+    options = options_of(job.reducer)
+    grouped, windows = options["grouped"], "segment" in options
 
     def is_skipped(reading: Any) -> bool:
         if is_void(reading, job):
@@ -111,8 +111,7 @@ def screened(readings: list[Any], job: JobSpec) -> list[Any]:
             group, reading = reading
             if is_nothing(group) or is_void(reading, job):
                 return True
-        items = reading if takes_lists and isinstance(reading, list) else ()
-        return any(is_void(item, job) for item in items)
+        return windows and isinstance(reading, list) and any(is_void(x, job) for x in reading)
 
     return [None if is_skipped(each) else each for each in readings]
 

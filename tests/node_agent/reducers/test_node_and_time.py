@@ -102,4 +102,4 @@ def test_a_sensor_needs_no_change_for_its_nodes_group_and_may_still_name_its_own
     given = [1.5, None, float("nan"), ("door", 2), (7, 3)]
     assert deal_call(given, [job], 999, "n") == [[["attic", 1.5], None, None, ["door", 2], [7, 3]]]
     own = job._replace(reducer=ReducerSpec("Own", {"grouped": True}, "digest"))
-    assert deal_call([(7, 3), (1, None)], [own], 999, "n") == [[["attic", [7, 3]], None]]
+    assert deal_call([(7, 3), None], [own], 999, "n") == [[["attic", [7, 3]], None]]
