@@ -17,6 +17,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from basestation.network.plan import Plan
+from basestation.planning.advice.bound import LOWEST_TRIGGER, lower_bound
 from basestation.planning.baselines import COVERAGES, at_random
 from basestation.planning.model import Model
 from basestation.planning.schedulers.registry import schedule
@@ -34,7 +35,7 @@ RIVALS = {"random": "the paper's random schedule", "simple": "the best simple ru
 
 
 class Cell(NamedTuple):
-    """A setting's mean latencies, also of both rivals, and its longest plannings."""
+    """A setting's mean latencies, also of both rivals and of the bounds, and its longest plannings."""
 
     units: int
     nodes: int
@@ -46,7 +47,7 @@ def measure(number: int, units: int, nodes: int, speeds: tuple[float, float]) ->
     """Each setting has trees of its own."""
     c_n, root = speeds
     steps, seconds = dict.fromkeys(SIMPLE + SEARCHING, 0.0), dict[str, float]()
-    randoms = np.zeros(len(COVERAGES))
+    randoms, bounds = np.zeros(len(COVERAGES)), np.zeros(2)
     for tree in range(TREES[nodes]):
         seed = FIRST_SEED + 10 * number + tree
         model = model_of(nodes=nodes, units=units, c_n=c_n, c_r=c_n * root, seed=seed)
@@ -56,7 +57,9 @@ def measure(number: int, units: int, nodes: int, speeds: tuple[float, float]) ->
             seconds[name] = max(seconds.get(name, 0), time.process_time() - start)
             steps[name] += planned.scorer().latencies([roles], ROUNDS).mean()
         randoms += _at_each_coverage(model)
+        bounds += [lower_bound(model, [least]) for least in (model.job.min_input, LOWEST_TRIGGER)]
     steps["random"] = randoms.min()
+    steps["bound"], steps["bound, any trigger"] = bounds
     steps["simple"] = min(steps[name] for name in (*SIMPLE, "random"))
     return Cell(units, nodes, steps, seconds)
 
@@ -100,6 +103,13 @@ def judge(targets: Targets, cells: list[Cell]) -> None:
     ):
         what = f"{name} against {' or '.join(rivals)}, worst setting"
         targets.at_most(what, worst(name, *rivals), limit)
+    for bound in "bound", "bound, any trigger":
+        targets.note(f"optimized against the lower {bound}", ratio(cells, "optimized", bound))
+        targets.note("  worst setting", worst("optimized", bound))
+    closest = min(
+        cell.steps[name] / cell.steps["bound"] for cell in cells for name in (*SEARCHING, "simple")
+    )
+    targets.at_least("any scheduler against the lower bound, closest", closest, 1)
     for name, nodes in itertools.product(SEARCHING, (250, 1000)):
         longest = max(cell.seconds[name] for cell in cells if cell.nodes == nodes)
         what = f"{name}, longest planning of {nodes} nodes"
