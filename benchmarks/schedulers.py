@@ -35,7 +35,7 @@ RIVALS = {"random": "the paper's random schedule", "simple": "the best simple ru
 
 
 class Cell(NamedTuple):
-    """A setting's mean latencies, also of both rivals and of the bounds, and its longest plannings."""
+    """A setting's mean latencies, with both rivals and the bounds, and its longest plannings."""
 
     units: int
     nodes: int
