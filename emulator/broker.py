@@ -1,4 +1,4 @@
-"""A private broker: Mosquitto where it is installed, else amqtt.
+"""A private broker: Mosquitto where it is installed and can start, else amqtt.
 
 Every user of the machine can reach a loopback port, so each run has a password of its own.
 """
@@ -17,7 +17,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from emulator.children import Children, end, find_program
+from emulator.children import Children, end
+from emulator.mosquitto import find_mosquitto, why_not_starting, working_mosquitto
 from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
 
@@ -40,10 +41,6 @@ user root
 log_dest stderr
 log_type error
 """
-
-
-def find_mosquitto() -> str | None:
-    return find_program("mosquitto")
 
 
 def free_ports(count: int) -> list[int]:
@@ -69,6 +66,14 @@ def _user_line(password: str) -> str:
     salt = secrets.token_bytes(12)
     digest = hashlib.sha512(password.encode() + salt).digest()
     return f"{_USER}:$6${base64.b64encode(salt).decode()}${base64.b64encode(digest).decode()}\n"
+
+
+def _require_mosquitto() -> None:
+    installed = find_mosquitto()
+    if installed is None:
+        raise BadInput("Mosquitto is not installed; install it, or use --broker amqtt")
+    if why := why_not_starting(installed):
+        raise BadInput(why)
 
 
 class Login:
@@ -98,9 +103,10 @@ class PrivateBroker:
         login: Login | None = None,
         where: Whereabouts | None = None,
     ) -> None:
-        self._mosquitto = None if program == "amqtt" else find_mosquitto()
-        if program == "mosquitto" and not self._mosquitto:
-            raise BadInput("Mosquitto is not installed; install it, or use --broker amqtt")
+        # Hundreds of amqtts would be the limit of the links in the namespaces.
+        if program == "mosquitto" or (where and where.enter):
+            _require_mosquitto()
+        self._mosquitto = None if program == "amqtt" else working_mosquitto()
         self.name = "Mosquitto" if self._mosquitto else "amqtt"
         login = login or Login(children.scratch)
         address, self._enter = where or (Broker(LOOPBACK, free_port()), [])

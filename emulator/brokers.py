@@ -6,8 +6,9 @@ from dataclasses import replace
 
 from basestation.planning.hardware import has_hop_brokers
 from basestation.planning.prepared import PreparedRun, broker_of
-from emulator.broker import LOOPBACK, Login, PrivateBroker, Whereabouts, find_mosquitto, free_ports
+from emulator.broker import LOOPBACK, Login, PrivateBroker, Whereabouts, free_ports
 from emulator.children import Children
+from emulator.mosquitto import find_mosquitto, why_not_starting, working_mosquitto
 from emulator.shaped.namespaces import address
 from emulator.shaped.testbed import Testbed
 from node_agent.mqtt.broker import Broker
@@ -30,7 +31,7 @@ def broker_owners(prepared: PreparedRun) -> Owners:
     if run.hop_brokers:
         urls = network.ids
     owners = {n: first.setdefault(url, n) for n in parents if urls and (url := urls[n])}
-    quick = run.broker != "amqtt" and find_mosquitto()
+    quick = run.broker != "amqtt" and working_mosquitto()
     most = _MOST_MOSQUITTOS if quick else _MOST_AMQTTS
     if owners and broker_of(prepared.scenario):
         reason = "--broker is given"
@@ -53,10 +54,18 @@ def with_brokers(prepared: PreparedRun, urls: dict[int, str]) -> PreparedRun:
     return replace(prepared, model=replace(model, network=replace(model.network, brokers=column)))
 
 
+def _note_stand_in() -> None:
+    installed = find_mosquitto()
+    if installed and (why := why_not_starting(installed)):
+        logging.getLogger("rootward").warning(f"using the slower broker amqtt, since {why}")
+
+
 async def start_brokers(
     prepared: PreparedRun, children: Children, owners: Owners, testbed: Testbed | None
 ) -> dict[int, PrivateBroker]:
     """By node, and with the basestation's as the root's. All take one password."""
+    if not testbed and not prepared.scenario.run.broker:
+        _note_stand_in()
     login, started = Login(children.scratch), {}
     ports = free_ports(len(owners) + 1)
     for node in sorted({0, *owners.values()}):

@@ -7,9 +7,9 @@ import subprocess
 
 import pytest
 
-from emulator.broker import find_mosquitto, free_port
+from emulator.broker import free_port
 from emulator.children import find_program
-from tests.support import needs, wait_for
+from tests.support import needs, needs_mosquitto, wait_for
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -44,7 +44,8 @@ def start(tmp_path):
 
 @pytest.fixture
 def namespaces():
-    needs(find_mosquitto() and find_program("tc") and shutil.which("unshare"), "Mosquitto or tc")
+    needs_mosquitto()
+    needs(find_program("tc") and shutil.which("unshare"), "tc or unshare")
     if subprocess.run(["unshare", "-rn", "true"], capture_output=True).returncode:
         pytest.skip("user namespaces are not allowed")
 
@@ -52,7 +53,7 @@ def namespaces():
 @pytest.fixture
 def mosquitto(start, tmp_path):
     """Start a user's own Mosquitto on loopback, with more lines of configuration."""
-    program = needs(find_mosquitto(), "Mosquitto")
+    program = needs_mosquitto()
 
     def listens(process, port):
         with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):

@@ -14,6 +14,7 @@ from basestation.network.tree import NodeRow, build_network
 from basestation.planning.model import Schedule, Workload
 from basestation.planning.paper.model import PaperModel
 from basestation.runlog.logfile import read_log
+from emulator.mosquitto import find_mosquitto, why_not_starting
 from node_agent.model.config import Job
 from node_agent.model.rule import ROLE_NAMES
 
@@ -55,6 +56,15 @@ def needs(found, what):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
     return found
+
+
+def needs_mosquitto():
+    """Its path. One that may not read the tests' folders counts as absent, with the cure."""
+    program = needs(find_mosquitto(), "Mosquitto")
+    causes = (why_not_starting(program, prefix) for prefix in ("rootward-", "pytest-of-"))
+    if why := "\n".join(filter(None, causes)):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
+    return program
 
 
 def case_model(case):

@@ -10,8 +10,8 @@ from pathlib import Path
 from basestation.planning.prepared import prepare
 from benchmarks.testbed.bare_node import Job
 from benchmarks.testbed.measuring import Figures
-from emulator.broker import find_mosquitto
 from emulator.children import own_children
+from emulator.mosquitto import find_mosquitto
 from emulator.ns3.links import Ns3Links
 from emulator.shaped.namespaces import address
 from emulator.shaped.testbed import Testbed

@@ -43,6 +43,7 @@ class Facts:
     has_apt: bool
     packages: dict[str, str]
     micro: int = 0
+    mosquitto_says: str = ""
     saving_power: list[str] = field(default_factory=list)
     volatile_journal: bool = False
     broker_path: str = ""

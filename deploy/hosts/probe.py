@@ -18,6 +18,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ def facts(question: dict[str, Any]) -> dict[str, Any]:
     booted = Path("/run/systemd/system").is_dir()
     # Of two copies of a package, Python imports the first.
     installed = list(importlib.metadata.distributions())
+    mosquitto = shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin:/usr/bin")
     found = {
         "boot_id": Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         "python": sys.executable,
@@ -44,7 +46,8 @@ def facts(question: dict[str, Any]) -> dict[str, Any]:
         "free_mb": min(shutil.disk_usage(path).free for path in ("/opt", "/var/lib")) >> 20,
         "memory_mb": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20,
         "groups": [group.gr_name for group in grp.getgrall()],
-        "mosquitto": shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin:/usr/bin"),
+        "mosquitto": mosquitto,
+        "mosquitto_says": try_mosquitto(mosquitto, "/run") if mosquitto else "",
         "has_apt": shutil.which("apt-get") is not None,
         "packages": {each.name: each.version for each in reversed(installed) if each.name},
         "saving_power": saving_power(Path("/sys/class/net")),
@@ -80,6 +83,18 @@ def _ours(question: dict[str, Any]) -> dict[str, Any]:
             if path.is_dir()
         },
     }
+
+
+def try_mosquitto(program: str, parent: str) -> str:
+    """What it says to a faulty configuration in a passing folder, where a broker's files go."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="rootward-", dir=parent) as folder:
+            config = Path(folder, "mosquitto.conf")
+            config.write_text("rootward_check 1\n")
+            tried = subprocess.run([program, "-c", str(config)], capture_output=True, timeout=10)
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return (tried.stdout + tried.stderr).decode(errors="replace")
 
 
 def saving_power(interfaces: Path) -> list[str]:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from basestation.common import apparmor
 from deploy.hosts.facts import Facts, Problem
-from deploy.hosts.paths import BROKER
+from deploy.hosts.paths import BROKER, SETTINGS_ROOT
 from deploy.services.hops import HOP_CHECK, TURN_OFF
 
 ARCHITECTURES = ("aarch64", "armv7l", "armv6l", "x86_64")
@@ -13,6 +14,8 @@ _PYTHON, _SYSTEMD = [3, 11], 252
 _AGENT_MB = 30
 _DISK_MB = 200
 _NEWER = "use Raspberry Pi OS Bookworm or later"
+# Where a broker finds its settings, its access rules and its key.
+_BROKER_FOLDERS = (SETTINGS_ROOT, "/run/rootward-*", "/run/credentials/rootward-*")
 VOLATILE_JOURNAL = Problem(
     "journal",
     "it is kept in memory, so `deploy logs` shows nothing from before a reboot",
@@ -52,6 +55,8 @@ def problems(facts: Facts, role: HostRole) -> Iterator[Problem]:
         yield Problem("systemd", cause, _NEWER)
     if role.runs_broker and not facts.mosquitto and not facts.has_apt:
         yield Problem("broker", "it has neither Mosquitto nor apt", "install Mosquitto there")
+    if role.runs_broker and apparmor.REFUSAL in facts.mosquitto_says:
+        yield Problem("broker", apparmor.CAUSE, apparmor.how_to_allow(_BROKER_FOLDERS))
     if found := _path_problem(facts, role):
         yield Problem("broker", *found)
 
@@ -90,6 +95,8 @@ def hop_host_problem(facts: Facts, url: str) -> Problem | None:
     if not facts.mosquitto and not facts.has_apt:
         fix = f"install Mosquitto there, {TURN_OFF}"
         return Problem(HOP_CHECK, "it has neither Mosquitto nor apt", fix)
+    if apparmor.REFUSAL in facts.mosquitto_says:
+        return Problem(HOP_CHECK, apparmor.CAUSE, apparmor.how_to_allow(_BROKER_FOLDERS))
     if facts.hop_paths[url] == "open" and facts.state_of(BROKER) != "running":
         fix = f"choose another broker_port, {TURN_OFF}"
         return Problem(HOP_CHECK, f"something else listens on {url}", fix)

@@ -4,14 +4,13 @@ import contextlib
 import socket
 import subprocess
 
-from emulator.broker import find_mosquitto
-from tests.support import needs, wait_for
+from tests.support import needs_mosquitto, wait_for
 
 
 @contextlib.contextmanager
 def mosquitto_on(port, folder, settings):
     """The settings must make it listen on that port of loopback."""
-    program = needs(find_mosquitto(), "Mosquitto")
+    program = needs_mosquitto()
     (folder / "conf").write_text(f"user root\n{settings}\n")
 
     def listens():

@@ -13,11 +13,10 @@ import pytest
 from basestation.protocol.roster import Roster
 from basestation.rounds.observer import Observer
 from basestation.scenario.loading import load_scenario
-from emulator.broker import find_mosquitto
 from emulator.emulation import emulate
 from node_agent.model.config import MAX_BYTES
 from node_agent.model.names import token
-from tests.support import ROOTWARD, logged, needs, records, rootward, wait_for
+from tests.support import ROOTWARD, logged, needs_mosquitto, records, rootward, wait_for
 
 SMALL = ("--nodes", 20, "--scheduler", "random", "--step-ms", 0.02)
 ENDLESS = (*SMALL, "--rounds", 100_000, "--out", "run")
@@ -33,7 +32,8 @@ def essence(text):
     ("scheduler", "jitter"), [("all", 0), ("random", 0.2), ("local", 0.05), ("heuristic", 0.05)]
 )
 def test_paced_runs_equal_the_simulator(tmp_path, broker, scheduler, jitter):
-    needs(broker == "amqtt" or find_mosquitto(), "Mosquitto")
+    if broker != "amqtt":
+        needs_mosquitto()
     flags = "--nodes", 40, "--scheduler", scheduler, "--jitter", jitter, "--step-ms", 0.02, "--json"
     real = rootward("emulate", *flags, "--broker", broker, "--workers", 3, cwd=tmp_path)
     assert essence(real.stdout) == essence(rootward("simulate", *flags, cwd=tmp_path).stdout)

@@ -8,17 +8,18 @@ from pathlib import Path
 import psutil
 import pytest
 
-from emulator.broker import PrivateBroker, find_mosquitto
+from emulator.broker import PrivateBroker
 from emulator.children import own_children
 from node_agent.errors import BadInput
 from node_agent.mqtt.broker import parse_broker
 from node_agent.mqtt.session import MqttSession, check_broker
-from tests.support import ROOTWARD, needs, wait_for
+from tests.support import ROOTWARD, needs_mosquitto, wait_for
 
 
 @pytest.mark.parametrize("program", ["mosquitto", "amqtt"])
 async def test_a_wrong_password_is_refused_and_disturbs_nobody(program):
-    needs(program == "amqtt" or find_mosquitto(), "Mosquitto")
+    if program != "amqtt":
+        needs_mosquitto()
     with own_children() as children:
         private, events = PrivateBroker(children, program), asyncio.Queue()
         await private.start()
@@ -43,7 +44,8 @@ async def test_a_wrong_password_is_refused_and_disturbs_nobody(program):
 
 @pytest.mark.parametrize("program", ["mosquitto", "amqtt"])
 def test_only_the_owner_of_a_run_can_find_its_password(tmp_path, start, program):
-    needs(program == "amqtt" or find_mosquitto(), "Mosquitto")
+    if program != "amqtt":
+        needs_mosquitto()
     flags = "--nodes", 3, "--rounds", 10**6, "--scheduler", "hold-all", "--broker", program
     emulation = start(*ROOTWARD, "emulate", *flags, "--out", "run")
     wait_for(lambda: "connected to" in emulation.said())
@@ -63,7 +65,8 @@ def test_only_the_owner_of_a_run_can_find_its_password(tmp_path, start, program)
 
 @pytest.mark.parametrize("program", ["mosquitto", "amqtt"])
 async def test_a_packet_over_the_limit_ends_the_connection(program):
-    needs(program == "amqtt" or find_mosquitto(), "Mosquitto")
+    if program != "amqtt":
+        needs_mosquitto()
     with own_children() as children:
         private, events = PrivateBroker(children, program, 2000), asyncio.Queue()
         await private.start()

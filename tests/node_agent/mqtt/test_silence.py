@@ -8,16 +8,16 @@ import sys
 
 import pytest
 
-from emulator.broker import PrivateBroker, find_mosquitto
+from emulator.broker import PrivateBroker
 from emulator.children import own_children
 from node_agent.mqtt import session, stream
-from tests.support import REPOSITORY, needs
+from tests.support import REPOSITORY, needs_mosquitto
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--net"]
 
 
 def test_silence_is_reported_first_and_ends_the_connection_later():
-    needs(find_mosquitto(), "Mosquitto")
+    needs_mosquitto()
     tools = shutil.which("unshare") and shutil.which("ip")
     if not tools or subprocess.run([*UNSHARE, "true"]).returncode:
         pytest.skip("no network namespaces here")
