@@ -36,6 +36,16 @@ def write_table(path: Path, rows: int, separator: str = ",", mark: str = ".") ->
             file.write(separator.join(cells) + "\n")
 
 
+def write_other_formats(table: Path) -> dict[str, Path]:
+    import pandas
+
+    frame = pandas.read_csv(table, parse_dates=["time"])
+    paths = {"Parquet": table.with_suffix(".parquet"), "JSON lines": table.with_suffix(".jsonl")}
+    frame.to_parquet(paths["Parquet"])
+    frame.to_json(paths["JSON lines"], orient="records", lines=True, date_format="iso")
+    return paths
+
+
 def load_here(path: str, flags: dict[str, str]) -> None:
     scenario = load_scenario(nodes=NODES, readings=path, node="mote", value="temperature", **flags)
     start = time.perf_counter()
@@ -61,6 +71,10 @@ def main() -> None:
         path = Path(folder, "readings.csv")
         write_table(path, MILLION)
         costs = {name: load(path, MILLION, flags) for name, flags in CASES.items()}
+        for name, other in write_other_formats(path).items():
+            seconds, megabytes = load(other, MILLION, {})
+            targets.note(f"1 million rows, {name}: time", seconds, "s")
+            targets.at_most(f"1 million rows, {name}: peak memory", megabytes, 1000, "MB")
         write_table(path, MILLION, ";", ",")
         costs["decimal commas"] = load(path, MILLION, {})
         for name, (seconds, megabytes) in costs.items():

@@ -43,6 +43,10 @@ def not_text(path: Path, encoding: str | None = None) -> BadInput:
     )
 
 
+def over_limit(path: Path, limit: str) -> BadInput:
+    return BadInput(f"{path}: over the limit of {limit}; use a part of it")
+
+
 def check_size(path: Path, max_bytes: int, max_lines: int | None = None) -> None:
     """Refuse a file that is too large before any of it is parsed. The limits are of its content."""
     size = feeds = returns = 0
@@ -51,16 +55,14 @@ def check_size(path: Path, max_bytes: int, max_lines: int | None = None) -> None
         while block := file.read(MAX_LINE_BYTES):
             size += len(block)
             if max(size, on_disk) > max_bytes:
-                raise BadInput(
-                    f"{path}: over the limit of {max_bytes >> 20:,} MB; use a part of it"
-                )
+                raise over_limit(path, f"{max_bytes >> 20:,} MB")
             if max_lines is None:
                 continue
             if len(block) == MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
                 raise BadInput(f"{path}: a line is over {MAX_LINE_BYTES >> 20} MB; is it a table?")
             feeds, returns = feeds + block.count(b"\n"), returns + block.count(b"\r")
             if max(feeds, returns) > max_lines + 1:
-                raise BadInput(f"{path}: over the limit of {max_lines:,} rows; use a part of it")
+                raise over_limit(path, f"{max_lines:,} rows")
 
 
 def check_output(path: Path, inputs: Iterable[Path | None], force: bool) -> None:

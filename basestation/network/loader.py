@@ -4,7 +4,7 @@ NetworkX and SciPy load only for the files that need routing.
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from basestation.common import files
 from basestation.common.text import listed
@@ -14,9 +14,9 @@ from basestation.network.node_groups import group_columns, with_labels
 from basestation.network.node_table import read_node_table
 from basestation.network.tree import Network
 from basestation.scenario import network_file
-from basestation.scenario.graph_object import as_named
 from basestation.scenario.job_list import alone, each_job
 from basestation.scenario.keys import NetworkKeys, Scenario
+from basestation.scenario.objects import as_named
 from basestation.tables.reader import Table
 from node_agent.errors import BadInput
 
@@ -31,7 +31,7 @@ def load_network(scenario: Scenario) -> Network:
     keys = scenario.network
     if keys.file is None:
         of_files = [name for name in _OF_FILES if (name, keys.shape) != ("root", "mesh")]
-        if given := _changed(keys, (*of_files, "encoding")):
+        if given := _changed(keys, (*of_files, "encoding", "sheet")):
             raise BadInput(f"[network] {given[0]} needs a file; set [network] file, or --network")
         if keys.shape in ("chain", "star", "mesh") and _changed(keys, ["arity"]):
             log.warning(f"[network] arity has no effect on a {keys.shape}")
@@ -83,11 +83,16 @@ def _routed(table: Table, keys: NetworkKeys, labels: list[int]) -> Network:
 
 def _axes(table: Table) -> tuple[list[int], bool]:
     """The columns of a position, if any, and whether they are latitude and longitude."""
-    for axes in (network_file.AXES, network_file.GLOBE):
+    from basestation.network.formats.positions import repeat_degrees
+
+    def find(axes: Iterable[Iterable[str]]) -> list[int]:
         found = [table.find(*names) for names in axes]
-        if None not in found[:2]:
-            return [at for at in found if at is not None], axes is network_file.GLOBE
-    return [], False
+        return [] if None in found[:2] else [at for at in found if at is not None]
+
+    flat, globe = find(network_file.AXES), find(network_file.GLOBE)
+    if flat and not (globe and repeat_degrees(table, flat, globe)):
+        return flat, False
+    return globe, True
 
 
 def _changed(keys: NetworkKeys, names: Collection[str]) -> list[str]:

@@ -17,7 +17,8 @@ from basestation.planning.hardware import measured_costs
 from basestation.planning.model import Model
 from basestation.planning.paper.model import PaperModel
 from basestation.planning.physical.model import PhysicalModel
-from basestation.readings.table import Kind, ReadingsTable, read_readings
+from basestation.readings.roles import Kind
+from basestation.readings.table import ReadingsTable, read_readings
 from basestation.scenario import job_list, jobs, planned
 from basestation.scenario.job_list import alone, each_job, naming
 from basestation.scenario.keys import ReadingsKeys, Scenario
@@ -30,7 +31,8 @@ from node_agent.runtime import usercode
 
 _OF_A_FILE = (
     *("columns", "node", "value", "round", "window", "decimal", "encoding", "short_rows"),
-    *("dates", "date", "time_format", "timezone", "time_order", "at"),
+    *("dates", "date", "time_format", "timezone", "time_order", "time_marks", "at"),
+    *("sheet", "repeated_rows"),
 )
 
 

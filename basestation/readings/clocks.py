@@ -6,12 +6,13 @@ Times are whole microseconds since 1970; a `wall` time is what the local clock s
 """
 
 import functools
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import accumulate, groupby, pairwise
 
 from basestation.common.text import shown
+from basestation.readings import restarts
 from basestation.scenario.keys import ReadingsKeys
 from basestation.scenario.values import span
 from basestation.tables import times, zones
@@ -52,17 +53,25 @@ def rounds_by_time(
             raise column.refuse(cell, "give a time zone in every row, or in none")
     start = EPOCH.replace(tzinfo=UTC) if zoned else EPOCH
     instants = [(moment - start) // MICROSECOND for moment in moments]
+    # A time that ends its interval belongs with the instant before it.
+    before = int(keys.time_marks == "end")
     if zoned and not zone and not clock_only:
-        _check_local_windows(column, moments, instants, step)
+        _check_local_windows(column, moments, [at - before for at in instants], step)
     if len(cells) < len(column.cells):
         instants = list(map(dict(zip(cells, instants, strict=True)).__getitem__, column.cells))
-    order = _Order(column, instants, None if keys.time_order == "any" else series)
+    in_order = None if keys.time_order == "any" else series
+    sensors = restarts.Series(in_order, len(instants))
+    if in_order is not None and not clock_only:
+        restarts.check_dated(column, [at / 10**6 for at in instants], sensors)
+    order = _Order(column, instants, sensors)
     if clock_only:
         instants = order.past_midnight(keys.time_order == "rising")
     elif zone and not zoned:
         instants = order.in_utc(zone, step <= _HOUR)
     elif not zoned and step <= _HOUR:
         order.refuse_repeated_hours()
+    if before:
+        instants = [at - before for at in instants]
     starts = _local_starts(instants, step, zone) if zone else [at // step * step for at in instants]
     number = {at: n for n, at in enumerate(sorted(set(starts)), 1)}
     labels = _labels(list(number), zone, zoned, clock_only)
@@ -115,18 +124,12 @@ def _check_local_windows(
 class _Order:
     """The wall time of each row, and what the order of the rows says about it."""
 
-    def __init__(self, column: Column, walls: list[int], series: Sequence[Column] | None) -> None:
-        self._column, self._walls, self._columns = column, walls, series
+    def __init__(self, column: Column, walls: list[int], sensors: restarts.Series) -> None:
+        self._column, self._walls, self._sensors = column, walls, sensors
 
-    @functools.cached_property
+    @property
     def _series(self) -> list[list[int]]:
-        if self._columns is None:
-            return []
-        rows = defaultdict[Hashable, list[int]](list)
-        names = zip(*(each.cells for each in self._columns), strict=True)
-        for row in range(len(self._walls)):
-            rows[next(names, None)].append(row)
-        return list(rows.values())
+        return self._sensors.rows
 
     def _falls(self, rows: Rows) -> list[int]:
         """The positions among these rows at which the clock has gone back."""

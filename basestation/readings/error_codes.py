@@ -26,6 +26,8 @@ _KNOWN = _RARE_READINGS | _COMMON_READINGS
 _ENOUGH = 10
 # Another number is suspect if it comes this often, beyond a gap of so many times the widest other.
 _REPEATS, _GAP = 3, 4
+# As shares of a code: how near others must lie on both sides of it, or else on one.
+_AROUND, _BESIDE = 0.05, 0.005
 
 
 def check_codes(
@@ -40,6 +42,8 @@ def check_codes(
     ends = () if _COMMON_READINGS.isdisjoint(numbers) else _outermost(numbers)
     for group, values in by_group.items():
         for code, why in (*_known(values, ends), *_repeated(values)):
+            if set(values) == {code} and _has_neighbour(code, numbers):
+                continue
             rows = enumerate(numbers)
             row = next(i for i, x in rows if x == code and (not groups or groups[i] == group))
             raise column.refuse_row(
@@ -47,6 +51,14 @@ def check_codes(
                 f"{why}; list it in missing_values, as [{code:.12g}], "
                 "or set valid_range to the true range",
             )
+
+
+def _has_neighbour(code: float, numbers: Sequence[float | None]) -> bool:
+    """Another group's 998 shows that a steady 999 is a reading."""
+    offsets = {x / code - 1 for x in numbers if x is not None and x not in _KNOWN}
+    near = [offset for offset in offsets if abs(offset) <= _AROUND]
+    is_between = bool(near) and min(near) < 0 < max(near)
+    return is_between or any(abs(offset) <= _BESIDE for offset in near)
 
 
 def _outermost(numbers: Sequence[float | None]) -> Sequence[float]:
@@ -72,15 +84,22 @@ def _known(values: list[float], ends: Sequence[float]) -> Iterator[tuple[float, 
 def _repeated(values: list[float]) -> Iterator[tuple[float, str]]:
     """Each logger has codes of its own, but true readings seldom pile up alone on one value."""
     for end in (min(values, default=0), max(values, default=0)):
-        # A code is a number that someone chose, such as -200 or -9.99.
-        chosen = end % 1 == 0 or len(set(repr(end)) - set("-.")) == 1
-        if not (end and chosen) or values.count(end) < _REPEATS:
+        if not _is_chosen(end) or values.count(end) < _REPEATS:
             continue
         others = set(values) - {end}
         if len(others) >= _ENOUGH and _is_far(end, others):
             widest = max(above - below for below, above in pairwise(sorted(others)))
             if min(abs(end - each) for each in others) > _GAP * widest:
                 yield end, "it repeats far from the other values, as a code for an error does"
+
+
+def _is_chosen(number: float) -> bool:
+    """Such as -200, 888.8 or 4095. A round number above zero is more often a rating, as 2000 W."""
+    digits = f"{abs(number):g}".replace(".", "")
+    is_whole = number % 1 == 0
+    has_all_bits = is_whole and number >= 255 and int(number) & (int(number) + 1) == 0
+    has_one_digit = len(digits) > 2 and len(set(digits)) == 1
+    return (number < 0 and is_whole) or has_one_digit or has_all_bits
 
 
 def _is_far(code: float, others: set[float]) -> bool:

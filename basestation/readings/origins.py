@@ -27,7 +27,7 @@ def row_times(column: Column, keys: ReadingsKeys, series: Sequence[Column]) -> R
     """Each row as a round of its own, so that its time follows the same rules as a round's."""
     holds_times = bool(keys.window and span(keys.window)[1])
     labels, numbers = assign_rounds(
-        column, replace(keys, window=_INSTANT if holds_times else None), series
+        column, replace(keys, window=_INSTANT if holds_times else None, time_marks=None), series
     )
     try:
         times = [_time(label) for label in labels]

@@ -9,8 +9,9 @@ from typing import Any
 
 from basestation.common.text import counted, listed, shown
 from basestation.network.tree import Network
-from basestation.readings import dates
+from basestation.readings import dates, restarts
 from basestation.readings.clocks import rounds_by_time
+from basestation.readings.sample_times import may_be_clock
 from basestation.scenario.keys import ReadingsKeys
 from basestation.scenario.values import span
 from basestation.tables import times
@@ -131,13 +132,12 @@ def assign_rounds(
         if form := dates.padded_clock(cells):
             # This refuses a clock that goes back, as below.
             _times(column, cells, replace(keys, time_format=form, window=None), series)
-        if keys.timezone or keys.time_order == "rising":
+        if keys.timezone or (form and keys.time_order == "rising"):
             raise BadInput(
                 f"{column.path}: {column.name} holds numbers; if they are times, set time_format"
                 + (f' = "{form}"' if form else "")
             )
-        key_of = _numbers(column, cells, span(keys.window)[0] if keys.window else None)
-        return _numbered(column, key_of, sorted(set(key_of.values())))
+        return _counts(column, cells, keys, series)
     timely = 2 * sum(map(times.looks_like_time, sample)) > len(sample)
     if not keys.dates and dates.are_dotted_clocks(column, sample):
         # This also refuses a clock that goes back, which would merge days.
@@ -158,18 +158,47 @@ def _numbered(
     return labels, list(map(round_of.get, column.cells))
 
 
-def _numbers(column: Column, cells: list[str], length: Fraction | None) -> dict[str, Any]:
-    parsed = dict(zip(column.cells, column.numbers(), strict=True))
+def _counts(
+    column: Column, cells: list[str], keys: ReadingsKeys, series: Sequence[Column] | None
+) -> tuple[list[Label], list[int | None]]:
+    """Numbers are a clock's if they are cut into windows, or if their column's name says so."""
+    numbers = column.numbers()
+    key_of = _numbers(dict(zip(column.cells, numbers, strict=True)), cells, keys)
+    is_clock = keys.window or keys.time_order == "rising" or may_be_clock(column.name)
+    later = {}
+    if is_clock and series is not None and keys.time_order != "any":
+        restarts.check_counted(column, numbers)
+        later = restarts.boots(numbers, restarts.Series(series, len(numbers)))
+    if not later:
+        return _numbered(column, key_of, sorted(set(key_of.values())))
+    if keys.time_order != "rising":
+        raise restarts.refuse_restart(column, min(later), can_follow=True)
+    starts = [(later.get(row, 1), key_of.get(cell)) for row, cell in enumerate(column.cells)]
+    in_order = sorted({start for start in starts if start[1] is not None})
+    number = {start: n for n, start in enumerate(in_order, 1)}
+    return [f"boot {boot} at {count}" for boot, count in in_order], list(map(number.get, starts))
+
+
+def _numbers(
+    parsed: dict[str, float | None], cells: list[str], keys: ReadingsKeys
+) -> dict[str, Any]:
+    length = span(keys.window)[0] if keys.window else None
+    ends = keys.time_marks == "end"
     key_of = {}
     for cell in cells:
         # Nanosecond timestamps have more digits than a float holds.
         value: Any = int(cell) if cell.strip().isdecimal() and len(cell) < 20 else parsed[cell]
         if length is not None and length.denominator == 1:
-            value = value // length.numerator * length.numerator
+            value = _window_start(value, length.numerator, ends)
         elif length is not None:
-            value = float(Fraction(str(value)) // length * length)
+            value = float(_window_start(Fraction(str(value)), length, ends))
         key_of[cell] = int(value) if value == int(value) and abs(value) < 2**63 else float(value)
     return key_of
+
+
+def _window_start(count: Any, length: Any, ends_interval: bool) -> Any:
+    windows, rest = divmod(count, length)
+    return (windows - (ends_interval and not rest)) * length
 
 
 def _times(

@@ -85,6 +85,7 @@ class NetworkKeys:
     encoding: str | None = key(
         None, v.encoding, "The network file's encoding.  [default: utf-8]", "network_encoding"
     )
+    sheet: str | None = key(None, v.text, "The network workbook's sheet.", "network_sheet")
     c_n: float = key(4.0, v.number(), "Timesteps to process one unit.")
     c_r: float | None = key(None, v.number(), "The root's c_n.  [default: c_n]")
     t_n: float = key(1.0, v.number(above=True), "Timesteps to send one unit.")
@@ -283,6 +284,10 @@ class ReadingsKeys:
     at: str | None = key(None, v.text, "Column with the reading's time.  [default: at, or round's]")
     decimal: str | None = key(None, _DECIMAL, "point or comma, if the readings do not show it.")
     encoding: str | None = key(None, v.encoding, "The readings file's encoding.  [default: utf-8]")
+    sheet: str | None = key(None, v.text, "The sheet of a workbook of readings.")
+    repeated_rows: str | None = key(
+        None, v.choice("keep", "drop"), "keep or drop rows that repeat in every cell."
+    )
     short_rows: str | None = key(
         None, v.choice("skip", "pad"), "skip rows with too few cells, or pad them at the end."
     )
@@ -297,7 +302,10 @@ class ReadingsKeys:
     )
     timezone: str | None = key(None, v.text, "Zone of the times and windows, as Europe/Berlin.")
     time_order: str | None = key(
-        None, v.choice("rising", "any"), "Where times go back: rising (past midnight) or any."
+        None, v.choice("rising", "any"), "Where times go back: rising (a new day or boot) or any."
+    )
+    time_marks: str | None = key(
+        None, v.choice("start", "end"), "Whether a time marks its interval's start or end."
     )
     missing_values: tuple[str, ...] | None = key(
         None, v.several(v.code), "Codes and words that stand for no reading, as -9999,ERR."

@@ -10,10 +10,10 @@ from typing import Any
 
 from basestation.scenario import planned, scheduler_spec
 from basestation.scenario.faults import parse_fault
-from basestation.scenario.graph_object import is_graph, node_name, save_graph
 from basestation.scenario.job_list import all_have_units, parse_jobs, with_units
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.network_file import planned_for
+from basestation.scenario.objects import as_file, node_name
 from basestation.scenario.values import nearest
 from node_agent.errors import BadInput
 from node_agent.runtime import usercode
@@ -47,7 +47,7 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
         scenario = _with_keys(scenario, dict.fromkeys(scenario.inherited))
     if scenario.network.file and any(flags.get(flag) for flag in _BY_FLAG["network"].flags):
         # The encoding was that of the other file, and the node tables that we write are UTF-8.
-        scenario = replace(scenario, network=replace(scenario.network, encoding=None))
+        scenario = replace(scenario, network=replace(scenario.network, encoding=None, sheet=None))
     # The settings in a scheduler's name win over the keys that they stand for.
     for name, value in sorted(flags.items(), key=lambda flag: flag[0] == "scheduler"):
         if value is None:
@@ -58,7 +58,7 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
             added = (parse_fault(each, f"--fault {each!r}") for each in given)
             scenario = replace(scenario, faults=(*scenario.faults, *added))
         elif name in _BY_FLAG:
-            value = save_graph(value) if is_graph(value) else value
+            value = as_file(value)
             value = node_name(value) if name == "root" else value
             scenario = _set(scenario, _BY_FLAG[name], value, flag, Path())
         else:

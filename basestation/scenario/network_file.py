@@ -8,6 +8,7 @@ from pathlib import Path
 from basestation.common import files
 from basestation.scenario import planned
 from basestation.scenario.keys import NetworkKeys
+from basestation.tables import formats
 from basestation.tables.cells import folded, is_missing
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table, open_table
@@ -30,11 +31,14 @@ _KNOWN = [name for names in (NODE, PARENT, SRC, DST, *AXES, *GLOBE) for name in 
 
 def open_network_table(path: Path, keys: NetworkKeys) -> tuple[Table, tuple[str, ...]]:
     """`columns` that describe a scenario's link file do not apply to a plan given in its place."""
-    if keys.columns and "parent" not in map(str.lower, keys.columns):
+    is_text = files.suffix(path) not in formats.SUFFIXES
+    if is_text and keys.columns and "parent" not in map(str.lower, keys.columns):
         with files.opened(path, keys.encoding) as file:
             if file.read(12) in ("node,parent,", "node,parent\r"):
                 return open_table(path, _KNOWN, MAX_ROWS, encoding=keys.encoding), ()
-    table = open_table(path, _KNOWN, MAX_ROWS, keys.columns, keys.decimal, keys.encoding)
+    table = open_table(
+        path, _KNOWN, MAX_ROWS, keys.columns, keys.decimal, keys.encoding, keys.sheet
+    )
     return table, ("columns",)
 
 
@@ -42,9 +46,10 @@ def planned_for(keys: NetworkKeys) -> planned.Planned:
     """Empty unless the file is a node table that says what it was planned for."""
     if keys.file is None or files.suffix(keys.file) in GRAPH_SUFFIXES:
         return {}
-    with files.opened(keys.file, keys.encoding) as file:
-        if folded(planned.COLUMN) not in folded(file.read(_HEAD_CHARACTERS)):
-            return {}
+    if files.suffix(keys.file) not in formats.SUFFIXES:
+        with files.opened(keys.file, keys.encoding) as file:
+            if folded(planned.COLUMN) not in folded(file.read(_HEAD_CHARACTERS)):
+                return {}
     table, _ = open_network_table(keys.file, keys)
     at = table.find(planned.COLUMN)
     if at is None or table.find(*PARENT) is None:

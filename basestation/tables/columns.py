@@ -22,7 +22,8 @@ class Column:
     """`decimal` is the mark that the user stated; `marks` are those in the table's first rows.
 
     `units_line` is the line of what looks like a row of units, or 0. `otherwise` is the advice
-    for a cell that is no number.
+    for a cell that is no number. A `typed` column may have numbers that were never text, as in a
+    workbook, whose point says nothing about the other cells.
     """
 
     path: Path
@@ -33,6 +34,7 @@ class Column:
     marks: frozenset[str] = frozenset()
     units_line: int = 0
     otherwise: str = "leave the cell empty"
+    typed: bool = False
 
     def place(self, row: int) -> str:
         hint = " (a row of units? If so, delete it)" if self.lines[row] == self.units_line else ""
@@ -99,6 +101,8 @@ class Column:
         if "," not in text and "comma" not in self.marks:
             return "point"
         if "," in text and "." in text:
+            if self.typed:
+                return None
             marks: Set[str] = decimal_marks(self.cells) or self.marks
         else:
             # With one sign in use, the first proof is the only possible one.

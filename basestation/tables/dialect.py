@@ -10,10 +10,11 @@ from basestation.common.text import listed
 from basestation.tables.cells import folded, is_missing, is_number
 
 # Where several fit equally, the earlier wins: commas and spaces also occur inside cells.
-SEPARATORS = ("\t", ";", "|", ",", " ")
+SEPARATORS: tuple[str, ...] = ("\t", ";", "|", ",", " ")
 MAX_TITLE_ROWS = 100
 # The rows that InfluxDB writes above each table of its annotated CSV.
 _ANNOTATIONS = frozenset({"#group", "#datatype", "#default"})
+_ROW_NUMBER = re.compile(r'"\d+"')
 _FIGURE = re.compile(r"\s*[-+\u2212]?[.,]?\d")
 
 
@@ -64,14 +65,16 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=separator != " ", strict=strict)
 
 
-def with_header(lines: Sequence[str], known: Collection[str]) -> Dialect:
+def with_header(lines: Sequence[str], known: Collection[str], separators: Sequence[str]) -> Dialect:
     """The header is the row that fits the rows below it and has the most `known` folded names."""
     if toa5 := _toa5(lines):
         return toa5
     found: list[tuple[tuple[Any, ...], Dialect]] = []
     over_numbers: list[tuple[tuple[Any, ...], Dialect]] = []
-    for separator in SEPARATORS:
+    for separator in separators:
         rows = _rows(lines, separator)
+        if by_r := _with_row_names(lines, rows, separator):
+            return by_r
         for i, row in enumerate(rows[:MAX_TITLE_ROWS]):
             cells = row.cells[1:] if separator == " " and row.cells[0] == "#" else row.cells
             below = rows[i + 1 :]
@@ -104,6 +107,22 @@ def with_header(lines: Sequence[str], known: Collection[str]) -> Dialect:
     return dialect
 
 
+def _with_row_names(lines: Sequence[str], rows: list[Row], separator: str) -> Dialect | None:
+    """R writes each row's number in quotes before its cells, and gives that column no name."""
+    if len(rows) < 2:
+        return None
+    header, *body = rows
+    quoted = separator.join(f'"{name}"' for name in header.cells)
+    numbers = {row.cells[0] for row in body}
+    is_numbered = len(numbers) == len(body) and all(
+        len(row.cells) == len(header.cells) + 1 and _ROW_NUMBER.match(lines[row.start])
+        for row in body
+    )
+    if lines[header.start].strip() != quoted or not is_numbered:
+        return None
+    return Dialect(separator, ("", *header.cells), header.end, header.cells, body)
+
+
 def _toa5(lines: Sequence[str]) -> Dialect | None:
     """Campbell's loggers write four rows first: the station, names, units and kinds of sample."""
     for separator in SEPARATORS[:-1]:
@@ -118,7 +137,20 @@ def _toa5(lines: Sequence[str]) -> Dialect | None:
     return None
 
 
-def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Dialect:
+def with_names(
+    lines: Sequence[str], own: tuple[str, ...], columns: tuple[str, ...] | None
+) -> Dialect:
+    """For a format that names its columns apart from its rows. `columns` replace those names."""
+    if not own:
+        raise ValueError("it is empty; check the path")
+    if columns and len(columns) != len(own):
+        raise ValueError(f"it has {listed(own, 20)}, but `columns` has {len(columns)}; name each")
+    return Dialect(",", columns or own, 0, None, _rows(lines, ","))
+
+
+def with_columns(
+    lines: Sequence[str], names: tuple[str, ...], separators: Sequence[str]
+) -> Dialect:
     """For a file whose columns the user named. Its own header, if any, is passed over."""
 
     def score(separator: str) -> tuple[int, int]:
@@ -135,12 +167,12 @@ def with_columns(lines: Sequence[str], names: tuple[str, ...]) -> Dialect:
         for row in by_separator[" "]
         for gapped in [lines[row.start].lstrip().rstrip("\r\n").split(" ")]
     ]
-    separator = max(SEPARATORS, key=score)
+    separator = max(separators, key=score)
     rows = by_separator[separator]
     if not rows:
         raise ValueError("it is empty; check the path")
     if sum(_fits(row.cells, len(names)) for row in rows) * 4 < len(rows):
-        width = max(_usual_width(each) for each in by_separator.values() if each)
+        width = max(_usual_width(each) for each in map(by_separator.get, separators) if each)
         raise ValueError(f"its rows have {width} cells, but `columns` has {len(names)}; name each")
     header, wanted = None, [folded(name) for name in names]
     while len(rows) > 1 and _is_preamble(rows, wanted):

@@ -18,8 +18,8 @@ from basestation.network.formats.cooja import read_cooja
 from basestation.network.formats.graph import Graph, as_mesh
 from basestation.network.formats.node_link import read_node_link
 from basestation.network.routing import Mesh
-from basestation.scenario.graph_object import as_named
 from basestation.scenario.keys import NetworkKeys
+from basestation.scenario.objects import as_named
 from node_agent.errors import BadInput
 
 MAX_BYTES = 128 * 2**20

@@ -93,6 +93,9 @@ def _shares(measured: Measured) -> Sequence[float | None]:
 
 
 def _scaled(path: Path, quality: Quality, stated: str | None) -> Measured:
+    if stated == "tq" and all(value is None or value <= 1 for value in quality.values):
+        # Maps such as Freifunk's have already divided it by 255.
+        stated = "pdr"
     is_pdr, scale = as_link_metric(stated) if stated else _evident(path, quality)
     low, high = (0, scale) if is_pdr else (MIN_COST * scale, math.inf)
     for i, value in enumerate(quality.values):

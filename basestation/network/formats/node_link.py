@@ -1,9 +1,10 @@
-"""Node-link JSON, as NetworkX and D3 write it, and NetJSON's NetworkGraph."""
+"""Node-link JSON, as NetworkX, D3 and Meshviewer write it, and NetJSON's NetworkGraph."""
 
 from pathlib import Path
 from typing import Any
 
 from basestation.common.text import listed, shown
+from basestation.network.formats import meshviewer
 from basestation.network.formats.graph import Edge, Graph, node_id
 from node_agent.errors import BadInput
 
@@ -22,8 +23,9 @@ def read_node_link(path: Path, data: Any, link_ends: str | None) -> Graph:
         if not isinstance(link, dict) or not {"source", "target"} <= link.keys():
             raise BadInput(f"{path}: link {i} needs a source and a target; add them")
     given = data["nodes"]
-    if any(isinstance(node, dict) and "id" in node for node in given):
-        nodes = [node.get("id") if isinstance(node, dict) else node for node in given]
+    fields = {name for node in given if isinstance(node, dict) for name in node}
+    if id_field := next(filter(fields.__contains__, ("id", "node_id")), None):
+        nodes = [node.get(id_field) if isinstance(node, dict) else node for node in given]
     else:
         nodes = [i if isinstance(node, dict) else node for i, node in enumerate(given)]
     ids = [node_id(path, node) for node in nodes]
@@ -38,6 +40,9 @@ def read_node_link(path: Path, data: Any, link_ends: str | None) -> Graph:
         metric = "ETX" if metric and "etx" in metric.lower().split("_") else metric
         owners = _owners(path, ids, attributes, edges)
         return Graph(nodes, attributes, edges, True, mirrored=True, metric=metric, owners=owners)
+    if meshviewer.has_both_qualities(edges):
+        located = [each | (each.get("location") or {}) for each in attributes]
+        return Graph(nodes, located, meshviewer.directions(path, edges), True)
     directed = data.get("directed") or False
     if directed not in (True, False):
         raise BadInput(f"{path}: directed cannot be {directed!r:.60}; give true or false")

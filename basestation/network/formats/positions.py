@@ -22,6 +22,7 @@ Points = NDArray[np.float64]
 _EARTH_METRES = 6_371_008.8
 # A node exactly at the range is within it, whatever rounding does to the distance.
 _SLACK = 1 + 1e-9
+_ROUNDED_DEGREES = 0.01
 
 
 def read_position_table(
@@ -41,10 +42,45 @@ def read_position_table(
         axes.pop()
     limits = (90, 360) if on_globe else (1e15,) * len(axes)
     points = np.column_stack([_axis(*each) for each in zip(axes, limits, strict=True)])
+    if not on_globe and not _names_metres(axes[0].name):
+        _check_not_degrees(axes, points, reach)
     points = _on_globe(*np.radians(points).T) if on_globe else points
     mesh = mesh_of_positions(table.path, known, points, reach)
     positions = placed(known, _flattened(points)) if on_globe else mesh.positions
     return replace(mesh, nodes=ids, positions=positions, unplaced=frozenset(ids).difference(known))
+
+
+def repeat_degrees(table: Table, flat_at: list[int], globe_at: list[int]) -> bool:
+    """Whether x and y only repeat the latitude and longitude, as in the export of a GIS."""
+    both = table.read([*flat_at[:2], *globe_at])
+    x, y, lat, lon = (np.array(column.numbers(), dtype=float) for column in both)
+    # Comparisons with an empty cell are false.
+    return any(
+        not (abs(east - lon) > _ROUNDED_DEGREES).any()
+        and not (abs(north - lat) > _ROUNDED_DEGREES).any()
+        and not np.isnan(lat).all()
+        for east, north in ((x, y), (y, x))
+    )
+
+
+def _names_metres(name: str) -> bool:
+    return name.lower().endswith("m)")
+
+
+def _check_not_degrees(axes: list[Column], points: Points, reach: float | None) -> None:
+    """Degrees are a small patch far from the origin, which a range in metres covers many times."""
+    flat = points[:, :2]
+    size, distance = np.ptp(flat, axis=0).max(), abs(flat).min(axis=0).max()
+    sides = abs(flat).max(axis=0)
+    could_be = sides.min() <= 90 and sides.max() <= 180 and (flat % 1).any()
+    is_patch = 0 < size < 1 and distance > 10 * size
+    is_covered = reach is not None and 0 < 10 * size < reach and distance > size
+    if could_be and (is_patch or is_covered):
+        x, y = (shown(axis.name) for axis in axes[:2])
+        raise BadInput(
+            f"{axes[0].path}: {x} and {y} look like degrees; if so, name them 'lon' and 'lat', and "
+            "if they are lengths, 'x (m)' and 'y (m)', in the file or in `columns`"
+        )
 
 
 def mesh_of_positions(path: Path, ids: list[str], points: Points, reach: float | None) -> Mesh:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from basestation.scenario.graph_object import is_graph
 from basestation.scenario.keys import KEYS, Scenario
 from basestation.scenario.loading import override
+from basestation.scenario.objects import is_frame, is_graph
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, from_text, split_settings
 from basestation.scenario.values import nearest
 from emulator.experiments.best_random import with_best_coverage
@@ -95,8 +95,10 @@ def _cell(base: Scenario, name: str, given: Any) -> dict[str, Any]:
         key = _NAMES[name]
         column = f"{key.table}.{key.name}" if name in COLUMNS else name
         value = key.value_in(changed)
-    if callable(given) or is_graph(given):
-        return {column: str(value) if callable(given) else given.name or str(value)}
+    if callable(given) or is_frame(given):
+        return {column: str(value)}
+    if is_graph(given):
+        return {column: given.name or str(value)}
     return {column: value if isinstance(value, int | float) else given}
 
 

@@ -7,7 +7,7 @@ import pytest
 import tomli_w
 
 from basestation.planning.inputs import load_inputs
-from basestation.readings import table as readings_module
+from basestation.readings import roles as readings_module
 from basestation.scenario.loading import load_scenario, to_tables
 from node_agent.errors import BadInput
 

@@ -70,6 +70,7 @@ FORMS = {
 def spectrum(read):
     def spectrum(name, cells, sample_rate=200, **flags):
         text = f"{name},x\n" + "".join(f"{cell},{i % 7}\n" for i, cell in enumerate(cells))
+        flags.setdefault("repeated_rows", "keep")
         return read(text, value="x", reducer="spectrum", sample_rate=sample_rate, **flags)
 
     return spectrum

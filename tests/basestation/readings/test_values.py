@@ -84,9 +84,9 @@ def test_ends_that_true_readings_have(read, cells):
     assert held(read(column(cells))) == cells
 
 
-@pytest.mark.parametrize("labels", [["Total", "Average"], ["Min", "Max", "Mean:", "Count"]])
-def test_several_summary_rows_are_left_out(read, labels):
-    text = "day,value\nmon,20\ntue,22\n" + "".join(f"{label},21\n" for label in labels)
+@pytest.mark.parametrize("rows", ["Total,42|Average,21", "Min,20|Max,22|Mean:,21|Count,2"])
+def test_several_summary_rows_are_left_out(read, rows):
+    text = "day,value\nmon,20\ntue,22\n" + rows.replace("|", "\n")
     assert held(read(text)) == [20, 22]
 
 

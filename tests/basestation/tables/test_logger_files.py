@@ -57,7 +57,7 @@ def test_short_rows_that_leave_no_doubt_are_read(values):
 
 
 def test_toa5_files_are_read_also_when_joined(values):
-    assert values(TOA5 + TOA5, value="WS", round="TIMESTAMP") == [4, 4]
+    assert values(TOA5 + TOA5, value="WS", round="TIMESTAMP", repeated_rows="drop") == [4]
 
 
 @pytest.mark.parametrize("torn", ["", "2,2", "2,"])
