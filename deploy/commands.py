@@ -195,12 +195,14 @@ def logs(site: "Site", **choice: Any) -> int:
 @_deployed_site
 @click.option("--out", type=PATH, help="Folder for the run.  [default: one under runs/]")
 @click.option("--all", "every", is_flag=True, help="Earlier logs too, each in a folder in --out.")
-def fetch(site: "Site", out: Path | None, every: bool) -> None:
-    """Copy the latency log and the sensors' spools here, as an ordinary run folder."""
+def fetch(site: "Site", out: Path | None, every: bool) -> int:
+    """Copy the log and the spools here, as a run folder. Exits with 1 if a host is unreachable."""
     from deploy.monitor.fetch import fetch_runs
 
-    for run in fetch_runs(site, out, every):
+    fetched = fetch_runs(site, out, every)
+    for run in fetched.runs:
         click.echo(f"run folder: {run.folder}")
+    return int(bool(fetched.unreached))
 
 
 @deploy.command(epilog="Example: rootward deploy watch")

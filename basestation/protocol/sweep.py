@@ -75,6 +75,10 @@ class Debtor:
     penalty: int = 0
 
     @property
+    def is_clear(self) -> bool:
+        return not (self.todo or self.held or self.again)
+
+    @property
     def can_sift(self) -> bool:
         return bool(self.todo and not self.held and not self.waits)
 

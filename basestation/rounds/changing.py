@@ -45,11 +45,17 @@ class Change:
         stage = replace(self.coming, slot=slot, round=folder.rounds_logged + 1)
         stages.append(stage)
         self.coming = None
-        folder.note(stages=stages.as_json(), fingerprint=stage.fingerprint)
+        leavers = stages.leavers(list(stage.nodes))
+        folder.note(stages=stages.as_json(), fingerprint=stage.fingerprint, owing_leavers=leavers)
         write_changes(folder.path, stages)
         folder.write_scenario(step_ms)
         self._prepared.write_plan(folder.path / PLAN)
         log.info("from slot %d on: %s", slot, "; ".join(stage.changes))
+
+    def note_owing(self, leavers: list[str]) -> None:
+        """`deploy up` leaves the agents of these removed nodes running."""
+        if leavers != self._folder.state.get("owing_leavers", []):
+            self._folder.note(owing_leavers=leavers)
 
     def news_of(self, number: int) -> tuple[str, ...]:
         """What has changed since the round before that one."""

@@ -69,6 +69,10 @@ class LateRounds:
         self._hopeless = list(self._without_code())
         self._start_sweep()
 
+    @property
+    def owing_leavers(self) -> list[str]:
+        return [node for node in self._leavers.nodes if not self._debtors[node].is_clear]
+
     def log_live(self, line: Record, round_result: RoundResult) -> None:
         """Log a live round, with what it and the slots before it leave owing."""
 

@@ -31,8 +31,8 @@ class Leavers:
         """Once an idle time. Gives those that need an assignment, and those to give up."""
         roster, unassigned, gone = self._coordinator.roster, [], []
         for node in self.nodes:
-            debtor, member = debtors[node], roster[node]
-            if not (debtor.todo or debtor.held or debtor.again):
+            member = roster[node]
+            if debtors[node].is_clear:
                 if self._seen_at.pop(node, None) is not None and member.usable:
                     log.info("the removed node %r owes nothing more; stop its agent", node)
             elif member.usable:

@@ -200,7 +200,9 @@ class RoundLoop:
         """True if late rounds have held up the live one that was due at that instant."""
         if not (self._late and done):
             return False
-        return await self._late.catch_up(done.request, done.result.latency_s, until)
+        held_up = await self._late.catch_up(done.request, done.result.latency_s, until)
+        self._change.note_owing(self._late.owing_leavers)
+        return held_up
 
     def _date(self, read_s: float, slot: int) -> float:
         """Without a period, a slot is dated by when it was read, which was `read_s` ago."""

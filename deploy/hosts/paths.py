@@ -21,7 +21,7 @@ class HostPaths:
         # Where systemd keeps the state of services with dynamic users, and its links to that.
         self.state = f"/var/lib/private/rootward/{name}"
         self.state_links = f"/var/lib/rootward/{name}"
-        # Holds a run folder for each fingerprint, and the link `current`.
+        # Holds a run folder for each log, and the link `current`.
         self.logs = f"{self.state}/{BASE}"
         # Belongs to the broker's user, while the broker runs.
         self.broker_runtime = f"/run/rootward-{name}.{BROKER}"

@@ -2,33 +2,32 @@
 
 import contextlib
 import logging
-import shlex
 import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
 from basestation.planning.prepared import PreparedRun, prepare
-from basestation.planning.resuming import resuming
 from basestation.runlog.logfile import Record
 from basestation.scenario.keys import Scenario
 from basestation.scenario.scheduler_spec import is_own
 from basestation.scenario.unused import note_unused
-from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Cluster, Host
 from deploy.hosts.placement import Placement, place
-from deploy.hosts.site import Site, reached, unreached
-from deploy.install import changes
+from deploy.hosts.site import FORMER, Site, reached, unreached
+from deploy.install import changes, log_choice
 from deploy.install.apply import OnChange, apply
 from deploy.install.changes import Step
 from deploy.install.check import Checkup, examine, find_route, try_hop_brokers, try_our_broker
+from deploy.install.lingering import lingering_agents, wait_until_settled
+from deploy.install.log_choice import LogChoice
 from deploy.install.preflight import hop_host_problem
 from deploy.install.smoke_test import wait_for_round
 from deploy.packages.resolver import NoWheel
+from deploy.services.access import Route
 from deploy.services.blueprint import Blueprint
 from deploy.services.hops import Hops, plan_hops
 from deploy.services.outputs import check_outputs, note_local_outputs
@@ -106,32 +105,65 @@ def up(
         log.info("every hop crosses your broker, since ours at the parents cannot share its logins")
     checkup = examine(site, placement, route, hops)
     result = DeployResult(failures=checkup.failures)
-    if not new_log and (base := checkup.facts.get(placement.basestation)):
-        logs = [name for name, last in base.last_rounds.items() if last and name != "current"]
-        prepared = resuming(prepared, logs, partial(_stored_text, site, placement.basestation))
-    prepared = hops.added_to(prepared)
-    with _scratch_copy(site) if dry_run else contextlib.nullcontext(site) as own:
-        former = site.former_hosts()
-        broker, ours = asdict(route.broker), route.host is not None
-        own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
-        hop_brokers = _provide_hop_brokers(site, hops, checkup, result, dry_run, on_change)
-        blueprint = Blueprint(
-            site.cluster, site.paths, prepared, placement, route, lambda: own.authority, hop_brokers
-        )
-        work = _work(blueprint, checkup, new_log, result)
-        leaving, bare = _leaving(site, former, checkup)
-        carry_out(site, work | leaving, result, dry_run, on_change)
-        left = [host for host in former if host not in bare or host.name in result.failures]
-        own.remember([*site.cluster.hosts, *left])
-    if not dry_run and not result.failures and wait_s:
-        facts = checkup.facts[placement.basestation]
-        had_log = bool(facts.last_rounds.get(prepared.fingerprint)) and not _ends_log(
-            prepared, facts, new_log
-        )
-        result.record = wait_for_round(
-            site, site.cluster.host(placement.basestation), prepared, had_log, wait_s
-        )
+    base, choice = site.cluster.host(placement.basestation), log_choice.new_log(prepared)
+    if not new_log and base.name in checkup.facts and base.name not in result.failures:
+        facts = checkup.facts[base.name]
+        choice = log_choice.choose_log(site.shell(base), site.paths.logs, facts, prepared)
+    rollout = _Rollout(site, choice, placement, route, hops, result, on_change)
+    lingering = {}
+    if wait_s and not (dry_run or choice.is_new):
+        everywhere = reached(site.survey(site.former_hosts())) | checkup.facts
+        lingering = lingering_agents(prepared, everywhere)
+    rollout.carry_out(checkup, lingering, dry_run)
+    if dry_run or result.failures or not wait_s:
+        return result
+    result.record = wait_for_round(site, base, choice, wait_s)
+    folder = f"{site.paths.logs}/{choice.folder}"
+    if lingering and wait_until_settled(site.shell(base), folder, lingering, wait_s):
+        checkup = examine(site, placement, route, hops)
+        result.failures |= checkup.failures
+        rollout.carry_out(checkup, {}, dry_run=False)
     return result
+
+
+@dataclass(frozen=True)
+class _Rollout:
+    site: Site
+    choice: LogChoice
+    placement: Placement
+    route: Route
+    hops: Hops
+    result: DeployResult
+    on_change: OnChange
+
+    def carry_out(self, checkup: Checkup, lingering: dict[str, str], dry_run: bool) -> None:
+        """The `lingering` agents keep their services, and their rights at the brokers."""
+        site, route, result, on_change = self.site, self.route, self.result, self.on_change
+        prepared = self.hops.added_to(self.choice.prepared)
+        placement = replace(self.placement, agents=self.placement.agents | lingering)
+        with _scratch_copy(site) if dry_run else contextlib.nullcontext(site) as own:
+            former = site.former_hosts()
+            broker, ours = asdict(route.broker), route.host is not None
+            own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
+            hop_brokers = _provide_hop_brokers(site, self.hops, checkup, result, dry_run, on_change)
+            blueprint = Blueprint(
+                site.cluster,
+                site.paths,
+                prepared,
+                placement,
+                route,
+                lambda: own.authority,
+                hop_brokers,
+                self.choice.folder,
+            )
+            work = _work(blueprint, checkup, self.choice, result)
+            idle = [
+                each for each in former if each.name.removesuffix(FORMER) not in lingering.values()
+            ]
+            leaving, bare = _leaving(site, idle, checkup)
+            carry_out(site, work | leaving, result, dry_run, on_change)
+            left = [host for host in former if host not in bare or host.name in result.failures]
+            own.remember([*site.cluster.hosts, *left])
 
 
 def down(
@@ -174,11 +206,6 @@ def carry_out(
         result.failures |= apply(site.paths, {site.shell(h): s for h, s in work.items()}, note)
 
 
-def _stored_text(site: Site, host: str, fingerprint: str, name: str) -> str:
-    path = shlex.quote(f"{site.paths.logs}/{fingerprint}/{name}")
-    return site.shell(site.cluster.host(host)).output(f"[ ! -f {path} ] || cat {path}")
-
-
 def _provide_hop_brokers(
     site: Site,
     hops: Hops,
@@ -206,9 +233,9 @@ def _provide_hop_brokers(
 
 
 def _work(
-    blueprint: Blueprint, checkup: Checkup, new_log: bool, result: DeployResult
+    blueprint: Blueprint, checkup: Checkup, choice: LogChoice, result: DeployResult
 ) -> dict[Host, list[Step]]:
-    work, prepared = {}, blueprint.prepared
+    work = {}
     for host in blueprint.cluster.hosts:
         if host.name in result.failures:
             continue
@@ -218,21 +245,12 @@ def _work(
         except NoWheel as error:
             result.failures[host.name] = str(error)
             continue
-        ends = host.name == blueprint.placement.basestation and _ends_log(prepared, facts, new_log)
+        is_taken = choice.is_new and facts.last_rounds.get(choice.folder)
+        ends = host.name == blueprint.placement.basestation and is_taken
         work[host] = changes.to_run(
-            blueprint.paths, services, facts, prepared.fingerprint if ends else None
+            blueprint.paths, services, facts, choice.folder if ends else None
         )
     return work
-
-
-def _ends_log(prepared: PreparedRun, facts: Facts, asked: bool) -> bool:
-    """A run that used up its rounds while a host was away can only be completed by a new one."""
-    last = facts.last_rounds.get(prepared.fingerprint)
-    if last is None:
-        return False
-    return asked or (
-        last["number"] >= prepared.rounds(service=True) and last["status"] != "complete"
-    )
 
 
 def _leaving(

@@ -4,12 +4,12 @@ import logging
 import time
 from typing import NamedTuple
 
-from basestation.planning.prepared import PreparedRun
 from basestation.runlog.logfile import Record
 from deploy.hosts import probe
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import BASE
 from deploy.hosts.site import Site
+from deploy.install.log_choice import LogChoice
 from node_agent.errors import RootwardError
 
 log = logging.getLogger("rootward")
@@ -25,12 +25,11 @@ class _Glance(NamedTuple):
     last: Record | None
 
 
-def wait_for_round(
-    site: Site, host: Host, prepared: PreparedRun, had_log: bool, wait_s: float
-) -> Record:
+def wait_for_round(site: Site, host: Host, choice: LogChoice, wait_s: float) -> Record:
     """The first complete round to be logged from now on, or else the last of a few."""
+    prepared, had_log = choice.prepared, not choice.is_new
     deadline, rounds = time.monotonic() + wait_s, prepared.rounds(service=True)
-    restarts, last = at_first = _glance(site, host, prepared)
+    restarts, last = at_first = _glance(site, host, choice.folder)
     before = last["number"] if last and had_log else 0
     if last and before >= rounds:
         log.info("all %d rounds are logged; add --new-log to run them again", before)
@@ -53,14 +52,14 @@ def wait_for_round(
                 f"{_last_line(site, host)}. See `rootward deploy status`, or raise --wait"
             )
         time.sleep(_POLL_S)
-        restarts, last = _glance(site, host, prepared)
+        restarts, last = _glance(site, host, choice.folder)
 
 
-def _glance(site: Site, host: Host, prepared: PreparedRun) -> _Glance:
+def _glance(site: Site, host: Host, folder: str) -> _Glance:
     """Far lighter than the probe, since the host is timing a round."""
     script = (
         f"systemctl show -p NRestarts --value {site.paths.unit(BASE)}\n"
-        f"cd {site.paths.logs}/{prepared.fingerprint} 2>/dev/null || exit 0\n{probe.LOG_TAIL} || :"
+        f"cd {site.paths.logs}/{folder} 2>/dev/null || exit 0\n{probe.LOG_TAIL} || :"
     )
     restarts, _, tail = site.shell(host).output(script).partition("\n")
     return _Glance(int(restarts), probe.last_record(tail.encode()))

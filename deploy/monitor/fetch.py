@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli_w
 
@@ -17,7 +18,7 @@ from deploy.hosts.paths import BASE
 from deploy.hosts.site import FORMER, Site, reached, unreached
 from deploy.hosts.ssh import Shell
 from deploy.monitor import spools
-from deploy.services.blueprint import ORIGIN
+from deploy.services.blueprint import ACCESS_KEYS, ORIGIN
 from node_agent.errors import BadInput, RootwardError
 from node_agent.model.names import token
 
@@ -25,12 +26,20 @@ log = logging.getLogger("rootward")
 
 _CURRENT = "current"
 _WANTED = (
-    r"run\.json|(origin|scenario)\.toml|plan\.csv|(latency|late|dropped|traces)(\.\d{6})?\.jsonl"
+    r"run\.json|origin\.toml|scenario(\.\d+)?\.toml|plan(\.\d+)?\.csv|changes\.jsonl"
+    r"|(latency|late|dropped|traces)(\.\d{6})?\.jsonl"
     rf"|unknown_nodes\.csv|spool/{spools.SPOOL}"
 )
 
 
-def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -> list[Run]:
+class Fetched(NamedTuple):
+    """`unreached` names the hosts whose logs or spools may be lacking."""
+
+    runs: list[Run]
+    unreached: list[str]
+
+
+def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -> Fetched:
     """The current log; or `every` log, each in a folder under `out`. A later fetch updates them.
 
     An agent's spool outlasts a log, so with `every` the spools get a folder of their own.
@@ -62,7 +71,7 @@ def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -
         if facts.has_spools:
             own = token(name.removesuffix(FORMER))
             spools.fetch_spools(site.shell(hosts[name]), site.paths.state, destination / own)
-    return runs
+    return Fetched(runs, list(unreached(surveys)))
 
 
 def _current_holder(holders: dict[str, Facts]) -> str:
@@ -100,6 +109,11 @@ def _restore_scenario(copy: Path) -> None:
         here["run"]["step_ms"] = there["run"]["step_ms"]
     (copy / "scenario.toml").write_text(tomli_w.dumps(here), "utf-8")
     (copy / ORIGIN).unlink()
+    for path in copy.glob("scenario.*.toml"):
+        earlier = tomllib.loads(path.read_text("utf-8"))
+        earlier.pop("outputs", None)
+        earlier["run"] = {key: x for key, x in earlier["run"].items() if key not in ACCESS_KEYS}
+        path.write_text(tomli_w.dumps(earlier), "utf-8")
 
 
 def _series(folder: Path) -> int | None:

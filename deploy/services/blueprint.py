@@ -34,7 +34,7 @@ from node_agent.runtime import usercode
 # The scenario as the workstation knows it, which `fetch` puts in the run folder.
 ORIGIN = "origin.toml"
 _HARDWARE_GROUPS = ("gpio", "i2c", "spi", "dialout", "video", "audio", "input", "plugdev")
-_ACCESS_KEYS: dict[str, Any] = dict.fromkeys(
+ACCESS_KEYS: dict[str, Any] = dict.fromkeys(
     ("broker", "username", "password_file", "ca_file", "cert_file", "key_file")
 )
 
@@ -48,6 +48,8 @@ class Blueprint:
     route: Route
     authority: Callable[[], CertificateAuthority]
     hop_brokers: Mapping[str, Broker] = field(default_factory=dict)
+    # The folder of the log, if that is not named after the run's fingerprint.
+    log: str = ""
 
     def services(self, host: Host, facts: Facts) -> Iterator[Service]:
         """A host has at most one broker: the basestation's, or one for all of its parents."""
@@ -181,12 +183,12 @@ class Blueprint:
             ),
             schedule=replace(origin.schedule, scheduler=on_host(origin.schedule.scheduler)),
             readings=replace(origin.readings, sensor=on_host(origin.readings.sensor)),
-            run=replace(origin.run, **_ACCESS_KEYS | way.keys),
+            run=replace(origin.run, **ACCESS_KEYS | way.keys),
             outputs=OutputsKeys(**to_outputs.keys),
         )
         files["setup"] = pack_run(replace(prepared, scenario=there))
         files[ORIGIN] = tomli_w.dumps(to_tables(origin)).encode()
-        log, environment = prepared.fingerprint, self.environment(host, facts, BASE)
+        log, environment = self.log or prepared.fingerprint, self.environment(host, facts, BASE)
         # A finished run stays "active", so that it is not taken for a stopped one.
         finite = prepared.rounds(service=True) < float("inf")
         directives = (
@@ -222,7 +224,7 @@ class Blueprint:
         return replace(
             scenario,
             schedule=replace(scenario.schedule, replan=False),
-            run=replace(scenario.run, **_ACCESS_KEYS),
+            run=replace(scenario.run, **ACCESS_KEYS),
             outputs=OutputsKeys(),
             faults=(),
         )

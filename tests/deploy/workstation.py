@@ -74,9 +74,9 @@ class Workstation:
     def deploy(self, *args, **how):
         return json.loads(self.rootward("deploy", *args, "--json", **how).stdout)
 
-    def fetch(self):
-        folder = self.rootward("deploy", "fetch").stdout.removeprefix("run folder: ").strip()
-        return self.folder / folder
+    def fetch(self, status=0):
+        said = self.rootward("deploy", "fetch", status=status).stdout
+        return self.folder / said.removeprefix("run folder: ").strip()
 
     def next_round(self, status):
         """The first round with that status to be logged from now on."""

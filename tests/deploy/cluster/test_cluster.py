@@ -260,7 +260,8 @@ def test_down_keeps_the_logs_and_purge_leaves_nothing(workstation, lab):
     assert tomllib.loads((folder / "scenario.toml").read_text())["run"]["timing"] == "real"
     workstation.rootward("simulate", folder / "scenario.toml", "--rounds", 1)
     workstation.rootward("deploy", "fetch", "--all", "--out", "all")
-    assert len(list(workstation.folder.glob("all/*/latency.jsonl"))) == 2
+    assert len(list(workstation.folder.glob("all/*/latency.jsonl"))) == 1
+    assert "real timing, in place of paced" in workstation.rootward("report", folder).stdout
     workstation.rootward("deploy", "down", "--purge")
     assert [host.sh(INVENTORY).stdout for host in lab.hosts] == workstation.before
     assert workstation.deploy("down")["changes"] == {}

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from deploy.hosts.facts import Survey
+from deploy.hosts.facts import Problem, Survey
 from deploy.hosts.hosts_file import Host
 from deploy.hosts.paths import HostPaths
 from deploy.install import changes
@@ -98,10 +98,11 @@ def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
         cluster=SimpleNamespace(hosts=[host]),
         paths=SimpleNamespace(name="default", logs=log.parent),
         former_hosts=list,
-        survey=lambda hosts: {"a": Survey(facts, None)},
+        survey=lambda hosts: {"a": Survey(facts), "b": Survey(None, Problem("SSH", "no", "wait"))},
         shell=lambda host: SimpleNamespace(run=run, host=host),
     )
-    (fetched,) = fetch.fetch_runs(site, tmp_path / "out")
+    (fetched,), unreached = fetch.fetch_runs(site, tmp_path / "out")
+    assert unreached == ["b"]
     there, here = (
         {path.name: path.read_bytes() for path in (folder / "spool").iterdir()}
         for folder in (log, fetched.folder)
