@@ -224,7 +224,8 @@ class Agent:
 
     async def _prepare(self, work: Prepare) -> None:
         await self._source.prepare(work)
-        await self._load_reducers(work.config)
+        if not work.config.is_removed:
+            await self._load_reducers(work.config)
 
     async def _sensed(self, read: Read) -> Any:
         assert self._recorder is not None

@@ -46,7 +46,7 @@ from basestation.protocol.reasons import CUT_OFF, DISCONNECTS, RESTARTS, TWINS, 
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
 from basestation.protocol.verdicts import Verdicts
-from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.config import RunConfig
 from node_agent.model.names import token
 from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
@@ -472,11 +472,11 @@ class Coordinator:
         self.messenger.send(self.roster.tokens[member.id], assignment)
 
     def _config_of(self, node: str) -> RunConfig:
-        """A removed node only hands out its spool, and need not have the present code."""
-        if node not in self.roster.leavers:
-            return self._config.for_node(node)
-        jobs = [JobSpec(job.name, ReducerSpec("stats", {}), "") for job in self._config.jobs]
-        return self._config._replace(jobs=jobs, dataset="")
+        """A removed node need not have the present sensor."""
+        config = self._config.for_node(node)
+        return (
+            config._replace(dataset="", is_removed=True) if node in self.roster.leavers else config
+        )
 
     def _wake_by(self, instant: float) -> None:
         self.wake_at = min(self.wake_at, instant)

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.soak_ledger [--seed N] [--storms N] [--keep DIR]`
+"""`python -m benchmarks.soak_ledger [--seed N] [--storms N] [--faults N] [--keep DIR]`
 
 It imitates hosts, for which it needs Linux, root, gcc and iproute2.
 """
@@ -18,7 +18,7 @@ from benchmarks.namespaces import enter_namespaces
 from benchmarks.soak_ledger import forgeries
 from benchmarks.soak_ledger.faults import EVERY_FAULT, KILLS, Storms
 from benchmarks.soak_ledger.history import Design
-from benchmarks.soak_ledger.judge import COUNTED, FATES, OFFENCES, Verdict
+from benchmarks.soak_ledger.judge import COUNTED, FATES, OFFENCES, OUTSIDE, Verdict
 from benchmarks.soak_ledger.site import Site
 from benchmarks.targets import Targets
 from emulator.children import own_children
@@ -36,7 +36,7 @@ def compile_clocks(folder):
     return library
 
 
-async def soak(site, seed, storms):
+async def soak(site, seed, storms, faults):
     striking = Storms(site, random.Random(f"{seed} {site.design.name}"))
     async with site.running():
         if site.design is LONG:
@@ -46,11 +46,11 @@ async def soak(site, seed, storms):
         await site.next_rounds(3)
         await striking.calm()
         for _ in range(storms):
-            await striking.storm(EVERY_FAULT, _FAULTS_A_STORM, _PAUSE_S)
+            await striking.storm(EVERY_FAULT, faults, _PAUSE_S)
 
 
-async def soak_all(sites, seed, storms):
-    await asyncio.gather(*(soak(site, seed, storms) for site in sites))
+async def soak_all(sites, seed, storms, faults):
+    await asyncio.gather(*(soak(site, seed, storms, faults) for site in sites))
 
 
 def run_sites(arguments):
@@ -63,7 +63,7 @@ def run_sites(arguments):
         preload = compile_clocks(folder)
         designs = [each for each in (PLAIN, STREAM, LONG) if each.name in arguments.sites]
         sites = [Site(each, folder / each.name, children, preload) for each in designs]
-        asyncio.run(soak_all(sites, arguments.seed, arguments.storms))
+        asyncio.run(soak_all(sites, arguments.seed, arguments.storms, arguments.faults))
         histories = [site.history for site in sites]
         if arguments.keep:
             shutil.copytree(folder, arguments.keep, ignore=shutil.ignore_patterns("card-*"))
@@ -78,6 +78,7 @@ def report(targets, history):
     verdict, design = Verdict(history), history.design
     print(f"-- {design.name}")
     targets.note("faults", len(history.faults))
+    targets.note("changes that the log has", len(history.stages[1:]))
     targets.note("slots with a record", len(verdict.final))
     targets.note("  with a late one", len({seen.line["slot"] for seen in history.late}))
     targets.note("  misdated with a hint, where no clock knew the time", len(verdict.doubtful))
@@ -86,7 +87,8 @@ def report(targets, history):
     targets.note("readings in the ledger", readings)
     for fate in FATES:
         targets.note(f"  {fate}", verdict.fates[fate])
-    targets.at_least("  share counted", 100 * verdict.fates[COUNTED] / readings, 75, "%")
+    owed = readings - verdict.fates[OUTSIDE]
+    targets.at_least("  share counted", 100 * verdict.fates[COUNTED] / owed, 75, "%")
     targets.note("longest catching up", max(c.until - c.since for c in history.calms), "s")
     if design == LONG:
         targets.at_least("kills that cost samples", len(verdict.kill_costs), 1)
@@ -107,6 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", default="1")
     parser.add_argument("--storms", type=int, default=_STORMS)
+    parser.add_argument("--faults", type=int, default=_FAULTS_A_STORM, help="in each storm")
     parser.add_argument("--sites", nargs="+", default=[PLAIN.name, STREAM.name, LONG.name])
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="a new folder for the sites' files"
@@ -119,7 +122,8 @@ def main():
         report(targets, history)
     kinds = Counter(fault.kind for history in histories for fault in history.faults)
     print("-- all sites")
-    targets.at_least("faults", kinds.total(), 1001)
+    is_full = (arguments.storms, arguments.faults) == (_STORMS, _FAULTS_A_STORM)
+    targets.at_least("faults", kinds.total(), 1001 if is_full else 1)
     for kind, count in kinds.most_common():
         targets.note(f"  {kind}", count)
     targets.note("duration", time.monotonic() - began, "s")

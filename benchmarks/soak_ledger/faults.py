@@ -13,6 +13,12 @@ from benchmarks.soak_ledger.hosts import Host
 from benchmarks.soak_ledger.sensor import true_time
 
 _POWER, _LINK, _DISK, _DRIVER, _WALL = _PARTS = "power", "link", "disk", "driver", "wall"
+_CHOICES = {
+    "has_all": (True, False),
+    "shape": ("balanced", "chain", "star"),
+    "scheduler": ("all", "none"),
+    "reducer": ("Collect", "CollectBackwards"),
+}
 _BLOCK = 512
 _DECADES_S = 50 * 365 * 86400
 
@@ -79,6 +85,19 @@ class Storms:
             site.base.start()
             await site.next_rounds(1)
             before.until = true_time()
+
+    async def changed_scenario(self, _):
+        """Any other fault may strike before the change has begun."""
+        site = self._site
+        with self._holding([site.base], _POWER):
+            for key in self._rng.sample(list(_CHOICES), self._rng.randint(1, 2)):
+                others = [each for each in _CHOICES[key] if each != getattr(site.scenario, key)]
+                site.scenario = site.scenario._replace(**{key: self._rng.choice(others)})
+            self._note("changed scenario", site.base, site.scenario)
+            await site.base.stop()
+            await self._a_while()
+            site.base.start()
+            await self._a_while()
 
     async def hung_driver(self, host):
         with self._holding([host], _DRIVER):
@@ -363,6 +382,7 @@ EVERY_FAULT = {
     Storms.kill: 10,
     Storms.orderly_stop: 6,
     Storms.changed_period: 4,
+    Storms.changed_scenario: 8,
     Storms.hung_driver: 9,
     Storms.suspend: 10,
     Storms.partition: 12,

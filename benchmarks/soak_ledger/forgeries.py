@@ -67,6 +67,10 @@ def _shrink(history, first, second):
     history.late.append(Seen(0.0, second | {"result": second["result"][1:]}))
 
 
+def _use_the_other_reducer(history, first, second):
+    second["result"].reverse()
+
+
 def _hide_a_missing_node(history, first, second):
     second["result"] = [text for text in second["result"] if text not in _of_node(second)]
 
@@ -93,6 +97,7 @@ _FORGERIES = {
     _misdate_in_doubt: judge.UNHINTED,
     _go_back: judge.BACKWARDS,
     _shrink: judge.SHRUNK,
+    _use_the_other_reducer: judge.MIXED,
     _hide_a_missing_node: judge.MISLISTED,
     _lose_the_end_of_a_period: judge.HOLE,
     _lose_one_reading: judge.SILENT,

@@ -20,6 +20,15 @@ class Design(NamedTuple):
         return self.sensor == "stream"
 
 
+class Scenario(NamedTuple):
+    """What changes of a site. Without `has_all`, its last node is removed, though that runs on."""
+
+    has_all: bool = True
+    shape: str = "balanced"
+    scheduler: str = "all"
+    reducer: str = "Collect"
+
+
 class Reading(NamedTuple):
     """A line of the ledger. The sensor was called `at` one time, and `answered` at another."""
 
@@ -72,6 +81,7 @@ class History:
     `calms` each last from the end of a storm until nothing was owed. In `doubts`, no clock could
     know the time. `periods` has each period with the time in which slots may have had it. `kills`,
     `starts` and `read_only` are by node. `mishaps` are programs that ended or stalled unasked.
+    `stages` are the lines of changes.jsonl.
     """
 
     design: Design
@@ -88,7 +98,16 @@ class History:
     doubts: list[Interval] = field(default_factory=list)
     periods: list[tuple[float, Interval]] = field(default_factory=list)
     mishaps: list[str] = field(default_factory=list)
+    stages: list[dict] = field(default_factory=list)
     said: str = ""
+
+    def stage_at(self, slot):
+        """None if the scenario never changed."""
+        return next((stage for stage in reversed(self.stages) if stage["slot"] <= slot), None)
+
+    def is_member(self, node, slot):
+        stage = self.stage_at(slot)
+        return stage is None or node in stage["nodes"]
 
     def periods_at(self, time):
         return [period for period, interval in self.periods if time in interval]

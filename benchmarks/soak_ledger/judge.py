@@ -25,6 +25,7 @@ UNHINTED = "slots with a wrong slot_at and no hint"
 BACKWARDS = "slots whose slot_at goes back or changes"
 SHRUNK = "late records that hold less than the one before"
 MISLISTED = "records that list the wrong nodes as missing"
+MIXED = "records with the nodes or the reducer of another stage"
 HOLE = "holes in a stream that a record calls complete"
 SILENT = "losses without a line in dropped.jsonl"
 FALSE_LOSS = "slots reported as dropped, and counted too"
@@ -32,7 +33,7 @@ MISHAP = "programs that ended or stalled, or never caught up"
 TRACEBACK = "tracebacks"
 OFFENCES = (
     *(INVENTED, TWICE, MISFILED, MISDATED, UNHINTED, BACKWARDS, SHRUNK, MISLISTED),
-    *(HOLE, SILENT, FALSE_LOSS, MISHAP, TRACEBACK),
+    *(MIXED, HOLE, SILENT, FALSE_LOSS, MISHAP, TRACEBACK),
 )
 
 COUNTED = "counted"
@@ -41,7 +42,8 @@ CUT_SHORT = "excused: a call that a kill cut short"
 TOO_SLOW = "excused: a call that took longer than patience"
 TRACELESS = "excused: only ever in memory, which a reboot then emptied"
 SECOND_CALL = "excused: a slot's second call, next to a reported loss"
-FATES = COUNTED, REPORTED, CUT_SHORT, TOO_SLOW, TRACELESS, SECOND_CALL
+OUTSIDE = "taken while the node was removed from the network"
+FATES = COUNTED, REPORTED, OUTSIDE, CUT_SHORT, TOO_SLOW, TRACELESS, SECOND_CALL
 
 
 class _Anchor(NamedTuple):
@@ -107,7 +109,10 @@ class Verdict:
         if readings[-1].at - readings[0].at > max(periods) + SLACK_S:
             self.offences[MISFILED].append(slot)
         self._check_date(record, readings, periods)
+        self._check_stage(record, readings)
         for node in self._by_node:
+            if not self._history.is_member(node, slot):
+                continue
             own = [reading for reading in readings if reading.node == node]
             if bool(own) == (node in record["missing"]):
                 self.offences[MISLISTED].append((slot, node))
@@ -117,6 +122,18 @@ class Verdict:
                 is_whole = any(self._covers(own, period) for period in periods)
                 if not is_whole:
                     self.offences[HOLE].append((slot, node))
+
+    def _check_stage(self, record, readings):
+        slot, stage = record["slot"], self._history.stage_at(record["slot"])
+        job = stage["jobs"][0] if stage else {"version": 1, "spec": {"reducer": ["Collect"]}}
+        is_backwards = job["spec"]["reducer"][0] == "CollectBackwards"
+        named = {*(reading.node for reading in readings), *record["missing"]}
+        if (
+            record.get("version", 1) != job["version"]
+            or record["result"] != sorted(record["result"], reverse=is_backwards)
+            or not all(self._history.is_member(node, slot) for node in named)
+        ):
+            self.offences[MIXED].append(slot)
 
     def _check_date(self, record, readings, periods):
         """A call is made in the period after `slot_at`, and a sample in the one before."""
@@ -187,6 +204,9 @@ class Verdict:
         # By when it was logged, the periods of each line without slots that no loss has used up.
         unspent = [[at, line["periods"]] for at, line in lines if not line["slots"]]
         judged = [reading for reading in self._by_node[node] if reading.at in history.judged]
+        outside = set(filter(self._is_outside, judged))
+        self.fates[OUTSIDE] += len(outside)
+        judged = [reading for reading in judged if reading not in outside]
         for is_counted, run in itertools.groupby(judged, lambda each: each.text in self._counted):
             run = list(run)
             if is_counted:
@@ -230,6 +250,14 @@ class Verdict:
             self.fates[REPORTED] += len(run) - len(traceless)
         else:
             self.offences[SILENT].append(f"{len(rest)} samples from {rest[0].text}")
+
+    def _is_outside(self, reading):
+        if reading.text in self._counted:
+            return False
+        slots = self._slots_of(reading.at)
+        if not slots and self._anchors and reading.at > self._anchors[-1].at:
+            slots = [self._anchors[-1].slot]
+        return not all(self._history.is_member(reading.node, slot) for slot in slots)
 
     def _counts(self, slot, node):
         readings = self._readings(self.final[slot]) if slot in self.final else ()

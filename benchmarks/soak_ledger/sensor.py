@@ -38,6 +38,12 @@ class Collect:
     finish = staticmethod(sorted)
 
 
+class CollectBackwards(Collect):
+    """The job's other version. A result shows which of the two made it."""
+
+    finish = staticmethod(lambda readings: sorted(readings, reverse=True))
+
+
 def _noted(node, began):
     reading = f"{node}/{began:.4f}"
     with Path("ledger").open("a") as ledger:

@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 from basestation.runlog.backlog import Backlog, Damaged
+from basestation.runlog.logfile import read_log
 from benchmarks.running import ROOTWARD
 from benchmarks.soak_ledger import sensor
-from benchmarks.soak_ledger.history import PATIENCE, History, Interval, Reading, Seen
+from benchmarks.soak_ledger.history import PATIENCE, History, Interval, Reading, Scenario, Seen
 from benchmarks.soak_ledger.hosts import Host, Link
 from benchmarks.soak_ledger.sensor import true_time
 from emulator.broker import PrivateBroker
@@ -27,7 +28,7 @@ class Site:
 
     def __init__(self, design, folder, children, preload):
         self.design, self.folder, self.history = design, folder, History(design)
-        self.period = design.periods[0]
+        self.period, self.scenario = design.periods[0], Scenario()
         self.history.periods.append((self.period, Interval(0.0)))
         self.broker = PrivateBroker(children, "mosquitto")
         folder.mkdir()
@@ -62,13 +63,14 @@ class Site:
         self._read_logs()
         lines = (self.folder / "ledger").read_text().splitlines()
         self.history.ledger = sorted(map(Reading.of, lines))
+        self.history.stages = list(read_log(self.run / "changes.jsonl"))
         self.history.said = "".join(path.read_text() for path in self.folder.glob("said-*"))
 
     def keeps_the_time(self, node):
         """Whether a live round has counted the node since its boot, and the basestation's."""
         since = max(self.hosts[node].booted_at, self.base.booted_at) + _POLL_S
         records = (seen.line for seen in self.history.live[-10:] if seen.at > since + PATIENCE)
-        return any(record["result"] and node not in record["missing"] for record in records)
+        return any(text.startswith(f"{node}/") for each in records for text in each["result"] or ())
 
     async def next_rounds(self, count):
         self._read_logs()
@@ -103,15 +105,19 @@ class Site:
             await asyncio.sleep(2 * _POLL_S)
 
     def _command(self, host):
-        flags = [f"--sensor=sensor.py:{self.design.sensor}", "--reducer=sensor.py:Collect"]
+        flags = [f"--sensor=sensor.py:{self.design.sensor}"]
         flags += f"--broker={host.link.url}", f"--username={self.broker.address.username}"
         flags.append(f"--password-file={self.broker.password_file}")
         if host.node == BASE:
-            flags += f"--nodes={self.design.nodes}", "--shape=balanced", "--scheduler=all"
+            has_all, shape, scheduler, reducer = self.scenario
+            nodes = self.design.nodes if has_all else self.design.nodes - 1
+            flags += f"--nodes={nodes}", f"--shape={shape}", f"--scheduler={scheduler}"
+            flags.append(f"--reducer=sensor.py:{reducer}")
             flags += "--units=1", f"--period={self.period}", f"--patience={PATIENCE}"
             return [ROOTWARD, "basestation", f"--out={self.run}", *flags]
         if host.node == _SMALL_SPOOL:
             flags += "--spool-mb=0.005", "--spool-files=2"
+        flags += "--reducer=sensor.py:Collect", "--reducer=sensor.py:CollectBackwards"
         flags += f"--node={host.node}", f"--spool={host.disk}"
         return [sys.executable, "-m", "node_agent", *flags]
 

@@ -13,9 +13,9 @@ from basestation.planning.prepared import PreparedRun
 from basestation.planning.resuming import resuming
 from basestation.runlog.folder import LATENCY, refusal, stored_text
 from basestation.runlog.state import stored_state
+from deploy.hosts.download import download
 from deploy.hosts.facts import Facts
 from deploy.hosts.ssh import Shell
-from deploy.monitor.spools import download
 
 _CURRENT = "current"
 _DESCRIBING = r"run(-copy)?\.json|scenario\.toml|plan\.csv|changes\.jsonl"

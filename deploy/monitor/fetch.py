@@ -13,6 +13,7 @@ import tomli_w
 
 from basestation.runlog.folder import Run
 from basestation.runlog.state import STATE
+from deploy.hosts.download import download
 from deploy.hosts.facts import Facts
 from deploy.hosts.paths import BASE
 from deploy.hosts.site import FORMER, Site, reached, unreached
@@ -91,7 +92,7 @@ def _logs_of(facts: Facts) -> list[str]:
 def _download(shell: Shell, folder: str, copy: Path) -> list[Path]:
     """Writes the log's files to `copy`, and returns those of the root's spool."""
     (copy / "spool").mkdir()
-    for name, data in spools.download(shell, folder, _WANTED):
+    for name, data in download(shell, folder, _WANTED):
         (copy / name).write_bytes(_whole(name, data))
     _restore_scenario(copy)
     return list((copy / "spool").iterdir())

@@ -130,6 +130,7 @@ class RunConfig(NamedTuple):
 
     `dataset` is the hash of the table of readings, or of the live sensor's code and name. No MQTT
     packet is to be longer than `max_message` bytes. Nodes without a role settle one by `scheduler`.
+    A node that `is_removed` from the network only hands out its spool, and needs no reducer.
     """
 
     timing: Timing
@@ -140,6 +141,7 @@ class RunConfig(NamedTuple):
     max_message: int = DEFAULT_MAX_MESSAGE
     scheduler: str = ""
     own_scheduler: SchedulerSpec | None = None
+    is_removed: bool = False
 
     @property
     def progress_s(self) -> float:
