@@ -189,12 +189,12 @@ class Stages(list[Stage]):
 
 
 def job_label(name: str, version: int) -> str:
-    """Under which a job's values are shown and stored. No job's name has an @."""
-    return name if version == 1 else f"{name}@{version}"
+    """Under which a job's values are shown and stored. No job's name has a #."""
+    return name if version == 1 else f"{name}#{version}"
 
 
 def job_of(label: str) -> tuple[str, int]:
-    name, _, version = label.partition("@")
+    name, _, version = label.partition("#")
     return name, int(version or 1)
 
 

@@ -60,6 +60,7 @@ def run_sites(arguments):
         # Hundreds of starts would each compile the source anew.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ.setdefault("PYTHONPYCACHEPREFIX", str(children.scratch / "bytecode"))
+        os.environ["XDG_STATE_HOME"] = str(children.scratch / "state")
         preload = compile_clocks(folder)
         designs = [each for each in (PLAIN, STREAM, LONG) if each.name in arguments.sites]
         sites = [Site(each, folder / each.name, children, preload) for each in designs]

@@ -16,7 +16,7 @@ _POWER, _LINK, _DISK, _DRIVER, _WALL = _PARTS = "power", "link", "disk", "driver
 _CHOICES = {
     "has_all": (True, False),
     "shape": ("balanced", "chain", "star"),
-    "scheduler": ("all", "none"),
+    "scheduler": ("all", "root-only"),
     "reducer": ("Collect", "CollectBackwards"),
 }
 _BLOCK = 512

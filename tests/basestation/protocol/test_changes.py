@@ -202,7 +202,7 @@ def test_the_checker_sees_a_reading_that_is_lost_or_mixed(tmp_path):
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(6), pytest.param(range(6, 200), marks=pytest.mark.soak)],
+    [range(3), pytest.param(range(3, 200), marks=pytest.mark.soak)],
     ids=lambda seeds: str(seeds.start),
 )
 def test_changes_among_faults_lose_nothing_silently(tmp_path, seeds):
