@@ -109,7 +109,7 @@ def throughput(targets):
     network = prepare(load_scenario(**keys)).model.network
     packet = Packet(1 << 40, [Chunk.raw([1 / 3] * 100)], None)
     body = wire.encode_packet(packet, ReadingsCodec())
-    payload = wire.encode(Data(1 << 32, 1 << 62, 1, 0, False, False, False, body))
+    payload = wire.encode(Data(1 << 31, 1, 0, body))
     with mosquitto() as (broker, login):
         records = emulate(**keys, rounds=7, workers=2, **login).records
         times = bare_relay.round_times(broker, network.parent, payload, 10, workers=2, rounds=7)

@@ -70,9 +70,10 @@ def emulate(
 
         links, most = links or Ns3Links(scenario), MAX_RADIOS
     theirs = broker_of(scenario)
-    # Two runs on one broker must share neither topics nor client ids.
-    topics = Topics(f"{Topics(scenario.run.name).name[:40]}-{secrets.token_hex(5)}")
+    topics = Topics(scenario.run.name)
     if theirs:
+        # Two runs on one broker must share neither topics nor client ids.
+        topics = Topics(f"{topics.name[:40]}-{secrets.token_hex(5)}")
         run(check_broker(theirs, topics.client_id("check")))
     prepared = prepare(scenario, most, apart=True)
     note_unused("emulation", [scenario], prepared.scenario.schedule.scheduler)

@@ -18,7 +18,7 @@ from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.messages import TcpCounts
 from node_agent.protocol.peer import Peer
-from node_agent.protocol.topics import BASE, Topics, sender_of
+from node_agent.protocol.topics import Topics
 from node_agent.readings.source import LocalFiles, Source
 from node_agent.reducers.executor import ReduceExecutor, ReducerWork
 from node_agent.runtime import host
@@ -170,9 +170,7 @@ class Agent:
 
         def receive(topic: str, payload: bytes) -> None:
             # A parent's broker can vouch for neighbours, but not for the basestation.
-            if (sender := sender_of(topic)) != BASE and topic == peer.topics.hop(
-                peer.token, sender
-            ):
+            if topic in peer.hop_senders:
                 self.receive(topic, payload)
 
         def connected() -> None:

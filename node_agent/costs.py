@@ -77,7 +77,7 @@ async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:
         await carry(sample[:1])
         return time.perf_counter() - start
 
-    sender = Sender(1, 1, Window(), wire.max_body(DEFAULT_MAX_MESSAGE), publish, lambda: None)
+    sender = Sender(1, Window(), wire.max_body(DEFAULT_MAX_MESSAGE), publish, lambda: None)
     receiver, times = Receiver(1, publish), list[float]()
     connection = Connection(Broker("mirror", 1883), "costs", None, receive, _PATIENCE_S)
     with _mirror() as sock, contextlib.closing(connection):

@@ -15,8 +15,6 @@ from node_agent.reducers.aggregator import LIGHT
 
 # Records and traces count timesteps, so a physical scenario has them too.
 DEFAULT_STEP_MS = 1.0
-# What the emulator adds to the name of a run.
-_EMULATORS_SUFFIX = 11
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,8 @@ class Hardware:
     `merge_s` has a value for each of `partial_readings`. `c_n` and `t_n` are those of a usual node
     and a perfect link: a node with twice that `c_n` computes half as fast, and a link with twice
     that `t_n` takes two transmissions a frame. With `hop_brokers`, every parent has a broker,
-    whatever the network says. `name_bytes` is the length of the run's name in a topic.
+    whatever the network says. `name_bytes` is the length of the run's name in a topic. Rounds
+    that are `booked` begin from the timetable, and the others are announced.
     """
 
     reading_s: float
@@ -57,6 +56,7 @@ class Hardware:
     hop_brokers: bool = False
     tls: bool = False
     name_bytes: int = len("default")
+    booked: bool = False
     max_message: int = 128_000
     power: Power | None = None
     # These two count only for energy, and are None without `power`.
@@ -174,7 +174,8 @@ def hardware_of(scenario: Scenario, network: Network, job_name: str = "") -> Har
         emulated=run.real_links,
         hop_brokers=has_hop_brokers(scenario, network),
         tls=(run.broker or "").startswith("mqtts:"),
-        name_bytes=len(run.name) + _EMULATORS_SUFFIX * run.real_links,
+        name_bytes=len(run.name),
+        booked=bool(run.period),
         max_message=round(run.max_message_kb * 1000),
         power=power,
         battery_wh=scenario.energy.battery_wh,

@@ -27,11 +27,12 @@ A late round, which gathers spooled readings, is a round like any other, but may
 
 Who is alive, and when to ask, is for liveness.py to say. roster.py keeps what each node has been
 told, and round.py what is known of the round. verdicts.py judges each job's result, reasons.py
-words what went wrong, and messenger.py encodes and decodes.
+words what went wrong, and messenger.py encodes and decodes. starts.py says how an attempt begins:
+announced, or booked ahead.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import Enum, auto
 
 from basestation.common.text import listed
@@ -45,6 +46,7 @@ from basestation.protocol.numbering import Numbering
 from basestation.protocol.reasons import CUT_OFF, DISCONNECTS, RESTARTS, TWINS, refusals, why_late
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
+from basestation.protocol.starts import Starts
 from basestation.protocol.verdicts import Verdicts
 from node_agent.model.config import RunConfig
 from node_agent.model.names import token
@@ -52,7 +54,6 @@ from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.topics import Topics
-from node_agent.reducers.catalog import keeps_origin
 
 # A connection that ends this often in one round will not carry it.
 _MAX_WILLS = 6
@@ -89,7 +90,6 @@ class Coordinator:
     ) -> None:
         self.detector = FailureDetector((*model.network.ids, *leavers), config.patience)
         self.roster = Roster(self.detector.nodes, brokers, leavers)
-        self.follows_tree = bool(brokers)
         self.state = State.IDLE
         pruned = set(map(token, model.network.pruned))
         self.messenger = Messenger(self.roster, topics, config.max_message, pruned)
@@ -97,13 +97,14 @@ class Coordinator:
         self.answers = 0
         self.traces: dict[str, m.NodeTrace] = {}
         self._timetable: Timetable | None = None
-        # Gives a slot's Unix time, if the nodes need it to date their readings.
-        self.date_of: Callable[[int], float] | None = None
         # By node and era, the standings that have come and that nobody has taken yet.
         self.standings: dict[tuple[str, int], Heard] = {}
         self.spool_reports: dict[str, m.SpoolReport] = {}
         self._model, self._config = model, config
         self._boot, self._numbers = boot, Numbering(boot)
+        self.starts = Starts(
+            self.messenger, self.roster, self._numbers, config, boot, bool(brokers)
+        )
         self._lead_s = lead_s(len(model.network))
         self._round: ActiveRound
         self._tree = model.network
@@ -111,7 +112,7 @@ class Coordinator:
         self._unready: set[str] = set()
         self._late_at = self._settled_at = -math.inf
         self._root_has_twin = False
-        self._announced = self._traced_attempt = 0
+        self._traced_attempt = 0
 
     @property
     def tree(self) -> Network:
@@ -134,6 +135,7 @@ class Coordinator:
     def follow(self, timetable: Timetable | None) -> None:
         """With a live sensor, before a live round. Every node is assigned anew."""
         self._timetable = timetable
+        self.starts.cancel()
         for member in self.roster.everyone.values():
             member.position = None
 
@@ -222,6 +224,8 @@ class Coordinator:
         if not health.hear(status.boot, echo_at + status.held_s * (1 - _DRIFT), now):
             return
         self.answers += 1
+        if member.id in self._tree.index:
+            self.starts.hear(status)
         if status.standing:
             # A node that kept an earlier era's time has only its first Status to say so.
             era = status.standing.timetable.era if status.standing.timetable else 0
@@ -251,6 +255,8 @@ class Coordinator:
         elif self.state is State.RUNNING:
             if status.error and self._is_running(status.attempt):
                 self._note_error(member, status.error, now)
+            elif self.starts.has_gone_on(status):
+                self._unsettle(now)
         elif in_tree and self.state is not State.SETTLING:
             if status.seen < member.since and echo_at > member.assigned_at:
                 # A later message has overtaken the assignment, which is therefore lost.
@@ -313,7 +319,7 @@ class Coordinator:
         self._tree = tree = network.without(away, self._model.max_children)
         self._stranded = [n for n in network.ids if n not in away and n not in tree.index]
         schedule, negotiates = current.request.schedule, bool(self._config.scheduler)
-        moved = roster.assign(tree, schedule, negotiates, self._numbers.next(), self._announced)
+        moved = roster.assign(tree, schedule, negotiates, self._numbers.next(), self.starts.latest)
         for member in moved:
             self._assign(member, now)
         members = (roster[node] for node in self._tree.ids)
@@ -342,45 +348,14 @@ class Coordinator:
             # may have been timed in a bad moment, but it never needs much longer than a round.
             self.detector.hurry()
             at += min(self.detector.delay_s, request.expected_s / 2)
-        slot, replay = current.start.slot if current.start else request.slot, None
-        if request.replay is not None:
-            network = request.schedule.model.network
-            bits = sum(1 << network.index[node] for node in request.replay)
-            jobs = request.only_jobs or tuple(range(len(self._config.jobs)))
-            replay = m.Replay(bits.to_bytes(len(network) // 8 + 1), jobs, request.specs)
-        elif self._timetable and self._timetable.period and not current.start:
+        slot = current.start.slot if current.start else request.slot
+        is_first = request.replay is None and not current.start
+        if is_first and self._timetable and self._timetable.period:
             # If the tree took long to settle, the slots that have passed are left to late rounds.
             slot = max(slot, self._timetable.slot(now))
-        self._announced = self._numbers.next()
-        start = m.Start(
-            self._clock(now),
-            self._announced,
-            request.number,
-            at,
-            request.step_s,
-            request.expected_s,
-            replay=replay,
-            check=self._to_check(),
-            slot=slot,
-            date=self.date_of(slot) if self.date_of and self._needs_date() else None,
-        )
-        current.announced(start)
-        self.messenger.send(
-            self.roster.tokens[self.roster.root.id] if self.follows_tree else None, start
-        )
+        start = self.starts.begin(current, slot, max(at, request.at), now)
         # Probes would disturb the measurement, so none goes out before the round is late.
-        self._enter(State.RUNNING, at + request.expected_s, [])
-
-    def _needs_date(self) -> bool:
-        jobs = self._round.request.specs or self._config.jobs
-        return any(keeps_origin(job.reducer) for job in jobs)
-
-    def _to_check(self) -> tuple[int, ...]:
-        """Nodes may lack a user's reducer that only an earlier slot's job has."""
-        jobs = self._round.request.specs or self._config.jobs
-        known = [job.reducer for job in self._config.jobs]
-        suspects = ((at, jobs[at].reducer) for at in self._round.verdicts.suspects)
-        return tuple(at for at, reducer in suspects if not reducer.digest or reducer in known)
+        self._enter(State.RUNNING, start.at + request.expected_s, [])
 
     def _enter(self, state: State, due_at: float, asked: list[str]) -> None:
         self.detector.hurry()
@@ -396,6 +371,7 @@ class Coordinator:
         if self.state is State.RUNNING and start:
             stalled = not self.detector.is_moving(now) and self._judge_stalls(start.attempt, now)
             idle = self.detector.is_idle(start.at, now)
+            self.starts.cancel()
             self.messenger.send(None, start._replace(clock=self._clock(now), probe=True, idle=idle))
         elif self.state is State.NEGOTIATING:
             self.messenger.send(None, m.StatusRequest(self._clock(now), True))
@@ -427,7 +403,7 @@ class Coordinator:
     def _time_out(self, now: float) -> None:
         has_started = self.state is State.RUNNING
         awaited = (
-            self.roster.laggards(self._tree, self._announced) if has_started else self._unready
+            self.roster.laggards(self._tree, self.starts.latest) if has_started else self._unready
         )
         why = why_late(self.detector, awaited, has_started, now)
         self._end(now, f"no result in {self._round.request.timeout_s:.3g} s: {why}")
@@ -438,7 +414,11 @@ class Coordinator:
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
             if start := self._round.start:
-                self.detector.round_took(self._tree.ids, max(0.0, now - start.at))
+                # A round that is booked has the way up, but not the Start's way down.
+                ways = 2 if start.booked else 1
+                self.detector.round_took(self._tree.ids, ways * max(0.0, now - start.at))
+        if isinstance(ending, str) or ending.early_s:
+            self.starts.cancel()
         hints: tuple[str, ...] = ()
         if parents := self.roster.detours(self._tree):
             hints += (f"the broker of {listed(parents)} {DETOUR}",)
@@ -450,7 +430,7 @@ class Coordinator:
         self.state = State.IDLE
 
     def _is_running(self, attempt: int) -> bool:
-        return self.state is State.RUNNING and attempt == self._announced
+        return self.state is State.RUNNING and attempt == self.starts.latest
 
     # What the basestation says.
 
@@ -462,6 +442,7 @@ class Coordinator:
     def _assign(self, member: Member, now: float) -> None:
         assert member.position is not None
         member.assigned_at = now
+        self.starts.cancel()
         assignment = m.Assignment(
             self._clock(now),
             member.since,

@@ -1,7 +1,8 @@
 """Numbers for attempts and assignments: ever larger, and no two basestations' alike."""
 
-_TAG_BITS = 30
-_TAG = (1 << _TAG_BITS) - 1
+from node_agent.protocol.booking import NUMBER_STEP
+
+_TAG = NUMBER_STEP - 1
 
 
 class Numbering:
@@ -13,12 +14,14 @@ class Numbering:
     def __init__(self, boot: int) -> None:
         self._count, self._tag = 0, boot & _TAG
 
-    def next(self) -> int:
-        self._count += 1
-        return self._count << _TAG_BITS | self._tag
+    def next(self, reserved: int = 0) -> int:
+        """So many numbers after this one are `reserved`, and never given out."""
+        number = (self._count + 1) * NUMBER_STEP + self._tag
+        self._count += 1 + reserved
+        return number
 
     def is_ours(self, number: int) -> bool:
         return number & _TAG == self._tag
 
     def overtake(self, number: int) -> None:
-        self._count = max(self._count, number >> _TAG_BITS)
+        self._count = max(self._count, number // NUMBER_STEP)

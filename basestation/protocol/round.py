@@ -1,5 +1,6 @@
 """One round as the basestation keeps it: what was asked for, its attempts, and how it ended."""
 
+import math
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,13 @@ from basestation.protocol.verdicts import Verdicts, by_id, error_of
 from node_agent.model.config import JobSpec
 from node_agent.model.work import INCOMPLETE
 from node_agent.protocol.attempt import RootResult
+from node_agent.protocol.booking import BUSY_SHARE
 from node_agent.protocol.messages import Start
 
 # Ends the hint of a round in which packets went around a parent's broker.
 DETOUR = "could not be used; the basestation's stood in"
+# A smaller error of a clock is counted, but is not worth a hint.
+_EARLY_S = 1e-3
 
 
 class RoundRequest(NamedTuple):
@@ -25,6 +29,7 @@ class RoundRequest(NamedTuple):
     from the last time that data moved. With `replay`, those nodes give what they spooled for
     `slot`, to all jobs or to `only_jobs`, and the others give nothing. `specs` are the jobs of that
     slot, if they were other ones. Only then may the schedule have nodes that have been removed.
+    With a period, the slot begins `at` that instant, and the round does not begin before it.
     """
 
     number: int
@@ -38,6 +43,7 @@ class RoundRequest(NamedTuple):
     replay: frozenset[str] | None = None
     only_jobs: tuple[int, ...] = ()
     specs: list[JobSpec] | None = None
+    at: float = -math.inf
 
 
 class RoundResult(NamedTuple):
@@ -75,6 +81,12 @@ class RoundResult(NamedTuple):
         left_out = {node: why for node, why in reasons.items() if node not in incomplete}
         return cls(
             ending, None, tree, 0.0, attempts, left_out, incomplete=incomplete, failures=failures
+        )
+
+    def is_steady(self, period: float) -> bool:
+        """Whether the next rounds can be left to begin by themselves, one in each period."""
+        return (
+            bool(self.root_result) and self.attempts == 1 and self.latency_s < BUSY_SHARE * period
         )
 
     @property
@@ -117,8 +129,13 @@ class ActiveRound:
     ) -> None:
         """`ending` is the root's result, or an error."""
         result = RoundResult.of(ending, tree, self.attempts, self.sitting_out | left_out)
+        began = self.first_start or self.began_at
+        if self.start and isinstance(ending, RootResult) and ending.early_s:
+            began = min(began, self.start.at - ending.early_s)
+            if ending.early_s >= _EARLY_S:
+                hints += (f"a node began {ending.early_s:.3g} s early, which the latency includes",)
         self.result = result._replace(
-            latency_s=max(0.0, now - (self.first_start or self.began_at)),
+            latency_s=max(0.0, now - began),
             hints=hints,
             slot=self.start.slot if self.start else self.request.slot,
         )

@@ -150,6 +150,14 @@ class Basestation:
         there_and_back = [await self._time_answers(self.root.peer.token, 1) for _ in range(5)]
         return HostCosts(statistics.median(there_and_back) / 2, all_s / present)
 
+    def book(self, request: RoundRequest, period: float, rounds: float, way_s: float) -> bool:
+        """Whether that round is booked. A new booking has up to `rounds`, and needs `way_s`."""
+        starts, now = self.coordinator.starts, host.uptime()
+        if not starts.is_booked(request) and now + way_s < request.at:
+            starts.book(request, period, rounds, now)
+            self._step()
+        return starts.is_booked(request)
+
     async def run_round(
         self, request: RoundRequest, on_start: Callable[[float], None]
     ) -> RoundResult:

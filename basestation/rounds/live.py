@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,6 +19,7 @@ from basestation.rounds.sampling import TraceSampler
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round
+from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol.messages import NodeTrace
 from node_agent.runtime import host
 
@@ -31,7 +33,8 @@ class Occasion(NamedTuple):
     """When a round is run, and what went before it.
 
     The round before it overran `skipped` slots, and late rounds have put off its start by `held_s`.
-    With `read_s`, it holds only the readings that were spooled that long ago.
+    With `read_s`, it holds only the readings that were spooled that long ago. With a period, its
+    slot begins `at` that instant.
     """
 
     number: int
@@ -40,6 +43,7 @@ class Occasion(NamedTuple):
     skipped: int = 0
     held_s: float = 0.0
     read_s: float | None = None
+    at: float = -math.inf
 
 
 class Outcome(NamedTuple):
@@ -64,16 +68,34 @@ class LiveRounds:
         self._step_ms = step_ms
         self._service = folder.state["kind"] == "basestation"
         self._predicts = prepared.model.describes_agents(prepared.scenario)
-        sparse = basestation.coordinator.follows_tree and prepared.config.timing == "real"
+        sparse = basestation.coordinator.starts.follows_tree and prepared.config.timing == "real"
         self._sampler = TraceSampler(prepared.model.network, sparse, self._service)
         self._reported_strangers: set[str] = set()
         self._units_unchecked = prepared.config.source == "sensor"
+        self._preparing_s = 0.0
+
+    def book(self, last: Outcome, slot: int, timetable: Timetable) -> float:
+        """Let the nodes begin the rounds from that slot on by themselves, if the last was steady.
+
+        Returns how long before the slot's instant `run` should be called.
+        """
+        prepared, (request, result, _) = self._prepared, last
+        at, period = timetable.instant(slot), timetable.period
+        if not (prepared.config.timing == "real" and result.is_steady(period)):
+            return 0.0
+        following = request._replace(number=request.number + 1, slot=slot, at=at)
+        left = prepared.rounds(self._service) - request.number
+        if not self._basestation.book(following, period, left, result.latency_s):
+            return 0.0
+        return 2 * self._preparing_s + lead_s(1)
 
     async def run(self, occasion: Occasion) -> Outcome:
         """The caller logs the record, and then calls `review`."""
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         number, absent = occasion.number, basestation.coordinator.roster.absent()
+        began = host.uptime()
         predicted = await asyncio.to_thread(predictor.predict, number, absent)
+        self._preparing_s = host.uptime() - began
         predicted_s = step_ms and predicted * step_ms / 1000 if self._predicts else None
         self._publisher.current = {
             "round": self._prepared.label(number),
@@ -84,7 +106,8 @@ class LiveRounds:
             for observer in self._observers:
                 observer.started(number, at, predicted_s)
 
-        request = predictor.request(number, predicted, step_ms or 1.0)._replace(slot=occasion.slot)
+        request = predictor.request(number, predicted, step_ms or 1.0)
+        request = request._replace(slot=occasion.slot, at=occasion.at)
         read_at = None
         if occasion.read_s is not None:
             request = request._replace(replay=frozenset(self._prepared.model.network.ids))

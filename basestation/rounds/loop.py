@@ -131,12 +131,14 @@ class RoundLoop:
                 planner.begin()
                 instant = clock.timetable.instant(slot)
                 held_up = await self._catch_up(done, instant)
-                await sleep_until(instant)
+                ahead_s = self._live.book(done, slot, clock.timetable) if done else 0.0
+                await sleep_until(instant - ahead_s)
                 await self._timekeeper.check()
                 # Without a period no round is due, and waiting keeps an experiment repeatable.
                 replanned = await planner.adopt(wait=not self._period)
                 held_s = max(0.0, host.uptime() - instant) * held_up
-                done = await self._round(Occasion(number, slot, replanned, skipped, held_s))
+                at = clock.timetable.instant(slot) if self._period else -math.inf
+                done = await self._round(Occasion(number, slot, replanned, skipped, held_s, at=at))
                 if self._late and self._ends_log:
                     return await self._late.close(done.request, done.result.latency_s)
                 if self._sets_the_clock(number) and done.result.latency_s < self._period:
@@ -210,7 +212,9 @@ class RoundLoop:
 
     async def _round(self, occasion: Occasion) -> Outcome:
         if self._dates_readings:
-            self._basestation.coordinator.date_of = partial(self._date, occasion.read_s or 0.0)
+            self._basestation.coordinator.starts.date_of = partial(
+                self._date, occasion.read_s or 0.0
+            )
         outcome = await self._live.run(occasion)
         _, result, record = outcome
         if self._sets_the_clock(occasion.number):

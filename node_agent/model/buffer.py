@@ -55,7 +55,8 @@ class Tally(NamedTuple):
 class Packet(NamedTuple):
     """`stamp` is the tick at which the transmission ended, and `job` an index.
 
-    Only a job's last packet has an account, and only the last of all has a tally.
+    Only a job's last packet has an account, and only the last of all has a tally. Real timing
+    needs no such tick, and `protocol/attempt.py` has another use for the last packet's stamp.
     """
 
     stamp: int

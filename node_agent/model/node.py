@@ -267,13 +267,14 @@ class Node:
 
     def _send(self, chunks: list[Chunk]) -> None:
         job, self._sending = self._jobs[self.job], None
+        stamp = 0 if self._timing == "real" else self.clock
         if job.buffer.units or job.unfinished:
-            self.sent.append(Packet(self.clock, chunks, None, None, job.index))
+            self.sent.append(Packet(stamp, chunks, None, None, job.index))
             return
         # The last packet also says "finished", which saves a message a node.
         self._end(job)
         tally = self.tally() if self.finished else None
-        self.sent.append(Packet(self.clock, chunks, job.account(), tally, job.index))
+        self.sent.append(Packet(stamp, chunks, job.account(), tally, job.index))
 
     def _end(self, job: _Job) -> None:
         self._open.remove(job)

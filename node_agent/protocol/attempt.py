@@ -2,6 +2,10 @@
 
 Its work is a `Read`, then a trial `Reduce` for each job that the Start asks to check, then the
 node's reduces, and at the root a `Finish` for each job.
+
+With real timing, a child stamps its last packet with the time for which its subtree has been at
+work, and the parent counts that into its own stamp. If it is longer than the round has lasted when
+it reaches the root, some node began early by at least the difference.
 """
 
 import math
@@ -31,19 +35,22 @@ from node_agent.protocol.messages import (
 from node_agent.protocol.packing import pack_readings
 from node_agent.protocol.routing import Router
 from node_agent.protocol.topics import BASE
-from node_agent.protocol.transport import Receiver, Sender, Window
+from node_agent.protocol.transport import Receiver, Sender, Window, tag_of
 from node_agent.scheduler.sweeps import Choice
 
 Send = Callable[[str, Message], None]
+# The unit of a last packet's stamp with real timing. A stamp of up to 6.5 s then takes three bytes.
+STAMP_S = 1e-4
 
 
 class RootResult(NamedTuple):
-    """What the root hands to the basestation."""
+    """What the root hands to the basestation. Some node began `early_s` before the start."""
 
     attempt: int
     jobs: list[JobResult]
     tally: Tally
     ticks: int
+    early_s: float = 0.0
 
     @property
     def readings(self) -> int:
@@ -97,9 +104,11 @@ class Attempt:
         self._me, self._choices, self._send, self._start = me, choices, send, start
         self._origin, self._tick_s = origin, start.step_s / TICKS
         self._children = {
-            child: (rank, Receiver(self.number, partial(send, child)))
-            for rank, child in enumerate(position.children)
+            child: (rank, Receiver(tag_of(self.number, boot), partial(send, child)))
+            for rank, (child, boot) in enumerate(position.children.items())
         }
+        # When the first node of the subtree began, at the latest.
+        self._began = math.inf
 
         # With a reference to `self`, old attempts would pile up until a long garbage collection.
         def report_sending() -> None:
@@ -108,8 +117,7 @@ class Attempt:
                 send(BASE, _progress(start.attempt, 2 * window.segment_s))
 
         self._sender = Sender(
-            self.number,
-            position.boot,
+            tag_of(self.number, position.boot),
             window,
             wire.max_body(config.max_message),
             partial(send, position.parent or ""),
@@ -137,16 +145,24 @@ class Attempt:
     def sent(self) -> int:
         return self._sender.sent
 
-    def receive(self, child: str, message: Data | Poll, now: float) -> None:
-        if self.position.children.get(child) != message.boot:
-            return
-        rank, receiver = self._children[child]
+    @property
+    def is_finished(self) -> bool:
+        """Whether the node has sent all. Its parent may still lack some of it."""
+        return bool(self._node and self._node.finished) and not self._sender.is_backed_up
+
+    def receive(self, child: str, message: Data | Poll, now: float) -> bool:
+        """False if the message is not of this attempt, or not from the child's assigned boot."""
+        rank, receiver = self._children.get(child, (0, None))
+        if receiver is None or receiver.tag != message.tag:
+            return False
         awaited = receiver.awaited
         try:
             for packet, size, again in receiver.receive(message):
                 if packet.job >= len(self._jobs):
                     raise wire.Malformed("it is of no known job")
                 self._waiting.append((rank, packet, size, again))
+                if packet.tally is not None and self._config.timing == "real":
+                    self._began = min(self._began, now - packet.stamp * STAMP_S)
         except wire.Malformed as error:
             self._fail(f"a child sent a malformed packet: {error}")
         self._deliver(now)
@@ -156,8 +172,11 @@ class Attempt:
             pause_s = min(max(usual_s, (now - self._origin) / 4), 4 * usual_s)
             self._progress_at = now + pause_s
             self._send(BASE, _progress(self.number, 2 * pause_s))
+        return True
 
     def acknowledge(self, ack: Ack, now: float) -> None:
+        if ack.tag != self._sender.tag:
+            return
         try:
             self._sender.acknowledge(ack, now)
         except wire.TooLarge as error:
@@ -206,6 +225,7 @@ class Attempt:
 
     def advance(self, now: float, slowdown: tuple[float, float]) -> None:
         node, self.wake_at = self._node, None
+        self._began = min(self._began, max(self._origin, now))
         if node is None or self.work or self.error or self._results:
             return
         node.slowdown = slowdown
@@ -216,6 +236,9 @@ class Attempt:
             self.wake_at = self._origin + node.wake_at * self._tick_s + 1e-7
         if node.sent:
             packets, node.sent = node.sent, []
+            if node.finished and self._config.timing == "real":
+                at_work_s = max(0.0, now - self._began)
+                packets[-1] = packets[-1]._replace(stamp=math.floor(at_work_s / STAMP_S))
             try:
                 self._sender.add(packets, now)
             except wire.TooLarge as error:
@@ -288,7 +311,8 @@ class Attempt:
         if self._unfinished:
             self._finish_next()
             return None
-        return RootResult(self.number, self._results, self._node.tally(), self._node.clock)
+        node, early_s = self._node, max(0.0, self._origin - self._began)
+        return RootResult(self.number, self._results, node.tally(), node.clock, early_s)
 
     def _begin(self, own: list[Chunk | str], now: float) -> None:
         timing, number = self._config.timing, self._start.round

@@ -1,9 +1,14 @@
 """Places the basestation's clock on ours. No wall clock is involved."""
 
-from node_agent.protocol.messages import Clock
+from node_agent.model.slots import DRIFT
+from node_agent.protocol.messages import Clock, ClockCheck
 
 _DRIFT = 1e-4
 _TRUSTED_S = 120.0
+# A clock that is off by no more than this, or by this share of a round trip, counts as right.
+_TOLERANCE_S, _TOLERANCE_SHARE = 1e-3, 0.05
+# Drift needs this long to reach the tolerance.
+_SHORTEST_HOLD_S = _TOLERANCE_S / _DRIFT
 
 
 class BasestationClock:
@@ -39,3 +44,64 @@ class SameClock(BasestationClock):
 
     def local(self, instant: float) -> float:
         return instant
+
+
+class RoundTripClock:
+    """The basestation's clock without the delay of the way, from questions to the parent.
+
+    An answer bounds the offset from both sides, and the middle is right if both directions take
+    equally long. Bounds widen as they age, and each answer narrows them again. An answer outside
+    them shows that one of the clocks has jumped, and replaces all that was known.
+
+    The clock learns its rate, and should be checked again after `holds_s`. That time doubles
+    whenever it is found right.
+    """
+
+    def __init__(self) -> None:
+        self.answers = 0
+        self.holds_s = _SHORTEST_HOLD_S
+        self._at = self._offset = self._error_s = self._rate = 0.0
+        # The time and the offset from which the rate is measured.
+        self._mark = 0.0, 0.0
+
+    def local(self, instant: float) -> float:
+        return instant + self._offset_at(instant + self._offset)
+
+    def bounds(self, now: float) -> tuple[float, float]:
+        """The least and the most that the basestation's clock can show."""
+        reading = now - self._offset_at(now)
+        error_s = self._error_s + abs(now - self._at) * DRIFT
+        return reading - error_s, reading + error_s
+
+    def cautious(self, now: float) -> float:
+        """A reading that is behind by the delay of the way, like one from a Start."""
+        return now - self._offset_at(now) - self._error_s
+
+    def observe(self, answer: ClockCheck, now: float) -> None:
+        low, high = answer.asked_at - answer.latest, now - answer.earliest
+        least, most = self.bounds(now)
+        narrowed = max(low, now - most), min(high, now - least)
+        if self.answers and narrowed[0] <= narrowed[1]:
+            low, high = narrowed
+        else:
+            self.answers, self.holds_s, self._rate = 0, _SHORTEST_HOLD_S, 0.0
+        offset, error_s = (low + high) / 2, abs(high - low) / 2
+        if not self.answers or now - self._mark[0] >= _SHORTEST_HOLD_S:
+            if self.answers:
+                self._learn(offset, max(_TOLERANCE_S, 2 * _TOLERANCE_SHARE * error_s), now)
+            self._mark = now, offset
+        self._at, self._offset, self._error_s = now, offset, error_s
+        self.answers += 1
+
+    def _learn(self, offset: float, tolerance_s: float, now: float) -> None:
+        elapsed_s, missed_s = now - self._mark[0], offset - self._offset_at(now)
+        if abs(missed_s) <= tolerance_s:
+            self.holds_s = max(self.holds_s, 2 * elapsed_s)
+        else:
+            self.holds_s = max(_SHORTEST_HOLD_S, elapsed_s / 2)
+        # An error within half of the tolerance may be the links' own noise.
+        if abs(missed_s) > tolerance_s / 2:
+            self._rate = min(max((offset - self._mark[1]) / elapsed_s, -DRIFT), DRIFT)
+
+    def _offset_at(self, now: float) -> float:
+        return self._offset + (now - self._at) * self._rate

@@ -27,31 +27,30 @@ class Clock(NamedTuple):
 class Data(NamedTuple):
     """Segment `seq` of a child's encoded packets. See transport.py.
 
-    `more` of the same packet follows; the child may `ask` for an Ack; it may be sent `again`.
+    The `tag` stands for the attempt and the child's boot. `more` of the same packet follows; the
+    child may `ask` for an Ack; it may be sent `again`.
     """
 
-    attempt: int
-    boot: int
+    tag: int
     serial: int
     seq: int
-    more: bool
-    ask: bool
-    again: bool
     body: bytes
+    more: bool = False
+    ask: bool = False
+    again: bool = False
 
 
 class Poll(NamedTuple):
     """Asks the parent for an Ack."""
 
-    attempt: int
-    boot: int
+    tag: int
     serial: int
 
 
 class Ack(NamedTuple):
     """After transmission `serial`, the parent has the segments below `end` but for `missing`."""
 
-    attempt: int
+    tag: int
     serial: int
     end: int
     missing: list[int]
@@ -61,6 +60,24 @@ class Hello(NamedTuple):
     """Tries the way through a hop broker. See routing.py."""
 
     is_answer: bool
+
+
+class ClockCheck(NamedTuple):
+    """A child asks for the time at `asked_at` on its own clock, and its parent answers.
+
+    The basestation's clock showed at most `latest` when the question came, and at least `earliest`
+    when the answer left. A question has the same fields, so that both take equally long.
+    """
+
+    asked_at: float
+    latest: float = 0.0
+    earliest: float = 0.0
+
+
+class Cancel(NamedTuple):
+    """The parent no longer follows the Booking with that number."""
+
+    number: int
 
 
 class ScheduleMessage(NamedTuple):
@@ -134,7 +151,8 @@ class Start(NamedTuple):
     """Announces an attempt for the instant `at`. It is repeated as a probe while that is late.
 
     The basestation broadcasts it, or sends it to the root, and each node passes it on. A probe is
-    always broadcast, and is `idle` if no data has moved for a while.
+    always broadcast, and is `idle` if no data has moved for a while. The Start of a round that is
+    `booked` goes to the root alone.
 
     The round is late `due_s` after its start. A live sensor's readings are those of `slot`. A late
     round has no readings but those that `replay` asks for. For each job in `check`, a node first
@@ -153,7 +171,20 @@ class Start(NamedTuple):
     replay: Replay | None = None
     check: Sequence[int] = ()
     slot: int = 0
+    booked: bool = False
     date: float | None = None
+
+
+class Booking(NamedTuple):
+    """Announces so many `rounds` at once: the `first`, and then one every `period`.
+
+    Their attempts have the numbers that follow `number`. It goes down the tree. See booking.py.
+    """
+
+    number: int
+    first: Start
+    period: float
+    rounds: int
 
 
 class TraceRequest(NamedTuple):
@@ -183,7 +214,8 @@ class Status(NamedTuple):
 
     `echo` is the clock of the last message from a basestation, which came `held_s` ago. `standing`
     is what it knows of the time and its spool, if it has a live sensor.
-    It is `on_detour` while it cannot use its parent's broker.
+    It is `on_detour` while it cannot use its parent's broker. `booking` is the number of the one
+    that it follows.
     """
 
     boot: int
@@ -199,6 +231,7 @@ class Status(NamedTuple):
     held_s: float
     standing: Standing | None
     on_detour: bool = False
+    booking: int = 0
 
 
 class SpoolReport(NamedTuple):
@@ -293,4 +326,7 @@ Message = (
     | Hello
     | SpoolRequest
     | SpoolReport
+    | Booking
+    | Cancel
+    | ClockCheck
 )

@@ -13,7 +13,7 @@ preparing      It has an Assignment, and checks that it has a reducer and the re
 refusing       It lacks one of them. It says why in each Status, and joins no attempt.
                It prepares again if its sensor can be loaded after all.
 negotiating    Only if the assignment gave it no roles: it settles them with its neighbours.
-ready          It waits for a Start.
+ready          It waits for a Start, or for the instant of a round that is booked.
 in an attempt  An `Attempt` does the work. It is kept after the node has sent its last packet,
                because the parent may have lost some, and the basestation may ask for the trace.
 
@@ -26,6 +26,7 @@ just answers, and forgets whatever a larger number has replaced. Hence these inv
 - It takes packets only from the boots that its assignment lists as children.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -38,6 +39,7 @@ from node_agent.model.work import Prepare, Work
 from node_agent.protocol import messages as m
 from node_agent.protocol import wire
 from node_agent.protocol.attempt import Attempt, RootResult
+from node_agent.protocol.booking import BookedRounds
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.negotiation import Negotiation
 from node_agent.protocol.routing import Router
@@ -58,6 +60,8 @@ class Peer:
         # A hop broker's URL or None, a topic and a payload.
         self.outbox: list[tuple[str | None, str, bytes]] = []
         self.router = Router(self._send_via)
+        # By the topic at a hop broker on which it is heard, each neighbour.
+        self.hop_senders: dict[str, str] = {}
         self.attempt: Attempt | None = None
         # With a live sensor: what to say of it in a Status, and a request that awaits the disk.
         self.standing: Callable[[float], Standing] | None = None
@@ -68,18 +72,20 @@ class Peer:
         # Factors on the compute and the send time, for hardware that the scenario does not know.
         self.slowdown = FULL_SPEED
         self._clock = clock
+        self._booked = BookedRounds(boot, clock, self._send)
         self._seen = 0
         self._assignment: m.Assignment | None = None
         self.negotiation: Negotiation | None = None
         self._preparing: Prepare | None = None
         self._refusal: str | None = None
-        self._early: dict[str, deque[m.Data]] = {}
+        # With the time at which each came.
+        self._early: dict[str, deque[tuple[m.Data, float]]] = {}
         self._window, self._decoder = Window(), wire.Decoder()
         self._echo: m.Clock | None = None
         self._echo_at = 0.0
         self._error_told = self._detour_told = False
         self._connecting_until = 0.0
-        # When the last two Starts came down the tree.
+        # When the last two rounds began that were booked, or whose Starts came down the tree.
         self._started_at: tuple[float, ...] = ()
 
     @property
@@ -88,7 +94,10 @@ class Peer:
 
     @property
     def wake_at(self) -> float | None:
-        return self.attempt.wake_at if self.attempt else None
+        wake_at = self._booked.wake_at
+        if self.attempt and self.attempt.wake_at is not None:
+            return min(wake_at, self.attempt.wake_at)
+        return wake_at if wake_at < math.inf else None
 
     @property
     def timetable(self) -> Timetable | None:
@@ -104,8 +113,8 @@ class Peer:
     def quiet_s(self, url: str | None, now: float) -> float | None:
         """How long the session at that broker may be idle without a check, if that is long.
 
-        Starts that keep coming down the tree show that all is well, and a check of the session at
-        the basestation's broker would cross every link on the way there.
+        Rounds that keep coming show that all is well, and a check of the session at the
+        basestation's broker would cross every link on the way there.
         """
         if not (self._started_at and self._assignment):
             return None
@@ -124,13 +133,14 @@ class Peer:
 
     def connected(self, now: float) -> None:
         """The subscriptions are in place. What was sent before may have been lost."""
+        self._booked.cancel()
         self.send_status(now)
         if self.attempt:
             self.attempt.poll()
 
     def receive(self, topic: str, payload: bytes, now: float) -> bool:
         """True for a child's data, after which more may be received before `advance`."""
-        sender, attempt = sender_of(topic), self.attempt
+        sender, attempt = self.hop_senders.get(topic) or sender_of(topic), self.attempt
         try:
             # Only the basestation sends a node anything long enough to come in fragments.
             message = (
@@ -139,28 +149,36 @@ class Peer:
         except wire.Malformed:
             self.dropped += 1
             return False
-        self.router.heard(sender, message, topic == self.topics.hop(self.token, sender))
+        self.router.heard(sender, message, topic in self.hop_senders)
         match message:
-            case m.Data() | m.Poll() if attempt and message.attempt == attempt.number:
-                attempt.receive(sender, message, now)
             case m.Data():
-                children = self._assignment.position.children if self._assignment else {}
-                if message.attempt > self._seen and children.get(sender) == message.boot:
-                    self._early.setdefault(sender, deque(maxlen=_MAX_EARLY)).append(message)
-            case m.Poll() | m.Hello() | None:
+                is_taken = attempt and attempt.receive(sender, message, now)
+                if (
+                    not is_taken
+                    and self._assignment
+                    and sender in self._assignment.position.children
+                ):
+                    self._early.setdefault(sender, deque(maxlen=_MAX_EARLY)).append((message, now))
+            case m.Poll():
+                if attempt:
+                    attempt.receive(sender, message, now)
+            case m.Hello() | None:
                 pass
             case m.Ack():
-                if attempt and (message.attempt, sender) == (
-                    attempt.number,
-                    attempt.position.parent,
-                ):
+                if attempt and sender == attempt.position.parent:
                     attempt.acknowledge(message, now)
+            case m.Booking():
+                self._book(sender, message, now)
+            case m.ClockCheck() | m.Cancel():
+                self._booked.receive(sender, message, now)
             case m.ScheduleMessage():
                 if self.negotiation and self.negotiation.roles is None:
                     self.negotiation.receive(sender, message)
                     if self.negotiation.roles is not None or self.negotiation.error:
                         self.send_status(now)
             case m.Assignment() | m.StatusRequest() | m.Start() if sender == BASE:
+                if self._assignment and message.clock.boot != self._assignment.clock.boot:
+                    self._booked.cancel()
                 if self._moves_log_time(message):
                     self._clock.forget()
                 self._clock.observe(message.clock, now)
@@ -207,6 +225,8 @@ class Peer:
         self._send(BASE, m.SpoolReport(request.since, request.first, holdings))
 
     def advance(self, now: float) -> None:
+        if now >= self._booked.wake_at:
+            self._follow_booking(now)
         if self._detour_told != self.router.on_detour and not self._preparing:
             self.send_status(now)
             if self.attempt:
@@ -221,9 +241,10 @@ class Peer:
         self, message: m.Assignment | m.StatusRequest | m.Start, now: float, broadcast: bool
     ) -> None:
         if isinstance(message, m.Start):
-            self._join(message, now, pass_on=not broadcast)
+            self._join(message, now, pass_on=not (broadcast or message.booked))
             if not message.probe:
                 return
+            self._booked.forget(before=message.attempt)
             if self.attempt and self.attempt.number == message.attempt:
                 if message.idle and self.attempt.awaits_ack:
                     self.router.polling_in_vain()
@@ -232,7 +253,10 @@ class Peer:
             if message.negotiate and self.negotiation:
                 self.negotiation.call()
         elif message.position.boot == self.boot and message.since > self._seen:
+            self._booked.cancel()
             self._assignment, self._seen = message, message.since
+            neighbours = filter(None, (message.position.parent, *message.position.children))
+            self.hop_senders = {self.topics.hop(self.token, each): each for each in neighbours}
             if self.router.assign(message.position):
                 self._connecting_until = now + min(_CONNECT_S, message.config.patience)
             # No poll would show that a hop broker has frozen, so repeats go the other way.
@@ -242,14 +266,36 @@ class Peer:
             return
         self.send_status(now)
 
+    def _may_join(self, clock: m.Clock, number: int) -> bool:
+        is_ready = self.negotiation and self.negotiation.choices is not None
+        if self._assignment is None or not is_ready or self._preparing or self._refusal:
+            return False
+        return clock.boot == self._assignment.clock.boot and number > self._seen
+
+    def _book(self, sender: str, booking: m.Booking, now: float) -> None:
+        if self._assignment and sender == (self._assignment.position.parent or BASE):
+            self._clock.observe(booking.first.clock, now)
+            if self._may_join(booking.first.clock, booking.number):
+                self._seen = booking.number
+                self._booked.follow(booking, self._assignment.position, now)
+
+    def _follow_booking(self, now: float) -> None:
+        if start := self._booked.advance(now, is_free=not self.attempt or self.attempt.is_finished):
+            self._join(start, now, pass_on=False)
+        elif not self._booked.number:
+            self.send_status(now)
+
     def _join(self, start: m.Start, now: float, pass_on: bool) -> None:
-        assignment = self._assignment
-        choices = self.negotiation.choices if self.negotiation else None
-        if assignment is None or choices is None or self._preparing or self._refusal:
+        if not self._may_join(start.clock, start.attempt):
             return
-        if start.clock.boot != assignment.clock.boot or start.attempt <= self._seen:
-            return
-        self._seen, origin = start.attempt, self._clock.local(start.at)
+        assert self._assignment and self.negotiation and self.negotiation.choices is not None
+        assignment, choices = self._assignment, self.negotiation.choices
+        if not start.booked:
+            self._booked.forget(before=start.attempt)
+        if start.replay is None and (pass_on or (start.booked and self.router.urls)):
+            self._started_at = (*self._started_at[-1:], now)
+        clock = self._booked if self._booked.number and assignment.position.parent else self._clock
+        self._seen, origin = start.attempt, clock.local(start.at)
         links, timetable = (self._window, self.router, self._send), self.timetable
         self.attempt = Attempt(self.token, start, origin, assignment, choices, *links, timetable)
         self._error_told = False
@@ -257,9 +303,8 @@ class Peer:
         if pass_on:
             self._pass_on(start, list(assignment.position.children), now)
         for child, early in self._early.items():
-            for data in early:
-                if data.attempt == start.attempt:
-                    self.attempt.receive(child, data, now)
+            for data, came_at in early:
+                self.attempt.receive(child, data, came_at)
         self._early.clear()
 
     def _trace(self, attempt: Attempt) -> m.NodeTrace:
@@ -277,8 +322,6 @@ class Peer:
         return is_same and before.timetable not in (None, message.timetable)
 
     def _pass_on(self, start: m.Start, children: list[str], now: float) -> None:
-        if start.replay is None:
-            self._started_at = (*self._started_at[-1:], now)
         # A child's clock is as good as its quickest Start, so each gets its turn to be first.
         first = start.round % max(1, len(children))
         for child in children[first:] + children[:first]:
@@ -302,6 +345,7 @@ class Peer:
             held_s=now - self._echo_at if self._echo else 0,
             standing=self.standing(now) if self.standing else None,
             on_detour=self._detour_told,
+            booking=self._booked.number,
         )
         self._send(BASE, status)
 

@@ -1,5 +1,8 @@
 """Where messages go. A topic ends with its sender, so a broker's ACL can vouch for that."""
 
+import base64
+import functools
+import hashlib
 import re
 
 from node_agent.errors import BadInput
@@ -25,13 +28,21 @@ class Topics:
 
     def hop(self, recipient: str, sender: str) -> str:
         """For a parent's own broker, which may also be the basestation's under another name."""
-        return f"{self.prefix}/hop/{recipient}/{sender}"
+        return f"{self.prefix}/hop/{_short(recipient)}/{_short(sender)}"
 
     def filters(self, node: str) -> list[str]:
         return [self.everyone, self.to(node, "+")]
 
     def client_id(self, address: str) -> str:
         return f"{self.name}-{address}"
+
+
+@functools.lru_cache(maxsize=2**14)
+def _short(address: str) -> str:
+    """Eight letters, which hold as many bits as the hash in an address. A wildcard stays one."""
+    if address == "+":
+        return address
+    return base64.urlsafe_b64encode(hashlib.sha256(address.encode()).digest()[:6]).decode()
 
 
 def sender_of(topic: str) -> str:

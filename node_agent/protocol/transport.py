@@ -19,6 +19,8 @@ twice a window, so a small round needs none.
 """
 
 import itertools
+import struct
+import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -39,6 +41,14 @@ from node_agent.protocol.messages import Ack, Data, Poll
 from node_agent.protocol.packing import ReadingsCodec
 
 _MAX_MISSING = 200
+
+
+def tag_of(attempt: int, boot: int) -> int:
+    """What marks the transmissions of one boot in one attempt, in a quarter of the bytes.
+
+    A CRC tells apart any two attempts of one basestation. Two boots agree once in four billion.
+    """
+    return zlib.crc32(struct.pack("<QQ", attempt, boot))
 
 
 class Window:
@@ -74,15 +84,14 @@ class Sender:
 
     def __init__(
         self,
-        attempt: int,
-        boot: int,
+        tag: int,
         window: Window,
         max_body: int,
         send: Callable[[Data | Poll], None],
         on_progress: Callable[[], None],
     ) -> None:
         self.sent = 0
-        self._attempt, self._boot, self._window = attempt, boot, window
+        self.tag, self._window = tag, window
         self._max_body, self._send, self._on_progress = max_body, send, on_progress
         self._queue: deque[Packet] = deque()
         self._rest, self._codec = memoryview(b""), ReadingsCodec()
@@ -95,18 +104,22 @@ class Sender:
     def awaits_ack(self) -> bool:
         return bool(self._in_flight)
 
+    @property
+    def is_backed_up(self) -> bool:
+        return bool(self._rest or self._queue)
+
     def add(self, packets: list[Packet], now: float) -> None:
         """May raise `wire.TooLarge`, as may `acknowledge`."""
         self._queue += packets
         window = self._window
-        while (self._rest or self._queue) and self._unacked_bytes < window.size:
+        while self.is_backed_up and self._unacked_bytes < window.size:
             rest = self._rest or memoryview(wire.encode_packet(self._queue.popleft(), self._codec))
             if len(rest) > MAX_BYTES:
                 raise wire.TooLarge(len(rest))
             cut = min(window.segment, self._max_body)
             self._rest = rest[cut:]
             self._send_new(bytes(rest[:cut]), now)
-        if (self._rest or self._queue) and self._asked <= self._answered:
+        if self.is_backed_up and self._asked <= self._answered:
             self.poll()
 
     def acknowledge(self, ack: Ack, now: float) -> None:
@@ -130,7 +143,7 @@ class Sender:
         """Find out whether the last segments were lost."""
         if self._in_flight:
             self._asked = next(self._serials)
-            self._send(Poll(self._attempt, self._boot, self._asked))
+            self._send(Poll(self.tag, self._asked))
 
     def _send_new(self, body: bytes, now: float) -> None:
         size = len(body) + SEGMENT_OVERHEAD
@@ -143,9 +156,7 @@ class Sender:
         if ask := self._unasked_bytes >= bytes_between_acks(self._window.size):
             self._unasked_bytes = 0
         serial, more = next(self._serials), bool(self._rest)
-        self._transmit(
-            Data(self._attempt, self._boot, serial, self.sent, more, ask, False, body), now
-        )
+        self._transmit(Data(self.tag, serial, self.sent, body, more, ask), now)
         self.sent += 1
 
     def _transmit(self, data: Data, now: float) -> None:
@@ -158,9 +169,9 @@ class Sender:
 class Receiver:
     """`awaited` is the sequence number of the first segment that has not come."""
 
-    def __init__(self, attempt: int, send: Callable[[Ack], None]) -> None:
+    def __init__(self, tag: int, send: Callable[[Ack], None]) -> None:
         self.awaited = 0
-        self._attempt, self._send = attempt, send
+        self.tag, self._send = tag, send
         self._serial = 0
         self._ahead: dict[int, Data] = {}
         self._parts = bytearray()
@@ -187,4 +198,4 @@ class Receiver:
             end = max(self._ahead, default=self.awaited - 1) + 1
             missing = (seq for seq in range(self.awaited, end) if seq not in self._ahead)
             listed = list(itertools.islice(missing, _MAX_MISSING))
-            self._send(Ack(self._attempt, self._serial, end, listed))
+            self._send(Ack(self.tag, self._serial, end, listed))

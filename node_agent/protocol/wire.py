@@ -11,12 +11,15 @@ from typing import Any
 import msgpack
 
 from node_agent.model import rule
-from node_agent.model.buffer import Chunk, Packet
+from node_agent.model.buffer import Account, Chunk, Packet, Tally
 from node_agent.model.config import MAX_BYTES, Costs, JobSpec, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Epoch, Timetable
 from node_agent.protocol.messages import (
     Assignment,
+    Booking,
+    ClockCheck,
+    Data,
     Fragment,
     Message,
     Start,
@@ -38,9 +41,13 @@ _KIND_OF = {cls: kind for kind, cls in enumerate(_KINDS)}
 
 Parser = Callable[[Any], Any]
 _PLAIN = str, bool, bytes
-_PACKET_DEFAULTS = list(Packet._field_defaults.values())
-# Few jobs need the last field of these, so it is left out where it is None.
-_LAST_IS_RARE = Start, JobSpec
+# The types of the fields of the two records with which a packet may end.
+_ENDINGS: list[list[Any]] = [
+    [typing.get_origin(hint) or hint for hint in cls.__annotations__.values()]
+    for cls in (Account, Tally)
+]
+# The last fields of these are left out where they have their defaults.
+_SHORTENED = {cls: list(cls._field_defaults.values()) for cls in (Data, Packet, Start, JobSpec)}
 
 
 class Malformed(Exception):
@@ -76,7 +83,14 @@ def _shortened(record: Any) -> Any:
     if isinstance(record, Assignment):
         jobs = [_shortened(job) for job in record.config.jobs]
         return record._replace(config=record.config._replace(jobs=jobs))
-    return record[:-1] if isinstance(record, _LAST_IS_RARE) and record[-1] is None else record
+    if isinstance(record, Booking):
+        return record._replace(first=_shortened(record.first))
+    size = len(record)
+    for default in reversed(_SHORTENED.get(type(record), ())):
+        if record[size - 1] != default:
+            break
+        size -= 1
+    return record[:size]
 
 
 def encode_within(message: Message, max_message: int) -> list[bytes]:
@@ -99,7 +113,7 @@ def decode(payload: bytes) -> Message:
 def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
     """`codec` is that of the link. Packed readings are wrapped, to tell them from a partial.
 
-    Last fields that have their defaults are left out.
+    Last fields that have their defaults are left out, as are empty ones of an account or a tally.
     """
     chunks = [
         (units, count, [codec.pack(body)] if isinstance(body, list) else body)
@@ -107,10 +121,10 @@ def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
     ]
     if packet.account is None and not packet.job:
         fields: tuple[Any, ...] = packet.stamp, chunks
-    elif not packet.job:
-        fields = packet.stamp, chunks, packet.account, packet.tally
     else:
-        fields = packet.stamp, chunks, packet.account, packet.tally, packet.job
+        fields = packet.stamp, chunks, _trimmed(packet.account), _trimmed(packet.tally)
+        if packet.job:
+            fields += (packet.job,)
     encoded: bytes = msgpack.packb(fields)
     return encoded
 
@@ -120,7 +134,10 @@ def decode_packet(encoded: bytes, codec: ReadingsCodec) -> Packet:
         for chunk in _list(_list(fields)[1]):
             if isinstance(_list(chunk)[2], list):
                 chunk[2] = codec.unpack(*chunk[2])
-        return _packet(fields + _PACKET_DEFAULTS[len(fields) - 2 :])
+        for record, kinds in zip(fields[2:], _ENDINGS, strict=False):
+            if record is not None:
+                _list(record).extend(kind() for kind in kinds[len(record) :])
+        return _packet(fields)
 
     packet: Packet = _unpack(encoded, parse)
     return packet
@@ -148,6 +165,12 @@ class Decoder:
             return None
         whole = b"".join(parts)
         return decode(whole) if zlib.crc32(whole) == message.checksum else None
+
+
+def _trimmed(record: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    while record and not record[-1]:
+        record = record[:-1]
+    return record
 
 
 def _unpack(payload: bytes, parse: Parser) -> Any:
@@ -241,6 +264,8 @@ _SOUND: dict[type, Callable[[Any], bool]] = {
     Epoch: lambda epoch: (epoch.period == 0 or epoch.period > 1e-12) and abs(epoch.start) < 1e12,
     Action: lambda action: action.kind <= rule.SEND and action.start <= action.end,
     Start: _sound_start,
+    Booking: lambda booking: 1e-6 <= booking.period < 1e12 and booking.rounds <= 1 << 16,
+    ClockCheck: lambda check: max(map(abs, check)) < 1e12,
 }
 
 
@@ -251,14 +276,13 @@ def _record(cls: Any, hints: list[Any]) -> Parser:
     nested = [(i, _parser(hint)) for i, hint in enumerate(hints) if hint not in (int, *_PLAIN)]
     optional = {i for i, hint in enumerate(hints) if _is_optional(hint)}
     size, sound = len(hints), _SOUND.get(cls)
-
-    may_be_short = cls in _LAST_IS_RARE
+    defaults = msgpack.unpackb(msgpack.packb(_SHORTENED.get(cls, [])))
+    fewest = size - len(defaults)
 
     def parse(fields: Any) -> Any:
-        if may_be_short and type(fields) is list and len(fields) == size - 1:
-            fields.append(None)
-        if type(fields) is not list or len(fields) != size:
+        if type(fields) is not list or not fewest <= len(fields) <= size:
             raise ValueError(f"expected the {size} fields of a {cls.__name__}")
+        fields += defaults[len(fields) - fewest :]
         for i in wholes:
             if type(fields[i]) is not int or fields[i] >> 63:
                 raise ValueError("expected a whole number")

@@ -22,7 +22,7 @@ from node_agent.spool.notes import Followed, packed_notes
 from node_agent.spool.redealing import batch_for
 from node_agent.spool.spool import Spool
 from node_agent.spool.stamps import Stamps
-from node_agent.spool.survey import survey
+from node_agent.spool.survey import before_time, survey
 
 _LOGS_KEPT, _GAPS_KEPT, _EPOCHS_TOLD = 4, 100, 4
 # The stored `fixed` is at most this many periods old, since each entry has it.
@@ -138,6 +138,7 @@ class Journal:
 
     async def follow(self, heard: Timetable, hands_out: bool) -> None:
         """`heard` is on this host's clock. A correction is on the disk before anything goes out."""
+        await self._unsettle(heard)
         notes, now, before = self.spool.notes, host.uptime(), self.timetable
         is_new = before is None or before.series != heard.series
         log = self._take_up(heard, now) if is_new else notes.logs[heard.series]
@@ -226,6 +227,20 @@ class Journal:
         if stretch and stretch.era == timetable.era:
             standing = standing._replace(log_time=stretch.at(now))
         return standing
+
+    async def _unsettle(self, heard: Timetable) -> None:
+        """No round has counted what went out by a timetable that had ended."""
+        notes, log = self.spool.notes, self.spool.notes.followed
+        if not (log and log.clock.timetable.period):
+            return
+        before = log.clock.timetable
+        if heard.series == before.series:
+            ended = next((each.start for each in heard.epochs if each not in before.epochs), None)
+        else:
+            ended = log.clock.log_time(self.boot, heard.instant(1))
+        if ended is not None:
+            last = await asyncio.to_thread(before_time, self.spool, replace(log), ended)
+            notes.settled = min(notes.settled, last)
 
     def _most_back_s(self, clock: LogClock, heard: Timetable, now: float) -> float:
         """Drift explains a little. A clock that seems ahead for long was run fast, as by NTP."""

@@ -1,7 +1,8 @@
 """Tells the basestation which slots a spool holds, and accounts for what it has lost.
 
 An entry is *settled* once it has been handed out, or has been looked at here. Each that turns out
-to have no slot is counted as lost at that moment, and so exactly once.
+to have no slot is counted as lost at that moment, and so exactly once. A node that is cut off goes
+on handing entries to booked rounds. If its timetable had ended by then, they are unsettled again.
 """
 
 import math
@@ -14,7 +15,7 @@ from node_agent.model.spans import Span, common, merged
 from node_agent.spool.entries import Entry
 from node_agent.spool.losses import KILLED, OTHER_LOG, POWER_CUT, SURPLUS, UNPLACED
 from node_agent.spool.notes import Followed
-from node_agent.spool.replay import EPSILON_S, before_slot, unplaced_s
+from node_agent.spool.replay import EPSILON_S, before_slot, log_end, unplaced_s
 from node_agent.spool.spool import Spool
 
 _SPANS = 100
@@ -41,6 +42,16 @@ def survey(spool: Spool, log: Followed, first: int, until: int, settled: int) ->
         else:
             walk.note_gap(None, None)
     return walk.result()
+
+
+def before_time(spool: Spool, log: Followed, log_time: float) -> int:
+    """The number before that of the first entry which ends after that time."""
+    with spool.lock:
+        for entry in spool.after(before_slot(spool, log, log.clock.timetable.slot(log_time))):
+            ended = log_end(log.clock, entry)
+            if ended is not None and ended > log_time + EPSILON_S:
+                return entry.number - 1
+    return spool.notes.number
 
 
 class _Walk:

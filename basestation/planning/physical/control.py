@@ -1,5 +1,7 @@
 """The messages before and after a round: its Start, and with one broker its traces.
 
+Rounds that are booked have no Start. Their bookings and checks of the clocks are too rare to count.
+
 They do not meet the round's data, so they are added up rather than simulated.
 """
 
@@ -18,10 +20,13 @@ class ControlTraffic:
         network = model.network
         self._network, self._layout, self._world = network, layout, layout.world[0]
         self._follows_tree = model.hardware.follows_tree(network)
+        self._is_booked = model.hardware.booked
         self._sizes = [LinkSizes(model.hardware, network, i) for i in range(len(network))]
 
     def clocks_behind(self) -> list[float]:
         """Each node's clock is behind by the time that a Start takes to reach it."""
+        if self._is_booked:
+            return [0.0] * len(self._network)
         return self._passed_on() if self._follows_tree else self._broadcast()
 
     def _passed_on(self) -> list[float]:
@@ -74,13 +79,17 @@ class ControlTraffic:
         up, down, frames, computing, sending, receiving = ([0.0] * count for _ in range(6))
         for i in range(count - 1, 0, -1):
             sizes, parent = self._sizes[i], network.parent[i]
+            message_s = self._layout.nodes[i].message_s
             # Each segment is acknowledged, so as many frames go up as down.
-            down[i] += sizes.start + tls
-            frames[i] += 1
-            computing[i] += self._layout.nodes[i].message_s * (1 if self._follows_tree else 3)
-            asker = parent if self._follows_tree else 0
-            computing[asker] += self._layout.nodes[asker].message_s
+            if not self._is_booked:
+                down[i] += sizes.start + tls
+                frames[i] += 1
+                computing[i] += message_s
+                if self._follows_tree:
+                    computing[parent] += self._layout.nodes[parent].message_s
             if not self._follows_tree:
+                computing[i] += 2 * message_s
+                computing[0] += self._layout.nodes[0].message_s
                 trace = sizes.trace(actions[i], sum(packets[c] for c in network.children[i])) + tls
                 down[i] += sizes.trace_request + tls
                 up[i] += trace

@@ -12,6 +12,7 @@ from node_agent.protocol.packing import ReadingsCodec
 from node_agent.protocol.topics import BASE, Topics
 
 _ATTEMPT, _BOOT, _TICKS, _BODY = 1 << 40, 1 << 62, 100 * TICKS, 256
+_TAG = 1 << 31
 
 
 def _packet_bytes(packet: Packet) -> int:
@@ -27,16 +28,17 @@ def _trace_bytes(actions: int, arrivals: int) -> int:
     return len(wire.encode(trace))
 
 
-_EMPTY = Packet(_TICKS, [])
+_EMPTY = Packet(0, [])
 _LAST = _EMPTY._replace(account=Account(1000, {}, {}))
 PACKET_BYTES = _packet_bytes(_EMPTY)
-CHUNK_BYTES = _packet_bytes(Packet(_TICKS, [Chunk(1, 1000, bytes(_BODY))])) - _BODY - PACKET_BYTES
+CHUNK_BYTES = _packet_bytes(Packet(0, [Chunk(1, 1000, bytes(_BODY))])) - _BODY - PACKET_BYTES
 ACCOUNT_BYTES = _packet_bytes(_LAST) - PACKET_BYTES
-TALLY_BYTES = _packet_bytes(_LAST._replace(tally=Tally(10, 1000, 0, {}))) - _packet_bytes(_LAST)
+_TALLIED = _LAST._replace(stamp=200, tally=Tally(2, 200, 0, {}))
+TALLY_BYTES = _packet_bytes(_TALLIED) - _packet_bytes(_LAST)
 PART_BYTES = _packet_bytes(_LAST._replace(job=1)) - _packet_bytes(_LAST)
 
-_DATA = len(wire.encode(m.Data(_ATTEMPT, _BOOT, 1, 0, False, False, False, bytes(_BODY))))
-_ACK = len(wire.encode(m.Ack(_ATTEMPT, 1, 1, [])))
+_DATA = len(wire.encode(m.Data(_TAG, 1, 0, bytes(_BODY))))
+_ACK = len(wire.encode(m.Ack(_TAG, 1, 1, [])))
 _PROGRESS = len(wire.encode(m.Progress(_ATTEMPT, 1000)))
 _START = len(wire.encode(m.Start(m.Clock(_BOOT, 1.0), _ATTEMPT, 1, 1.0, 1.0, 1.0)))
 _TRACE_REQUEST = len(wire.encode(m.TraceRequest(_ATTEMPT)))

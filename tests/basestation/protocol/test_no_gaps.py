@@ -132,7 +132,7 @@ def test_a_full_backlog_gives_up_its_oldest_slots(tmp_path, monkeypatch):
 def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path):
     """A live round takes more than half of the period, so a whole late one would never fit."""
     world = LedgerWorld(
-        1, tmp_path, False, period=28.0, size=200, nodes=6, hops=0, rate=20_000, timing="real"
+        1, tmp_path, False, period=28.0, size=230, nodes=6, hops=0, rate=20_000, timing="real"
     )
     world.strike(80, "restart", "n0", 80)
     world.is_over = lambda: world.now > 700
@@ -146,11 +146,14 @@ def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path):
 
 
 @pytest.mark.parametrize("share", [0.5, 0.6])
-def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(tmp_path, share):
+def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(
+    tmp_path, share, monkeypatch
+):
     """In a chain with long delays, a late round takes as long as a live one, whoever gives.
 
     A live round's latency is that share of the period, and announcing it takes half as long again.
     """
+    monkeypatch.setattr("basestation.protocol.round.BUSY_SHARE", 0)
 
     def run(period, seconds, *faults):
         rows = [NodeRow(f"n{i}", f"n{i - 1}" if i else None, 1, 1, 4, HOLD) for i in range(4)]

@@ -22,7 +22,7 @@ CONFIG = RunConfig("paced", [JobSpec("", ReducerSpec("stats", {"k": 3}), "")], "
 CHUNKS = [Chunk.raw([1.5, 2]), Chunk(3, 0, None), Chunk(1, 9, b"state")]
 PACKET = Packet(10, CHUNKS, Account(11, {}, {}), Tally(1, 50, 0, {"n": "why"}))
 SAMPLES = [
-    m.Data(5, 6, 1, 0, False, True, False, b"body"),
+    m.Data(5, 1, 0, b"body", ask=True),
     m.Ack(5, 3, 4, [2]),
     m.ScheduleMessage(4, [1.0, -2.0]),
     m.Assignment(
@@ -40,12 +40,15 @@ SAMPLES = [
     ),
     m.LastWill(6),
     m.NodeTrace(6, 5, 100, [Action(0, 1, 2, 3)], [(0, 0, 1, 2)], 0),
-    m.Poll(5, 6, 2),
+    m.Poll(5, 2),
     m.Progress(5, 2000),
     m.Fragment(99, 0, 2, b"part"),
     m.Hello(True),
     m.SpoolRequest(4, 2, 9),
     m.SpoolReport(4, 2, Holdings([(5, 8)], [(2, 4, "full")], 9, 1, {"killed": 3})),
+    m.Booking(4, m.Start(CLOCK, 5, 1, 2.0, 0.001, 0.5, booked=True), 10.0, 100),
+    m.Cancel(4),
+    m.ClockCheck(1.0, 2.5, 2.25),
 ]
 SCALARS = (
     st.none()
@@ -81,7 +84,7 @@ def test_a_packet_comes_back_the_same():
 
 def test_the_kinds_are_as_the_protocol_page_has_them():
     kinds = [msgpack.unpackb(wire.encode(message))[:2] for message in SAMPLES]
-    assert kinds == [[1 if kind == 4 else 3, kind] for kind in range(16)]
+    assert kinds == [[1 if kind == 4 else 3, kind] for kind in range(len(SAMPLES))]
 
 
 def test_a_call_is_what_every_version_understands():
@@ -127,10 +130,20 @@ def test_a_sound_message_is_refused_past_the_limit():
         wire.decode(wire.encode(huge))
 
 
+def holds(decoded, sent):
+    """A record may have more fields than were sent, since defaults are left out."""
+    if hasattr(decoded, "_fields"):
+        decoded = decoded[: len(sent)]
+    if isinstance(sent, list):
+        return len(decoded) == len(sent) and all(map(holds, decoded, sent))
+    return msgpack.packb(decoded) == msgpack.packb(sent)
+
+
 def decodes_to_itself_or_is_malformed(payload):
     with contextlib.suppress(wire.Malformed):
-        again = wire.encode(wire.decode(payload))
-        assert again == msgpack.packb(msgpack.unpackb(payload, strict_map_key=False))
+        message = wire.decode(payload)
+        sent = msgpack.unpackb(payload, strict_map_key=False)
+        assert wire.encode(message)[1:3] == bytes(sent[:2]) and holds(message, sent[2])
 
 
 @SEEDED
@@ -170,7 +183,6 @@ def test_junk_on_every_topic_is_counted_and_changes_no_result():
     world.publish = with_junk
     for ours, theirs in zip(world.run(), clean.run(), strict=True):
         assert sorted(ours["result"]) == sorted(theirs["result"])
-    assert (
-        TOPICS.everyone in topics and len({sender_of(topic) for topic in topics} - {"results"}) == 5
-    )
+    senders = {sender_of(topic) for topic in topics if "/to/" in topic}
+    assert TOPICS.everyone in topics and len(senders) == 5
     assert all(trace["dropped"] >= 5 for trace in world.traces) and len(world.traces) == 4

@@ -23,7 +23,7 @@ def sent_by_agents(size, bits_s):
     packet = Packet(TICKS, [Chunk(1, 1, bytes(size))], Account(1, {}, {}), Tally(0, 0, 0, {}))
     for _ in range(8):
         up, down, sent = deque(), deque(), Counter()
-        sender = Sender(1, 1, window, 100_000, up.append, lambda sent=sent: sent.update([PROGRESS]))
+        sender = Sender(1, window, 100_000, up.append, lambda sent=sent: sent.update([PROGRESS]))
         receiver = Receiver(1, down.append)
         sender.add([packet], now)
         while up or down:
