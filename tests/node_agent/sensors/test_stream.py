@@ -13,7 +13,7 @@ from node_agent.model.work import Incomplete, WorkFailed
 from node_agent.sensors.batch import Gap
 from node_agent.sensors.rate import RateMeter
 from node_agent.spool import replay
-from node_agent.spool.entries import entry_of
+from node_agent.spool.entries import Entry, entry_of
 from tests.node_agent.sensors.support import Stream, job
 
 
@@ -169,7 +169,9 @@ def slots(temp_times, until, temp=None):
     stream.give(*zip(*sorted(samples, key=lambda sample: sample[0]), strict=True))
     for end in range(10, until + 1, 10):
         entry = entry_of(stream.read(end), 1, 1, 0)
-        yield replay._joined([replay.Share(entry, end - 10, end, end - 10, end)], "")
+        yield replay._joined(
+            [replay.Share(entry, end - 10, end, end - 10, end)], "", end, Entry.batch, None
+        )
 
 
 def test_a_channel_that_stops_leaves_its_job_incomplete_and_then_without_the_node():
