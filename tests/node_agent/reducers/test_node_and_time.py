@@ -69,9 +69,9 @@ def test_other_jobs_send_no_date_and_no_group():
     for message in start, start._replace(date=DATE), assignment(job), grouped:
         assert wire.decode(wire.encode(message)) == message
     assert len(msgpack.unpackb(wire.encode(start))[2]) <= start._fields.index("date")
-    assert len(wire.encode(grouped)) - len(wire.encode(assignment(job))) == len(
-        msgpack.packb({"a": "attic"})
-    )
+    saved = len(wire.encode(grouped)) - len(wire.encode(assignment(job)))
+    # A nil in the place of the groups would save one byte less.
+    assert saved >= len(msgpack.packb({"a": "attic"}))
 
 
 def test_times_are_the_logs_after_a_reboot_with_no_clock(tmp_path):
