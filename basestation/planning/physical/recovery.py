@@ -157,7 +157,7 @@ def _set_timer(t: Tables, number: int) -> None:
     if stream.oldest == NONE:
         stream.timer_at = math.inf
         return
-    wait_s = stream.round_trip_s + max(LEAST_TIMEOUT_S, 4 * stream.deviation_s)
+    wait_s = stream.round_trip_s + stream.margin_s
     if _may_probe(t, stream):
         # The acknowledgement of a lone segment may have been delayed.
         slack_s = LEAST_TIMEOUT_S if stream.oldest == stream.newest else LEAST_PROBE_S
@@ -176,9 +176,17 @@ def _wake_for_timer(t: Tables, number: int) -> None:
 
 
 def _measure(stream: Any, took_s: float) -> None:
-    """RFC 6298."""
-    if stream.round_trip_s:
-        stream.deviation_s += (abs(took_s - stream.round_trip_s) - stream.deviation_s) / 4
-        stream.round_trip_s += (took_s - stream.round_trip_s) / 8
-    else:
+    """As RFC 6298, but the margin follows the deviation up at once, and down once a flight."""
+    if stream.round_trip_s == 0:
         stream.round_trip_s, stream.deviation_s = took_s, took_s / 2
+    else:
+        error_s = took_s - stream.round_trip_s
+        stream.round_trip_s += error_s / 8
+        # A sudden fall hardly counts as a deviation.
+        gain = 1 / 32 if -error_s > stream.deviation_s else 1 / 4
+        stream.deviation_s += (abs(error_s) - stream.deviation_s) * gain
+    stream.peak_s = max(stream.peak_s, 4 * stream.deviation_s)
+    stream.margin_s = max(stream.margin_s, stream.peak_s)
+    if stream.answered > stream.flight_ends:
+        stream.margin_s -= (stream.margin_s - stream.peak_s) / 4
+        stream.flight_ends, stream.peak_s = stream.answered + stream.in_flight, LEAST_TIMEOUT_S

@@ -24,7 +24,7 @@ _QUOTA = 500_000
 _CHANGING = ("world", "nodes", "links", "stations", "streams", "shares")
 _FIXED = ("points", "contention")
 # What a round leaves to the next.
-_LASTING = {"nodes": ("window", "window_rate"), "streams": ("round_trip_s", "deviation_s")}
+_LASTING = {"nodes": ("window", "window_rate"), "streams": ("round_trip_s", "deviation_s", "margin_s")}
 
 
 class Simulation:

@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from basestation.planning.physical.standards import FIRST_CONGESTION_WINDOW
+from basestation.planning.physical.standards import FIRST_CONGESTION_WINDOW, LEAST_TIMEOUT_S
 
 NONE = -1
 
@@ -242,6 +242,10 @@ class TcpStream:
     recovers_at: int = 0
     round_trip_s: float = 0.0
     deviation_s: float = 0.0
+    # What a timeout adds to the round trip, and the most that this flight has asked for.
+    margin_s: float = LEAST_TIMEOUT_S
+    peak_s: float = LEAST_TIMEOUT_S
+    flight_ends: int = 0
     timer_at: float = math.inf
     wakes_at: float = math.inf
     probed: bool = False

@@ -26,7 +26,7 @@ def send_segments(t: Tables, number: int) -> None:
     while (
         (stream.lost or stream.sent < stream.written)
         and stream.in_flight + 1 <= stream.window
-        and stream.in_host < SEGMENTS_IN_HOST
+        and (world.loses or stream.in_host < SEGMENTS_IN_HOST)
         and not world.out_of_room
     ):
         stream.in_flight += 1

@@ -1,0 +1,76 @@
+// Prints the seconds that TCP takes to carry some bytes along a chain of 802.15.4 radios.
+//
+// usage: sixlowpan NODES BYTES RUN
+// All radios hear each other, and packets still go from each to the next. The last one sends to the
+// first, over IPv6 and 6LoWPAN, with TCP set up as Linux has it. RUN chooses the random numbers.
+#include <ns3/applications-module.h>
+#include <ns3/core-module.h>
+#include <ns3/internet-module.h>
+#include <ns3/lr-wpan-module.h>
+#include <ns3/mobility-module.h>
+#include <ns3/sixlowpan-module.h>
+using namespace ns3;
+
+static uint64_t awaited;
+static const Time start = Seconds(5);
+
+static void Received(Ptr<const Packet> packet, const Address&) {
+  awaited -= packet->GetSize();
+  if (awaited == 0) {
+    printf("%f\n", (Simulator::Now() - start).GetSeconds());
+    Simulator::Stop();
+  }
+}
+
+static void Write(Ptr<Socket> socket, uint32_t bytes) { socket->Send(Create<Packet>(bytes)); }
+
+int main(int, char** argv) {
+  int count = atoi(argv[1]);
+  awaited = atoi(argv[2]);
+  RngSeedManager::SetRun(atoi(argv[3]));
+  Config::SetDefault("ns3::TcpSocket::SegmentSize", UintegerValue(1280 - 40 - 32));
+  Config::SetDefault("ns3::TcpSocket::SndBufSize", UintegerValue(awaited));
+  Config::SetDefault("ns3::TcpSocket::DelAckTimeout", TimeValue(MilliSeconds(40)));
+  Config::SetDefault("ns3::TcpSocket::ConnTimeout", TimeValue(Seconds(1)));
+  Config::SetDefault("ns3::TcpSocketBase::MinRto", TimeValue(MilliSeconds(200)));
+  Config::SetDefault("ns3::Icmpv6L4Protocol::DAD", BooleanValue(false));
+  Config::SetDefault("ns3::Ipv6::IpForward", BooleanValue(true));
+  Config::SetDefault("ns3::Ipv6L3Protocol::SendIcmpv6Redirect", BooleanValue(false));
+
+  NodeContainer nodes;
+  nodes.Create(count);
+  MobilityHelper places;
+  places.SetPositionAllocator("ns3::GridPositionAllocator", "DeltaX", DoubleValue(10), "GridWidth",
+                              UintegerValue(count));
+  places.Install(nodes);
+  LrWpanHelper wpan;
+  NetDeviceContainer radios = wpan.Install(nodes);
+  wpan.AssociateToPan(radios, 1);
+  InternetStackHelper internet;
+  internet.SetIpv4StackInstall(false);
+  internet.Install(nodes);
+  NetDeviceContainer devices = SixLowPanHelper().Install(radios);
+  Ipv6AddressHelper addresses(Ipv6Address("fd00::"), Ipv6Prefix(64));
+  Ipv6InterfaceContainer hosts = addresses.AssignWithoutOnLink(devices);
+  NeighborCacheHelper().PopulateNeighborCache(hosts);
+  for (int from = 0; from < count; from++) {
+    auto routes = Ipv6StaticRoutingHelper().GetStaticRouting(nodes.Get(from)->GetObject<Ipv6>());
+    for (int to = 0; to < count; to++) {
+      if (to == from) continue;
+      int next = to < from ? from - 1 : from + 1;
+      routes->AddHostRouteTo(hosts.GetAddress(to, 1), hosts.GetAddress(next, 1), 1);
+    }
+  }
+
+  PacketSinkHelper sink("ns3::TcpSocketFactory", Inet6SocketAddress(Ipv6Address::GetAny(), 1883));
+  sink.Install(nodes.Get(0)).Get(0)->TraceConnectWithoutContext("Rx", MakeCallback(&Received));
+  auto socket = Socket::CreateSocket(nodes.Get(count - 1), TcpSocketFactory::GetTypeId());
+  Simulator::Schedule(Seconds(1), [=] {
+    socket->Bind6();
+    socket->Connect(Inet6SocketAddress(hosts.GetAddress(0, 1), 1883));
+  });
+  Simulator::Schedule(start, &Write, socket, awaited);
+  Simulator::Stop(Seconds(3600));
+  Simulator::Run();
+  return awaited != 0;
+}
