@@ -1,8 +1,9 @@
-// Prints the seconds that TCP takes to carry some bytes along a chain of 802.15.4 radios.
+// Prints the seconds until the first of a chain of 802.15.4 radios has the bytes of all the others.
 //
-// usage: sixlowpan NODES BYTES RUN
-// All radios hear each other, and packets still go from each to the next. The last one sends to the
-// first, over IPv6 and 6LoWPAN, with TCP set up as Linux has it. RUN chooses the random numbers.
+// usage: sixlowpan NODES BYTES relayed|routed RUN
+// All radios hear each other, and packets still go from each to the next, over IPv6 and 6LoWPAN.
+// Relayed bytes take a TCP connection for each hop, and routed ones go straight to the first node.
+// TCP's sizes and timers are Linux's. RUN chooses the random numbers.
 #include <ns3/applications-module.h>
 #include <ns3/core-module.h>
 #include <ns3/internet-module.h>
@@ -12,7 +13,7 @@
 using namespace ns3;
 
 static uint64_t awaited;
-static const Time start = Seconds(5);
+static const Time start = Seconds(20);
 
 static void Received(Ptr<const Packet> packet, const Address&) {
   awaited -= packet->GetSize();
@@ -22,16 +23,19 @@ static void Received(Ptr<const Packet> packet, const Address&) {
   }
 }
 
-static void Write(Ptr<Socket> socket, uint32_t bytes) { socket->Send(Create<Packet>(bytes)); }
+static void Relay(Ptr<Socket> socket, Ptr<const Packet> packet, const Address&) {
+  socket->Send(Create<Packet>(packet->GetSize()));
+}
 
 int main(int, char** argv) {
-  int count = atoi(argv[1]);
-  awaited = atoi(argv[2]);
-  RngSeedManager::SetRun(atoi(argv[3]));
+  int count = atoi(argv[1]), bytes = atoi(argv[2]);
+  bool relayed = std::string(argv[3]) == "relayed";
+  awaited = bytes * (count - 1);
+  RngSeedManager::SetRun(atoi(argv[4]));
   Config::SetDefault("ns3::TcpSocket::SegmentSize", UintegerValue(1280 - 40 - 32));
   Config::SetDefault("ns3::TcpSocket::SndBufSize", UintegerValue(awaited));
   Config::SetDefault("ns3::TcpSocket::DelAckTimeout", TimeValue(MilliSeconds(40)));
-  Config::SetDefault("ns3::TcpSocket::ConnTimeout", TimeValue(Seconds(1)));
+  Config::SetDefault("ns3::TcpSocket::DataRetries", UintegerValue(15));
   Config::SetDefault("ns3::TcpSocketBase::MinRto", TimeValue(MilliSeconds(200)));
   Config::SetDefault("ns3::Icmpv6L4Protocol::DAD", BooleanValue(false));
   Config::SetDefault("ns3::Ipv6::IpForward", BooleanValue(true));
@@ -63,13 +67,15 @@ int main(int, char** argv) {
   }
 
   PacketSinkHelper sink("ns3::TcpSocketFactory", Inet6SocketAddress(Ipv6Address::GetAny(), 1883));
-  sink.Install(nodes.Get(0)).Get(0)->TraceConnectWithoutContext("Rx", MakeCallback(&Received));
-  auto socket = Socket::CreateSocket(nodes.Get(count - 1), TcpSocketFactory::GetTypeId());
-  Simulator::Schedule(Seconds(1), [=] {
-    socket->Bind6();
-    socket->Connect(Inet6SocketAddress(hosts.GetAddress(0, 1), 1883));
-  });
-  Simulator::Schedule(start, &Write, socket, awaited);
+  ApplicationContainer sinks = sink.Install(nodes);
+  sinks.Get(0)->TraceConnectWithoutContext("Rx", MakeCallback(&Received));
+  for (int from = 1; from < count; from++) {
+    auto socket = Socket::CreateSocket(nodes.Get(from), TcpSocketFactory::GetTypeId());
+    Inet6SocketAddress to(hosts.GetAddress(relayed ? from - 1 : 0, 1), 1883);
+    sinks.Get(from)->TraceConnectWithoutContext("Rx", MakeBoundCallback(&Relay, socket));
+    Simulator::Schedule(Seconds(from), [=] { socket->Bind6(), socket->Connect(to); });
+    Simulator::Schedule(start, [=] { socket->Send(Create<Packet>(bytes)); });
+  }
   Simulator::Stop(Seconds(3600));
   Simulator::Run();
   return awaited != 0;

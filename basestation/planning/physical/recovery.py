@@ -43,7 +43,7 @@ def note_sent(t: Tables, number: int, row: int, frame: Any) -> None:
         segment.lost = False
         stream.lost -= 1
     segment.sending = stream.sendings
-    if is_new and (stream.timer_at == math.inf or _may_probe(t, stream)):
+    if row == stream.oldest or (is_new and _may_probe(t, stream)):
         _set_timer(t, number)
 
 
@@ -81,9 +81,12 @@ def take_answer(t: Tables, frame: Any) -> None:
     news, stream.answered = frame.answers - stream.answered, frame.answers
     if news:
         _measure(stream, world.now - frame.sent_at)
-        stream.window += news if stream.window < stream.threshold else news / stream.window
-    advanced = _settle(t, stream, frame.sending)
-    if advanced:
+        _widen(t, stream, news)
+    if stream.timeouts and frame.sending >= stream.timed_out:
+        # This answers the repeat, so the timeout was no false alarm.
+        _narrow(stream, stream.sent)
+        stream.window = 2.0
+    if _settle(t, stream, frame.sending):
         stream.timeouts, stream.probed = 0, False
         _set_timer(t, frame.stream)
 
@@ -118,11 +121,22 @@ def _leave_flight(stream: Any, segment: Any) -> None:
 
 
 def _give_up(stream: Any, segment: Any) -> None:
-    """The window shrinks once for all that was in flight together."""
     segment.lost = segment.repeated = True
     stream.lost += 1
     stream.in_flight -= 1
-    if segment.end > stream.recovers_at:
+    _narrow(stream, segment.end)
+
+
+def _widen(t: Tables, stream: Any, arrived: int) -> None:
+    if stream.window < stream.threshold:
+        stream.window += arrived
+    elif not _is_recovering(t, stream):
+        stream.window += arrived / stream.window
+
+
+def _narrow(stream: Any, lost_end: int) -> None:
+    """The window shrinks once for all that was in flight together."""
+    if lost_end > stream.recovers_at:
         stream.recovers_at = stream.sent
         stream.window = stream.threshold = max(2.0, KEPT_WINDOW * stream.window)
 
@@ -140,7 +154,7 @@ def time_out(t: Tables, number: int) -> int:
     if _may_probe(t, stream):
         row = stream.newest
     else:
-        stream.timeouts += 1
+        stream.timeouts, stream.timed_out = stream.timeouts + 1, stream.sendings + 1
     stream.probed = t.segments[row].repeated = True
     stream.in_flight += int(t.segments[row].lost)
     _set_timer(t, number)
@@ -148,8 +162,12 @@ def time_out(t: Tables, number: int) -> int:
 
 
 def _may_probe(t: Tables, stream: Any) -> bool:
-    """Once, and not while the sender is repeating what was lost."""
-    return not stream.probed and stream.recovers_at < t.segments[stream.oldest].end
+    return not (stream.probed or _is_recovering(t, stream))
+
+
+def _is_recovering(t: Tables, stream: Any) -> bool:
+    recovering: bool = t.segments[stream.oldest].end <= stream.recovers_at
+    return recovering
 
 
 def _set_timer(t: Tables, number: int) -> None:

@@ -249,7 +249,9 @@ class TcpStream:
     timer_at: float = math.inf
     wakes_at: float = math.inf
     probed: bool = False
+    # Timeouts in a row, and the sending that the last one caused.
     timeouts: int = 0
+    timed_out: int = 0
 
 
 @dataclass(slots=True)
