@@ -65,7 +65,8 @@ def end_backoff(t: Tables, i: int) -> None:
 def end_transmission(t: Tables, i: int) -> None:
     """The receiver acknowledges a frame as often as it gets it, and passes it on once."""
     world, radio = t.world[0], t.stations[i]
-    if _has_received(t, radio.to, i):
+    radio.is_answered = _has_received(t, radio.to, i)
+    if radio.is_answered:
         radio.got_through = True
         if radio.unsent <= world.fragment and radio.frame != NONE:
             schedule(t, world.now + t.links[max(i, radio.to)].delay_s, FRAME_ARRIVES, radio.frame)
@@ -77,7 +78,7 @@ def end_transmission(t: Tables, i: int) -> None:
 def end_try(t: Tables, i: int) -> None:
     world, radio = t.world[0], t.stations[i]
     radio.tried += 1
-    if _has_received(t, i, radio.to) or radio.tried == world.tries:
+    if (radio.is_answered and _has_received(t, i, radio.to)) or radio.tried == world.tries:
         _end_frame(t, i)
     elif world.listens:
         radio.listened = 0

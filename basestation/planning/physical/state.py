@@ -185,8 +185,9 @@ class Station:
     to: int = NONE
     own_stream: int = NONE
     unsent: int = 0
-    # Of the current fragment.
+    # Of the current fragment: whether any try has got through, and whether the last one has.
     got_through: bool = False
+    is_answered: bool = False
     tried: int = 0
     listened: int = 0
 
