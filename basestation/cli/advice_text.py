@@ -78,7 +78,7 @@ def _late(advice: Advice) -> Iterator[str]:
         worst = sorted(late, key=lambda node: -late[node])[:_NAMED]
         named = ", ".join(f"{shown(node)} (p99 {amount(late[node], SECONDS)})" for node in worst)
         more = f" and {len(late) - _NAMED:,} more" if len(late) > _NAMED else ""
-        yield f"After adoption, the deadline is missed if one of these dies: {named}{more}{tried}."
+        yield f"After adoption, the deadline is at risk if one of these dies: {named}{more}{tried}."
     elif advice.adoptions_tried:
         yield f"After any single death and adoption, the deadline still holds{tried}."
 

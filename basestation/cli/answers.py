@@ -10,7 +10,7 @@ from basestation.cli.formatting import number, print_table
 from basestation.common.text import byte_size, short_name, shown
 from basestation.planning.outlook import Outlook
 from basestation.planning.sizing.capacity import Capacity, Limits
-from basestation.planning.sizing.forecast import ON_TIME, Forecast
+from basestation.planning.sizing.forecast import ON_TIME, TOO_CLOSE, Forecast
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.schema import SECONDS
 from basestation.scenario.keys import Scenario
@@ -137,8 +137,6 @@ def _print_forecasts(planned: Forecast, by_title: dict[str, Forecast]) -> None:
         click.echo(
             "For energy, give --idle-watts, --compute-watts, --send-watts and --receive-watts."
         )
-    if planned.usage:
-        click.echo("Real rounds vary more than simulated ones, so take p99 as a lower bound.")
 
 
 def _print_verdict(made: Outlook, expected: Forecast, deadline_s: float) -> None:
@@ -147,7 +145,13 @@ def _print_verdict(made: Outlook, expected: Forecast, deadline_s: float) -> None
         click.echo(f"This plan meets {deadline}.")
         return
     needs = f"needs {_time(expected.p99_s)}"
-    if made.expected.scheduler == "optimized":
+    if made.verdict == TOO_CLOSE:
+        safe = _time(expected.p99_s * (1 + expected.model_error))
+        click.echo(
+            f"It is too close to call whether this plan meets {deadline}.\nIt {needs}, and the "
+            f"model may be {percent(expected.model_error)} off; a deadline of {safe} would be safe."
+        )
+    elif made.expected.scheduler == "optimized":
         click.echo(f"No plan was found that meets {deadline}. This is the fastest, and {needs}.")
     else:
         click.echo(f"This plan does not meet {deadline}: it {needs}. `optimized` may do better.")
@@ -161,13 +165,19 @@ def overruns(made: Outlook, period: float | None) -> Iterator[str]:
         return
     overhead_s = made.model.overhead_s(made.roles)
     usual_s, long_s = made.forecast.p50_s + overhead_s, made.forecast.p99_s + overhead_s
-    if long_s > period:
+    safe_s = long_s + made.forecast.p99_s * made.forecast.model_error
+    if long_s <= period < safe_s:
+        yield (
+            f"It is too close to call whether rounds fit the period of {_time(period)}; "
+            f"a period of {_time(safe_s)} would be safe."
+        )
+    elif long_s > period:
         which = "Most" if usual_s > period else "Some"
         if made.expected.low * step_ms / 1000 + overhead_s > period:
             which = "All or nearly all"
         yield (
             f"{which} rounds overrun the period of {_time(period)}, and the slots that they run "
-            f"into are skipped. This plan needs a period of {_time(long_s)} or more."
+            f"into are skipped. This plan needs a period of {_time(safe_s)} or more."
         )
 
 
@@ -181,17 +191,22 @@ def print_capacity(found: Capacity) -> None:
         return " + ".join(f"{n:,} {job}" for job, n in by_job.items()) if by_job else f"{total:,}"
 
     def period(limits: Limits) -> str:
-        return "misses the deadline" if limits.period_s is None else _time(limits.period_s)
+        if limits.period_s is not None:
+            return _time(limits.period_s)
+        return TOO_CLOSE if limits.verdict == TOO_CLOSE else "misses the deadline"
+
+    def too_close(limits: Limits) -> str:
+        return f"{limits.too_close_up_to:,}" if limits.too_close_up_to else ""
 
     both, units = (found.planned, found.raw), in_words(found.units, found.by_job)
-    print_table(
-        ["", short_name(found.planned.scheduler), "everything raw"],
-        [
-            [f"most readings per node within {_time(found.within_s)}", *map(readings, both)],
-            [f"shortest period with {units} readings per node", *map(period, both)],
-        ],
+    rows = [[f"most readings per node within {_time(found.within_s)}", *map(readings, both)]]
+    if any(map(too_close, both)):
+        rows.append([f"{TOO_CLOSE} up to", *map(too_close, both)])
+    rows.append([f"shortest period with {units} readings per node", *map(period, both)])
+    print_table(["", short_name(found.planned.scheduler), "everything raw"], rows)
+    click.echo(
+        f"Each limit holds for {percent(ON_TIME)} of rounds, allowing for the model's error."
     )
-    click.echo(f"Each limit holds for {percent(ON_TIME)} of rounds.")
     if estimate := found.planned.extrapolated:
         click.echo(
             "Partial results were still growing at the largest size that `calibrate` measured.\n"

@@ -26,8 +26,8 @@ def plan_command(
 ) -> int:
     """Choose where to reduce, and print what to expect and what to improve.
 
-    A calibrated scenario is answered in seconds, bytes and joules. Exits with 1 if the plan does
-    not meet the deadline.
+    A calibrated scenario is answered in seconds, bytes and joules. Exits with 1 if the plan
+    misses the deadline, or if that is too close to call.
     """
     from basestation.cli.answers import print_outlook
     from basestation.planning.outlook import plan

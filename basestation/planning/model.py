@@ -169,6 +169,19 @@ class Model(ABC):
     def predict(self, plan: Plan, number: int) -> float:
         """The timesteps that agents should take for that round. It needs no compiler."""
 
+    def predicted_range(self, plan: Plan) -> tuple[float, float] | None:
+        """The least and most timesteps to expect of a real round, if the model can tell."""
+        return None
+
+    @property
+    def error(self) -> float:
+        """The share by which real latencies may differ from the model's."""
+        return 0.0
+
+    def surely_within(self, seconds: float) -> float:
+        """The longest that the model may give for a round that really takes at most so long."""
+        return seconds / (1 + self.error)
+
     @property
     def loses_frames(self) -> bool:
         return False

@@ -16,7 +16,7 @@ _RUNNERS_UP, _RUNNER_UP_WEIGHT = 8, 1e-4
 
 
 class Objective(NamedTuple):
-    """`name` is latency, traffic, energy or lifetime. The last three are subject to a deadline."""
+    """`name` is latency, traffic, energy or lifetime. Any is subject to the deadline."""
 
     name: str = "latency"
     deadline_s: float | None = None
@@ -24,10 +24,16 @@ class Objective(NamedTuple):
     battery_wh: float | None = None
     period_s: float | None = None
 
+    def lateness(self, latency_s: float) -> float:
+        """The cost of a late round, or else 0. Of two late ones, the earlier wins."""
+        if self.deadline_s is None or latency_s <= self.deadline_s:
+            return 0.0
+        return LATE * latency_s / self.deadline_s
+
     def cost(self, round_: Prediction, network: Network) -> float:
-        """Of one round, for an objective other than latency. Of two late ones, the earlier wins."""
-        if self.deadline_s is not None and round_.latency_s > self.deadline_s:
-            return LATE * round_.latency_s / self.deadline_s
+        """Of one round, for an objective other than latency."""
+        if lateness := self.lateness(round_.latency_s):
+            return lateness
         if self.name == "traffic":
             return sum(round_.up_bytes) + sum(round_.down_bytes)
         if self.name == "lifetime":

@@ -25,7 +25,7 @@ from basestation.planning.model import Model, Schedule
 from basestation.planning.prepared import write_plan
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.search.threshold import threshold
-from basestation.planning.sizing.forecast import ON_TIME, ROUNDS, Forecast, forecast, simulate_plans
+from basestation.planning.sizing.forecast import MEETS, ROUNDS, Forecast, forecast, simulate_plans
 from basestation.readings.table import ReadingsTable
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
@@ -138,9 +138,13 @@ class Outlook:
         return {node: cell for node, cell in cells if cell is not None}
 
     @property
+    def verdict(self) -> str | None:
+        """On the deadline, if there is one: "meets", "too close to call" or "misses"."""
+        return self.forecast.verdict if self.forecast else None
+
+    @property
     def meets_deadline(self) -> bool | None:
-        on_time = self.forecast.on_time if self.forecast else None
-        return None if on_time is None else on_time >= ON_TIME
+        return self.verdict == MEETS if self.verdict else None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -152,6 +156,7 @@ class Outlook:
             "direct": self.direct and self.direct.as_json(),
             "advice": self.advice.as_json(),
             "meets_deadline": self.meets_deadline,
+            "verdict": self.verdict,
             "roles": _flattened(self.by_job),
             "parents": self.parents,
             "pruned": self.model.network.pruned,
@@ -168,7 +173,7 @@ class Outlook:
         return {
             "nodes": len(self.model.network),
             "below_root": _flattened(roles),
-            "meets_deadline": self.meets_deadline,
+            "verdict": self.verdict,
             "timesteps": Rows([ours, *self.baselines]),
             "forecasts": Rows({"of": of, **each.as_json()} for of, each in self.forecasts.items()),
             "roots": Rows(self.roots),

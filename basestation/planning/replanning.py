@@ -55,7 +55,7 @@ class Replanner:
         self._refused = None
         before, after = (costs if objective == LATENCY else latencies).mean(axis=1).tolist()
         gain = f"cuts the expected latency by {1 - after / before:.0%},"
-        if objective != LATENCY:
+        if objective.name != "latency":
             gain = f"suits the objective `{objective.name}` better. The expected latency goes"
         span = f"{measured.shown(before)} to {measured.shown(after)} {measured.unit}"
         reason = f"{describe_changes(planned_for, measured)}, so a new plan {gain} from {span}"

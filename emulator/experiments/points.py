@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from basestation.planning.inputs import input_files
 from basestation.planning.prepared import PreparedRun, prepare
+from basestation.planning.sizing.forecast import forecast, simulate_plans
 from basestation.planning.usage import Usage
 from basestation.rounds.observer import Observer
 from basestation.rounds.virtual_rounds import virtual_rounds
@@ -27,12 +28,13 @@ from node_agent.errors import BadInput, RootwardError
 
 Row = dict[str, Any]
 
-# Fields of a Round, but for `tree_nodes`, `reducers` and `run_folder`.
+# Fields of a Round, but for `tree_nodes`, `reducers`, `run_folder` and `verdict`.
 COLUMNS = (
     *("round", "status", "tree_nodes", "reducers", "latency_steps", "predicted_steps"),
     *("latency_s", "predicted_s", "step_ms", "attempts", "messages", "bytes", "run_folder"),
     *Usage._fields,
     "on_time",
+    "verdict",
 )
 _MEASURED_COLUMNS = ("latency_s", "attempts", "messages", "bytes", "run_folder")
 _SIMULATED_COLUMNS = [name for name in COLUMNS if name not in _MEASURED_COLUMNS]
@@ -107,12 +109,12 @@ def _simulated(scenario: Scenario) -> list[Row]:
     columns = _SIMULATED_COLUMNS
     if any(map(is_simulated, scenario.faults)):
         columns = [*columns, "attempts"]
-    plan, reducers = prepared.plan, prepared.plan.reducers
+    plan, reducers, verdict = prepared.plan, prepared.plan.reducers, _verdict(prepared)
     for record, schedule, _ in virtual_rounds(prepared, with_readings=False):
         if schedule.plan is not plan:
             plan, reducers = schedule.plan, schedule.plan.reducers
         of_plan = {"tree_nodes": len(schedule.model.network), "reducers": reducers}
-        rows.append(_row(vars(record) | of_plan, columns))
+        rows.append(_row(vars(record) | of_plan | verdict, columns))
     return rows
 
 
@@ -122,13 +124,24 @@ def _emulated(scenario: Scenario, folder: str) -> list[Row]:
     first = _FirstPlan()
     run = emulate(scenario, folder, [first])
     prepared, rows = first.prepared, []
+    verdict = _verdict(prepared)
     for record in run.records:
         model, plan = prepared.in_round(record["number"])
         known = {"tree_nodes": len(model.network), "reducers": plan.reducers, "run_folder": folder}
         # Shaped links count their own bytes, which then stand in place of the model's.
         usage = model.usage(prepared.scenario, plan, record["number"])
-        rows.append(_row((usage._asdict() if usage else {}) | record | known, COLUMNS))
+        rows.append(_row((usage._asdict() if usage else {}) | record | known | verdict, COLUMNS))
     return rows
+
+
+def _verdict(prepared: PreparedRun) -> Row:
+    """What `plan` would say of the point's deadline. A point's own rounds are too few to tell."""
+    scenario, model = prepared.scenario, prepared.model
+    if not (scenario.schedule.deadline_s and model.step_ms):
+        return {}
+    drawn = simulate_plans(model.scorer(), prepared.tables, [prepared.plan])
+    expected = forecast(scenario, model, *drawn)
+    return {"verdict": expected and expected.verdict}
 
 
 def _row(record: Record, columns: Sequence[str]) -> Row:

@@ -20,7 +20,7 @@ def marks_of(advice: Advice, usage: Usage | None) -> list[Mark]:
         marks.append(Mark("weak", [point.node for point in weak], f"cut off by a death: {counts}"))
     late_s = {point.node: point.late_p99_s for point in advice.weak_points if point.late_p99_s}
     if late := sorted(late_s, key=lambda node: -late_s[node]):
-        marks.append(Mark("late", late, f"deadline missed without {listed(late, 2)}"))
+        marks.append(Mark("late", late, f"deadline at risk without {listed(late, 2)}"))
     for gain in advice.gains:
         change = _UPGRADES[gain.kind].format(shown(gain.node))
         text = f"{change}: {gain.change:+.1%} {gain.objective}"

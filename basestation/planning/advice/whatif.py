@@ -185,4 +185,4 @@ class _Simulator:
             kind = rule.COMPUTE if change.kind == "node" else rule.SEND
             scorer = scorer.twice_as_fast(change.node, kind)
         (latencies,), (costs,) = scorer.scores([plan], draws)
-        return Scores(latencies, latencies if scorer.objective == LATENCY else costs)
+        return Scores(latencies, latencies if scorer.objective.name == "latency" else costs)

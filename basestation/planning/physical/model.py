@@ -12,10 +12,11 @@ from basestation.planning.hardware import DEFAULT_STEP_MS, Hardware, hardware_of
 from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Reports, Schedule, Workload
 from basestation.planning.objective import LATENCY, Objective
 from basestation.planning.physical import period, prediction, speeds
+from basestation.planning.physical.accuracy import CLEAN_ERROR, RADIO_ERROR
 from basestation.planning.physical.brokers import assumed_brokers
 from basestation.planning.physical.costs import node_costs
 from basestation.planning.physical.likeness import likeness
-from basestation.planning.physical.standards import LOW_POWER
+from basestation.planning.physical.standards import LOW_POWER, WIFI
 from basestation.planning.simulator import Content, Simulated, simulate_round
 from basestation.planning.usage import Usage, usage_of
 from basestation.scenario.keys import NamedJob, Scenario, ScheduleKeys
@@ -31,6 +32,7 @@ log = logging.getLogger("rootward")
 
 # Partials whose last two measured sizes differ by this factor are trusted this far beyond them.
 _STILL_GROWING, _FAR_BEYOND = 1.1, 4
+_SLOWEST_WIFI_BITS_S = 1e6
 
 
 class PhysicalModel(Model):
@@ -88,7 +90,16 @@ class PhysicalModel(Model):
 
     def predict(self, plan: Plan, number: int) -> float:
         """Real rounds follow no draws, so a plan always has one prediction."""
-        return prediction.expected_s(self, plan, self.network.mesh) / self.scale
+        return prediction.expected(self, plan).typical_s / self.scale
+
+    def predicted_range(self, plan: Plan) -> tuple[float, float]:
+        _, least_s, most_s = prediction.expected(self, plan)
+        return least_s / self.scale, most_s / self.scale
+
+    @property
+    def error(self) -> float:
+        has_hidden_nodes = self.hardware.shared and bool(self.network.mesh)
+        return RADIO_ERROR if self.loses_frames or has_hidden_nodes else CLEAN_ERROR
 
     def scorer(self, objective: Objective = LATENCY) -> "Scorer":
         from basestation.planning.physical.scorer import PhysicalScorer
@@ -96,8 +107,10 @@ class PhysicalModel(Model):
         return PhysicalScorer(self, objective)
 
     def objective(self, keys: ScheduleKeys) -> Objective:
+        deadline_s = keys.deadline_s and self.surely_within(keys.deadline_s)
         if keys.objective == "latency":
-            return LATENCY
+            # Where rounds vary widely, the plan that is quickest on average may be late more often.
+            return Objective(deadline_s=deadline_s) if self.loses_frames else LATENCY
         hardware = self.hardware
         if keys.objective != "traffic" and hardware.power is None:
             raise BadInput(
@@ -110,7 +123,7 @@ class PhysicalModel(Model):
                 "or give the node table a column of that name"
             )
         return Objective(
-            keys.objective, keys.deadline_s, hardware.power, hardware.battery_wh, hardware.period_s
+            keys.objective, deadline_s, hardware.power, hardware.battery_wh, hardware.period_s
         )
 
     def likenesses(self) -> list[Model]:
@@ -133,6 +146,7 @@ class PhysicalModel(Model):
     def check_scenario(self, scenario: Scenario, measuring: bool, needed_by: str | None) -> None:
         if not measuring:
             log.info(assumed_brokers(scenario, self.network))
+        self._check_medium()
         for job in self.jobs:
             if sum(job.units) > _supported_readings(self.network, job):
                 table = f"job {job.name!r}:" if job.name else "[job]"
@@ -141,6 +155,20 @@ class PhysicalModel(Model):
                     f"readings, where measuring ended; their sizes in a round of "
                     f"{sum(job.units):,} are extrapolated"
                 )
+
+    def _check_medium(self) -> None:
+        hardware, network = self.hardware, self.network
+        rates = (hardware.bits_s(network, i) for i in range(1, len(network)))
+        if hardware.medium == WIFI and min(rates, default=math.inf) < _SLOWEST_WIFI_BITS_S:
+            log.warning(
+                "[network] no Wi-Fi is slower than 1Mbit/s; for Zigbee, Thread or 6LoWPAN radios, "
+                f'set medium = "{LOW_POWER}"'
+            )
+        if hardware.shared and network.lossy:
+            log.warning(
+                "[network] lossy slows links for their siblings' traffic, which a shared medium "
+                "counts already; remove it"
+            )
 
     def describes_agents(self, scenario: Scenario) -> bool:
         return True
@@ -196,6 +224,7 @@ class PhysicalModel(Model):
         if hardware.shared:
             links = enumerate(net.link_costs)
             others.append({frozenset((node, to)) for node, costs in links for to in costs})
+        others.append(net.link_pdr)
         return model._with_hardware(c_n=1.0, c_r=1.0, t_n=1.0), others
 
     def _with_hardware(self, **changes: Any) -> Self:

@@ -3,6 +3,7 @@
 import functools
 import operator
 import statistics
+from typing import NamedTuple
 
 from basestation.network.plan import Plan
 from basestation.planning import simulator
@@ -15,22 +16,37 @@ from node_agent.model import rule
 from node_agent.model.buffer import Tally
 from node_agent.model.rule import Action
 
-_MOST_DRAWS, _MOST_SEGMENTS = 16, 2000
+# Draws where no frame is lost and where some are, and the segments of all of them together.
+_MOST_DRAWS, _MOST_LOSSY_DRAWS, _MOST_SEGMENTS = 16, 100, 2000
+
+
+class Expected(NamedTuple):
+    """The range is that of the draws, widened by the model's error."""
+
+    typical_s: float
+    least_s: float
+    most_s: float
+
+
+def expected(model: Model, plan: Plan) -> Expected:
+    """A service asks the same before every round. Equal networks may differ in their links."""
+    return _expected(model, plan, (model.network.mesh, model.network.delivery))
 
 
 @functools.lru_cache(maxsize=1)
-def expected_s(model: Model, plan: Plan, mesh: object) -> float:
-    """The mean latency, over fewer draws the more a round takes to simulate.
-
-    A service asks the same before every round. Equal networks may differ in their `mesh`.
-    """
+def _expected(model: Model, plan: Plan, links: object) -> Expected:
+    """There are fewer draws the more a round takes to simulate."""
     latencies, effort = [], 0.0
-    for done in Simulation(model).rounds(plan, range(1, _MOST_DRAWS + 1)):
+    draws = _MOST_LOSSY_DRAWS if model.loses_frames else _MOST_DRAWS
+    for done in Simulation(model).rounds(plan, range(1, draws + 1)):
         latencies.append(done.world[0].latency_s)
         effort += sum(stream.delivered for stream in done.streams) + len(model.network)
         if effort > _MOST_SEGMENTS:
             break
-    return statistics.fmean(latencies)
+    # A few timeouts would put the mean above most rounds.
+    typical = statistics.median if model.loses_frames else statistics.fmean
+    margin = 1 + model.error
+    return Expected(typical(latencies), min(latencies) / margin, max(latencies) * margin)
 
 
 def read_prediction(simulation: Simulation, done: Tables) -> Prediction:

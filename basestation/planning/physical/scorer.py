@@ -10,10 +10,10 @@ from basestation.planning import baselines
 from basestation.planning.groups import partials_by_node
 from basestation.planning.model import Model
 from basestation.planning.negotiation import negotiate
-from basestation.planning.objective import LATENCY, Objective
+from basestation.planning.objective import Objective
 from basestation.planning.physical.compiled import CompiledSimulation
 from basestation.planning.physical.prediction import read_prediction
-from basestation.planning.physical.standards import MSS
+from basestation.planning.physical.standards import LOW_POWER, MSS
 from basestation.planning.scoring import Effort, RoleArray, Scorer, Scores
 from basestation.planning.usage import Prediction
 from node_agent.model import rule
@@ -22,6 +22,8 @@ from node_agent.scheduler import local
 
 # What simulating costs, in packets of the paper's model: a round, and a frame.
 _ROUND_EFFORT, _FRAME_EFFORT = 2000, 25
+# The same for a frame that can be lost, and for each of its hearers; 802.15.4's frames for one.
+_LOSSY_FRAME_EFFORT, _HEARER_EFFORT, _FRAGMENTS = 100, 12, 10
 
 
 class PhysicalScorer(Scorer):
@@ -59,9 +61,10 @@ class PhysicalScorer(Scorer):
         for row, by_job in enumerate(roles.tolist()):
             jobs = zip(tuned_as.jobs, by_job, strict=True)
             plan = Plan(tuple(job._replace(roles=own) for job, own in jobs))
-            if self.objective == LATENCY:
+            if self.objective.name == "latency":
                 seconds = [done.world["latency_s"][0] for done in simulation.rounds(plan, rounds)]
-                latencies[row] = costs[row] = np.array(seconds) / self._model.scale
+                latencies[row] = np.array(seconds) / self._model.scale
+                costs[row] = np.maximum(latencies[row], list(map(self.objective.lateness, seconds)))
             else:
                 latencies[row], predictions = self.predict(plan, rounds)
                 costs[row] = [self.objective.cost(each, self.network) for each in predictions]
@@ -69,7 +72,19 @@ class PhysicalScorer(Scorer):
 
     def packets(self, plan: Plan) -> int:
         frames = sum(self._frames(at, job.roles) for at, job in enumerate(plan.jobs))
-        return _ROUND_EFFORT + _FRAME_EFFORT * frames
+        return _ROUND_EFFORT + self._frame_effort * frames
+
+    @cached_property
+    def _frame_effort(self) -> int:
+        """A frame that can be lost is tried several times, and each try reaches every hearer."""
+        model, network = self._model, self.network
+        assert model.hardware is not None
+        if not model.loses_frames:
+            return _FRAME_EFFORT
+        hearers = len(network.mesh) // len(network) or len(network)
+        fragments = model.hardware.medium == LOW_POWER
+        effort = _LOSSY_FRAME_EFFORT + _HEARER_EFFORT * hearers * model.hardware.shared
+        return effort * (_FRAGMENTS if fragments else 1)
 
     def _frames(self, at: int, roles: Sequence[int]) -> int:
         """Roughly, in a round of that job."""

@@ -1,5 +1,6 @@
 """Runs the rounds of one model: fills the tables, calls the engine, and reads them."""
 
+import functools
 import itertools
 import math
 import operator
@@ -18,13 +19,19 @@ from node_agent.model import rule
 
 # A window outlives its round, and at most doubles with each Ack. These many rounds settle it.
 _SETTLING_ROUNDS = 3
+# TCP's timeouts depend on how the round before went. Where that is chance, rounds follow one of
+# these many others, which have draws of their own.
+_PASTS, _FIRST_PAST = 8, -10_000
 # Python sees Ctrl-C after at most this many events.
 _QUOTA = 500_000
 # The tables of rows that a round changes, and those that it only reads.
 _CHANGING = ("world", "nodes", "links", "stations", "streams", "shares")
 _FIXED = ("points", "contention")
 # What a round leaves to the next.
-_LASTING = {"nodes": ("window", "window_rate"), "streams": ("round_trip_s", "deviation_s", "margin_s")}
+_LASTING = {
+    "nodes": ("window", "window_rate"),
+    "streams": ("round_trip_s", "deviation_s", "margin_s"),
+}
 
 
 class Simulation:
@@ -47,17 +54,28 @@ class Simulation:
 
     def rounds(self, plan: Plan, numbers: Iterable[int]) -> Iterator[Tables]:
         """The tables after each of those rounds, in a run that has gone on for a while."""
-        own = {table: self.copy(getattr(self._fresh, table)) for table in _LASTING}
+        own = {table: getattr(self._fresh, table) for table in _LASTING}
         own["shares"] = self._planned(plan)
         for _ in range(_SETTLING_ROUNDS):
             done = self._run(own, 0)
-            for table, names in _LASTING.items():
-                for name in names:
-                    self.fill(own[table], name, self.column(getattr(done, table), name))
+            own = self._after(own, done)
             if not self.column(done.world, "window_changed")[0]:
                 break
+
+        @functools.cache
+        def start(past: int) -> dict[str, Any]:
+            return self._after(own, self._run(own, _FIRST_PAST + past)) if past else own
+
         for number in numbers:
-            yield self._run(own, number)
+            yield self._run(start(number % _PASTS if self.model.loses_frames else 0), number)
+
+    def _after(self, start: dict[str, Any], done: Tables) -> dict[str, Any]:
+        """The tables with which the next round begins."""
+        following = start | {table: self.copy(start[table]) for table in _LASTING}
+        for table, names in _LASTING.items():
+            for name in names:
+                self.fill(following[table], name, self.column(getattr(done, table), name))
+        return following
 
     def _planned(self, plan: Plan) -> Any:
         shares = self.copy(self._fresh.shares)

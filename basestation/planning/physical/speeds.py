@@ -1,12 +1,13 @@
 """Speeds in a physical scenario: what the nodes' traces show, over what the model's own would."""
 
+import math
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
 from basestation.planning.model import Factors, Model, Reports
-from basestation.planning.physical.prediction import trace_round
+from basestation.planning.physical.prediction import expected, trace_round
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
 
@@ -27,28 +28,39 @@ def observed_factors(
         return {}
     seen = [reports[node] for node in model.network.ids]
     model = as_reported(model, seen)
-    expected = trace_round(model, plan, number)
-    least = max(_LEAST_SHARE * expected.ticks, noise_s * rule.TICKS / model.scale)
+    drawn = trace_round(model, plan, number)
+    least = max(_LEAST_SHARE * drawn.ticks, noise_s * rule.TICKS / model.scale)
 
     def factor(taken: float, given: float) -> float:
         return taken / given if abs(taken - given) > least and min(taken, given) > 0 else 1.0
 
     factors = {
         (i, rule.COMPUTE): factor(_computing(seen[i]), given)
-        for i, given in enumerate(map(_computing, expected.reports))
+        for i, given in enumerate(map(_computing, drawn.reports))
         if given
     }
     if any(each != 1 for each in factors.values()):
         # Nodes that finish at other times meet other queues, with no change in the links.
-        expected = trace_round(model.slowed(factors), plan, number)
-    taken, given_on = _journeys(model.network, seen), _journeys(model.network, expected.reports)
+        model = model.slowed(factors)
+        drawn = trace_round(model, plan, number)
+    taken, given_on = _journeys(model.network, seen), _journeys(model.network, drawn.reports)
     links = range(1, len(seen))
+    if model.loses_frames:
+        slower = _covered(chain(*taken)) / (_covered(chain(*given_on)) or math.inf)
+        common = _beyond_chance(model, plan, slower * drawn.ticks / rule.TICKS * model.scale)
+        return factors | {(i, rule.SEND): common for i in links}
     if model.shares_links:
         common = factor(_covered(chain(*taken)), _covered(chain(*given_on)))
         return factors | {(i, rule.SEND): common for i in links}
     return factors | {
         (i, rule.SEND): factor(_covered(taken[i]), _covered(given_on[i])) for i in links
     }
+
+
+def _beyond_chance(model: Model, plan: Plan, seconds: float) -> float:
+    """Lost frames make any round slow now and then, so one within the range shows no change."""
+    typical_s, least_s, most_s = expected(model, plan)
+    return 1.0 if not seconds or least_s <= seconds <= most_s else seconds / typical_s
 
 
 def as_reported(model: Model, reports: Sequence[NodeTrace]) -> Model:

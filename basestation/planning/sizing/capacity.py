@@ -13,7 +13,7 @@ from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.inputs import Inputs, load_inputs
 from basestation.planning.model import Model, Schedule
 from basestation.planning.schedulers.registry import schedule, scheduler_name
-from basestation.planning.sizing.forecast import Forecast, simulate_plans
+from basestation.planning.sizing.forecast import MEETS, Forecast, simulate_plans, verdict
 from basestation.readings.table import ReadingsTable
 from basestation.scenario.keys import Scenario, ScheduleKeys
 from basestation.scenario.loading import override
@@ -36,7 +36,10 @@ class Limits(NamedTuple):
     Where the limit lies beyond the partials that were measured, `readings` ends with those, and
     `extrapolated` is the limit if partials go on growing as they did.
 
-    `period_s` is the shortest for the scenario's own readings, and None if those miss the deadline.
+    From there up to `too_close_up_to` readings, the model's error leaves the verdict open.
+
+    `period_s` is the shortest for the scenario's own readings, and None unless their `verdict` is
+    that they meet the deadline.
     `by_job` divides `readings` among named jobs, as that of `Capacity` does its `units`.
     """
 
@@ -46,6 +49,8 @@ class Limits(NamedTuple):
     period_s: float | None
     extrapolated: int | None = None
     by_job: dict[str, int] | None = None
+    too_close_up_to: int | None = None
+    verdict: str | None = None
 
 
 @tabular
@@ -106,7 +111,12 @@ def _as_measured(planned: Limits, raw: Limits, known: float) -> Limits:
         known = max(known, raw.readings)
     if planned.readings <= max(1, known):
         return planned
-    return planned._replace(readings=max(1, int(known)), capped=True, extrapolated=planned.readings)
+    return planned._replace(
+        readings=max(1, int(known)),
+        capped=True,
+        extrapolated=planned.readings,
+        too_close_up_to=None,
+    )
 
 
 def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: float) -> Limits:
@@ -115,29 +125,44 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
     units, period = model.network.units, scenario.run.period
     most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * max(units) // sum(units))
 
-    def limit(made: Schedule, start: int) -> int:
+    margin = 1 + model.error
+
+    def limit(made: Schedule, start: int, factor: float = margin) -> int:
+        """If real rounds take `factor` times as long as the model's."""
+
         def seconds(readings: int) -> float:
             """At most `within_s` if rounds meet the deadline, and fit the period with overhead."""
             sized = _scaled(model, readings).on(made.model.network)
-            p99_s = _p99_s(Schedule(sized, made.plan), ())
+            p99_s = factor * _p99_s(Schedule(sized, made.plan), ())
             if not period or p99_s > within_s:
                 return p99_s
             return max(p99_s, (p99_s + sized.overhead_s(made.plan)) * within_s / period)
 
         return _most_in_time(seconds, within_s, start, most)
 
-    readings = limit(first, min(max(units), most))
+    best, readings = first, limit(first, min(max(units), most))
     raw_effort = model.scorer().packets(everywhere(model, RELAY))
     size = max(1, min(readings, max(units) * max(1, _PLANNING_EFFORT // raw_effort)))
     if size != max(units):
         other = schedule(_scaled(model, size), keys)
         trees = {(made.model.network.ids, made.model.network.parent) for made in (first, other)}
         if other.plan != first.plan or len(trees) > 1:
-            readings = max(readings, limit(other, max(1, readings)))
+            more = limit(other, max(1, readings))
+            if more > readings:
+                best, readings = other, more
+    at_best = limit(best, max(1, readings), 1 / margin)
     own_s = _p99_s(first, inputs.tables)
-    in_time = own_s <= (scenario.schedule.deadline_s or math.inf)
-    period_s = own_s + first.model.overhead_s(first.plan) if in_time else None
-    return Limits(scheduler_name(keys, model), readings, readings == most, period_s)
+    deadline_s = scenario.schedule.deadline_s
+    judged = verdict(own_s, deadline_s, model.error) if deadline_s else None
+    period_s = margin * own_s + first.model.overhead_s(first.plan)
+    return Limits(
+        scheduler_name(keys, model),
+        readings,
+        capped=readings == most,
+        period_s=period_s if judged in (MEETS, None) else None,
+        too_close_up_to=at_best if at_best > readings else None,
+        verdict=judged,
+    )
 
 
 def _p99_s(made: Schedule, tables: Sequence[ReadingsTable]) -> float:

@@ -18,12 +18,21 @@ from basestation.scenario.keys import Scenario
 ON_TIME = 0.99
 ROUNDS = 200
 
+MEETS, TOO_CLOSE, MISSES = "meets", "too close to call", "misses"
+
+
+def verdict(p99_s: float, deadline_s: float, error: float) -> str:
+    """The real p99 may be higher or lower by the model's `error`, which is a share."""
+    if p99_s * (1 + error) <= deadline_s:
+        return MEETS
+    return TOO_CLOSE if p99_s / (1 + error) <= deadline_s else MISSES
+
 
 @tabular
 class Forecast(NamedTuple):
     """`on_time` is the share of the `rounds` that meet the deadline, if there is one.
 
-    `usage` is None in the paper's model.
+    `usage` is None in the paper's model. The `verdict` on the deadline allows for `model_error`.
     """
 
     p50_s: float
@@ -31,16 +40,23 @@ class Forecast(NamedTuple):
     on_time: float | None
     rounds: int
     usage: Usage | None
+    verdict: str | None = None
+    model_error: float = 0.0
 
     @classmethod
     def of(
-        cls, seconds: Sequence[float], deadline: float | None, usage: Usage | None
+        cls,
+        seconds: Sequence[float],
+        deadline: float | None,
+        usage: Usage | None,
+        error: float = 0.0,
     ) -> "Forecast":
         """Percentiles are by rank, so p99 is in time exactly if ON_TIME of the rounds are."""
         ranked = sorted(seconds)
         p50, p99 = (ranked[math.ceil(share * len(ranked)) - 1] for share in (0.5, ON_TIME))
         on_time = deadline and sum(each <= deadline for each in ranked) / len(ranked)
-        return cls(p50, p99, on_time, len(ranked), usage)
+        judged = verdict(p99, deadline, error) if deadline else None
+        return cls(p50, p99, on_time, len(ranked), usage, judged, error)
 
     def as_json(self) -> dict[str, Any]:
         fields = self._asdict()
@@ -77,9 +93,8 @@ def forecast(
     if model.step_ms is None:
         return None
     seconds = [each * model.step_ms / 1000 for each in steps]
-    return Forecast.of(
-        seconds, scenario.schedule.deadline_s, usage_of(scenario, model.network, rounds)
-    )
+    usage = usage_of(scenario, model.network, rounds)
+    return Forecast.of(seconds, scenario.schedule.deadline_s, usage, model.error)
 
 
 def representative_rounds(tables: Sequence[ReadingsTable], count: int) -> list[int]:

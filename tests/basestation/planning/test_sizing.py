@@ -98,7 +98,7 @@ def test_capacity_is_where_plans_begin_to_miss():
             api.plan(star(slowdown=100, units=n, scheduler=scheduler), deadline="2s") for n in sized
         )
         assert [made.meets_deadline for made in plans] == [True, False]
-    assert found.planned.readings > 5 * found.raw.readings and 1 < found.raw.period_s < 1.4
+    assert found.planned.readings > 5 * found.raw.readings and 1 < found.raw.period_s < 1.6
     assert api.capacity(star(period=0.5), "2s").raw.readings < 625
 
 
