@@ -3,7 +3,7 @@ import json
 import pytest
 
 import rootward as api
-from basestation.cli.answers import overruns
+from basestation.cli.answers import overruns, print_outlook
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import prepare
 from basestation.planning.sizing.forecast import Forecast
@@ -90,14 +90,27 @@ def test_timesteps_need_a_length_for_a_deadline():
         api.capacity(scenario)
 
 
+def test_a_deadline_within_the_models_error_is_too_close_to_call(tmp_path, capsys):
+    p99_s = api.plan(star()).forecast.p99_s
+    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.86, 0.88, 1.14, 1.16)]
+    plans = [api.plan(star(), deadline=deadline) for deadline in deadlines]
+    verdicts = ["misses", "too close to call", "too close to call", "meets"]
+    assert [made.as_json()["verdict"] for made in plans] == verdicts
+    assert [made.meets_deadline for made in plans] == [False, False, False, True]
+    rows = api.sweep(star(rounds=1), {"deadline": deadlines}, tmp_path / "sweep.csv", jobs=1)
+    assert [row["verdict"] for row in rows] == verdicts
+    print_outlook(plans[2], star(deadline=deadlines[2]))
+    assert "too close to call whether this plan meets" in capsys.readouterr().out
+
+
 def test_capacity_is_where_plans_begin_to_miss():
     found = api.capacity(star(slowdown=100), "2s")
     for limits, scheduler in ((found.planned, "optimized"), (found.raw, "root-only")):
-        sized = (round(limits.readings * factor) for factor in (1, 1.03))
+        sized = limits.readings, round(limits.readings * 1.03), round(limits.too_close_up_to * 1.03)
         plans = (
             api.plan(star(slowdown=100, units=n, scheduler=scheduler), deadline="2s") for n in sized
         )
-        assert [made.meets_deadline for made in plans] == [True, False]
+        assert [made.verdict for made in plans] == ["meets", "too close to call", "misses"]
     assert found.planned.readings > 5 * found.raw.readings and 1 < found.raw.period_s < 1.6
     assert api.capacity(star(period=0.5), "2s").raw.readings < 625
 
