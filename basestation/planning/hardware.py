@@ -7,7 +7,6 @@ from typing import Any
 
 from basestation.network.tree import Network, NodeGroups
 from basestation.planning.energy import Power, power_of
-from basestation.planning.physical.standards import SEPARATE, WIFI
 from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, JobKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MeasuredPartial
@@ -44,7 +43,7 @@ class Hardware:
     group_counts: tuple[float, ...] = ()
     node_groups: NodeGroups = ()
     link_delay_s: float = 0.0
-    medium: str = SEPARATE
+    medium: str = "separate"
     slowdown: float = 1.0
     root_slowdown: float = 1.0
     c_n: float = 4.0
@@ -68,14 +67,14 @@ class Hardware:
     def identity(self, network: Network) -> list[object]:
         """What the rounds of one log have in common. Stored logs are known by its hash."""
         measured = [getattr(self, name) for name in MEASURED_KEYS]
-        medium = {SEPARATE: False, WIFI: True}.get(self.medium, self.medium)
+        medium = {"separate": False, "wifi": True}.get(self.medium, self.medium)
         links = self.link_bits_s, self.link_delay_s, medium, network.rate, network.delay
         return [*measured, *links, self.slowdown, self.root_slowdown, *self.group_counts]
 
     @property
     def shared(self) -> bool:
         """Whether the links are radios on one channel."""
-        return self.medium != SEPARATE
+        return self.medium != "separate"
 
     @cached_property
     def partials(self) -> list[MeasuredPartial]:

@@ -54,7 +54,8 @@ def test_a_frame_is_sent_until_it_and_its_acknowledgement_arrive(on, medium, the
         return fmean(each.sending_s[1] for each in drawn(model, RELAY, 100))
 
     tries = sending_s(there, back) / sending_s(0.999, 0.999)
-    assert tries == pytest.approx(1 / (there * back), rel=0.08)
+    # A radio that misses its peer's frame also sends into it.
+    assert 0.95 < tries * there * back < (1.15 if medium == "wifi" else 1.05)
 
 
 @pytest.mark.parametrize("medium", ["separate", "wifi"])
