@@ -21,7 +21,8 @@ def generate(keys: NetworkKeys, seed: int) -> Network:
     ids = list(map(int, routed.ids))
     parents = {ids[i]: ids[routed.parent[i]] for i in range(1, len(ids))}
     tree = _with_speeds(parents, ids[0], keys, seed)
-    return replace(tree, mesh=routed.mesh, positions=routed.positions, lossy=keys.lossy)
+    tree = replace(tree, mesh=routed.mesh, delivery=routed.delivery)
+    return replace(tree, positions=routed.positions, lossy=keys.lossy)
 
 
 def _with_speeds(parents: dict[int, int], root: int, keys: NetworkKeys, seed: int) -> Network:

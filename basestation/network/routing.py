@@ -50,10 +50,10 @@ class Mesh:
     round_trip: bool = False
     trace: LinkTrace | None = None
 
-    def delivery(self) -> ByLink:
-        """The share of frames that each link delivers. Nothing, if no link loses any."""
+    def delivery(self, tree: Network) -> ByLink:
+        """The share of frames that each link delivers. If none loses any, the tree's say so."""
         if all(cost <= 1 for cost in self.cost.values()):
-            return ()
+            return tuple((tree.ids[i], tree.ids[tree.parent[i]], 1.0) for i in range(1, len(tree)))
         power = -0.5 if self.round_trip else -1
         shares = ((link, round(cost**power, 9)) for link, cost in self.cost.items())
         return tuple((*link, min(share, 1.0)) for link, share in shares)
@@ -112,7 +112,7 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     heard = tuple((*link, cost) for link, cost in mesh.cost.items())
     tree = build_network(rows, cut_off)
     return replace(
-        tree, mesh=heard, delivery=mesh.delivery(), trace=mesh.trace, positions=mesh.positions
+        tree, mesh=heard, delivery=mesh.delivery(tree), trace=mesh.trace, positions=mesh.positions
     )
 
 

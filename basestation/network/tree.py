@@ -72,7 +72,7 @@ class Network:
     delay: tuple[float | None, ...] | None = None
     # Who hears whom, where the tree was routed over a mesh: sender, receiver and transmissions.
     mesh: ByLink = field(default=(), compare=False, repr=False)
-    # The share of a sender's full frames that a receiver hears, where links lose any.
+    # The share of a sender's full frames that a receiver hears, where that is known.
     delivery: ByLink = field(default=(), compare=False, repr=False)
     # How the links change over time. `mesh`, `delivery` and `t_n` are then its average.
     trace: LinkTrace | None = field(default=None, compare=False, repr=False)
@@ -133,12 +133,16 @@ class Network:
         return self.by_node(opposite + self.delivery)
 
     @cached_property
+    def is_lossless(self) -> bool:
+        return all(share == 1 for _, _, share in self.delivery)
+
+    @cached_property
     def lossless_t_n(self) -> list[float]:
         """Each t_n without the link's cost, where a delivery ratio stands for that."""
         t_n = list(self.t_n)
         for node, parent in enumerate(self.parent):
             if parent in self.link_pdr[node]:
-                t_n[node] /= self.link_costs[node].get(parent, 1.0)
+                t_n[node] /= max(1.0, self.link_costs[node].get(parent, 1.0))
         return t_n
 
     def by_node(self, links: ByLink) -> list[dict[int, float]]:

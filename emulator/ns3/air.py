@@ -84,7 +84,7 @@ def air_of(network: Network, bits_s: float, reach: float | None) -> Air:
     if not longest:
         ids, ratios = network.ids, delivery_ratios(network)
         delivery = {(ids[sender], ids[to]): ratio for (sender, to), ratio in ratios.items()}
-        return Air(bits_s, delivery=delivery, fading=bool(network.delivery))
+        return Air(bits_s, delivery=delivery, fading=not network.is_lossless)
     # Positions have any unit, so they are scaled to give ns-3's radios the user's range.
     metres = 10 ** ((_NEAR_DBM - _mean_dbm(bits_s, _DELIVERY_AT_RANGE)) / _DB_A_DECADE)
     scale = metres / (reach or longest)
@@ -94,7 +94,7 @@ def air_of(network: Network, bits_s: float, reach: float | None) -> Air:
 
 def _longest_link_of_disc(network: Network) -> float | None:
     """Only if the links say no more than the positions: perfect up to some length, and no other."""
-    if network.delivery or not network.points:
+    if not (network.is_lossless and network.points):
         return None
     linked, others = [0.0], [math.inf]
     for (a, here), (b, there) in itertools.permutations(enumerate(network.points), 2):

@@ -34,8 +34,8 @@ def port(node: int, neighbour: int) -> str:
     return f"{node}to{neighbour}"
 
 
-def new_medium(kind: str, bits_s: float, nodes: int, seed: int) -> Medium:
-    radio = standards.radio(bits_s, kind)
+def new_medium(kind: str, bits_s: float, nodes: int, seed: int, ad_hoc: bool = False) -> Medium:
+    radio = standards.radio(bits_s, kind, ad_hoc)
     if kind == standards.SEPARATE:
         return SeparateLinks(seed, radio.tries)
     if kind == standards.LOW_POWER:

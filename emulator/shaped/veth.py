@@ -49,7 +49,10 @@ class VethLinks(Links):
         return "02:00:00:00:" + node.to_bytes(2).hex(":")
 
     def build(self, namespaces: Namespaces, network: Network) -> None:
-        medium = json.dumps([self._keys.medium, self._radio_bits_s, len(network), self._seed])
+        ad_hoc = bool(network.delivery)
+        medium = json.dumps(
+            [self._keys.medium, self._radio_bits_s, len(network), self._seed, ad_hoc]
+        )
         command = sys.executable, "-Pm", "emulator.shaped.hub", str(namespaces.children.scratch)
         self._hub, said = namespaces.children.start_until_ready(
             *namespaces.entering(HUB), *command, medium
@@ -121,7 +124,9 @@ def wire_of(network: Network, keys: NetworkKeys, child: int, parent: int) -> Wir
     row, costs = network.row(child), network.uplinks[child]
     usual = costs[network.parent[child]]
     # The transmissions that a delivery ratio accounts for really take place.
-    cost = 1.0 if parent in network.link_pdr[child] else costs.get(parent, usual)
+    cost = costs.get(parent, usual)
+    if parent in network.link_pdr[child]:
+        cost = min(cost, 1.0)
     rate = row.rate or keys.link_bits_s
     assert rate
     delay = keys.link_delay_s if row.delay is None else row.delay

@@ -49,7 +49,7 @@ def _link(hardware: Hardware, network: Network, i: int) -> tuple[float, float, f
     bits_s, tries = hardware.bits_s(network, i), network.t_n[i] / hardware.t_n
     byte_s, frame_s = 8 / bits_s, standards.FRAME_HEADERS * 8 / bits_s
     if hardware.shared:
-        radio = standards.radio(bits_s, hardware.medium, surveyed=bool(network.delivery))
+        radio = standards.radio(bits_s, hardware.medium, ad_hoc=bool(network.delivery))
         # TCP's acknowledgement takes a turn too.
         frame_s = 2 * radio.segment_s(0, bits_s)
         byte_s = (radio.segment_s(radio.mss, bits_s) - frame_s / 2) / radio.mss

@@ -34,7 +34,7 @@ def lay_out(model: Model) -> Tables:
     assert hardware is not None
     rates = [hardware.bits_s(network, i) for i in range(1, len(network))]
     bits_s = hardware.link_bits_s or min(rates, default=1e6)
-    radio = standards.radio(bits_s, hardware.medium, surveyed=bool(network.delivery))
+    radio = standards.radio(bits_s, hardware.medium, ad_hoc=bool(network.delivery))
     links = _links(network, hardware)
     heard, odds = _hearers(network, links) if hardware.shared else ([], [])
     timings = radio._asdict()

@@ -185,8 +185,10 @@ class PhysicalModel(Model):
 
     @property
     def loses_frames(self) -> bool:
-        """An 802.15.4 radio drops frames on perfect links too, when it finds the channel busy."""
-        return bool(self.network.delivery) or self.hardware.medium == LOW_POWER
+        """Frames also collide on perfect links, and 802.15.4 drops them on a busy channel."""
+        if self.hardware.shared:
+            return bool(self.network.delivery) or self.hardware.medium == LOW_POWER
+        return not self.network.is_lossless
 
     @property
     def headroom(self) -> float:

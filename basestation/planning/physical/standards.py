@@ -100,10 +100,10 @@ def is_802_11b(bits_s: float) -> bool:
     return bits_s <= 11e6 and bits_s not in (6e6, 9e6)
 
 
-def radio(bits_s: float, medium: str = WIFI, surveyed: bool = False) -> Radio:
+def radio(bits_s: float, medium: str = WIFI, ad_hoc: bool = False) -> Radio:
     """802.15.4, or else 802.11b with the long preamble, or 802.11g.
 
-    A `surveyed` network is taken to be an ad hoc one, in which 802.11g keeps 802.11b's long slots.
+    In an `ad_hoc` network, which any with delivery ratios is taken for, 802.11g has long slots.
     """
     if medium == LOW_POWER:
         return _low_power(bits_s)
@@ -112,7 +112,7 @@ def radio(bits_s: float, medium: str = WIFI, surveyed: bool = False) -> Radio:
     if is_802_11b(bits_s):
         mac_ack_s = 10e-6 + 192e-6 + 14 * 8 / min(bits_s, 2e6)
         return Radio(192e-6, 20e-6, 50e-6, mac_ack_s, 32, capture_db)
-    slot_s, mac_ack_s = 20e-6 if surveyed else 9e-6, 10e-6 + 26e-6 + 14 * 8 / min(bits_s, 24e6)
+    slot_s, mac_ack_s = 20e-6 if ad_hoc else 9e-6, 10e-6 + 26e-6 + 14 * 8 / min(bits_s, 24e6)
     return Radio(26e-6, slot_s, 10e-6 + 2 * slot_s, mac_ack_s, 16, capture_db)
 
 

@@ -80,16 +80,18 @@ def test_a_segment_that_others_follow_is_repeated_without_a_timeout(on):
 
 def test_nodes_collide_the_more_the_less_they_hear_each_other(on):
     def with_hearing(share):
-        return median(seconds(on(f"a,root,0.99\nb,root,0.99\na,b,{share}"), RELAY, 50))
+        return median(seconds(on(f"a,root,1\nb,root,1\na,b,{share}"), RELAY, 50))
 
     assert with_hearing(0) > with_hearing(0.7) > with_hearing(0.99)
     assert with_hearing(0) > 1.3 * with_hearing(0.99)
 
 
-def test_radios_that_lose_next_to_nothing_take_as_long_as_clean_ones(on):
-    links = "a,root,1\nb,root,1\na,b,{}"
-    clean, lossy = (median(seconds(on(links.format(pdr)), RELAY, 20)) for pdr in (1, 0.9999))
-    assert lossy == pytest.approx(clean, rel=0.1)
+def test_radios_that_all_hear_each_other_take_as_long_as_the_analysis_says(on):
+    model = on("a,root,1\nb,root,1\na,b,1")
+    clean = replace(model, network=replace(model.network, delivery=()))
+    assert model.loses_frames and not clean.loses_frames
+    took, usual = (median(seconds(each, RELAY, 20)) for each in (model, clean))
+    assert took == pytest.approx(usual, rel=0.1)
 
 
 @pytest.mark.parametrize("medium", ["separate", "wifi", "802.15.4"])
@@ -112,7 +114,7 @@ def test_802_15_4_cuts_a_segment_into_frames_and_carries_under_half_its_rate(on)
     assert len(frames) == 13 and max(frames) <= 127
     model = on("a,root,1", medium="802.15.4", link_rate="250kbit/s", units=12_500, packet=1000)
     # ns-3 takes 7.3 s for these 100 kB.
-    assert median(seconds(model, RELAY, 3)) == pytest.approx(7.3, rel=0.1)
+    assert median(seconds(model, RELAY, 9)) == pytest.approx(7.3, rel=0.1)
 
 
 def test_a_wifi_rate_that_no_wifi_has_points_to_802_15_4(caplog):

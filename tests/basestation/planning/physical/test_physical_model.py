@@ -116,9 +116,13 @@ def test_only_nodes_that_hear_each_other_take_turns(tmp_path):
     )
     model, roles = prepared.model, prepared.plan
     apart = predict(model, roles)[0]
-    together = predict(replace(model, network=replace(model.network, mesh=())), roles)[0]
+    # A node table that has only `link_costs` has no collisions between hidden nodes.
+    stored = replace(model.network, delivery=())
+    politely = predict(replace(model, network=stored), roles)[0]
+    together = predict(replace(model, network=replace(stored, mesh=())), roles)[0]
     assert together.latency_s > sum(together.sending_s)
-    assert apart.latency_s < 0.7 * together.latency_s
+    assert politely.latency_s < 0.7 * together.latency_s
+    assert politely.latency_s < apart.latency_s
     assert model.scorer().predict(roles, [1])[1] == [apart]
     (tmp_path / "packed").write_bytes(pack_run(prepared))
     assert predict(unpack_run(tmp_path / "packed").model, roles) == [apart]
