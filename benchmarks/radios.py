@@ -29,11 +29,11 @@ from benchmarks.testbed.sites import Site, draw_site, draw_sites
 from emulator.ns3.links import Ns3Links
 
 PLAN, BASELINES = "optimized", ("hold-all", "root-only")
-# A baseline gets few steady rounds if it is predicted, and then found, to be plainly slower.
-ROUNDS, FEW_ROUNDS = 20, 2
+# A baseline that is predicted, and then found, to be plainly slower gets only its first rounds.
+ROUNDS, FEW_ROUNDS = 20, 0
 PLAINLY_SLOWER = 1.5
-# As in a deployment, links fall idle between rounds.
-IDLE_S = 0.2
+# As in a deployment, most rounds take under half their period, and so begin by the timetable.
+PERIOD_IN_MEDIANS, IDLE_S = 2.2, 0.15
 # The deadlines on which verdicts are judged, as multiples of the measured median.
 DEADLINES = (0.8, 1, 1.15, 1.3, 1.5, 2, 3, 5)
 FIFTY = "fifty"
@@ -112,11 +112,13 @@ def judged_scheduler(site_name: str) -> str:
 
 
 def steady_records(run: Path) -> list[dict]:
-    return list(map(json.loads, (run / "latency.jsonl").read_text().splitlines()))[WARM_UP:]
+    """A run that has none gives its first rounds."""
+    records = list(map(json.loads, (run / "latency.jsonl").read_text().splitlines()))
+    return records[WARM_UP:] or records
 
 
 def run_trial(site: Site, folder: Path, scheduler: str, expected: Forecast, rounds: int) -> Trial:
-    period = 1.3 * expected.p50_s + IDLE_S if rounds == ROUNDS else 0
+    period = PERIOD_IN_MEDIANS * expected.p50_s + IDLE_S if rounds == ROUNDS else 0
     scenario = scheduled(folder, scheduler, rounds=WARM_UP + rounds, period=period)
     out = folder / f"{scheduler}-{rounds}"
     rootward.emulate(scenario, out, links=Ns3Links(scenario, site.air))
@@ -153,9 +155,8 @@ def score(folder: Path) -> dict[str, Trial]:
     print(heading(folder), flush=True)
     trials = {}
     for name in (PLAN, *BASELINES):
-        runs = [folder / f"{name}-{rounds}" for rounds in (ROUNDS, FEW_ROUNDS)]
-        if run := next(filter(Path.exists, runs), None):
-            trials[name] = Trial(predict(folder, name), steady_records(run))
+        if runs := [steady_records(run) for run in folder.glob(f"{name}-*")]:
+            trials[name] = Trial(predict(folder, name), max(runs, key=len))
             print_trial(folder.name, name, trials[name])
     return trials
 

@@ -16,11 +16,13 @@ _NODES = {"line": (8, 12), "grid": (9, 30), "field": (12, 30)}
 _MBIT = {"b": (1, 2, 5.5, 11), "g": (6, 9, 12)}
 # At higher rates, a round of small partials would be over before this host has woken its agents.
 _MBIT_OF_SMALL = {"b": (1, 2), "g": (6,)}
+# More nodes than this would leave each too few readings for a round of the wanted length.
+_NODES_A_MBIT = 10
 # Between neighbours. ns-3's radios deliver 98% of frames at 30 m, 84% at 40 m and 2% at 70 m.
 _METRES, _USABLE_METRES = (30, 38), 42
 _PROBES = 300
 # About how long a round's frames take on the air, and the most that two cores can emulate.
-_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.2, 0.4), 24_000, 80
+_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.15, 0.25), 24_000, 80
 
 
 class Site(NamedTuple):
@@ -64,15 +66,20 @@ class Site(NamedTuple):
 
 
 def draw_sites(seed: int) -> list[Site]:
-    """One for each shape, standard and load."""
+    """One for each shape, standard and load. A line's round of small partials is too short."""
     kinds = itertools.product(SHAPES, STANDARDS, LOADS)
-    return [draw_site(seed, *kind) for kind in kinds]
+    return [
+        draw_site(seed, shape, standard, load)
+        for shape, standard, load in kinds
+        if (shape, load) != ("line", "small")
+    ]
 
 
 def draw_site(seed: int, shape: str, standard: str, load: str, nodes: int = 0) -> Site:
     rng = random.Random(f"{seed} {shape} {standard} {load} {nodes}")
     nodes, metres = nodes or rng.randint(*_NODES[shape]), rng.uniform(*_METRES)
-    mbit = rng.choice((_MBIT_OF_SMALL if load == "small" else _MBIT)[standard])
+    quick_enough = [mbit for mbit in _MBIT[standard] if nodes <= mbit * _NODES_A_MBIT]
+    mbit = rng.choice(_MBIT_OF_SMALL[standard] if load == "small" else quick_enough)
     if shape == "field":
         points = _field(rng, nodes, metres)
     else:

@@ -23,6 +23,8 @@ _OF_TIMES = ("time", "timestamp", "datetime", "ts", "t", "time_s", "seconds", "t
 _OF_ROUNDS = ("round", "epoch", "step")
 # Unix time has passed 10**9 seconds, so greater numbers than these count smaller units.
 _UNIX_UNITS_S = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3))
+# As a spreadsheet counts days, these are the years 1982 to 2064.
+_SERIAL_DAYS, _DAY_S = (30_000, 60_000), 86_400
 
 
 def time_columns(table: Table) -> list[int]:
@@ -66,11 +68,12 @@ def read_trace(
         changes[link] = [index[at] for at in when], costs
     if both_ways:
         changes = {(to, sender): each for (sender, to), each in changes.items()} | changes
-    log.warning(
-        f"{column.path} is a trace of {len(times):,} times. The tree and the plan are made for its "
-        "average; `simulate` and `emulate` replay it"
-    )
     of_rounds = folded(column.name) in _OF_ROUNDS and times[0] < 1e9
+    extent = "rounds" if of_rounds else f"times over {times[-1] - times[0]:g} s"
+    log.warning(
+        f"{column.path} is a trace of {len(times):,} {extent}. The tree and the plan are made for "
+        "its average; `simulate` and `emulate` replay it"
+    )
     return LinkTrace([at - times[0] for at in times], of_rounds, changes, not measured.is_pdr)
 
 
@@ -86,6 +89,10 @@ def _seconds(column: Column) -> list[float]:
         raise column.refuse(empty[0], "give every row a time")
     if is_number(distinct[0]):
         numbers = [number or 0.0 for number in column.numbers()]
+        is_dated = folded(column.name) in ("timestamp", "datetime", "date")
+        if is_dated and _SERIAL_DAYS[0] <= min(numbers) <= max(numbers) < _SERIAL_DAYS[1]:
+            # A fraction of a day is rounded in the file.
+            return [round(days * _DAY_S) for days in numbers]
         usual_s = 1e-3 if folded(column.name) == folded("time_ms") else 1.0
         unit_s = next((unit for least, unit in _UNIX_UNITS_S if numbers[0] > least), usual_s)
         return [number * unit_s for number in numbers]
