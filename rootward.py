@@ -47,7 +47,7 @@ _API = {
     "roles_from": "basestation.planning.schedulers.by_node",
     "schedule_from": "basestation.planning.schedulers.by_node",
     "check_reducer": "basestation.calibration.check_reducer",
-    "calibrate": "basestation.calibration.calibrate",
+    "calibrate": "basestation.calibration.api",
     "simulate": "basestation.rounds.simulation",
     "emulate": "emulator.emulation",
     "compare": "emulator.experiments.compare.compare",

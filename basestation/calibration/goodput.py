@@ -13,7 +13,7 @@ from basestation.planning.physical.standards import LOW_POWER, SEPARATE, WIFI
 from basestation.scenario.loading import load_scenario
 from node_agent.model import rule
 
-_RADIO_RATES = {
+RADIO_RATES = {
     WIFI: [mbit * 1e6 for mbit in (1, 2, 5.5, 6, 9, 11, 12, 18, 24, 36, 48, 54)],
     LOW_POWER: [250e3],
 }
@@ -31,25 +31,39 @@ _FREE_JOB = {
 
 
 @functools.cache
-def transfer_s(medium: str, bits_s: float, size: int) -> float:
-    """From a Start to the arrival of so many bytes, on a link without delay, loss or rivals."""
+def transfer_s(medium: str, bits_s: float, size: int, slowness: float = 1.0) -> float:
+    """From a Start to the arrival of so many bytes, on a link without delay, loss or rivals.
+
+    `slowness` is the link's t_n, relative to the key.
+    """
     keys = {"nodes": 2, "units": 1, "medium": medium, "link_rate": f"{bits_s:f}bit/s"}
     scenario = load_scenario(None, reading_bytes=size, **keys, **_FREE_JOB)
-    model = build_model(scenario, load_network(scenario))
+    model = build_model(scenario, load_network(scenario)).slowed({(1, rule.SEND): slowness})
     plan = everywhere(model, rule.RELAY)
     return statistics.fmean(model.trace(plan, n + 1).steps for n in range(_DRAWS)) * model.scale
 
 
-def goodput(medium: str, bits_s: float) -> float:
+def goodput(medium: str, bits_s: float, slowness: float = 1.0) -> float:
     """The payload's bits a second."""
-    longer_s = transfer_s(medium, bits_s, _LONG_BYTES) - transfer_s(medium, bits_s, _SHORT_BYTES)
-    return 8 * (_LONG_BYTES - _SHORT_BYTES) / longer_s
+    short_s, long_s = (transfer_s(medium, bits_s, n, slowness) for n in (_SHORT_BYTES, _LONG_BYTES))
+    return 8 * (_LONG_BYTES - _SHORT_BYTES) / (long_s - short_s)
+
+
+def slowness_for(medium: str, bits_s: float, carried: float) -> float:
+    """The relative t_n at which a link of that rate has that goodput.
+
+    A byte's time is taken to lie on a line, since t_n does not stretch all of a radio's waits.
+    """
+    at_one, at_two = 1 / goodput(medium, bits_s), 1 / goodput(medium, bits_s, 2.0)
+    if medium == SEPARATE or carried * at_one > 1:
+        return 1 / (carried * at_one)
+    return 1 + (1 / carried - at_one) / (at_two - at_one)
 
 
 def rate_for(medium: str, carried: float) -> float:
     """The rate of a link with that goodput. A radio gets the lowest of its own that would do."""
     if medium == SEPARATE:
         return round(carried * carried / goodput(medium, carried))
-    rates = _RADIO_RATES[medium]
+    rates = RADIO_RATES[medium]
     enough = (rate for rate in rates if rate > carried and _CLOSE * goodput(medium, rate) > carried)
     return next(enough, rates[-1])

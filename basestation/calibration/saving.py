@@ -1,8 +1,9 @@
-"""Writes a calibrated scenario."""
+"""Writes a calibrated scenario, and its node table if it has one of its own."""
 
 import logging
 import os
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,12 @@ import tomli_w
 from basestation.calibration.calibrate import Calibration
 from basestation.common.files import check_output
 from basestation.common.writing import write_text
+from basestation.network.node_table import write_node_table
+from basestation.network.tree import Network
 from basestation.planning.inputs import input_files
 from basestation.scenario.keys import KEYS, Scenario
-from basestation.scenario.loading import to_tables
+from basestation.scenario.loading import override, to_tables
+from node_agent.errors import BadInput
 from node_agent.runtime import usercode
 
 log = logging.getLogger("rootward")
@@ -26,6 +30,39 @@ def check_target(path: Path, scenario: Scenario, source: Path | None, force: boo
         first, _, body = path.read_bytes().partition(b"\n")
         ours = first == _stamp(body)
     check_output(path, [source, *input_files(scenario)], force or ours)
+
+
+def targets(
+    out: Path, scenario: Scenario, sources: Sequence[Path | None], force: bool
+) -> tuple[Path, Path]:
+    """The scenario and the node table to write, which differ in their suffixes."""
+    if out.is_dir():
+        raise BadInput(f"{out} is a folder; give --out the name of a scenario, as fitted.toml")
+    file, table = out.with_suffix(".toml"), out.with_suffix(".csv")
+    inputs = [*sources, *input_files(scenario)]
+    check_output(file, inputs, force=True)
+    check_target(file, scenario, None, force)
+    ours = file.exists() and table.is_file() and _mark(table).encode() in file.read_bytes()
+    check_output(table, inputs, force or ours)
+    return file, table
+
+
+def save_with_table(
+    file: Path,
+    table: Path,
+    scenario: Scenario,
+    network: Network,
+    parameters: dict[str, Any],
+    units_in_key: bool = False,
+) -> None:
+    write_node_table(table, network, ["units"] if units_in_key or scenario.readings.file else [])
+    scenario = override(scenario, network=str(table))
+    save(file, Calibration(scenario, {}, parameters), f"Measured, {_mark(table)}")
+
+
+def _mark(table: Path) -> str:
+    """Shows later whether the table is still as it was written."""
+    return f"with the node table {zlib.crc32(table.read_bytes()):08x}."
 
 
 def save(path: Path, calibration: Calibration, remark: str) -> None:

@@ -18,6 +18,7 @@ from basestation.scenario.keys import (
 from basestation.scenario.unused import UNUSED
 from node_agent.runtime import usercode
 
+CALIBRATED = "calibrated.toml"
 _WRITTEN = (*MEASURED_KEYS, "calibrated_for", *TIMESTEP_KEYS)
 # The period decides how many readings a stream gives.
 _OF_RUNS = [key.flags[0] for key in KEYS if key.table == "run" and key.name != "period"]
@@ -102,20 +103,29 @@ def _brief(answer: Any) -> str:
 )
 @scenario_options(without=("schedule", "faults", *_OF_RUNS, *_WRITTEN))
 @click.option(
-    "--out",
+    "--from",
+    "runs",
     type=PATH,
-    default="calibrated.toml",
-    show_default=True,
-    help="The scenario to write.",
+    multiple=True,
+    metavar="RUN",
+    help="Fit the scenario of this run to what it measured. May be repeated.",
+)
+@click.option(
+    "--out", type=PATH, help=f"The scenario to write.  [default: {CALIBRATED}, or fitted.toml]"
 )
 @click.option("--force", is_flag=True, help="Replace a file that was written or edited by hand.")
 @click.option("--json", "as_json", is_flag=True, help="Print measurements and keys as JSON.")
-def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool) -> None:
+def calibrate_command(
+    scenario: Scenario, runs: tuple[Path, ...], out: Path | None, force: bool, as_json: bool
+) -> None:
     """Measure the job here, and write a scenario that answers in seconds and bytes."""
     from basestation.calibration import saving
     from basestation.calibration.calibrate import calibrate, describe
 
     source = click.get_current_context().params["scenario_file"]
+    if runs:
+        return _fit(scenario, source, list(runs), out, force, as_json)
+    out = out or Path(CALIBRATED)
     saving.check_target(out, scenario, source, force)
     with only_json(as_json):
         done = calibrate(scenario)
@@ -126,6 +136,27 @@ def calibrate_command(scenario: Scenario, out: Path, force: bool, as_json: bool)
     else:
         click.echo(describe(done))
         click.echo(f"Wrote {out}; `rootward plan {out}` now answers in seconds.")
+
+
+def _fit(
+    given: Scenario,
+    source: Path | None,
+    runs: list[Path],
+    out: Path | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    from basestation.calibration.api import FITTED, fit_runs
+    from basestation.calibration.fitting.fit import describe
+
+    out = out or Path(FITTED)
+    done = fit_runs(runs, given, out, source, force)
+    if as_json:
+        click.echo(json.dumps(done.as_json()))
+        return
+    file, table = out.with_suffix(".toml"), out.with_suffix(".csv")
+    click.echo("\n".join(describe(done)))
+    click.echo(f"Wrote {table} and {file}; `rootward plan {file}` plans with them.")
 
 
 COMMANDS: list[click.Command] = [check_reducer_command, calibrate_command]

@@ -91,6 +91,9 @@ class NetworkKeys:
     t_n: float = key(1.0, v.number(above=True), "Timesteps to send one unit.")
     units: int = key(100, v.whole(0, MAX_UNITS), "Units that each node starts with.")
     jitter: float = key(0.05, v.number(0, 1), "Each duration varies by up to this share.")
+    round_spread: float = key(
+        0.0, v.number(0, 1), "Fitted: how much more real rounds vary, as a share of their time."
+    )
     link_rate: str | None = key(
         None, v.with_unit(v.bits_a_second), "Rate of a perfect link, such as 250kbit/s."
     )

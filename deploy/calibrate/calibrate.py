@@ -1,18 +1,14 @@
 """From measurements on real hosts to a node table, and a scenario that uses it."""
 
 import logging
-import zlib
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from basestation.calibration import saving
-from basestation.calibration.calibrate import Calibration, by_name, calibrated
-from basestation.calibration.goodput import goodput, rate_for, transfer_s
-from basestation.common.files import check_output
+from basestation.calibration.calibrate import by_name, calibrated
+from basestation.calibration.goodput import goodput, rate_for, slowness_for, transfer_s
 from basestation.network.loader import load_network
-from basestation.network.node_table import write_node_table
 from basestation.network.plan import Plan
 from basestation.network.tree import Network
 from basestation.planning.costs.samples import (
@@ -21,7 +17,7 @@ from basestation.planning.costs.samples import (
     sample_round,
     states_units,
 )
-from basestation.planning.inputs import Inputs, build_model, input_files, load_inputs
+from basestation.planning.inputs import Inputs, build_model, load_inputs
 from basestation.planning.physical.standards import SEPARATE
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.printing import printable
@@ -111,7 +107,7 @@ def convert(
     network = replace(
         network,
         c_n=tuple(float(f"{c_n * seconds[host] / seconds[slowest]:.4g}") for host in where),
-        t_n=(1.0, *(float(f"{t_n * fastest / bits:.4g}") for bits in carried)),
+        t_n=(1.0, *(float(f"{t_n * slowness_for(medium, bits_s, bits):.4g}") for bits in carried)),
         rate=None,
         # What was measured includes what lost frames cost.
         delivery=(),
@@ -126,24 +122,8 @@ def _crossings(medium: str, placement: Placement, hosts: tuple[str, str]) -> int
     return 1 if medium == SEPARATE or placement.broker in hosts else 2
 
 
-def targets(
-    out: Path, scenario: Scenario, sources: Sequence[Path | None], force: bool
-) -> tuple[Path, Path]:
-    """The scenario and the node table to write, which differ in their suffixes."""
-    file, table = out.with_suffix(".toml"), out.with_suffix(".csv")
-    inputs = [*sources, *input_files(scenario)]
-    check_output(file, inputs, force=True)
-    saving.check_target(file, scenario, None, force)
-    ours = file.exists() and table.is_file() and _remark(table).encode() in file.read_bytes()
-    check_output(table, inputs, force or ours)
-    return file, table
-
-
 def save(done: HostCalibration, file: Path, table: Path) -> None:
-    without = ["units"] if done.scenario.readings.file else []
-    write_node_table(table, done.network, without)
-    scenario = override(done.scenario, network=str(table))
-    saving.save(file, Calibration(scenario, {}, done.parameters), _remark(table))
+    saving.save_with_table(file, table, done.scenario, done.network, done.parameters)
 
 
 def as_json(done: HostCalibration) -> dict[str, Any]:
@@ -172,8 +152,3 @@ def describe(done: HostCalibration) -> str:
             f"{a} to {b}: {bits_s / 1e3:,.0f} kbit/s, and {seconds * 1e3:,.3f} ms a message"
         )
     return "\n".join(map(printable, lines))
-
-
-def _remark(table: Path) -> str:
-    """Shows later whether the table is still as it was written."""
-    return f"Measured on the hosts, with the node table {zlib.crc32(table.read_bytes()):08x}."

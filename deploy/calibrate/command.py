@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
-from basestation.cli.calibrate import calibrate_command
+from basestation.cli.calibrate import CALIBRATED, calibrate_command
 
 _GUESSES = ("link_rate", "link_delay", "slowdown", "root_slowdown")
-_NOT_KEYS = (*_GUESSES, "scenario_file", "out", "force", "as_json")
+_NOT_KEYS = (*_GUESSES, "scenario_file", "out", "force", "as_json", "runs")
 
 
 def _prompt() -> str:
@@ -43,19 +43,25 @@ def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
 
     context = click.get_current_context()
     if hosts is None:
-        if not (given["link_rate"] or load_scenario(given["scenario_file"]).network.link_rate):
+        has_rate = given["runs"] or given["link_rate"]
+        if not (has_rate or load_scenario(given["scenario_file"]).network.link_rate):
             raise click.UsageError("give --link-rate, as 250kbit/s, or measure it with --hosts")
         assert calibrate_command.callback is not None
         return calibrate_command.callback(**given)
+    if given["runs"]:
+        raise click.UsageError("--hosts measures anew, and --from reads a run; give one of them")
     for name in _GUESSES:
         if context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT:
             raise click.UsageError(f"--hosts measures it, so leave out --{name.replace('_', '-')}")
     import deploy.calibrate.calibrate as calibration
+    from basestation.calibration import saving
     from deploy.hosts.site import open_site
 
     source = given["scenario_file"]
     scenario = load_scenario(source, **{k: v for k, v in given.items() if k not in _NOT_KEYS})
-    files = calibration.targets(given["out"], scenario, [source, hosts], given["force"])
+    files = saving.targets(
+        given["out"] or Path(CALIBRATED), scenario, [source, hosts], given["force"]
+    )
     with open_site(hosts, scenario.run.name, password, terminal_prompt()) as site:
         done = calibration.calibrate(site, scenario)
     calibration.save(done, *files)
@@ -71,7 +77,7 @@ def _calibrate(hosts: Path | None, password: str | None, **given: Any) -> Any:
 calibrate = copy.copy(calibrate_command)
 calibrate.params = [copy.copy(each) for each in calibrate_command.params]
 calibrate.callback = _calibrate
-calibrate.help = "Time the reducer, here or on your hosts, and write a scenario in real seconds."
+calibrate.help = "Write a scenario in real seconds: measure here or on your hosts, or fit a run."
 click.option(
     "--hosts",
     type=click.Path(path_type=Path),

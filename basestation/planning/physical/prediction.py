@@ -3,13 +3,14 @@
 import functools
 import operator
 import statistics
+from dataclasses import fields
 from typing import NamedTuple
 
 from basestation.network.plan import Plan
 from basestation.planning import simulator
 from basestation.planning.model import Model
 from basestation.planning.physical.simulation import Simulation
-from basestation.planning.physical.state import ARRIVAL, Tables
+from basestation.planning.physical.state import ARRIVAL, Entry, Tables
 from basestation.planning.simulator import Simulated
 from basestation.planning.usage import Prediction
 from node_agent.model import rule
@@ -65,15 +66,21 @@ def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
 
 
 def trace_round(model: Model, plan: Plan, number: int) -> Simulated:
-    """Like a real trace, each node's is on that node's own clock."""
-    network, ticks_s = model.network, rule.TICKS / model.scale
     simulation = Simulation(model, tracing=True)
     (done,) = simulation.rounds(plan, [number])
+    return read_trace(simulation, done)
+
+
+def read_trace(simulation: Simulation, done: Tables) -> Simulated:
+    """Like a real trace, each node's is on that node's own clock."""
+    model, column = simulation.model, simulation.column
+    network, ticks_s = model.network, rule.TICKS / model.scale
     by_node = zip(*(job.units for job in model.jobs), strict=True)
     reports = [simulator.report(units, [], []) for units in by_node]
     rank = {child: n for children in network.children for n, child in enumerate(children)}
     arrived = [0] * len(network)
-    for entry in done.trace[: done.world[0].traced]:
+    traced = done.trace[: column(done.world, "traced")[0]]
+    for entry in map(Entry, *(column(traced, each.name) for each in fields(Entry))):
         report, behind_s = reports[entry.node], simulation.behind_s[entry.node]
         start, end = (round((at - behind_s) * ticks_s) for at in (entry.start, entry.end))
         if entry.kind == ARRIVAL:
@@ -81,6 +88,6 @@ def trace_round(model: Model, plan: Plan, number: int) -> Simulated:
             arrived[entry.units] += 1
         else:
             report.actions.append(Action(entry.kind, start, end, entry.units, entry.job))
-    size = sum(node.body_bytes for node in done.nodes)
+    size = sum(column(done.nodes, "body_bytes"))
     tally = Tally(sum(arrived), size, 0, {})
-    return Simulated(round(done.world[0].latency_s * ticks_s), [], tally, reports)
+    return Simulated(round(column(done.world, "latency_s")[0] * ticks_s), [], tally, reports)

@@ -43,17 +43,17 @@ def observed_factors(
         # Nodes that finish at other times meet other queues, with no change in the links.
         model = model.slowed(factors)
         drawn = trace_round(model, plan, number)
-    taken, given_on = _journeys(model.network, seen), _journeys(model.network, drawn.reports)
+    taken, given_on = journeys(model.network, seen), journeys(model.network, drawn.reports)
     links = range(1, len(seen))
     if model.loses_frames:
-        slower = _covered(chain(*taken)) / (_covered(chain(*given_on)) or math.inf)
+        slower = covered(chain(*taken)) / (covered(chain(*given_on)) or math.inf)
         common = _beyond_chance(model, plan, slower * drawn.ticks / rule.TICKS * model.scale)
         return factors | {(i, rule.SEND): common for i in links}
     if model.shares_links:
-        common = factor(_covered(chain(*taken)), _covered(chain(*given_on)))
+        common = factor(covered(chain(*taken)), covered(chain(*given_on)))
         return factors | {(i, rule.SEND): common for i in links}
     return factors | {
-        (i, rule.SEND): factor(_covered(taken[i]), _covered(given_on[i])) for i in links
+        (i, rule.SEND): factor(covered(taken[i]), covered(given_on[i])) for i in links
     }
 
 
@@ -73,7 +73,7 @@ def _computing(report: NodeTrace) -> int:
     return sum(end - start for kind, start, end, *_ in report.actions if kind == rule.COMPUTE)
 
 
-def _journeys(network: Network, reports: Sequence[NodeTrace]) -> list[list[Span]]:
+def journeys(network: Network, reports: Sequence[NodeTrace]) -> list[list[Span]]:
     """When each of a node's packets was sent, and when it reached the parent."""
     spans: list[list[Span]] = [[] for _ in reports]
     for report, children in zip(reports, network.children, strict=True):
@@ -86,7 +86,7 @@ def _journeys(network: Network, reports: Sequence[NodeTrace]) -> list[list[Span]
     return spans
 
 
-def _covered(spans: Iterable[Span]) -> int:
+def covered(spans: Iterable[Span]) -> int:
     """The ticks that lie in at least one of the spans."""
     total = until = 0
     for start, end in sorted(spans):

@@ -10,6 +10,7 @@ from basestation.planning.model import Factors, Schedule
 from basestation.planning.simulator import report
 from basestation.runlog.schema import TracedJob, TracedNode, ticks
 from basestation.runlog.traces import Trace
+from basestation.scenario.job_list import each_job
 from basestation.scenario.keys import Scenario
 from node_agent.model import rule
 from node_agent.protocol.messages import NodeTrace
@@ -30,11 +31,8 @@ def replay(
     """
     is_real = trace.timing == "real"
     tree = _with_links(trace, planned) if is_real and planned else trace.tree
-    by_job = list(zip(*map(_jobs, trace.nodes), strict=True))
-    model = build_model(scenario, tree, [[job.units for job in nodes] for nodes in by_job])
-    jobs = zip(model.jobs, by_job, strict=True)
-    plan = Plan(tuple(_job_plan(trace, job.name, own) for job, own in jobs))
-    observed = model.observe(plan, trace.record.number, _reports(trace), trace.timing)
+    model, plan = build_model(scenario, tree, traced_units(trace)), traced_plan(trace, scenario)
+    observed = model.observe(plan, trace.record.number, traced_reports(trace), trace.timing)
     seen = {
         (node, kind): float(f"{factor:.4g}")
         for (node, kind), factor in observed.items()
@@ -42,6 +40,16 @@ def replay(
     }
     factors = model.lasting(seen) if is_real else _with_relays(trace, seen, planned)
     return Schedule(model.slowed(factors), plan), seen
+
+
+def traced_units(trace: Trace) -> list[list[int]]:
+    """By job and node."""
+    return [[job.units for job in nodes] for nodes in zip(*map(_jobs, trace.nodes), strict=True)]
+
+
+def traced_plan(trace: Trace, scenario: Scenario) -> Plan:
+    jobs = zip(each_job(scenario), zip(*map(_jobs, trace.nodes), strict=True), strict=True)
+    return Plan(tuple(_job_plan(trace, job.name, own) for job, own in jobs))
 
 
 def _jobs(entry: TracedNode) -> list[TracedJob]:
@@ -75,7 +83,7 @@ def _with_links(trace: Trace, planned: Network) -> Network:
     return replace(build_network(rows), mesh=planned.mesh, delivery=planned.delivery)
 
 
-def _reports(trace: Trace) -> dict[str, NodeTrace]:
+def traced_reports(trace: Trace) -> dict[str, NodeTrace]:
     tree, reports = trace.tree, {}
     rank = {tree.ids[child]: n for children in tree.children for n, child in enumerate(children)}
     for node, entry in zip(tree.ids, trace.nodes, strict=True):

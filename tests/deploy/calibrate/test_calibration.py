@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from basestation.calibration import saving
 from basestation.calibration.calibrate import MeasuredJob
 from basestation.network.loader import load_network
 from basestation.network.plan import Plan
@@ -93,7 +94,7 @@ def test_the_model_carries_what_was_measured(medium, bits_s):
 
 def test_only_untouched_files_of_ours_are_replaced(done, tmp_path):
     def targets(out, sources=()):
-        return calibration.targets(tmp_path / out, load_scenario(), sources, force=False)
+        return saving.targets(tmp_path / out, load_scenario(), sources, force=False)
 
     file, table = targets("c.csv")
     calibration.save(done, file, table)

@@ -1,0 +1,165 @@
+"""From runs to the scenario and the node table that fit them. See docs/calibration.md."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from basestation.calibration.fitting import changes, latencies, tcp
+from basestation.calibration.fitting.changes import Change
+from basestation.calibration.fitting.estimate import Estimate
+from basestation.calibration.fitting.evidence import Evidence, job_marks, load_evidence
+from basestation.calibration.fitting.links import fit_links, with_likeliest_rate
+from basestation.calibration.fitting.nodes import fit_nodes
+from basestation.calibration.fitting.sizes import fit_sizes, fit_units
+from basestation.common.notices import notices_once
+from basestation.common.text import counted
+from basestation.display.notebook import Rows, tabular
+from basestation.network.loader import load_network
+from basestation.network.tree import Network
+from basestation.scenario.keys import HARDWARE_KEYS, KEYS, Scenario
+from node_agent.errors import BadInput
+
+log = logging.getLogger("rootward")
+
+MAX_NODES = 1000
+_LISTED = 8
+# A fit that is further off than this share has not found what decides the rounds.
+_POOR = 0.25
+_KEPT_TABLES = "schedule", "energy", "outputs"
+
+
+@tabular
+class Fit(NamedTuple):
+    """`network` is the node table of `scenario`. The largest `changes` come first.
+
+    The errors are medians over the rounds that were held back, as shares of their latencies.
+    """
+
+    scenario: Scenario
+    network: Network
+    changes: list[Change]
+    not_shown: list[str]
+    fitted_rounds: int
+    traces: int
+    faulty_rounds: int
+    held_back_rounds: int
+    error_before: float | None
+    error: float | None
+
+    def as_json(self) -> dict[str, Any]:
+        facts = self._asdict() | {"changes": [change._asdict() for change in self.changes]}
+        del facts["scenario"], facts["network"]
+        return facts | {"round_spread": self.scenario.network.round_spread}
+
+    def _parts_(self) -> dict[str, object]:
+        return self.as_json() | {"changes": Rows(self.changes, columns=("text",))}
+
+
+def starting_point(runs: Sequence[Path | str], given: Scenario | None) -> Evidence:
+    """The runs' own scenario, with what the user has `given` of devices, schedule and outputs."""
+    evidence = load_evidence(runs)
+    start = evidence.start
+    if not 2 <= len(start.network) <= MAX_NODES:
+        raise BadInput(f"a fit takes from 2 to {MAX_NODES:,} nodes, not {len(start.network):,}")
+    if given is None:
+        return evidence
+    if given.is_measured and job_marks(given) != job_marks(start.scenario):
+        raise BadInput("the scenario has other jobs than the run; leave it out, to use the run's")
+    keys, passed_over = {}, []
+    for key in KEYS:
+        name, value = key.flags[0], key.value_in(given)
+        if name not in given.explicit or value == key.value_in(start.scenario):
+            continue
+        if key.table in _KEPT_TABLES or name in HARDWARE_KEYS:
+            keys[name] = dict(value) if name == "parameters" else value
+        elif name != "network":
+            passed_over.append(name)
+    if passed_over:
+        log.warning(f"the run has its own {', '.join(passed_over)}, so yours are not used")
+    return evidence._replace(start=start.with_keys(**keys))
+
+
+def fit(evidence: Evidence) -> Fit:
+    """Sizes and speeds can be read off the traces. Links are then fitted by simulating."""
+    start, stretches = evidence.start, evidence.stretches
+    traces = [trace for each in stretches for trace in each.best_traces]
+    set_up = [trace for each in stretches if each.traces for trace in each.set_up]
+    counts = tcp.counts_by_node([*set_up, *traces])
+    lost = tcp.losses(start, tcp.counts_by_node(evidence.tcp_traces))
+
+    estimate = fit_sizes(fit_units(start, stretches[-1].units), [*set_up, *traces])
+    nodes = fit_nodes(estimate.with_keys(round_spread=0), traces, set_up)
+    links = fit_links(tcp.with_losses(nodes.estimate, lost), stretches, counts)
+    estimate = latencies.match_latencies(links.estimate, stretches, bool(links.shown))
+    if (at_rate := with_likeliest_rate(estimate, start, stretches)) is not estimate:
+        estimate = latencies.match_latencies(tcp.fit_delays(at_rate, counts), stretches, True)
+    estimate = estimate.with_keys(round_spread=latencies.round_spread(estimate, stretches))
+
+    found = [
+        *changes.link_changes(start, estimate, links.own, lost),
+        *changes.node_changes(start, estimate, nodes.own),
+        *changes.job_changes(start, estimate, stretches[-1].units),
+    ]
+    ids = start.network.ids
+    not_shown = [
+        *changes.not_shown(ids, "the speed of", "no reduce was traced", nodes.shown),
+        *changes.not_shown(ids, "the rate of the link from", "too few bytes", links.shown),
+        *changes.not_shown(ids, "the delay and loss of the link from", "no TCP counts", counts),
+        *links.doubts,
+    ]
+    if not any(entry.sizes for trace in traces for entry in trace.nodes):
+        not_shown.append("the bytes of readings and partials (the traces are of an older release)")
+    error = latencies.held_back_error(estimate, stretches)
+    return Fit(
+        *_for_planning(estimate, evidence),
+        changes=changes.ranked(found),
+        not_shown=not_shown,
+        fitted_rounds=sum(len(each.fitted_s) for each in stretches),
+        traces=len(traces) + len(set_up),
+        faulty_rounds=evidence.faulty_rounds,
+        held_back_rounds=sum(len(each.held_back_s) for each in stretches),
+        error_before=latencies.held_back_error(start, stretches),
+        error=error,
+    )
+
+
+def _for_planning(estimate: Estimate, evidence: Evidence) -> Estimate:
+    """Without what the run added to the user's network: its plan, and `deploy`'s brokers."""
+    scenario, network = estimate
+    history = evidence.histories[-1]
+    assert history.scenario is not None
+    if scenario.schedule.scheduler != "given":
+        network = replace(network, given=())
+    if history.kind != "basestation" or scenario.run.names_broker:
+        return Estimate(scenario, network)
+    with notices_once(logging.CRITICAL), contextlib.suppress(BadInput):
+        if load_network(history.scenario).brokers:
+            return Estimate(scenario, network)
+    if network.brokers or max(network.depth) < 2:
+        scenario = replace(scenario, run=replace(scenario.run, hop_brokers=None))
+    return Estimate(scenario, replace(network, brokers=None))
+
+
+def describe(done: Fit) -> Iterator[str]:
+    faulty = f" Left out {counted(done.faulty_rounds, 'round')} with a fault."
+    used = f"Fitted {counted(done.fitted_rounds, 'round')} and {counted(done.traces, 'trace')}."
+    yield used + (faulty if done.faulty_rounds else "")
+    yield "What changed most:" if done.changes else "Nothing changed by more than a tenth."
+    yield from (f"  {change.text}" for change in done.changes[:_LISTED])
+    if len(done.changes) > _LISTED:
+        yield f"  and {len(done.changes) - _LISTED} more, which --json lists"
+    if done.not_shown:
+        yield "Not shown by the run, so these keep their old values or follow the others:"
+        yield from (f"  {text}" for text in done.not_shown)
+    if done.error is None or done.error_before is None:
+        yield "No round could be held back to check the fit."
+        return
+    yield (
+        f"On {counted(done.held_back_rounds, 'round')} held back, the prediction is "
+        f"{done.error:.1%} off in the median; before, it was {done.error_before:.1%} off."
+    )
+    if done.error > _POOR:
+        yield "That is a poor fit. Check `medium`, and whether the site changed during the run."

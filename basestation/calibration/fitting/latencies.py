@@ -1,0 +1,94 @@
+"""Holds an estimate against the latencies of all rounds, of which few may have a trace."""
+
+import math
+import statistics
+from collections.abc import Callable
+
+from basestation.calibration.fitting.estimate import Estimate
+from basestation.calibration.fitting.evidence import Stretch
+
+_DRAWS, _RADIO_DRAWS = 9, 61
+_STEPS, _NEAR = 4, 0.005
+# Times that account for less of the latency than this share are not changed to fit it.
+_LEAST_PART = 0.15
+# How far a traced round may have been from the usual one: in its reduces, on radios, on wires.
+_OF_REDUCES, _OF_RADIOS, _OF_WIRES = 1.3, 2.5, 1.15
+# The standard deviation of a normal distribution, in mean absolute deviations.
+_DEVIATIONS = math.sqrt(math.pi / 2)
+
+
+def _simulated(estimate: Estimate, stretch: Stretch) -> list[float]:
+    by_chance = estimate.hardware.shared or estimate.network.delivery
+    return estimate.latencies_s(stretch.plan, stretch.units, _RADIO_DRAWS if by_chance else _DRAWS)
+
+
+def _off_by(estimate: Estimate, stretches: list[Stretch], held_back: bool = False) -> list[float]:
+    """The logarithm of each round's latency over the predicted median."""
+    logs = []
+    for stretch in stretches:
+        predicted = statistics.median(_simulated(estimate, stretch))
+        measured = stretch.held_back_s if held_back else stretch.fitted_s
+        logs += [math.log(max(seconds, 1e-6) / predicted) for seconds in measured]
+    return logs
+
+
+def match_latencies(estimate: Estimate, stretches: list[Stretch], links_shown: bool) -> Estimate:
+    """What varies most between rounds is corrected first: the radios, or else the reduces."""
+
+    def reduces(each: Estimate, factor: float) -> Estimate:
+        return each.slower_nodes(factor, factor, {})
+
+    def links(each: Estimate, factor: float) -> Estimate:
+        return each.slower_links(factor, {})
+
+    order = [(reduces, _OF_REDUCES), (links, _OF_WIRES)]
+    if estimate.hardware.shared:
+        order = [(links, _OF_RADIOS), (reduces, _OF_REDUCES)]
+    for slower, most in order:
+        if links_shown or slower is not links:
+            estimate = _matched(estimate, stretches, slower, most)
+    return estimate
+
+
+def _matched(
+    start: Estimate,
+    stretches: list[Stretch],
+    slower: Callable[[Estimate, float], Estimate],
+    most: float,
+) -> Estimate:
+    def off_by(factor: float) -> float:
+        return statistics.median(_off_by(slower(start, factor), stretches))
+
+    part = (off_by(1 / 1.2) - off_by(1.2)) / (2 * math.log(1.2))
+    tried = {1.0: off_by(1.0)}
+    factor = 1.0
+    for _ in range(_STEPS if part > _LEAST_PART else 0):
+        if abs(tried[factor]) < _NEAR:
+            break
+        factor = min(max(factor * math.exp(tried[factor] / part), 1 / most), most)
+        tried[factor] = off_by(factor)
+    best = min(tried, key=lambda each: abs(tried[each]))
+    return start if best == 1 else slower(start, best)
+
+
+def round_spread(estimate: Estimate, stretches: list[Stretch]) -> float:
+    """The spread of the latencies' logarithms, beyond that of the simulated ones."""
+    variances, weights = [], []
+    for stretch in stretches:
+        measured, simulated = _spread(stretch.fitted_s), _spread(_simulated(estimate, stretch))
+        variances.append(measured**2 - simulated**2)
+        weights.append(len(stretch.fitted_s))
+    return round(min(math.sqrt(max(0.0, statistics.fmean(variances, weights))), 1.0), 3)
+
+
+def _spread(latencies: list[float]) -> float:
+    """One round that was held up moves this less than it would a standard deviation."""
+    logs = [math.log(max(seconds, 1e-6)) for seconds in latencies]
+    middle = statistics.median(logs)
+    return _DEVIATIONS * statistics.fmean(abs(each - middle) for each in logs)
+
+
+def held_back_error(estimate: Estimate, stretches: list[Stretch]) -> float | None:
+    """The median error of the prediction, as a share of the round's latency."""
+    errors = [abs(math.exp(-each) - 1) for each in _off_by(estimate, stretches, held_back=True)]
+    return statistics.median(errors) if errors else None
