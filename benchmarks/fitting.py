@@ -17,7 +17,7 @@ from benchmarks.testbed.measuring import WARM_UP, run_rootward, skip_without_nam
 FITTED_ROUNDS = 20
 # By the kind of links: the sites, the steady rounds of each later run, and the limit in percent.
 JUDGES = {"shaped": (8, 3, 5), "ns3": (4, 11, 15)}
-_IDLE_S, _DRAWS = 0.1, 100
+_IDLE_S, _DRAWS = 0.05, 100
 
 
 def predicted_s(scenario: Scenario) -> float:
@@ -27,8 +27,8 @@ def predicted_s(scenario: Scenario) -> float:
 
 
 def paced(scenario: Scenario, rounds: int) -> Scenario:
-    """Links fall idle between rounds, as in a deployment."""
-    return rootward.override(scenario, rounds=rounds, period=1.2 * predicted_s(scenario) + _IDLE_S)
+    """As in a deployment, rounds take under half of their period, so nodes begin them unasked."""
+    return rootward.override(scenario, rounds=rounds, period=2.2 * predicted_s(scenario) + _IDLE_S)
 
 
 def gather(links: str, number: int, seed: int, folder: Path) -> None:

@@ -56,6 +56,7 @@ class Hardware:
     tls: bool = False
     name_bytes: int = len("default")
     booked: bool = False
+    round_spread: float = 0.0
     max_message: int = 128_000
     power: Power | None = None
     # These two count only for energy, and are None without `power`.
@@ -175,6 +176,7 @@ def hardware_of(scenario: Scenario, network: Network, job_name: str = "") -> Har
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name),
         booked=bool(run.period),
+        round_spread=keys.round_spread,
         max_message=round(run.max_message_kb * 1000),
         power=power,
         battery_wh=scenario.energy.battery_wh,

@@ -13,6 +13,7 @@ from basestation.planning.prepared import PreparedRun
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.observer import Observer
+from basestation.rounds.prediction.drift import Drift
 from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.publishing import Publisher
 from basestation.rounds.sampling import TraceSampler
@@ -73,6 +74,9 @@ class LiveRounds:
         self._reported_strangers: set[str] = set()
         self._units_unchecked = prepared.config.source == "sensor"
         self._preparing_s = 0.0
+        self._booked_round = 0
+        is_watched = self._service and prepared.config.timing == "real"
+        self._drift = Drift(folder.path, prepared.scenario.is_measured) if is_watched else None
 
     def book(self, last: Outcome, slot: int, timetable: Timetable) -> float:
         """Let the nodes begin the rounds from that slot on by themselves, if the last was steady.
@@ -87,6 +91,7 @@ class LiveRounds:
         left = prepared.rounds(self._service) - request.number
         if not self._basestation.book(following, period, left, result.latency_s):
             return 0.0
+        self._booked_round = following.number
         return 2 * self._preparing_s + lead_s(1)
 
     async def run(self, occasion: Occasion) -> Outcome:
@@ -121,6 +126,9 @@ class LiveRounds:
 
     async def review(self, outcome: Outcome) -> None:
         _, result, record = outcome
+        if self._drift and (notice := self._drift.notice(record, self._predictor.follows_speeds)):
+            log.warning(notice)
+            self._sampler.ask_for_more()
         # What the last round's traces cost falls after the last record.
         is_last = record.number == self._prepared.rounds(self._service)
         wanted = self._sampler.wants(record) or is_last
@@ -174,6 +182,7 @@ class LiveRounds:
             roles = {node: coordinator.roster[node].roles or [0] * jobs for node in tree.ids}
             trace = make_trace(record, self._prepared.config.timing, believed, roles, reports)
             trace.step_ms, trace.dropped = self._step_ms or 1.0, dropped
+            trace.booked = record.number == self._booked_round and record.attempts == 1
             for observer in self._observers:
                 observer.amend_trace(trace)
             self._folder.traces.append(trace.as_json())

@@ -10,6 +10,7 @@ _KEPT_ROUNDS, _KEEP_PERIOD_S = 100, 60.0
 # A node's trace costs about as much as its round, but on every link of its way to the basestation.
 _ROUNDS_A_LINK = 20
 _SLOW = 1.5
+_FOR_A_FIT = 4
 
 
 class TraceSampler:
@@ -19,8 +20,12 @@ class TraceSampler:
         self._sparse, self._service = sparse, service
         self._every = round(_ROUNDS_A_LINK * max(1, sum(network.depth) / len(network)))
         self._recent: deque[float] = deque(maxlen=self._every)
-        self._rounds = self._next = 0
+        self._rounds = self._next = self._asked_until = 0
         self._kept_at = self._slowest = 0.0
+
+    def ask_for_more(self) -> None:
+        """The next few rounds' traces are all wanted, so that a fit has something to go by."""
+        self._asked_until = self._rounds + _FOR_A_FIT
 
     def wants(self, record: Round) -> bool:
         """Call once a round. True if the nodes are to be asked for their traces."""
@@ -28,7 +33,7 @@ class TraceSampler:
         latency_s = record.latency_s or 0.0
         slow = latency_s > _SLOW * max(self._recent, default=latency_s) or record.attempts > 1
         self._recent.append(latency_s)
-        if self._sparse and not slow and self._rounds < self._next:
+        if self._sparse and not slow and self._asked_until < self._rounds < self._next:
             return False
         # A change of speed counts once it shows in two traces running.
         self._next = self._rounds + (1 if slow else self._every)

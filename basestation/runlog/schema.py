@@ -244,6 +244,7 @@ class RoundTrace:
     step_ms: Positive | None
     nodes: dict[str, TracedNode]
     dropped: int | None = field(default=None, metadata=_OPTIONAL)
+    booked: bool = field(default=False, metadata=_OPTIONAL)
 
     def as_json(self) -> Record:
         return _written(self) | {"nodes": {id_: node.as_json() for id_, node in self.nodes.items()}}

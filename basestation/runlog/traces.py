@@ -30,6 +30,7 @@ class Trace:
     step_ms: float | None
     tree: Network
     nodes: list[TracedNode]
+    booked: bool = False
 
     @property
     def unit(self) -> str:
@@ -76,7 +77,8 @@ def load_trace(history: History, position: int) -> Trace:
         for child in {arrival.child for arrival in entry.arrivals}:
             if child not in nodes or nodes[child].parent != node:
                 raise BadInput(f"{where}: {child!r} is no child of {node!r}; remove the line")
-    return Trace(record, line.timing, line.step_ms, tree, [nodes[node] for node in tree.ids])
+    in_order = [nodes[node] for node in tree.ids]
+    return Trace(record, line.timing, line.step_ms, tree, in_order, line.booked)
 
 
 def choose_round(history: History, label: str | None = None, slowest: bool = False) -> int:

@@ -22,7 +22,7 @@ log = logging.getLogger("rootward")
 COLUMN = "planned_for"
 # A plan rests on these only in the physical model, where c_n and t_n say what its cells mean.
 _PHYSICAL = (
-    *(*HARDWARE_KEYS, "c_n", "c_r", "t_n"),
+    *(*HARDWARE_KEYS, "c_n", "c_r", "t_n", "round_spread"),
     *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
     *("battery_wh", "links", "hop_brokers"),
 )
@@ -57,6 +57,8 @@ def of_scenario(scenario: Scenario) -> Planned:
     if scenario.jobs:
         # A table does not describe named jobs, so it always runs with their scenario.
         planned = {name: value for name, value in planned.items() if name not in _OF_JOB}
+    if not planned["round_spread"]:
+        del planned["round_spread"]
     if not scenario.is_measured:
         planned = {name: value for name, value in planned.items() if name not in _PHYSICAL}
     return {name: value for name, value in planned.items() if value is not None}

@@ -23,7 +23,7 @@ JOBS = (
     {"reducer": "distinct", "accuracy": 0.03},
 )
 # About how long the busiest link, or the channel, takes for all raw readings.
-_RAW_S = 0.3
+_RAW_S = 0.2
 # About how long a usual node takes for its own readings.
 _REDUCE_S = 0.012
 # The told rate of a radio, by its true one, in Mbit/s.

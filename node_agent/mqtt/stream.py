@@ -26,8 +26,8 @@ _READ_AHEAD = 1 << 16
 
 # tcpi_last_data_recv and tcpi_last_ack_recv of Linux's `struct tcp_info`, in milliseconds.
 _LAST_HEARD = struct.Struct("52xII")
-# Its tcpi_total_retrans, tcpi_min_rtt and tcpi_data_segs_out.
-_COUNTS = struct.Struct("100xI44xI4xI")
+# Its tcpi_total_retrans, tcpi_min_rtt, tcpi_data_segs_out and tcpi_dsack_dups.
+_COUNTS = struct.Struct("100xI44xI4xI56xI")
 
 if sys.platform == "darwin":
     _IDLE_OPTION = socket.TCP_KEEPALIVE
@@ -114,15 +114,16 @@ class Stream:
     def tcp_counts(self) -> tuple[int, ...]:
         """The least round trip in microseconds, the segments of data sent, and those sent again.
 
-        Only Linux tells, from version 4.6.
+        One that was only late, and so came twice, does not count as sent again. Only Linux tells,
+        from version 4.19.
         """
         if sys.platform != "linux" or self.fileno() < 0:
             return ()
         info = self._sock.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _COUNTS.size)
         if len(info) < _COUNTS.size:
             return ()
-        retransmitted, round_trip_us, segments = _COUNTS.unpack(info)
-        return round_trip_us, segments, retransmitted
+        retransmitted, round_trip_us, segments, came_twice = _COUNTS.unpack(info)
+        return round_trip_us, segments, max(0, retransmitted - came_twice)
 
     def probe_after(self, idle_s: float) -> None:
         if self.fileno() >= 0:

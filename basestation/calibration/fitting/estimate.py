@@ -24,6 +24,14 @@ def short(value: float) -> float:
     return float(f"{value:.4g}")
 
 
+class Load(NamedTuple):
+    """What rounds were like. Those that are not `booked` begin late, by the way of their Start."""
+
+    plan: Plan
+    units: Units
+    booked: bool
+
+
 class Estimate(NamedTuple):
     scenario: Scenario
     network: Network
@@ -37,14 +45,20 @@ class Estimate(NamedTuple):
         assert hardware is not None
         return hardware
 
-    def traces(self, plan: Plan, units: Units, draws: int) -> list[Simulated]:
-        simulation = CompiledSimulation(self.model(units), tracing=True)
-        return [read_trace(simulation, done) for done in simulation.rounds(plan, range(draws))]
+    def traces(self, load: Load, draws: int) -> list[Simulated]:
+        simulation = CompiledSimulation(self._model_of(load), tracing=True)
+        rounds = simulation.rounds(load.plan, range(1, draws + 1))
+        return [read_trace(simulation, done) for done in rounds]
 
-    def latencies_s(self, plan: Plan, units: Units, draws: int) -> list[float]:
-        simulation = CompiledSimulation(self.model(units))
-        rounds = simulation.rounds(plan, range(draws))
+    def latencies_s(self, load: Load, draws: int) -> list[float]:
+        simulation = CompiledSimulation(self._model_of(load))
+        rounds = simulation.rounds(load.plan, range(1, draws + 1))
         return [simulation.column(done.world, "latency_s")[0] for done in rounds]
+
+    def _model_of(self, load: Load) -> Model:
+        """The model takes any rounds with a period to be booked."""
+        run = replace(self.scenario.run, period=float(load.booked))
+        return build_model(replace(self.scenario, run=run), self.network, load.units)
 
     def job(self, at: int) -> JobKeys:
         return alone(self.scenario, each_job(self.scenario)[at]).job

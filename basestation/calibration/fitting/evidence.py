@@ -8,11 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from basestation.calibration.fitting.estimate import Estimate, Units
+from basestation.calibration.fitting.estimate import Estimate, Load, Units
 from basestation.common.notices import notices_once
 from basestation.common.text import counted, listed
 from basestation.network.loader import load_network
-from basestation.network.plan import Plan
 from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
 from basestation.reports.explain.replay import tells_jobs_apart, traced_plan, traced_units
@@ -35,18 +34,13 @@ _OF_DEVICES = (*HARDWARE_KEYS, "c_n", "c_r", "t_n", "units", "jitter", "round_sp
 
 @dataclass
 class Stretch:
-    """Rounds of one run with one plan. `set_up` are traces of the run's first rounds."""
+    """Rounds of one run with one plan. `others` are traces of rounds that began otherwise."""
 
-    plan: Plan
-    units: Units
+    load: Load
     traces: list[Trace]
-    set_up: list[Trace]
+    others: list[Trace]
     fitted_s: list[float]
     held_back_s: list[float] = field(default_factory=list)
-
-    @property
-    def best_traces(self) -> list[Trace]:
-        return self.traces or self.set_up
 
 
 class Evidence(NamedTuple):
@@ -64,7 +58,7 @@ class Evidence(NamedTuple):
 
 def load_evidence(runs: Sequence[Path | str]) -> Evidence:
     paths = {Path(run).resolve(): run for run in runs}
-    histories = [load_history(run) for run in paths.values()]
+    histories = [_last_stage(load_history(run)) for run in paths.values()]
     starts = list(map(_start_of, histories))
     for history, start in zip(histories, starts, strict=True):
         _check_alike(history, start, histories[-1], starts[-1])
@@ -74,11 +68,17 @@ def load_evidence(runs: Sequence[Path | str]) -> Evidence:
         faulty += sound.count(False)
         own = list(_stretches(history, start, sound))[-_LATEST_PLANS:]
         stretches += own
-        first_fault = next((r.number for r in history.rounds if r.disturbed and r.faults), None)
-        traces = (trace for each in own for trace in (*each.set_up, *each.traces))
+        first_fault = next((r.number for r in history.rounds if r.faults or r.attempts > 1), None)
+        traces = (trace for each in own for trace in (*each.others, *each.traces))
         tcp_traces += [t for t in traces if first_fault is None or t.record.number < first_fault]
     _check_enough(histories, stretches, faulty)
     return Evidence(starts[-1], stretches, tcp_traces, faulty, histories)
+
+
+def _last_stage(history: History) -> History:
+    """A service's folder has the scenario of the rounds since its last change."""
+    first = history.stages[-1].round if history.stages else 0
+    return replace(history, rounds=[record for record in history.rounds if record.number >= first])
 
 
 def _start_of(history: History) -> Estimate:
@@ -162,11 +162,13 @@ def _stretches(history: History, start: Estimate, sound: list[bool]) -> Iterator
         traces = [trace for trace in loaded if _is_whole(trace, start)]
         if not (traces and steady):
             continue
+        later = [trace for trace in traces if trace.record.number > SET_UP_ROUNDS] or traces
+        booked = statistics.mode(trace.booked for trace in reversed(later))
+        usual = [trace for trace in later if trace.booked == booked]
         yield Stretch(
-            traced_plan(traces[-1], start.scenario),
-            _usual_units(traces, start),
-            [trace for trace in traces if trace.record.number > SET_UP_ROUNDS],
-            [trace for trace in traces if trace.record.number <= SET_UP_ROUNDS],
+            Load(traced_plan(traces[-1], start.scenario), _usual_units(traces, start), booked),
+            usual,
+            [trace for trace in traces if trace not in usual],
             [float(history.latencies[at]) for at in steady if at not in held],
             [float(history.latencies[at]) for at in sorted(held)],
         )

@@ -85,13 +85,13 @@ def starting_point(runs: Sequence[Path | str], given: Scenario | None) -> Eviden
 def fit(evidence: Evidence) -> Fit:
     """Sizes and speeds can be read off the traces. Links are then fitted by simulating."""
     start, stretches = evidence.start, evidence.stretches
-    traces = [trace for each in stretches for trace in each.best_traces]
-    set_up = [trace for each in stretches if each.traces for trace in each.set_up]
-    counts = tcp.counts_by_node([*set_up, *traces])
+    traces = [trace for each in stretches for trace in each.traces]
+    others = [trace for each in stretches for trace in each.others]
+    counts = tcp.counts_by_node([*others, *traces])
     lost = tcp.losses(start, tcp.counts_by_node(evidence.tcp_traces))
 
-    estimate = fit_sizes(fit_units(start, stretches[-1].units), [*set_up, *traces])
-    nodes = fit_nodes(estimate.with_keys(round_spread=0), traces, set_up)
+    estimate = fit_sizes(fit_units(start, stretches[-1].load.units), [*others, *traces])
+    nodes = fit_nodes(estimate.with_keys(round_spread=0), traces, others)
     links = fit_links(tcp.with_losses(nodes.estimate, lost), stretches, counts)
     estimate = latencies.match_latencies(links.estimate, stretches, bool(links.shown))
     if (at_rate := with_likeliest_rate(estimate, start, stretches)) is not estimate:
@@ -101,7 +101,7 @@ def fit(evidence: Evidence) -> Fit:
     found = [
         *changes.link_changes(start, estimate, links.own, lost),
         *changes.node_changes(start, estimate, nodes.own),
-        *changes.job_changes(start, estimate, stretches[-1].units),
+        *changes.job_changes(start, estimate, stretches[-1].load.units),
     ]
     ids = start.network.ids
     not_shown = [
@@ -118,7 +118,7 @@ def fit(evidence: Evidence) -> Fit:
         changes=changes.ranked(found),
         not_shown=not_shown,
         fitted_rounds=sum(len(each.fitted_s) for each in stretches),
-        traces=len(traces) + len(set_up),
+        traces=len(traces) + len(others),
         faulty_rounds=evidence.faulty_rounds,
         held_back_rounds=sum(len(each.held_back_s) for each in stretches),
         error_before=latencies.held_back_error(start, stretches),

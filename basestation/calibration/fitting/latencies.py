@@ -19,7 +19,7 @@ _DEVIATIONS = math.sqrt(math.pi / 2)
 
 def _simulated(estimate: Estimate, stretch: Stretch) -> list[float]:
     by_chance = estimate.hardware.shared or estimate.network.delivery
-    return estimate.latencies_s(stretch.plan, stretch.units, _RADIO_DRAWS if by_chance else _DRAWS)
+    return estimate.latencies_s(stretch.load, _RADIO_DRAWS if by_chance else _DRAWS)
 
 
 def _off_by(estimate: Estimate, stretches: list[Stretch], held_back: bool = False) -> list[float]:

@@ -84,7 +84,7 @@ class _Comparison:
     ) -> None:
         self.start, self.stretches, self._tcp = start, stretches, tcp
         self.on_radios = start.hardware.shared
-        self.seen = _sum([_middle(list(map(_traced, each.best_traces))) for each in stretches])
+        self.seen = _sum([_middle(list(map(_traced, each.traces))) for each in stretches])
 
     def estimate(self, common: float, own: Mapping[int, float]) -> Estimate:
         return fit_delays(self.start.slower_links(common, own), self._tcp)
@@ -93,7 +93,7 @@ class _Comparison:
         draws, scale = _RADIO_DRAWS if self.on_radios else _DRAWS, estimate.model().scale
         by_stretch = []
         for stretch in self.stretches:
-            rounds = estimate.traces(stretch.plan, stretch.units, draws)
+            rounds = estimate.traces(stretch.load, draws)
             by_stretch.append(_middle([_times(estimate.network, r.reports, scale) for r in rounds]))
         return _sum(by_stretch)
 

@@ -40,8 +40,8 @@ class NodeFit(NamedTuple):
     own: set[int]
 
 
-def fit_nodes(estimate: Estimate, traces: list[Trace], set_up: list[Trace]) -> NodeFit:
-    """The `set_up` traces are too slow to take speeds from, but can deny that a node stands out."""
+def fit_nodes(estimate: Estimate, traces: list[Trace], others: list[Trace]) -> NodeFit:
+    """`others`, such as a run's first round, may be slow, but can deny that a node stands out."""
     own, shown = dict[int, float](), set[int]()
     for _ in range(_PASSES):
         timed = [_timed(estimate, trace) for trace in traces]
@@ -49,7 +49,7 @@ def fit_nodes(estimate: Estimate, traces: list[Trace], set_up: list[Trace]) -> N
         shown = {node for ratios in by_trace for node in ratios}
         ratio = {n: statistics.median(r[n] for r in by_trace if n in r) for n in shown}
         common = _usual(ratio)
-        witnesses = [*by_trace, *(_ratios(_timed(estimate, trace)) for trace in set_up)]
+        witnesses = [*by_trace, *(_ratios(_timed(estimate, trace)) for trace in others)]
         new = {
             node: ratio[node] / common
             for node in shown - {0}

@@ -43,19 +43,22 @@ def _by_link(estimate: Estimate, by_connection: dict[int, float]) -> dict[int, f
 def fit_delays(estimate: Estimate, counts: dict[int, list[TracedTcp]]) -> Estimate:
     network, hardware = estimate.network, estimate.hardware
     least = {node: min(each.least_round_trip_s for each in own) for node, own in counts.items()}
-    delays = {}
+    delays, doubts_s = {}, {}
     for node, round_trip_s in _by_link(estimate, least).items():
         bits_s = hardware.bits_s(network, node)
         frames_s = 8 * _ROUND_TRIP_BYTES / bits_s
         if hardware.shared:
             frames_s = transfer_s(hardware.medium, bits_s, 1)
         frames_s *= network.lossless_t_n[node] / hardware.t_n
+        # On a slow link, even the quickest frames may have waited behind others.
+        doubts_s[node] = frames_s
         delays[node] = max(0.0, round_trip_s - frames_s) / 2
     if not delays:
         return estimate
     usual, cells = statistics.median(delays.values()), list(network.delay or [None] * len(network))
     for node, delay in delays.items():
-        is_alike = abs(delay - usual) < max(_ALIKE * usual, _ALIKE_S)
+        alike_s = max(_ALIKE * usual, _ALIKE_S)
+        is_alike = -alike_s < delay - usual < alike_s + doubts_s[node]
         cells[node] = None if is_alike else round(delay, 5)
     column = tuple(cells) if any(cell is not None for cell in cells) else None
     return estimate.with_keys(link_delay=f"{usual * 1000:.2f}ms").with_cells(delay=column)

@@ -5,6 +5,7 @@ import itertools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Sequence
+from statistics import NormalDist
 from typing import Any
 
 from basestation.network.plan import Plan
@@ -24,6 +25,7 @@ _SETTLING_ROUNDS = 3
 _PASTS, _FIRST_PAST = 8, -10_000
 # Python sees Ctrl-C after at most this many events.
 _QUOTA = 500_000
+_GOLDEN = (5**0.5 - 1) / 2
 # The tables of rows that a round changes, and those that it only reads.
 _CHANGING = ("world", "nodes", "links", "stations", "streams", "shares")
 _FIXED = ("points", "contention")
@@ -98,8 +100,22 @@ class Simulation:
             while not self.run_events(tables, _QUOTA):
                 pass
             if not self.column(tables.world, "out_of_room")[0]:
+                self._spread(tables, number)
                 return tables
             self._make_room(4 * len(tables.messages))
+
+    def _spread(self, tables: Tables, number: int) -> None:
+        """What a fitted run varied by beyond the model has no known cause, and no place in a trace.
+
+        Steps of the golden ratio cover the distribution evenly in any number of rounds.
+        """
+        hardware = self.model.hardware
+        if hardware and hardware.round_spread and not self._tracing:
+            rank = min(max((0.5 + (number - 1) * _GOLDEN) % 1, 1e-4), 1 - 1e-4)
+            factor = math.exp(NormalDist(0, hardware.round_spread).inv_cdf(rank))
+            self.fill(
+                tables.world, "latency_s", [self.column(tables.world, "latency_s")[0] * factor]
+            )
 
     def _make_room(self, room: int) -> None:
         self._fresh = self._fresh._replace(

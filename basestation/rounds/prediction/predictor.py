@@ -40,6 +40,11 @@ class Predictor:
         """The plan in force, at the speeds that the nodes have shown."""
         return Schedule(self._speeds.model, self.plan)
 
+    @property
+    def follows_speeds(self) -> bool:
+        """Whether measured speeds have taken the place of the scenario's."""
+        return self._speeds.model is not self._prepared.model
+
     def believed(self, tree: Network) -> Schedule:
         """The same, for the part of the network that took a round."""
         return self.schedule.without(self._prepared.model.network.index.keys() - tree.index.keys())
