@@ -29,6 +29,7 @@ NEVER = 10**9
 _MOST_STEPS_A_UNIT = 1000
 _MIN_STEP_S, _MAX_STEP_S = 1e-9, 1e3
 # A message costs an agent the same for any job.
+_MEASURED = (*MEASURED_KEYS, "group_counts")
 _OF_ALL_JOBS = "message_s", "wake_s"
 
 
@@ -121,8 +122,7 @@ def calibrated(scenario: Scenario, jobs: Sequence[MeasuredJob], link_bits_s: flo
         times = {"c_d": 1000 * job.summary["seconds"] / step_ms, "t_d": 1000 * send_s / step_ms}
         own[named.name] = {key: x for key, x in keys.items() if key not in shared} | rounded(times)
     # Every job now has these keys, so those of [job] would not be used.
-    names = "c_d", "input", "output", "min_input", "calibrated_for", "group_counts"
-    names += MEASURED_KEYS
+    names = "c_d", "input", "output", "min_input", "calibrated_for", *_MEASURED
     scenario = replace(
         scenario,
         jobs=tuple(job.changed(**own[job.name]) for job in scenario.jobs),

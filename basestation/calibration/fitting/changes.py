@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
-from basestation.calibration.fitting.estimate import Estimate, Units
+from basestation.calibration.fitting.draft import Draft, Units
 from basestation.calibration.fitting.sizes import made_by_node
 from basestation.common.text import byte_size, listed, shown
 from basestation.scenario.job_list import each_job
@@ -43,7 +43,7 @@ def ranked(changes: list[Change]) -> list[Change]:
 
 
 def link_changes(
-    start: Estimate, fitted: Estimate, own: Collection[int], lost: dict[int, float]
+    start: Draft, fitted: Draft, own: Collection[int], lost: dict[int, float]
 ) -> Iterator[Change]:
     ids = fitted.network.ids
     links = range(1, len(ids))
@@ -77,7 +77,7 @@ def link_changes(
         yield Change("link", ids[i], "loss", 0.0, share, text)
 
 
-def node_changes(start: Estimate, fitted: Estimate, own: Collection[int]) -> Iterator[Change]:
+def node_changes(start: Draft, fitted: Draft, own: Collection[int]) -> Iterator[Change]:
     ids, was, now = fitted.network.ids, start.hardware, fitted.hardware
     text = f"the nodes' slowdown is {now.slowdown:.3g}, not {was.slowdown:.3g}"
     yield Change("node", None, "slowdown", was.slowdown, now.slowdown, text)
@@ -93,7 +93,7 @@ def node_changes(start: Estimate, fitted: Estimate, own: Collection[int]) -> Ite
         yield Change("node", ids[i], "slowdown", old, new, text, is_slow)
 
 
-def job_changes(start: Estimate, fitted: Estimate, units: Units) -> Iterator[Change]:
+def job_changes(start: Draft, fitted: Draft, units: Units) -> Iterator[Change]:
     made = [made_by_node(each, units) for each in (start, fitted)]
     for at, job in enumerate(each_job(fitted.scenario)):
         of = f" of job {job.name!r}" if job.name else ""
@@ -117,14 +117,14 @@ def not_shown(ids: tuple[str, ...], what: str, why: str, seen: Collection[int]) 
         yield f"{what} {listed(lacking, 5)} ({why})"
 
 
-def _mean_units(estimate: Estimate, at: int) -> float:
-    own, column = each_job(estimate.scenario)[at].get("units"), estimate.network.units[1:]
+def _mean_units(draft: Draft, at: int) -> float:
+    own, column = each_job(draft.scenario)[at].get("units"), draft.network.units[1:]
     return float(sum(column) / len(column) if own is None else own)
 
 
-def _rates(estimate: Estimate) -> list[float]:
+def _rates(draft: Draft) -> list[float]:
     """Each link's rate, less what its t_n takes, and on separate links its further tries."""
-    network, hardware, rates = estimate.network, estimate.hardware, [0.0]
+    network, hardware, rates = draft.network, draft.hardware, [0.0]
     for i, parent in enumerate(network.parent[1:], 1):
         rate = hardware.bits_s(network, i) * hardware.t_n / network.lossless_t_n[i]
         delivered = network.link_pdr[i].get(parent, 1.0) * network.link_pdr[parent].get(i, 1.0)

@@ -8,15 +8,16 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from basestation.calibration.fitting.estimate import Estimate, Load, Units
+from basestation.calibration.fitting.draft import Draft, Load, Units
 from basestation.common.notices import notices_once
 from basestation.common.text import counted, listed
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
 from basestation.reports.explain.replay import tells_jobs_apart, traced_plan, traced_units
-from basestation.runlog.history import PLAN, SCENARIO, History, load_history
+from basestation.runlog.history import History, load_history
 from basestation.runlog.schema import Round
+from basestation.runlog.stored_stages import PLAN, SCENARIO
 from basestation.runlog.traces import Trace, load_trace
 from basestation.scenario.job_list import alone, each_job
 from basestation.scenario.keys import HARDWARE_KEYS, KEYS, NetworkKeys, Scenario
@@ -49,7 +50,7 @@ class Evidence(NamedTuple):
     `tcp_traces` have counts that no fault has added to.
     """
 
-    start: Estimate
+    start: Draft
     stretches: list[Stretch]
     tcp_traces: list[Trace]
     faulty_rounds: int
@@ -81,7 +82,7 @@ def _last_stage(history: History) -> History:
     return replace(history, rounds=[record for record in history.rounds if record.number >= first])
 
 
-def _start_of(history: History) -> Estimate:
+def _start_of(history: History) -> Draft:
     scenario, name = history.scenario, history.name
     if scenario is None or history.folder is None or not (history.folder / PLAN).exists():
         raise BadInput(f"{name} lacks its {SCENARIO} or {PLAN}; give the run's whole folder")
@@ -111,7 +112,7 @@ def _start_of(history: History) -> Estimate:
     scenario = replace(scenario, explicit=frozenset(chosen - {"timing"}))
     if history.kind == "basestation":
         scenario = on_real_hosts(scenario, hop_brokers=False)
-    return Estimate(override(scenario), network)
+    return Draft(override(scenario), network)
 
 
 def _ran_in_real_time(history: History) -> bool:
@@ -119,15 +120,15 @@ def _ran_in_real_time(history: History) -> bool:
     return any(trace.timing == "real" for trace in history.traces.values())
 
 
-def _check_alike(history: History, start: Estimate, last: History, wanted: Estimate) -> None:
-    def tree(each: Estimate) -> object:
+def _check_alike(history: History, start: Draft, last: History, wanted: Draft) -> None:
+    def tree(each: Draft) -> object:
         return each.network.ids, each.network.parent
 
-    def links(each: Estimate) -> object:
+    def links(each: Draft) -> object:
         hardware, nodes = each.hardware, range(len(each.network))
         return hardware.emulated, [hardware.is_direct(each.network, i) for i in nodes]
 
-    def jobs(each: Estimate) -> object:
+    def jobs(each: Draft) -> object:
         return job_marks(each.scenario)
 
     for what, of in ("another tree", tree), ("other links or brokers", links), ("other jobs", jobs):
@@ -150,7 +151,7 @@ def _is_sound(record: Round, network: Network) -> bool:
     return not (lacks_readings or record.faults or record.recovered)
 
 
-def _stretches(history: History, start: Estimate, sound: list[bool]) -> Iterator[Stretch]:
+def _stretches(history: History, start: Draft, sound: list[bool]) -> Iterator[Stretch]:
     rounds = history.rounds
     begins = [at for at, record in enumerate(rounds) if at == 0 or record.replanned]
     for first, end in zip(begins, [*begins[1:], len(rounds)], strict=False):
@@ -181,12 +182,12 @@ def _held_back(steady: list[int], history: History) -> set[int]:
     return {at for at in chosen if not (are_rare and at in history.traces)}
 
 
-def _is_whole(trace: Trace, start: Estimate) -> bool:
+def _is_whole(trace: Trace, start: Draft) -> bool:
     same_tree = (trace.tree.ids, trace.tree.parent) == (start.network.ids, start.network.parent)
     return same_tree and tells_jobs_apart(trace, start.scenario)
 
 
-def _usual_units(traces: list[Trace], start: Estimate) -> Units:
+def _usual_units(traces: list[Trace], start: Draft) -> Units:
     """The rounds of a table differ, and the plan has their mean."""
     if start.scenario.readings.file and not start.scenario.jobs:
         return [start.network.units]

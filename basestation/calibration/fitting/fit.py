@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from basestation.calibration.fitting import changes, latencies, tcp
 from basestation.calibration.fitting.changes import Change
-from basestation.calibration.fitting.estimate import Estimate
+from basestation.calibration.fitting.draft import Draft
 from basestation.calibration.fitting.evidence import Evidence, job_marks, load_evidence
 from basestation.calibration.fitting.links import fit_links, with_likeliest_rate
 from basestation.calibration.fitting.nodes import fit_nodes
@@ -90,18 +90,18 @@ def fit(evidence: Evidence) -> Fit:
     counts = tcp.counts_by_node([*others, *traces])
     lost = tcp.losses(start, tcp.counts_by_node(evidence.tcp_traces))
 
-    estimate = fit_sizes(fit_units(start, stretches[-1].load.units), [*others, *traces])
-    nodes = fit_nodes(estimate.with_keys(round_spread=0), traces, others)
-    links = fit_links(tcp.with_losses(nodes.estimate, lost), stretches, counts)
-    estimate = latencies.match_latencies(links.estimate, stretches, bool(links.shown))
-    if (at_rate := with_likeliest_rate(estimate, start, stretches)) is not estimate:
-        estimate = latencies.match_latencies(tcp.fit_delays(at_rate, counts), stretches, True)
-    estimate = estimate.with_keys(round_spread=latencies.round_spread(estimate, stretches))
+    draft = fit_sizes(fit_units(start, stretches[-1].load.units), [*others, *traces])
+    nodes = fit_nodes(draft.with_keys(round_spread=0), traces, others)
+    links = fit_links(tcp.with_losses(nodes.draft, lost), stretches, counts)
+    draft = latencies.match_latencies(links.draft, stretches, bool(links.shown))
+    if (at_rate := with_likeliest_rate(draft, start, stretches)) is not draft:
+        draft = latencies.match_latencies(tcp.fit_delays(at_rate, counts), stretches, True)
+    draft = draft.with_keys(round_spread=latencies.round_spread(draft, stretches))
 
     found = [
-        *changes.link_changes(start, estimate, links.own, lost),
-        *changes.node_changes(start, estimate, nodes.own),
-        *changes.job_changes(start, estimate, stretches[-1].load.units),
+        *changes.link_changes(start, draft, links.own, lost),
+        *changes.node_changes(start, draft, nodes.own),
+        *changes.job_changes(start, draft, stretches[-1].load.units),
     ]
     ids = start.network.ids
     not_shown = [
@@ -112,9 +112,9 @@ def fit(evidence: Evidence) -> Fit:
     ]
     if not any(entry.sizes for trace in traces for entry in trace.nodes):
         not_shown.append("the bytes of readings and partials (the traces are of an older release)")
-    error = latencies.held_back_error(estimate, stretches)
+    error = latencies.held_back_error(draft, stretches)
     return Fit(
-        *_for_planning(estimate, evidence),
+        *_for_planning(draft, evidence),
         changes=changes.ranked(found),
         not_shown=not_shown,
         fitted_rounds=sum(len(each.fitted_s) for each in stretches),
@@ -126,21 +126,21 @@ def fit(evidence: Evidence) -> Fit:
     )
 
 
-def _for_planning(estimate: Estimate, evidence: Evidence) -> Estimate:
+def _for_planning(draft: Draft, evidence: Evidence) -> Draft:
     """Without what the run added to the user's network: its plan, and `deploy`'s brokers."""
-    scenario, network = estimate
+    scenario, network = draft
     history = evidence.histories[-1]
     assert history.scenario is not None
     if scenario.schedule.scheduler != "given":
         network = replace(network, given=())
     if history.kind != "basestation" or scenario.run.names_broker:
-        return Estimate(scenario, network)
+        return Draft(scenario, network)
     with notices_once(logging.CRITICAL), contextlib.suppress(BadInput):
         if load_network(history.scenario).brokers:
-            return Estimate(scenario, network)
+            return Draft(scenario, network)
     if network.brokers or max(network.depth) < 2:
         scenario = replace(scenario, run=replace(scenario.run, hop_brokers=None))
-    return Estimate(scenario, replace(network, brokers=None))
+    return Draft(scenario, replace(network, brokers=None))
 
 
 def describe(done: Fit) -> Iterator[str]:

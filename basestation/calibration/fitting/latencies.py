@@ -1,10 +1,10 @@
-"""Holds an estimate against the latencies of all rounds, of which few may have a trace."""
+"""Holds a draft against the latencies of all rounds, of which few may have a trace."""
 
 import math
 import statistics
 from collections.abc import Callable
 
-from basestation.calibration.fitting.estimate import Estimate
+from basestation.calibration.fitting.draft import Draft
 from basestation.calibration.fitting.evidence import Stretch
 
 _DRAWS, _RADIO_DRAWS = 9, 61
@@ -17,45 +17,45 @@ _OF_REDUCES, _OF_RADIOS, _OF_WIRES = 1.3, 2.5, 1.15
 _DEVIATIONS = math.sqrt(math.pi / 2)
 
 
-def _simulated(estimate: Estimate, stretch: Stretch) -> list[float]:
-    by_chance = estimate.hardware.shared or estimate.network.delivery
-    return estimate.latencies_s(stretch.load, _RADIO_DRAWS if by_chance else _DRAWS)
+def _simulated(draft: Draft, stretch: Stretch) -> list[float]:
+    by_chance = draft.hardware.shared or draft.network.delivery
+    return draft.latencies_s(stretch.load, _RADIO_DRAWS if by_chance else _DRAWS)
 
 
-def _off_by(estimate: Estimate, stretches: list[Stretch], held_back: bool = False) -> list[float]:
+def _off_by(draft: Draft, stretches: list[Stretch], held_back: bool = False) -> list[float]:
     """The logarithm of each round's latency over the predicted median."""
     logs = []
     for stretch in stretches:
-        predicted = statistics.median(_simulated(estimate, stretch))
+        predicted = statistics.median(_simulated(draft, stretch))
         measured = stretch.held_back_s if held_back else stretch.fitted_s
         logs += [math.log(max(seconds, 1e-6) / predicted) for seconds in measured]
     return logs
 
 
-def match_latencies(estimate: Estimate, stretches: list[Stretch], links_shown: bool) -> Estimate:
+def match_latencies(draft: Draft, stretches: list[Stretch], links_shown: bool) -> Draft:
     """What varies most between rounds is corrected first: the radios, or else the reduces."""
 
-    def reduces(each: Estimate, factor: float) -> Estimate:
+    def reduces(each: Draft, factor: float) -> Draft:
         return each.slower_nodes(factor, factor, {})
 
-    def links(each: Estimate, factor: float) -> Estimate:
+    def links(each: Draft, factor: float) -> Draft:
         return each.slower_links(factor, {})
 
     order = [(reduces, _OF_REDUCES), (links, _OF_WIRES)]
-    if estimate.hardware.shared:
+    if draft.hardware.shared:
         order = [(links, _OF_RADIOS), (reduces, _OF_REDUCES)]
     for slower, most in order:
         if links_shown or slower is not links:
-            estimate = _matched(estimate, stretches, slower, most)
-    return estimate
+            draft = _matched(draft, stretches, slower, most)
+    return draft
 
 
 def _matched(
-    start: Estimate,
+    start: Draft,
     stretches: list[Stretch],
-    slower: Callable[[Estimate, float], Estimate],
+    slower: Callable[[Draft, float], Draft],
     most: float,
-) -> Estimate:
+) -> Draft:
     def off_by(factor: float) -> float:
         return statistics.median(_off_by(slower(start, factor), stretches))
 
@@ -71,11 +71,11 @@ def _matched(
     return start if best == 1 else slower(start, best)
 
 
-def round_spread(estimate: Estimate, stretches: list[Stretch]) -> float:
+def round_spread(draft: Draft, stretches: list[Stretch]) -> float:
     """The spread of the latencies' logarithms, beyond that of the simulated ones."""
     variances, weights = [], []
     for stretch in stretches:
-        measured, simulated = _spread(stretch.fitted_s), _spread(_simulated(estimate, stretch))
+        measured, simulated = _spread(stretch.fitted_s), _spread(_simulated(draft, stretch))
         variances.append(measured**2 - simulated**2)
         weights.append(len(stretch.fitted_s))
     return round(min(math.sqrt(max(0.0, statistics.fmean(variances, weights))), 1.0), 3)
@@ -88,7 +88,7 @@ def _spread(latencies: list[float]) -> float:
     return _DEVIATIONS * statistics.fmean(abs(each - middle) for each in logs)
 
 
-def held_back_error(estimate: Estimate, stretches: list[Stretch]) -> float | None:
+def held_back_error(draft: Draft, stretches: list[Stretch]) -> float | None:
     """The median error of the prediction, as a share of the round's latency."""
-    errors = [abs(math.exp(-each) - 1) for each in _off_by(estimate, stretches, held_back=True)]
+    errors = [abs(math.exp(-each) - 1) for each in _off_by(draft, stretches, held_back=True)]
     return statistics.median(errors) if errors else None

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from basestation.calibration.fitting.estimate import Estimate
+from basestation.calibration.fitting.draft import Draft
 from basestation.calibration.fitting.evidence import Stretch
 from basestation.calibration.fitting.tcp import fit_delays
 from basestation.calibration.goodput import RADIO_RATES
@@ -52,7 +52,7 @@ class LinkFit(NamedTuple):
     `doubts` say what else the traces could not show.
     """
 
-    estimate: Estimate
+    draft: Draft
     shown: set[int]
     own: set[int]
     doubts: tuple[str, ...] = ()
@@ -69,38 +69,40 @@ class _Times(NamedTuple):
     busy: float
 
 
-def fit_links(
-    estimate: Estimate, stretches: list[Stretch], tcp: dict[int, list[TracedTcp]]
-) -> LinkFit:
-    shares_links = estimate.model().shares_links
-    return (_fit_shared if shares_links else _fit_separate)(_Comparison(estimate, stretches, tcp))
+def fit_links(draft: Draft, stretches: list[Stretch], tcp: dict[int, list[TracedTcp]]) -> LinkFit:
+    shares_links = draft.model().shares_links
+    return (_fit_shared if shares_links else _fit_separate)(_Comparison(draft, stretches, tcp))
 
 
 class _Comparison:
-    """The traces of some stretches, against those of an estimate with slower links."""
+    """The traces of some stretches, against those of a draft with slower links."""
 
     def __init__(
-        self, start: Estimate, stretches: list[Stretch], tcp: dict[int, list[TracedTcp]]
+        self, start: Draft, stretches: list[Stretch], tcp: dict[int, list[TracedTcp]]
     ) -> None:
         self.start, self.stretches, self._tcp = start, stretches, tcp
         self.on_radios = start.hardware.shared
         self.seen = _sum([_middle(list(map(_traced, each.traces))) for each in stretches])
 
-    def estimate(self, common: float, own: Mapping[int, float]) -> Estimate:
+    def draft(self, common: float, own: Mapping[int, float]) -> Draft:
         return fit_delays(self.start.slower_links(common, own), self._tcp)
 
-    def times(self, estimate: Estimate) -> _Times:
-        draws, scale = _RADIO_DRAWS if self.on_radios else _DRAWS, estimate.model().scale
+    def times(self, draft: Draft) -> _Times:
+        draws, scale = _RADIO_DRAWS if self.on_radios else _DRAWS, draft.model().scale
         by_stretch = []
         for stretch in self.stretches:
-            rounds = estimate.traces(stretch.load, draws)
-            by_stretch.append(_middle([_times(estimate.network, r.reports, scale) for r in rounds]))
+            rounds = draft.traces(stretch.load, draws)
+            by_stretch.append(_middle([_times(draft.network, r.reports, scale) for r in rounds]))
         return _sum(by_stretch)
 
-    def carrying_s(self, estimate: Estimate) -> _Times:
+    def carrying_s(self, draft: Draft) -> _Times:
         """The part of the times that follows the links' rates."""
-        now, slower = self.times(estimate), self.times(estimate.slower_links(1.25, {}))
-        return _Times(*(4 * (b - a) for a, b in zip(now, slower, strict=True)))
+        now, slower = self.times(draft), self.times(draft.slower_links(1.25, {}))
+        return _Times(
+            4 * (slower.covered - now.covered),
+            4 * (slower.journey - now.journey),
+            4 * (slower.busy - now.busy),
+        )
 
 
 def _fit_separate(comparison: _Comparison) -> LinkFit:
@@ -108,9 +110,9 @@ def _fit_separate(comparison: _Comparison) -> LinkFit:
     links = range(1, len(comparison.start.network))
     factors, seen = np.ones(len(links) + 1), comparison.seen.covered
     for _ in range(_STEPS):
-        estimate = comparison.estimate(1.0, {i: factors[i] for i in links})
-        carrying = comparison.carrying_s(estimate).covered
-        lacking = seen - comparison.times(estimate).covered
+        draft = comparison.draft(1.0, {i: factors[i] for i in links})
+        carrying = comparison.carrying_s(draft).covered
+        lacking = seen - comparison.times(draft).covered
         steps = 1 + np.nan_to_num(lacking / np.fmax(carrying, _NOISE_S / 10))
         # A link that is too quick to show would be made ever quicker.
         steps = np.where((carrying < _NOISE_S) & (steps < 1), 1.0, steps)
@@ -127,7 +129,7 @@ def _fit_separate(comparison: _Comparison) -> LinkFit:
         i for i in links if i not in shown and carrying[i] * common / factors[i] > 5 * _NOISE_S
     ]
     own |= {i: factors[i] / common for i in quick if not np.isnan(seen[i])}
-    return LinkFit(comparison.estimate(common, own), shown, set(own))
+    return LinkFit(comparison.draft(common, own), shown, set(own))
 
 
 def _bound(factors: Floats) -> float:
@@ -160,15 +162,15 @@ def _fit_shared(comparison: _Comparison) -> LinkFit:
             trial = _fit_common(comparison, common, nearer, 1)
             if trial[1] < misfit:
                 (common, misfit, off_by), own = trial, nearer
-    estimate = comparison.estimate(common, own)
-    carrying = comparison.carrying_s(estimate)
+    draft = comparison.draft(common, own)
+    carrying = comparison.carrying_s(draft)
     if carrying.busy < _SHOWING * _NOISE_S:
-        return LinkFit(comparison.estimate(min(common, 1.0), {}), set(), set())
+        return LinkFit(comparison.draft(min(common, 1.0), {}), set(), set())
     shown = {int(i) for i in np.flatnonzero(comparison.seen.covered > 0)}
     doubt = f"whether one radio is slower than the others (that takes {_RADIO_TRACES} traces)"
     if tells_apart:
         doubt = "small differences between links (their packets share queues)"
-    return LinkFit(estimate, shown, set(own), (doubt,))
+    return LinkFit(draft, shown, set(own), (doubt,))
 
 
 def _fit_common(
@@ -177,10 +179,10 @@ def _fit_common(
     """The factor for all links; the misfit that it leaves; and each link's, as a logarithm."""
     seen = comparison.seen
     for _ in range(steps):
-        given = comparison.times(comparison.estimate(common, own))
+        given = comparison.times(comparison.draft(common, own))
         ratio = (seen.busy + _NOISE_S) / (given.busy + _NOISE_S)
         common *= min(max(ratio, 1 / _LONGEST_STEP), _LONGEST_STEP)
-    given = comparison.times(comparison.estimate(common, own))
+    given = comparison.times(comparison.draft(common, own))
     floor = _SHOWING * _NOISE_S
     pairs = zip(seen[:2], given[:2], strict=True)
     off_by = np.nan_to_num([np.log((np.fmax(a, 0) + floor) / (b + floor)) for a, b in pairs])
@@ -197,7 +199,7 @@ def _suspects(comparison: _Comparison, off_by: Floats, own: Mapping[int, float])
     return list(dict.fromkeys([*by_excess[:_SUSPECTS], *by_misfit[: _SUSPECTS // 2]]))
 
 
-def with_likeliest_rate(fitted: Estimate, start: Estimate, stretches: list[Stretch]) -> Estimate:
+def with_likeliest_rate(fitted: Draft, start: Draft, stretches: list[Stretch]) -> Draft:
     """Puts into the radios' rate as much as it can of the factor that they have in common."""
     if start.network.rate or not start.hardware.shared:
         return fitted
@@ -206,8 +208,8 @@ def with_likeliest_rate(fitted: Estimate, start: Estimate, stretches: list[Stret
     common = statistics.median(now / before for now, before in pairs)
     wanted, plain = comparison.times(fitted).busy, fitted.slower_links(1 / common, {})
 
-    def off_by(estimate: Estimate) -> float:
-        return abs(math.log((comparison.times(estimate).busy + _NOISE_S) / (wanted + _NOISE_S)))
+    def off_by(draft: Draft) -> float:
+        return abs(math.log((comparison.times(draft).busy + _NOISE_S) / (wanted + _NOISE_S)))
 
     if off_by(plain) < math.log(_SAME_RATE):
         return fitted
@@ -235,4 +237,5 @@ def _middle(rounds: list[_Times]) -> _Times:
 
 
 def _sum(stretches: list[_Times]) -> _Times:
-    return _Times(*(np.sum(each, axis=0) for each in zip(*stretches, strict=True)))
+    by_link, ways, busy = zip(*stretches, strict=True)
+    return _Times(np.sum(by_link, axis=0), np.sum(ways, axis=0), sum(busy))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from basestation.calibration.fitting.contents import contents_of
-from basestation.calibration.fitting.estimate import Estimate, short
+from basestation.calibration.fitting.draft import Draft, short
 from basestation.calibration.fitting.sizes import made_by_node
 from basestation.reports.explain.replay import traced_units
 from basestation.runlog.traces import Trace
@@ -35,36 +35,36 @@ class _Timed(NamedTuple):
 class NodeFit(NamedTuple):
     """`shown` are the nodes that reduced, and `own` those that differ from the others."""
 
-    estimate: Estimate
+    draft: Draft
     shown: set[int]
     own: set[int]
 
 
-def fit_nodes(estimate: Estimate, traces: list[Trace], others: list[Trace]) -> NodeFit:
+def fit_nodes(draft: Draft, traces: list[Trace], others: list[Trace]) -> NodeFit:
     """`others`, such as a run's first round, may be slow, but can deny that a node stands out."""
     own, shown = dict[int, float](), set[int]()
     for _ in range(_PASSES):
-        timed = [_timed(estimate, trace) for trace in traces]
+        timed = [_timed(draft, trace) for trace in traces]
         by_trace = list(map(_ratios, timed))
         shown = {node for ratios in by_trace for node in ratios}
         ratio = {n: statistics.median(r[n] for r in by_trace if n in r) for n in shown}
         common = _usual(ratio)
-        witnesses = [*by_trace, *(_ratios(_timed(estimate, trace)) for trace in others)]
+        witnesses = [*by_trace, *(_ratios(_timed(draft, trace)) for trace in others)]
         new = {
             node: ratio[node] / common
             for node in shown - {0}
             if node in own or _stands_out(node, witnesses, timed)
         }
         own |= new
-        estimate = estimate.slower_nodes(common, ratio.get(0, 1.0), new)
-        estimate = _fit_jobs(estimate, [x for trace in traces for x in _timed(estimate, trace)])
-    return NodeFit(estimate, shown, set(own))
+        draft = draft.slower_nodes(common, ratio.get(0, 1.0), new)
+        draft = _fit_jobs(draft, [x for trace in traces for x in _timed(draft, trace)])
+    return NodeFit(draft, shown, set(own))
 
 
-def _timed(estimate: Estimate, trace: Trace) -> list[_Timed]:
+def _timed(draft: Draft, trace: Trace) -> list[_Timed]:
     """The model's times are those of `physical/agent.py`."""
     units = traced_units(trace)
-    jobs, made, timed = estimate.model(units).jobs, made_by_node(estimate, units), []
+    jobs, made, timed = draft.model(units).jobs, made_by_node(draft, units), []
     for node, held, seconds in contents_of(trace).reduces:
         costs, points = jobs[held.job].hardware, made[held.job][node].points
         assert costs is not None
@@ -75,7 +75,7 @@ def _timed(estimate: Estimate, trace: Trace) -> list[_Timed]:
         handover_s = (2 * costs.handling_s(node) + costs.waking_s(node)) * costs.reduces_apart
         # The handover is a guess too, and must not explain all of the time.
         seconds = max(seconds - handover_s, seconds / 4)
-        slowness = costs.slowness(estimate.network, node)
+        slowness = costs.slowness(draft.network, node)
         if seconds and slowness * (reading_s + merging_s):
             timed.append(
                 _Timed(node, held.job, seconds, reading_s * slowness, merging_s * slowness)
@@ -110,7 +110,7 @@ def _stands_out(node: int, witnesses: list[dict[int, float]], timed: list[list[_
     return (low > clear or high < 1 / clear) and gained_s > _CLEAR_S
 
 
-def _fit_jobs(estimate: Estimate, timed: list[_Timed]) -> Estimate:
+def _fit_jobs(draft: Draft, timed: list[_Timed]) -> Draft:
     """How the time divides between the jobs, and between their readings and their partials.
 
     The root is another machine, and must not change the costs of nodes that did not reduce.
@@ -119,7 +119,7 @@ def _fit_jobs(estimate: Estimate, timed: list[_Timed]) -> Estimate:
         rows = np.array([each[2:] for each in timed if each.node and each.job == job])
         given = rows[:, 1:].sum(axis=1)
         # A reduce that was held up must not decide, nor many that take no time.
-        usual = rows[:, 0].sum() / given.sum() if estimate.scenario.jobs else 1.0
+        usual = rows[:, 0].sum() / given.sum() if draft.scenario.jobs else 1.0
         ratios = np.clip(rows[:, 0] / given / usual, 1 / _CLEAR_IN_FEW, _CLEAR_IN_FEW)
         weights = np.sqrt(given / given.mean())
         shares = rows[:, 1:] / given[:, None] * weights[:, None]
@@ -127,11 +127,11 @@ def _fit_jobs(estimate: Estimate, timed: list[_Timed]) -> Estimate:
         changes = np.linalg.solve(normal, shares.T @ (weights * (ratios - 1)))
         split = np.clip(1 + changes, 0.5, 2)
         of_readings, of_partials = usual * split * given.sum() / (rows[:, 1:] @ split).sum()
-        keys = vars(estimate.job(job))
+        keys = vars(draft.job(job))
         factors = dict.fromkeys(_OF_READINGS, of_readings) | dict.fromkeys(
             _OF_PARTIALS, of_partials
         )
         costs = {name: short(keys[name] * factor) for name, factor in factors.items() if keys[name]}
         merge_s = tuple(short(each * of_partials) for each in keys["merge_s"])
-        estimate = estimate.with_job(job, merge_s=merge_s, **costs)
-    return estimate
+        draft = draft.with_job(job, merge_s=merge_s, **costs)
+    return draft

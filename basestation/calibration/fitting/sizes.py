@@ -7,7 +7,7 @@ from collections import defaultdict
 import numpy as np
 
 from basestation.calibration.fitting.contents import contents_of
-from basestation.calibration.fitting.estimate import Estimate, Units, short
+from basestation.calibration.fitting.draft import Draft, Units, short
 from basestation.planning.groups import NodePartials, partials_by_node
 from basestation.reports.explain.replay import traced_units
 from basestation.runlog.traces import Trace
@@ -17,37 +17,37 @@ from node_agent.model.partials import partial_of
 _ALIKE = 0.05
 
 
-def made_by_node(estimate: Estimate, units: Units) -> list[list[NodePartials]]:
+def made_by_node(draft: Draft, units: Units) -> list[list[NodePartials]]:
     """The partials that the model gives each node, by job."""
-    jobs = estimate.model(units).jobs
-    return [partials_by_node(j.hardware, estimate.network, j.units) for j in jobs if j.hardware]
+    jobs = draft.model(units).jobs
+    return [partials_by_node(j.hardware, draft.network, j.units) for j in jobs if j.hardware]
 
 
-def fit_units(estimate: Estimate, units: Units) -> Estimate:
+def fit_units(draft: Draft, units: Units) -> Draft:
     """A table gives its own counts. Named jobs share one column, so each can have only a mean."""
-    scenario = estimate.scenario
+    scenario = draft.scenario
     if scenario.readings.file:
-        return estimate
+        return draft
     for at, seen in enumerate(units):
-        if estimate.job(at).units_period:
-            estimate = estimate.with_keys(units_period=scenario.run.stream_period_s)
+        if draft.job(at).units_period:
+            draft = draft.with_keys(units_period=scenario.run.stream_period_s)
         usual = round(statistics.fmean(seen[1:]))
         if not scenario.jobs:
             alike = all(abs(count - usual) <= _ALIKE * usual for count in seen)
             column = (usual,) * len(seen) if alike else tuple(seen)
-            return estimate.with_keys(units=usual).with_cells(units=column)
+            return draft.with_keys(units=usual).with_cells(units=column)
         own = scenario.jobs[at].get("units")
-        if own is not None or not np.allclose(seen, estimate.network.units, rtol=_ALIKE):
-            estimate = estimate.with_job(at, units=usual)
-    return estimate
+        if own is not None or not np.allclose(seen, draft.network.units, rtol=_ALIKE):
+            draft = draft.with_job(at, units=usual)
+    return draft
 
 
-def fit_sizes(estimate: Estimate, traces: list[Trace]) -> Estimate:
+def fit_sizes(draft: Draft, traces: list[Trace]) -> Draft:
     readings = defaultdict[int, list[tuple[float, int]]](list)
     partials = defaultdict[int, list[tuple[float, float]]](list)
     for trace in traces:
         units = traced_units(trace)
-        made = made_by_node(estimate, units)
+        made = made_by_node(draft, units)
         last = {(each.node, each.held.job): each.held for each in contents_of(trace).reduces}
         for node, entry in enumerate(trace.nodes):
             for job, sizes in enumerate((entry.sizes or [])[: len(units)]):
@@ -59,17 +59,15 @@ def fit_sizes(estimate: Estimate, traces: list[Trace]) -> Estimate:
                     partials[job].append((of_a_group, sizes.partial / expected))
     for job, seen in readings.items():
         size = statistics.fmean(*zip(*seen, strict=True))
-        estimate = estimate.with_job(job, reading_bytes=short(size))
+        draft = draft.with_job(job, reading_bytes=short(size))
     for job, ratios in partials.items():
-        estimate = estimate.with_job(job, partial_bytes=_corrected(estimate, job, ratios))
-    return estimate
+        draft = draft.with_job(job, partial_bytes=_corrected(draft, job, ratios))
+    return draft
 
 
-def _corrected(
-    estimate: Estimate, job: int, ratios: list[tuple[float, float]]
-) -> tuple[float, ...]:
+def _corrected(draft: Draft, job: int, ratios: list[tuple[float, float]]) -> tuple[float, ...]:
     """Each measured size, times the ratio that was seen for partials of about as many readings."""
-    keys, nearest = estimate.job(job), defaultdict[float, list[float]](list)
+    keys, nearest = draft.job(job), defaultdict[float, list[float]](list)
     assert keys.partial_readings and keys.partial_bytes
     places = np.log(keys.partial_readings)
     for readings, ratio in ratios:

@@ -2,7 +2,7 @@
 
 import statistics
 
-from basestation.calibration.fitting.estimate import Estimate, short
+from basestation.calibration.fitting.draft import Draft, short
 from basestation.calibration.goodput import transfer_s
 from basestation.planning.physical import standards
 from basestation.runlog.schema import TracedTcp
@@ -27,9 +27,9 @@ def counts_by_node(traces: list[Trace]) -> dict[int, list[TracedTcp]]:
     return counts
 
 
-def _by_link(estimate: Estimate, by_connection: dict[int, float]) -> dict[int, float]:
+def _by_link(draft: Draft, by_connection: dict[int, float]) -> dict[int, float]:
     """A connection to the basestation's broker also crosses the links above its node's."""
-    network, hardware = estimate.network, estimate.hardware
+    network, hardware = draft.network, draft.hardware
     links, to_root = dict[int, float](), {0: 0.0}
     for node, parent in enumerate(network.parent):
         above = 0.0 if node and hardware.is_direct(network, node) else to_root.get(parent)
@@ -40,11 +40,11 @@ def _by_link(estimate: Estimate, by_connection: dict[int, float]) -> dict[int, f
     return links
 
 
-def fit_delays(estimate: Estimate, counts: dict[int, list[TracedTcp]]) -> Estimate:
-    network, hardware = estimate.network, estimate.hardware
+def fit_delays(draft: Draft, counts: dict[int, list[TracedTcp]]) -> Draft:
+    network, hardware = draft.network, draft.hardware
     least = {node: min(each.least_round_trip_s for each in own) for node, own in counts.items()}
     delays, doubts_s = {}, {}
-    for node, round_trip_s in _by_link(estimate, least).items():
+    for node, round_trip_s in _by_link(draft, least).items():
         bits_s = hardware.bits_s(network, node)
         frames_s = 8 * _ROUND_TRIP_BYTES / bits_s
         if hardware.shared:
@@ -54,22 +54,22 @@ def fit_delays(estimate: Estimate, counts: dict[int, list[TracedTcp]]) -> Estima
         doubts_s[node] = frames_s
         delays[node] = max(0.0, round_trip_s - frames_s) / 2
     if not delays:
-        return estimate
+        return draft
     usual, cells = statistics.median(delays.values()), list(network.delay or [None] * len(network))
     for node, delay in delays.items():
         alike_s = max(_ALIKE * usual, _ALIKE_S)
         is_alike = -alike_s < delay - usual < alike_s + doubts_s[node]
         cells[node] = None if is_alike else round(delay, 5)
     column = tuple(cells) if any(cell is not None for cell in cells) else None
-    return estimate.with_keys(link_delay=f"{usual * 1000:.2f}ms").with_cells(delay=column)
+    return draft.with_keys(link_delay=f"{usual * 1000:.2f}ms").with_cells(delay=column)
 
 
-def losses(estimate: Estimate, counts: dict[int, list[TracedTcp]]) -> dict[int, float]:
+def losses(draft: Draft, counts: dict[int, list[TracedTcp]]) -> dict[int, float]:
     """The share of its segments that each link has clearly lost for good."""
     latest = {node: max(own, key=lambda each: each.segments) for node, own in counts.items()}
     shares = {node: each.retransmitted / each.segments for node, each in latest.items()}
-    links, least = _by_link(estimate, shares), _LEAST_LOSS
-    if links and estimate.hardware.shared:
+    links, least = _by_link(draft, shares), _LEAST_LOSS
+    if links and draft.hardware.shared:
         least = max(least, _CLEAR_ON_A_CHANNEL * statistics.median(links.values()))
     return {
         node: min(share, 0.5)
@@ -78,9 +78,9 @@ def losses(estimate: Estimate, counts: dict[int, list[TracedTcp]]) -> dict[int, 
     }
 
 
-def with_losses(estimate: Estimate, lost: dict[int, float]) -> Estimate:
+def with_losses(draft: Draft, lost: dict[int, float]) -> Draft:
     """Gives those links the delivery ratio at which all tries of a frame fail that often."""
-    network, hardware = estimate.network, estimate.hardware
+    network, hardware = draft.network, draft.hardware
     delivery = {(sender, receiver): share for sender, receiver, share in network.delivery}
     t_n = list(network.t_n)
     for node, share in lost.items():
@@ -94,4 +94,4 @@ def with_losses(estimate: Estimate, lost: dict[int, float]) -> Estimate:
             known = network.link_pdr[a].get(b, 1.0)
             delivery[network.ids[a], network.ids[b]] = min(known, ratio)
     links = tuple((*ends, share) for ends, share in delivery.items())
-    return estimate.with_cells(delivery=links, t_n=tuple(t_n))
+    return draft.with_cells(delivery=links, t_n=tuple(t_n))

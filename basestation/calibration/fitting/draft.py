@@ -32,7 +32,7 @@ class Load(NamedTuple):
     booked: bool
 
 
-class Estimate(NamedTuple):
+class Draft(NamedTuple):
     scenario: Scenario
     network: Network
 

@@ -1,0 +1,166 @@
+"""These fit runs of the model itself, so they test the search. The benchmark has real ones."""
+
+import json
+import math
+import random
+import statistics
+
+import pytest
+import tomli_w
+
+import rootward as api
+from basestation.planning.prepared import prepare
+from basestation.scenario.loading import load_scenario, override, to_tables
+from node_agent.errors import BadInput
+from tests.support import rootward
+
+COSTS = {"reading_s": 1e-6, "merge_s": 2e-5, "message_s": 1e-5, "reading_bytes": 8}
+COSTS |= {"partial_readings": [1, 1000], "partial_bytes": [1500, 1500]}
+TOLD = {"link_rate": "2Mbit/s", "slowdown": 20, "units": 300, "scheduler": "hold-all"}
+PARENTS = {"r": "", "a": "r", "b": "r", "a1": "a", "a2": "a", "b1": "b", "b2": "b1"}
+
+
+def site(folder, name, rates=(), c_n=(), **keys):
+    rates, c_n = dict(rates), dict(c_n)
+    rows = [f"{n},{up},{rates.get(n, '')},{c_n.get(n, '')}" for n, up in PARENTS.items()]
+    (folder / f"{name}.csv").write_text("\n".join(["node,parent,rate,c_n", *rows]))
+    return load_scenario(network=folder / f"{name}.csv", **COSTS | TOLD | keys)
+
+
+def run_of(true, told, folder, rounds=8, record=None, node=None):
+    """Simulates `true`, and leaves the folder of a measured run of `told`."""
+    api.simulate(override(true, rounds=rounds), folder)
+    prepared = prepare(told)
+    (folder / "scenario.toml").write_text(tomli_w.dumps(to_tables(prepared.scenario)))
+    prepared.write_plan(folder / "plan.csv")
+    records, traces = (
+        list(map(json.loads, (folder / name).read_text().splitlines()))
+        for name in ("latency.jsonl", "traces.jsonl")
+    )
+    for line in records:
+        line["latency_s"] = line["predicted_s"]
+        line |= record(line) if record else {}
+    for trace in traces:
+        for name, entry in trace["nodes"].items():
+            entry |= {"c_n": 4, "t_n": 1} | (node(name, entry) if node else {})
+    for name, lines in ("latency.jsonl", records), ("traces.jsonl", traces):
+        (folder / name).write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    return folder
+
+
+def fitted(*runs):
+    return api.calibrate(from_runs=runs, out=runs[0].parent / "fitted.toml")
+
+
+def predicted(scenario, **keys):
+    prepared = prepare(override(scenario, **keys))
+    return prepared.model.predict(prepared.plan, 1) * prepared.model.scale
+
+
+def named(fit):
+    return {(change.part, change.node) for change in fit.changes if change.stands_out}
+
+
+@pytest.mark.parametrize("hop_brokers", [True, False])
+def test_a_fit_names_what_is_slow_and_predicts_other_runs(tmp_path, hop_brokers):
+    keys = {"link_rate": "500kbit/s", "slowdown": 60, "hop_brokers": hop_brokers}
+    true = site(tmp_path, "true", {"a1": "120kbit/s"}, {"b1": 16}, **keys)
+    fit = fitted(run_of(true, site(tmp_path, "told", hop_brokers=hop_brokers), tmp_path / "run"))
+    assert named(fit) == {("link", "a1"), ("node", "b1")}
+    assert fit.error < 0.03 < 0.5 < fit.error_before
+    for other in {"scheduler": "root-only"}, {"units": 600}:
+        assert predicted(fit.scenario, **other) == pytest.approx(predicted(true, **other), rel=0.06)
+
+
+def test_radios_get_one_of_their_rates(tmp_path):
+    true = site(tmp_path, "true", medium="wifi")
+    told = site(tmp_path, "told", medium="wifi", link_rate="11Mbit/s")
+    fit = fitted(run_of(true, told, tmp_path / "run"))
+    assert fit.scenario.network.link_bits_s == 2e6 and not named(fit)
+
+
+def test_a_relays_speed_is_not_shown_and_stays(tmp_path):
+    true = site(tmp_path, "true", slowdown=80, scheduler="root-only", message_s=0)
+    fit = fitted(
+        run_of(true, site(tmp_path, "told", scheduler="root-only", message_s=0), tmp_path / "run")
+    )
+    assert fit.scenario.network.slowdown == 20 and not fit.changes
+    assert fit.not_shown[0].startswith("the speed of any node below the root")
+
+
+def test_counts_sizes_delays_and_losses_come_from_the_traces(tmp_path):
+    def observed(name, entry):
+        tcp = [0.02056, 1000, 30 if name == "b2" else 1]
+        return {"sizes": [[4, 3000]], "tcp": tcp}
+
+    true = site(tmp_path, "true", units=700, partial_bytes=[3000, 3000], link_delay="10ms")
+    fit = fitted(run_of(true, site(tmp_path, "told"), tmp_path / "run", node=observed))
+    network, job = fit.scenario.network, fit.scenario.job
+    assert (network.units, job.reading_bytes, job.partial_bytes) == (700, 4, (3000, 3000))
+    assert network.link_delay_s == pytest.approx(0.01, rel=0.05)
+    assert {frozenset(link[:2]) for link in fit.network.delivery} == {frozenset(("b1", "b2"))}
+
+
+def test_each_job_is_fitted_by_its_own_reduces(tmp_path):
+    def with_jobs(name, units, reading_s):
+        tables = to_tables(site(tmp_path, name))
+        del tables["job"]["reading_s"], tables["network"]["units"]
+        tables["jobs"] = [
+            {"name": "t", "units": 100, "reading_s": 4e-6},
+            {"name": "v", "units": units, "reading_s": reading_s},
+        ]
+        (tmp_path / "s.toml").write_text(tomli_w.dumps(tables))
+        return load_scenario(tmp_path / "s.toml")
+
+    true = with_jobs("true", 500, 3e-6)
+    fit = fitted(run_of(true, with_jobs("told", 200, 1e-6), tmp_path / "run"))
+    assert [job.get("units") for job in fit.scenario.jobs] == [100, 500]
+    seconds = [job.get("reading_s") * fit.scenario.network.slowdown for job in fit.scenario.jobs]
+    assert seconds == pytest.approx([8e-5, 6e-5], rel=0.2)
+
+
+def test_faults_are_left_out_and_the_spread_reaches_the_forecast(tmp_path):
+    rng = random.Random(1)
+
+    def varied(line):
+        if line["number"] % 5 == 0:
+            return {"latency_s": 30, "attempts": 2}
+        return {"latency_s": line["latency_s"] * math.exp(rng.gauss(0, 0.2))}
+
+    true = site(tmp_path, "true")
+    fit = fitted(*(run_of(true, true, tmp_path / name, 30, varied) for name in "ab"))
+    assert fit.faulty_rounds == 12 and fit.fitted_rounds + fit.held_back_rounds == 44
+    assert fit.scenario.network.round_spread == pytest.approx(0.2, abs=0.05)
+    prepared = prepare(fit.scenario)
+    steps, _ = prepared.model.scorer().predict(prepared.plan, range(1, 101))
+    assert statistics.stdev(map(math.log, steps)) == pytest.approx(0.2, abs=0.05)
+
+
+def test_what_cannot_be_fitted_is_refused(tmp_path):
+    true = site(tmp_path, "true")
+    with pytest.raises(BadInput, match=r"too few rounds.* 5 rounds in all"):
+        fitted(run_of(true, true, tmp_path / "short", 5))
+    with pytest.raises(BadInput, match="was simulated"):
+        fitted(api.simulate(true, tmp_path / "simulated").folder)
+    paced = override(true, timing="paced")
+    with pytest.raises(BadInput, match="paced timing"):
+        fitted(run_of(paced, paced, tmp_path / "paced", record=lambda _: {"latency_s": 1}))
+    other = load_scenario(nodes=3, **COSTS | TOLD)
+    runs = run_of(true, true, tmp_path / "a"), run_of(other, other, tmp_path / "b")
+    with pytest.raises(BadInput, match="another tree"):
+        fitted(*runs)
+    (runs[0] / "traces.jsonl").unlink()
+    with pytest.raises(BadInput, match="has a trace"):
+        fitted(runs[0])
+    with pytest.raises(BadInput, match="is an input"):
+        api.calibrate(from_runs=runs[1], out=runs[1] / "plan.toml")
+
+
+def test_the_command_fits_what_real_agents_traced(tmp_path):
+    told = site(tmp_path, "told", link_rate="100kbit/s", slowdown=1, timing="real", rounds=7)
+    api.emulate(told, tmp_path / "run")
+    said = rootward("calibrate", "--from=run", cwd=tmp_path).stdout
+    assert "not 100 kbit/s" in said and "1 round held back" in said
+    scenario = load_scenario(tmp_path / "fitted.toml")
+    assert scenario.job.reading_bytes == pytest.approx(8.05) and scenario.run.rounds is None
+    assert max(scenario.job.partial_bytes) < 100
