@@ -26,7 +26,7 @@ from benchmarks.testbed.measuring import (
 )
 
 SCHEDULERS = ("optimized", "hold-all", "root-only")
-MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS, IDLE_S = 6, 7, 15, 0.2
+MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS, IDLE_S = 5, 7, 13, 0.2
 # Medians of so few rounds cannot rank two plans that are closer than this.
 DISTINCT = 1.15
 # In steps of the grid: the distance at which half of the frames arrive, and how sharply that falls.
@@ -49,10 +49,9 @@ def top_k(k: int, units: int, rate: str, medium: str = "wifi") -> dict:
 SITES = {
     "line-b": Site(1, 8, top_k(400, 200, "2Mbit/s")),
     "grid-b": Site(4, 4, top_k(100, 100, "2Mbit/s")),
-    "strip-b": Site(2, 6, top_k(1000, 250, "5.5Mbit/s")),
     "line-g": Site(1, 10, top_k(1000, 300, "6Mbit/s")),
     "grid-g": Site(4, 5, top_k(400, 200, "6Mbit/s")),
-    "low-power": Site(2, 3, top_k(10, 20, "250kbit/s", "802.15.4")),
+    "low-power": Site(1, 4, top_k(10, 20, "250kbit/s", "802.15.4")),
 }
 
 

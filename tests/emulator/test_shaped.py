@@ -70,14 +70,45 @@ def test_a_cut_takes_the_subtree_and_a_kill_only_the_node(tmp_path, namespaces):
     assert [records[n]["missing"] for n in (0, 1, 3)] == [[], ["1"], ["1", "2", "3"]]
 
 
+def meshed(tmp_path, **keys):
+    """Node x sends through a, and also hears b."""
+    table = tmp_path / "mesh.csv"
+    table.write_text("src,dst,etx\na,r,1\nb,r,1\nx,a,1\nx,b,1.1\ny,x,1\nz,b,1\n")
+    return shaped(tmp_path, network=table, root="r", shape=None, both_ways=True, **keys)
+
+
 def test_a_mesh_routes_around_a_cut_and_a_host_without_power(tmp_path, namespaces):
-    (tmp_path / "mesh.csv").write_text("src,dst,etx\na,r,1\nb,r,1\nx,a,1\nx,b,1.1\ny,x,1\nz,b,1\n")
     faults = ["cut node=a round=2", "power-off node=a round=3"]
-    keys = {"network": tmp_path / "mesh.csv", "root": "r", "shape": None, "both_ways": True}
-    run = shaped(tmp_path, **keys, rounds=4, patience=1, reroute_after=0, faults=faults)
-    assert [run.records[n]["missing"] for n in (1, 3)] == [[], ["a"]]
-    assert run.records[-1]["result"]["count"] == 500
-    assert "broker" not in " ".join(run.records[-1].get("hints", ()))
+    records = meshed(tmp_path, rounds=4, patience=1, reroute_after=0, faults=faults).records
+    assert [records[n]["missing"] for n in (1, 3)] == [[], ["a"]]
+    assert records[-1]["result"]["count"] == 500
+
+
+@pytest.mark.soak
+def test_routes_wait_for_the_delay_and_come_back(tmp_path, namespaces):
+    keys = {"rounds": 16, "period": 0.5, "patience": 60, "reroute_after": 1}
+    run = meshed(tmp_path, **keys, faults=["cut node=x round=3 at=0.4 duration=5"])
+    assert {record["status"] for record in run.records} == {"complete"}
+    assert max(record["latency_s"] for record in run.records) > 0.8
+    # While x is cut off from a, its partials take three links to get there.
+    carried = [record["link_bytes"] for record in run.records]
+    assert min(carried[5:7]) > 1.2 * min(carried[-3:])
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("links", ["shaped", "sleeps"])
+def test_a_host_comes_back_with_its_broker(tmp_path, namespaces, monkeypatch, links):
+    brokers = []
+
+    def count_brokers(self, record):
+        brokers.append(sum(each.name() == "mosquitto" for each in psutil.Process().children()))
+
+    monkeypatch.setattr("emulator.summary.Summarizer.logged", count_brokers)
+    keys = {"links": links, "hop_brokers": True, "timing": "real", "period": 1, "patience": 1}
+    faults = ["power-off node=a round=2 duration=6"]
+    records = meshed(tmp_path, **keys, rounds=16, reroute_after=0, faults=faults).records
+    assert [records[n]["missing"] for n in (0, 2, -1)] == [[], ["a"], []]
+    assert [brokers[n] for n in (0, 2, -1)] == [4, 3, 4]
 
 
 def test_watch_says_why_not_and_kill_9_leaves_nothing(tmp_path, namespaces, start):

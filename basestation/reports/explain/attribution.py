@@ -63,6 +63,9 @@ class Attribution:
             return bool(record.recovered) or record.attempts > 1
         if fault.get("round") == record.number or timed.start >= 0:
             return True
+        if fault.get("kind") == "cut" and min(-timed.start, timed.end) > self._trace.latency:
+            # It began long before and outlasts the round, so routes have gone around it.
+            return False
         return "worker" not in fault and ("node" not in fault or self._target(timed) is not None)
 
     def _target(self, timed: TimedFault) -> int | None:

@@ -33,6 +33,7 @@ def test_a_death_and_a_slowdown_give_the_records_of_real_agents(tmp_path):
         ("kill node=1 duration=4", {}, [0, 0, 0], [2, 1, 1]),
         ("kill node=1 duration=6", {}, [1, 1, 1], [2, 1, 1]),
         ("kill node=1 duration=15", {"period": 10}, [1, 1, 0], [2, 1, 1]),
+        ("power-off node=1 duration=15", {"period": 10}, [1, 1, 0], [2, 1, 1]),
         # A leaf has sent its 100 units after 5 ms, and the round does not need it any more.
         ("kill node=3 at=0.01", {}, [0, 1, 1], [1, 1, 1]),
         ("kill node=1 at=15", {"period": 10}, [0, 0, 1], [1, 1, 1]),

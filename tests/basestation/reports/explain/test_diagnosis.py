@@ -44,6 +44,14 @@ def test_time_is_charged_to_its_cause(tmp_path, round_, cause, seconds):
     assert bool(told.diagnosis.faults) == (cause == "fault")
 
 
+@pytest.mark.parametrize(("second", "cause"), [(1, "fault"), (50, "node")])
+def test_an_old_cut_has_been_routed_around(tmp_path, second, cause):
+    before = [record(1, 1) | {"started_at": "2026-01-01T00:00:00Z"}]
+    round_ = {"started_at": f"2026-01-01T00:00:{second:02}Z", **fault("cut", node="mid")}
+    told = explain(chain(tmp_path, way=10, before=before, **SHAPED, **round_))
+    assert told.diagnosis.cause == cause
+
+
 def test_a_lesser_delay_and_the_worst_hop_are_named(tmp_path):
     text = explain(chain(tmp_path, way=1, **fault("cut", node="mid", duration=1))).diagnosis.text
     assert text.startswith("Bottleneck: node 'mid' (hold), 50% of the round: computing 3.000 s")
