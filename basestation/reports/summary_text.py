@@ -36,12 +36,6 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         yield "started", first if first == last else f"{first.removesuffix(' UTC')} to {last}"
     if summary.rounds:
         yield "latency", _latency(summary)
-    changes = summary.changes or []
-    if earlier := changes[:-_MOST_CHANGES]:
-        yield "change", f"{len(earlier):,} earlier ones are in changes.jsonl"
-    for change in changes[-_MOST_CHANGES:]:
-        yield "change", f"slot {change.slot:,}, round {change.round:,}: {'; '.join(change.what)}"
-        yield "", compared(change, summary.unit)
     if summary.on_time:
         yield "deadline", within_deadline(summary.on_time.met, summary.on_time.rounds)
     if summary.latency and summary.kind != "simulated":
@@ -50,6 +44,12 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         calm = summary.undisturbed
         rounds = counted(calm.rounds, "complete round")
         yield "", f"{_errors(calm)} in the {rounds} with no fault or retry"
+    changes = summary.changes or []
+    if earlier := changes[:-_MOST_CHANGES]:
+        yield "change", f"{len(earlier):,} earlier ones are in changes.jsonl"
+    for change in changes[-_MOST_CHANGES:]:
+        yield "change", f"slot {change.slot:,}, round {change.round:,}: {'; '.join(change.what)}"
+        yield "", compared(change, summary.unit)
     if summary.missing:
         yield "missing", _nodes(summary.missing, summary.nodes_ever_missing)
     if summary.incomplete:

@@ -164,7 +164,7 @@ def service_logs(out: Path | str | None, name: str) -> dict[str, Path]:
 
 
 def default_folder(prepared: PreparedRun) -> Path:
-    """The log of that very scenario, or else the last one of its name if it can go on."""
+    """The log of that very scenario, or else the last of its name and broker, if that can go on."""
     name = prepared.scenario.run.name
     paths = sorted(Path("runs").glob(f"{name}-{'?' * 8}"), key=_written_at, reverse=True)
     states = {path: _whole_state(path) for path in paths}
@@ -173,8 +173,10 @@ def default_folder(prepared: PreparedRun) -> Path:
     for path in logs:
         if states[path]["fingerprint"] == prepared.fingerprint:
             return path
-    if logs and refusal(logs[0], states[logs[0]], prepared) is None:
-        return logs[0]
+    broker = broker_of(prepared.scenario)
+    ours = [path for path in logs if broker and states[path].get("broker") == broker.url]
+    if ours and refusal(ours[0], states[ours[0]], prepared) is None:
+        return ours[0]
     # A log that began with this scenario may have become another's.
     if own in logs and states[own]["format"] > 1:
         return own.with_name(f"{name}-{secrets.token_hex(4)}")
@@ -203,7 +205,12 @@ def refusal(path: Path, state: State, prepared: PreparedRun) -> str | None:
 def _stages(path: Path, state: State, prepared: PreparedRun) -> Stages:
     """A log that has not begun simply takes the new scenario."""
     has_begun = last_round(path) or state.keys() & {"clock", "slots"}
-    return stored_stages(path, state, prepared) if has_begun else Stages([Stage.of(prepared)])
+    present = Stage.of(prepared)
+    stages = stored_stages(path, state, prepared) if has_begun else Stages([present])
+    if stages and not stages.successor(present):
+        # An edit of the sensor's code is no change.
+        stages[-1] = replace(stages[-1], dataset=present.dataset)
+    return stages
 
 
 def stored_text(path: Path) -> str:

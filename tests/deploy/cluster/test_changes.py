@@ -49,5 +49,5 @@ def test_the_log_goes_on_through_a_change_and_other_agents_run_on(workstation, l
     for slot in range(first, change["slot"]):
         assert final[slot]["result"]["top"][:2] == [2, 1] and "version" not in final[slot]
     assert not list(read_log(folder / "dropped.jsonl"))
-    assert "removed node '2'" in workstation.rootward("explain", folder, "--round", 2).stdout
+    assert "removed node '2'" in workstation.rootward("explain", folder, "--round", 1).stdout
     assert up({"pi1": [0], "pi2": [1, 3]}, k=6)["changes"] == {}
