@@ -290,6 +290,8 @@ class Peer:
             return
         assert self._assignment and self.negotiation and self.negotiation.choices is not None
         assignment, choices = self._assignment, self.negotiation.choices
+        if assignment.config.is_removed and start.replay is None:
+            return
         if not start.booked:
             self._booked.forget(before=start.attempt)
         if start.replay is None and (pass_on or (start.booked and self.router.urls)):
