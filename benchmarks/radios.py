@@ -16,8 +16,17 @@ from typing import NamedTuple
 
 import rootward
 from basestation.calibration.saving import save
+from basestation.planning.physical.accuracy import RADIO_ERROR
 from basestation.planning.prepared import prepare
-from basestation.planning.sizing.forecast import Forecast, forecast, simulate_plans
+from basestation.planning.sizing.forecast import (
+    MEETS,
+    MISSES,
+    TOO_CLOSE,
+    Forecast,
+    forecast,
+    simulate_plans,
+    verdict,
+)
 from benchmarks.targets import Targets
 from benchmarks.testbed.measuring import (
     WARM_UP,
@@ -178,7 +187,7 @@ def pass_judgement(targets: Targets, sites: dict[str, dict[str, Trial]]) -> None
     plan = max(map(over_best_baseline, sites.values()))
     print(f"{len(sites)} sites, {rounds} steady rounds of the plans marked *")
     targets.at_most("  error of the median, in the median", median(errors), 10, "%")
-    targets.at_most("  error of the median, at worst", max(errors), 30, "%")
+    targets.at_most("  error of the median, at worst", max(errors), 100 * RADIO_ERROR, "%")
     targets.at_least("  rounds within the predicted p99", 100 * within / rounds, 95, "%")
     targets.at_most("  predicted p99 over the slowest round, geometric mean", slack, 2)
     targets.at_most("  the plan over the best baseline, worst", plan, 1.15)
@@ -194,11 +203,11 @@ def judge_verdicts(targets: Targets, trials: list[Trial]) -> None:
     hopeful = fearful = undecided = 0
     for trial in trials:
         for deadline_s in (factor * trial.median_s for factor in DEADLINES):
-            meets = trial.forecast.p99_s <= deadline_s
+            said = verdict(trial.forecast.p99_s, deadline_s, trial.forecast.model_error)
             late = len(trial.records) - trial.within(deadline_s)
-            hopeful += meets is True and late > 1
-            fearful += meets is False and late == 0
-            undecided += meets is None
+            hopeful += said == MEETS and late > 1
+            fearful += said == MISSES and late == 0
+            undecided += said == TOO_CLOSE
     for what, count in (
         ("said to be met, but two or more rounds were late", hopeful),
         ("said to be missed, but no round was late", fearful),

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -21,12 +21,18 @@ _MOST_NAMED = 10
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Errors are measured over predicted, less 1. `worst_error` is the farthest from 0."""
+    """Errors are measured over predicted, less 1. `worst_error` is the farthest from 0.
+
+    `within_range` is the share of the rounds with a predicted range that lay in it, and
+    `predicted_range_s` is the usual such range.
+    """
 
     rounds: int
     predicted_p50_s: float
     median_error: float
     worst_error: float
+    predicted_range_s: tuple[float, float] | None = None
+    within_range: float | None = None
 
 
 @dataclass(frozen=True)
@@ -167,7 +173,14 @@ def _accuracy(history: History, chosen: NDArray[np.bool_]) -> Accuracy | None:
     if not len(errors):
         return None
     typical, worst = percentiles(predicted, [0.5])[0], errors[np.argmax(abs(errors))]
-    return Accuracy(len(errors), typical, float(np.median(errors)), float(worst))
+    accuracy = Accuracy(len(errors), typical, float(np.median(errors)), float(worst))
+    ranged = chosen & ~np.isnan(history.predicted_ranges[:, 0])
+    if not ranged.any():
+        return accuracy
+    measured, (least, most) = history.latencies[ranged], history.predicted_ranges[ranged].T
+    within = float(np.mean((least <= measured) & (measured <= most)))
+    span = float(np.median(least)), float(np.median(most))
+    return replace(accuracy, predicted_range_s=span, within_range=within)
 
 
 def _jobs(history: History) -> dict[str, JobSummary] | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from basestation.common.text import counted, listed, short_name, shown, within_deadline
 from basestation.reports.changes import compared
-from basestation.reports.formatting import amount, clock_time
+from basestation.reports.formatting import amount, clock_time, percent
 from basestation.reports.ranks import FEWEST_ROUNDS
 from basestation.reports.summary import Accuracy, Summary
 
@@ -44,6 +44,10 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
         calm = summary.undisturbed
         rounds = counted(calm.rounds, "complete round")
         yield "", f"{_errors(calm)} in the {rounds} with no fault or retry"
+    if summary.accuracy and summary.accuracy.predicted_range_s:
+        least, most = (amount(end, summary.unit) for end in summary.accuracy.predicted_range_s)
+        within = percent(summary.accuracy.within_range or 0)
+        yield "range", f"predicted {least} to {most}; {within} of the rounds lay within theirs"
     changes = summary.changes or []
     if earlier := changes[:-_MOST_CHANGES]:
         yield "change", f"{len(earlier):,} earlier ones are in changes.jsonl"

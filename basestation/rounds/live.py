@@ -121,8 +121,11 @@ class LiveRounds:
         still_absent = [node for node in absent if node not in result.network.index]
         if result.root_result and still_absent != absent:
             # Nodes have come back in time to take part, as after a broker's outage.
-            predicted = await asyncio.to_thread(predictor.predict, number, still_absent)
-        return Outcome(request, result, self._record(occasion, result, predicted, read_at))
+            absent = still_absent
+            predicted = await asyncio.to_thread(predictor.predict, number, absent)
+        record = self._record(occasion, result, predicted, read_at)
+        record.predicted_range_s = predictor.predicted_range_s(number, absent)
+        return Outcome(request, result, record)
 
     async def review(self, outcome: Outcome) -> None:
         _, result, record = outcome

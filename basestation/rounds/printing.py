@@ -40,9 +40,10 @@ def describe(record: Record) -> str:
         timing = _simulated(record)
     else:
         timing = f"measured {measured:.3f} s"
-        timing += (
-            f", predicted {predicted:.3f} s ({measured / predicted - 1:+.1%})" if predicted else ""
-        )
+        if predicted:
+            timing += f", predicted {predicted:.3f} s ({measured / predicted - 1:+.1%})"
+        if span := record.get("predicted_range_s"):
+            timing += f" in a range of {span[0]:.3f} to {span[1]:.3f} s"
         timing += f", {byte_size(record['link_bytes'])} on links" if "link_bytes" in record else ""
     timing += f", {record['attempts']} attempts" if record["attempts"] > 1 else ""
     timing += ", missed the deadline" * (record.get("on_time") is False)

@@ -79,6 +79,12 @@ class History:
         return self._column("predicted_s") if self.measured else np.full(len(self.rounds), np.nan)
 
     @cached_property
+    def predicted_ranges(self) -> Floats:
+        """A row for each round, with its least and most seconds; NaN where it has none."""
+        spans = [record.predicted_range_s or (np.nan, np.nan) for record in self.rounds]
+        return np.array(spans, np.float64).reshape(-1, 2)
+
+    @cached_property
     def paired(self) -> NDArray[np.bool_]:
         """Whether each round has both a latency and a prediction."""
         return ~np.isnan(self.latencies) & (self.predictions > 0)

@@ -81,6 +81,7 @@ class Round:
     jobs: dict[str, JobStatus] | None = field(default=None, metadata=_OPTIONAL)
     version: int = field(default=1, metadata=_OPTIONAL)
     changes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
+    predicted_range_s: tuple[Span, Span] | None = field(default=None, metadata=_OPTIONAL)
     on_time: bool | None = field(default=None, metadata=_OPTIONAL)
     link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
     busiest_link: str | None = field(default=None, metadata=_OPTIONAL)

@@ -34,7 +34,7 @@ def expected(model: Model, plan: Plan) -> Expected:
     return _expected(model, plan, (model.network.mesh, model.network.delivery))
 
 
-@functools.lru_cache(maxsize=1)
+@functools.lru_cache(maxsize=2)
 def _expected(model: Model, plan: Plan, links: object) -> Expected:
     """There are fewer draws the more a round takes to simulate."""
     latencies, effort = [], 0.0

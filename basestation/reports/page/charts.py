@@ -35,6 +35,7 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
         for fault in record.faults
         if not at or fault not in history.rounds[at - 1].faults
     ]
+    least, most = history.predicted_ranges[start:end].T
     column = {
         "at": start,
         "count": end - start,
@@ -43,6 +44,7 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
         "started": clock_time(rounds[0].started_at) if history.measured else "",
         "latency": _short(percentiles(history.latencies[start:end], [0, 0.5, 1])),
         "predicted": _short(percentiles(history.predictions[start:end], [0.5])),
+        "range": _short([*percentiles(least, [0.5]), *percentiles(most, [0.5])]),
         "partial": statuses.count("partial"),
         "failed": statuses.count("failed"),
         "retried": sum(record.attempts > 1 for record in rounds),

@@ -54,6 +54,11 @@ class Predictor:
         model, plan = self._prepared.in_round(number, self.schedule).without(set(absent))
         return model.predict(plan, number)
 
+    def predicted_range_s(self, number: int, absent: Collection[str]) -> tuple[float, float] | None:
+        model, plan = self._prepared.in_round(number, self.schedule).without(set(absent))
+        span = model.predicted_range(plan)
+        return span and (round(span[0] * model.scale, 6), round(span[1] * model.scale, 6))
+
     def request(self, number: int, predicted_steps: float, step_ms: float) -> RoundRequest:
         prepared = self._prepared
         run, step_s = prepared.scenario.run, step_ms / 1000

@@ -31,6 +31,7 @@ function historyLegend(run, choice) {
     ["line", "complete", size > 1 ? `${what}: median of each ${count(size, "round")}` : what],
     size > 1 && ["square", "range", "their range"],
     has("predicted") && ["dashes", "soft", "predicted"],
+    has("range") && ["wide", "rule", "predicted range"],
     has("partial") && ["square", "partial", "partial"],
     has("failed") && ["cross", "failed", "failed"],
     has("faulty") && ["down", "fault", "fault"],
@@ -42,7 +43,7 @@ function historyLegend(run, choice) {
 
 function latencyScale(run, peers) {
   const values = peers.filter((peer) => peer.unit === run.unit)
-    .flatMap((peer) => peer.columns.flatMap((c) => [...(c.latency ?? []), ...(c.predicted ?? [])]));
+    .flatMap((peer) => peer.columns.flatMap((c) => [...(c.latency ?? []), ...(c.predicted ?? []), ...(c.range ?? [])]));
   const most = values.reduce((a, b) => Math.max(a, b), 0) || 1, top = CHART.top + 8;
   if (!run.distribution?.logarithmic) return scale(0, 1.08 * most, CHART.bottom, top);
   const least = values.reduce((a, b) => Math.min(a, b), most);
@@ -58,6 +59,7 @@ function historyPicture(run, x, y, width, chosen) {
     .map((c) => paint(name, [SHAPES[shape](middle(c), height(c), name === "complete" ? 3 : 4)], { class: `mark ${name}` }));
   return picture(width, CHART.height,
     paint("faulty", columns.filter((c) => c.faulty).map((c) => band(c, top, bottom)), { class: "wash" }),
+    paint("rule", columns.filter((c) => c.range).map((c) => band(c, y(c.range[1]), y(c.range[0]))), { class: "wash expected" }),
     verticalAxis(y, x(-0.5), width - 6, (tick) => amount(tick, run.unit)),
     roundAxis(columns, middle, width, columns[0].count > 1),
     chosen && segment(x(chosen.at), top, x(chosen.at), bottom, { stroke: colour("edge"), "stroke-width": 3 }),
@@ -90,6 +92,7 @@ function columnLines(run, column, trace) {
     column.started && `${column.started} UTC`,
     median && (many ? `median ${median}, from ${least} to ${most}` : median),
     column.predicted && `predicted ${amount(column.predicted[0], run.unit)}`,
+    column.range && `in a range of ${column.range.map((end) => amount(end, run.unit)).join(" to ")}`,
     ...["partial", "failed", "retried"].map(tally),
     ...(column.faults ?? []).map((fault) => `fault: ${fault}`),
     column.faulty && !column.faults && "an earlier fault lasts",
@@ -103,11 +106,12 @@ function columnLines(run, column, trace) {
 function historyTable({ columns, unit }) {
   const long = columns[0].count > 1;
   const times = (long ? ["least", "median", "most", "predicted"] : ["latency", "predicted"]).map((name) => `${name}_${unit}`);
+  const ends = columns.some((c) => c.range) ? ["predicted_least_s", "predicted_most_s"] : [];
   return [
-    [...(long ? ["first_round", "last_round"] : ["round"]), "started_utc", ...times, "partial", "failed", "retried", "faults"],
+    [...(long ? ["first_round", "last_round"] : ["round"]), "started_utc", ...times, "partial", "failed", "retried", "faults", ...ends],
     ...columns.map(({ latency: [least, median, most] = [], ...c }) => [
       ...(long ? [c.first, c.last ?? c.first, c.started, least, median, most] : [c.first, c.started, median]),
-      c.predicted?.[0], c.partial ?? 0, c.failed ?? 0, c.retried ?? 0, c.faults?.join("; "),
+      c.predicted?.[0], c.partial ?? 0, c.failed ?? 0, c.retried ?? 0, c.faults?.join("; "), ...(c.range ?? ends.map(() => undefined)),
     ]),
   ];
 }
