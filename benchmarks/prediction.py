@@ -47,7 +47,7 @@ class Judge(NamedTuple):
 JUDGES = {
     "shaped": Judge("Shaped links", "#0072B2", "o", 5, 100 * CLEAN_ERROR),
     "wifi": Judge("ns-3's 802.11b, all in range", "#E69F00", "s", 15, 100 * CLEAN_ERROR),
-    "hidden": Judge("ns-3's 802.11b, hidden nodes", "#CC79A7", "^", 15, 100 * RADIO_ERROR),
+    "hidden": Judge("ns-3's 802.11b, hidden nodes", "#CC79A7", "^", None, 100 * RADIO_ERROR),
 }
 
 

@@ -97,8 +97,9 @@ def calibrate(site: Site, folder: Path) -> None:
     save(folder / "calibrated.toml", rootward.calibrate(scenario), f"The site {site.name}.")
 
 
-def scenario_of(folder: Path, **keys):
-    return rootward.load_scenario(folder / "calibrated.toml", replan=False, **keys)
+def scenario_of(folder: Path, period: float = 60, **keys):
+    """Rounds are predicted as they are run: with a period, so that they need no announcement."""
+    return rootward.load_scenario(folder / "calibrated.toml", replan=False, period=period, **keys)
 
 
 def scheduled(folder: Path, scheduler: str, **keys):
