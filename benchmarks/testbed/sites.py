@@ -14,15 +14,15 @@ from emulator.ns3.survey import survey
 SHAPES, STANDARDS, LOADS = ("line", "grid", "field"), ("b", "g"), ("raw", "small", "large")
 _NODES = {"line": (8, 12), "grid": (9, 30), "field": (12, 30)}
 _MBIT = {"b": (1, 2, 5.5, 11), "g": (6, 9, 12)}
-# At higher rates, a round of small partials would be over before this host has woken its agents.
-_MBIT_OF_SMALL = {"b": (1, 2), "g": (6,)}
+# Beyond these, a round of small partials would be over before this host has woken its agents.
+_MBIT_OF_SMALL, _NODES_OF_SMALL = {"b": (1, 2), "g": (6,)}, (20, 30)
 # More nodes than this would leave each too few readings for a round of the wanted length.
 _NODES_A_MBIT = 10
 # Between neighbours. ns-3's radios deliver 98% of frames at 30 m, 84% at 40 m and 2% at 70 m.
 _METRES, _USABLE_METRES = (30, 38), 42
 _PROBES = 300
-# About how long a round's frames take on the air, and the most that two cores can emulate.
-_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.15, 0.25), 24_000, 80
+# How long a round's readings are on the air. Rounds take two to three times as long.
+_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.12, 0.2), 14_000, 80
 
 
 class Site(NamedTuple):
@@ -77,7 +77,8 @@ def draw_sites(seed: int) -> list[Site]:
 
 def draw_site(seed: int, shape: str, standard: str, load: str, nodes: int = 0) -> Site:
     rng = random.Random(f"{seed} {shape} {standard} {load} {nodes}")
-    nodes, metres = nodes or rng.randint(*_NODES[shape]), rng.uniform(*_METRES)
+    sizes = _NODES_OF_SMALL if load == "small" else _NODES[shape]
+    nodes, metres = nodes or rng.randint(*sizes), rng.uniform(*_METRES)
     quick_enough = [mbit for mbit in _MBIT[standard] if nodes <= mbit * _NODES_A_MBIT]
     mbit = rng.choice(_MBIT_OF_SMALL[standard] if load == "small" else quick_enough)
     if shape == "field":
