@@ -8,26 +8,33 @@ link delivers. Only then does the neighbour notice it. A neighbour that notices 
 receives it, unless another signal comes close in strength. Acknowledgements are transmissions too.
 """
 
+import math
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from basestation.planning.physical.standards import FRAME_HEADERS, Radio, odds
-from emulator.shaped.medium import QUEUE_FRAMES, Frame, Medium, Pair
+from emulator.shaped.medium import QUEUE_FRAMES, Frame, Medium
 
 
-class _Signal(NamedTuple):
-    """`way` is its sender, and the node that it is meant for."""
+@dataclass(slots=True, eq=False)
+class _Transmission:
+    """It is meant for `to`, and claims the channel until `reserved`, for its acknowledgement.
 
-    way: Pair
-    strength: float
+    Its strength at a node is drawn when it first matters, so idle radios cost nothing.
+    """
+
+    sender: int
+    to: int
     begins: float
     ends: float
+    reserved: float
+    strengths: dict[int, float] = field(default_factory=dict)
+    missed_by: set[int] = field(default_factory=set)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Station:
     """A node's radio. It is sending the first of `fragments`, which are the first of `frames`."""
 
@@ -40,15 +47,11 @@ class _Station:
     # The frame has lost a fragment.
     is_torn: bool = False
     # Its backoff has `slots` left at `counts_from`. `listens` have found the channel busy.
-    is_waiting: bool = False
     slots: int = 0
     counts_from: float = 0.0
     listens: int = 0
-    sending_until: float = 0.0
-    # Those of `signals` that overlap the one that it is `receiving` can garble it.
-    signals: list[_Signal] = field(default_factory=list)
-    receiving: _Signal | None = None
-    is_garbled: bool = False
+    # The acknowledgement of its last try, if one was sent.
+    answer: _Transmission | None = None
 
 
 class Channel(Medium):
@@ -58,14 +61,8 @@ class Channel(Medium):
         super().__init__(seed)
         self._radio, self._capture = radio, radio.capture
         self._stations = [_Station(node) for node in range(nodes)]
-        self._odds: list[dict[int, float]] = [{} for _ in range(nodes)]
-        self._everyone = dict.fromkeys(range(nodes), odds(1.0))
+        self._recent: list[_Transmission] = []
         self._now = 0.0
-
-    def set_delivery(self, ratios: Mapping[Pair, float]) -> None:
-        super().set_delivery(ratios)
-        for (sender, receiver), ratio in ratios.items():
-            self._odds[sender][receiver] = odds(ratio)
 
     def send(self, frame: Frame, now: float) -> None:
         # The kernel may have taken the frame before the last transmission that was worked out.
@@ -78,9 +75,6 @@ class Channel(Medium):
     @abstractmethod
     def _back_off(self, now: float, station: _Station) -> None:
         """A try has ended. It waits for its next turn, if it has more to send."""
-
-    def _hold_back(self, now: float, station: _Station, until: float) -> None:
-        """It has noticed a transmission."""
 
     def _queue(self, now: float, frame: Frame) -> None:
         station = self._stations[frame.sender]
@@ -99,25 +93,27 @@ class Channel(Medium):
         # A slow link stretches its whole turn.
         around_s = radio.gap_s + radio.window / 2 * radio.slot_s + radio.mac_ack_s
         ends = now + max(radio.preamble_s, wire.stretch * (airtime + around_s) - around_s)
-        self._radiate(
-            now, station, station.frames[0].receiver, ends, reserved=ends + radio.mac_ack_s
-        )
-        self._at(ends, self._end_transmission, station)
+        to = station.frames[0].receiver
+        sent = _Transmission(station.node, to, now, ends, reserved=ends + radio.mac_ack_s)
+        self._radiate(sent)
+        self._at(ends, self._end_transmission, sent)
 
-    def _end_transmission(self, now: float, station: _Station) -> None:
-        frame, ends = station.frames[0], now + self._radio.mac_ack_s
-        receiver = self._stations[frame.receiver]
-        if _has_received(now, receiver, frame.sender):
+    def _end_transmission(self, now: float, sent: _Transmission) -> None:
+        station = self._stations[sent.sender]
+        station.answer = None
+        if self._is_received(sent):
             completes = len(station.fragments) == 1 and not station.is_torn
             if completes and not station.got_through:
+                frame = station.frames[0]
                 self._at(now + self._wire(frame).delay_s, self._arrive, frame)
             station.got_through = True
-            self._radiate(now, receiver, frame.sender, ends, reserved=ends)
-        self._at(ends, self._end_try, station)
+            station.answer = _Transmission(sent.to, sent.sender, now, sent.reserved, sent.reserved)
+            self._radiate(station.answer)
+        self._at(sent.reserved, self._end_try, station)
 
     def _end_try(self, now: float, station: _Station) -> None:
         station.tries += 1
-        is_acknowledged = _has_received(now, station, station.frames[0].receiver)
+        is_acknowledged = station.answer and self._is_received(station.answer)
         if is_acknowledged or station.tries == self._radio.tries:
             self._end_fragment(station)
         self._back_off(now, station)
@@ -133,45 +129,52 @@ class Channel(Medium):
             if station.frames:
                 station.fragments = self._radio.frames(station.frames[0].size - FRAME_HEADERS)
 
-    def _radiate(self, now: float, sender: _Station, to: int, ends: float, reserved: float) -> None:
-        self._now = now
-        sender.sending_until, sender.receiving = ends, None
-        self._hold_back(now, sender, reserved)
-        for node, strength in self._strengths(sender.node):
-            station = self._stations[node]
-            self._reach(now, station, _Signal((sender.node, to), strength, now, ends))
-            if strength > 1:
-                self._hold_back(now, station, reserved)
+    def _radiate(self, new: _Transmission) -> None:
+        """Transmissions are remembered for as long as one that they overlap is under way."""
+        self._now = now = new.begins
+        oldest = min((each.begins for each in self._recent if each.ends >= now), default=now)
+        matter_from = oldest - self._radio.listen_s
+        self._recent = [each for each in self._recent if each.reserved >= matter_from]
+        self._recent.append(new)
 
-    def _strengths(self, sender: int) -> Iterator[tuple[int, float]]:
-        state = self.state
-        is_disturbed = state.off or state.cut
-        for node, chance in (self._odds[sender] if self.delivery else self._everyone).items():
-            if node != sender and not (is_disturbed and state.parts(sender, node)):
-                drawn = self._random.random()
-                yield node, chance * drawn / (1 - drawn)
+    def _strength(self, sent: _Transmission, node: int) -> float:
+        """A radio's own transmission drowns all others."""
+        if node == sent.sender:
+            return math.inf
+        share = self.delivery.get((sent.sender, node), 0.0) if self.delivery else 1.0
+        if not share or self.state.parts(sent.sender, node):
+            return 0.0
+        if node not in sent.strengths:
+            drawn = self._random.random()
+            sent.strengths[node] = odds(share) * drawn / (1 - drawn)
+        return sent.strengths[node]
 
-    def _reach(self, now: float, station: _Station, signal: _Signal) -> None:
-        recent = now - self._radio.listen_s
-        others = [each for each in station.signals if each.ends > recent]
-        station.signals = [*others, signal]
-        held = station.receiving
-        if held and held.ends > now:
-            # Of signals that begin together, a radio follows the strongest.
-            is_early = now < held.begins + self._radio.turnaround_s
-            if not (is_early and signal.strength > held.strength):
-                station.is_garbled |= held.strength < signal.strength * self._capture
-                return
-        if signal.strength > 1 and station.sending_until <= now:
-            noise = max((each.strength for each in others if each.ends > now), default=0.0)
-            station.receiving, station.is_garbled = signal, signal.strength < noise * self._capture
+    def _noticed(self, node: int) -> Iterator[_Transmission]:
+        return (each for each in self._recent if self._strength(each, node) > 1)
 
+    def _is_received(self, sent: _Transmission) -> bool:
+        strength = self._strength(sent, sent.to)
+        noise = max((self._strength(each, sent.to) for each in self._rivals(sent)), default=0.0)
+        return strength >= noise * self._capture and self._follows(sent.to, sent)
 
-def _has_received(now: float, station: _Station, sender: int) -> bool:
-    signal = station.receiving
-    if signal is None or station.is_garbled:
-        return False
-    return signal.way == (sender, station.node) and signal.ends == now
+    def _follows(self, node: int, sent: _Transmission) -> bool:
+        """A free radio follows the first that it notices, or the strongest that begins with it."""
+        strength, turnaround_s = self._strength(sent, node), self._radio.turnaround_s
+        if strength <= 1 or node in sent.missed_by:
+            return False
+        for other in self._rivals(sent):
+            head_start_s = sent.begins - other.begins
+            came_first = head_start_s >= turnaround_s and self._follows(node, other)
+            outdoes = abs(head_start_s) < turnaround_s and self._strength(other, node) > strength
+            if other.sender == node or came_first or outdoes:
+                sent.missed_by.add(node)
+                return False
+        return True
+
+    def _rivals(self, sent: _Transmission) -> Iterator[_Transmission]:
+        for other in self._recent:
+            if other is not sent and other.begins < sent.ends and sent.begins < other.ends:
+                yield other
 
 
 class WifiChannel(Channel):
@@ -181,40 +184,54 @@ class WifiChannel(Channel):
     with nothing more to send, so a frame that meets a channel long quiet waits only for the gap.
     """
 
+    def __init__(self, seed: int, nodes: int, radio: Radio) -> None:
+        super().__init__(seed, nodes, radio)
+        self._waiting: dict[int, _Station] = {}
+
     def _wake(self, now: float, station: _Station) -> None:
-        if now < station.counts_from - self._radio.gap_s:
+        self._count_slots(now, station)
+        if self._quiet_at(now, station) > now:
             station.slots = station.slots or self._draw_slots(0)
-        else:
-            self._hold_back(now, station, now)
-        self._wait(station)
+        self._contend(now, station)
 
     def _back_off(self, now: float, station: _Station) -> None:
         station.slots = self._draw_slots(station.tries)
-        station.counts_from = max(station.counts_from, now + self._radio.gap_s)
+        station.counts_from = now + self._radio.gap_s
         if station.frames:
-            self._wait(station)
+            self._contend(now, station)
 
-    def _hold_back(self, now: float, station: _Station, until: float) -> None:
-        noticed_at = now + self._radio.turnaround_s
-        if station.is_waiting and self._turn(station) <= noticed_at:
-            return
-        if noticed_at > station.counts_from:
-            counted = int((noticed_at - station.counts_from) / self._radio.slot_s)
+    def _quiet_at(self, now: float, station: _Station) -> float:
+        return max([now, *(each.reserved for each in self._noticed(station.node))])
+
+    def _contend(self, now: float, station: _Station) -> None:
+        station.counts_from = self._quiet_at(now, station) + self._radio.gap_s
+        self._waiting[station.node] = station
+        self._at(self._turn(station), self._take_turn, station)
+
+    def _radiate(self, new: _Transmission) -> None:
+        """A radio whose turn comes before it can notice the transmission sends all the same."""
+        super()._radiate(new)
+        noticed_at = new.begins + self._radio.turnaround_s
+        resumes_at = new.reserved + self._radio.gap_s
+        for node, station in self._waiting.items():
+            could_stop = station.counts_from < resumes_at and self._turn(station) > noticed_at
+            if could_stop and self._strength(new, node) > 1:
+                self._count_slots(noticed_at, station)
+                station.counts_from = resumes_at
+
+    def _count_slots(self, until: float, station: _Station) -> None:
+        if until > station.counts_from:
+            counted = int((until - station.counts_from) / self._radio.slot_s)
             station.slots = max(0, station.slots - counted)
-        station.counts_from = max(station.counts_from, until + self._radio.gap_s)
 
     def _turn(self, station: _Station) -> float:
         return station.counts_from + station.slots * self._radio.slot_s
 
-    def _wait(self, station: _Station) -> None:
-        station.is_waiting = True
-        self._at(self._turn(station), self._take_turn, station)
-
     def _take_turn(self, now: float, station: _Station) -> None:
         if self._turn(station) > now:
-            self._wait(station)
+            self._at(self._turn(station), self._take_turn, station)
         else:
-            station.is_waiting = False
+            del self._waiting[station.node]
             self._transmit(now, station)
 
 
@@ -235,8 +252,8 @@ class LowPowerChannel(Channel):
 
     def _listen(self, now: float, station: _Station) -> None:
         began, too_new = now - self._radio.listen_s, now - self._radio.turnaround_s
-        noticed = (each for each in station.signals if each.strength > 1 and each.begins <= too_new)
-        if station.sending_until <= began and all(each.ends <= began for each in noticed):
+        heard = (each for each in self._noticed(station.node) if each.ends > began)
+        if not any(each.begins <= too_new or each.sender == station.node for each in heard):
             self._transmit(now, station)
             return
         station.listens += 1
