@@ -95,7 +95,9 @@ class Scorer(ABC):
 
     def set_up(self, plan: Plan) -> int:
         """The work before the first round on other speeds, counted as `packets` counts it."""
-        return self.effort.layout * len(self.network) + 2 * self.packets(plan)
+        # A mesh's links cost about a twentieth of a node each.
+        size = len(self.network) + len(self.network.delivery) // 20
+        return self.effort.layout * size + 2 * self.packets(plan)
 
     @abstractmethod
     def score_roles(self, roles: RoleArray, rounds: Sequence[int], tuned_as: Plan) -> Scores:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from basestation.display.notebook import Rows, tabular
 from basestation.planning.advice.bound import LOWEST_TRIGGER, lower_bound
 from basestation.planning.advice.weak_points import WeakPoint, try_deaths
-from basestation.planning.advice.whatif import UPGRADES, Gain, try_changes
+from basestation.planning.advice.whatif import UPGRADES, Gain, objective_of, try_changes
 from basestation.planning.energy import battery_seconds
 from basestation.planning.model import Model, Schedule
 from basestation.planning.objective import LATENCY
@@ -74,7 +74,7 @@ def advise(
     model, keys = made.model, scenario.schedule
     deadline_s = keys.deadline_s and model.surely_within(keys.deadline_s)
     is_late = bool(planned and deadline_s and planned.p99_s > deadline_s)
-    objective = LATENCY if is_late else model.objective(keys)
+    objective = LATENCY if is_late else objective_of(model, keys)
     deaths = try_deaths(_in_a_large_round(made, tables), None if is_late else deadline_s)
     trial = try_changes(made, objective, _suspects(model, planned), UPGRADES)
     as_good = None

@@ -8,7 +8,7 @@ from basestation.planning.model import Model, Schedule
 from basestation.planning.sizing.forecast import ROUNDS, Forecast
 
 # In simulated packets: about two seconds. Adopting a node's orphans takes the other for each link.
-_EFFORT, _ADOPTION_EFFORT = 100_000_000, 200
+_EFFORT, _ADOPTION_EFFORT = 100_000_000, 100
 _FEWEST_DRAWS = 4
 
 

@@ -15,12 +15,14 @@ from basestation.planning.model import Model, Schedule
 from basestation.planning.objective import LATE, LATENCY, Objective
 from basestation.planning.scoring import Scorer, Scores
 from basestation.planning.search.comparison import beats
+from basestation.scenario.keys import ScheduleKeys
+from node_agent.errors import BadInput
 from node_agent.model import rule
 
 UPGRADES = ("node", "link", "loss")
 LEAST_GAIN = 0.01
-# In simulated packets, for each of the two stages: about a second.
-_EFFORT = 50_000_000
+# In simulated packets, for each of the two stages: a second or two.
+_EFFORT = 75_000_000
 _FINALISTS, _FEWEST_NODES, _FEWEST_DRAWS = 6, 4, 8
 # So many changes are judged that one would gain two standard errors by chance.
 _ERRORS = 3
@@ -66,6 +68,14 @@ class Trial:
     gains: list[Gain]
     draws: int
     nodes_tried: int
+
+
+def objective_of(model: Model, keys: ScheduleKeys) -> Objective:
+    """Only a scheduler that follows the objective refuses one that the model cannot tell."""
+    try:
+        return model.objective(keys)
+    except BadInput:
+        return LATENCY
 
 
 def try_changes(

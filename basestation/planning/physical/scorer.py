@@ -37,7 +37,7 @@ class PhysicalScorer(Scorer):
         climb_steps=2,
         climb=40_000_000,
         exhaustive=0,
-        layout=500,
+        layout=2500,
         least_gain=0.02,
         prefers_no_budget=False,
     )

@@ -8,9 +8,8 @@ import numpy as np
 
 from basestation.common.text import counted, shown
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.advice.whatif import UPGRADES, Gain, try_changes
+from basestation.planning.advice.whatif import UPGRADES, Gain, objective_of, try_changes
 from basestation.planning.model import CLEAR, Factors, Model, Schedule
-from basestation.planning.objective import LATENCY
 from basestation.protocol.round import is_disturbed
 from basestation.reports.changes import change_notes
 from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
@@ -25,7 +24,6 @@ from basestation.runlog.schema import Label
 from basestation.runlog.stored_stages import SCENARIO
 from basestation.runlog.traces import Trace, extra_traffic
 from basestation.scenario.keys import ScheduleKeys
-from node_agent.errors import BadInput
 from node_agent.model.rule import COMPUTE, SEND
 
 
@@ -140,15 +138,10 @@ def _simulate(
     trace: Trace, path: CriticalPath, made: Schedule, keys: ScheduleKeys
 ) -> tuple[list[Gain] | None, int, list[str]]:
     tree, model, budget, limits = trace.tree, made.model, keys.budget, []
-    try:
-        objective = model.objective(keys)
-    except BadInput:
-        # Only a scheduler that follows the objective refuses one that the model cannot tell.
-        objective = LATENCY
     heaviest = [node for node, _ in path.by_node()]
     # A child that reduces relieves its parent.
     suspects = [each for node in heaviest for each in (node, *tree.children[node][:8])]
-    trial = try_changes(made, objective, suspects, ("role", *UPGRADES), budget)
+    trial = try_changes(made, objective_of(model, keys), suspects, ("role", *UPGRADES), budget)
     if trial is None:
         return None, 0, ["This round is too large to simulate changes of it."]
     if trial.nodes_tried < len(tree):

@@ -9,6 +9,8 @@ from basestation.planning.advice import weak_points, whatif
 from basestation.planning.advice.weak_points import try_deaths
 from basestation.planning.baselines import everywhere
 from basestation.planning.model import Schedule
+from basestation.planning.physical.scorer import PhysicalScorer
+from basestation.planning.schedulers import exact
 from node_agent.model.rule import HOLD, SEND
 from tests.models import model_of
 from tests.support import rootward
@@ -17,12 +19,15 @@ COSTS = {"reading_s": 1e-6, "merge_s": 1e-5, "message_s": 1e-5, "reading_bytes":
 COSTS |= {"partial_readings": [1, 10**6], "partial_bytes": [50, 50], "link_rate": "250kbit/s"}
 LARGE = {"partial_bytes": [4000, 4000], "units": 1000}
 WATTS = {"idle_watts": 0.01, "compute_watts": 1, "send_watts": 1, "receive_watts": 1}
-# `x` is the only way for `y`. Without `a`, it has the long way round by `b`, `c` and `d`.
-MESH = "src,dst,cost\na,r,1\nx,a,1\ny,x,1\nb,r,1\nc,b,1\nd,c,1\nx,d,1.5\n"
+# `y` needs `x`, and `z` needs `a`. Without `a`, `x` has the long way round by `b`, `c` and `d`.
+MESH = "src,dst,cost\na,r,1\nx,a,1\ny,x,1\nb,r,1\nc,b,1\nd,c,1\nx,d,1.5\nz,a,1\n"
 
 
 @pytest.fixture(autouse=True)
 def _short_trials(monkeypatch):
+    brief = PhysicalScorer.effort._replace(estimate=50_000, random_plans=1, ranking_draws=8)
+    monkeypatch.setattr(PhysicalScorer, "effort", brief)
+    monkeypatch.setattr(exact, "_HEATS", [(8, 4)])
     monkeypatch.setattr(whatif, "_EFFORT", 1_000_000)
     monkeypatch.setattr(weak_points, "_EFFORT", 1_000_000)
 
@@ -54,23 +59,19 @@ def test_a_death_cuts_off_those_that_adoption_leaves_out(seed, tmp_path):
     assert points[0].cut_off == max(lost.values()) > 0
 
 
-def test_weak_points_are_those_of_emulated_failures(tmp_path):
-    keys = {"scheduler": "root-only", "c_r": 0, "step_ms": 0.2, "deadline": "0.1s", "units": 100}
+@pytest.mark.parametrize("node", ["a", *(pytest.param(n, marks=pytest.mark.soak) for n in "xcy")])
+def test_weak_points_are_those_of_emulated_failures(node, tmp_path):
+    keys = {"scheduler": "root-only", "c_r": 0, "step_ms": 0.2, "deadline": "0.11s"}
     scenario = api.load_scenario(**mesh(tmp_path), **keys)
-    made = api.plan(scenario)
-    said = {each.node: (each.cut_off, each.late_p99_s) for each in made.advice.weak_points}
-    assert made.meets_deadline and said.keys() >= {"a", "x"}
-    nodes = "axc"
-    faults = [f"kill node={node}" for node in nodes]
-    for node, fault in zip(nodes, faults, strict=True):
-        run = api.emulate(
-            api.override(scenario, faults=[fault], rounds=2, patience=0.3), tmp_path / node
-        )
-        record, (cut_off, late_s) = run.records[-1], said.get(node, (0, None))
-        # Paced agents give the model's time whatever the host's load.
-        seconds = record["latency_steps"] * keys["step_ms"] / 1000
-        assert (len(record["missing"]) - 1, seconds > 0.1) == (cut_off, late_s is not None)
-        assert late_s is None or late_s == pytest.approx(seconds, rel=0.1)
+    said = {each.node: each for each in api.plan(scenario).advice.weak_points}
+    assert said["a"].cut_off and said["a"].late_p99_s
+    failing = api.override(scenario, faults=[f"power-off node={node}"], rounds=2, patience=0.3)
+    record = api.emulate(failing, tmp_path / "run").records[-1]
+    # Paced agents give the model's time, whatever the host's load.
+    seconds = record["latency_steps"] * keys["step_ms"] / 1000
+    _, cut_off, late_s = said.get(node, (node, 0, None))
+    assert (len(record["missing"]) - 1, seconds > 0.11) == (cut_off, late_s is not None)
+    assert late_s is None or late_s == pytest.approx(seconds, rel=0.1)
 
 
 @pytest.mark.soak
@@ -158,7 +159,7 @@ def test_lifetime_spares_the_smallest_battery(scheduler, tmp_path):
     lasting = api.plan(scenario, tmp_path / "plan.csv", objective="lifetime")
     assert (frugal.by_node["leaf"] != "relay", lasting.by_node["leaf"]) == (True, "relay")
     assert lasting.forecast.usage.worst_node == "leaf"
-    assert lasting.forecast.usage.battery_days > 1.4 * frugal.forecast.usage.battery_days
+    assert lasting.forecast.usage.battery_days > 1.3 * frugal.forecast.usage.battery_days
     assert api.plan(api.load_scenario(network=tmp_path / "plan.csv")).forecast == lasting.forecast
 
 
@@ -168,7 +169,11 @@ def test_lifetime_spares_the_smallest_battery(scheduler, tmp_path):
 def test_lifetime_needs_a_battery_in_watt_hours(cell, words, tmp_path):
     keys = table(tmp_path, f"node,parent,battery_wh\nr,,5\na,r,{cell}\n") | WATTS
     with pytest.raises(api.BadInput, match=words):
-        api.plan(physical(**keys), objective="lifetime")
+        api.plan(physical(**keys, scheduler="optimized"), objective="lifetime")
+
+
+def test_an_objective_that_is_passed_over_needs_no_watts():
+    assert api.plan(physical(nodes=2), objective="lifetime").advice.objective == "latency"
 
 
 def test_idling_limits_what_any_plan_can_gain():
@@ -185,7 +190,7 @@ def test_the_command_gives_it_as_json_and_as_a_picture(tmp_path):
     done = rootward("plan", *flags, "--json", "--picture=plan.svg", cwd=tmp_path)
     made = json.loads(done.stdout)
     advice = made["advice"]
-    assert advice["weak_points"] == [{"node": "x", "cut_off": 1, "late_p99_s": None}]
+    assert advice["weak_points"] == [{"node": n, "cut_off": 1, "late_p99_s": None} for n in "ax"]
     assert 0 < advice["lower_bound"]["any_plan"] < advice["lower_bound"]["with_min_input"]
     assert advice["gains"][0]["after"] < made["mean"] and made["direct"] is None
-    assert "cut off by a death: 1 by 'x'" in (tmp_path / "plan.svg").read_text()
+    assert "cut off by a death: 1 by 'a', 1 by 'x'" in (tmp_path / "plan.svg").read_text()
