@@ -93,6 +93,6 @@ def _upgrades(made: Outlook) -> Iterator[str]:
         unit = SECONDS if model.hardware else model.unit
         yield from (f"  {gain_line(gain, unit, model.scale)}" for gain in advice.gains)
     elif advice.nodes_tried:
-        yield f"No single faster node or better link gains {percent(LEAST_GAIN)}{tried}."
+        yield f"No single faster node or better link clearly gains {percent(LEAST_GAIN)}{tried}."
     else:
         yield "These rounds are too large to try upgrades on."

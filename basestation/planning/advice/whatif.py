@@ -23,6 +23,8 @@ UPGRADES = ("node", "link", "loss")
 LEAST_GAIN = 0.01
 # In simulated packets, for each of the two stages: a second or two.
 _EFFORT = 75_000_000
+# For adding up a node's bytes and joules in a round.
+_COSTING_EFFORT = 200
 _FINALISTS, _FEWEST_NODES, _FEWEST_DRAWS = 6, 4, 8
 # So many changes are judged that one would gain two standard errors by chance.
 _ERRORS = 3
@@ -93,6 +95,8 @@ def try_changes(
     model, plan = made
     scorer = model.scorer(objective)
     set_up, a_round = scorer.set_up(plan), scorer.packets(plan) + len(model.network)
+    if objective.name != "latency":
+        a_round += _COSTING_EFFORT * len(model.network)
     if set_up + _FEWEST_DRAWS * a_round > _EFFORT:
         return None
     finalists = _EFFORT // (len(kinds) * (set_up + 4 * _FEWEST_DRAWS * a_round))

@@ -111,7 +111,7 @@ def test_a_lossy_link_is_mended(tmp_path):
 def test_no_upgrade_is_advised_where_none_gains():
     made = api.plan(physical(nodes=5, shape="star", root_slowdown=0.01))
     assert made.advice.gains == []
-    assert "No single faster node or better link gains 1%." in advice_lines(made)
+    assert "No single faster node or better link clearly gains 1%." in advice_lines(made)
 
 
 def test_direct_carries_each_summary_over_each_link_on_its_way():

@@ -113,6 +113,14 @@ def test_each_gain_holds_in_the_agents_own_simulator_on_other_draws(tmp_path):
         assert gain.after < gain.before
 
 
+def test_no_faster_link_is_advised_where_sending_took_no_time(tmp_path):
+    """Packets this small show no link's speed, so the simulator keeps the scenario's."""
+    flags = ["--nodes=3", "--shape=chain", "--units=20", "--c-n=0", "--scheduler=all"]
+    rootward("emulate", *flags, "--timing=real", "--rounds=1", "--out", tmp_path)
+    told = explain(tmp_path)
+    assert told.shares["sending"] == 0 and told.gains == []
+
+
 def test_new_roles_keep_to_the_budget(tmp_path):
     flags = {"nodes": 25, "scheduler": "root-only", "rounds": 1}
     kinds = [
