@@ -37,6 +37,7 @@ FEATURES = {
     "deadline": {"deadline": "10s"},
     "traffic": {"objective": "traffic"},
     "energy": {"objective": "energy", **WATTS},
+    "lifetime": {"objective": "lifetime", "battery_wh": 1, **WATTS},
     "exact": {"scheduler": "exact"},
     "threshold": {"scheduler": "threshold"},
     "random": {"scheduler": "random"},
@@ -50,7 +51,7 @@ FEATURES = {
     "slowdown": {"faults": ["slow node=c round=1 factor=4"]},
 }
 SCHEDULERS = {name for name, keys in FEATURES.items() if "scheduler" in keys}
-OBJECTIVES = {"traffic", "energy"}
+OBJECTIVES = {"traffic", "energy", "lifetime"}
 # Two values of one key, or two sources of readings, are no pair.
 ALTERNATIVES = SCHEDULERS, OBJECTIVES, {"table", "sensor"}
 PAIRS = [
