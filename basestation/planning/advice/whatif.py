@@ -28,6 +28,8 @@ _COSTING_EFFORT = 200
 _FINALISTS, _FEWEST_NODES, _FEWEST_DRAWS = 6, 4, 8
 # So many changes are judged that one would gain two standard errors by chance.
 _ERRORS = 3
+# Few draws misjudge that error. This over their number is added, which is about Student's t.
+_FEW_DRAWS = 12
 
 
 class Change(NamedTuple):
@@ -115,6 +117,7 @@ def try_changes(
     affordable = _EFFORT // (set_up + len(screening) * a_round)
     changes = _changes(made, _nodes(model.network, suspects), kinds, budget, affordable)
     usual, best = float(before[exact].latencies.mean()), list[Gain]()
+    errors = _ERRORS + _FEW_DRAWS / len(judging)
     for kind in kinds:
         ranked = sorted(
             (change for node in changes for change in node if change.kind == kind),
@@ -123,7 +126,7 @@ def try_changes(
         sure = []
         for change in ranked[:finalists]:
             after = {each: each.scores(change, judging) for each in before}
-            if all(beats(after[e].costs, before[e].costs, LEAST_GAIN, _ERRORS) for e in before):
+            if all(beats(after[e].costs, before[e].costs, LEAST_GAIN, errors) for e in before):
                 share = float(1 - after[exact].costs.mean() / before[exact].costs.mean())
                 latency = float(after[exact].latencies.mean())
                 node, role, job = model.network.ids[change.node], None, None
