@@ -8,7 +8,7 @@ import hashlib
 import io
 import shlex
 import tarfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -117,6 +117,11 @@ def to_remove(paths: HostPaths, facts: Facts, purge: bool) -> list[Step]:
         empty = " ".join((paths.state, paths.state_links, *_PARENTS))
         steps[-1] = steps[-1]._replace(script=f"{steps[-1].script}\nrmdir {empty} 2>/dev/null || :")
     return steps
+
+
+def to_keep_only(paths: HostPaths, facts: Facts, names: Collection[str]) -> list[Step]:
+    others = [name for name in facts.services if name not in names]
+    return [_retire(paths, others)] if others else []
 
 
 def start(paths: HostPaths, services: Sequence[Service], facts: Facts, phase: Phase) -> Step:

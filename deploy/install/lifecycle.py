@@ -4,7 +4,7 @@ import contextlib
 import logging
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from basestation.scenario.scheduler_spec import is_own
 from basestation.scenario.unused import note_unused
 from deploy.hosts.hosts_file import Cluster, Host
 from deploy.hosts.placement import Placement, place
-from deploy.hosts.site import FORMER, Site, reached, unreached
+from deploy.hosts.site import Site, reached, unreached
 from deploy.install import changes, log_choice
 from deploy.install.apply import OnChange, apply
 from deploy.install.changes import Step
@@ -157,10 +157,7 @@ class _Rollout:
                 self.choice.folder,
             )
             work = _work(blueprint, checkup, self.choice, result)
-            idle = [
-                each for each in former if each.name.removesuffix(FORMER) not in lingering.values()
-            ]
-            leaving, bare = _leaving(site, idle, checkup)
+            leaving, bare = _leaving(site, former, checkup, lingering)
             carry_out(site, work | leaving, result, dry_run, on_change)
             left = [host for host in former if host not in bare or host.name in result.failures]
             own.remember([*site.cluster.hosts, *left])
@@ -254,7 +251,7 @@ def _work(
 
 
 def _leaving(
-    site: Site, former: list[Host], checkup: Checkup
+    site: Site, former: list[Host], checkup: Checkup, lingering: Collection[str]
 ) -> tuple[dict[Host, list[Step]], list[Host]]:
     """The steps for the former hosts that can be cleared now, and those to forget after that.
 
@@ -269,10 +266,16 @@ def _leaving(
     facts = reached(surveys)
     seen = {host: facts[host.name] for host in former if host.name in facts}
     gone = {host: each for host, each in seen.items() if each.boot_id not in present}
-    return (
-        {host: changes.to_remove(site.paths, each, purge=False) for host, each in gone.items()},
-        [host for host in seen if host not in gone or not gone[host].has_data],
-    )
+    work, bare = {}, [host for host in seen if host not in gone]
+    for host, own in gone.items():
+        kept = [service for service, node in own.nodes.items() if node in lingering]
+        if kept:
+            work[host] = changes.to_keep_only(site.paths, own, kept)
+        else:
+            work[host] = changes.to_remove(site.paths, own, purge=False)
+        if not (kept or own.has_data):
+            bare.append(host)
+    return work, bare
 
 
 @contextlib.contextmanager
