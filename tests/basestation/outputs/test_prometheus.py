@@ -114,6 +114,13 @@ def test_values_over_the_limit_are_counted(endpoint, monkeypatch):
     assert f'values_left_out{{network="roof"}} {len(NAMES) - 4}.0' in endpoint.scrape()
 
 
+def test_a_jobs_new_version_is_a_new_series_that_its_alerts_still_match(endpoint):
+    jobs = {"t": {"status": "complete", "version": 2}}
+    endpoint.logged(record(1, {"t": {"max": 7}}, jobs=jobs), lasting())
+    labels = 'field="max",group="",job_name="t",network="roof",version="2"'
+    assert f"rootward_result{{{labels}}} 7.0" in endpoint.scrape()
+
+
 def test_a_port_alone_is_on_loopback_and_a_busy_one_is_refused(endpoint, tmp_path):
     assert endpoint._server.server_address[0] == "127.0.0.1"
     with pytest.raises(BadInput, match="cannot listen"):

@@ -1,0 +1,28 @@
+from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.sensors.batch import Batch
+from node_agent.spool.entries import entry_of
+from node_agent.spool.notes import Followed
+from node_agent.spool.redealing import batch_for
+
+STATS, GROUPED = ReducerSpec("stats", {}), ReducerSpec("stats", {"grouped": True})
+
+
+def taken(dealt, readings, job):
+    log = Followed(None, 1, 1, config=RunConfig("real", [job], "sensor", "", 1))
+    log.earlier = [(2, dealt)]
+    entry = entry_of(Batch(1.0, 1.0, readings), 1, 1, 0.0)._replace(number=1)
+    batch = batch_for("a", [job], log, entry)
+    return None if batch.gaps else batch.readings[0]
+
+
+def test_a_node_that_has_changed_its_zone_gives_its_readings_to_the_new_one():
+    north, south = (JobSpec("t", GROUPED, "t", node_groups={"a": zone}) for zone in "NS")
+    assert taken([north], [[["N", 1], None]], south) == [["S", 1], None]
+    assert taken([north], [[["N", 1]]], JobSpec("t", STATS, "t")) == [1]
+
+
+def test_a_new_job_takes_no_readings_that_another_has_cut_or_shaped():
+    new = JobSpec("new", STATS, "t", valid_range=(0, 5))
+    assert taken([JobSpec("old", STATS, "t")], [[1, 9]], new) == [1, None]
+    assert taken([JobSpec("old", STATS, "t", valid_range=(0, 2))], [[1, None]], new) is None
+    assert taken([JobSpec("old", GROUPED, "t")], [[["x", 1]]], new) is None
