@@ -221,8 +221,9 @@ def _provide_hop_brokers(
     work = {site.cluster.host(h): changes.to_get_mosquitto(site.paths, facts[h]) for h in fit}
     fetched = DeployResult(result.changes)
     carry_out(site, work, fetched, dry_run, on_change)
-    for host in fetched.changes:
-        facts[host].programs["mosquitto"] = True
+    for host in fit.keys() - fetched.failures.keys():
+        if work[site.cluster.host(host)]:
+            facts[host].programs["mosquitto"] = True
     found = [(host, str(each)) for host, own in checkup.detours.items() for each in own]
     for host, why in (*found, *fetched.failures.items()):
         log.warning("%r: %s. Until then, that data goes by the basestation's broker", host, why)
