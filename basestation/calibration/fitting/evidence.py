@@ -88,7 +88,7 @@ def _start_of(history: History) -> Draft:
         raise BadInput(f"{name} lacks its {SCENARIO} or {PLAN}; give the run's whole folder")
     if history.rounds and not history.measured:
         raise BadInput(f"{name} was simulated, so it shows only what its scenario says already")
-    if scenario.run.timing != "real" and not _ran_in_real_time(history):
+    if scenario.run.timing != "real":
         raise BadInput(
             f"{name} has {scenario.run.timing} timing, in which agents sleep by the model; "
             "give a run with real timing, such as one on shaped links or on your hosts"
@@ -106,18 +106,13 @@ def _start_of(history: History) -> Draft:
         with contextlib.suppress(BadInput):
             if any(alone(scenario, job).readings.group for job in each_job(scenario)):
                 network = replace(network, groups=load_inputs(on_plan).model.network.groups)
-    run = replace(scenario.run, timing="real", rounds=None)
+    run = replace(scenario.run, rounds=None)
     scenario = replace(scenario, network=keys, run=run, faults=(), inherited=frozenset())
     chosen = {key.flags[0] for key in KEYS if key.value_in(scenario) != key.default}
     scenario = replace(scenario, explicit=frozenset(chosen - {"timing"}))
     if history.kind == "basestation":
         scenario = on_real_hosts(scenario, hop_brokers=False)
     return Draft(override(scenario), network)
-
-
-def _ran_in_real_time(history: History) -> bool:
-    """A fetched run has the scenario as it was deployed, which may leave its timing open."""
-    return any(trace.timing == "real" for trace in history.traces.values())
 
 
 def _check_alike(history: History, start: Draft, last: History, wanted: Draft) -> None:

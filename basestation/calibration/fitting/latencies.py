@@ -4,15 +4,17 @@ import math
 import statistics
 from collections.abc import Callable
 
-from basestation.calibration.fitting.draft import Draft
+from basestation.calibration.fitting.draft import Draft, short
 from basestation.calibration.fitting.evidence import Stretch
+from basestation.calibration.fitting.sizes import made_by_node
 
 _DRAWS, _RADIO_DRAWS = 9, 61
 _STEPS, _NEAR = 4, 0.005
 # Times that account for less of the latency than this share are not changed to fit it.
 _LEAST_PART = 0.15
-# How far a traced round may have been from the usual one: in its reduces, on radios, on wires.
-_OF_REDUCES, _OF_RADIOS, _OF_WIRES = 1.3, 2.5, 1.15
+# How far a traced round may have been from the usual one: in its reduces, on radios, in queues.
+_OF_REDUCES, _OF_RADIOS, _OF_QUEUES = 1.3, 2.5, 1.15
+_MOST_LEFT = 0.1
 # The standard deviation of a normal distribution, in mean absolute deviations.
 _DEVIATIONS = math.sqrt(math.pi / 2)
 
@@ -33,7 +35,10 @@ def _off_by(draft: Draft, stretches: list[Stretch], held_back: bool = False) -> 
 
 
 def match_latencies(draft: Draft, stretches: list[Stretch], links_shown: bool) -> Draft:
-    """What varies most between rounds is corrected first: the radios, or else the reduces."""
+    """What varies most between rounds is corrected first: the radios, or else the reduces.
+
+    A link that has nothing left to chance shows its rate in one trace, and keeps it.
+    """
 
     def reduces(each: Draft, factor: float) -> Draft:
         return each.slower_nodes(factor, factor, {})
@@ -41,13 +46,25 @@ def match_latencies(draft: Draft, stretches: list[Stretch], links_shown: bool) -
     def links(each: Draft, factor: float) -> Draft:
         return each.slower_links(factor, {})
 
-    order = [(reduces, _OF_REDUCES), (links, _OF_WIRES)]
-    if draft.hardware.shared:
-        order = [(links, _OF_RADIOS), (reduces, _OF_REDUCES)]
-    for slower, most in order:
-        if links_shown or slower is not links:
-            draft = _matched(draft, stretches, slower, most)
-    return draft
+    model = draft.model()
+    if links_shown and (draft.hardware.shared or model.loses_frames):
+        draft = _matched(draft, stretches, links, _OF_RADIOS)
+    draft = _matched(draft, stretches, reduces, _OF_REDUCES)
+    if links_shown and model.shares_links and not draft.hardware.shared:
+        draft = _matched(draft, stretches, links, _OF_QUEUES)
+    return _with_remainder(draft, stretches)
+
+
+def _with_remainder(draft: Draft, stretches: list[Stretch]) -> Draft:
+    """A little time that nothing explains is taken to be the same in every round, at its end."""
+    pairs = [(statistics.median(_simulated(draft, each)), each.fitted_s) for each in stretches]
+    left_s = statistics.median(x - predicted for predicted, measured in pairs for x in measured)
+    left_s = min(left_s, _MOST_LEFT * min(predicted for predicted, _ in pairs))
+    if left_s <= 0 or draft.hardware.shared:
+        return draft
+    groups = made_by_node(draft, stretches[-1].load.units)[0][0].groups
+    further_s = left_s / draft.hardware.slowness(draft.network, 0) / groups
+    return draft.with_job(0, finish_s=short((draft.job(0).finish_s or 0.0) + further_s))
 
 
 def _matched(

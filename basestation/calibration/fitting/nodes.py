@@ -4,8 +4,6 @@ import statistics
 from collections import defaultdict
 from typing import NamedTuple
 
-import numpy as np
-
 from basestation.calibration.fitting.contents import contents_of
 from basestation.calibration.fitting.draft import Draft, short
 from basestation.calibration.fitting.sizes import made_by_node
@@ -16,20 +14,17 @@ from node_agent.model.partials import partial_of
 # A node has a speed of its own if it differs from the others by this factor and these seconds.
 # One reduce can take twice as long as the next, so few traces must show more.
 _CLEAR_IN_FEW, _CLEAR_IN_MANY, _MANY_TRACES, _CLEAR_S = 1.7, 1.25, 5, 0.002
-# The measured proportions between a job's costs count as much as this many reduces.
-_TRUST = 0.3
 _PASSES = 3
-_OF_READINGS, _OF_PARTIALS = ("reading_s", "lift_s"), ("reduce_s", "fan_in_s", "finish_s")
+_COSTS = ("reading_s", "lift_s", "reduce_s", "fan_in_s", "finish_s")
 
 
 class _Timed(NamedTuple):
-    """A reduce: its real seconds, and the model's for its raw readings and for its partials."""
+    """A reduce: its real seconds, and the model's."""
 
     node: int
     job: int
     seconds: float
-    reading_s: float
-    merging_s: float
+    given_s: float
 
 
 class NodeFit(NamedTuple):
@@ -57,7 +52,8 @@ def fit_nodes(draft: Draft, traces: list[Trace], others: list[Trace]) -> NodeFit
         }
         own |= new
         draft = draft.slower_nodes(common, ratio.get(0, 1.0), new)
-        draft = _fit_jobs(draft, [x for trace in traces for x in _timed(draft, trace)])
+        if draft.scenario.jobs:
+            draft = _fit_jobs(draft, [x for trace in traces for x in _timed(draft, trace)])
     return NodeFit(draft, shown, set(own))
 
 
@@ -69,17 +65,15 @@ def _timed(draft: Draft, trace: Trace) -> list[_Timed]:
         costs, points = jobs[held.job].hardware, made[held.job][node].points
         assert costs is not None
         lifts = min(held.raw, 1)
-        reading_s = held.raw * costs.reading_s + lifts * costs.lift_s
-        merging_s = costs.reduce_s + costs.fan_in_s * max(len(held.partials) + lifts - 2, 0)
-        merging_s += sum(partial_of(points, n)[1] for n in (*held.partials, held.readings))
+        work_s = costs.reduce_s + held.raw * costs.reading_s + lifts * costs.lift_s
+        work_s += costs.fan_in_s * max(len(held.partials) + lifts - 2, 0)
+        work_s += sum(partial_of(points, n)[1] for n in (*held.partials, held.readings))
         handover_s = (2 * costs.handling_s(node) + costs.waking_s(node)) * costs.reduces_apart
         # The handover is a guess too, and must not explain all of the time.
         seconds = max(seconds - handover_s, seconds / 4)
-        slowness = costs.slowness(draft.network, node)
-        if seconds and slowness * (reading_s + merging_s):
-            timed.append(
-                _Timed(node, held.job, seconds, reading_s * slowness, merging_s * slowness)
-            )
+        given_s = work_s * costs.slowness(draft.network, node)
+        if seconds > 0 and given_s > 0:
+            timed.append(_Timed(node, held.job, seconds, given_s))
     return timed
 
 
@@ -88,7 +82,7 @@ def _ratios(timed: list[_Timed]) -> dict[int, float]:
     real, given = defaultdict[int, float](float), defaultdict[int, float](float)
     for each in timed:
         real[each.node] += each.seconds
-        given[each.node] += each.reading_s + each.merging_s
+        given[each.node] += each.given_s
     return {node: real[node] / given[node] for node in real}
 
 
@@ -111,27 +105,16 @@ def _stands_out(node: int, witnesses: list[dict[int, float]], timed: list[list[_
 
 
 def _fit_jobs(draft: Draft, timed: list[_Timed]) -> Draft:
-    """How the time divides between the jobs, and between their readings and their partials.
+    """How the time divides between several jobs.
 
     The root is another machine, and must not change the costs of nodes that did not reduce.
     """
-    for job in {each.job for each in timed if each.node}:
-        rows = np.array([each[2:] for each in timed if each.node and each.job == job])
-        given = rows[:, 1:].sum(axis=1)
-        # A reduce that was held up must not decide, nor many that take no time.
-        usual = rows[:, 0].sum() / given.sum() if draft.scenario.jobs else 1.0
-        ratios = np.clip(rows[:, 0] / given / usual, 1 / _CLEAR_IN_FEW, _CLEAR_IN_FEW)
-        weights = np.sqrt(given / given.mean())
-        shares = rows[:, 1:] / given[:, None] * weights[:, None]
-        normal = shares.T @ shares + _TRUST * np.eye(2)
-        changes = np.linalg.solve(normal, shares.T @ (weights * (ratios - 1)))
-        split = np.clip(1 + changes, 0.5, 2)
-        of_readings, of_partials = usual * split * given.sum() / (rows[:, 1:] @ split).sum()
+    below_root = [each for each in timed if each.node]
+    for job in {each.job for each in below_root}:
+        own = [each for each in below_root if each.job == job]
+        factor = sum(each.seconds for each in own) / sum(each.given_s for each in own)
         keys = vars(draft.job(job))
-        factors = dict.fromkeys(_OF_READINGS, of_readings) | dict.fromkeys(
-            _OF_PARTIALS, of_partials
-        )
-        costs = {name: short(keys[name] * factor) for name, factor in factors.items() if keys[name]}
-        merge_s = tuple(short(each * of_partials) for each in keys["merge_s"])
+        costs = {name: short(keys[name] * factor) for name in _COSTS if keys[name]}
+        merge_s = tuple(short(each * factor) for each in keys["merge_s"])
         draft = draft.with_job(job, merge_s=merge_s, **costs)
     return draft
