@@ -10,7 +10,7 @@ _KEPT_ROUNDS, _KEEP_PERIOD_S = 100, 60.0
 # A node's trace costs about as much as its round, but on every link of its way to the basestation.
 _ROUNDS_A_LINK = 20
 _SLOW = 1.5
-_FOR_A_FIT = 4
+_FOR_A_FIT = 6
 
 
 class TraceSampler:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from basestation.calibration.fitting import changes, latencies, tcp
 from basestation.calibration.fitting.changes import Change
 from basestation.calibration.fitting.draft import Draft
-from basestation.calibration.fitting.evidence import Evidence, job_marks, load_evidence
+from basestation.calibration.fitting.evidence import Evidence, Stretch, job_marks, load_evidence
 from basestation.calibration.fitting.links import fit_links, with_likeliest_rate
 from basestation.calibration.fitting.nodes import fit_nodes
 from basestation.calibration.fitting.sizes import fit_sizes, fit_units
@@ -28,6 +28,8 @@ MAX_NODES = 1000
 _LISTED = 8
 # A fit that is further off than this share has not found what decides the rounds.
 _POOR = 0.25
+# A run has copies of these, and the user would go on editing the originals.
+_FILES = "reducer", "readings", "sensor"
 _KEPT_TABLES = "schedule", "energy", "outputs"
 
 
@@ -73,7 +75,8 @@ def starting_point(runs: Sequence[Path | str], given: Scenario | None) -> Eviden
         name, value = key.flags[0], key.value_in(given)
         if name not in given.explicit or value == key.value_in(start.scenario):
             continue
-        if key.table in _KEPT_TABLES or name in HARDWARE_KEYS:
+        is_kept = key.table in _KEPT_TABLES or name in HARDWARE_KEYS
+        if is_kept or (given.is_measured and name in _FILES):
             keys[name] = dict(value) if name == "parameters" else value
         elif name != "network":
             passed_over.append(name)
@@ -92,10 +95,13 @@ def fit(evidence: Evidence) -> Fit:
 
     draft = fit_sizes(fit_units(start, stretches[-1].load.units), [*others, *traces])
     nodes = fit_nodes(draft.with_keys(round_spread=0), traces, others)
-    links = fit_links(tcp.with_losses(nodes.draft, lost), stretches, counts)
+    lossy = tcp.with_losses(nodes.draft, lost)
+    links = fit_links(lossy, stretches, counts)
     draft = latencies.match_latencies(links.draft, stretches, bool(links.shown))
-    if (at_rate := with_likeliest_rate(draft, start, stretches)) is not draft:
-        draft = latencies.match_latencies(tcp.fit_delays(at_rate, counts), stretches, True)
+    if start.hardware.shared and not links.own:
+        draft = _settle_radios(draft, lossy, stretches, counts)
+    elif start.hardware.shared:
+        draft = _at_standard_rate(draft, lossy, stretches, counts)
     draft = draft.with_keys(round_spread=latencies.round_spread(draft, stretches))
 
     found = [
@@ -124,6 +130,25 @@ def fit(evidence: Evidence) -> Fit:
         error_before=latencies.held_back_error(start, stretches),
         error=error,
     )
+
+
+def _settle_radios(
+    draft: Draft, told: Draft, stretches: list[Stretch], counts: tcp.Counts
+) -> Draft:
+    """Radios stay as they were `told`, unless the rounds speak against that."""
+    unchanged = tcp.fit_delays(draft.with_cells(t_n=told.network.t_n), counts)
+    if latencies.are_alike(draft, unchanged, stretches):
+        return latencies.match_latencies(unchanged, stretches, links_shown=False)
+    return _at_standard_rate(draft, told, stretches, counts)
+
+
+def _at_standard_rate(
+    draft: Draft, told: Draft, stretches: list[Stretch], counts: tcp.Counts
+) -> Draft:
+    at_rate = with_likeliest_rate(draft, told, stretches)
+    if at_rate is draft:
+        return draft
+    return latencies.match_latencies(tcp.fit_delays(at_rate, counts), stretches, links_shown=True)
 
 
 def _for_planning(draft: Draft, evidence: Evidence) -> Draft:
@@ -162,4 +187,4 @@ def describe(done: Fit) -> Iterator[str]:
         f"{done.error:.1%} off in the median; before, it was {done.error_before:.1%} off."
     )
     if done.error > _POOR:
-        yield "That is a poor fit. Check `medium`, and whether the site changed during the run."
+        yield "Unless rounds vary that much, check `medium`, and whether the site has changed."

@@ -8,19 +8,21 @@ from basestation.calibration.fitting.draft import Draft, short
 from basestation.calibration.fitting.evidence import Stretch
 from basestation.calibration.fitting.sizes import made_by_node
 
+_Slower = Callable[[Draft, float], Draft]
+
 _DRAWS, _RADIO_DRAWS = 9, 61
-_STEPS, _NEAR = 4, 0.005
+_STEPS, _NEAR, _PROBE = 6, 0.005, 1.4
 # Times that account for less of the latency than this share are not changed to fit it.
 _LEAST_PART = 0.15
 # How far a traced round may have been from the usual one: in its reduces, on radios, in queues.
-_OF_REDUCES, _OF_RADIOS, _OF_QUEUES = 1.3, 2.5, 1.15
-_MOST_LEFT = 0.1
+_OF_REDUCES, _OF_RADIOS, _OF_QUEUES = 1.3, 10.0, 1.15
+_MOST_LEFT, _BY_CHANCE = 0.1, 0.08
 # The standard deviation of a normal distribution, in mean absolute deviations.
 _DEVIATIONS = math.sqrt(math.pi / 2)
 
 
 def _simulated(draft: Draft, stretch: Stretch) -> list[float]:
-    by_chance = draft.hardware.shared or draft.network.delivery
+    by_chance = draft.hardware.shared or draft.model().loses_frames
     return draft.latencies_s(stretch.load, _RADIO_DRAWS if by_chance else _DRAWS)
 
 
@@ -35,24 +37,33 @@ def _off_by(draft: Draft, stretches: list[Stretch], held_back: bool = False) -> 
 
 
 def match_latencies(draft: Draft, stretches: list[Stretch], links_shown: bool) -> Draft:
-    """What varies most between rounds is corrected first: the radios, or else the reduces.
+    """The reduces and the radios vary between rounds. Whichever takes more of a round goes first.
 
     A link that has nothing left to chance shows its rate in one trace, and keeps it.
     """
-
-    def reduces(each: Draft, factor: float) -> Draft:
-        return each.slower_nodes(factor, factor, {})
-
-    def links(each: Draft, factor: float) -> Draft:
-        return each.slower_links(factor, {})
-
-    model = draft.model()
+    model, to_correct = draft.model(), [(_slower_reduces, _OF_REDUCES)]
     if links_shown and (draft.hardware.shared or model.loses_frames):
-        draft = _matched(draft, stretches, links, _OF_RADIOS)
-    draft = _matched(draft, stretches, reduces, _OF_REDUCES)
-    if links_shown and model.shares_links and not draft.hardware.shared:
-        draft = _matched(draft, stretches, links, _OF_QUEUES)
+        to_correct.append((_slower_links, _OF_RADIOS))
+        to_correct.sort(key=lambda each: -_part(draft, stretches, each[0]))
+    elif links_shown and model.shares_links:
+        to_correct.append((_slower_links, _OF_QUEUES))
+    for slower, most in to_correct:
+        draft = _matched(draft, stretches, slower, most)
     return _with_remainder(draft, stretches)
+
+
+def _slower_reduces(draft: Draft, factor: float) -> Draft:
+    return draft.slower_nodes(factor, factor, {})
+
+
+def _slower_links(draft: Draft, factor: float) -> Draft:
+    return draft.slower_links(factor, {})
+
+
+def _part(draft: Draft, stretches: list[Stretch], slower: _Slower) -> float:
+    """The share of the latency that follows those times."""
+    quick, slow = (_off_by(slower(draft, factor), stretches) for factor in (1 / _PROBE, _PROBE))
+    return (statistics.median(quick) - statistics.median(slow)) / (2 * math.log(_PROBE))
 
 
 def _with_remainder(draft: Draft, stretches: list[Stretch]) -> Draft:
@@ -67,16 +78,11 @@ def _with_remainder(draft: Draft, stretches: list[Stretch]) -> Draft:
     return draft.with_job(0, finish_s=short((draft.job(0).finish_s or 0.0) + further_s))
 
 
-def _matched(
-    start: Draft,
-    stretches: list[Stretch],
-    slower: Callable[[Draft, float], Draft],
-    most: float,
-) -> Draft:
+def _matched(start: Draft, stretches: list[Stretch], slower: _Slower, most: float) -> Draft:
     def off_by(factor: float) -> float:
         return statistics.median(_off_by(slower(start, factor), stretches))
 
-    part = (off_by(1 / 1.2) - off_by(1.2)) / (2 * math.log(1.2))
+    part = _part(start, stretches, slower)
     tried = {1.0: off_by(1.0)}
     factor = 1.0
     for _ in range(_STEPS if part > _LEAST_PART else 0):
@@ -86,6 +92,12 @@ def _matched(
         tried[factor] = off_by(factor)
     best = min(tried, key=lambda each: abs(tried[each]))
     return start if best == 1 else slower(start, best)
+
+
+def are_alike(one: Draft, other: Draft, stretches: list[Stretch]) -> bool:
+    """Whether rounds on radios could not tell the two apart."""
+    first, second = (statistics.median(_off_by(each, stretches)) for each in (one, other))
+    return abs(first - second) < _BY_CHANCE
 
 
 def round_spread(draft: Draft, stretches: list[Stretch]) -> float:

@@ -16,12 +16,11 @@ from numpy.typing import NDArray
 
 from basestation.calibration.fitting.draft import Draft
 from basestation.calibration.fitting.evidence import Stretch
-from basestation.calibration.fitting.tcp import fit_delays
+from basestation.calibration.fitting.tcp import Counts, fit_delays
 from basestation.calibration.goodput import RADIO_RATES
 from basestation.network.tree import Network
 from basestation.planning.physical.speeds import covered, journeys
 from basestation.reports.explain.replay import traced_reports
-from basestation.runlog.schema import TracedTcp
 from basestation.runlog.traces import Trace
 from node_agent.model.rule import TICKS
 from node_agent.protocol.messages import NodeTrace
@@ -34,14 +33,14 @@ _NOISE_S, _SHOWING = 0.0004, 3
 _ALIKE = 0.04
 _STEPS, _LONGEST_STEP = 6, 8.0
 # Simulated rounds to a trace, on links that leave nothing to chance and on radios.
-_DRAWS, _RADIO_DRAWS = 2, 8
+_DRAWS, _RADIO_DRAWS = 2, 15
 # Where packets meet in queues: the links that may get a rate of their own, those that are tried
 # for each, the factors that they are tried at, and what they must leave of the misfit.
 _MOST_OWN, _SUSPECTS, _TRIED, _LEAVES = 6, 4, (1 / 3, 2.0, 3.5, 6.0), 0.7
 # A misfit that the queues' chances could give, in one link's squared logarithms.
 _CHANCE, _RADIO_CHANCE = 0.1, 0.6
 # One of TCP's timeouts makes any radio look slow, so this many traces must agree.
-_RADIO_TRACES = 3
+_RADIO_TRACES = 5
 # Radios keep their rate if the traffic takes up to this factor more or less time than it gives.
 _SAME_RATE = 1.3
 
@@ -69,7 +68,7 @@ class _Times(NamedTuple):
     busy: float
 
 
-def fit_links(draft: Draft, stretches: list[Stretch], tcp: dict[int, list[TracedTcp]]) -> LinkFit:
+def fit_links(draft: Draft, stretches: list[Stretch], tcp: Counts) -> LinkFit:
     shares_links = draft.model().shares_links
     return (_fit_shared if shares_links else _fit_separate)(_Comparison(draft, stretches, tcp))
 
@@ -77,9 +76,7 @@ def fit_links(draft: Draft, stretches: list[Stretch], tcp: dict[int, list[Traced
 class _Comparison:
     """The traces of some stretches, against those of a draft with slower links."""
 
-    def __init__(
-        self, start: Draft, stretches: list[Stretch], tcp: dict[int, list[TracedTcp]]
-    ) -> None:
+    def __init__(self, start: Draft, stretches: list[Stretch], tcp: Counts) -> None:
         self.start, self.stretches, self._tcp = start, stretches, tcp
         self.on_radios = start.hardware.shared
         self.seen = _sum([_middle(list(map(_traced, each.traces))) for each in stretches])
@@ -88,7 +85,8 @@ class _Comparison:
         return fit_delays(self.start.slower_links(common, own), self._tcp)
 
     def times(self, draft: Draft) -> _Times:
-        draws, scale = _RADIO_DRAWS if self.on_radios else _DRAWS, draft.model().scale
+        model = draft.model()
+        draws, scale = _RADIO_DRAWS if self.on_radios or model.loses_frames else _DRAWS, model.scale
         by_stretch = []
         for stretch in self.stretches:
             rounds = draft.traces(stretch.load, draws)
@@ -97,11 +95,13 @@ class _Comparison:
 
     def carrying_s(self, draft: Draft) -> _Times:
         """The part of the times that follows the links' rates."""
-        now, slower = self.times(draft), self.times(draft.slower_links(1.25, {}))
+        # A small step would be lost in the radios' chances.
+        step = 2.0 if self.on_radios else 0.25
+        now, slower = self.times(draft), self.times(draft.slower_links(1 + step, {}))
         return _Times(
-            4 * (slower.covered - now.covered),
-            4 * (slower.journey - now.journey),
-            4 * (slower.busy - now.busy),
+            (slower.covered - now.covered) / step,
+            (slower.journey - now.journey) / step,
+            (slower.busy - now.busy) / step,
         )
 
 
@@ -201,7 +201,7 @@ def _suspects(comparison: _Comparison, off_by: Floats, own: Mapping[int, float])
 
 def with_likeliest_rate(fitted: Draft, start: Draft, stretches: list[Stretch]) -> Draft:
     """Puts into the radios' rate as much as it can of the factor that they have in common."""
-    if start.network.rate or not start.hardware.shared:
+    if start.network.rate:
         return fitted
     comparison = _Comparison(fitted, stretches, {})
     pairs = zip(fitted.network.t_n[1:], start.network.t_n[1:], strict=True)

@@ -8,18 +8,23 @@ from basestation.planning.physical import standards
 from basestation.runlog.schema import TracedTcp
 from basestation.runlog.traces import Trace
 
+# Each node's, from the traces that have them.
+Counts = dict[int, list[TracedTcp]]
+
 # The quickest round trip is that of two frames with next to no payload.
 _ROUND_TRIP_BYTES = 2 * standards.FRAME_HEADERS + 12
 # Delays that differ by less than both of these are one.
 _ALIKE, _ALIKE_S = 0.1, 0.0005
+# So many round trips' frames may be ahead of even the quickest, where all radios share a channel.
+_QUEUED_ON_A_CHANNEL = 5
 # TCP also resends a segment now and then that was only late.
 _FEWEST_RESENT, _LEAST_LOSS = 4, 0.005
 # Radios lose frames to each other's, which the model simulates. A poor link loses this much more.
 _CLEAR_ON_A_CHANNEL = 4
 
 
-def counts_by_node(traces: list[Trace]) -> dict[int, list[TracedTcp]]:
-    counts: dict[int, list[TracedTcp]] = {}
+def counts_by_node(traces: list[Trace]) -> Counts:
+    counts: Counts = {}
     for trace in traces:
         for node, entry in enumerate(trace.nodes):
             if node and entry.tcp and entry.tcp.segments:
@@ -40,7 +45,7 @@ def _by_link(draft: Draft, by_connection: dict[int, float]) -> dict[int, float]:
     return links
 
 
-def fit_delays(draft: Draft, counts: dict[int, list[TracedTcp]]) -> Draft:
+def fit_delays(draft: Draft, counts: Counts) -> Draft:
     network, hardware = draft.network, draft.hardware
     least = {node: min(each.least_round_trip_s for each in own) for node, own in counts.items()}
     delays, doubts_s = {}, {}
@@ -51,7 +56,7 @@ def fit_delays(draft: Draft, counts: dict[int, list[TracedTcp]]) -> Draft:
             frames_s = transfer_s(hardware.medium, bits_s, 1)
         frames_s *= network.lossless_t_n[node] / hardware.t_n
         # On a slow link, even the quickest frames may have waited behind others.
-        doubts_s[node] = frames_s
+        doubts_s[node] = frames_s * (_QUEUED_ON_A_CHANNEL if hardware.shared else 1)
         delays[node] = max(0.0, round_trip_s - frames_s) / 2
     if not delays:
         return draft
@@ -64,7 +69,7 @@ def fit_delays(draft: Draft, counts: dict[int, list[TracedTcp]]) -> Draft:
     return draft.with_keys(link_delay=f"{usual * 1000:.2f}ms").with_cells(delay=column)
 
 
-def losses(draft: Draft, counts: dict[int, list[TracedTcp]]) -> dict[int, float]:
+def losses(draft: Draft, counts: Counts) -> dict[int, float]:
     """The share of its segments that each link has clearly lost for good."""
     latest = {node: max(own, key=lambda each: each.segments) for node, own in counts.items()}
     shares = {node: each.retransmitted / each.segments for node, each in latest.items()}

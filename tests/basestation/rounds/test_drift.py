@@ -37,4 +37,4 @@ def test_a_notice_brings_a_few_traces():
     record = Round(round=1, status="complete", latency_s=1.0)
     assert [sampler.wants(record) for _ in range(3)] == [True, False, False]
     sampler.ask_for_more()
-    assert [sampler.wants(record) for _ in range(6)] == [True] * 4 + [False] * 2
+    assert [sampler.wants(record) for _ in range(8)] == [True] * 6 + [False] * 2
