@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 import random
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -120,6 +121,7 @@ def _calibrated(scenario: Scenario, folder: Path) -> Scenario:
 
 def hide_truth(run: Path, told: Scenario) -> None:
     """Leave the folder as a basestation would that knew only the told scenario."""
+    shutil.rmtree(run / "inputs", ignore_errors=True)
     prepared = prepare(told)
     network = prepared.model.network
     (run / "scenario.toml").write_text(tomli_w.dumps(to_tables(prepared.scenario)))

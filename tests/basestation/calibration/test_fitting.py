@@ -72,6 +72,17 @@ def test_a_fit_names_what_is_slow_and_predicts_other_runs(tmp_path, hop_brokers)
         assert predicted(fit.scenario, **other) == pytest.approx(predicted(true, **other), rel=0.06)
 
 
+def test_a_lost_trace_hides_only_its_own_way_to_the_root(tmp_path):
+    true = site(tmp_path, "true", {"b2": "100kbit/s"}, link_rate="500kbit/s")
+
+    def lost(name, entry):
+        return {"actions": None, "arrivals": []} if name == "a1" else {}
+
+    fit = fitted(run_of(true, site(tmp_path, "told"), tmp_path / "run", node=lost))
+    assert named(fit) == {("link", "b2")} and fit.error < 0.03
+    assert "'a', 'a1'" in fit.not_shown[0] and "'a1'" in fit.not_shown[1]
+
+
 def test_radios_get_one_of_their_rates(tmp_path):
     true = site(tmp_path, "true", medium="wifi")
     told = site(tmp_path, "told", medium="wifi", link_rate="11Mbit/s")
