@@ -12,10 +12,17 @@ SEGMENT_OVERHEAD = 100
 FIRST_SIZE, MIN_SIZE, MAX_SIZE = 5600, 11_200, 1 << 20
 # A window holds what its link carries in this time.
 SPAN_S = 4.0
+# Packets that are ready together share a message, in which the first waits for the last. So it
+# holds what the link carries in this time, or what fits one frame.
+BUNDLE_S, FRAME_BYTES = 0.05, 1300
 
 
 def segment_bytes(size: int) -> int:
     return min(size // 4, MAX_SEGMENT)
+
+
+def bundle_bytes(size: int) -> int:
+    return max(FRAME_BYTES, int(size * BUNDLE_S / SPAN_S))
 
 
 def bytes_between_acks(size: int) -> int:

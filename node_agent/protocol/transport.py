@@ -5,7 +5,7 @@ connection breaks or a broker's queue overflows. It also accepts any amount of t
 the link is. So a `Sender` and a `Receiver` add three things.
 
 Segments. A packet is cut into segments of a few kB, which stay below any broker's packet limit and
-show progress even on a slow link.
+show progress even on a slow link. Small packets that are ready together share one segment.
 
 Retransmission without timers. A segment has a sequence number, and each transmission of anything
 has a serial number of its own. An `Ack` names the latest serial that arrived. A segment that the
@@ -32,6 +32,7 @@ from node_agent.model.window import (
     MAX_SIZE,
     SEGMENT_OVERHEAD,
     SPAN_S,
+    bundle_bytes,
     bytes_between_acks,
     resized,
     segment_bytes,
@@ -94,7 +95,9 @@ class Sender:
         self.tag, self._window = tag, window
         self._max_body, self._send, self._on_progress = max_body, send, on_progress
         self._queue: deque[Packet] = deque()
-        self._rest, self._codec = memoryview(b""), ReadingsCodec()
+        # What is still to go of a packet that has been encoded, and whether that is all of it.
+        self._rest, self._is_whole = memoryview(b""), True
+        self._codec = ReadingsCodec()
         self._in_flight: dict[int, _InFlight] = {}
         self._serials = itertools.count(1)
         self._asked = self._answered = 0
@@ -111,14 +114,8 @@ class Sender:
     def add(self, packets: list[Packet], now: float) -> None:
         """May raise `wire.TooLarge`, as may `acknowledge`."""
         self._queue += packets
-        window = self._window
-        while self.is_backed_up and self._unacked_bytes < window.size:
-            rest = self._rest or memoryview(wire.encode_packet(self._queue.popleft(), self._codec))
-            if len(rest) > MAX_BYTES:
-                raise wire.TooLarge(len(rest))
-            cut = min(window.segment, self._max_body)
-            self._rest = rest[cut:]
-            self._send_new(bytes(rest[:cut]), now)
+        while self.is_backed_up and self._unacked_bytes < self._window.size:
+            self._send_new(self._next_body(), now)
         if self.is_backed_up and self._asked <= self._answered:
             self.poll()
 
@@ -145,6 +142,30 @@ class Sender:
             self._asked = next(self._serials)
             self._send(Poll(self.tag, self._asked))
 
+    def _next_body(self) -> bytes:
+        """A part of one packet, or as many whole ones as may go together."""
+        cut = min(self._window.segment, self._max_body)
+        rest = self._rest or self._encode_next()
+        self._rest = rest[cut:]
+        if self._rest or not self._is_whole:
+            self._is_whole = not self._rest
+            return bytes(rest[:cut])
+        bodies, room = [rest], min(cut, bundle_bytes(self._window.size)) - len(rest)
+        while self._queue:
+            following = self._encode_next()
+            room -= len(following)
+            if room < 0:
+                self._rest = following
+                break
+            bodies.append(following)
+        return b"".join(bodies)
+
+    def _encode_next(self) -> memoryview:
+        encoded = wire.encode_packet(self._queue.popleft(), self._codec)
+        if len(encoded) > MAX_BYTES:
+            raise wire.TooLarge(len(encoded))
+        return memoryview(encoded)
+
     def _send_new(self, body: bytes, now: float) -> None:
         size = len(body) + SEGMENT_OVERHEAD
         self._unacked_bytes += size
@@ -155,7 +176,7 @@ class Sender:
             self._on_progress()
         if ask := self._unasked_bytes >= bytes_between_acks(self._window.size):
             self._unasked_bytes = 0
-        serial, more = next(self._serials), bool(self._rest)
+        serial, more = next(self._serials), not self._is_whole
         self._transmit(Data(self.tag, serial, self.sent, body, more, ask), now)
         self.sent += 1
 
@@ -191,9 +212,10 @@ class Receiver:
             self._parts += data.body
             self._again |= data.again
             if not data.more or len(self._parts) > MAX_BYTES:
-                encoded, again = bytes(self._parts), self._again
+                encoded, again = self._parts, self._again
                 self._parts, self._again = bytearray(), False
-                yield wire.decode_packet(encoded, self._codec), len(encoded), again
+                for packet, size in wire.decode_packets(encoded, self._codec):
+                    yield packet, size, again
         if gap or isinstance(message, Poll) or message.ask:
             end = max(self._ahead, default=self.awaited - 1) + 1
             missing = (seq for seq in range(self.awaited, end) if seq not in self._ahead)

@@ -41,6 +41,7 @@ _KIND_OF = {cls: kind for kind, cls in enumerate(_KINDS)}
 
 Parser = Callable[[Any], Any]
 _PLAIN = str, bool, bytes
+_UNSOUND = ValueError, TypeError, IndexError, RecursionError, msgpack.UnpackException
 # The types of the fields of the two records with which a packet may end.
 _ENDINGS: list[list[Any]] = [
     [typing.get_origin(hint) or hint for hint in cls.__annotations__.values()]
@@ -106,7 +107,11 @@ def encode_within(message: Message, max_message: int) -> list[bytes]:
 
 
 def decode(payload: bytes) -> Message:
-    message: Message = _unpack(payload, _message)
+    _check_size(payload)
+    try:
+        message: Message = _message(msgpack.unpackb(payload, strict_map_key=False))
+    except _UNSOUND as error:
+        raise Malformed(str(error)) from error
     return message
 
 
@@ -129,17 +134,37 @@ def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
     return encoded
 
 
-def decode_packet(encoded: bytes, codec: ReadingsCodec) -> Packet:
-    def parse(fields: Any) -> Any:
-        for chunk in _list(_list(fields)[1]):
-            if isinstance(_list(chunk)[2], list):
-                chunk[2] = codec.unpack(*chunk[2])
-        for record, kinds in zip(fields[2:], _ENDINGS, strict=False):
-            if record is not None:
-                _list(record).extend(kind() for kind in kinds[len(record) :])
-        return _packet(fields)
+def decode_packets(encoded: bytes | bytearray, codec: ReadingsCodec) -> list[tuple[Packet, int]]:
+    """Packets that follow one another, each with its size."""
+    _check_size(encoded)
+    unpacker = msgpack.Unpacker(strict_map_key=False, max_buffer_size=max(1, len(encoded)))
+    unpacker.feed(encoded)
+    packets, start = [], 0
+    try:
+        while start < len(encoded):
+            packet, end = _parse_packet(unpacker.unpack(), codec), unpacker.tell()
+            packets.append((packet, end - start))
+            start = end
+    except _UNSOUND as error:
+        raise Malformed(str(error)) from error
+    return packets
 
-    packet: Packet = _unpack(encoded, parse)
+
+def _parse_packet(fields: Any, codec: ReadingsCodec) -> Packet:
+    match fields:
+        # Most packets are raw readings alone, and this is several times quicker for those.
+        case [int(stamp), [[units, count, [packed]]]]:
+            chunk = Chunk.raw(codec.unpack(packed))
+            if not units == count == chunk.units > 0:
+                raise ValueError("impossible Chunk")
+            return Packet(_whole(stamp), [chunk])
+    for each in _list(_list(fields)[1]):
+        if isinstance(_list(each)[2], list):
+            each[2] = codec.unpack(*each[2])
+    for record, kinds in zip(fields[2:], _ENDINGS, strict=False):
+        if record is not None:
+            _list(record).extend(kind() for kind in kinds[len(record) :])
+    packet: Packet = _packet(fields)
     return packet
 
 
@@ -173,13 +198,9 @@ def _trimmed(record: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
     return record
 
 
-def _unpack(payload: bytes, parse: Parser) -> Any:
+def _check_size(payload: bytes | bytearray) -> None:
     if len(payload) > MAX_BYTES:
         raise Malformed(f"{len(payload)} bytes is over the limit of {MAX_BYTES}")
-    try:
-        return parse(msgpack.unpackb(payload, strict_map_key=False))
-    except (ValueError, TypeError, IndexError, RecursionError, msgpack.UnpackException) as error:
-        raise Malformed(str(error)) from error
 
 
 def _message(value: Any) -> Any:

@@ -52,6 +52,7 @@ def take_turn(t: Tables, i: int) -> None:
         _advance(t, i)
         row = node.first_in
         if row == NONE:
+            transport.fill_window(t, i)
             return
         node.first_in = t.messages[row].next
         node.clock += node.message_s
@@ -105,6 +106,7 @@ def _advance(t: Tables, i: int) -> None:
             return
         job = _job(t, i, node.job)
         if action == rule.COMPUTE:
+            transport.fill_window(t, i)
             _reduce(t, i, job)
         elif i:
             _send(t, i, job)

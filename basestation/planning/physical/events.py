@@ -60,7 +60,8 @@ def new_message(t: Tables, kind: int, child: int, recipient: int, size: int) -> 
         row, world.out_of_room = 0, True
     message = t.messages[row]
     message.kind, message.child, message.recipient, message.size = kind, child, recipient, size
-    message.next, message.ask, message.ends = NONE, False, False
+    message.next = NONE
+    message.ask = message.ends = message.is_cut = False
     return row
 
 

@@ -291,6 +291,7 @@ class Message:
     since: float = 0.0
     sent_at: float = 0.0
     ends: bool = False
+    is_cut: bool = False
     is_last: bool = False
     job: int = 0
     raw: int = 0

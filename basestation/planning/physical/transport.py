@@ -18,17 +18,23 @@ from basestation.planning.physical.state import (
     TO_PARENT,
     Tables,
 )
-from node_agent.model.window import SEGMENT_OVERHEAD, bytes_between_acks, resized, segment_bytes
+from node_agent.model.window import (
+    SEGMENT_OVERHEAD,
+    bundle_bytes,
+    bytes_between_acks,
+    resized,
+    segment_bytes,
+)
 
 
 def send_packet(t: Tables, i: int, row: int) -> None:
+    """It goes with the next `fill_window`, together with the others that are ready by then."""
     node = t.nodes[i]
     if node.first_out == NONE:
         node.first_out = row
     else:
         t.messages[node.last_out].next = row
     node.last_out = row
-    _fill_window(t, i)
 
 
 def receive(t: Tables, i: int, row: int) -> None:
@@ -44,7 +50,7 @@ def receive(t: Tables, i: int, row: int) -> None:
         # A window that has found its size still wavers a little.
         if node.window > 1.25 * before:
             t.world[0].window_changed = True
-        _fill_window(t, i)
+        fill_window(t, i)
     elif message.ask:
         reply = new_message(t, ACK, message.child, message.child, t.nodes[message.child].ack_bytes)
         ack = t.messages[reply]
@@ -52,7 +58,7 @@ def receive(t: Tables, i: int, row: int) -> None:
         _publish(t, i, reply)
 
 
-def _fill_window(t: Tables, i: int) -> None:
+def fill_window(t: Tables, i: int) -> None:
     world, node = t.world[0], t.nodes[i]
     while node.first_out != NONE and node.charged - node.acknowledged < node.window:
         if world.out_of_room:
@@ -69,11 +75,17 @@ def _send_segment(t: Tables, i: int) -> None:
     row, segment = node.first_out, segment_bytes(node.window)
     packet = t.messages[row]
     body = min(packet.size, segment, t.world[0].max_body)
+    others = 0
     if body == packet.size:
+        most = 0 if packet.is_cut else min(segment, t.world[0].max_body, bundle_bytes(node.window))
         node.first_out = packet.next
+        while node.first_out != NONE and body + t.messages[node.first_out].size <= most:
+            body += t.messages[node.first_out].size
+            node.first_out = t.messages[node.first_out].next
+            others += 1
         packet.size, packet.ends = body + node.data_bytes, True
     else:
-        packet.size -= body
+        packet.size, packet.is_cut = packet.size - body, True
         row = new_message(t, DATA, i, node.parent, body + node.data_bytes)
     if node.charged == node.asked:
         node.unasked_since = node.clock
@@ -84,7 +96,13 @@ def _send_segment(t: Tables, i: int) -> None:
         _publish(t, i, new_message(t, PROGRESS, i, 0, node.progress_bytes))
     if node.charged - node.asked >= bytes_between_acks(node.window):
         _ask(t, i, row)
+    following = packet.next
     _publish(t, i, row)
+    # The first packet of a bundle has the bytes of all, so the others arrive with it.
+    for _ in range(others):
+        row, following = following, t.messages[following].next
+        t.messages[row].size, t.messages[row].ends = 0, True
+        _publish(t, i, row)
 
 
 def _ask(t: Tables, i: int, row: int) -> None:

@@ -74,9 +74,15 @@ def test_a_message_comes_back_the_same(message):
 
 def test_a_packet_comes_back_the_same():
     def there_and_back(packet):
-        return wire.decode_packet(wire.encode_packet(packet, ReadingsCodec()), ReadingsCodec())
+        encoded = wire.encode_packet(packet, ReadingsCodec())
+        first, second = wire.decode_packets(2 * encoded, ReadingsCodec())
+        assert first == second and first[1] == len(encoded)
+        with pytest.raises(wire.Malformed):
+            wire.decode_packets(encoded[:-1], ReadingsCodec())
+        return first[0]
 
-    for packet in (PACKET, Packet(1, CHUNKS), Packet(1, [], job=2), PACKET._replace(job=1)):
+    plain = Packet(1, CHUNKS), Packet(1, CHUNKS[:1])
+    for packet in (PACKET, *plain, Packet(1, [], job=2), PACKET._replace(job=1)):
         assert there_and_back(packet) == packet
     with pytest.raises(wire.Malformed):
         there_and_back(Packet(1, [Chunk(3, 3, [1.0])], None))
