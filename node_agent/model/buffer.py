@@ -1,23 +1,36 @@
 """A node's buffer. Units are the accounting; readings and partial aggregates are the content."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any, NamedTuple
+
+
+class Packed(NamedTuple):
+    """Raw readings as they came over a link. A node that only passes them on never unpacks them."""
+
+    encoded: bytes
+    unpack: Callable[[bytes], list[Any]]
 
 
 class Chunk(NamedTuple):
     """Neighbouring units that stand for `readings` readings.
 
-    The body is a list of raw readings, one a unit; or a packed partial aggregate, which travels
-    with the last of its units; or None, for units that run ahead of their partial.
+    The body is raw readings, one a unit, as a list or `Packed`; or the bytes of a partial
+    aggregate, which travels with the last of its units; or None, for units that run ahead of it.
     """
 
     units: int
     readings: int
-    body: list[Any] | bytes | None
+    body: list[Any] | Packed | bytes | None
 
     @classmethod
     def raw(cls, readings: list[Any]) -> "Chunk":
         return cls(len(readings), len(readings), readings)
+
+    def unpacked(self) -> "Chunk":
+        if isinstance(self.body, Packed):
+            return Chunk.raw(self.body.unpack(self.body.encoded))
+        return self
 
     def split(self, units: int) -> tuple["Chunk", "Chunk"]:
         if isinstance(self.body, list):
@@ -91,7 +104,7 @@ class Buffer:
         while units:
             chunk = self._chunks.popleft()
             if chunk.units > units:
-                chunk, rest = chunk.split(units)
+                chunk, rest = chunk.unpacked().split(units)
                 self._chunks.appendleft(rest)
             taken.append(chunk)
             units -= chunk.units

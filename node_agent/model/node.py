@@ -221,7 +221,8 @@ class Node:
         self.job, self._turn = job.index, chosen % len(jobs) + 1
         job.just_reduced = action == rule.COMPUTE
         if action == rule.COMPUTE:
-            self.to_reduce = self._begin(job, action, job.buffer.units)
+            chunks = self._begin(job, action, job.buffer.units)
+            self.to_reduce = [chunk.unpacked() for chunk in chunks]
         elif action == rule.SEND:
             self._sending = self._begin(job, action, min(job.buffer.units, job.params.job.packet))
         elif job.role == rule.ROOT:

@@ -18,6 +18,7 @@ from typing import Any
 import msgpack
 
 _PLAIN, _FLOAT64, _FLOAT32, _DECIMAL, _GROUPED, _WINDOWS, _STAMPED = range(7)
+_FLOAT64_START = msgpack.packb([_FLOAT64, None])[:-1]
 _MAX_DECIMALS = 4
 _MIN_WINDOW = 8
 _REMEMBERED_SAMPLES = 1 << 15
@@ -26,6 +27,20 @@ _REMEMBERED_SAMPLES = 1 << 15
 def pack_readings(readings: list[Any]) -> bytes:
     """As they would be sent first on a link."""
     return ReadingsCodec().pack(readings)
+
+
+def count_floats(packed: bytes) -> int | None:
+    """The number of readings, if they are plain floats, which any bytes of that length are."""
+    if packed.startswith(_FLOAT64_START):
+        data = msgpack.unpackb(packed)[1]
+        if isinstance(data, bytes) and len(data) % 8 == 0:
+            return len(data) // 8
+    return None
+
+
+def unpack_readings(packed: bytes) -> list[Any]:
+    """Of what `pack_readings` made."""
+    return ReadingsCodec().unpack(packed)
 
 
 class Relayed(list[Any]):

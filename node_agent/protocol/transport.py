@@ -209,10 +209,11 @@ class Receiver:
             self._ahead[message.seq] = message
         while data := self._ahead.pop(self.awaited, None):
             self.awaited += 1
-            self._parts += data.body
             self._again |= data.again
+            if data.more or self._parts:
+                self._parts += data.body
             if not data.more or len(self._parts) > MAX_BYTES:
-                encoded, again = self._parts, self._again
+                encoded, again = self._parts or data.body, self._again
                 self._parts, self._again = bytearray(), False
                 for packet, size in wire.decode_packets(encoded, self._codec):
                     yield packet, size, again

@@ -11,7 +11,7 @@ from typing import Any
 import msgpack
 
 from node_agent.model import rule
-from node_agent.model.buffer import Account, Chunk, Packet, Tally
+from node_agent.model.buffer import Account, Chunk, Packed, Packet, Tally
 from node_agent.model.config import MAX_BYTES, Costs, JobSpec, NodeParams, RunConfig
 from node_agent.model.rule import Action
 from node_agent.model.slots import Epoch, Timetable
@@ -27,7 +27,7 @@ from node_agent.protocol.messages import (
     StatusRequest,
     TreePosition,
 )
-from node_agent.protocol.packing import ReadingsCodec
+from node_agent.protocol.packing import ReadingsCodec, count_floats, unpack_readings
 
 VERSION = 3
 # A Call is the same in every version, so that any agent answers it and thereby shows its own.
@@ -120,10 +120,7 @@ def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
 
     Last fields that have their defaults are left out, as are empty ones of an account or a tally.
     """
-    chunks = [
-        (units, count, [codec.pack(body)] if isinstance(body, list) else body)
-        for units, count, body in packet.chunks
-    ]
+    chunks = [(units, count, _packed(body, codec)) for units, count, body in packet.chunks]
     if packet.account is None and not packet.job:
         fields: tuple[Any, ...] = packet.stamp, chunks
     else:
@@ -132,6 +129,12 @@ def encode_packet(packet: Packet, codec: ReadingsCodec) -> bytes:
             fields += (packet.job,)
     encoded: bytes = msgpack.packb(fields)
     return encoded
+
+
+def _packed(body: list[Any] | Packed | bytes | None, codec: ReadingsCodec) -> Any:
+    if isinstance(body, Packed):
+        return [body.encoded]
+    return [codec.pack(body)] if isinstance(body, list) else body
 
 
 def decode_packets(encoded: bytes | bytearray, codec: ReadingsCodec) -> list[tuple[Packet, int]]:
@@ -152,12 +155,11 @@ def decode_packets(encoded: bytes | bytearray, codec: ReadingsCodec) -> list[tup
 
 def _parse_packet(fields: Any, codec: ReadingsCodec) -> Packet:
     match fields:
-        # Most packets are raw readings alone, and this is several times quicker for those.
-        case [int(stamp), [[units, count, [packed]]]]:
-            chunk = Chunk.raw(codec.unpack(packed))
-            if not units == count == chunk.units > 0:
+        # Most packets hold raw floats alone, and this is several times quicker for those.
+        case [stamp, [[int(units), count, [bytes(packed)]]]] if units == count_floats(packed):
+            if not units == count > 0:
                 raise ValueError("impossible Chunk")
-            return Packet(_whole(stamp), [chunk])
+            return Packet(_whole(stamp), [Chunk(units, units, Packed(packed, unpack_readings))])
     for each in _list(_list(fields)[1]):
         if isinstance(_list(each)[2], list):
             each[2] = codec.unpack(*each[2])

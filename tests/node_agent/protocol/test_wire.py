@@ -79,9 +79,10 @@ def test_a_packet_comes_back_the_same():
         assert first == second and first[1] == len(encoded)
         with pytest.raises(wire.Malformed):
             wire.decode_packets(encoded[:-1], ReadingsCodec())
-        return first[0]
+        assert wire.encode_packet(first[0], ReadingsCodec()) == encoded
+        return first[0]._replace(chunks=[chunk.unpacked() for chunk in first[0].chunks])
 
-    plain = Packet(1, CHUNKS), Packet(1, CHUNKS[:1])
+    plain = Packet(1, CHUNKS), Packet(1, CHUNKS[:1]), Packet(1, [Chunk.raw([1 / 3, 2 / 7])])
     for packet in (PACKET, *plain, Packet(1, [], job=2), PACKET._replace(job=1)):
         assert there_and_back(packet) == packet
     with pytest.raises(wire.Malformed):
