@@ -12,7 +12,7 @@ INSTALL := $(BIN)/python -m pip install -q --prefer-binary
 .PHONY: venv demo test lint bench soak test-deploy
 
 demo: $(VENV)/installed
-	$(BIN)/rootward emulate
+	@$(BIN)/rootward demo
 
 # The tests start hundreds of processes. Without bytecode, each would compile the source anew.
 test: $(VENV)/installed-dev

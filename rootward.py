@@ -7,6 +7,7 @@ try:
     from typing import Any
 
     import basestation.cli.calibrate
+    import basestation.cli.init
     import basestation.cli.plan
     import basestation.cli.report
     import basestation.cli.run
@@ -15,16 +16,20 @@ try:
     import emulator.commands
     import emulator.experiments.commands
     from basestation.cli.program import Program
+    from basestation.common.version import VERSION
 except KeyboardInterrupt:
     if sys.argv[0].rpartition("/")[2] == "rootward":
         sys.exit("rootward: interrupted")
     raise
 
+__version__ = VERSION
+
 main = Program(
     "rootward",
     help=__doc__,
-    epilog="Example: rootward emulate --nodes 100",
+    epilog="Example: rootward init my-site",
     commands=[
+        *basestation.cli.init.COMMANDS,
         *emulator.commands.COMMANDS,
         *basestation.cli.run.COMMANDS,
         *basestation.cli.plan.COMMANDS,

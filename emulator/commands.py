@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from basestation.cli.options import ScenarioCommand, only_json, run_options, scenario_options
+from basestation.cli.options import PATH, ScenarioCommand, only_json, run_options, scenario_options
 from basestation.scenario.keys import Scenario
 
 
@@ -32,4 +32,13 @@ def emulate(scenario: Scenario, out: Path | None, as_json: bool) -> int:
     return printer.exit_status
 
 
-COMMANDS: list[click.Command] = [emulate]
+@click.command(epilog="Example: rootward demo --out demo")
+@click.option("--out", type=PATH, help="Folder for the two runs.  [default: one under runs/]")
+def demo(out: Path | None) -> None:
+    """Run 200 real agents with and without a plan."""
+    from emulator.demo import demo
+
+    click.echo("\n".join(demo(out).lines()))
+
+
+COMMANDS: list[click.Command] = [demo, emulate]

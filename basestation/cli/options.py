@@ -13,13 +13,14 @@ from typing import Any
 import click
 
 from basestation.display.formats import DEFAULT_FORMAT, FORMATS
-from basestation.scenario.keys import KEYS, Key
+from basestation.scenario.keys import KEYS, USUAL_KEYS, Key
 from basestation.scenario.unused import note_timestep_flags
 from basestation.scenario.values import boolean
 
 Function = Callable[..., Any]
 
 PATH = click.Path(path_type=Path)
+_ALL = "rootward.help_all"
 _TABLES = {key.flags[0]: key.table for key in KEYS}
 figure_format_option = click.option(
     "--figure-format",
@@ -31,17 +32,38 @@ figure_format_option = click.option(
 
 
 class ScenarioCommand(click.Command):
-    """Its help lists its own options first, and then the scenario's keys by table."""
+    """Its help lists its own options first, and then the scenario's keys by table.
+
+    `--help` has only the usual keys, and `--help-all` has every key with all its flags.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        about = "Show every key of a scenario, and exit."
+        click.help_option("--help-all", help=about, callback=_show_all)(self)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for option in self.get_params(ctx):
-            if isinstance(option, click.Option) and (row := option.get_help_record(ctx)):
-                table = _TABLES.get(option.name or "")
-                sections.setdefault(f"[{table}]" if table else "Options", []).append(row)
+            row = option.get_help_record(ctx) if isinstance(option, click.Option) else None
+            if row is None:
+                continue
+            table = _TABLES.get(option.name or "")
+            if table and not ctx.meta.get(_ALL):
+                if option.name not in USUAL_KEYS:
+                    continue
+                row = f"{option.opts[0]} {option.metavar}", row[1]
+            sections.setdefault(f"[{table}]" if table else "Options", []).append(row)
         for title, rows in sections.items():
             with formatter.section(title):
                 formatter.write_dl(rows, col_max=20)
+
+
+def _show_all(ctx: click.Context, _option: click.Parameter, given: bool) -> None:
+    if given:
+        ctx.meta[_ALL] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
 
 def scenario_options(

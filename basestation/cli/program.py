@@ -12,6 +12,7 @@ from typing import Any
 
 import click
 
+from basestation.common.version import VERSION
 from node_agent.errors import RootwardError
 from node_agent.runtime import console
 
@@ -24,6 +25,10 @@ class Program(click.Group):
     _output: console.GuardedFile | None = None
     _running: click.Context | None = None
     _is_service = False
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        click.version_option(VERSION, message="rootward %(version)s")(self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         console.restart_in_utf8()

@@ -17,7 +17,8 @@ from typing import Any
 
 import tomli_w
 
-from basestation.common.writing import write_csv, write_text
+from basestation.common.version import VERSION
+from basestation.common.writing import write_csv
 from basestation.display.notebook import Rows, tabular
 from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.runlog.logfile import LogFile, Record, read_backwards, read_log
@@ -26,12 +27,12 @@ from basestation.runlog.state import FORMAT as STATE_FORMAT
 from basestation.runlog.state import STATE, State, stored_state, write_state
 from basestation.runlog.stored_stages import (
     PLAN,
-    SCENARIO,
     noted_stages,
     stored_stages,
     write_changes,
 )
 from basestation.scenario.loading import to_tables
+from basestation.scenario.storing import store_scenario
 from node_agent.errors import BadInput
 from node_agent.model.names import token
 
@@ -43,6 +44,7 @@ LATENCY, TRACES = "latency.jsonl", "traces.jsonl"
 LATE, DROPPED, BACKLOG = "late.jsonl", "dropped.jsonl", "backlog.sqlite"
 _OF_SLOTS = LATE, DROPPED, BACKLOG
 _KINDS = "simulated", "emulated", "basestation"
+_WITH_FILES = "network", "readings", "job"
 UNKNOWN_NODES = "unknown_nodes.csv"
 
 
@@ -78,7 +80,7 @@ class RunFolder:
         stages = _stages(path, self.state, prepared) if kind == "basestation" else Stages()
         if stages:
             self.state |= {"stages": stages.as_json(), "fingerprint": stages[-1].fingerprint}
-        self.note()
+        self.note(version=VERSION)
         max_bytes, live = prepared.scenario.run.log_mb * 2**20, kind != "simulated"
         self.latency = LogFile(path / LATENCY, max_bytes, keep=None, durable=live)
         self.traces = LogFile(path / TRACES, max_bytes, keep=1, durable=False)
@@ -109,7 +111,7 @@ class RunFolder:
         run = replace(
             scenario.run, step_ms=step_ms, broker=broker.url if broker else scenario.run.broker
         )
-        write_text(self.path / SCENARIO, tomli_w.dumps(to_tables(replace(scenario, run=run))))
+        store_scenario(to_tables(replace(scenario, run=run)), self.path)
 
     def write_shards(self, folder: Path) -> None:
         """Give each node a file with its own readings of the table, and no other's."""
@@ -258,10 +260,17 @@ def _is_log_of(path: Path, prepared: PreparedRun) -> bool:
 
 def _deciding(tables: dict[str, Any]) -> list[Any]:
     """The parts of a scenario that cannot change within a log."""
-    readings = tables.get("readings", {})
+    network, readings, job = (_unplaced(tables.get(name, {})) for name in _WITH_FILES)
+    jobs = list(map(_unplaced, tables.get("jobs", ())))
     source = "sensor" if "sensor" in readings else readings
     run = {key: tables.get("run", {}).get(key) for key in ("timing", "name")}
-    return [source, run, *map(tables.get, ("seed", "network", "job", "jobs"))]
+    return [source, run, tables.get("seed"), network, job, jobs]
+
+
+def _unplaced(table: dict[str, Any]) -> dict[str, Any]:
+    """A stored scenario names its own copies of files."""
+    paths = table.keys() & {"file", "reducer"}
+    return table | {key: Path(table[key]).name for key in paths}
 
 
 def _take(lock: int, path: Path) -> None:

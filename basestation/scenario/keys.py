@@ -488,6 +488,12 @@ REQUIRED_COSTS = (
     *("reading_bytes", "partial_readings", "partial_bytes"),
 )
 MEASURED_KEYS = (*REQUIRED_COSTS, "reduce_s", "lift_s", "fan_in_s", "finish_s", "wake_s")
+# By their flags, the keys that `--help` shows.
+USUAL_KEYS = (
+    *("nodes", "network", "root", "units", "link_rate", "medium", "reducer", "scheduler"),
+    *("readings", "node", "value", "round", "sensor", "rounds", "period", "deadline", "links"),
+    *("broker", "prometheus", "influxdb", "home_assistant"),
+)
 
 TABLES = ("network", "job", "schedule", "energy", "readings", "run", "outputs")
 

@@ -14,6 +14,7 @@ from basestation.scenario.job_list import all_have_units, parse_jobs, with_units
 from basestation.scenario.keys import KEYS, TABLES, Key, RunKeys, Scenario
 from basestation.scenario.network_file import planned_for
 from basestation.scenario.objects import as_file, node_name
+from basestation.scenario.storing import note_changed_inputs
 from basestation.scenario.values import nearest
 from node_agent.errors import BadInput
 from node_agent.runtime import usercode
@@ -35,6 +36,7 @@ def load_scenario(path: Path | str | None = None, **flags: Any) -> Scenario:
         )
     if path is not None:
         scenario = from_tables(read_toml(Path(path)), str(path), Path(path).parent)
+        note_changed_inputs(Path(path).parent)
     return override(scenario, **flags)
 
 
@@ -176,6 +178,15 @@ def to_tables(scenario: Scenario) -> dict[str, Any]:
         tables["jobs"] = [{"name": job.name, **dict(job.keys)} for job in scenario.jobs]
     if scenario.faults:
         tables["faults"] = [fault.as_table() for fault in scenario.faults]
+    return tables
+
+
+def shareable_tables(scenario: Scenario) -> dict[str, Any]:
+    """Without the user and password that the broker's URL may hold."""
+    tables = to_tables(scenario)
+    if "://" in (scenario.run.broker or ""):
+        scheme, _, address = tables["run"]["broker"].partition("://")
+        tables["run"]["broker"] = f"{scheme}://{address.rpartition('@')[2]}"
     return tables
 
 

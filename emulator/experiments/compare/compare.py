@@ -17,6 +17,7 @@ from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import override
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, is_own
 from basestation.scenario.unused import note_unused
+from emulator.experiments import repeating
 from emulator.experiments.best_random import with_best_coverage
 from emulator.experiments.compare.figures import FIGURES, draw_comparison
 from emulator.experiments.compare.standings import Standing, standings_of
@@ -30,6 +31,8 @@ from node_agent.errors import BadInput, RootwardError
 
 Scheduler = str | Callable[..., Any]
 
+# So many seeds show whether the tree depends on the seed.
+_PROBED = 8
 _TABLES = ("rounds.csv", "summary.csv")
 
 
@@ -71,6 +74,9 @@ def compare(
     formats, variants = check_formats(figure_format), _variants(scenario, schedulers)
     inputs = [path for variant in variants.values() for path in input_files(variant)]
     folder = claim_folder(out, "compare", [*_TABLES, *file_names(FIGURES, formats)], inputs, force)
+    named = [repeating.as_word("scheduler", each, folder) for each in schedulers]
+    words = ["compare", *named, f"--trees={trees}", *(["--emulate"] if emulate else [])]
+    repeating.store_experiment(folder, words, scenario)
     note_brokers([] if emulate else [scenario])
     crowded = _lift_max_children(variants, trees)
     if BEST_RANDOM in variants:
@@ -91,7 +97,7 @@ def compare(
     comparison = Comparison(standings_of(variants, rounds, crowded), latency.unit, rounds, folder)
     write_rows(folder / "rounds.csv", rounds)
     write_rows(folder / "summary.csv", comparison.summary)
-    draw_comparison(comparison.standings, latency.title, folder, formats)
+    draw_comparison(comparison.standings, latency.title, _runs(scenario, trees), folder, formats)
     return comparison
 
 
@@ -108,6 +114,14 @@ def _variants(scenario: Scenario, schedulers: Sequence[Scheduler]) -> dict[str, 
             + "; each function needs a __name__ of its own" * any(map(callable, schedulers))
         )
     return variants
+
+
+def _runs(scenario: Scenario, trees: int) -> str:
+    """What the seeds amount to, in words. On a fixed network they change only the jitter."""
+    with notices_once(logging.CRITICAL):
+        networks = (load_network(_on_tree(scenario, tree)) for tree in range(min(trees, _PROBED)))
+        shapes = {(tuple(each.parent), tuple(each.c_n), tuple(each.t_n)) for each in networks}
+    return f"{trees:,} trees" if len(shapes) > 1 else f"{trees:,} seeds on one tree"
 
 
 def _on_tree(scenario: Scenario, tree: int) -> Scenario:

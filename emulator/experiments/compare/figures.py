@@ -21,15 +21,15 @@ _OVER = "\u2020"
 
 
 def draw_comparison(
-    standings: Sequence[Standing], latency: str, folder: Path, formats: Sequence[str]
+    standings: Sequence[Standing], latency: str, runs: str, folder: Path, formats: Sequence[str]
 ) -> None:
-    """`latency` labels that axis."""
-    save_figures(partial(_latencies, standings, latency), folder, "compare", formats)
+    """`latency` labels that axis, and `runs` says what was run, as "20 trees"."""
+    save_figures(partial(_latencies, standings, latency, runs), folder, "compare", formats)
     if standings[0].usage:
-        save_figures(partial(_usage, standings), folder, "usage", formats)
+        save_figures(partial(_usage, standings, runs), folder, "usage", formats)
 
 
-def _latencies(standings: Sequence[Standing], latency: str) -> Figure:
+def _latencies(standings: Sequence[Standing], latency: str, runs: str) -> Figure:
     shares = [each.on_time for each in standings if each.on_time is not None]
     figure, (times, ratios, *others), styles = _panels(standings, 2 + bool(shares))
     for y, (standing, style) in enumerate(zip(standings, styles, strict=True)):
@@ -52,12 +52,12 @@ def _latencies(standings: Sequence[Standing], latency: str) -> Figure:
         _bars(panel, [factor * share for share in shares], styles, title)
         _write_values(panel, [percent(share) for share in shares])
         panel.set_xlim(0, 100)
-    note = f"Latency on each of {len(standings[0].by_tree):,} trees, and the mean (|). "
+    note = f"Latency on each of {runs}, and the mean (|). "
     add_legend(figure, [], note + "Ratios have paired 95% confidence intervals." + _mark(standings))
     return figure
 
 
-def _usage(standings: Sequence[Standing]) -> Figure:
+def _usage(standings: Sequence[Standing], runs: str) -> Figure:
     known = [each for each in USAGE if all(each.column in s.usage for s in standings)]
     figure, panels, styles = _panels(standings, len(known))
     for panel, quantity in zip(panels, known, strict=True):
@@ -68,7 +68,7 @@ def _usage(standings: Sequence[Standing]) -> Figure:
         _write_values(panel, [f"{float(f'{value:.4g}'):,.10g}" for value in values])
         # A bar's length means nothing on a logarithmic axis.
         scale(panel, "x", [0, *values])
-    add_legend(figure, [], f"Means over {len(standings[0].by_tree):,} trees." + _mark(standings))
+    add_legend(figure, [], f"Means over {runs}." + _mark(standings))
     return figure
 
 

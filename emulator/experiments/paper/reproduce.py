@@ -42,6 +42,7 @@ from emulator.experiments.paper.figures import FIGURES, draw_paper
 from emulator.experiments.points import Row, make_points, measured_steps
 from emulator.experiments.pool import measure_all
 from emulator.experiments.printing import Meter, silent
+from emulator.experiments.repeating import store_experiment
 from node_agent.errors import BadInput, RootwardError
 
 # Other readings of what the paper leaves open. The largest packet is the whole buffer.
@@ -119,6 +120,11 @@ def reproduce(
     claims = judge(curves, kind)
     result = Reproduction(folder, curves, claims, variations, Rows(emulated))
     _write(result)
+    settings = {"trees": trees, "seed": seed, "units": units, "jitter": jitter, "packet": packet}
+    words = ["reproduce", *(f"--{name}={value}" for name, value in settings.items())]
+    words += ["--sensitivity"] if sensitivity else []
+    words += ["--emulate", f"--most-agents={most_agents}"] if emulate else []
+    store_experiment(folder, words)
     draw_paper(curves, emulated, folder, formats)
     return result
 

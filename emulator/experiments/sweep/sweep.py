@@ -14,6 +14,7 @@ from basestation.display.notebook import Rows
 from basestation.planning.physical.brokers import note_brokers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.unused import note_unused
+from emulator.experiments import repeating
 from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS, Point, PointResult, Row, file_digest, make_points
 from emulator.experiments.pool import measure_all
@@ -59,7 +60,7 @@ def sweep(
     if has_function and dask is not None:
         raise BadInput("a function cannot go to Dask's workers; name the scheduler as file.py:name")
     check_output(out, {Path(path) for point in points for path in point.digests}, force=True)
-    if formats and figures_folder(out).is_file():
+    if figures_folder(out).is_file():
         raise BadInput(f"{figures_folder(out)} is a file; move it, or choose another --out")
     check_effects(grid, values, scenarios, emulate)
     note_unused("emulation" if emulate else "simulation", scenarios)
@@ -94,8 +95,12 @@ def sweep(
                 _write(out, rows, journal)
         if not journal.rows:
             next(iter(failed.values())).checked()
+        folder = figures_folder(out)
+        folder.mkdir(exist_ok=True)
+        words = ["sweep", *repeating.vary_words(grid, folder), *(["--emulate"] if emulate else [])]
+        repeating.store_experiment(folder, words, scenario)
         if formats:
-            latency, folder = LatencyUnit.for_scenarios(scenarios, emulate), figures_folder(out)
+            latency = LatencyUnit.for_scenarios(scenarios, emulate)
             draw_curves(rows, list(values[0]), latency, _scheduler(scenarios), folder, formats)
     return Rows(rows)
 

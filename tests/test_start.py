@@ -1,0 +1,53 @@
+"""What a new user meets first: the version, the help and `init`."""
+
+import re
+import shlex
+
+import click
+import pytest
+from click.testing import CliRunner
+
+import rootward as api
+from basestation.cli.options import ScenarioCommand
+from basestation.scenario.keys import KEYS, USUAL_KEYS
+from tests.support import REPOSITORY, rootward
+
+
+def leaves(group):
+    for command in group.commands.values():
+        yield from leaves(command) if isinstance(command, click.Group) else [command]
+
+
+def flags_in(command, option):
+    shown = CliRunner().invoke(command, [option], catch_exceptions=False).output
+    rows = re.findall(r"^  (-.*?)(?:  |$)", shown, re.M)
+    return {flag for row in rows for flag in re.findall(r"--[\w-]+", row)}
+
+
+@pytest.mark.parametrize("command", leaves(api.main), ids=lambda command: command.name)
+def test_help_is_short_and_help_all_has_every_flag(command):
+    assert len(flags_in(command, "--help")) <= 30
+    if isinstance(command, ScenarioCommand):
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        every = {flag for each in options for flag in each.opts if not each.hidden}
+        assert every <= flags_in(command, "--help-all")
+
+
+def test_the_usual_keys_exist():
+    assert set(USUAL_KEYS) <= {key.flags[0] for key in KEYS}
+
+
+def test_the_version_is_the_changelogs_newest():
+    newest = re.search(r"^## (\S+)", (REPOSITORY / "CHANGELOG.md").read_text(), re.M)[1]
+    assert rootward("--version").stdout == f"rootward {newest}\n"
+
+
+def test_init_prints_commands_that_run_and_overwrites_nothing(tmp_path):
+    said = rootward("init", "my site", cwd=tmp_path).stdout
+    commands = [
+        shlex.split(line, comments=True) for line in re.findall(r"^  rootward (.*)", said, re.M)
+    ]
+    assert [words[0] for words in commands] == ["calibrate", "plan", "emulate"]
+    *_, emulated = (rootward(*words, cwd=tmp_path / "my site") for words in commands)
+    assert emulated.stdout.count("count 8000") == 3
+    assert "exists" in rootward("init", cwd=tmp_path / "my site", status=2).stderr
