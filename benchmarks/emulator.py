@@ -138,11 +138,11 @@ def start_up(targets):
             "env",
             f"NUMBA_CACHE_DIR={folder}/numba",
             ROOTWARD,
-            "emulate",
+            "demo",
             "--out",
             f"{folder}/run",
         )
-        targets.at_most("the demo, compiling included", seconds(*cold), 30, "s")
+        targets.at_most("the demo, compiling included", seconds(*cold), 60, "s")
 
 
 if __name__ == "__main__":

@@ -16,9 +16,9 @@ log = logging.getLogger("rootward")
 
 NODES, READINGS, KBIT_S = 200, 50, 50
 _READING_BITS = 64
-# A timestep is the time to send one reading, and reducing it takes a tenth of that. A summary is
-# as large as about six readings, and a node may summarise whatever it has.
-_SITE = {
+# A timestep is the time to send one reading, and reducing it takes a tenth of that. A node may
+# summarise whatever it has, and the model counts 50 readings' summary as one reading.
+SITE = {
     **{"nodes": NODES, "units": READINGS, "arity": 3, "rounds": 2},
     **{"step_ms": _READING_BITS / KBIT_S, "t_n": 1, "c_n": 0.1},
     **{"input": READINGS, "output": 1, "min_input": 2},
@@ -50,7 +50,7 @@ class Demo(NamedTuple):
 
 def demo(out: Path | None = None) -> Demo:
     folder = out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
-    site = load_scenario(**_SITE)
+    site = load_scenario(**SITE)
     log.info(
         f"{NODES} agents find the mean and the range of their {NODES * READINGS:,} readings. They "
         f"talk real MQTT,\nand sleep to imitate radios of {KBIT_S} kbit/s. This takes about half "

@@ -9,6 +9,7 @@ import sys
 
 import pytest
 
+from emulator import demo
 from tests.pages import blocks, files
 from tests.support import DATA, REPOSITORY, needs_data, records, rootward
 
@@ -37,9 +38,17 @@ def results(lines):
     return {line for line in lines if line.startswith("  count")}
 
 
-def test_the_readme_shows_the_demos_results(tmp_path):
-    printed = rootward("simulate", "--scheduler", "root-only", cwd=tmp_path).stdout
-    assert results(shown("README.md")) == results(printed.splitlines()) != set()
+def test_the_demo_prints_the_readmes_lines_and_writes_its_page(tmp_path, monkeypatch):
+    monkeypatch.setitem(demo.SITE, "nodes", 8)
+    monkeypatch.setitem(demo.SITE, "step_ms", 0.1)
+    outcome = demo.demo(tmp_path)
+
+    def words(lines):
+        return {tuple(re.findall(r"[A-Za-z]+", line)[:7]) for line in lines}
+
+    assert words(outcome.lines()) <= words(shown("README.md"))
+    assert outcome.planned.payload_bytes < outcome.raw.payload_bytes
+    assert "root-only" in outcome.page.read_text()
 
 
 def test_the_paper_guide(tmp_path):

@@ -21,7 +21,7 @@ def leaves(group):
 def flags_in(command, option):
     shown = CliRunner().invoke(command, [option], catch_exceptions=False).output
     rows = re.findall(r"^  (-.*?)(?:  |$)", shown, re.M)
-    return {flag for row in rows for flag in re.findall(r"--[\w-]+", row)}
+    return {flag for row in rows for flag in re.findall(r"(?<!\w)-[\w-]+", row)}
 
 
 @pytest.mark.parametrize("command", leaves(api.main), ids=lambda command: command.name)
@@ -42,6 +42,7 @@ def test_the_version_is_the_changelogs_newest():
     assert rootward("--version").stdout == f"rootward {newest}\n"
 
 
+@pytest.mark.soak
 def test_init_prints_commands_that_run_and_overwrites_nothing(tmp_path):
     said = rootward("init", "my site", cwd=tmp_path).stdout
     commands = [
@@ -51,3 +52,10 @@ def test_init_prints_commands_that_run_and_overwrites_nothing(tmp_path):
     *_, emulated = (rootward(*words, cwd=tmp_path / "my site") for words in commands)
     assert emulated.stdout.count("count 8000") == 3
     assert "exists" in rootward("init", cwd=tmp_path / "my site", status=2).stderr
+
+
+def test_what_init_writes_runs_as_it_is(tmp_path):
+    CliRunner().invoke(api.main.commands["init"], [str(tmp_path)], catch_exceptions=False)
+    scenario = api.load_scenario(tmp_path / "scenario.toml", scheduler="hold-all", step_ms=0.01)
+    (record,) = api.emulate(api.override(scenario, rounds=1), tmp_path / "run").records
+    assert record["result"]["count"] == 8000

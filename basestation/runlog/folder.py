@@ -20,7 +20,7 @@ import tomli_w
 from basestation.common.version import VERSION
 from basestation.common.writing import write_csv
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.prepared import PreparedRun, broker_of
+from basestation.planning.prepared import PreparedRun
 from basestation.runlog.logfile import LogFile, Record, read_backwards, read_log
 from basestation.runlog.stages import Stage, Stages
 from basestation.runlog.state import FORMAT as STATE_FORMAT
@@ -31,7 +31,7 @@ from basestation.runlog.stored_stages import (
     stored_stages,
     write_changes,
 )
-from basestation.scenario.loading import to_tables
+from basestation.scenario.loading import shareable_tables, to_tables
 from basestation.scenario.storing import store_scenario
 from node_agent.errors import BadInput
 from node_agent.model.names import token
@@ -107,11 +107,9 @@ class RunFolder:
         write_state(self.path, self.state)
 
     def write_scenario(self, step_ms: float | None) -> None:
-        scenario, broker = self._prepared.scenario, broker_of(self._prepared.scenario)
-        run = replace(
-            scenario.run, step_ms=step_ms, broker=broker.url if broker else scenario.run.broker
-        )
-        store_scenario(to_tables(replace(scenario, run=run)), self.path)
+        scenario = self._prepared.scenario
+        scenario = replace(scenario, run=replace(scenario.run, step_ms=step_ms))
+        store_scenario(shareable_tables(scenario), self.path)
 
     def write_shards(self, folder: Path) -> None:
         """Give each node a file with its own readings of the table, and no other's."""
