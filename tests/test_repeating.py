@@ -99,3 +99,10 @@ def test_an_experiment_spares_its_users_scenario(site):
     )
     assert mine.read_text() == text
     assert "experiment.toml" in (site / "experiment.json").read_text()
+
+
+def test_code_that_finds_files_beside_itself_stays_there(site):
+    with (site / "mine.py").open("a") as file:
+        file.write("import pathlib\npathlib.Path(__file__).with_name('password').stat()\n")
+    folder = api.simulate(api.load_scenario(site / "s.toml"), site / "run").folder
+    assert api.simulate(api.load_scenario(folder / "scenario.toml"), site / "again").records

@@ -18,7 +18,7 @@ from node_agent.errors import RootwardError
 from node_agent.runtime import usercode
 
 SCENARIO, INPUTS = "scenario.toml", "inputs"
-# Of the files that are too large to copy, in the format of sha256sum.
+# Of the files that stay outside, in the format of sha256sum.
 OUTSIDE = f"{INPUTS}/outside.sha256"
 MAX_COPIED_BYTES = 16 * 2**20
 
@@ -64,7 +64,7 @@ def _store_file(source: Path, folder: Path) -> str:
     try:
         (folder / INPUTS).mkdir(exist_ok=True)
         digest = _digest(source)
-        if source.stat().st_size > MAX_COPIED_BYTES:
+        if _stays_outside(source):
             known = _outside(folder) | {str(source.absolute()): digest}
             lines = (f"{each}  {path}\n" for path, each in known.items())
             write_text(folder / OUTSIDE, "".join(lines))
@@ -83,6 +83,13 @@ def _store_file(source: Path, folder: Path) -> str:
             "another --out"
         ) from None
     return str(copy)
+
+
+def _stays_outside(source: Path) -> bool:
+    """Code that looks for files beside itself would not find them beside a copy."""
+    if source.stat().st_size > MAX_COPIED_BYTES:
+        return True
+    return source.suffix == ".py" and b"__file__" in source.read_bytes()
 
 
 def note_changed_inputs(folder: Path) -> None:

@@ -129,7 +129,7 @@ def begun(path, prepared):
 def test_no_password_is_stored_and_the_next_log_uses_its_own(tmp_path, prepared):
     with_password = prepared_run(tmp_path, 3, [""], broker=BROKER.replace("//", "//me:hunter2@"))
     old = begun(tmp_path / "run", with_password)
-    assert not [file for file in old.iterdir() if b"hunter2" in file.read_bytes()]
+    assert not [f for f in old.rglob("*") if f.is_file() and b"hunter2" in f.read_bytes()]
     assert succession.stored_run(old, prepared).scenario.run.broker == BROKER
 
 

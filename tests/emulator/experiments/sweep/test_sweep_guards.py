@@ -28,7 +28,7 @@ def files(tmp_path, monkeypatch):
 
 
 def stored():
-    return {path.name: path.read_bytes() for path in Path().glob("sweep.csv*")}
+    return {path.name: path.read_bytes() for path in Path().glob("sweep.csv*") if path.is_file()}
 
 
 @pytest.mark.parametrize("emulate", [False, True])
