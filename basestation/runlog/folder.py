@@ -20,7 +20,7 @@ import tomli_w
 from basestation.common.version import VERSION
 from basestation.common.writing import write_csv
 from basestation.display.notebook import Rows, tabular
-from basestation.planning.prepared import PreparedRun
+from basestation.planning.prepared import PreparedRun, broker_of
 from basestation.runlog.logfile import LogFile, Record, read_backwards, read_log
 from basestation.runlog.stages import Stage, Stages
 from basestation.runlog.state import FORMAT as STATE_FORMAT
