@@ -59,7 +59,7 @@ class Channel(Medium):
 
     def __init__(self, seed: int, nodes: int, radio: Radio) -> None:
         super().__init__(seed)
-        self._radio, self._capture = radio, radio.capture
+        self._radio, self._capture, self._lock = radio, radio.capture, radio.lock
         self._stations = [_Station(node) for node in range(nodes)]
         self._recent: list[_Transmission] = []
         self._now = 0.0
@@ -158,15 +158,16 @@ class Channel(Medium):
         return strength >= noise * self._capture and self._follows(sent.to, sent)
 
     def _follows(self, node: int, sent: _Transmission) -> bool:
-        """A free radio follows the first that it notices, or the strongest that begins with it."""
+        """A free radio follows the first that it notices, if that stands out from the others."""
         strength, turnaround_s = self._strength(sent, node), self._radio.turnaround_s
         if strength <= 1 or node in sent.missed_by:
             return False
         for other in self._rivals(sent):
             head_start_s = sent.begins - other.begins
             came_first = head_start_s >= turnaround_s and self._follows(node, other)
-            outdoes = abs(head_start_s) < turnaround_s and self._strength(other, node) > strength
-            if other.sender == node or came_first or outdoes:
+            is_there = head_start_s > -turnaround_s
+            hides = is_there and strength < self._strength(other, node) * self._lock
+            if other.sender == node or came_first or hides:
                 sent.missed_by.add(node)
                 return False
         return True

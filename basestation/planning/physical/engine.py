@@ -14,6 +14,8 @@ def run_events(t: Tables, quota: int) -> bool:
     """Handle at most `quota` events. False if some are left, so that it is to be called again."""
     world = t.world[0]
     if world.events == 0:
+        if world.loses and world.wifi:
+            radios.draw_conditions(t)
         for i in range(len(t.nodes)):
             agent.wake(t, i)
         for row in range(len(t.shares)):

@@ -38,7 +38,7 @@ def lay_out(model: Model) -> Tables:
     links = _links(network, hardware)
     heard, odds = _hearers(network, links) if hardware.shared else ([], [])
     timings = radio._asdict()
-    del timings["capture_db"]
+    del timings["capture_db"], timings["lock_db"]
     world = World(
         jobs=len(model.jobs),
         max_body=wire.max_body(hardware.max_message),
@@ -52,6 +52,7 @@ def lay_out(model: Model) -> Tables:
         loses=model.loses_frames,
         all_hear=not network.mesh,
         capture=radio.capture,
+        lock=radio.lock,
         **timings,
     )
     nodes = [_node(model, hardware, i) for i in range(len(network))]

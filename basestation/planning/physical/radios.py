@@ -22,8 +22,20 @@ from basestation.planning.physical.events import (
     schedule,
     uniform,
 )
-from basestation.planning.physical.standards import FRAME_HEADERS
+from basestation.planning.physical.standards import FRAME_HEADERS, TIMER_S
 from basestation.planning.physical.state import NONE, Tables
+
+# A survey does not tell how much a frame can bear, so that varies between rounds, by this share of
+# the fading's decibels. The share was chosen to match the slowest rounds of ns-3.
+_DOUBT = 0.75
+
+
+def draw_conditions(t: Tables) -> None:
+    drawn = uniform(t)
+    t.world[0].capture *= (drawn / (1 - drawn)) ** _DOUBT
+    # If timers went off at one instant, all first frames would collide.
+    for i in range(len(t.nodes)):
+        t.nodes[i].clock += (uniform(t) - 0.5) * TIMER_S
 
 
 def wake(t: Tables, i: int) -> None:
@@ -183,11 +195,13 @@ def _reach(t: Tables, radio: Any, sender: int, strength: float, end: float) -> N
     if radio.noise_until <= world.now:
         radio.noise = 0.0
     is_receiving = radio.receiving_until > world.now
-    # Of frames that begin together, a radio follows the strongest.
-    outdoes = strength > radio.signal and world.now < radio.receiving_since + world.turnaround_s
-    if strength > 1 and radio.sending_until <= world.now and (outdoes or not is_receiving):
-        if is_receiving:
-            _add_noise(radio, radio.signal, radio.receiving_until)
+    # Of frames that begin together, a radio follows the strongest, if it stands out.
+    together = is_receiving and world.now < radio.receiving_since + world.turnaround_s
+    if together and radio.signal < strength * world.lock:
+        _add_noise(radio, radio.signal, radio.receiving_until)
+        radio.receiving, radio.receiving_until, is_receiving = NONE, world.now, False
+    is_free = radio.sending_until <= world.now and not is_receiving
+    if is_free and strength > max(1.0, radio.noise * world.lock):
         radio.receiving, radio.receiving_since, radio.receiving_until = sender, world.now, end
         radio.signal, radio.garbled = strength, False
     else:

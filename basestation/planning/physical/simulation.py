@@ -22,7 +22,7 @@ from node_agent.model import rule
 _SETTLING_ROUNDS = 3
 # TCP's timeouts depend on how the round before went. Where that is chance, rounds follow one of
 # these many others, which have draws of their own.
-_PASTS, _FIRST_PAST = 8, -10_000
+_PASTS, _FIRST_PAST = 16, -10_000
 # Python sees Ctrl-C after at most this many events.
 _QUOTA = 500_000
 _GOLDEN = (5**0.5 - 1) / 2
@@ -66,7 +66,10 @@ class Simulation:
 
         @functools.cache
         def start(past: int) -> dict[str, Any]:
-            return self._after(own, self._run(own, _FIRST_PAST + past)) if past else own
+            if past == 0:
+                return own
+            untimed = own | {"streams": self._fresh.streams}
+            return self._after(own, self._run(untimed, _FIRST_PAST + past))
 
         for number in numbers:
             yield self._run(start(number % _PASTS if self.model.loses_frames else 0), number)

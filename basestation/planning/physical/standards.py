@@ -34,7 +34,7 @@ _MOST_CONTENDERS = 200
 SEPARATE, WIFI, LOW_POWER = "separate", "wifi", "802.15.4"
 
 # By how many decibels a frame must outdo another to be received, for the rates up to each Mbit/s.
-_CAPTURE_B_DB = {1: -2.0, 2: 2.0, 5.5: 4.0, 11: 7.0}
+_CAPTURE_B_DB = {1: -2.0, 2: 2.0, 5.5: 3.5, 11: 6.0}
 _CAPTURE_G_DB = {6: 2.0, 12: 5.0, 18: 8.0, 24: 11.0, 36: 14.0, 48: 18.0, math.inf: 20.0}
 # A signal's decibels vary from frame to frame as a logistic distribution of this scale. That is a
 # standard deviation of 2.7 dB, as in Nakagami fading with m = 3, where a direct path dominates.
@@ -59,6 +59,9 @@ class Radio(NamedTuple):
     A Wi-Fi radio counts slots only while the channel is quiet. One that has `listens` counts them
     regardless, then listens for `listen_s`, and drops the frame if it hears another that often.
     `turnaround_s` passes between the decision to send and the moment when others can tell.
+
+    A radio finds a preamble that outdoes other signals by `lock_db`, and then gets the frame if
+    that outdoes them by `capture_db`.
     """
 
     preamble_s: float
@@ -67,6 +70,7 @@ class Radio(NamedTuple):
     mac_ack_s: float
     window: int
     capture_db: float
+    lock_db: float = 4.0
     turnaround_s: float = 4e-6
     most_window: int = 1024
     tries: int = 7
@@ -81,6 +85,10 @@ class Radio(NamedTuple):
     def capture(self) -> float:
         """`capture_db` as a factor on strengths."""
         return math.exp(self.capture_db / _FADING_DB)
+
+    @property
+    def lock(self) -> float:
+        return math.exp(self.lock_db / _FADING_DB)
 
     def frames(self, payload: int) -> list[int]:
         """The bytes of each frame of a segment."""
@@ -129,6 +137,7 @@ def _low_power(bits_s: float) -> Radio:
         mac_ack_s=(12 + 22) * symbol_s,
         window=8,
         capture_db=0.0,
+        lock_db=0.0,
         turnaround_s=12 * symbol_s,
         most_window=32,
         tries=4,

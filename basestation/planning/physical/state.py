@@ -40,7 +40,7 @@ class World:
     loses: bool = False
     all_hear: bool = True
     tracing: bool = False
-    # As in `standards.Radio`. `capture` is a ratio of strengths.
+    # As in `standards.Radio`. `capture` and `lock` are ratios of strengths.
     preamble_s: float = 0.0
     slot_s: float = 0.0
     gap_s: float = 0.0
@@ -48,6 +48,7 @@ class World:
     turnaround_s: float = 0.0
     listen_s: float = 0.0
     capture: float = 1.0
+    lock: float = 1.0
     window: int = 0
     most_window: int = 0
     tries: int = 0

@@ -7,6 +7,7 @@ import pytest
 
 from basestation.reports.api import explain, report
 from basestation.reports.page import events, html, sampling, timelines, trees
+from basestation.reports.summary_text import facts
 from tests.basestation.reports.explain.chains import SHAPED, chain, fault
 from tests.basestation.reports.runs import record, simulated, write_log
 from tests.support import rootward
@@ -122,3 +123,12 @@ def test_traces_are_cut_to_fit_the_page(data, tmp_path, monkeypatch):
     traces = {trace["round"]: trace for trace in whole["runs"][0]["traces"]}
     assert len(traces) < 8 and traces["3"]["tree"]["omitted"] == 10
     assert "are merged" in traces["3"]["notes"][-1]
+
+
+def test_the_report_and_its_page_give_the_predicted_range(data, tmp_path):
+    rounds = [record(n, n / 2, predicted_range_s=[0.8, 1.6]) for n in range(1, 5)]
+    log = write_log(tmp_path / "run/latency.jsonl", [*rounds, record(5)])
+    ranges = [column.get("range") for column in data(log)["runs"][0]["columns"]]
+    assert ranges == [[0.8, 1.6]] * 4 + [None]
+    said = dict(facts(*report(log)))["range"]
+    assert said == "predicted 800.0 ms to 1.600 s; 50% of the rounds lay within theirs"
