@@ -15,6 +15,7 @@ from statistics import median
 from typing import NamedTuple
 
 import rootward
+from benchmarks.radios import IDLE_S, PERIOD_IN_MEDIANS
 from benchmarks.targets import Targets
 from benchmarks.testbed.measuring import (
     WARM_UP,
@@ -26,7 +27,7 @@ from benchmarks.testbed.measuring import (
 )
 
 SCHEDULERS = ("optimized", "hold-all", "root-only")
-MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS, IDLE_S = 5, 7, 13, 0.2
+MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS = 5, 7, 13
 # Medians of so few rounds cannot rank two plans that are closer than this.
 DISTINCT = 1.15
 # In steps of the grid: the distance at which half of the frames arrive, and how sharply that falls.
@@ -77,7 +78,7 @@ def link_table(site: Site, rng: random.Random) -> str:
 
 
 def trial(scenario, predicted_s: float) -> Trial:
-    period = 1.3 * predicted_s + IDLE_S
+    period = PERIOD_IN_MEDIANS * predicted_s + IDLE_S
     rounds = min(MOST_ROUNDS, max(FEWEST_ROUNDS, round(MEASURING_S / period)))
     records = run_rootward(rootward.override(scenario, rounds=WARM_UP + rounds, period=period))
     done = Trial(predicted_s, typical(figures(records)).latency_s)
@@ -100,7 +101,8 @@ def try_site(name: str, seed: int, folder: Path) -> list[Trial]:
     calibrated = rootward.calibrate(rootward.load_scenario(**keys, **site.keys)).scenario
     trials = {}
     for scheduler in SCHEDULERS:
-        scenario = rootward.override(calibrated, scheduler=scheduler)
+        # With any period, rounds are predicted as they are run: by the timetable.
+        scenario = rootward.override(calibrated, scheduler=scheduler, period=60)
         outlook = rootward.plan(scenario)
         if (plan := repr(outlook.roles)) not in trials:
             trials[plan] = trial(scenario, outlook.forecast.p50_s)

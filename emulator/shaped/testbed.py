@@ -111,10 +111,11 @@ class Testbed(Observer):
 
     async def keep_routes(self, agents_tree: Callable[[], Network]) -> None:
         """Routes follow the agents' tree at once, and a fault's start or end after the delay."""
-        routed = self._network, Disturbance()
+        noticed = Disturbance()
+        routed = self._network, noticed
         while True:
             await asyncio.sleep(_ROUTING_S)
-            tree, noticed = agents_tree(), routed[1]
+            tree = agents_tree()
             while self._unnoticed and self._unnoticed[0][0] <= time.monotonic():
                 _, noticed = self._unnoticed.popleft()
             if (tree, noticed) != routed:
