@@ -22,6 +22,7 @@ from node_agent.protocol.messages import Data
 from node_agent.protocol.packing import ReadingsCodec
 
 CONNECTED = r"connected to \S+ in ([\d.]+) s"
+LAG_MS = {"optimized": 28.5, "all": 80}
 
 
 def accuracy(targets):
@@ -34,7 +35,11 @@ def accuracy(targets):
             error = median(r["latency_s"] / r["predicted_s"] - 1 for r in run.records)
             targets.at_most(f"{what}: error", 100 * abs(error), 1, "%")
             targets.note("  packet lag, p50", run.figure(r"p50 ([\d.]+)"), "ms")
-            targets.note("  packet lag, p99", run.figure(r"p99 ([\d.]+)"), "ms")
+            p99_ms = run.figure(r"p99 ([\d.]+)")
+            if (nodes, packet_ms) == (1000, 10):
+                targets.at_most("  packet lag, p99", p99_ms, LAG_MS[scheduler], "ms")
+            else:
+                targets.note("  packet lag, p99", p99_ms, "ms")
             if (nodes, packet_ms) == (1000, 100):
                 targets.at_most("  all connected in", run.figure(CONNECTED), 3, "s")
 

@@ -7,10 +7,14 @@ from basestation.runlog.schema import Round
 
 # A service spares its disk: after its first rounds, it keeps an ordinary trace now and then.
 _KEPT_ROUNDS, _KEEP_PERIOD_S = 100, 60.0
-# A node's trace costs about as much as its round, but on every link of its way to the basestation.
-_ROUNDS_A_LINK = 20
+# A node's trace costs as much as two or three small rounds, on every link of its way to the root.
+_ROUNDS_A_LINK = 50
 _SLOW = 1.5
 _FOR_A_FIT = 6
+
+
+def rounds_between_traces(network: Network) -> int:
+    return round(_ROUNDS_A_LINK * max(1, sum(network.depth) / len(network)))
 
 
 class TraceSampler:
@@ -18,7 +22,7 @@ class TraceSampler:
 
     def __init__(self, network: Network, sparse: bool, service: bool) -> None:
         self._sparse, self._service = sparse, service
-        self._every = round(_ROUNDS_A_LINK * max(1, sum(network.depth) / len(network)))
+        self._every = rounds_between_traces(network)
         self._recent: deque[float] = deque(maxlen=self._every)
         self._rounds = self._next = self._asked_until = 0
         self._kept_at = self._slowest = 0.0

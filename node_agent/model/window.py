@@ -21,8 +21,13 @@ def segment_bytes(size: int) -> int:
     return min(size // 4, MAX_SEGMENT)
 
 
-def bundle_bytes(size: int) -> int:
-    return max(FRAME_BYTES, int(size * BUNDLE_S / SPAN_S))
+def bundle_bytes(rate: float) -> int:
+    return max(FRAME_BYTES, int(rate * BUNDLE_S))
+
+
+def bytes_between_reports(size: int) -> int:
+    """A segment, or on a fast link what it carries in a quarter of a second."""
+    return max(segment_bytes(size), int(size / SPAN_S / 4))
 
 
 def bytes_between_acks(size: int) -> int:
@@ -35,8 +40,7 @@ def resized(
     """The window's size and the link's bytes a second, after an Ack for `delivered` bytes."""
     seen = delivered / max(took_s, 1e-6)
     # A low rate with a quick answer only shows that the node had little to send.
-    if seen <= rate and round_trip_s <= SPAN_S / 4:
+    if seen <= min(rate, size / SPAN_S) and round_trip_s <= SPAN_S / 4:
         return size, rate
     # A shaper lets a burst through at once, so one quick answer is not believed in full.
-    rate = min(seen, 2 * size / SPAN_S)
-    return max(MIN_SIZE, min(round(rate * SPAN_S), MAX_SIZE)), rate
+    return max(MIN_SIZE, min(round(seen * SPAN_S), 2 * size, MAX_SIZE)), seen

@@ -114,7 +114,7 @@ class Attempt:
         def report_sending() -> None:
             # On a direct link, the parent sees all that moves, and its own way up is free.
             if not router.via(position.parent):
-                send(BASE, _progress(start.attempt, 2 * window.segment_s))
+                send(BASE, _progress(start.attempt, 2 * window.between_reports_s))
 
         self._sender = Sender(
             tag_of(self.number, position.boot),

@@ -34,6 +34,7 @@ from node_agent.model.window import (
     SPAN_S,
     bundle_bytes,
     bytes_between_acks,
+    bytes_between_reports,
     resized,
     segment_bytes,
 )
@@ -64,8 +65,12 @@ class Window:
         return segment_bytes(self.size)
 
     @property
-    def segment_s(self) -> float:
-        return self.segment / self._rate
+    def bundle(self) -> int:
+        return bundle_bytes(self._rate)
+
+    @property
+    def between_reports_s(self) -> float:
+        return bytes_between_reports(self.size) / min(self._rate, self.size / SPAN_S)
 
     def observe(self, delivered: int, took_s: float, round_trip_s: float) -> None:
         self.size, self._rate = resized(self.size, self._rate, delivered, took_s, round_trip_s)
@@ -81,7 +86,7 @@ class _InFlight(NamedTuple):
 
 
 class Sender:
-    """`on_progress` is called just before each segment's worth of new bytes goes out."""
+    """`on_progress` is called ahead of new bytes, once for each `bytes_between_reports`."""
 
     def __init__(
         self,
@@ -150,7 +155,7 @@ class Sender:
         if self._rest or not self._is_whole:
             self._is_whole = not self._rest
             return bytes(rest[:cut])
-        bodies, room = [rest], min(cut, bundle_bytes(self._window.size)) - len(rest)
+        bodies, room = [rest], min(cut, self._window.bundle) - len(rest)
         while self._queue:
             following = self._encode_next()
             room -= len(following)
@@ -171,7 +176,7 @@ class Sender:
         self._unacked_bytes += size
         self._unasked_bytes += size
         self._unreported_bytes += size
-        if self._unreported_bytes >= self._window.segment:
+        if self._unreported_bytes >= bytes_between_reports(self._window.size):
             self._unreported_bytes = 0
             self._on_progress()
         if ask := self._unasked_bytes >= bytes_between_acks(self._window.size):

@@ -25,6 +25,7 @@ from basestation.planning.physical.state import (
 )
 from node_agent.model.config import MeasuredPartial
 from node_agent.model.names import node_key
+from node_agent.model.window import SPAN_S
 from node_agent.protocol import wire
 from node_agent.protocol.transport import Window
 
@@ -85,7 +86,7 @@ def _node(model: Model, hardware: Hardware, i: int) -> NodeState:
         progress_bytes=sizes.progress,
         open_jobs=len(model.jobs),
         window=window.size,
-        window_rate=window.segment / window.segment_s,
+        window_rate=window.size / SPAN_S,
     )
 
 

@@ -22,6 +22,7 @@ from node_agent.model.window import (
     SEGMENT_OVERHEAD,
     bundle_bytes,
     bytes_between_acks,
+    bytes_between_reports,
     resized,
     segment_bytes,
 )
@@ -77,7 +78,8 @@ def _send_segment(t: Tables, i: int) -> None:
     body = min(packet.size, segment, t.world[0].max_body)
     others = 0
     if body == packet.size:
-        most = 0 if packet.is_cut else min(segment, t.world[0].max_body, bundle_bytes(node.window))
+        bundle = 0 if packet.is_cut else bundle_bytes(node.window_rate)
+        most = min(segment, t.world[0].max_body, bundle)
         node.first_out = packet.next
         while node.first_out != NONE and body + t.messages[node.first_out].size <= most:
             body += t.messages[node.first_out].size
@@ -91,7 +93,7 @@ def _send_segment(t: Tables, i: int) -> None:
         node.unasked_since = node.clock
     node.charged += body + SEGMENT_OVERHEAD
     node.unreported += body + SEGMENT_OVERHEAD
-    if node.unreported >= segment and not node.direct:
+    if node.unreported >= bytes_between_reports(node.window) and not node.direct:
         node.unreported = 0
         _publish(t, i, new_message(t, PROGRESS, i, 0, node.progress_bytes))
     if node.charged - node.asked >= bytes_between_acks(node.window):
