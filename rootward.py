@@ -13,6 +13,7 @@ try:
     import basestation.cli.run
     import basestation.cli.tree
     import deploy.commands
+    import deploy.samples.command
     import emulator.commands
     import emulator.experiments.commands
     from basestation.cli.program import Program
@@ -36,6 +37,7 @@ main = Program(
         *basestation.cli.tree.COMMANDS,
         *basestation.cli.calibrate.COMMANDS,
         *basestation.cli.report.COMMANDS,
+        deploy.samples.command.samples,
         *emulator.experiments.commands.COMMANDS,
         *deploy.commands.COMMANDS,
     ],
@@ -60,6 +62,7 @@ _API = {
     "reproduce": "emulator.experiments.paper.reproduce",
     "report": "basestation.reports.api",
     "explain": "basestation.reports.api",
+    "samples": "deploy.samples.api",
     "RootwardError": "node_agent.errors",
     "BadInput": "node_agent.errors",
 }

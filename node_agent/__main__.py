@@ -2,9 +2,7 @@
 
 try:
     import argparse
-    import contextlib
     import logging
-    import os
     from pathlib import Path
 
     from node_agent.runtime.imports import import_without
@@ -25,6 +23,7 @@ try:
 except KeyboardInterrupt:
     # On a Pi, these imports take seconds.
     raise SystemExit from None
+from node_agent.spool.files import usual_folders
 
 
 def _content(path: str) -> str:
@@ -74,10 +73,7 @@ def _spool(args: argparse.Namespace) -> Path:
     name = f"{token(args.node)}.spool"
     if args.spool:
         return Path(args.spool, name)
-    states = [Path(os.environ.get("XDG_STATE_HOME", ""))]
-    with contextlib.suppress(RuntimeError):
-        states.append(Path.home() / ".local/state")
-    paths = [Path(state, "rootward", args.name, name) for state in states if state.is_absolute()]
+    paths = [folder / name for folder in usual_folders(args.name)]
     if not paths:
         raise BadInput("this user has no home folder for the spool; give --spool DIR")
     return next(filter(Path.exists, paths), paths[0])

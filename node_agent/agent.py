@@ -6,7 +6,8 @@ import logging
 import os
 import zlib
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from node_agent.errors import BadInput
 from node_agent.model.config import RunConfig
@@ -18,11 +19,14 @@ from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import BasestationClock
 from node_agent.protocol.messages import TcpCounts
 from node_agent.protocol.peer import Peer
-from node_agent.protocol.topics import Topics
+from node_agent.protocol.topics import SAMPLES, Topics
 from node_agent.readings.source import LocalFiles, Source
 from node_agent.reducers.executor import ReduceExecutor, ReducerWork
 from node_agent.runtime import host
 from node_agent.runtime.timer import Timer
+
+if TYPE_CHECKING:
+    from node_agent.sample_server import SampleServer
 
 # Synthetic readings beyond these take long enough to make that the event loop must not wait.
 _QUICK_UNITS = 50_000
@@ -61,6 +65,8 @@ class Agent:
         self._recorder = self._source.recorder
         if self._recorder:
             self.peer.standing = self._recorder.standing
+        self._node, self._samples_topic = node, topics.to(token(node), SAMPLES)
+        self._sample_server: SampleServer | None = None
         self._surveying: asyncio.Task[None] | None = None
         self._log: logging.Logger | None = None
         self._noted = ""
@@ -115,7 +121,9 @@ class Agent:
         self.step()
 
     def receive(self, topic: str, payload: bytes) -> None:
-        if self.peer.receive(topic, payload, host.uptime()):
+        if topic == self._samples_topic:
+            self._serve_samples(payload)
+        elif self.peer.receive(topic, payload, host.uptime()):
             # One step, in the event loop's next turn, serves a whole burst of packets.
             self._timer.set(0.0)
         else:
@@ -243,6 +251,16 @@ class Agent:
                 self.peer.report_spool(request, holdings)
         self._surveying = None
         self.step()
+
+    def _serve_samples(self, request: bytes) -> None:
+        # An agent that is never asked does not spend memory on this code.
+        from node_agent.sample_server import SampleServer
+
+        if self._recorder and self._tasks:
+            if self._sample_server is None:
+                send = partial(self.transmit, None, self.peer.topics.to(SAMPLES, self.peer.token))
+                self._sample_server = SampleServer(self._node, self._recorder.journal, send)
+            self._tasks.create_task(self._sample_server.answer(request))
 
     def _sensor_mended(self) -> None:
         if self._tasks:

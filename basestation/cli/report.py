@@ -65,7 +65,7 @@ def explain(run: Path, label: str | None, as_json: bool, **options: Any) -> None
     )
 
 
-def _access_options(function: Function) -> Function:
+def access_options(function: Function) -> Function:
     for key in reversed([key for key in KEYS if key.name in _ACCESS]):
         kind = PATH if key.name.endswith("file") else str
         option = click.option("--" + key.name.replace("_", "-"), type=kind, help=key.about)
@@ -77,7 +77,7 @@ def _access_options(function: Function) -> Function:
 @click.argument("run", required=False, type=PATH)
 @click.option("--broker", "url", metavar="URL", help="The basestation's broker, in place of RUN.")
 @click.option("--name", help="The network's name on that broker.  [default: default]")
-@_access_options
+@access_options
 def watch(run: Path | None, url: str | None, name: str | None, **access: Any) -> None:
     """Follow a running emulation or basestation: nodes, the round, recent latencies.
 

@@ -4,7 +4,7 @@ import contextlib
 import csv
 import functools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -56,10 +56,19 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
 def write_verbatim_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """For rows whose text is already safe in a spreadsheet."""
+    with verbatim_csv(path, header) as write:
+        write(rows)
+
+
+@contextlib.contextmanager
+def verbatim_csv(
+    path: Path, header: Sequence[str]
+) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
+    """Gives a function that adds rows."""
     with _replacing(path) as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows(rows)
+        yield writer.writerows
 
 
 def as_cell(value: Any) -> Any:

@@ -14,7 +14,7 @@ from basestation.network.node_groups import group_columns, with_labels
 from basestation.network.node_table import read_node_table
 from basestation.network.tree import Network
 from basestation.scenario import network_file
-from basestation.scenario.job_list import alone, each_job
+from basestation.scenario.job_list import groupings
 from basestation.scenario.keys import NetworkKeys, Scenario
 from basestation.scenario.objects import as_named
 from basestation.tables.reader import Table
@@ -46,8 +46,7 @@ def load_network(scenario: Scenario) -> Network:
         _note_unused(keys, "a graph", uses)
         return route(mesh, keys)
     table, uses = network_file.open_network_table(keys.file, keys)
-    groups = {alone(scenario, job).readings.group for job in each_job(scenario)}
-    labels = group_columns(table, [group for group in groups if group])
+    labels = group_columns(table, groupings(scenario))
     parent = table.find(*network_file.PARENT)
     if parent is not None and (node := id_columns.node_column(table, parent)) is not None:
         id_columns.check_no_units(table, [node])

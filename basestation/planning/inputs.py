@@ -18,6 +18,7 @@ from basestation.planning.model import Model
 from basestation.planning.paper.model import PaperModel
 from basestation.planning.physical.model import PhysicalModel
 from basestation.readings.roles import Kind
+from basestation.readings.samples import open_samples, read_samples
 from basestation.readings.table import ReadingsTable, read_readings
 from basestation.scenario import job_list, jobs, planned
 from basestation.scenario.job_list import alone, each_job, naming
@@ -130,21 +131,24 @@ def _read_job(scenario: Scenario, name: str, network: Network, units: int) -> Jo
     kind: Kind = "either" if reducer == "distinct" else "lists" if spec.digest else "numbers"
     segment = options_of(spec)["segment"] if reducer == "spectrum" else None
     kind = "text" if spec.options.get("text") else kind
-    table = read_readings(
-        keys.file,
-        keys,
-        network,
-        kind,
-        segment,
-        scenario.job.sample_rate,
-        origin=keeps_origin(spec),
-        node_groups=of_nodes,
-    )
+    if samples := open_samples(keys.file, keys):
+        table = read_samples(samples, keys, network, name, spec, of_nodes)
+    else:
+        table = read_readings(
+            keys.file,
+            keys,
+            network,
+            kind,
+            segment,
+            scenario.job.sample_rate,
+            origin=keeps_origin(spec),
+            node_groups=of_nodes,
+        )
     spec = jobs.with_times(jobs.with_range(spec, _readings(table)), table.times)
     groups = len({reading[0] for reading in _readings(table)}) if keys.group else 1
     if of_nodes and not _go_by(table, of_nodes):
         of_nodes = None
-    jobs.check_sizes(spec, min(scenario.job.packet, max(table.sizes.values())), groups)
+    jobs.check_sizes(spec, min(scenario.job.packet, max(table.sizes.values(), default=1)), groups)
     return JobInputs(spec, table, of_nodes)
 
 

@@ -4,16 +4,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 from basestation.common.notices import notices_once
-from basestation.planning.prepared import prepare
+from basestation.planning.prepared import PreparedRun, prepare
 from basestation.rounds.virtual_rounds import virtual_rounds
 from basestation.runlog.folder import Run, open_folder
 from basestation.runlog.logfile import Record
 from basestation.runlog.records import make_trace
-from basestation.scenario.job_list import own_reducers
+from basestation.scenario.job_list import naming, own_reducers
 from basestation.scenario.keys import Scenario
 from basestation.scenario.loading import as_service
 from basestation.scenario.unused import note_unused
-from node_agent.reducers.aggregator import Aggregator, own_copy
+from node_agent.errors import BadInput
+from node_agent.model.buffer import Chunk
+from node_agent.model.work import WorkFailed
+from node_agent.readings.synthetic import synthetic_readings
+from node_agent.reducers.aggregator import Aggregator, own_copy, perform
 
 
 @notices_once()
@@ -31,6 +35,8 @@ def simulate(
     for job in prepared.config.jobs:
         # A reducer that cannot be loaded is refused before there is a folder.
         Aggregator(job.reducer, own_copy(own_reducers(scenario), job.reducer))
+    if scenario.readings.sensor:
+        _check_synthetic(prepared)
     rounds = virtual_rounds(prepared, with_readings=True)
     with open_folder(out, prepared, "simulated") as folder:
         for record, schedule, reports in rounds:
@@ -45,3 +51,23 @@ def simulate(
                 folder.traces.append(trace.as_json())
             on_record(line)
     return Run(folder.path)
+
+
+def _check_synthetic(prepared: PreparedRun) -> None:
+    """A user's reducer may need the lists or the text that only its sensor gives."""
+    references, model = own_reducers(prepared.scenario), prepared.model
+    node = model.network.ids[0]
+    for job, params in zip(prepared.config.jobs, model.params, strict=True):
+        if not job.reducer.digest:
+            continue
+        one = params[0]._replace(units=1)
+        readings = synthetic_readings(one, 1, job.reducer, node, job.node_groups)
+        try:
+            perform(references, job.reducer, "reduce", [Chunk.raw(readings)])
+        except WorkFailed as error:
+            with naming(job.name):
+                raise BadInput(
+                    "a simulation has plain numbers in place of the sensor's readings, and on "
+                    f"those {error}; give it real ones with --readings, from a file of "
+                    "`rootward samples`, or use `rootward emulate` or `rootward plan`"
+                ) from None

@@ -232,9 +232,8 @@ def _unlogged_hints(folder: RunFolder) -> list[str]:
     return list(clock["hints"]) if is_unlogged else []
 
 
-def _saved(folder: RunFolder, period: float, heard: Sequence[Heard]) -> Saved | None:
-    """From run.json, or else from the agents and the log. None for a log that is new."""
-    state = folder.state
+def stored_slots(state: dict[str, Any]) -> Saved | None:
+    """From run.json, if that has them."""
     if "clock" in state and "series" in state:
         clock, same_boot = state["clock"], state["clock"]["boot"] == host.clock_id()
         own, marks = clock["own"] if same_boot else None, [Mark(*each) for each in clock["marks"]]
@@ -244,6 +243,14 @@ def _saved(folder: RunFolder, period: float, heard: Sequence[Heard]) -> Saved | 
         return Saved(timetable, Calendar(marks, own, clock["unproven"]), same_boot)
     if "slots" in state and "series" in state:
         return _of_format_1(state["series"], state["slots"])
+    return None
+
+
+def _saved(folder: RunFolder, period: float, heard: Sequence[Heard]) -> Saved | None:
+    """From run.json, or else from the agents and the log. None for a log that is new."""
+    state = folder.state
+    if saved := stored_slots(state):
+        return saved
     if folder.last_record is None:
         return None
     last, date = slot_of(folder.last_record), _date(folder.last_record) or time.time()

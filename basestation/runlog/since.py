@@ -32,7 +32,7 @@ def narrow(rounds: list[Round], since: str) -> tuple[list[Round], str]:
     if re.fullmatch(_NUMBER, since):
         kept = [record for record in rounds if _ordinal(record) >= float(since)]
         return kept, f"from round {since}"
-    moment = _moment(since)
+    moment = moment_of(since, "--since", ", or one of the run's rounds")
     if (at := _among_labels(rounds, moment)) is not None:
         return rounds[at:], f"from round {rounds[at].round}"
     # Wall clocks step, so each round is judged by its own time.
@@ -55,7 +55,8 @@ def _ordinal(record: Round) -> float:
     return record.number if isinstance(record.round, str) else record.round
 
 
-def _moment(since: str) -> datetime:
+def moment_of(since: str, flag: str, other_forms: str = "") -> datetime:
+    """A time, which is in UTC unless it has a zone, or a duration before now."""
     span = since.strip().removesuffix(" ago")
     try:
         if span and not _TERM.sub("", span):
@@ -65,8 +66,8 @@ def _moment(since: str) -> datetime:
         return _time(since).astimezone(UTC)
     except (ValueError, OverflowError):
         raise BadInput(
-            f"--since cannot be {shown(since)}; give a duration such as 90min or 2d, "
-            "a time such as 2025-03-01T08:00, or one of the run's rounds"
+            f"{flag} cannot be {shown(since)}; give a duration such as 90min or 2d, "
+            f"a time such as 2025-03-01T08:00{other_forms}"
         ) from None
 
 

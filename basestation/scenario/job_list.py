@@ -88,9 +88,16 @@ def alone(scenario: Scenario, job: NamedJob) -> Scenario:
     return replace(
         scenario,
         jobs=(),
+        all_groups=groupings(scenario),
         job=replace(scenario.job, **{k: x for k, x in job.keys if k in _OF_JOB}),
         readings=replace(scenario.readings, **{k: x for k, x in job.keys if k in _OF_READINGS}),
     )
+
+
+def groupings(scenario: Scenario) -> frozenset[str]:
+    """What any job is grouped by."""
+    own = (job.get("group") or scenario.readings.group for job in each_job(scenario))
+    return scenario.all_groups.union(filter(None, own))
 
 
 def all_have_units(scenario: Scenario) -> bool:

@@ -45,7 +45,7 @@ def with_range(spec: ReducerSpec, readings: Iterator[Any]) -> ReducerSpec:
     if spec.digest or spec.name != "histogram" or {"low", "high"} <= spec.options.keys():
         return spec
     values = [each[1] for each in readings] if spec.options.get("grouped") else list(readings)
-    least, most = min(values), max(values)
+    least, most = min(values, default=0), max(values, default=0)
     # Edges are floats, and the nearest float to a long whole number may leave it outside.
     low, high = float(least), float(most)
     low = math.nextafter(low, -math.inf) if low > least else low

@@ -438,6 +438,8 @@ class Scenario:
     explicit: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     # The keys that came from the network's node table, and go when another takes its place.
     inherited: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    # What all jobs are grouped by, where this is one of them alone.
+    all_groups: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
 
     @property
     def is_measured(self) -> bool:

@@ -50,6 +50,8 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
     if scenario.network.file and any(flags.get(flag) for flag in _BY_FLAG["network"].flags):
         # The encoding was that of the other file, and the node tables that we write are UTF-8.
         scenario = replace(scenario, network=replace(scenario.network, encoding=None, sheet=None))
+    if scenario.readings.sensor and not flags.get("sensor"):
+        scenario = _in_place_of_sensor(scenario, flags)
     # The settings in a scheduler's name win over the keys that they stand for.
     for name, value in sorted(flags.items(), key=lambda flag: flag[0] == "scheduler"):
         if value is None:
@@ -81,6 +83,14 @@ def override(scenario: Scenario, **flags: Any) -> Scenario:
     # Measured costs are of real time, which is therefore the default wherever they are known.
     implied = scenario.is_measured and "timing" not in scenario.explicit
     return _with_keys(scenario, {"timing": "real"}) if implied else scenario
+
+
+def _in_place_of_sensor(scenario: Scenario, flags: dict[str, Any]) -> Scenario:
+    """A table that a flag names replaces the sensor, and gives the jobs their units."""
+    if all(flags.get(flag) is None for flag in _BY_FLAG["readings"].flags):
+        return scenario
+    jobs = tuple(job.changed(channel=None, units=None) for job in scenario.jobs)
+    return replace(scenario, readings=replace(scenario.readings, sensor=None), jobs=jobs)
 
 
 def _with_keys(scenario: Scenario, values: planned.Planned) -> Scenario:

@@ -3,23 +3,35 @@
 import contextlib
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from deploy.hosts.site import Site
 from deploy.services import mosquitto
 from node_agent.errors import BadInput, RootwardError
 from node_agent.mqtt.broker import Broker
+from node_agent.protocol.topics import SAMPLES
+
+
+def watcher(site: Site) -> AbstractContextManager[Broker]:
+    """The deployment's broker, with a credential that no other watcher is using."""
+    all_taken = f"{len(mosquitto.WATCHERS)} watchers are running already; close one"
+    return _as_free_user(site, mosquitto.WATCHERS, all_taken)
+
+
+def sampler(site: Site) -> AbstractContextManager[Broker]:
+    """The deployment's broker, with the one credential that gets raw samples."""
+    return _as_free_user(site, [SAMPLES], "another `rootward samples` is running; wait for it")
 
 
 @contextlib.contextmanager
-def watcher(site: Site) -> Iterator[Broker]:
-    """The deployment's broker, with a credential that no other watcher is using."""
+def _as_free_user(site: Site, users: Sequence[str], all_taken: str) -> Iterator[Broker]:
     broker, ours = _deployed_broker(site)
     if not ours:
         yield broker
         return
-    for user in mosquitto.WATCHERS:
+    for user in users:
         with (site.home / f"{user}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -27,7 +39,7 @@ def watcher(site: Site) -> Iterator[Broker]:
                 continue
             yield _as_user(site, broker, user)
             return
-    raise RootwardError(f"{len(mosquitto.WATCHERS)} watchers are running already; close one")
+    raise RootwardError(all_taken)
 
 
 def reader(site: Site, name: str) -> Broker:

@@ -29,8 +29,9 @@ _CURRENT = "current"
 _WANTED = (
     r"run\.json|origin\.toml|scenario(\.\d+)?\.toml|plan(\.\d+)?\.csv|changes\.jsonl"
     r"|(latency|late|dropped|traces)(\.\d{6})?\.jsonl"
-    rf"|unknown_nodes\.csv|spool/{spools.SPOOL}"
+    r"|unknown_nodes\.csv"
 )
+_ROOTS_SPOOL = f"|spool/{spools.SPOOL}"
 
 
 class Fetched(NamedTuple):
@@ -40,7 +41,9 @@ class Fetched(NamedTuple):
     unreached: list[str]
 
 
-def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -> Fetched:
+def fetch_runs(
+    site: Site, out: Path | str | None = None, every: bool = False, with_spools: bool = True
+) -> Fetched:
     """The current log; or `every` log, each in a folder under `out`. A later fetch updates them.
 
     An agent's spool outlasts a log, so with `every` the spools get a folder of their own.
@@ -60,7 +63,9 @@ def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -
         for folder in _logs_of(holders[name]) if every else [_CURRENT]:
             with tempfile.TemporaryDirectory() as scratch:
                 copy = Path(scratch)
-                roots = _download(site.shell(hosts[name]), f"{site.paths.logs}/{folder}", copy)
+                roots = _download(
+                    site.shell(hosts[name]), f"{site.paths.logs}/{folder}", copy, with_spools
+                )
                 own = f"{site.paths.name}-{_series(copy):013x}"
                 destination = Path(out) if out and not every else Path(out or "runs", own)
                 runs.append(_deliver(copy, destination))
@@ -69,7 +74,7 @@ def fetch_runs(site: Site, out: Path | str | None = None, every: bool = False) -
         Path(out or "runs", f"{site.paths.name}-spool") if every else runs[0].folder / "spool"
     )
     for name, facts in found.items():
-        if facts.has_spools:
+        if facts.has_spools and with_spools:
             own = token(name.removesuffix(FORMER))
             spools.fetch_spools(site.shell(hosts[name]), site.paths.state, destination / own)
     return Fetched(runs, list(unreached(surveys)))
@@ -89,10 +94,10 @@ def _logs_of(facts: Facts) -> list[str]:
     return sorted(name for name, last in facts.last_rounds.items() if last and name != _CURRENT)
 
 
-def _download(shell: Shell, folder: str, copy: Path) -> list[Path]:
+def _download(shell: Shell, folder: str, copy: Path, with_spool: bool) -> list[Path]:
     """Writes the log's files to `copy`, and returns those of the root's spool."""
     (copy / "spool").mkdir()
-    for name, data in download(shell, folder, _WANTED):
+    for name, data in download(shell, folder, _WANTED + (_ROOTS_SPOOL if with_spool else "")):
         (copy / name).write_bytes(_whole(name, data))
     _restore_scenario(copy)
     return list((copy / "spool").iterdir())

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from deploy.hosts.paths import BROKER, HostPaths
 from node_agent.model.names import token
-from node_agent.protocol.topics import BASE, Topics
+from node_agent.protocol.topics import BASE, SAMPLES, Topics
 
 # For each user, what it may do ("read" or "write") on which topics.
 Rights = Mapping[str, list[tuple[str, str]]]
@@ -113,6 +113,8 @@ def round_rights(
     rights |= {user_of(token(node), host): of_node(node) for node, host in agents.items()}
     for user in (*WATCHERS, *map(reader_user, readers)):
         rights[user] = [*(("read", topic) for topic in reports), asks]
+    # Only the workstation has this credential.
+    rights[SAMPLES] = [("write", topics.to("+", SAMPLES)), ("read", topics.to(SAMPLES, "+"))]
     return rights
 
 

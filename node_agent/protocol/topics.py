@@ -7,8 +7,8 @@ import re
 
 from node_agent.errors import BadInput
 
-# The basestation's address. No node's token can equal it.
-BASE = "base"
+# The addresses of the basestation and of `rootward samples`. No node's token can equal them.
+BASE, SAMPLES = "base", "samples"
 
 
 class Topics:

@@ -66,6 +66,10 @@ class Recorder:
     def is_stream(self) -> bool:
         return self._sensor.is_stream
 
+    @property
+    def journal(self) -> Journal:
+        return self._journal
+
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         """On leaving, a stream's last samples are spooled."""

@@ -107,6 +107,14 @@ class SpoolFiles:
             path.unlink(missing_ok=True)
 
 
+def usual_folders(name: str) -> list[Path]:
+    """Where the agents of that network keep their spools, unless they are told otherwise."""
+    states = [Path(os.environ.get("XDG_STATE_HOME", ""))]
+    with contextlib.suppress(RuntimeError):
+        states.append(Path.home() / ".local/state")
+    return [Path(state, "rootward", name) for state in states if state.is_absolute()]
+
+
 def numbered(path: Path, kind: str) -> dict[int, Path]:
     """The files `PATH.KIND-N`, by rising number."""
     found = {}

@@ -47,7 +47,7 @@ class _Record(NamedTuple):
 def convert(files: SpoolFiles, notes_serial: int, boot: int) -> None:
     """If the spool is of format 1. Raises OSError."""
     # A conversion writes the first notes, and may have been cut short just after that.
-    if notes_serial > 1 or not _is_format_1(files.path):
+    if notes_serial > 1 or not is_format_1(files.path):
         return
     paths = _old_files(files.path)
     if not notes_serial:
@@ -57,7 +57,7 @@ def convert(files: SpoolFiles, notes_serial: int, boot: int) -> None:
     files.create()
 
 
-def _is_format_1(path: Path) -> bool:
+def is_format_1(path: Path) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
         if file.read(1) == b"\x93":
             return True

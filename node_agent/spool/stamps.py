@@ -24,21 +24,22 @@ class Stamps(NamedTuple):
         for number, (job, readings) in enumerate(zip(self.jobs, by_job, strict=False)):
             if isinstance(readings, str) or not keeps_origin(job.reducer):
                 continue
-            if batch.times is None:
-                own = [offsets[0]] * len(readings)
-            elif (sources := batch.sources[number]) is not None:
-                own = [offsets[source] for source in sources]
-            else:
-                own = list(offsets)
             grouped = options_of(job.reducer)["grouped"]
-            timed = zip(readings, own, strict=True)
-            by_job[number] = [self._stamped(each, offset, grouped) for each, offset in timed]
+            timed = zip(readings, self.milliseconds(batch, number, offsets), strict=True)
+            by_job[number] = [self._stamped(each, at_ms / 1000, grouped) for each, at_ms in timed]
         return batch._replace(readings=by_job)
 
-    def _stamped(self, reading: Any, offset: float, grouped: bool) -> Any:
+    def milliseconds(self, batch: Batch, job: int, offsets: Sequence[float]) -> list[int]:
+        """The Unix time of each reading of that job."""
+        if batch.times is None:
+            offsets = [offsets[0]] * len(batch.readings[job])
+        elif (sources := batch.sources[job]) is not None:
+            offsets = [offsets[source] for source in sources]
+        return [round((self.date + offset) * 1000) for offset in offsets]
+
+    def _stamped(self, reading: Any, at: float, grouped: bool) -> Any:
         if reading is None:
             return None
-        at = round((self.date + offset) * 1000) / 1000
         if grouped:
             group, value = reading
             return [group, [value, self.node, at]]
