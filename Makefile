@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= emulator memory card links prediction low_power radios shaped_radios fitting replanning kernel schedulers advice restructuring experiments readings report backlog
+BENCHMARKS ?= emulator memory card links prediction low_power radios shaped_radios fitting replanning kernel schedulers advice restructuring experiments readings report backlog samples
 
 NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 # A failed try can leave an environment with an old Python or without pip. It is made again.

@@ -17,7 +17,8 @@ from node_agent.errors import BadInput
 from node_agent.model.buffer import Chunk
 from node_agent.model.work import WorkFailed
 from node_agent.readings.synthetic import synthetic_readings
-from node_agent.reducers.aggregator import Aggregator, own_copy, perform
+from node_agent.reducers.aggregator import Aggregator, own_copy
+from node_agent.reducers.process import perform
 
 
 @notices_once()

@@ -13,7 +13,7 @@ from deploy.hosts.pki import CertificateAuthority
 from deploy.services import mosquitto
 from emulator.broker import free_port
 from node_agent.model.names import token
-from node_agent.protocol.topics import Topics
+from node_agent.protocol.topics import SAMPLES, Topics
 from tests.deploy.broker import mosquitto_on
 from tests.deploy.clients import admits, connected, delivered
 
@@ -50,6 +50,7 @@ def serving(folder, rights):
             at=("127.0.0.1", port, str(authority.ca_file)),
             node=lambda name, host="pi": str(authority.client(mosquitto.user_of(name, host))),
             other_broker=str(authority.server(["other.invalid"])),
+            sampler=str(authority.client(SAMPLES)),
             reader=str(authority.client(mosquitto.reader_user("chart"))),
         )
 
@@ -98,6 +99,35 @@ def test_a_reader_hears_only_results_and_status(broker):
 def test_a_reader_may_ask_for_the_status_and_write_nothing_else(broker):
     topics = [TOPICS.status, TOPICS.results, TOPICS.to("base", A), TOPICS.watch]
     assert delivered(*broker.at, broker.node("base"), broker.reader, topics) == topics[3:]
+
+
+def test_only_the_workstation_asks_for_samples(broker):
+    ask, last = TOPICS.to(B, SAMPLES), TOPICS.to(B, A)
+    with connected(*broker.at, broker.node(B)) as (ear, events):
+        assert events.get(timeout=20) == "in"
+        ear.subscribe("#")
+        assert events.get(timeout=20) == "subscribed"
+        others = broker.reader, broker.node(A), broker.node("base")
+        for sender, topic in (
+            *((each, ask) for each in (*others, broker.sampler)),
+            (others[1], last),
+        ):
+            with connected(*broker.at, sender) as (mouth, verdict):
+                assert verdict.get(timeout=20) == "in"
+                mouth.publish(topic, sender, qos=1)
+                assert verdict.get(timeout=20) in ("acknowledged", "out")
+        heard = [events.get(timeout=20) for _ in range(2)]
+    assert heard == [(ask, broker.sampler.encode()), (last, others[1].encode())]
+
+
+def test_only_the_workstation_hears_samples_and_only_from_their_node(broker):
+    own, other = TOPICS.to(SAMPLES, A), TOPICS.to(SAMPLES, B)
+    assert delivered(*broker.at, broker.sampler, broker.node(A), [other, own]) == [own]
+    to_b = TOPICS.to(B, A)
+    assert delivered(*broker.at, broker.node(B), broker.node(A), [own, to_b]) == [to_b]
+    # The basestation has the root's rights, and something to say that a reader hears.
+    topics = [TOPICS.to(SAMPLES, token("root")), TOPICS.results]
+    assert delivered(*broker.at, broker.reader, broker.node("base"), topics) == topics[1:]
 
 
 def test_the_basestation_hears_its_own_request_and_status(broker):
