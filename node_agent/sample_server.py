@@ -14,6 +14,7 @@ from node_agent.runtime import host
 from node_agent.spool.notes import Followed
 from node_agent.spool.samples import Held, Wanted, held_samples
 
+_MOST_WAITING = 4
 # What a request for jobs that make no sense raises.
 _UNSOUND = BadInput, ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 
@@ -24,7 +25,7 @@ class SampleServer:
     def __init__(self, node: str, journal: Journal, send: Callable[[bytes], None]) -> None:
         self._node, self._journal, self._send = node, journal, send
         self._packed: tuple[Wanted, bytes] | None = None
-        self._turn = asyncio.Lock()
+        self._turn, self._waiting = asyncio.Lock(), 0
 
     async def answer(self, payload: bytes) -> None:
         try:
@@ -33,8 +34,12 @@ class SampleServer:
             return
         piece = Piece(ask.number, *self._next_slot())
         if ask.size:
+            if self._waiting >= _MOST_WAITING:
+                return
+            self._waiting += 1
             async with self._turn:
                 piece = await self._filled(piece, ask)
+            self._waiting -= 1
         self._send(samples.encode_piece(piece))
 
     def _next_slot(self) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from basestation.readings.roles import MAX_ROWS
 from basestation.readings.table import ReadingsTable
 from basestation.readings.unknown import count_unknown
 from basestation.scenario.keys import ReadingsKeys
-from basestation.tables.cells import as_id, is_missing, is_number, protect_id
+from basestation.tables.cells import is_missing, is_number, protect_id
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table, open_table
 from node_agent.errors import BadInput
@@ -50,7 +50,7 @@ def _value_cell(value: Any) -> str:
         return ""
     if not isinstance(value, str):
         return json.dumps(value, ensure_ascii=False, default=bytes.hex)
-    is_plain = value[:1].isalpha() and value == as_id(value)
+    is_plain = value[:1].isalpha() and value == protect_id(value)
     return value if is_plain and not (is_missing(value) or value in _JSON_WORDS) else f"'{value}"
 
 

@@ -1,5 +1,6 @@
 """Gets the samples of an order, from this machine's spools where they are whole."""
 
+import asyncio
 import contextlib
 import logging
 import tempfile
@@ -95,6 +96,8 @@ class Fetcher:
                     self._progress(self._done, len(order.shares))
                     self._take(share, await _held(share, spools, agents))
                     self._done += 1
+                    # Ctrl-C takes effect only here, as long as the spools are local.
+                    await asyncio.sleep(0)
         self._progress(self._done, len(order.shares))
 
     def _take(self, share: Share, held: Held) -> None:
