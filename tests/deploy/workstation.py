@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import sysconfig
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,7 +21,7 @@ def install(folder):
     (wheel,) = folder.glob("dist/*.whl")
     run(*pip, "--python", folder / "venv/bin/python", "install", "--no-deps", wheel)
     (packages,) = folder.glob("venv/lib/*/site-packages")
-    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "libraries.pth").write_text(str(Path(tomli_w.__file__).parents[1]))
     # The workstation's namespace has no internet, so its pip is given a folder in place of it.
     wanted = f"msgpack=={version('msgpack')}", "uvloop", "ddsketch>=3,<4"
     for_hosts = "--python-version=3.11", "--only-binary=:all:"
