@@ -27,7 +27,7 @@ log = logging.getLogger("rootward")
 MAX_NODES = 1000
 _LISTED = 8
 # A fit that is further off than this share has not found what decides the rounds.
-_POOR = 0.25
+_POOR, _WORSE = 0.25, 0.05
 # A run has copies of these, and the user would go on editing the originals.
 _FILES = "reducer", "readings", "sensor"
 _KEPT_TABLES = "schedule", "energy", "outputs"
@@ -186,5 +186,7 @@ def describe(done: Fit) -> Iterator[str]:
         f"On {counted(done.held_back_rounds, 'round')} held back, the prediction is "
         f"{done.error:.1%} off in the median; before, it was {done.error_before:.1%} off."
     )
-    if done.error > _POOR:
+    if done.error > done.error_before + _WORSE:
+        yield "The fit does worse there than the old scenario, so fit a longer run before using it."
+    elif done.error > _POOR:
         yield "Unless rounds vary that much, check `medium`, and whether the site has changed."

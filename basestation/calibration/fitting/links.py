@@ -233,7 +233,9 @@ def _times(network: Network, reports: Sequence[NodeTrace], step_s: float) -> _Ti
 
 def _middle(rounds: list[_Times]) -> _Times:
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        return _Times(*(np.nanmedian(each, axis=0) for each in zip(*rounds, strict=True)))
+        by_link, ways, busy = zip(*rounds, strict=True)
+        medians = np.nanmedian(by_link, axis=0), np.nanmedian(ways, axis=0)
+    return _Times(*medians, statistics.median(busy))
 
 
 def _sum(stretches: list[_Times]) -> _Times:
