@@ -57,6 +57,7 @@ class Hardware:
     name_bytes: int = len("default")
     booked: bool = False
     round_spread: float = 0.0
+    link_burst: int = 0
     max_message: int = 128_000
     power: Power | None = None
     # These two count only for energy, and are None without `power`.
@@ -177,6 +178,8 @@ def hardware_of(scenario: Scenario, network: Network, job_name: str = "") -> Har
         name_bytes=len(run.name),
         booked=bool(run.period),
         round_spread=keys.round_spread,
+        # The emulator's links have none.
+        link_burst=keys.link_burst if keys.medium == "separate" and not run.real_links else 0,
         max_message=round(run.max_message_kb * 1000),
         power=power,
         battery_wh=scenario.energy.battery_wh,

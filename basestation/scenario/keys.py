@@ -100,6 +100,9 @@ class NetworkKeys:
     link_delay: str | None = key(
         None, v.with_unit(v.delay_seconds), "One-way delay of a link, such as 5ms.  [default: 0]"
     )
+    link_burst: int = key(
+        0, v.whole(0, 10**9), "Fitted: bytes that a shaper lets through at once on an idle link."
+    )
     medium: str = key(
         "separate",
         v.choice("separate", "wifi", "802.15.4"),

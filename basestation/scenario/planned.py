@@ -20,9 +20,10 @@ from node_agent.runtime import usercode
 log = logging.getLogger("rootward")
 
 COLUMN = "planned_for"
+_FITTED = "round_spread", "link_burst"
 # A plan rests on these only in the physical model, where c_n and t_n say what its cells mean.
 _PHYSICAL = (
-    *(*HARDWARE_KEYS, "c_n", "c_r", "t_n", "round_spread"),
+    *(*HARDWARE_KEYS, "c_n", "c_r", "t_n", *_FITTED),
     *("deadline", "objective", "idle_watts", "compute_watts", "send_watts", "receive_watts"),
     *("battery_wh", "links", "hop_brokers"),
 )
@@ -57,8 +58,7 @@ def of_scenario(scenario: Scenario) -> Planned:
     if scenario.jobs:
         # A table does not describe named jobs, so it always runs with their scenario.
         planned = {name: value for name, value in planned.items() if name not in _OF_JOB}
-    if not planned["round_spread"]:
-        del planned["round_spread"]
+    planned = {name: value for name, value in planned.items() if value or name not in _FITTED}
     if not scenario.is_measured:
         planned = {name: value for name, value in planned.items() if name not in _PHYSICAL}
     return {name: value for name, value in planned.items() if value is not None}

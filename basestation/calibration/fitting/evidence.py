@@ -30,7 +30,7 @@ FEWEST_ROUNDS = 4
 _HELD_BACK_ONE_IN = 4
 # A site changes, so a long run's latest rounds count.
 _LATEST_ROUNDS, _LATEST_TRACES, _LATEST_PLANS = 1000, 12, 3
-_OF_DEVICES = (*HARDWARE_KEYS, "c_n", "c_r", "t_n", "units", "jitter", "round_spread")
+_OF_DEVICES = (*HARDWARE_KEYS, "c_n", "c_r", "t_n", "units", "jitter", "round_spread", "link_burst")
 
 
 @dataclass

@@ -19,6 +19,7 @@ from basestation.common.text import counted
 from basestation.display.notebook import Rows, tabular
 from basestation.network.loader import load_network
 from basestation.network.tree import Network
+from basestation.planning.physical.standards import FRAME_HEADERS, MSS
 from basestation.scenario.keys import HARDWARE_KEYS, KEYS, Scenario
 from node_agent.errors import BadInput
 
@@ -26,6 +27,8 @@ log = logging.getLogger("rootward")
 
 MAX_NODES = 1000
 _LISTED = 8
+# A token bucket holds at least one full frame.
+_LEAST_BURST = MSS + FRAME_HEADERS
 # A fit that is further off than this share has not found what decides the rounds.
 _POOR, _WORSE = 0.25, 0.05
 # A run has copies of these, and the user would go on editing the originals.
@@ -97,6 +100,8 @@ def fit(evidence: Evidence) -> Fit:
     nodes = fit_nodes(draft.with_keys(round_spread=0), traces, others)
     lossy = tcp.with_losses(nodes.draft, lost)
     links = fit_links(lossy, stretches, counts)
+    if links.shown and tcp.shows_a_shaper(links.draft, counts):
+        links = fit_links(lossy.with_keys(link_burst=_LEAST_BURST), stretches, counts)
     draft = latencies.match_latencies(links.draft, stretches, bool(links.shown))
     if start.hardware.shared and not links.own:
         draft = _settle_radios(draft, lossy, stretches, counts)

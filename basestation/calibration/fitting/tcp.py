@@ -13,6 +13,7 @@ Counts = dict[int, list[TracedTcp]]
 
 # The quickest round trip is that of two frames with next to no payload.
 _ROUND_TRIP_BYTES = 2 * standards.FRAME_HEADERS + 12
+_TOO_QUICK = 0.3
 # Delays that differ by less than both of these are one.
 _ALIKE, _ALIKE_S = 0.1, 0.0005
 # So many round trips' frames may be ahead of even the quickest, where all radios share a channel.
@@ -45,13 +46,29 @@ def _by_link(draft: Draft, by_connection: dict[int, float]) -> dict[int, float]:
     return links
 
 
+def _round_trips_s(draft: Draft, counts: Counts) -> dict[int, float]:
+    least = {node: min(each.least_round_trip_s for each in own) for node, own in counts.items()}
+    return _by_link(draft, least)
+
+
+def shows_a_shaper(draft: Draft, counts: Counts) -> bool:
+    """Whether frames came back sooner than their bits could have been sent at the links' rates."""
+    network, hardware = draft.network, draft.hardware
+    if hardware.shared or hardware.emulated or hardware.link_burst:
+        return False
+    shares = [
+        round_trip_s * hardware.bits_s(network, node) / (8 * _ROUND_TRIP_BYTES)
+        for node, round_trip_s in _round_trips_s(draft, counts).items()
+    ]
+    return statistics.median(shares or [1.0]) < _TOO_QUICK
+
+
 def fit_delays(draft: Draft, counts: Counts) -> Draft:
     network, hardware = draft.network, draft.hardware
-    least = {node: min(each.least_round_trip_s for each in own) for node, own in counts.items()}
     delays, doubts_s = {}, {}
-    for node, round_trip_s in _by_link(draft, least).items():
+    for node, round_trip_s in _round_trips_s(draft, counts).items():
         bits_s = hardware.bits_s(network, node)
-        frames_s = 8 * _ROUND_TRIP_BYTES / bits_s
+        frames_s = 0.0 if hardware.link_burst else 8 * _ROUND_TRIP_BYTES / bits_s
         if hardware.shared:
             frames_s = transfer_s(hardware.medium, bits_s, 1)
         frames_s *= network.lossless_t_n[node] / hardware.t_n

@@ -64,7 +64,8 @@ class ControlTraffic:
 
     def _start_s(self, i: int, link: int) -> float:
         """The time for which the Start of node `i` takes that link."""
-        return self._frame_s(link, self._sizes[i].start + self._world.tls_bytes)
+        frame_s = self._frame_s(link, self._sizes[i].start + self._world.tls_bytes)
+        return max(0.0, frame_s - float(self._layout.links[link].burst_s))
 
     def _frame_s(self, link: int, payload: float) -> float:
         world, turn_s = self._world, 0.0

@@ -129,6 +129,7 @@ def _links(network: Network, hardware: Hardware) -> list[Link]:
             hardware.delay_s(network, i),
             up_odds=standards.odds(pdr[i].get(parent, 1.0)),
             down_odds=standards.odds(pdr[parent].get(i, 1.0)),
+            burst_s=8 * hardware.link_burst / hardware.bits_s(network, i),
         )
         for i, parent in enumerate(network.parent[1:], 1)
     ]

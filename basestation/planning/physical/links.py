@@ -39,7 +39,7 @@ def forward(t: Tables, row: int) -> None:
         end = link.up_free_at = max(link.up_free_at, world.now) + took
     else:
         end = link.down_free_at = max(link.down_free_at, world.now) + took
-    _transmit(t, row, end, took, arrives)
+    _transmit(t, row, max(world.now, end - link.burst_s), took, arrives)
 
 
 def _tries(t: Tables, row: int) -> tuple[int, bool]:

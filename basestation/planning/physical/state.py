@@ -164,6 +164,8 @@ class Link:
     # Frames delivered for each one lost, toward the parent and from it.
     up_odds: float = 0.0
     down_odds: float = 0.0
+    # A token bucket lets the link run this far ahead of its rate.
+    burst_s: float = 0.0
 
     up_free_at: float = 0.0
     down_free_at: float = 0.0

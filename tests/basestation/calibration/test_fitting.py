@@ -112,6 +112,15 @@ def test_counts_sizes_delays_and_losses_come_from_the_traces(tmp_path):
     assert {frozenset(link[:2]) for link in fit.network.delivery} == {frozenset(("b1", "b2"))}
 
 
+def test_a_token_bucket_is_told_from_a_quicker_link(tmp_path):
+    keys = {"scheduler": "root-only", "units": 500}
+    true = site(tmp_path, "true", link_rate="500kbit/s", link_burst=1514, **keys)
+    told = site(tmp_path, "told", **keys)
+    fit = fitted(run_of(true, told, tmp_path / "run", node=lambda *_: {"tcp": [2e-5, 100, 0]}))
+    assert fit.scenario.network.link_bits_s == pytest.approx(5e5, rel=0.03)
+    assert predicted(true) < predicted(true, link_burst=0) - 8 * 1514 / 5e5 * 0.9
+
+
 def test_each_job_is_fitted_by_its_own_reduces(tmp_path):
     def with_jobs(name, units, reading_s):
         tables = to_tables(site(tmp_path, name))
