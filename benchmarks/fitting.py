@@ -5,14 +5,14 @@ import json
 import logging
 import tempfile
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 
 import rootward
 from basestation.planning.prepared import prepare
 from basestation.scenario.keys import Scenario
 from benchmarks.targets import Targets
 from benchmarks.testbed.hiding import draw_site, hide_truth
-from benchmarks.testbed.measuring import WARM_UP, run_rootward, skip_without_namespaces
+from benchmarks.testbed.measuring import WARM_UP, run_rootward, skip_without_namespaces, why_no_ns3
 
 FITTED_ROUNDS = 20
 # By the kind of links: the sites, the steady rounds of each later run, and the limit in percent.
@@ -77,6 +77,9 @@ def main() -> None:
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         for links in options.links or JUDGES:
+            if links == "ns3" and (reason := why_no_ns3()):
+                print(f"ns-3's sites are skipped: {reason}")
+                continue
             (sites, _, limit), errors = JUDGES[links], []
             for number in range(sites):
                 folder = Path(options.keep or scratch, f"{links}-{options.seed}-{number}")
@@ -88,8 +91,9 @@ def main() -> None:
             targets.note(f"{links}: median error before the fit", median(before), "%")
             targets.at_most(f"{links}: median error after it", median(after), limit, "%")
             targets.note(f"{links}: worst error after it", max(after), "%")
-    targets.at_least("slow links and nodes named", 100 * sum(found) / len(found), 90, "%")
-    targets.note("others named as slow", wrongly)
+    if found:
+        targets.at_least("slow links and nodes named", 100 * fmean(found), 90, "%")
+        targets.note("others named as slow", wrongly)
     targets.exit()
 
 

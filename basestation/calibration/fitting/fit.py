@@ -81,11 +81,14 @@ def starting_point(runs: Sequence[Path | str], given: Scenario | None) -> Eviden
         is_kept = key.table in _KEPT_TABLES or name in HARDWARE_KEYS
         if is_kept or (given.is_measured and name in _FILES):
             keys[name] = dict(value) if name == "parameters" else value
-        elif name != "network":
+        elif name != "network" and key.table != "run":
             passed_over.append(name)
     if passed_over:
         log.warning(f"the run has its own {', '.join(passed_over)}, so yours are not used")
-    return evidence._replace(start=start.with_keys(**keys))
+    start = start.with_keys(**keys)
+    for at, job in enumerate(given.jobs if given.is_measured else ()):
+        start = start.with_job(at, reducer=job.get("reducer"))
+    return evidence._replace(start=start)
 
 
 def fit(evidence: Evidence) -> Fit:
