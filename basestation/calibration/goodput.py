@@ -18,7 +18,7 @@ RADIO_RATES = {
     LOW_POWER: [250e3],
 }
 # The difference of two transfers leaves out what any transfer takes.
-_SHORT_BYTES, _LONG_BYTES, _DRAWS = 30_000, 130_000, 3
+_SHORT_BYTES, _LONG_BYTES, _DRAWS = 30_000, 130_000, 100
 # A radio is taken to have a rate that would carry this much less than was measured.
 _CLOSE = 1.05
 _FREE_JOB = {
@@ -40,7 +40,8 @@ def transfer_s(medium: str, bits_s: float, size: int, slowness: float = 1.0) -> 
     scenario = load_scenario(None, reading_bytes=size, **keys, **_FREE_JOB)
     model = build_model(scenario, load_network(scenario)).slowed({(1, rule.SEND): slowness})
     plan = everywhere(model, rule.RELAY)
-    return statistics.fmean(model.trace(plan, n + 1).steps for n in range(_DRAWS)) * model.scale
+    steps, _ = model.scorer().predict(plan, range(1, _DRAWS + 1))
+    return statistics.fmean(steps) * model.scale
 
 
 def goodput(medium: str, bits_s: float, slowness: float = 1.0) -> float:
@@ -54,10 +55,11 @@ def slowness_for(medium: str, bits_s: float, carried: float) -> float:
 
     A byte's time is taken to lie on a line, since t_n does not stretch all of a radio's waits.
     """
-    at_one, at_two = 1 / goodput(medium, bits_s), 1 / goodput(medium, bits_s, 2.0)
-    if medium == SEPARATE or carried * at_one > 1:
-        return 1 / (carried * at_one)
-    return 1 + (1 / carried - at_one) / (at_two - at_one)
+    guess = goodput(medium, bits_s) / carried
+    if medium == SEPARATE or guess < _CLOSE**2:
+        return guess
+    at_one, at_guess = 1 / goodput(medium, bits_s), 1 / goodput(medium, bits_s, guess)
+    return 1 + (guess - 1) * (1 / carried - at_one) / (at_guess - at_one)
 
 
 def rate_for(medium: str, carried: float) -> float:

@@ -81,7 +81,7 @@ def starting_point(runs: Sequence[Path | str], given: Scenario | None) -> Eviden
         is_kept = key.table in _KEPT_TABLES or name in HARDWARE_KEYS
         if is_kept or (given.is_measured and name in _FILES):
             keys[name] = dict(value) if name == "parameters" else value
-        elif name != "network" and key.table != "run":
+        elif key.table in ("job", "readings") or name == "units":
             passed_over.append(name)
     if passed_over:
         log.warning(f"the run has its own {', '.join(passed_over)}, so yours are not used")

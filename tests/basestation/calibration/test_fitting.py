@@ -4,6 +4,7 @@ import json
 import math
 import random
 import statistics
+import sys
 
 import pytest
 import tomli_w
@@ -180,7 +181,8 @@ def test_the_command_fits_what_real_agents_traced(tmp_path):
     told = site(tmp_path, "told", link_rate="100kbit/s", slowdown=1, timing="real", rounds=7)
     api.emulate(told, tmp_path / "run")
     said = rootward("calibrate", "--from=run", cwd=tmp_path).stdout
-    assert "not 100 kbit/s" in said and "1 round held back" in said
+    assert "B, not 1.50 kB" in said and "1 round held back" in said
+    assert sys.platform != "linux" or "no TCP counts" not in said
     scenario = load_scenario(tmp_path / "fitted.toml")
     assert scenario.job.reading_bytes == pytest.approx(8.05) and scenario.run.rounds is None
     assert max(scenario.job.partial_bytes) < 100

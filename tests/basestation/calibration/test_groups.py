@@ -52,6 +52,7 @@ def test_each_nodes_stream_shows_its_groups(tmp_path):
     assert sizes == pytest.approx([4 * 508, 3 * 508, 2 * 508, 508], rel=0.02)
 
 
+@pytest.mark.soak
 def test_synthetic_nodes_share_their_groups():
     scenario = calibrate(load_scenario(nodes=5, group="g", **JOB), "1Mbit/s").scenario
     sizes = [size for size, _ in largest_partials(load_inputs(scenario).model).values()]

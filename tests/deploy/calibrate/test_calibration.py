@@ -1,3 +1,4 @@
+import statistics
 from pathlib import Path
 
 import pytest
@@ -84,9 +85,10 @@ def test_the_model_carries_what_was_measured(medium, bits_s):
     given = load_inputs(scenario), load_network(scenario), Placement("a", "a", {"1": "b"})
     done = calibration.convert(scenario, *given, measured)
     whole_packets = override(done.scenario, packet=2000)
+    models = (build_model(whole_packets, done.network, [(0, n)]) for n in (4000, 24_000))
     few, many = (
-        build_model(whole_packets, done.network, [(0, units)]).trace(Plan.of([ROOT, RELAY])).steps
-        for units in (4000, 24_000)
+        statistics.fmean(model.scorer().predict(Plan.of([ROOT, RELAY]), range(101, 201))[0])
+        for model in models
     )
     seconds = (many - few) * done.scenario.run.step_ms / 1000
     assert 20_000 * 72 / seconds == pytest.approx(bits_s, rel=0.05)
