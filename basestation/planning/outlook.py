@@ -25,7 +25,7 @@ from basestation.planning.model import Model, Schedule
 from basestation.planning.prepared import write_plan
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.search.threshold import threshold
-from basestation.planning.sizing.forecast import MEETS, ROUNDS, Forecast, forecast, simulate_plans
+from basestation.planning.sizing.forecast import MEETS, Forecast, forecast, simulate_plans
 from basestation.readings.table import ReadingsTable
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
@@ -256,7 +256,7 @@ class _Estimator:
         self._scorer = model.scorer()
 
     def of(
-        self, name: str, plans: list[Plan], most: int = ROUNDS
+        self, name: str, plans: list[Plan], most: int | None = None
     ) -> tuple[Estimate, Forecast | None]:
         steps, rounds = simulate_plans(self._scorer, self._tables, plans, most)
         low, high = np.quantile(steps, [0.05, 0.95]).tolist()

@@ -57,6 +57,8 @@ class Scorer(ABC):
     """It scores plans that keep the tree. One thread may use it at a time."""
 
     effort: Effort
+    # The rounds that a forecast has, where the effort allows.
+    forecast_rounds = 200
 
     def __init__(self, network: Network, jobs: int, objective: Objective) -> None:
         self.network, self.jobs, self.objective = network, jobs, objective

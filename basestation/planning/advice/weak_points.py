@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from basestation.network.tree import Network
 from basestation.planning.model import Model, Schedule
-from basestation.planning.sizing.forecast import ROUNDS, Forecast
+from basestation.planning.sizing.forecast import Forecast
 
 # In simulated packets: about two seconds. Adopting a node's orphans takes the other for each link.
 _EFFORT, _ADOPTION_EFFORT = 100_000_000, 100
@@ -94,7 +94,7 @@ def _after_adoption(made: Schedule, nodes: list[int]) -> dict[int, float]:
     tried = nodes[: _EFFORT // (set_up + _FEWEST_DRAWS * a_round)]
     p99_s = {}
     for node in tried:
-        draws = min((_EFFORT // len(tried) - set_up) // a_round, ROUNDS)
+        draws = min((_EFFORT // len(tried) - set_up) // a_round, scorer.forecast_rounds)
         model, plan = made.without([network.ids[node]])
         steps = model.scorer().latencies([plan], range(1, draws + 1))[0]
         p99_s[node] = Forecast.of((steps * made.model.step_ms / 1000).tolist(), None, None).p99_s

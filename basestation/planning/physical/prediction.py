@@ -19,6 +19,8 @@ from node_agent.model.rule import Action
 
 # Draws where no frame is lost and where some are, and the segments of all of them together.
 _MOST_DRAWS, _MOST_LOSSY_DRAWS, _MOST_SEGMENTS = 16, 100, 2000
+# Where frames can be lost, this many random numbers count as a segment.
+_DRAWS_A_SEGMENT = 100
 
 
 class Expected(NamedTuple):
@@ -41,7 +43,8 @@ def _expected(model: Model, plan: Plan, links: object) -> Expected:
     draws = _MOST_LOSSY_DRAWS if model.loses_frames else _MOST_DRAWS
     for done in Simulation(model).rounds(plan, range(1, draws + 1)):
         latencies.append(done.world[0].latency_s)
-        effort += sum(stream.delivered for stream in done.streams) + len(model.network)
+        segments = sum(stream.delivered for stream in done.streams) + len(model.network)
+        effort += max(segments, done.world[0].draws / _DRAWS_A_SEGMENT)
         if effort > _MOST_SEGMENTS:
             break
     # A few timeouts would put the mean above most rounds.

@@ -9,12 +9,13 @@ arrived. The last ones have none after them, and wait for a timer.
 import math
 from typing import Any
 
-from basestation.planning.physical.events import TIMER_DUE, new_segment, schedule
+from basestation.planning.physical.events import TIMER_DUE, new_segment, schedule, uniform
 from basestation.planning.physical.standards import (
     KEPT_WINDOW,
     LEAST_PROBE_S,
     LEAST_TIMEOUT_S,
     MOST_TIMEOUT_S,
+    TIMER_SLACK,
 )
 from basestation.planning.physical.state import NONE, Tables
 
@@ -181,7 +182,8 @@ def _set_timer(t: Tables, number: int) -> None:
         slack_s = LEAST_TIMEOUT_S if stream.oldest == stream.newest else LEAST_PROBE_S
         if stream.round_trip_s:
             wait_s = min(wait_s, 2 * stream.round_trip_s + slack_s)
-    stream.timer_at = t.world[0].now + min(wait_s * 2.0 ** min(stream.timeouts, 16), MOST_TIMEOUT_S)
+    wait_s = min(wait_s * 2.0**stream.timeouts, MOST_TIMEOUT_S)
+    stream.timer_at = t.world[0].now + wait_s * (1 + TIMER_SLACK * uniform(t))
     _wake_for_timer(t, number)
 
 

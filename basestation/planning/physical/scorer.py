@@ -45,6 +45,9 @@ class PhysicalScorer(Scorer):
     def __init__(self, model: Model, objective: Objective) -> None:
         super().__init__(model.network, len(model.jobs), objective)
         self._model = model
+        if model.loses_frames:
+            # The 99th percentile is then made of rare timeouts.
+            self.forecast_rounds = 1000
 
     @cached_property
     def _simulation(self) -> CompiledSimulation:

@@ -24,6 +24,8 @@ QUICK_ACKS, DELAYED_ACK_S, SEGMENTS_IN_HOST = 16, 0.04, 2
 LEAST_TIMEOUT_S, LEAST_PROBE_S, KEPT_WINDOW = 0.2, 0.002, 0.7
 # TCP_RTO_MAX and tcp_retries2.
 MOST_TIMEOUT_S, MOST_TIMEOUTS = 120.0, 15
+# The kernel's timers are late by up to about this share, so senders that collided drift apart.
+TIMER_SLACK = 1 / 16
 
 # An agent's event loop counts whole milliseconds, so its timers go off up to this late.
 TIMER_S = 0.001

@@ -16,7 +16,6 @@ from basestation.scenario.keys import Scenario
 
 # A plan meets a deadline if this share of its rounds do.
 ON_TIME = 0.99
-ROUNDS = 200
 
 MEETS, TOO_CLOSE, MISSES = "meets", "too close to call", "misses"
 
@@ -65,14 +64,14 @@ class Forecast(NamedTuple):
 
 
 def simulate_plans(
-    scorer: Scorer, tables: Sequence[ReadingsTable], plans: Sequence[Plan], most: int = ROUNDS
+    scorer: Scorer, tables: Sequence[ReadingsTable], plans: Sequence[Plan], most: int | None = None
 ) -> tuple[list[float], list[Prediction]]:
     """As `Scorer.predict`, on the draws of a run's first rounds, which no scheduler is tuned on.
 
     The plans share `most` rounds, or fewer if they are large. A table's are spread over all of it.
     """
     affordable = scorer.effort.estimate // scorer.packets(plans[0])
-    count = max(2, min(most, affordable) // len(plans))
+    count = max(2, min(most or scorer.forecast_rounds, affordable) // len(plans))
     if not tables:
         runs = [scorer.predict(plan, range(1, count + 1)) for plan in plans]
     else:
