@@ -23,10 +23,10 @@ MODULES = [
     "lr-wpan",
     "sixlowpan",
 ]
-RUNS, READING_BYTES = 15, 8
+RUNS, READING_BYTES = 51, 8
 # The nodes of a chain, and the bytes of each but the root.
 CHAINS = ((2, 1000), (2, 100_000), (3, 10_000), (3, 50_000), (4, 10_000))
-# Nodes that take no time, so that only the radios count.
+# Nodes take no time and begin by the timetable, so that only the radios count.
 KEYS = {
     "shape": "chain",
     "medium": "802.15.4",
@@ -38,6 +38,7 @@ KEYS = {
     "partial_readings": [1],
     "partial_bytes": [50],
     "packet": 1000,
+    "period": 3600,
 }
 
 
@@ -49,7 +50,7 @@ def measured_s(program, nodes, size):
 def predicted_s(nodes, size):
     scenario = rootward.load_scenario(**KEYS, nodes=nodes, units=size // READING_BYTES)
     model = load_inputs(scenario).model
-    return median(rootward.latencies(model, everywhere(model, RELAY), range(1, 101))) * model.scale
+    return median(rootward.latencies(model, everywhere(model, RELAY), range(1, 501))) * model.scale
 
 
 def compare(targets):
