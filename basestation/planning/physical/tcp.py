@@ -88,6 +88,10 @@ def receive_answer(t: Tables, row: int) -> None:
         stream.in_flight -= news
         stream.window += news
     free_frame(t, row)
+    if stream.lost:
+        # A segment has left the network, so a lost one takes its place, whatever the window.
+        stream.in_flight += 1
+        repeat(t, number, recovery.first_lost(t, number))
     send_segments(t, number)
 
 
