@@ -234,7 +234,7 @@ def plan(
     raw = uniform["root-only"][1] if "root-only" in uniform else None
     moved = _moved(model.network, made.model.network)
     answers = expected, Rows(others), expected_s, raw, tuple(places), moved
-    outlook = Outlook(*made, *answers, scenario=scenario, inputs=inputs)
+    outlook = Outlook(made.model, made.plan, *answers, scenario=scenario, inputs=inputs)
     if picture:
         outlook.draw(Path(picture))
     return outlook
