@@ -25,12 +25,6 @@ def counted(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
 
 
-def within_deadline(on_time: int, rounds: int) -> str:
-    """The share is rounded down, so that 100% means all."""
-    share = 1000 * on_time // rounds / 10
-    return f"met in {on_time:,} of {counted(rounds, 'round')} ({share:g}%)"
-
-
 def byte_size(count: float) -> str:
     for unit, size in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= size:

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, start_http_server
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from basestation.outputs.freshness import EXPIRED, Expiry
 from basestation.outputs.output import Output
 from basestation.outputs.tidy import Grouped, TidyRow, rows, statuses
 from basestation.runlog.logfile import Record
+from basestation.runlog.punctuality import SlotCounter
 from basestation.runlog.schema import RoundStatus
 from basestation.runlog.stages import job_of
 from basestation.scenario.addresses import host_and_port
@@ -40,6 +41,7 @@ class PrometheusEndpoint(Output):
         self._address, self._network = address, network
         self._grouped, self._nodes = grouped, nodes
         self._last: tuple[Record | None, Expiry] = None, EXPIRED
+        self._slots = SlotCounter()
         self._registry = registry = CollectorRegistry()
         rounds = Counter(
             "rootward_rounds", "Live rounds, by status.", ["network", "status"], registry=registry
@@ -71,6 +73,7 @@ class PrometheusEndpoint(Output):
 
     def logged(self, record: Record, expiry: Expiry) -> None:
         self._last = record, expiry
+        self._slots.add(record)
         self._rounds[record["status"]].inc()
         if record["status"] != "failed":
             self._latency.observe(record["latency_s"])
@@ -82,9 +85,11 @@ class PrometheusEndpoint(Output):
         self._server.shutdown()
         self._server.server_close()
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         """Runs on the server's thread. All gauges of one scrape are of one record."""
         yield self._gauge("nodes", "Nodes of the network, with the root.", {(): self._nodes})
+        if self._slots.counts.slots:
+            yield self._punctuality()
         record, expiry = self._last
         is_stale = expiry.left_s <= 0
         yield self._gauge("stale", "1 while no round is recent enough to serve.", {(): is_stale})
@@ -109,6 +114,14 @@ class PrometheusEndpoint(Output):
             yield self._gauge(f"{lack}_nodes", f"Nodes {lack} in the last round.", {(): len(nodes)})
             yield self._gauge(f"node_{lack}", "1 for each of those nodes.", nodes, "node")
         yield from self._results(record)
+
+    def _punctuality(self) -> CounterMetricFamily:
+        counts, about = self._slots.counts, "Slots, by the result that they had at the deadline."
+        family = CounterMetricFamily("rootward_deadline_slots", about, labels=["network", "result"])
+        family.add_metric([self._network, "complete"], counts.complete)
+        family.add_metric([self._network, "partial"], counts.partial)
+        family.add_metric([self._network, "none"], counts.slots - counts.complete - counts.partial)
+        return family
 
     def _results(self, record: Record) -> Iterator[GaugeMetricFamily]:
         values: dict[tuple[str, ...], float] = {}

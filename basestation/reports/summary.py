@@ -13,6 +13,7 @@ from basestation.display.notebook import tabular
 from basestation.reports.changes import Change, changes_of
 from basestation.reports.ranks import FEWEST_ROUNDS, PERCENTILES, known, percentiles
 from basestation.runlog.history import History
+from basestation.runlog.punctuality import Punctuality, SlotCounter
 from basestation.runlog.schema import Label, RoundStatus
 from basestation.runlog.stages import job_label
 
@@ -46,14 +47,6 @@ class Slots:
     empty: int
     late: int
     dropped: dict[str, int]
-
-
-@dataclass(frozen=True)
-class OnTime:
-    """Of the `rounds` that ran with a deadline, `met` had a result by then."""
-
-    rounds: int
-    met: int
 
 
 @dataclass(frozen=True)
@@ -102,7 +95,7 @@ class Summary:
     unknown_nodes: list[str]
     slots: Slots | None = None
     jobs: dict[str, JobSummary] | None = None
-    on_time: OnTime | None = None
+    on_time: Punctuality | None = None
     changes: list[Change] | None = None
 
     def known_latency(self) -> dict[str, float]:
@@ -128,7 +121,6 @@ def summarize(history: History) -> Summary:
     missing = _by_node(record.missing for record in rounds if record.status != "failed")
     incomplete = _by_node(record.incomplete for record in rounds if record.status != "failed")
     unknown = Counter(node for record in rounds for node in record.unknown_nodes)
-    judged = [record.on_time for record in rounds if record.on_time is not None]
     return Summary(
         run=history.name,
         kind=history.kind,
@@ -162,9 +154,17 @@ def summarize(history: History) -> Summary:
         unknown_nodes=[node for node, _ in unknown.most_common(_MOST_NAMED)],
         slots=_slots(history),
         jobs=_jobs(history),
-        on_time=OnTime(len(judged), sum(judged)) if judged else None,
+        on_time=_punctuality(history),
         changes=changes_of(history) or None,
     )
+
+
+def _punctuality(history: History) -> Punctuality | None:
+    counter, fields = SlotCounter(), ("on_time", "slot", "skipped", "status")
+    if any(record.on_time is not None for record in history.rounds):
+        for record in history.rounds:
+            counter.add({name: getattr(record, name) for name in fields})
+    return counter.counts if counter.counts.slots else None
 
 
 def _accuracy(history: History, chosen: NDArray[np.bool_]) -> Accuracy | None:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from basestation.common.text import counted, listed, short_name, shown, within_deadline
+from basestation.common.text import counted, listed, short_name, shown
 from basestation.reports.changes import compared
 from basestation.reports.formatting import amount, clock_time, percent
 from basestation.reports.ranks import FEWEST_ROUNDS
@@ -37,7 +37,7 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
     if summary.rounds:
         yield "latency", _latency(summary)
     if summary.on_time:
-        yield "deadline", within_deadline(summary.on_time.met, summary.on_time.rounds)
+        yield "deadline", str(summary.on_time)
     if summary.latency and summary.kind != "simulated":
         yield "predicted", _prediction(summary)
     if summary.accuracy and summary.undisturbed and summary.undisturbed != summary.accuracy:

@@ -18,7 +18,7 @@ from basestation.rounds.prediction.predictor import Predictor
 from basestation.rounds.publishing import Publisher
 from basestation.rounds.sampling import TraceSampler
 from basestation.runlog.folder import RunFolder
-from basestation.runlog.records import is_on_time, make_record, make_trace, timestamp
+from basestation.runlog.records import make_record, make_trace, timestamp
 from basestation.runlog.schema import Replanned, Round
 from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol.messages import NodeTrace
@@ -158,11 +158,9 @@ class LiveRounds:
             predicted_s=record.predicted_s if self._predicts else None,
             hints=tuple(hints),
             replanned=occasion.replanned,
-            skipped=occasion.skipped,
+            skipped=occasion.skipped + max(0, result.slot - occasion.slot),
             faults=tuple(fault for each in self._observers for fault in each.faults_met()),
         )
-        if read_at is None:
-            record.on_time = is_on_time(self._prepared, record, occasion.held_s)
         for observer in self._observers:
             record = observer.amended(record)
         if read_at:

@@ -24,7 +24,7 @@ from basestation.rounds.slots import SlotClock, is_new
 from basestation.rounds.timekeeper import Timekeeper
 from basestation.runlog.books import Books
 from basestation.runlog.folder import LATENCY, RunFolder
-from basestation.runlog.records import note_versions
+from basestation.runlog.records import is_on_time, note_versions
 from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.model.slots import Standing
 from node_agent.reducers.catalog import keeps_origin
@@ -224,6 +224,11 @@ class RoundLoop:
         record.hints += tuple(self._timekeeper.hints(record.slot))
         record.changes = self._change.news_of(occasion.number)
         note_versions(record, self._change.stages[-1])
+        if self._period and self._prepared.scenario.schedule.deadline_s:
+            after_s = host.uptime() - self._clock.timetable.instant(record.slot)
+            record.after_s = round(max(after_s, result.latency_s), 6)
+        if not record.resumed:
+            record.on_time = is_on_time(self._prepared, record)
         if self._late:
             self._late.log_live(record.as_json(), result)
         else:

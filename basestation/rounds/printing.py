@@ -4,9 +4,10 @@ import json
 import sys
 from typing import Any
 
-from basestation.common.text import byte_size, counted, listed, within_deadline
+from basestation.common.text import byte_size, counted, listed
 from basestation.rounds.observer import Observer
 from basestation.runlog.logfile import Record
+from basestation.runlog.punctuality import SlotCounter
 from basestation.scenario.faults import fault_text
 
 _MAX_RESULT = 150
@@ -18,19 +19,18 @@ class Printer(Observer):
     def __init__(self, as_json: bool) -> None:
         self.exit_status = 0
         self._json = sys.stdout if as_json else None
-        self._judged = self._on_time = 0
+        self._slots = SlotCounter()
 
     def logged(self, record: Record) -> None:
         self.exit_status |= record["status"] != "complete"
-        self._judged += "on_time" in record
-        self._on_time += record.get("on_time", False)
+        self._slots.add(record)
         print(json.dumps(record) if self._json else describe(record), file=self._json, flush=True)
         for line in _remarks(record):
             print(f"  {printable(line)}", file=sys.stderr, flush=True)
 
     def print_deadline(self) -> None:
-        if self._judged:
-            line = f"deadline: {within_deadline(self._on_time, self._judged)}"
+        if self._slots.counts.slots:
+            line = f"deadline: {self._slots.counts}"
             print(line, file=sys.stderr if self._json else None, flush=True)
 
 
@@ -46,7 +46,10 @@ def describe(record: Record) -> str:
             timing += f" in a range of {span[0]:.3f} to {span[1]:.3f} s"
         timing += f", {byte_size(record['link_bytes'])} on links" if "link_bytes" in record else ""
     timing += f", {record['attempts']} attempts" if record["attempts"] > 1 else ""
-    timing += ", missed the deadline" * (record.get("on_time") is False)
+    if record.get("on_time") is False:
+        timing += ", missed the deadline"
+        if "after_s" in record:
+            timing += f" ({record['after_s']:.3f} s into its slot)"
     line = printable(f"round {record['round']}: {record['status']}, {timing}")
     if record["status"] == "failed":
         return line

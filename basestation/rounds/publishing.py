@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from basestation.rounds.basestation import Basestation
 from basestation.runlog.folder import FORMAT
 from basestation.runlog.logfile import Record
+from basestation.runlog.punctuality import SlotCounter
 from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol import wire
@@ -32,9 +33,11 @@ class Publisher:
         self._logged, self._rounds = logged, None if rounds == math.inf else int(rounds)
         self._basestation, self._size = basestation, wire.max_body(max_message)
         self._recent: deque[Record] = deque(maxlen=30)
+        self._slots = SlotCounter()
 
     def publish(self, record: Record) -> None:
         self._recent.append(_recalled(record))
+        self._slots.add(record)
         self._logged = record["number"]
         self._publish(self._basestation.topics.results, "number", record)
 
@@ -87,6 +90,8 @@ class Publisher:
             "elapsed_s": max(0.0, host.uptime() - started) if started else None,
             "attempts": current.attempts if current else 0,
         }
+        if self._slots.counts.slots:
+            status["on_time"] = vars(self._slots.counts)
         # The two lists give way to the broker's limit.
         while True:
             payload = json.dumps(status | {"down": down, "recent": recent}).encode()
@@ -108,6 +113,8 @@ def _recalled(record: Record) -> Record:
         "faults": record.get("faults", ())[:_MOST_FAULTS],
     }
     brief = {name: record[name] for name in ("number", "started_at", *_BRIEF)}
+    if "on_time" in record:
+        brief["on_time"] = record["on_time"]
     return brief | {name: value for name, value in detail.items() if value}
 
 

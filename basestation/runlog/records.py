@@ -168,12 +168,13 @@ def note_versions(record: Round, stage: Stage) -> None:
             record.version = job.version
 
 
-def is_on_time(prepared: PreparedRun, record: Round, held_s: float = 0.0) -> bool | None:
-    """Whether the round, begun `held_s` late, had a result by the deadline. None without one."""
+def is_on_time(prepared: PreparedRun, record: Round) -> bool | None:
+    """Whether the slot had a result by the deadline. None without one."""
     if (deadline_s := prepared.scenario.schedule.deadline_s) is None:
         return None
     if record.latency_s is not None:
-        return record.status != "failed" and held_s + record.latency_s <= deadline_s
+        # Without a period, a slot begins with its round.
+        return record.status != "failed" and (record.after_s or record.latency_s) <= deadline_s
     check_timed(prepared)
     step_s = (record.step_ms or 0) / 1000
     seconds = (record.latency_steps or record.predicted_steps or 0) * step_s

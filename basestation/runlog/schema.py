@@ -83,6 +83,7 @@ class Round:
     changes: tuple[str, ...] = field(default=(), metadata=_OPTIONAL)
     predicted_range_s: tuple[Span, Span] | None = field(default=None, metadata=_OPTIONAL)
     on_time: bool | None = field(default=None, metadata=_OPTIONAL)
+    after_s: Span | None = field(default=None, metadata=_OPTIONAL)
     link_bytes: int | None = field(default=None, metadata=_OPTIONAL)
     busiest_link: str | None = field(default=None, metadata=_OPTIONAL)
     busiest_link_bytes: int | None = field(default=None, metadata=_OPTIONAL)

@@ -28,15 +28,16 @@ from node_agent.errors import BadInput, RootwardError
 
 Row = dict[str, Any]
 
-# Fields of a Round, but for `tree_nodes`, `reducers`, `run_folder` and `verdict`.
+# Fields of a Round, but for `tree_nodes`, `reducers`, `run_folder`, `verdict` and
+# `on_time_complete`.
 COLUMNS = (
     *("round", "status", "tree_nodes", "reducers", "latency_steps", "predicted_steps"),
     *("latency_s", "predicted_s", "step_ms", "attempts", "messages", "bytes", "run_folder"),
     *Usage._fields,
-    "on_time",
+    *("on_time", "on_time_complete", "skipped"),
     "verdict",
 )
-_MEASURED_COLUMNS = ("latency_s", "attempts", "messages", "bytes", "run_folder")
+_MEASURED_COLUMNS = ("latency_s", "attempts", "messages", "bytes", "run_folder", "skipped")
 _SIMULATED_COLUMNS = [name for name in COLUMNS if name not in _MEASURED_COLUMNS]
 
 
@@ -149,7 +150,20 @@ def _row(record: Record, columns: Sequence[str]) -> Row:
     row = {name: record.get(name) for name in columns}
     if row["on_time"] is not None:
         row["on_time"] = int(row["on_time"])
+        row["on_time_complete"] = int(row["on_time"] and row["status"] == "complete")
     return row
+
+
+def by_slot(rows: Sequence[Row]) -> list[Row]:
+    """The rows, and one that missed the deadline for each slot that had no round."""
+    slots = []
+    for row in rows:
+        if row.get("on_time") is not None:
+            missed = row | {"on_time": 0, "on_time_complete": 0}
+            slots += [missed] * int(row.get("skipped") or 0) + [row]
+        else:
+            slots.append(row)
+    return slots
 
 
 class _FirstPlan(Observer):

@@ -92,6 +92,8 @@ def _verdict(claim: dict[str, Any]) -> str:
 
 def print_standings(summary: list[Row], measured: bool) -> None:
     first = summary[0]
+    titles = {"on_time": "on time", "on_time_complete": "and complete"}
+    shares = {name: title for name, title in titles.items() if all(name in row for row in summary)}
     rows = []
     for row in summary:
         name = row["scheduler"] + " *" * bool(row.get("over_max_children"))
@@ -99,7 +101,7 @@ def print_standings(summary: list[Row], measured: bool) -> None:
         decimals = len(mean.partition(".")[2])
         cells = [name, f"{row['reducers']:,.0f}", mean]
         cells.append(f"± {row['latency_high'] - row['latency']:,.{decimals}f}")
-        cells += [percent(row["on_time"])] if "on_time" in row else []
+        cells += [percent(row[share]) for share in shares]
         if row is not first:
             cells += f"{row['ratio']:.3f}", f"{row['ratio_low']:.3f} to {row['ratio_high']:.3f}"
             cells.append(f"{row['wins']} of {row['trees']}")
@@ -109,7 +111,7 @@ def print_standings(summary: list[Row], measured: bool) -> None:
         "reducers",
         f"{'measured' if measured else 'mean'} {first['unit']}",
         "95%",
-        *["on time"] * ("on_time" in first),
+        *shares.values(),
     ]
     print_table([*header, "ratio to first", "95%, paired", "faster on"], rows)
     if over := max(row.get("over_max_children", 0) for row in summary):

@@ -21,7 +21,8 @@ class Quantity(NamedTuple):
         return f"{self.name} ({('B', 'kB', 'MB', 'GB')[power]} per round)", 1000.0**-power
 
 
-ON_TIME = Quantity("on_time", "on-time", "Rounds on time", "%")
+ON_TIME = Quantity("on_time", "on-time", "Slots on time", "%")
+COMPLETE_ON_TIME = Quantity("on_time_complete", "on-time-complete", "Complete and on time", "%")
 MESSAGE_BYTES = Quantity("bytes", "message-bytes", "MQTT messages", "B")
 USAGE = (
     Quantity("link_bytes", "link-bytes", "All links", "B"),

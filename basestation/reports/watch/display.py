@@ -45,6 +45,8 @@ def _gauges(state: WatchState, status: StatusMessage, now: float) -> Table:
     nodes = nodes_up(status) + (", when last heard" if state.silent else "")
     nodes += f"; down: {listed(status.down, 8)}" if status.down else ""
     grid.add_row("Nodes", _bar(status.nodes - len(status.down), status.nodes, colour), Text(nodes))
+    if (slots := status.on_time) and slots.slots > 0:
+        grid.add_row("On time", _bar(slots.complete, slots.slots, "green"), Text(str(slots)))
     if state.silent or state.ended:
         return grid
     ended = bool(state.rounds) and state.rounds[-1].round == status.round

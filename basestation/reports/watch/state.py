@@ -10,6 +10,7 @@ import msgspec
 from basestation.common.text import counted, listed
 from basestation.reports.formatting import amount
 from basestation.runlog.folder import FORMAT
+from basestation.runlog.punctuality import Punctuality
 from basestation.runlog.reader import CheckedSpan, Line, RoundLine, too_new
 from basestation.runlog.schema import SECONDS, Label
 from basestation.scenario.faults import fault_text
@@ -51,6 +52,7 @@ class StatusMessage(Line):
     waiting: bool = False
     logged: int = 0
     rounds: int | None = None
+    on_time: Punctuality | None = None
     recent: list[RecentRound] = msgspec.field(default_factory=list)
 
 
@@ -187,6 +189,7 @@ def remarks(record: RoundLine) -> list[str]:
     )
     notes = [
         record.error,
+        "missed the deadline" if record.on_time is False else "",
         f"{record.attempts} attempts" if record.attempts > 1 else "",
         f"missing {missing}" if record.missing and not record.error else "",
         f"incomplete {incomplete}" if record.incomplete and not record.error else "",

@@ -9,10 +9,11 @@ from basestation.planning.usage import Usage
 from basestation.scenario.keys import Scenario
 from basestation.scenario.scheduler_spec import BEST_RANDOM
 from emulator.experiments.intervals import Interval, interval, paired_ratio
-from emulator.experiments.points import Row
+from emulator.experiments.points import Row, by_slot
 from node_agent.errors import BadInput
 
 _USAGE = [name for name in Usage._fields if name not in ("busiest_link", "worst_node")]
+_SHARES = "on_time", "on_time_complete"
 
 
 @tabular
@@ -20,8 +21,9 @@ class Standing(NamedTuple):
     """`by_tree` has each tree's mean latency. `ratio` and `wins` are against the first.
 
     `usage` has the means of the bytes and the energy, where the rounds have them. With a deadline,
-    `on_time` is the share of rounds that met it. With `max_children`, `over_max_children` counts
-    the trees on which the plan exceeds it.
+    `on_time` is the share of slots that met it, and `on_time_complete` the share that did so
+    with a complete result. With `max_children`, `over_max_children` counts the
+    trees on which the plan exceeds it.
     """
 
     scheduler: str
@@ -32,18 +34,24 @@ class Standing(NamedTuple):
     by_tree: list[float]
     usage: dict[str, float]
     on_time: float | None = None
+    on_time_complete: float | None = None
     over_max_children: int | None = None
 
     def as_row(self) -> Row:
         row: Row = {"scheduler": self.scheduler, "trees": len(self.by_tree)}
         for name, (mean, low, high) in (("latency", self.latency), ("ratio", self.ratio)):
             row |= {name: mean, f"{name}_low": low, f"{name}_high": high}
-        limits = {"on_time": self.on_time, "over_max_children": self.over_max_children}
+        limits = {name: getattr(self, name) for name in (*_SHARES, "over_max_children")}
         row |= {"wins": self.wins, "reducers": self.reducers} | self.usage
         return row | {name: value for name, value in limits.items() if value is not None}
 
     def _parts_(self) -> Row:
         return self.as_row()
+
+
+def _share(rows: list[Row], column: str) -> float | None:
+    judged = [row[column] for row in by_slot(rows) if row.get(column) is not None]
+    return statistics.fmean(judged) if judged else None
 
 
 def standings_of(
@@ -67,8 +75,7 @@ def standings_of(
         ratio = paired_ratio(by_tree, first)
         known = [field for field in _USAGE if all(row[field] is not None for row in own)]
         usage = {field: statistics.fmean(row[field] for row in own) for field in known}
-        judged = [row["on_time"] for row in own if row["on_time"] is not None]
-        limits = statistics.fmean(judged) if judged else None, crowded.get(name)
+        limits = _share(own, "on_time"), _share(own, "on_time_complete"), crowded.get(name)
         latency = interval(by_tree)
         standings.append(Standing(label, reducers, latency, ratio, wins, by_tree, usage, *limits))
     return standings

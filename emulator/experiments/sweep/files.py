@@ -4,22 +4,23 @@ import logging
 import math
 from collections.abc import Sequence
 from functools import partial
-from operator import itemgetter
+from operator import methodcaller
 from pathlib import Path
 
 from basestation.common.writing import write_csv
 from basestation.display.formats import remove_figures
 from basestation.display.saving import save_figures
 from emulator.experiments.latency import LatencyUnit
-from emulator.experiments.points import Row
-from emulator.experiments.quantities import MESSAGE_BYTES, ON_TIME, USAGE
+from emulator.experiments.points import Row, by_slot
+from emulator.experiments.quantities import COMPLETE_ON_TIME, MESSAGE_BYTES, ON_TIME, USAGE
 from emulator.experiments.sweep.arrangement import arrange
 from emulator.experiments.sweep.curves import SEED, Mean, means
 from emulator.experiments.sweep.figures import Chart, chart_figure
 
 log = logging.getLogger("rootward")
 
-_QUANTITIES = (ON_TIME, *USAGE, MESSAGE_BYTES)
+_SHARES = ON_TIME, COMPLETE_ON_TIME
+_QUANTITIES = (*_SHARES, *USAGE, MESSAGE_BYTES)
 _NUMBERS = "curves.csv"
 
 
@@ -42,9 +43,11 @@ def draw_curves(
     column = f"latency_{'s' if latency.in_seconds else 'steps'}"
     charts = {(column, "latency"): Chart(latency.title, 1, keys, means(rows, keys, latency.of))}
     for each in _QUANTITIES:
-        points = means(rows, keys, itemgetter(each.column), 1 if each is ON_TIME else math.inf)
+        is_share = each in _SHARES
+        counted, most = (by_slot(rows), 1) if is_share else (rows, math.inf)
+        points = means(counted, keys, methodcaller("get", each.column), most)
         if known := [point.mean for point in points.values() if point.mean is not None]:
-            chart = Chart(*each.axis(known), keys, points, each is ON_TIME)
+            chart = Chart(*each.axis(known), keys, points, is_share)
             charts[each.column, each.figure] = chart
     folder.mkdir(exist_ok=True)
     numbers = (

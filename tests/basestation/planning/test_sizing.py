@@ -168,8 +168,10 @@ def test_runs_reports_and_sweeps_say_which_rounds_met_the_deadline(tmp_path):
     (tmp_path / "r.csv").write_text("\n".join(["node,round,value", *rows]))
     keys = {"readings": tmp_path / "r.csv", "round": "round", "scheduler": "root-only"}
     said = rootward("simulate", *flags(**keys, deadline="1s"), "--out=run", cwd=tmp_path).stdout
-    assert "deadline: met in 3 of 4 rounds (75%)" in said
-    assert ("deadline", "met in 3 of 4 rounds (75%)") in facts(*api.report(tmp_path / "run"))
+    assert "deadline: met in 3 of 4 slots (75%): 3 complete, 0 partial" in said
+    assert ("deadline", "met in 3 of 4 slots (75%): 3 complete, 0 partial") in facts(
+        *api.report(tmp_path / "run")
+    )
     rows = api.sweep(star(**keys), {"deadline": ["1s", "9s"]}, tmp_path / "sweep.csv", jobs=1)
     assert [row["on_time"] for row in rows] == [1, 1, 0, 1, 1, 1, 1, 1]
     with pytest.raises(BadInput, match="a deadline needs a scenario in seconds"):

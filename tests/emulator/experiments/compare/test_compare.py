@@ -54,7 +54,7 @@ def test_a_deadline_gives_the_share_of_rounds_on_time(tmp_path, capsys):
     assert result.standings[0].on_time == result.summary[0]["on_time"] == 3 / 12
     print_standings(result.summary, measured=False)
     assert " 25% " in capsys.readouterr().out
-    assert {"25%", "Rounds on time (%)"} <= svg_texts(tmp_path / "compare.svg")
+    assert {"25%", "Slots on time (%)"} <= svg_texts(tmp_path / "compare.svg")
     assert not (tmp_path / "compare.pdf").exists()
 
 

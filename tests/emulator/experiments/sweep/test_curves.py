@@ -98,7 +98,7 @@ def test_each_quantity_of_the_rows_gets_a_figure_in_a_fitting_unit(drawn):
     rows = rows_of(c_n=[1, 2], link_bytes=[3e6], on_time=[1], energy_j=[2])
     assert {name: each.axes[0].get_ylabel() for name, each in drawn(rows, ["c_n"]).items()} == {
         "latency": "Simulated latency (timesteps)",
-        "on-time": "Rounds on time (%)",
+        "on-time": "Slots on time (%)",
         "link-bytes": "All links (MB per round)",
         "energy": "Computed energy (J per period)",
     }
