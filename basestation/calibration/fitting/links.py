@@ -29,6 +29,7 @@ Floats = NDArray[np.float64]
 
 # What a host adds to a packet's way by chance. A link shows its rate in some times as much.
 _NOISE_S, _SHOWING = 0.0004, 3
+_SCATTERS, _MOST_NOISE_S = 5, 0.003
 # Links whose times differ by less than this share have one rate.
 _ALIKE = 0.04
 _STEPS, _LONGEST_STEP = 6, 8.0
@@ -119,11 +120,11 @@ def _fit_separate(comparison: _Comparison) -> LinkFit:
         factors *= np.clip(steps, 1 / _LONGEST_STEP, _LONGEST_STEP)
     shown = {i for i in links if carrying[i] > _SHOWING * _NOISE_S and not np.isnan(seen[i])}
     common = statistics.median_low(factors[i] for i in shown) if shown else _bound(factors)
-    own = {
-        i: factors[i] / common
-        for i in shown
-        if carrying[i] * abs(1 - common / factors[i]) > max(_ALIKE * carrying[i], _NOISE_S)
-    }
+    apart_s = {i: carrying[i] * abs(1 - common / factors[i]) for i in shown}
+    # Busy hosts scatter the times of equal links, and the scatter shows by how much.
+    scatter_s = _SCATTERS * statistics.median(apart_s.values() or [0.0])
+    noise_s = min(max(scatter_s, _NOISE_S), _MOST_NOISE_S)
+    own = {i: factors[i] / common for i in shown if apart_s[i] > max(_ALIKE * carrying[i], noise_s)}
     # A link that could not show its rate has still shown that it is not slow.
     quick = [
         i for i in links if i not in shown and carrying[i] * common / factors[i] > 5 * _NOISE_S
