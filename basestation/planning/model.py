@@ -261,6 +261,10 @@ class Model(ABC):
         """The real time that the slowest node would take for a whole round of that job."""
         return 0.0
 
+    def with_booking(self, is_booked: bool) -> Self:
+        """The model of rounds that begin from the timetable, or of those that are announced."""
+        return self
+
     def with_one_broker(self) -> Self:
         return self
 

@@ -78,7 +78,7 @@ class LiveRounds:
         is_watched = self._service and prepared.config.timing == "real"
         self._drift = Drift(folder.path, prepared.scenario.is_measured) if is_watched else None
 
-    def book(self, last: Outcome, slot: int, timetable: Timetable) -> float:
+    async def book(self, last: Outcome, slot: int, timetable: Timetable) -> float:
         """Let the nodes begin the rounds from that slot on by themselves, if the last was steady.
 
         Returns how long before the slot's instant `run` should be called.
@@ -91,14 +91,18 @@ class LiveRounds:
         left = prepared.rounds(self._service) - request.number
         if not self._basestation.book(following, period, left, result.latency_s):
             return 0.0
-        self._booked_round = following.number
+        self._booked_round, self._predictor.is_booked = following.number, True
+        if prepared.model.timing == "real":
+            # That model keeps its prediction, which might otherwise hold up the root.
+            absent = self._basestation.coordinator.roster.absent()
+            await asyncio.to_thread(self._predictor.predict, following.number, absent)
         return 2 * self._preparing_s + lead_s(1)
 
     async def run(self, occasion: Occasion) -> Outcome:
         """The caller logs the record, and then calls `review`."""
         basestation, predictor, step_ms = self._basestation, self._predictor, self._step_ms
         number, absent = occasion.number, basestation.coordinator.roster.absent()
-        began = host.uptime()
+        predictor.is_booked, began = number == self._booked_round, host.uptime()
         predicted = await asyncio.to_thread(predictor.predict, number, absent)
         self._preparing_s = host.uptime() - began
         predicted_s = step_ms and predicted * step_ms / 1000 if self._predicts else None

@@ -131,7 +131,7 @@ class RoundLoop:
                 planner.begin()
                 instant = clock.timetable.instant(slot)
                 held_up = await self._catch_up(done, instant)
-                ahead_s = self._live.book(done, slot, clock.timetable) if done else 0.0
+                ahead_s = await self._live.book(done, slot, clock.timetable) if done else 0.0
                 await sleep_until(instant - ahead_s)
                 await self._timekeeper.check()
                 # Without a period no round is due, and waiting keeps an experiment repeatable.

@@ -209,6 +209,9 @@ class PhysicalModel(Model):
         whole = sum(job.units) * costs.reading_s + len(network) * merging_s
         return whole * max(costs.slowness(network, i) for i in range(len(network)))
 
+    def with_booking(self, is_booked: bool) -> Self:
+        return self if is_booked == self.hardware.booked else self._with_hardware(booked=is_booked)
+
     def with_one_broker(self) -> Self:
         return self._with_hardware(hop_brokers=False)
 

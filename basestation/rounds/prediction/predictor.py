@@ -23,6 +23,8 @@ _AS_PREDICTED = 0.05
 class Predictor:
     def __init__(self, prepared: PreparedRun) -> None:
         self.plan = prepared.plan
+        # Whether the round at hand begins from the timetable. With None, the scenario decides.
+        self.is_booked: bool | None = None
         self._prepared = prepared
         keys, run = prepared.scenario.schedule, prepared.scenario.run
         # With no step, real seconds cannot be compared with the scenario's c_n and t_n.
@@ -38,7 +40,10 @@ class Predictor:
     @property
     def schedule(self) -> Schedule:
         """The plan in force, at the speeds that the nodes have shown."""
-        return Schedule(self._speeds.model, self.plan)
+        model = self._speeds.model
+        if self.is_booked is not None:
+            model = model.with_booking(self.is_booked)
+        return Schedule(model, self.plan)
 
     @property
     def follows_speeds(self) -> bool:
