@@ -39,7 +39,7 @@ BUSY_SHARE = 0.5
 # The most rounds from one check of the clock to the next.
 ROUNDS_A_CHECK = 100
 
-_FIRST_CHECKS = _MOST_UNANSWERED = 3
+_MOST_UNANSWERED = 3
 # A node joins a round ahead of its instant by this time, or by this share of a short period.
 _LEAD_S, _LEAD_SHARE = 0.02, 0.1
 
@@ -153,7 +153,7 @@ class BookedRounds:
         return start
 
     def _is_check_due(self, period: float, now: float) -> bool:
-        if not self._is_checked or self._clock.answers < _FIRST_CHECKS:
+        if not (self._is_checked and self._clock.are_settled):
             return True
         return now + period > self._checked_at + min(self._clock.holds_s, ROUNDS_A_CHECK * period)
 

@@ -9,6 +9,7 @@ _TRUSTED_S = 120.0
 _TOLERANCE_S, _TOLERANCE_SHARE = 1e-3, 0.05
 # Drift needs this long to reach the tolerance.
 _SHORTEST_HOLD_S = _TOLERANCE_S / _DRIFT
+_FEWEST_ANSWERS = 3
 
 
 class BasestationClock:
@@ -53,19 +54,24 @@ class RoundTripClock:
     equally long. Bounds widen as they age, and each answer narrows them again. An answer outside
     them shows that one of the clocks has jumped, and replaces all that was known.
 
+    A first answer may have queued in one direction only. So until the bounds `are_settled`, which is
+    when answers no longer narrow them, the clock goes by the bound that cannot be early.
+
     The clock learns its rate, and should be checked again after `holds_s`. That time doubles
     whenever it is found right.
     """
 
     def __init__(self) -> None:
-        self.answers = 0
+        self.are_settled = False
+        self._answers = 0
         self.holds_s = _SHORTEST_HOLD_S
         self._at = self._offset = self._error_s = self._rate = 0.0
         # The time and the offset from which the rate is measured.
         self._mark = 0.0, 0.0
 
     def local(self, instant: float) -> float:
-        return instant + self._offset_at(instant + self._offset)
+        middle = instant + self._offset_at(instant + self._offset)
+        return middle if self.are_settled else middle + self._error_s
 
     def bounds(self, now: float) -> tuple[float, float]:
         """The least and the most that the basestation's clock can show."""
@@ -81,17 +87,22 @@ class RoundTripClock:
         low, high = answer.asked_at - answer.latest, now - answer.earliest
         least, most = self.bounds(now)
         narrowed = max(low, now - most), min(high, now - least)
-        if self.answers and narrowed[0] <= narrowed[1]:
+        if self._answers and narrowed[0] <= narrowed[1]:
             low, high = narrowed
         else:
-            self.answers, self.holds_s, self._rate = 0, _SHORTEST_HOLD_S, 0.0
+            self._answers, self.are_settled = 0, False
+            self.holds_s, self._rate = _SHORTEST_HOLD_S, 0.0
         offset, error_s = (low + high) / 2, abs(high - low) / 2
-        if not self.answers or now - self._mark[0] >= _SHORTEST_HOLD_S:
-            if self.answers:
-                self._learn(offset, max(_TOLERANCE_S, 2 * _TOLERANCE_SHARE * error_s), now)
+        tolerance_s = max(_TOLERANCE_S, 2 * _TOLERANCE_SHARE * error_s)
+        if not self.are_settled:
             self._mark = now, offset
+        elif now - self._mark[0] >= _SHORTEST_HOLD_S:
+            self._learn(offset, tolerance_s, now)
+            self._mark = now, offset
+        self._answers += 1
+        if self._answers >= _FEWEST_ANSWERS and self._error_s - error_s <= tolerance_s / 2:
+            self.are_settled = True
         self._at, self._offset, self._error_s = now, offset, error_s
-        self.answers += 1
 
     def _learn(self, offset: float, tolerance_s: float, now: float) -> None:
         elapsed_s, missed_s = now - self._mark[0], offset - self._offset_at(now)
