@@ -42,6 +42,9 @@ ROUNDS_A_CHECK = 100
 _MOST_UNANSWERED = 3
 # A node joins a round ahead of its instant by this time, or by this share of a short period.
 _LEAD_S, _LEAD_SHARE = 0.02, 0.1
+# An answer waits this long, or this share of a period. Otherwise it would queue behind TCP's
+# acknowledgement of the question, and seem to have the longer way.
+_HOLD_S, _HOLD_SHARE = 0.05, 0.02
 
 
 def nth_start(booking: Booking, index: int) -> Start:
@@ -69,9 +72,9 @@ class BookedRounds:
         self._clock, self._basestation = RoundTripClock(), 0
         self._is_checked, self._unchecked_offset = False, 0.0
         self._begun = self._unanswered = 0
-        self._join_at = self._ask_at = math.inf
+        self._join_at = self._ask_at = self._answer_at = math.inf
         self._asked_at = self._checked_at = -math.inf
-        # By child, the question that awaits this node's own first answer, and when it came.
+        # By child, the question that is yet to be answered, and when it came.
         self._questions: dict[str, tuple[ClockCheck, float]] = {}
 
     @property
@@ -80,7 +83,7 @@ class BookedRounds:
 
     @property
     def wake_at(self) -> float:
-        return min(self._join_at, self._ask_at)
+        return min(self._join_at, self._ask_at, self._answer_at)
 
     def local(self, instant: float) -> float:
         """An instant of the basestation's clock on ours, while the node follows a booking."""
@@ -123,17 +126,21 @@ class BookedRounds:
             self._plan_join()
         elif sender in self._position.children:
             self._questions[sender] = message, now
-        if self._is_checked or not self._position.parent:
-            self._answer(now)
+        if self._booking and self._questions and (self._is_checked or not self._position.parent):
+            hold_s = min(_HOLD_S, _HOLD_SHARE * self._booking.period)
+            self._answer_at = min(self._answer_at, now + hold_s)
 
     def advance(self, now: float, is_free: bool) -> Start | None:
         """The Start of a round that is due. The node `is_free` if it has sent all of the last."""
         booking = self._booking
-        assert booking and self._position.parent
-        if now < self._join_at:
+        assert booking
+        if now >= self._answer_at:
+            self._answer(now)
+        if now >= self._ask_at and self._position.parent:
             self._ask_at, self._asked_at = math.inf, now
             self._unanswered += 1
             self._send(self._position.parent, ClockCheck(now))
+        if now < self._join_at:
             return None
         has_slept = now > self._join_at + booking.period
         if has_slept or not is_free or self._unanswered >= _MOST_UNANSWERED:
@@ -164,7 +171,7 @@ class BookedRounds:
             self._join_at = at - min(_LEAD_S, _LEAD_SHARE * booking.period)
 
     def _answer(self, now: float) -> None:
-        questions, self._questions = self._questions, {}
+        questions, self._questions, self._answer_at = self._questions, {}, math.inf
         for child, (question, came_at) in questions.items():
             latest, earliest = came_at, now
             if self._position.parent:
@@ -174,4 +181,4 @@ class BookedRounds:
     def _drop(self) -> None:
         self._booking, self._is_checked, self._questions = None, False, {}
         self._begun = self._unanswered = 0
-        self._join_at = self._ask_at = math.inf
+        self._join_at = self._ask_at = self._answer_at = math.inf

@@ -202,7 +202,8 @@ def test_a_slow_answer_does_not_move_the_clock_but_a_jump_does():
         clock.observe(answer, at + offset + up_s + down_s)
         return clock.local(at) - at
 
-    check(0, 0.01, 0.3)
-    assert check(1, 0.2, 0.01) == pytest.approx(500, abs=0.001)
+    # The first answers are taken at their latest, however lopsided they are.
+    assert check(0, 0.3, 0.01) == pytest.approx(500.01)
+    assert check(1, 0.01, 0.2) == pytest.approx(500.01, abs=0.001)
     assert check(2, 2.0, 0.5) == pytest.approx(500, abs=0.001)
-    assert check(5, 0.01, 0.01, offset=499) == pytest.approx(499)
+    assert check(5, 0.01, 0.01, offset=499) == pytest.approx(499.01)
