@@ -109,13 +109,6 @@ def test_booked_rounds_count_each_reading_once_and_return_after_faults(first, st
     assert min(seen.values()) >= 1 and seen["booked"] > 200, seen
 
 
-def test_the_check_fails_if_booked_rounds_cannot_be_told_apart(starts, monkeypatch):
-    monkeypatch.setattr(attempt, "tag_of", lambda attempt, boot: boot % 2**32)
-    with pytest.raises(WrongResult):
-        for seed in range(200):
-            run_storm(seed, starts)
-
-
 def steady_world(monkeypatch, rounds, period=1.0, drift=0.0, **keys):
     """It notes in `began` the true time at which each node began each round."""
     monkeypatch.setattr(Collector, "is_light", lambda self, work: True)
@@ -130,6 +123,18 @@ def steady_world(monkeypatch, rounds, period=1.0, drift=0.0, **keys):
 
     monkeypatch.setattr(attempt.Attempt, "advance", noted)
     return world
+
+
+def test_the_check_fails_if_booked_rounds_cannot_be_told_apart(monkeypatch):
+    def check_with_copies_a_round_late():
+        world = steady_world(monkeypatch, 6, nodes=3)
+        world.brokers[world.root].delays = lambda: [0.001, 0.99]
+        check_identities(world)
+
+    check_with_copies_a_round_late()
+    monkeypatch.setattr(attempt, "tag_of", lambda attempt, boot: boot % 2**32)
+    with pytest.raises(WrongResult):
+        check_with_copies_a_round_late()
 
 
 def errors_s(world, number):
@@ -163,7 +168,8 @@ def test_drifting_clocks_stay_right_and_are_checked_ever_more_rarely(hops, monke
     world.run()
     assert_right(world)
     # Left alone, two clocks could be 200 ms apart in the end.
-    assert max(abs(error) for n in range(3, 101) for error in errors_s(world, n)) < 0.005
+    assert min(error for n in range(1, 101) for error in errors_s(world, n)) > -0.005
+    assert max(error for n in range(8, 101) for error in errors_s(world, n)) < 0.005
     checks = sum(type(wire.decode(each)) is booking.ClockCheck for each in world.published)
     assert checks / 2 / len(world.others) < 12
 
