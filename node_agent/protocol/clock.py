@@ -54,8 +54,8 @@ class RoundTripClock:
     equally long. Bounds widen as they age, and each answer narrows them again. An answer outside
     them shows that one of the clocks has jumped, and replaces all that was known.
 
-    A first answer may have queued in one direction only. So until the bounds `are_settled`, which is
-    when answers no longer narrow them, the clock goes by the bound that cannot be early.
+    A first answer may have queued in one direction only. So until the bounds `are_settled`, and
+    answers no longer narrow them, the clock goes by the bound that cannot be early.
 
     The clock learns its rate, and should be checked again after `holds_s`. That time doubles
     whenever it is found right.

@@ -155,7 +155,12 @@ def decode_packets(encoded: bytes | bytearray, codec: ReadingsCodec) -> list[tup
 
 def _parse_packet(fields: Any, codec: ReadingsCodec) -> Packet:
     match fields:
-        # Most packets hold raw floats alone, and this is several times quicker for those.
+        # Most packets hold one chunk alone, and this is several times quicker for those.
+        case [stamp, [[units, count, bytes() | None as body]]]:
+            chunk = Chunk(_whole(units), _whole(count), body)
+            if not _sound_chunk(chunk):
+                raise ValueError("impossible Chunk")
+            return Packet(_whole(stamp), [chunk])
         case [stamp, [[int(units), count, [bytes(packed)]]]] if units == count_floats(packed):
             if not units == count > 0:
                 raise ValueError("impossible Chunk")

@@ -12,6 +12,7 @@ import pytest
 
 from basestation.protocol.roster import Roster
 from basestation.rounds.observer import Observer
+from basestation.runlog.folder import TRACES
 from basestation.scenario.loading import load_scenario
 from emulator.emulation import emulate
 from node_agent.model.config import MAX_BYTES
@@ -49,6 +50,15 @@ def test_unpaced_runs_give_the_same_aggregate(tmp_path, timing):
     for ours, theirs in zip(real, simulated, strict=True):
         assert ours["result"] == pytest.approx(theirs["result"], rel=1e-12)
         assert (ours["latency_steps"] is None) == (timing == "real")
+
+
+def test_rounds_with_a_period_come_to_be_booked_and_give_the_same_aggregate(tmp_path):
+    flags = *SMALL, "--rounds", 5, "--period", 0.6, "--json"
+    real = rootward("emulate", *flags, "--timing", "real", "--out", "run", cwd=tmp_path).stdout
+    simulated = rootward("simulate", *flags, cwd=tmp_path).stdout
+    assert [r["result"] for r in records(real)] == [r["result"] for r in records(simulated)]
+    traces = records((tmp_path / "run" / TRACES).read_text())
+    assert any(trace.get("booked") for trace in traces)
 
 
 def test_a_node_table_with_odd_ids_and_empty_nodes(tmp_path):
