@@ -23,10 +23,12 @@ def append(t: Tables, number: int, row: int) -> bool:
 
 def send_segments(t: Tables, number: int) -> None:
     world, stream = t.world[0], t.streams[number]
+    # A radio that repeats frames has a queue of its own, which the kernel does not count.
+    queues_all = world.loses and world.wifi
     while (
         (stream.lost or stream.sent < stream.written)
         and stream.in_flight + 1 <= stream.window
-        and (world.loses or stream.in_host < SEGMENTS_IN_HOST)
+        and (queues_all or stream.in_host < SEGMENTS_IN_HOST)
         and not world.out_of_room
     ):
         stream.in_flight += 1
