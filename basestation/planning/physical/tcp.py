@@ -23,8 +23,8 @@ def append(t: Tables, number: int, row: int) -> bool:
 
 def send_segments(t: Tables, number: int) -> None:
     world, stream = t.world[0], t.streams[number]
-    # A radio that repeats frames has a queue of its own, which the kernel does not count.
-    queues_all = world.loses and world.wifi
+    # A Wi-Fi radio has a queue of its own, which the kernel does not count. It fills under losses.
+    queues_all = world.loses and world.wifi and not world.listens
     while (
         (stream.lost or stream.sent < stream.written)
         and stream.in_flight + 1 <= stream.window
