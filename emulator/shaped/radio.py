@@ -109,6 +109,8 @@ class Channel(Medium):
             station.got_through = True
             station.answer = _Transmission(sent.to, sent.sender, now, sent.reserved, sent.reserved)
             self._radiate(station.answer)
+            # Acknowledging breaks off the receiver's own wait for the channel, which begins anew.
+            self._stations[sent.to].listens = 0
         self._at(sent.reserved, self._end_try, station)
 
     def _end_try(self, now: float, station: _Station) -> None:

@@ -84,6 +84,9 @@ def end_transmission(t: Tables, i: int) -> None:
             schedule(t, world.now + t.links[max(i, radio.to)].delay_s, FRAME_ARRIVES, radio.frame)
             radio.frame = NONE
         _radiate(t, radio.to, world.mac_ack_s, 0.0)
+        if world.listens:
+            # Acknowledging breaks off the receiver's own wait for the channel, which begins anew.
+            t.stations[radio.to].listened, t.stations[radio.to].window = 0, world.window
     schedule(t, world.now + world.mac_ack_s, TRY_ENDS, i)
 
 

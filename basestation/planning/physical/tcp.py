@@ -23,7 +23,7 @@ def append(t: Tables, number: int, row: int) -> bool:
 
 def send_segments(t: Tables, number: int) -> None:
     world, stream = t.world[0], t.streams[number]
-    # A Wi-Fi radio has a queue of its own, which the kernel does not count. It fills under losses.
+    # A Wi-Fi radio has a queue of its own, which the kernel does not count.
     queues_all = world.loses and world.wifi and not world.listens
     while (
         (stream.lost or stream.sent < stream.written)
