@@ -6,6 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import fmean
+from unittest import mock
 
 import rootward
 from basestation.rounds.observer import Observer
@@ -17,31 +18,26 @@ from benchmarks.testbed.measuring import skip_without_namespaces
 from emulator import emulation
 from node_agent.protocol.topics import Topics
 
-READINGS = 2000
-SENSOR = (
-    f"import random\ndef read(node):\n    return [random.random() for _ in range({READINGS})]\n"
-)
+SENSOR = "import random\ndef read(node):\n    return [random.random() for _ in range({})]\n"
 KEYS = {
     "links": "shaped",
     "link_rate": "250kbit/s",
     "nodes": 7,
     "shape": "balanced",
-    "units": READINGS,
     "scheduler": "hold-all",
-    "input": READINGS,
     "output": 1,
     "reducer": "top-k",
     "k": 200,
     "replan": False,
-    "period": 2,
 }
-WARM_UP, STRETCH = 3, 6
+WARM_UP = 3
 
 
 class Fetching(Observer):
     """Fetches from the agents throughout every other stretch of rounds, from the root's place."""
 
-    def __init__(self):
+    def __init__(self, stretch):
+        self.stretch = stretch
         self.broker = self.task = None
         self.latencies = {False: [], True: []}
         self.samples, self.seconds = 0, 0.0
@@ -53,7 +49,7 @@ class Fetching(Observer):
         done = record["number"] - WARM_UP
         if done > 0:
             self.latencies[self.task is not None].append(record["latency_s"])
-        if done > 0 and done % STRETCH == 0:
+        if done > 0 and done % self.stretch == 0:
             if self.task:
                 self.task.cancel()
             self.task = None if self.task else asyncio.create_task(self.fetch(record["slot"]))
@@ -73,8 +69,8 @@ class Fetching(Observer):
         self.seconds += time.monotonic() - began
 
 
-def beside_rounds(targets):
-    fetching, start_brokers = Fetching(), emulation.start_brokers
+def measure(targets, readings, period, stretch, stretches, least_rate):
+    fetching, start_brokers = Fetching(stretch), emulation.start_brokers
 
     async def noting_the_broker(*args):
         # Nothing outside the emulator can reach into its namespaces.
@@ -82,20 +78,29 @@ def beside_rounds(targets):
         fetching.broker = brokers[0].address
         return brokers
 
-    emulation.start_brokers = noting_the_broker
-    with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "sensor.py").write_text(SENSOR)
-        keys = KEYS | {"sensor": f"{scratch}/sensor.py:read", "rounds": WARM_UP + 5 * STRETCH - 1}
+    noting = mock.patch.object(emulation, "start_brokers", noting_the_broker)
+    with noting, tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "sensor.py").write_text(SENSOR.format(readings))
+        keys = KEYS | {"sensor": f"{scratch}/sensor.py:read", "units": readings, "input": readings}
+        keys |= {"period": period, "rounds": WARM_UP + stretches * stretch - 1}
         rootward.emulate(rootward.load_scenario(**keys), Path(scratch, "run"), [fetching])
     quiet, busy = fmean(fetching.latencies[False]), fmean(fetching.latencies[True])
-    targets.note("mean latency of live rounds", quiet * 1e3, "ms")
+    targets.note(f"mean latency of live rounds, with a period of {period} s", quiet * 1e3, "ms")
     targets.note("  while samples are fetched", busy * 1e3, "ms")
     targets.at_most("  the delay", 100 * (busy / quiet - 1), 10, "%")
-    targets.at_least("samples fetched", fetching.samples / fetching.seconds, 500, "/s")
+    targets.at_least("  samples fetched", fetching.samples / fetching.seconds, least_rate, "/s")
+
+
+def between_rounds(targets):
+    measure(targets, readings=2000, period=2, stretch=5, stretches=5, least_rate=500)
+
+
+def without_idle_time(targets):
+    measure(targets, readings=200, period=0, stretch=30, stretches=3, least_rate=10)
 
 
 if __name__ == "__main__":
     skip_without_namespaces()
     targets = Targets("Raw samples")
-    targets.run_parts(beside_rounds)
+    targets.run_parts(between_rounds, without_idle_time)
     targets.exit()
