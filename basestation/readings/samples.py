@@ -1,4 +1,4 @@
-"""The table that `rootward samples` writes, which is known by its header and needs no keys.
+"""The table that `rootward samples` writes, which is known by its columns and needs no keys.
 
 Its rows are readings that agents have checked already. Equal rows are different readings, and no
 number is taken for an error code. A spectrum's windows run on from slot to slot, as a stream's do.
@@ -61,10 +61,10 @@ def open_samples(path: Path, keys: ReadingsKeys) -> Table | None:
         return None
     try:
         table = open_table(path, HEADER, MAX_ROWS, None, keys.decimal, keys.encoding, keys.sheet)
+        return table if all(table.find(name) is not None for name in HEADER) else None
     except BadInput:
         # The reader of all other tables has the better message.
         return None
-    return table if table.names == HEADER else None
 
 
 def read_samples(
@@ -77,7 +77,8 @@ def read_samples(
 ) -> ReadingsTable:
     """That job's rows. Every job gets the same rounds, which are the slots of all rows."""
     roles = "round", *HEADER[1:]
-    columns = dict(zip(roles, table.read(range(len(HEADER)), [1]), strict=True))
+    places = [table.find(name) or 0 for name in HEADER]
+    columns = dict(zip(roles, table.read(places, ids=[places[1]]), strict=True))
     columns, nodes, others = known_rows(columns, network)
     labels, rounds = assign_rounds(columns["round"], keys, [columns["node"]])
     if None in rounds:

@@ -24,7 +24,7 @@ from basestation.rounds.slots import SlotClock, is_new
 from basestation.rounds.timekeeper import Timekeeper
 from basestation.runlog.books import Books
 from basestation.runlog.folder import LATENCY, RunFolder
-from basestation.runlog.records import is_on_time, note_versions
+from basestation.runlog.records import is_on_time, note_versions, timestamp
 from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.model.slots import Standing
 from node_agent.reducers.catalog import keeps_origin
@@ -206,21 +206,22 @@ class RoundLoop:
         self._change.note_owing(self._late.owing_leavers)
         return held_up
 
-    def _date(self, read_s: float, slot: int) -> float:
-        """Without a period, a slot is dated by when it was read, which was `read_s` ago."""
-        return self._clock.date(slot) if self._period else time.time() - read_s
+    def _date(self, read_at: float, slot: int) -> float:
+        """Without a period, a slot is dated by when it was read."""
+        return self._clock.date(slot) if self._period else read_at
 
     async def _round(self, occasion: Occasion) -> Outcome:
+        read_at = round(time.time() - (occasion.read_s or 0.0), 3)
         if self._dates_readings:
-            self._basestation.coordinator.starts.date_of = partial(
-                self._date, occasion.read_s or 0.0
-            )
+            self._basestation.coordinator.starts.date_of = partial(self._date, read_at)
         outcome = await self._live.run(occasion)
         _, result, record = outcome
         if self._sets_the_clock(occasion.number):
             self._clock.postpone(occasion.slot, host.uptime() - result.latency_s)
         if self._period:
             record.slot_at = self._clock.began_at(record.slot)
+        elif self._dates_readings:
+            record.slot_at = timestamp(read_at)
         record.hints += tuple(self._timekeeper.hints(record.slot))
         record.changes = self._change.news_of(occasion.number)
         note_versions(record, self._change.stages[-1])

@@ -110,7 +110,11 @@ class _Log:
         if record is None:
             return reckoned
         logged = datetime.fromisoformat(record.slot_at or record.started_at).timestamp()
-        return reckoned if abs(reckoned - logged) < _SAME_DATE_S else logged
+        is_same = self._has_period(slot) and abs(reckoned - logged) < _SAME_DATE_S
+        return reckoned if is_same else logged
+
+    def _has_period(self, slot: int) -> bool:
+        return self.saved is not None and bool(self.saved.timetable.epoch(slot).period)
 
     def lacking(self, slot: int, node: str, jobs: Sequence[str]) -> list[str]:
         record = self.records.get(slot)

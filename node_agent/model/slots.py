@@ -41,9 +41,12 @@ class Timetable(NamedTuple):
     def era(self) -> int:
         return self.epochs[-1].era
 
-    def instant(self, slot: int) -> float:
+    def epoch(self, slot: int) -> Epoch:
         begun = (epoch for epoch in reversed(self.epochs) if epoch.first <= slot)
-        epoch = next(begun, self.epochs[0])
+        return next(begun, self.epochs[0])
+
+    def instant(self, slot: int) -> float:
+        epoch = self.epoch(slot)
         return self.origin + epoch.start + (slot - epoch.first) * epoch.period
 
     def slot(self, now: float) -> int:

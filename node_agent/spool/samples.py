@@ -61,7 +61,7 @@ def held_samples(spool: Spool, log: Followed | None, node: str, wanted: Wanted) 
     dates, slot = _Dates(node, wanted.date, ()), wanted.slot
     sensed: Any
     try:
-        if _has_period(log, slot):
+        if log.clock.timetable.epoch(slot).period:
             shares = replay.shares(spool, log, slot)
             if not shares:
                 return Held([], _why_none(spool, log, slot))
@@ -75,12 +75,6 @@ def held_samples(spool: Spool, log: Followed | None, node: str, wanted: Wanted) 
         return Held([], GONE if str(error) == FULL else str(error))
     by_job, problem = sensed if isinstance(sensed, Incomplete) else (sensed, "")
     return Held(by_job, problem, is_stream)
-
-
-def _has_period(log: Followed, slot: int) -> bool:
-    epochs = log.clock.timetable.epochs
-    begun = [epoch for epoch in epochs if epoch.first <= slot] or epochs[:1]
-    return bool(begun[-1].period)
 
 
 def _why_none(spool: Spool, log: Followed, slot: int) -> str:

@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 import rootward
+from basestation.network.loader import load_network
 from basestation.runlog.logfile import read_log
+from basestation.scenario.job_list import alone
 from tests import support
 from tests.support import ROOTWARD, logged, wait_for
 
@@ -104,11 +106,20 @@ def test_a_file_of_one_job_serves_the_whole_scenario_or_a_lone_job(site):
     file, record = site / "one.csv", logged(site / "run")[-1]
     rootward.samples(site / "run", record["slot"], job="hot", csv=file)
     whole = rootward.load_scenario(site / "s.toml", readings=file)
-    (result,) = (each["result"] for each in rootward.simulate(whole, site / "one").records)
-    assert result["hot"]["count"] > 0 == result["wave"]["count"]
+    (results,) = (each["result"] for each in rootward.simulate(whole, site / "one").records)
+    assert results["hot"]["count"] > 0 == results["wave"]["count"]
     lone = rootward.load_scenario(network=site / "tree.csv", readings=file, scheduler="all")
-    (alone,) = rootward.simulate(lone, site / "lone").records
-    assert alone["result"]["count"] == result["hot"]["count"]
+    (result,) = rootward.simulate(lone, site / "lone").records
+    assert result["result"]["count"] == results["hot"]["count"]
+
+
+def test_the_columns_may_be_rearranged_in_a_spreadsheet(site):
+    file = site / "saved.csv"
+    row = "21,5;;hot;checked;2025-03-01T08:00:00.000Z;7;4\r\n"
+    file.write_text("\ufeffValue;Group;Job;Note;At;Node;Slot\r\n" + 2 * row)
+    lone = rootward.load_scenario(network=site / "tree.csv", readings=file, scheduler="all")
+    (record,) = rootward.simulate(lone, site / "saved").records
+    assert (record["round"], record["result"]["sum"]) == (4, 43)
 
 
 def test_what_is_lacking_is_named_and_the_rest_is_kept(site, tmp_path):
@@ -157,9 +168,6 @@ def test_a_reducer_of_lists_is_told_that_a_simulation_has_none(site):
 
 
 def test_a_column_that_another_job_groups_by_is_in_use(site, caplog):
-    from basestation.network.loader import load_network
-    from basestation.scenario.job_list import alone
-
     caplog.set_level("INFO", "rootward")
     scenario = rootward.load_scenario(site / "s.toml")
     load_network(rootward.override(alone(scenario, scenario.jobs[0]), units=3))
@@ -181,6 +189,18 @@ def test_spools_of_format_1_give_what_the_release_counted_and_stay_as_they_are(n
             own = [row.value for row in got.rows if (row.slot, row.job) == (slot, job)]
             assert sorted(own) == sorted(readings)
     assert got.count > 20 and digests() == before
+
+
+@pytest.mark.soak
+def test_without_a_period_samples_have_the_times_of_the_results(tmp_path):
+    (tmp_path / "sensor.py").write_text("import random\nread = lambda node: random.random()\n")
+    keys = {"sensor": f"{tmp_path}/sensor.py:read", "reducer": "extremes", "scheduler": "all"}
+    run = rootward.emulate(rootward.load_scenario(nodes=3, **keys), tmp_path / "run")
+    rows = rootward.samples(run.folder, since="1h").rows
+    assert len(rows) == 9
+    for record in run.records:
+        (top,) = record["result"]["highest"]
+        assert (record["slot"], top["node"], "", None, top["at"], top["value"]) in rows
 
 
 def test_running_agents_give_their_samples_through_a_change(tmp_path, start, mosquitto):
