@@ -14,7 +14,7 @@ FIRST_SIZE, MIN_SIZE, MAX_SIZE = 5600, 11_200, 1 << 20
 SPAN_S = 4.0
 # Packets that are ready together share a message, in which the first waits for the last. So it
 # holds what the link carries in this time, or what fits one frame.
-BUNDLE_S, FRAME_BYTES = 0.05, 1300
+BUNDLE_S, FRAME_BYTES = 0.07, 1300
 
 
 def segment_bytes(size: int) -> int:

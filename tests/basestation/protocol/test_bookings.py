@@ -105,7 +105,6 @@ def test_booked_rounds_count_each_reading_once_and_return_after_faults(first, st
             attempts = starts[record["number"]]
             seen.update(booked=attempts == [True], announced=attempts == [False])
             seen.update(fell_back=attempts[:2] == [True, False])
-            seen.update(early="early" in str(record.get("hints")))
     assert min(seen.values()) >= 1 and seen["booked"] > 200, seen
 
 

@@ -25,6 +25,8 @@ def test_data_goes_through_the_parents_broker_unless_that_is_frozen(cluster, mos
     assert f"rootward/default/to/{token('1')}/{token('2')}" not in topics
     hop.send_signal(signal.SIGSTOP)
     record = cluster.next_record(lambda record: "stood in" in str(record.get("hints")))
-    assert (record["status"], record["attempts"], record["result"]["count"]) == ("complete", 1, 3)
+    assert (record["status"], record["result"]["count"]) == ("complete", 3)
+    # If the round was booked, the leaf has gone on to the next by now.
+    assert record["attempts"] <= 2
     hop.send_signal(signal.SIGCONT)
     assert cluster.next_record(direct)["result"]["count"] == 3

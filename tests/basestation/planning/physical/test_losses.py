@@ -51,7 +51,7 @@ def seconds(model, role, count=200):
 def test_a_frame_is_sent_until_it_and_its_acknowledgement_arrive(on, medium, there, back):
     def sending_s(there, back):
         model = on(f"a,root,{there}\nroot,a,{back}", medium=medium)
-        return fmean(each.sending_s[1] for each in drawn(model, RELAY, 100))
+        return fmean(each.sending_s[1] for each in drawn(model, RELAY, 600))
 
     tries = sending_s(there, back) / sending_s(0.999, 0.999)
     # A radio that misses its peer's frame also sends into it.
