@@ -2,7 +2,7 @@
 
 No `deploy` command is run, since each needs hosts. All four are parsed and read their files, and
 the services that `up` would install are worked out, without fetching NumPy's wheel. Grafana is not
-run, but its query is.
+run, but its query is. The alarm is followed on stand-in hosts, in deploy/cluster/test_alarm.py.
 """
 
 import csv
@@ -35,7 +35,7 @@ PAGE = "docs/guides/pis.md"
 PORTS = "1883", "8086", "8088", "9090", "9464"
 
 # Unpacked, so that a block that is added to the page cannot go untested.
-SIZING, EMULATION, SERVERS, SERVICE, REPORT, DEPLOYMENT = blocks(PAGE, "sh")
+SIZING, EMULATION, SERVERS, SERVICE, REPORT, DEPLOYMENT, ALARM = blocks(PAGE, "sh")
 
 
 class Guide:
@@ -159,7 +159,7 @@ def check_deployment(folder, monkeypatch):
         assert isinstance(result.exception, Reached), result.output
     (cluster,) = result.exception.args
     ((scenario,),) = (command[3:] for command in commands if command[2] == "up")
-    keys = tomllib.loads(blocks(PAGE, "toml")[-1])["outputs"]
+    keys = tomllib.loads(blocks(PAGE, "toml")[-2])["outputs"]
     by_host = services(folder, cluster, scenario, scheduler=None, **keys)
     (base,) = (each for each in by_host["pi1"] if each.name == "base")
     assert "prometheus-client" in [wheel.project for wheel in base.environment.bundle.wheels]

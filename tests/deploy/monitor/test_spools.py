@@ -54,7 +54,7 @@ def test_a_fetched_log_has_every_file_that_tells_of_readings_left_out(tmp_path):
     for name in (*names, "backlog.sqlite"):
         (tmp_path / name).touch()
     shell = SimpleNamespace(run=run, host=Host("a", "a"))
-    assert dict(download(shell, str(tmp_path), fetch._WANTED)).keys() == names
+    assert dict(download(shell, str(tmp_path), fetch._WANTED + fetch._ROOTS_SPOOL)).keys() == names
 
 
 def test_a_later_fetch_loses_no_readings(tmp_path):
