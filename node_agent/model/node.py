@@ -184,7 +184,7 @@ class Node:
         for job in self._jobs:
             chunks = job.buffer.take(job.buffer.units)
             state = chunks[-1].body if chunks else None
-            assert len(chunks) <= 1 and not isinstance(state, list)
+            assert len(chunks) <= 1 and (state is None or isinstance(state, bytes))
             results.append(JobResult(job.account(), sum(chunk.readings for chunk in chunks), state))
         return results
 
