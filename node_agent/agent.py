@@ -17,6 +17,7 @@ from node_agent.mqtt.broker import Broker
 from node_agent.mqtt.session import MqttSession
 from node_agent.protocol.attempt import RootResult
 from node_agent.protocol.clock import BasestationClock
+from node_agent.protocol.interim import Interim
 from node_agent.protocol.messages import TcpCounts
 from node_agent.protocol.peer import Peer
 from node_agent.protocol.topics import SAMPLES, Topics
@@ -71,6 +72,8 @@ class Agent:
         self._log: logging.Logger | None = None
         self._noted = ""
         self._working: tuple[Work, asyncio.Task[None]] | None = None
+        # An interim result must not wait for the attempt's work, which may be a sensor that hangs.
+        self._interim: tuple[Interim, asyncio.Task[None]] | None = None
 
     async def serve(
         self,
@@ -109,6 +112,7 @@ class Agent:
                 self._keep_hops(set())
                 self._timer.set(None)
                 self._abandon_work()
+                self._abandon_interim()
                 if self._surveying:
                     self._surveying.cancel()
 
@@ -141,6 +145,7 @@ class Agent:
             if work is None:
                 break
             self._begin(work)
+        self._step_interim()
         outbox, peer.outbox = peer.outbox, []
         for url, topic, payload in outbox:
             self.transmit(url, topic, payload)
@@ -227,6 +232,35 @@ class Agent:
         except WorkFailed as error:
             return self._fail(error)
         self._done(work, result)
+
+    def _step_interim(self) -> None:
+        attempt = self.peer.attempt
+        interim = attempt.interim if attempt else None
+        if self._interim and self._interim[0] is not interim:
+            self._abandon_interim()
+        if attempt is None or interim is None:
+            return
+        if root_result := attempt.advance_interim(host.uptime()):
+            self._on_result(root_result)
+        if interim.work and not self._interim:
+            self._interim = interim, asyncio.create_task(self._work_for(interim))
+
+    async def _work_for(self, interim: Interim) -> None:
+        while work := interim.work:
+            try:
+                is_light = self._executor.is_light(work)
+                result = self._executor.at_once(work) if is_light else await self._in_time(work)
+            except WorkFailed as error:
+                interim.failed(str(error))
+            else:
+                interim.done(result)
+        self._interim = None
+        self.step()
+
+    def _abandon_interim(self) -> None:
+        if self._interim:
+            self._interim[1].cancel()
+            self._interim = None
 
     async def _prepare(self, work: Prepare) -> None:
         await self._source.prepare(work)

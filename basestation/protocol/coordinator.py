@@ -25,6 +25,9 @@ the next one begins again from each node's own readings. Hence these invariants:
 
 A late round, which gathers spooled readings, is a round like any other, but may be abandoned.
 
+A round with a cut-off ends then, from any state, with the best interim result that the root has
+given. It has no `patience`: see deadline.py, and the methods under "With a cut-off".
+
 Who is alive, and when to ask, is for liveness.py to say. roster.py keeps what each node has been
 told, and round.py what is known of the round. verdicts.py judges each job's result, reasons.py
 words what went wrong, and messenger.py encodes and decodes. starts.py says how an attempt begins:
@@ -32,18 +35,27 @@ announced, or booked ahead.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from enum import Enum, auto
 
 from basestation.common.text import listed
 from basestation.network.adoption import STRANDED
 from basestation.network.tree import Network
 from basestation.planning.model import Model
+from basestation.protocol.deadline import has_failed, overdue_nodes
 from basestation.protocol.epochs import Heard
 from basestation.protocol.liveness import FailureDetector
 from basestation.protocol.messenger import Messenger
 from basestation.protocol.numbering import Numbering
-from basestation.protocol.reasons import CUT_OFF, DISCONNECTS, RESTARTS, TWINS, refusals, why_late
+from basestation.protocol.reasons import (
+    CUT_OFF,
+    DISCONNECTS,
+    RESTARTS,
+    TWINS,
+    UNREADY,
+    refusals,
+    why_late,
+)
 from basestation.protocol.roster import Member, Roster
 from basestation.protocol.round import DETOUR, ActiveRound, RoundRequest
 from basestation.protocol.starts import Starts
@@ -53,6 +65,7 @@ from node_agent.model.names import token
 from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
 from node_agent.protocol.attempt import RootResult
+from node_agent.protocol.interim import OVERDUE
 from node_agent.protocol.topics import Topics
 
 # A connection that ends this often in one round will not carry it.
@@ -110,7 +123,8 @@ class Coordinator:
         self._tree = model.network
         self._stranded: list[str] = []
         self._unready: set[str] = set()
-        self._late_at = self._settled_at = -math.inf
+        self._late_at = self._settled_at = self._entered_at = -math.inf
+        self._ready_by = math.inf
         self._root_has_twin = False
         self._traced_attempt = 0
 
@@ -128,6 +142,9 @@ class Coordinator:
     def begin(self, request: RoundRequest, now: float) -> ActiveRound:
         self._round = ActiveRound(request, now, now + request.timeout_s, Verdicts(request.counts))
         self.detector.not_back(now)
+        self._ready_by = math.inf
+        if request.cutoff:
+            self.detector.give_up_gone()
         self._ask_absent(now)
         self._assign_tree(now)
         return self._round
@@ -185,16 +202,26 @@ class Coordinator:
     def root_finished(self, root_result: RootResult, now: float) -> None:
         if not self._is_running(root_result.attempt):
             return
+        if root_result.is_interim:
+            return self._note_interim(root_result, now)
         tokens = {node: self.roster.tokens[node] for node in self._tree.ids}
         judged = self._round.verdicts.judge(root_result, tokens, self._round.attempts)
         if judged:
             self._end(now, judged)
         else:
-            self._unsettle(now)
+            self._unsettle(now, is_over=True)
 
     def advance(self, now: float) -> None:
-        if now < self.wake_at:
-            return
+        if self.state is not State.IDLE:
+            self._keep_deadline(now)
+        if now >= self.wake_at:
+            self._do_what_is_due(now)
+        if self.state is not State.IDLE:
+            self._wake_by(self._ready_by)
+            if self._round.interim or self._round.needs_retry:
+                self._wake_by(self._round.cut_at)
+
+    def _do_what_is_due(self, now: float) -> None:
         detector = self.detector
         self.wake_at = now + detector.interval
         self._give_up(detector.not_back(now), now)
@@ -300,12 +327,19 @@ class Coordinator:
         self._round.sitting_out[node] = reason
         self._unsettle(now)
 
-    def _unsettle(self, now: float) -> None:
-        self.state = State.SETTLING
+    def _unsettle(self, now: float, is_over: bool = False) -> None:
+        """Near a cut-off, an attempt that is not over gives more than a new one could."""
+        current = self._round
+        if self.state is State.RUNNING and not is_over:
+            current.needs_retry = current.interims_at <= now < current.cut_at
+            if current.needs_retry:
+                return
+        self.state, self._ready_by, current.needs_retry = State.SETTLING, math.inf, False
         self._wake_by(now + self._lead_s)
 
     def _assign_tree(self, now: float) -> None:
         """Build the tree of the usable nodes, and tell those whose place in it is new."""
+        self._settled_at = min(self._settled_at, self._in_time(now))
         if now < self._settled_at:
             self.state, self.wake_at = State.SETTLING, self._settled_at
             return
@@ -324,7 +358,7 @@ class Coordinator:
             self._assign(member, now)
         members = (roster[node] for node in self._tree.ids)
         self._unready = {each.id for each in members if not each.accepted or each.health.gone}
-        self._enter(State.ASSIGNING, now, [member.id for member in moved])
+        self._enter(State.ASSIGNING, now, now, [member.id for member in moved])
         self._acknowledge(roster.root, now)
 
     def _acknowledge(self, member: Member, now: float) -> None:
@@ -338,7 +372,7 @@ class Coordinator:
             self._announce(now)
         elif self.state is State.ASSIGNING:
             self.messenger.send(None, m.StatusRequest(self._clock(now), True))
-            self._enter(State.NEGOTIATING, now + 2 * self._config.progress_s, [])
+            self._enter(State.NEGOTIATING, now, now + 2 * self._config.progress_s, [])
 
     def _announce(self, now: float) -> None:
         current, request, at = self._round, self._round.request, now + self._lead_s
@@ -355,13 +389,17 @@ class Coordinator:
             slot = max(slot, self._timetable.slot(now))
         start = self.starts.begin(current, slot, max(at, request.at), now)
         # Probes would disturb the measurement, so none goes out before the round is late.
-        self._enter(State.RUNNING, start.at + request.expected_s, [])
+        self._enter(State.RUNNING, now, start.at + request.expected_s, [])
 
-    def _enter(self, state: State, due_at: float, asked: list[str]) -> None:
+    def _enter(self, state: State, now: float, due_at: float, asked: list[str]) -> None:
         self.detector.hurry()
         if asked:
             self.detector.asked(asked, due_at)
         self.state, self._late_at = state, due_at + self.detector.answer_s
+        self._entered_at, self._ready_by = now, self._in_time(now)
+        if state is State.RUNNING:
+            # At the cut-off, probes must have shown who is down.
+            self._late_at, self._ready_by = min(self._late_at, self._round.interims_at), math.inf
         self.wake_at = min(self._late_at, self._round.deadline)
 
     def _probe(self, now: float) -> None:
@@ -409,15 +447,18 @@ class Coordinator:
         self._end(now, f"no result in {self._round.request.timeout_s:.3g} s: {why}")
 
     def _end(self, now: float, ending: RootResult | str) -> None:
-        left_out = dict.fromkeys(self._stranded, STRANDED) | refusals(self.roster)
-        if isinstance(ending, RootResult):
+        tree, left_out = self._tree, self._left_out(has_result=isinstance(ending, RootResult))
+        if isinstance(ending, RootResult) and ending.is_interim:
+            assert self._round.interim is not None
+            _, tree, left_out = self._round.interim
+        elif isinstance(ending, RootResult):
             for node in self._tree.ids:
                 self.detector.nodes[node].crashes = 0
             if start := self._round.start:
                 # A round that is booked has the way up, but not the Start's way down.
                 ways = 2 if start.booked else 1
                 self.detector.round_took(self._tree.ids, ways * max(0.0, now - start.at))
-        if isinstance(ending, str) or ending.early_s:
+        if isinstance(ending, str) or ending.early_s or ending.is_interim:
             self.starts.cancel()
         hints: tuple[str, ...] = ()
         if parents := self.roster.detours(self._tree):
@@ -426,11 +467,73 @@ class Coordinator:
             hints += (f"an agent uses the root's id, {self.roster.root.id!r}, and is ignored",)
             self._root_has_twin = False
             self.request_status(now, self.roster.tokens[self.roster.root.id])
-        self._round.end(now, ending, self._tree, left_out, hints)
+        self._round.end(now, ending, tree, left_out, hints)
         self.state = State.IDLE
+
+    def _left_out(self, has_result: bool) -> dict[str, str]:
+        """What has become of a node since the attempt began takes no readings out of a result."""
+        reasons = self._round.sitting_out | dict.fromkeys(self._stranded, STRANDED)
+        reasons |= refusals(self.roster)
+        counted = self._tree.index if has_result else {}
+        return {node: why for node, why in reasons.items() if node not in counted}
 
     def _is_running(self, attempt: int) -> bool:
         return self.state is State.RUNNING and attempt == self.starts.latest
+
+    # With a cut-off.
+
+    def _in_time(self, now: float) -> float:
+        """Until when the nodes may take to get ready: a quarter of the time that is left."""
+        cutoff, cut_at = self._round.request.cutoff, self._round.cut_at
+        if cutoff is None or cut_at == math.inf:
+            return math.inf
+        return now + max(cut_at - now, cutoff.within_s / 2) / 4
+
+    def _keep_deadline(self, now: float) -> None:
+        current = self._round
+        if current.interim and now >= current.cut_at:
+            self._cut_off(*current.interim, now)
+        elif current.needs_retry and now >= current.cut_at:
+            self._unsettle(now)
+        elif now >= self._ready_by:
+            self._leave_out_unready(now)
+
+    def _leave_out_unready(self, now: float) -> None:
+        """Nodes that negotiate wait for each other, so only the silent ones are to blame."""
+        late = self._unready - {self.roster.root.id}
+        if self.state is State.NEGOTIATING:
+            late = {node for node in late if self.roster[node].heard_at < self._entered_at}
+        if not late or self.detector.broker_is_silent(now):
+            self._ready_by = self._in_time(now)
+            return
+        for node in sorted(late):
+            self._sit_out(node, UNREADY, now)
+        self._suspect(late, now)
+
+    def _note_interim(self, interim: RootResult, now: float) -> None:
+        current, tree = self._round, self._tree
+        if current.verdicts.accepts(interim):
+            lacking = self._left_out(has_result=True) | overdue_nodes(interim, tree)
+            current.offer(interim, tree, lacking)
+
+    def _cut_off(
+        self, interim: RootResult, tree: Network, lacking: dict[str, str], now: float
+    ) -> None:
+        """The next round does not wait for those that are down, and their children are adopted."""
+        current = self._round
+        assert current.start is not None
+        awaited = [node for node in tree.ids if node in lacking]
+        failed = [node for node in awaited if has_failed(self.roster, node, current.start.at)]
+        self._end(now, interim)
+        self._suspect(failed, now)
+        assert current.result is not None
+        is_slow = OVERDUE in lacking.values() and not failed and current.attempts == 1
+        current.result = current.result._replace(merely_slow=is_slow)
+
+    def _suspect(self, nodes: Collection[str], now: float) -> None:
+        self.detector.give_up(nodes)
+        for node in sorted(nodes):
+            self.request_status(now, self.roster.tokens[node])
 
     # What the basestation says.
 

@@ -195,6 +195,14 @@ class FailureDetector:
         self._pause_s = max(self._pause_s, longer)
         return lost
 
+    def give_up(self, nodes: Iterable[str]) -> None:
+        """At once, since a deadline leaves no time for patience. Any word brings a node back."""
+        for node in nodes:
+            self.nodes[node].present = False
+
+    def give_up_gone(self) -> None:
+        self.give_up([node for node in self._gone if self.nodes[node].gone])
+
     def not_back(self, now: float) -> list[str]:
         """The nodes that are now given up on because they have not returned since their will."""
         lost = []

@@ -42,11 +42,16 @@ class Pacer:
     def usual_s(self) -> float:
         return _MARGIN * self._live_s
 
-    def begin(self, idle_s: float, live_s: float) -> None:
-        """There are `idle_s` until the next live round, and the last one took `live_s`."""
+    def begin(self, idle_s: float, live_s: float, spare_s: float = math.inf) -> None:
+        """There are `idle_s` until the next live round, and the last one took `live_s`.
+
+        A deadline lets it begin `spare_s` late. That yields only if the backlog could never shrink.
+        """
         # Live rounds that take a whole period could never make up the time.
         may_run_over = self._is_starved and live_s < self._period
         self.overrun_s = _OVERRUN * self._period if may_run_over else 0.0
+        if _HANG * live_s < self._period:
+            self.overrun_s = min(self.overrun_s, spare_s)
         self._idle_s, self._is_first = idle_s + self.overrun_s, True
         self._live_s = live_s
         self._resting = max(0, self._resting - 1)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from basestation.network.tree import Network
 from basestation.planning.model import Schedule
+from basestation.protocol.deadline import Cutoff
 from basestation.protocol.verdicts import Verdicts, by_id, error_of
 from node_agent.model.config import JobSpec
 from node_agent.model.work import INCOMPLETE
@@ -30,6 +31,7 @@ class RoundRequest(NamedTuple):
     `slot`, to all jobs or to `only_jobs`, and the others give nothing. `specs` are the jobs of that
     slot, if they were other ones. Only then may the schedule have nodes that have been removed.
     With a period, the slot begins `at` that instant, and the round does not begin before it.
+    With a `cutoff`, no round waits for a node that is known to be down, and a live one ends then.
     """
 
     number: int
@@ -44,6 +46,7 @@ class RoundRequest(NamedTuple):
     only_jobs: tuple[int, ...] = ()
     specs: list[JobSpec] | None = None
     at: float = -math.inf
+    cutoff: Cutoff | None = None
 
 
 class RoundResult(NamedTuple):
@@ -51,6 +54,8 @@ class RoundResult(NamedTuple):
 
     `left_out` and `incomplete` say why nodes gave no readings, or those of a part of the period.
     `failures` has the error of each job that failed, by its index. If all did, so did the round.
+    A round that `is_cut_off` has an interim result. It was `merely_slow` if it waited for nodes
+    that all answered.
     """
 
     root_result: RootResult | None
@@ -63,6 +68,7 @@ class RoundResult(NamedTuple):
     slot: int = 0
     incomplete: Mapping[str, str] = MappingProxyType({})
     failures: Mapping[int, str] = MappingProxyType({})
+    merely_slow: bool = False
 
     @classmethod
     def of(
@@ -83,16 +89,19 @@ class RoundResult(NamedTuple):
             ending, None, tree, 0.0, attempts, left_out, incomplete=incomplete, failures=failures
         )
 
+    @property
+    def is_cut_off(self) -> bool:
+        return bool(self.root_result and self.root_result.is_interim)
+
     def is_steady(self, period: float) -> bool:
         """Whether the next rounds can be left to begin by themselves, one in each period."""
-        return (
-            bool(self.root_result) and self.attempts == 1 and self.latency_s < BUSY_SHARE * period
-        )
+        is_whole = bool(self.root_result) and not self.is_cut_off
+        return is_whole and self.attempts == 1 and self.latency_s < BUSY_SHARE * period
 
     @property
     def disturbed(self) -> bool:
         resent = self.root_result.tally.recovered if self.root_result else 0
-        return is_disturbed(self.attempts, resent, self.hints)
+        return self.is_cut_off or is_disturbed(self.attempts, resent, self.hints)
 
 
 def is_disturbed(attempts: int, resent: int, hints: Collection[str]) -> bool:
@@ -102,7 +111,12 @@ def is_disturbed(attempts: int, resent: int, hints: Collection[str]) -> bool:
 
 @dataclass
 class ActiveRound:
-    """`start` announced the latest attempt."""
+    """`start` announced the latest attempt.
+
+    From `cut_at` on, the round ends as soon as it has an `interim` result. That is the best of any
+    attempt, with its tree and the reasons of the nodes that it lacks. An attempt that
+    `needs_retry` runs on until then, once its interim results have begun.
+    """
 
     request: RoundRequest
     began_at: float
@@ -114,10 +128,37 @@ class ActiveRound:
     sitting_out: dict[str, str] = field(default_factory=dict)
     wills: Counter[str] = field(default_factory=Counter)
     result: RoundResult | None = None
+    cut_at: float = math.inf
+    needs_retry: bool = False
+    interim: tuple[RootResult, Network, dict[str, str]] | None = None
+
+    def __post_init__(self) -> None:
+        if self.request.cutoff and self.request.replay is None:
+            self.cut_at = self.request.at + self.request.cutoff.within_s
+
+    @property
+    def interims_at(self) -> float:
+        """When the latest attempt's interim results begin."""
+        start, cutoff = self.start, self.request.cutoff
+        if not (start and start.interim and cutoff):
+            return math.inf
+        return start.at + cutoff.first_interim_s(self.cut_at - start.at)
+
+    def time_left(self, at: float) -> float:
+        """For an attempt that begins then. One that is too late anyway gets half the usual."""
+        assert self.request.cutoff is not None
+        if at >= self.cut_at:
+            self.cut_at = at + self.request.cutoff.within_s / 2
+        return self.cut_at - at
+
+    def offer(self, interim: RootResult, tree: Network, lacking: dict[str, str]) -> None:
+        """An attempt's results only grow, but a new attempt begins with nothing."""
+        if self.interim is None or interim.readings >= self.interim[0].readings:
+            self.interim = interim, tree, lacking
 
     def announced(self, start: Start) -> None:
         self.start, self.first_start = start, self.first_start or start.at
-        self.attempts += 1
+        self.attempts, self.needs_retry = self.attempts + 1, False
 
     def end(
         self,
@@ -128,7 +169,7 @@ class ActiveRound:
         hints: tuple[str, ...],
     ) -> None:
         """`ending` is the root's result, or an error."""
-        result = RoundResult.of(ending, tree, self.attempts, self.sitting_out | left_out)
+        result = RoundResult.of(ending, tree, self.attempts, left_out)
         began = self.first_start or self.began_at
         if self.start and isinstance(ending, RootResult) and ending.early_s:
             began = min(began, self.start.at - ending.early_s)

@@ -8,6 +8,7 @@ node_agent/protocol/booking.py.
 
 from collections.abc import Callable
 
+from basestation.protocol.deadline import Cutoff
 from basestation.protocol.messenger import Messenger
 from basestation.protocol.numbering import Numbering
 from basestation.protocol.roster import Roster
@@ -40,7 +41,7 @@ class Starts:
         # Gives a slot's Unix time, if the nodes need it to date their readings.
         self.date_of: Callable[[int], float] | None = None
         self._messenger, self._numbers, self._boot = messenger, numbers, boot
-        self._jobs = config.jobs
+        self._jobs, self._roster = config.jobs, roster
         self._root = roster.tokens[roster.root.id]
         self._booking: m.Booking | None = None
 
@@ -48,6 +49,8 @@ class Starts:
         rounds = int(min(rounds, MOST_ROUNDS))
         self.latest = self._numbers.next(reserved=rounds)
         start = self._start(first, self.latest + NUMBER_STEP, first.slot, first.at, now)
+        if first.cutoff:
+            start = start._replace(interim=self._interim_times(first.cutoff, first.cutoff.within_s))
         self._booking = m.Booking(self.latest, start._replace(booked=True), period, rounds)
         self._messenger.send(self._root, self._booking)
 
@@ -80,6 +83,9 @@ class Starts:
             self.cancel()
             start = self._start(request, self._numbers.next(), slot, at, now)
             start = start._replace(check=self._to_check(current))
+            if request.cutoff and request.replay is None:
+                times = self._interim_times(request.cutoff, current.time_left(at))
+                start = start._replace(interim=times)
             self._messenger.send(self._root if self.follows_tree else None, start)
         self.latest = start.attempt
         current.announced(start)
@@ -93,6 +99,8 @@ class Starts:
         index = request.number - booking.first.round
         start = nth_start(booking, index)
         if index >= booking.rounds or start.attempt <= self.latest or start.slot != request.slot:
+            return None
+        if (start.interim is None) != (request.cutoff is None):
             return None
         if abs((self._date(request, start.slot) or 0) - (start.date or 0)) > _SAME_S:
             return None
@@ -110,6 +118,10 @@ class Starts:
         clock, step_s, due_s = m.Clock(self._boot, now), request.step_s, request.expected_s
         start = m.Start(clock, attempt, request.number, at, step_s, due_s, replay=replay, slot=slot)
         return start._replace(date=self._date(request, slot))
+
+    def _interim_times(self, cutoff: Cutoff, left_s: float) -> m.InterimTimes:
+        positions = (member.position for member in self._roster.members.values())
+        return cutoff.interim_times(left_s, max((p.depth for p in positions if p), default=1))
 
     def _date(self, request: RoundRequest, slot: int) -> float | None:
         if self.date_of and any(keeps_origin(job.reducer) for job in request.specs or self._jobs):

@@ -56,6 +56,11 @@ class Verdicts:
             jobs.append(job)
         return None if again else root_result._replace(jobs=jobs)
 
+    def accepts(self, interim: RootResult) -> bool:
+        """Whether some job has a result, and none is miscounted. No retry comes of it."""
+        sound = [job for job in interim.jobs if not job.account.failure]
+        return bool(sound) and all(job.readings == job.account.readings for job in sound)
+
     def _expected(self, index: int, root_result: RootResult, tokens: Mapping[str, str]) -> int:
         account = root_result.jobs[index].account
         if self._counts is None:

@@ -202,17 +202,18 @@ class Basestation:
         executor = self._executor
         return executor.at_once(work) if executor.is_light(work) else await executor.elsewhere(work)
 
-    async def collect(self, round_result: RoundResult) -> dict[str, NodeTrace]:
-        """The agents' traces. They are asked for once, and some may never come."""
+    async def collect(self, round_result: RoundResult, until: float) -> dict[str, NodeTrace]:
+        """The agents' traces. They are asked for once, and some may not come `until` then."""
         coordinator = self.coordinator
-        if round_result.root_result is None:
+        if round_result.root_result is None or round_result.is_cut_off:
             return {}
         coordinator.request_traces(round_result.root_result.attempt)
         self._step()
         alive = sum(not coordinator.detector.nodes[node].gone for node in round_result.network.ids)
         came = -1
         while came < (came := len(coordinator.traces)):
-            await self._until(lambda: len(coordinator.traces) >= alive, self._answers_s)
+            seconds = min(self._answers_s, max(0.0, until - host.uptime()))
+            await self._until(lambda: len(coordinator.traces) >= alive, seconds)
         return {n: r for n, r in coordinator.traces.items() if n in round_result.network.index}
 
     @property

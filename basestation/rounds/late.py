@@ -195,7 +195,8 @@ class LateRounds:
         self._has_hung = False
         await self._reports.begin(deadline)
         self._hurry(deadline)
-        self._pacer.begin(deadline - host.uptime(), live_s)
+        spare_s = like.cutoff.spare_s if like.cutoff else math.inf
+        self._pacer.begin(deadline - host.uptime(), live_s, spare_s)
         while self._pacer.fits(deadline - host.uptime()):
             debtors = self._reports.available()
             if deadline == math.inf:

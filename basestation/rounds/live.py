@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from basestation.common.text import counted
 from basestation.planning.prepared import PreparedRun
+from basestation.protocol.deadline import DeadlinePolicy
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.observer import Observer
@@ -48,9 +49,17 @@ class Occasion(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """`request` has the cut-off of the rounds that follow."""
+
     request: RoundRequest
     result: RoundResult
     record: Round
+
+    @property
+    def whole_s(self) -> float:
+        """How long a whole round takes, which one that was cut off does not show."""
+        cutoff = self.request.cutoff
+        return cutoff.usual_s if cutoff and self.result.is_cut_off else self.result.latency_s
 
 
 class LiveRounds:
@@ -75,8 +84,14 @@ class LiveRounds:
         self._units_unchecked = prepared.config.source == "sensor"
         self._preparing_s = 0.0
         self._booked_round = 0
+        self._policy: DeadlinePolicy | None = None
         is_watched = self._service and prepared.config.timing == "real"
         self._drift = Drift(folder.path, prepared.scenario.is_measured) if is_watched else None
+
+    def keep_deadline(self, period: float) -> None:
+        """Late rounds will complete any slot whose round is cut off."""
+        if deadline_s := self._prepared.scenario.schedule.deadline_s:
+            self._policy = DeadlinePolicy(deadline_s, period)
 
     async def book(self, last: Outcome, slot: int, timetable: Timetable) -> float:
         """Let the nodes begin the rounds from that slot on by themselves, if the last was steady.
@@ -117,6 +132,7 @@ class LiveRounds:
 
         request = predictor.request(number, predicted, step_ms or 1.0)
         request = request._replace(slot=occasion.slot, at=occasion.at)
+        request = request._replace(cutoff=self._policy and self._policy.cutoff)
         read_at = None
         if occasion.read_s is not None:
             request = request._replace(replay=frozenset(self._prepared.model.network.ids))
@@ -129,23 +145,38 @@ class LiveRounds:
             predicted = await asyncio.to_thread(predictor.predict, number, absent)
         record = self._record(occasion, result, predicted, read_at)
         record.predicted_range_s = predictor.predicted_range_s(number, absent)
+        if self._policy:
+            record.hints += self._judge_speed(self._policy, occasion, result)
+            request = request._replace(cutoff=self._policy.cutoff)
         return Outcome(request, result, record)
 
-    async def review(self, outcome: Outcome) -> None:
-        _, result, record = outcome
+    async def review(self, outcome: Outcome, next_at: float) -> None:
+        """The next slot begins at that instant."""
+        request, result, record = outcome
         if self._drift and (notice := self._drift.notice(record, self._predictor.follows_speeds)):
             log.warning(notice)
             self._sampler.ask_for_more()
         # What the last round's traces cost falls after the last record.
         is_last = record.number == self._prepared.rounds(self._service)
         wanted = self._sampler.wants(record) or is_last
-        reports = await self._basestation.collect(result) if wanted else {}
+        until = next_at if request.cutoff else math.inf
+        reports = await self._basestation.collect(result, until) if wanted else {}
         distorted = any(observer.distorted() for observer in self._observers)
         sound = {} if distorted else reports
         await asyncio.to_thread(self._predictor.learn, record.number, result, sound)
         self._trace(record, result, reports)
         self._warn_of_strangers()
         self._check_units(record, result)
+
+    def _judge_speed(
+        self, policy: DeadlinePolicy, occasion: Occasion, result: RoundResult
+    ) -> tuple[str, ...]:
+        if result.merely_slow:
+            policy.note_slow()
+        if result.root_result is None or result.is_cut_off:
+            return ()
+        hint = policy.note_whole(result.latency_s, host.uptime() - occasion.at)
+        return (hint,) if hint and result.attempts == 1 else ()
 
     def _record(
         self, occasion: Occasion, result: RoundResult, predicted: float, read_at: str | None

@@ -118,6 +118,7 @@ class RoundLoop:
             await self._begin_stage(books)
         if books:
             self._late = LateRounds(self._prepared, self._basestation, books, clock)
+            self._live.keep_deadline(self._period)
         number, slot, skipped = self._folder.rounds_logged, clock.first, 0
         if books:
             slot = max(slot, self._change.stages[-1].slot)
@@ -144,7 +145,7 @@ class RoundLoop:
                 if self._sets_the_clock(number) and done.result.latency_s < self._period:
                     # Gathering the first traces is part of starting up, too.
                     clock.postpone(slot + 1, host.uptime())
-                slot = clock.after(done.result.slot, held_up)
+                slot = clock.after(done.result.slot, held_up or bool(done.request.cutoff))
                 skipped = slot - done.result.slot - 1
         await self._catch_up(done, math.inf)
 
@@ -202,7 +203,7 @@ class RoundLoop:
         """True if late rounds have held up the live one that was due at that instant."""
         if not (self._late and done):
             return False
-        held_up = await self._late.catch_up(done.request, done.result.latency_s, until)
+        held_up = await self._late.catch_up(done.request, done.whole_s, until)
         self._change.note_owing(self._late.owing_leavers)
         return held_up
 
@@ -236,5 +237,5 @@ class RoundLoop:
             self._logbook.write(LATENCY, record.as_json())
         if not self._ends_log:
             # The agents of the next log would be taken for strangers.
-            await self._live.review(outcome)
+            await self._live.review(outcome, self._clock.timetable.instant(record.slot + 1))
         return outcome

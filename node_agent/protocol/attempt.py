@@ -8,6 +8,7 @@ work, and the parent counts that into its own stamp. If it is longer than the ro
 it reaches the root, some node began early by at least the difference.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from functools import partial
@@ -20,11 +21,13 @@ from node_agent.model.rule import RELAY, ROOT, TICKS
 from node_agent.model.slots import Timetable
 from node_agent.model.work import INCOMPLETE, Finish, Incomplete, Read, Reduce, Work
 from node_agent.protocol import wire
+from node_agent.protocol.interim import Interim
 from node_agent.protocol.messages import (
     SIZED_READINGS,
     Ack,
     Assignment,
     Data,
+    InterimTimes,
     JobTrace,
     Message,
     NodeTrace,
@@ -44,13 +47,17 @@ STAMP_S = 1e-4
 
 
 class RootResult(NamedTuple):
-    """What the root hands to the basestation. Some node began `early_s` before the start."""
+    """What the root hands to the basestation. Some node began `early_s` before the start.
+
+    After a result that `is_interim`, the attempt goes on.
+    """
 
     attempt: int
     jobs: list[JobResult]
     tally: Tally
     ticks: int
     early_s: float = 0.0
+    is_interim: bool = False
 
     @property
     def readings(self) -> int:
@@ -59,6 +66,10 @@ class RootResult(NamedTuple):
 
 def _progress(attempt: int, next_s: float) -> Progress:
     return Progress(attempt, math.ceil(1000 * next_s))
+
+
+def _report_nothing() -> None:
+    pass
 
 
 def _part_in(earlier: JobSpec, specs: list[JobSpec], parts: list[JobRole]) -> JobRole:
@@ -124,6 +135,9 @@ class Attempt:
             report_sending,
         )
         self._progress_at = origin + max(config.progress_s, start.due_s - config.progress_s)
+        self.interim: Interim | None = None
+        if start.interim:
+            self._prepare_interim(start.interim, window)
         self._node: Node | None = None
         self._waiting: list[tuple[int, Packet, int, bool]] = []
         # Each job's readings or the reason why it has none, until the node has them.
@@ -153,14 +167,18 @@ class Attempt:
     def receive(self, child: str, message: Data | Poll, now: float) -> bool:
         """False if the message is not of this attempt, or not from the child's assigned boot."""
         rank, receiver = self._children.get(child, (0, None))
-        if receiver is None or receiver.tag != message.tag:
+        if receiver is None:
             return False
+        if receiver.tag != message.tag:
+            return self._receive_interim(child, message)
         awaited = receiver.awaited
         try:
             for packet, size, again in receiver.receive(message):
                 if packet.job >= len(self._jobs):
                     raise wire.Malformed("it is of no known job")
                 self._waiting.append((rank, packet, size, again))
+                if self.interim:
+                    self.interim.add_packet(child, packet, size, again)
                 if packet.tally is not None and self._config.timing == "real":
                     self._began = min(self._began, now - packet.stamp * STAMP_S)
         except wire.Malformed as error:
@@ -175,6 +193,9 @@ class Attempt:
         return True
 
     def acknowledge(self, ack: Ack, now: float) -> None:
+        if self.interim and ack.tag == self._interim_sender.tag:
+            with contextlib.suppress(wire.TooLarge):
+                self._interim_sender.acknowledge(ack, now)
         if ack.tag != self._sender.tag:
             return
         try:
@@ -188,6 +209,22 @@ class Attempt:
 
     def poll(self) -> None:
         self._sender.poll()
+        if self.interim:
+            self._interim_sender.poll()
+
+    def advance_interim(self, now: float) -> RootResult | None:
+        """Send the interim result that has been made, or at the root return it."""
+        interim = self.interim
+        if interim is None:
+            return None
+        interim.advance(now)
+        packets, interim.packets = interim.packets, []
+        if packets:
+            # The parent then has an earlier result or none, and says so.
+            with contextlib.suppress(wire.TooLarge):
+                self._interim_sender.add(packets, now)
+        result, interim.result = interim.result, None
+        return result and RootResult(self.number, *result, self._ticks(now), is_interim=True)
 
     def awaited(self) -> dict[str, int]:
         """The segment that is due from each child whose last packet is still to come."""
@@ -257,6 +294,33 @@ class Attempt:
         boot, units = self.position.boot, sum(self._units)
         return NodeTrace(boot, self.number, units, actions, list(arrivals), dropped, jobs)
 
+    def _prepare_interim(self, times: InterimTimes, window: Window) -> None:
+        """Its transports have the attempt's tags with the last bit turned."""
+        position, is_root = self.position, self.position.parent is None
+        after_ms = times.root_ms - (0 if is_root else position.depth * times.step_ms)
+        at = self._origin + after_ms / 1000
+        self.interim = Interim(self._me, list(position.children), self._specs, is_root, at)
+        self._interim_receivers = {
+            child: Receiver(receiver.tag ^ 1, partial(self._send, child))
+            for child, (_, receiver) in self._children.items()
+        }
+        send, max_body = partial(self._send, position.parent or ""), self._config.max_message
+        self._interim_sender = Sender(
+            self._sender.tag ^ 1, window, wire.max_body(max_body), send, _report_nothing
+        )
+
+    def _receive_interim(self, child: str, message: Data | Poll) -> bool:
+        if self.interim is None or self._interim_receivers[child].tag != message.tag:
+            return False
+        try:
+            for packet, _, _ in self._interim_receivers[child].receive(message):
+                if packet.job >= len(self._jobs):
+                    raise wire.Malformed("it is of no known job")
+                self.interim.add_interim(child, packet)
+        except wire.Malformed as error:
+            self._fail(f"a child sent a malformed packet: {error}")
+        return True
+
     def _sizes(self, job: int) -> tuple[int, int]:
         if self._config.timing != "real":
             return 0, 0
@@ -319,6 +383,8 @@ class Attempt:
         self._node = Node(self._me, self._jobs, len(self._children), own, number, timing)
         self._node.lacking = self._gap | self._node.lacking
         self._node.skipped = self._skipped
+        if self.interim:
+            self.interim.add_own(own, self._node.lacking, self._skipped)
         self._units = [each.units if isinstance(each, Chunk) else 0 for each in own]
         for job, chunk in enumerate(own):
             if timing == "real" and isinstance(chunk, Chunk) and isinstance(chunk.body, list):

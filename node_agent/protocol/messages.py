@@ -147,6 +147,16 @@ class Replay(NamedTuple):
     specs: list[JobSpec] | None = None
 
 
+class InterimTimes(NamedTuple):
+    """The root's first interim result is due `root_ms` after the start. See interim.py.
+
+    Each level below is `step_ms` earlier.
+    """
+
+    root_ms: int
+    step_ms: int
+
+
 class Start(NamedTuple):
     """Announces an attempt for the instant `at`. It is repeated as a probe while that is late.
 
@@ -173,6 +183,7 @@ class Start(NamedTuple):
     slot: int = 0
     booked: bool = False
     date: float | None = None
+    interim: InterimTimes | None = None
 
 
 class Booking(NamedTuple):

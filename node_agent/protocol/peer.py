@@ -95,6 +95,8 @@ class Peer:
     @property
     def wake_at(self) -> float | None:
         wake_at = self._booked.wake_at
+        if self.attempt and self.attempt.interim:
+            wake_at = min(wake_at, self.attempt.interim.wake_at)
         if self.attempt and self.attempt.wake_at is not None:
             return min(wake_at, self.attempt.wake_at)
         return wake_at if wake_at < math.inf else None
