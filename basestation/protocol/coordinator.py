@@ -123,7 +123,7 @@ class Coordinator:
         self._tree = model.network
         self._stranded: list[str] = []
         self._unready: set[str] = set()
-        self._late_at = self._settled_at = self._entered_at = -math.inf
+        self._late_at = self._settled_at = self._called_at = -math.inf
         self._ready_by = math.inf
         self._root_has_twin = False
         self._traced_attempt = 0
@@ -396,7 +396,7 @@ class Coordinator:
         if asked:
             self.detector.asked(asked, due_at)
         self.state, self._late_at = state, due_at + self.detector.answer_s
-        self._entered_at, self._ready_by = now, self._in_time(now)
+        self._called_at, self._ready_by = now, self._in_time(now)
         if state is State.RUNNING:
             # At the cut-off, probes must have shown who is down.
             self._late_at, self._ready_by = min(self._late_at, self._round.interims_at), math.inf
@@ -501,10 +501,13 @@ class Coordinator:
     def _leave_out_unready(self, now: float) -> None:
         """Nodes that negotiate wait for each other, so only the silent ones are to blame."""
         late = self._unready - {self.roster.root.id}
-        if self.state is State.NEGOTIATING:
-            late = {node for node in late if self.roster[node].heard_at < self._entered_at}
+        is_negotiating = self.state is State.NEGOTIATING
+        if is_negotiating:
+            members = (self.roster[node] for node in self._tree.ids[1:])
+            late = {member.id for member in members if member.heard_at < self._called_at}
         if not late or self.detector.broker_is_silent(now):
-            self._ready_by = self._in_time(now)
+            self._called_at, self._ready_by = now, self._in_time(now)
+            self.messenger.send(None, m.StatusRequest(self._clock(now), is_negotiating))
             return
         for node in sorted(late):
             self._sit_out(node, UNREADY, now)
