@@ -132,7 +132,7 @@ class LiveRounds:
 
         request = predictor.request(number, predicted, step_ms or 1.0)
         request = request._replace(slot=occasion.slot, at=occasion.at)
-        request = request._replace(cutoff=self._policy and self._policy.cutoff)
+        request = request._replace(cutoff=self._policy.cutoff if self._policy else None)
         read_at = None
         if occasion.read_s is not None:
             request = request._replace(replay=frozenset(self._prepared.model.network.ids))
