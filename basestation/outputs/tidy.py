@@ -70,6 +70,13 @@ def _label(record: Record, name: str) -> str:
 
 def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> Iterator[TidyRow]:
     """A job without a result has no rows. Lists over `longest_list` are left out, or cut."""
+    for job, group, tree in trees(record, grouped):
+        for row in leaves(tree, (), longest_list):
+            yield row._replace(job=job, group=group)
+
+
+def trees(record: Record, grouped: Grouped) -> Iterator[tuple[str, str, Any]]:
+    """The job, the group and the result, for each that the record has."""
     results = (record["result"] or {}) if record.get("jobs") else {"": record["result"]}
     for name, result in results.items():
         if result is None:
@@ -77,33 +84,34 @@ def rows(record: Record, grouped: Grouped, longest_list: float = math.inf) -> It
         job = _label(record, name)
         groups = result if grouped(job) and isinstance(result, dict) else {"": result}
         for group, tree in groups.items():
-            for row in _leaves(tree, (), longest_list):
-                yield row._replace(job=job, group=group)
+            yield job, group, tree
 
 
-def _leaves(tree: Any, path: tuple[str, ...], longest_list: float) -> Iterator[TidyRow]:
+def leaves(
+    tree: Any, path: tuple[str, ...] = (), longest_list: float = math.inf
+) -> Iterator[TidyRow]:
     """Values go by their shape, so a user's reducer can name nodes as `extremes` does."""
-    if _is_reading(tree):
+    if is_reading(tree):
         at = None if tree.get("at") is None else str(tree["at"])
         yield _row(path, tree["value"])._replace(nodes=(tree["node"],), at=at)
     elif _is_node_list(path, tree):
         yield _row(path, len(tree))._replace(nodes=tuple(tree))
     elif isinstance(tree, dict):
-        is_spectrum = _is_spectrum(tree)
+        has_spectrum = is_spectrum(tree)
         for key, branch in tree.items():
             # As in a JSON Pointer, so that a key with a slash cannot pass for a path.
             below = (*path, str(key).replace("~", "~0").replace("/", "~1"))
-            if not is_spectrum or key not in ("frequencies", "power"):
-                yield from _leaves(branch, below, longest_list)
+            if not has_spectrum or key not in ("frequencies", "power"):
+                yield from leaves(branch, below, longest_list)
             elif key == "power" and len(branch) <= longest_list:
                 for hz, power in zip(tree["frequencies"], branch, strict=True):
                     yield _row(below, power)._replace(frequency_hz=f"{hz:.12g}")
     elif isinstance(tree, list):
         if len(tree) > longest_list:
             # The first of a ranking mean something alone, unlike the first points of a curve.
-            tree = tree[: int(longest_list)] if _is_reading(tree[0]) else []
+            tree = tree[: int(longest_list)] if is_reading(tree[0]) else []
         for index, branch in enumerate(tree):
-            yield from _leaves(branch, (*path, str(index)), longest_list)
+            yield from leaves(branch, (*path, str(index)), longest_list)
     else:
         yield _row(path, tree)
 
@@ -113,7 +121,7 @@ def _row(path: tuple[str, ...], value: Any) -> TidyRow:
     return TidyRow("", "", field, int(value) if isinstance(value, bool) else value)
 
 
-def _is_reading(tree: Any) -> bool:
+def is_reading(tree: Any) -> bool:
     if not isinstance(tree, dict) or tree.keys() - {"at"} != {"value", "node"}:
         return False
     return isinstance(tree["node"], str) and isinstance(tree["value"], int | float)
@@ -124,7 +132,7 @@ def _is_node_list(path: tuple[str, ...], tree: Any) -> bool:
     return is_named and isinstance(tree, list) and all(isinstance(each, str) for each in tree)
 
 
-def _is_spectrum(tree: dict[str, Any]) -> bool:
+def is_spectrum(tree: dict[str, Any]) -> bool:
     frequencies, power = tree.get("frequencies"), tree.get("power")
     if not (isinstance(frequencies, list) and isinstance(power, list)):
         return False

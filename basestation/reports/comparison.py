@@ -53,4 +53,8 @@ def _latency(summary: Summary, first: Summary, name: str) -> Cell:
     if value is None:
         return ["-"]
     comparable = summary.unit == first.unit
-    return [amount(value, summary.unit), *([f"{value / base:.3g}x"] if base and comparable else [])]
+    return [amount(value, summary.unit), *([_ratio(value, base)] if base and comparable else [])]
+
+
+def _ratio(value: float, base: float) -> str:
+    return f"1/{base / value:,.0f}" if 0 < value < base / 20 else f"{value / base:.3g}x"

@@ -8,6 +8,7 @@ import msgspec
 
 from basestation.common.writing import write_text
 from basestation.reports.explain.critical_path import critical_path
+from basestation.reports.explain.link_times import has_real_links, with_link_times
 from basestation.runlog.traces import Trace
 
 Event = dict[str, Any]
@@ -36,6 +37,8 @@ def _events(trace: Trace) -> Iterator[Event]:
         yield _track(node) | {"ph": "M", "name": "thread_sort_index", "args": {"sort_index": node}}
         yield from (event | _track(node) for event in _activity(trace, node))
     yield from _packets(trace)
+    if has_real_links(trace):
+        yield from _links(with_link_times(trace))
 
 
 def _track(node: int) -> Event:
@@ -57,6 +60,17 @@ def _activity(trace: Trace, node: int) -> Iterator[Event]:
         free = end
     if trace.finish(node) > free:
         yield _slice(trace, "wait", free, trace.finish(node), {})
+
+
+def _links(trace: Trace) -> Iterator[Event]:
+    """A real link works while its node computes, so it needs a track of its own."""
+    for node, entry in enumerate(trace.nodes[1:], 1):
+        track = _track(len(trace.nodes) + node)
+        yield _name("thread", _NODES, track["tid"], f"link from {trace.tree.ids[node]}")
+        for action in entry.actions or ():
+            if action.kind == "send":
+                busy = _slice(trace, "busy", action.start, action.end, {"units": action.units})
+                yield _of_job(busy, entry.job_of(action)) | track
 
 
 def _packets(trace: Trace) -> Iterator[Event]:

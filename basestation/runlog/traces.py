@@ -53,13 +53,16 @@ class Trace:
 
     def finish(self, node: int) -> float:
         entry = self.nodes[node]
-        ends = [action.end for action in (entry.actions or ())[-1:]]
+        ends = [action.end for action in entry.actions or ()]
         return max([0.0, *ends, *(arrival.at for arrival in entry.arrivals)])
 
     def idle(self, node: int) -> float:
         """Timesteps that the node waited before it finished."""
-        busy = sum(action.end - action.start for action in self.nodes[node].actions or ())
-        return max(0.0, round(self.finish(node) - busy, 4))
+        waited = free = 0.0
+        for action in self.nodes[node].actions or ():
+            waited += max(0.0, action.start - free)
+            free = max(free, action.end)
+        return round(waited + self.finish(node) - free, 4)
 
 
 def load_trace(history: History, position: int) -> Trace:

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from basestation.common.text import byte_size, counted, shown
 from basestation.planning.model import Schedule
+from basestation.reports.formatting import percent
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
 
@@ -17,6 +19,14 @@ class BusiestLink:
     unit: Literal["bytes", "units"]
     share: float
     predicted: bool = False
+
+    @property
+    def text(self) -> str:
+        load = byte_size(self.carried) if self.unit == "bytes" else counted(self.carried, "unit")
+        if self.predicted:
+            load += " by the model"
+        share = percent(self.share)
+        return f"Busiest link: from node {shown(self.node)}, {load}, {share} of all traffic"
 
 
 def busiest_link(history: History, trace: Trace, made: Schedule | None) -> BusiestLink | None:

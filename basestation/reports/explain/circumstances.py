@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from basestation.common.text import counted, listed, shown
 from basestation.reports.explain.critical_path import CriticalPath
+from basestation.reports.explain.link_times import has_real_links
 from basestation.reports.formatting import percent
 from basestation.runlog.traces import Trace
 from basestation.scenario.faults import fault_text
@@ -25,9 +26,10 @@ def circumstances(trace: Trace, path: CriticalPath) -> Iterator[str]:
     if record.recovered:
         yield f"{counted(record.recovered, 'lost packet')} had to be sent again."
     share = times["overhead"] / (path.length or 1)
-    if trace.timing == "real":
-        kind = "is overhead" if record.link_bytes is None else "counts as sending"
-        yield f"With real timing, a packet's way through the network and broker {kind}."
+    if has_real_links(trace):
+        yield "A node counts as sending from handing a packet over until its parent has it."
+    elif trace.timing == "real":
+        yield "With real timing, a packet's way through the network and broker is overhead."
     elif share > _NOTABLE_OVERHEAD and not (record.faults or record.recovered):
         yield f"Overhead is {percent(share)}: the host or broker is too slow for this step_ms."
     if record.missing:

@@ -1,8 +1,9 @@
 """The critical path: the unbroken chain of causes from a round's start to its result.
 
 It is found backwards. An action began when its node's previous action ended, or when a packet
-came, whichever was later; a packet came because a child's send ended. The pieces never overlap
-and leave no gap, even where nodes' clocks disagree a little, so they add up to the latency.
+came, whichever was later; a packet came because a child's send ended. On a real link, the path
+stays with the link for as long as each packet had to wait for the one before. The pieces never
+overlap and leave no gap, even where nodes' clocks disagree a little, so they add up to the latency.
 """
 
 import bisect
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from basestation.reports.explain.link_times import crossings
 from basestation.runlog.traces import Trace
 
 _KINDS = ("computing", "sending", "waiting", "overhead", "retries", "untraced")
@@ -81,6 +83,7 @@ def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float, str | None]]
         yield "retries" if trace.record.attempts > 1 else "overhead", None, trace.finish(0), None
     # Where links count their bytes, they take real time, and that is no overhead.
     on_its_way = "overhead" if trace.record.link_bytes is None else "sending"
+    turns = crossings(trace)
     node, done, instant = 0, len(actions or ()), trace.finish(0)
     while (actions := trace.nodes[node].actions) is not None:
         arrivals = sorted(trace.nodes[node].arrivals, key=_AT)
@@ -101,8 +104,13 @@ def _causes(trace: Trace) -> Iterator[tuple[str, int | None, float, str | None]]
         if (actions := trace.nodes[node].actions) is None:
             break
         sends = [i for i, action in enumerate(actions) if action.kind == "send"]
-        if packet.seq < len(sends):
-            done = sends[packet.seq]
+        seq = packet.seq
+        while seq in turns[node] and turns[node][seq].queued:
+            job = trace.nodes[node].job_of(actions[sends[seq]]) if seq < len(sends) else None
+            yield "sending", node, turns[node][seq].start, job
+            seq -= 1
+        if seq < len(sends):
+            done = sends[seq]
             instant = actions[done].start
             job = trace.nodes[node].job_of(actions[done])
             yield on_its_way, node, actions[done].end, job

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from basestation.common.text import counted, listed, shown
 from basestation.reports.explain.attribution import Attribution, Cause, Charge, total_time
 from basestation.reports.explain.critical_path import CriticalPath, Piece, time_by
+from basestation.reports.explain.link_times import with_link_times
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.history import History
 from basestation.runlog.traces import Trace
@@ -94,7 +95,7 @@ def _named(faults: list[str]) -> str:
 def _node_times(trace: Trace, node: int, pieces: list[Piece]) -> str:
     times = sorted(CriticalPath(pieces, [node]).by_kind().items(), key=lambda each: -each[1])
     parts = [f"{kind} {amount(time * trace.scale, trace.unit)}" for kind, time in times if time]
-    idle = trace.idle(node) * trace.scale if node else 0
+    idle = with_link_times(trace).idle(node) * trace.scale if node else 0
     waited = amount(idle, trace.unit)
     if not idle or f"waiting {waited}" in parts:
         return f"{', '.join(parts)}."

@@ -16,6 +16,7 @@ from basestation.reports.explain.busiest_link import BusiestLink, busiest_link
 from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import DISTURBANCES, Diagnosis, diagnose
+from basestation.reports.explain.link_times import busy_times, with_link_times
 from basestation.reports.explain.replay import replay, tells_jobs_apart
 from basestation.reports.formatting import amount
 from basestation.runlog.history import History
@@ -44,7 +45,8 @@ class Explanation:
     """Times are in `unit`. `gains` hold the best change of each kind, best first, as means of
     `draws` simulated rounds; they are None if the run cannot be simulated,
     or if a fault, retries or resends took most of the round. `bottleneck` is None unless the
-    `diagnosis` names a node."""
+    `diagnosis` names a node. `links_busy` has the busy time of each link that takes real time, by
+    the node that sends."""
 
     run: str
     round: Label
@@ -60,6 +62,7 @@ class Explanation:
     diagnosis: Diagnosis
     bottleneck: Bottleneck | None
     busiest_link: BusiestLink | None
+    links_busy: dict[str, float] | None
     gains: list[Gain] | None
     draws: int
     notes: list[str]
@@ -114,6 +117,7 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         diagnosis=diagnosis,
         bottleneck=_bottleneck(trace, diagnosis, pieces),
         busiest_link=busiest_link(history, trace, made),
+        links_busy=busy_times(trace),
         gains=gains,
         draws=draws,
         notes=[*notes, *change_notes(history, record), *_slower_round(history, trace)],
@@ -129,7 +133,7 @@ def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bott
     if diagnosis.node is None:
         return None
     node = trace.tree.index[diagnosis.node]
-    role, idle = trace.role_text(node), trace.idle(node) * trace.scale
+    role, idle = trace.role_text(node), with_link_times(trace).idle(node) * trace.scale
     times = CriticalPath(pieces, [node]).by_kind(trace.scale)
     return Bottleneck(diagnosis.node, role, diagnosis.share, times, idle)
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from basestation.common.text import byte_size, counted, shown
+from basestation.common.text import counted, shown
 from basestation.planning.advice.whatif import LEAST_GAIN
-from basestation.reports.explain.busiest_link import BusiestLink
 from basestation.reports.explain.explanation import Explanation
 from basestation.reports.formatting import amount, percent
 from basestation.reports.gain_text import gain_line
 
-_BAR = 30
+_BAR, _MOST_LINKS = 30, 5
 
 
 def explanation_lines(told: Explanation) -> Iterator[str]:
@@ -29,7 +28,9 @@ def explanation_lines(told: Explanation) -> Iterator[str]:
         yield f"Meanwhile the root waited {amount(told.root_idle, told.unit)} for packets."
     yield told.diagnosis.text
     if told.busiest_link:
-        yield _busiest(told.busiest_link)
+        yield told.busiest_link.text
+    if told.links_busy:
+        yield _busy(told.links_busy, told.latency)
     if told.gains:
         yield f"One change, simulated (mean of {told.draws} rounds):"
         yield from (f"  {gain_line(gain, told.unit)}" for gain in told.gains)
@@ -45,9 +46,8 @@ def _route(path: list[str]) -> str:
     return " > ".join(names) + " (root)"
 
 
-def _busiest(link: BusiestLink) -> str:
-    load = byte_size(link.carried) if link.unit == "bytes" else counted(link.carried, "unit")
-    return (
-        f"Busiest link: from node {shown(link.node)}, {load}"
-        f"{' by the model' * link.predicted}, {percent(link.share)} of all traffic"
-    )
+def _busy(times: dict[str, float], latency: float) -> str:
+    shares = [f"{shown(node)} {percent(min(1, time / latency))}" for node, time in times.items()]
+    if rest := shares[_MOST_LINKS:]:
+        shares[_MOST_LINKS:] = [f"and {counted(len(rest), 'other')} less"]
+    return f"Share of the round in which a node's link was busy: {', '.join(shares)}"

@@ -25,6 +25,12 @@ _EVENTS: dict[str, dict[str, Any]] = {
         "markerfacecolor": "none",
         "markeredgecolor": "black",
     },
+    "late round": {
+        "marker": "^",
+        "markersize": 9,
+        "markerfacecolor": "none",
+        "markeredgewidth": 0.6,
+    },
     "fault": {"marker": "1", "markersize": 7},
     "failed round": {"marker": "x", "markersize": 4.5},
 }
@@ -45,8 +51,9 @@ def latency_figures(histories: Sequence[History]) -> Iterator[tuple[str, Drawing
     runs = [_Run(*each) for each in zip(histories, _styles(histories), strict=True)]
     if logged := [run for run in runs if run.history.rounds]:
         yield "latency", partial(_over_time, logged)
-    if answered := [run for run in runs if len(known(run.history.latencies))]:
-        yield "distribution", partial(_distribution, answered)
+    units = {run.history.unit for run in runs if len(known(run.history.latencies))}
+    if compared := [run for run in logged if run.history.unit in units]:
+        yield "distribution", partial(_distribution, compared)
     if paired := [run for run in runs if run.history.paired.any()]:
         yield "prediction", partial(_prediction, paired)
 
@@ -108,9 +115,11 @@ def _rounds(panel: Axes, run: _Run) -> dict[str, Entry]:
         used["predicted"] = legend_mark(**_PREDICTED), "predicted"
     statuses = np.array([record.status for record in history.rounds])
     faulty = np.array([bool(record.faults) for record in history.rounds])
+    late = np.array([record.on_time is False for record in history.rounds]) & ~np.isnan(y)
     on_edge = panel.get_xaxis_transform()
     for name, where, heights, transform in (
         ("partial round", statuses == "partial", y, panel.transData),
+        ("late round", late, y, panel.transData),
         ("fault", faulty, np.full(len(x), 1.04), on_edge),
         ("failed round", statuses == "failed", np.zeros(len(x)), on_edge),
     ):
@@ -125,20 +134,30 @@ def _distribution(runs: list[_Run]) -> Figure:
     figure, groups = _by_unit(runs)
     keys: dict[str, Entry] = {}
     for panel, alike in groups:
-        for history, style in alike:
-            times = np.sort(known(history.latencies))
-            ranks = np.unique(np.linspace(0, len(times) - 1, _MOST_STEPS).round().astype(int))
-            # A failed round never ends, so a curve with failures stays below 100%.
-            x, y = times[[0, *ranks]], np.array([0, *(ranks + 1)]) * 100 / len(history.rounds)
-            every = (1, max(1, len(ranks) // 8))
-            panel.plot(x, y, drawstyle="steps-post", markevery=every, **style.line)
         deadlines = _deadlines(alike)
         for deadline in deadlines:
             keys["deadline"] = panel.axvline(deadline, **layout.REFERENCE_LINE), "deadline"
-        _spread(panel, [*_ends([run.history.latencies for run in alike]), *deadlines])
+        ends = [*_ends([run.history.latencies for run in alike]), *deadlines]
+        for run in alike:
+            _share_done(panel, run, min(ends), max(ends))
+        _spread(panel, ends)
         panel.set(xlabel=_title(alike), ylabel="Rounds within that time (%)", ylim=(0, 104))
     layout.add_legend(figure, [*(run.entry for run in runs), *keys.values()])
     return figure
+
+
+def _share_done(panel: Axes, run: _Run, first: float, last: float) -> None:
+    """A failed round never ends, so a curve with failures goes on below 100% to the axis's end."""
+    times, rounds = np.sort(known(run.history.latencies)), len(run.history.rounds)
+    if not len(times):
+        panel.plot([first, last], [0, 0], clip_on=False, **run.style.line)
+        return
+    ranks = np.unique(np.linspace(0, len(times) - 1, _MOST_STEPS).round().astype(int))
+    x, y = times[[0, *ranks]], np.array([0, *(ranks + 1)]) * 100 / rounds
+    marked = slice(1, len(x), max(1, len(ranks) // 8))
+    if len(times) < rounds and x[-1] < last:
+        x, y = np.append(x, last), np.append(y, y[-1])
+    panel.plot(x, y, drawstyle="steps-post", markevery=marked, **run.style.line)
 
 
 def _prediction(runs: list[_Run]) -> Figure:

@@ -8,18 +8,20 @@ from matplotlib.patches import Patch
 from basestation.display import layout
 from basestation.display.layout import MOST_VECTOR_MARKS, PAGE, Entry, label, legend_mark
 from basestation.reports.explain.critical_path import critical_path
+from basestation.reports.explain.link_times import with_link_times
 from basestation.runlog.schema import SECONDS
 from basestation.runlog.traces import Trace
 from node_agent.model.rule import ROLE_NAMES
 
 _MOST_NODES = 40
-# One is dark and one is light, so that they differ in greyscale too.
-_ACTIONS = {"compute": ("reducing", "#B34700"), "send": ("sending", "#8FCDF0")}
+# One is dark and one is light, so that they differ in greyscale too. The later lies on top.
+_ACTIONS = {"send": ("sending", "#8FCDF0"), "compute": ("reducing", "#B34700")}
 _PATH: dict[str, Any] = {"color": "black", "linewidth": 1.2}
 
 
 def timeline_figure(trace: Trace) -> Figure:
     path, tree = critical_path(trace), trace.tree
+    trace = with_link_times(trace)
     # The critical path comes first, and then the nodes that are nearest to the root.
     chosen = set(list(dict.fromkeys([*path.nodes[::-1], *range(len(tree))]))[:_MOST_NODES])
     rows = {node: y for y, node in enumerate(_depth_first(trace, chosen))}

@@ -1,6 +1,7 @@
 """A run's latencies, cut down to what a chart can show however long the log is."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from basestation.reports.formatting import clock_time
 from basestation.reports.ranks import known, percentiles
 from basestation.runlog.history import History
+from basestation.runlog.schema import SECONDS
 from basestation.scenario.faults import fault_text
 
 # Of one run, and of all on a page.
@@ -21,7 +23,23 @@ def over_time(history: History, runs: int) -> list[dict[str, Any]]:
     """A column for each round, or for each stretch of rounds with its extremes and events."""
     count = len(history.rounds)
     size = max(1, math.ceil(count / min(_MAX_COLUMNS, _ALL_COLUMNS // runs)))
-    return [_column(history, start, min(count, start + size)) for start in range(0, count, size)]
+    starts = range(0, count, size)
+    return [
+        _column(history, start, min(count, start + size)) | deadline
+        for start, deadline in zip(starts, _deadlines(history, starts), strict=True)
+    ]
+
+
+def _deadlines(history: History, positions: range) -> Iterator[dict[str, float]]:
+    """That of each round, which a service's change may have moved."""
+    by_stage: dict[int, float | None] = {}
+    for at in positions:
+        then = history.as_of(history.rounds[at])
+        stage = then.earlier.number if then.earlier else 0
+        if stage not in by_stage:
+            by_stage[stage] = then.scenario.schedule.deadline_s if then.scenario else None
+        deadline_s = by_stage[stage]
+        yield {"deadline": deadline_s} if deadline_s and history.unit == SECONDS else {}
 
 
 def _column(history: History, start: int, end: int) -> dict[str, Any]:
@@ -47,6 +65,7 @@ def _column(history: History, start: int, end: int) -> dict[str, Any]:
         "range": _short([*percentiles(least, [0.5]), *percentiles(most, [0.5])]),
         "partial": statuses.count("partial"),
         "failed": statuses.count("failed"),
+        "late": sum(record.on_time is False and record.status != "failed" for record in rounds),
         "retried": sum(record.attempts > 1 for record in rounds),
         "faulty": any(record.faults for record in rounds),
         "faults": _few(struck),
@@ -86,5 +105,20 @@ def distribution(history: History, peers: list[History]) -> dict[str, Any] | Non
         "logarithmic": logarithmic,
         "edges": edges.tolist(),
         "counts": np.histogram(own, edges)[0].tolist(),
-        "quantiles": _short(percentiles(own, np.linspace(0, 1, _QUANTILES + 1).tolist())),
     }
+
+
+def done_by(history: History) -> list[float | None]:
+    """The time by which each even share of all rounds was done. None where failed rounds keep
+    that share from being reached."""
+    count, ranked = len(history.rounds), np.sort(known(history.latencies))
+    ranks = (max(1, math.ceil(count * step / _QUANTILES)) for step in range(_QUANTILES + 1))
+    return [_short([ranked[rank - 1]])[0] if rank <= len(ranked) else None for rank in ranks]
+
+
+def slowest(history: History) -> dict[str, Any] | None:
+    if len(known(history.latencies)) < 2:
+        return None
+    at = int(np.nanargmax(history.latencies))
+    label = str(history.rounds[at].round)[:_COLUMN_TEXT]
+    return {"at": at, "round": label, "latency": history.latencies[at]}

@@ -25,8 +25,8 @@ _MAX_RUNS = 24
 # Of the page's 10 MB, what its data may take.
 _ROOM = 9_500_000
 _SCRIPTS = (
-    *("drawing", "axes", "legend", "settings", "saving", "cursor", "figure"),
-    *("latency", "spread", "comparison", "accuracy", "results", "events"),
+    *("drawing", "axes", "legend", "settings", "choice", "saving", "cursor", "figure"),
+    *("latency", "spread", "comparison", "accuracy", "lists", "results", "events"),
     *("layout", "tree-picture", "tree", "rows", "timeline-picture", "timeline", "main"),
 )
 
@@ -69,6 +69,9 @@ def _run(history: History, summary: Summary, peers: list[History]) -> dict[str, 
         "rounds": summary.rounds,
         "columns": charts.over_time(history, len(peers)),
         "distribution": charts.distribution(history, peers),
+        "doneBy": charts.done_by(history),
+        "failed": summary.statuses["failed"],
+        "slowest": charts.slowest(history),
         "accuracy": accuracy(history),
         "results": job_results(history, len(peers)),
         "events": events(history, len(peers)),

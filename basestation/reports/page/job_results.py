@@ -1,11 +1,11 @@
 """Each job's results over time, cut down to what a chart can show however long the log is."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
-from basestation.outputs.tidy import TidyRow, grouping, rows, statuses, through_stages
+from basestation.outputs.tidy import grouping, rows, statuses, through_stages
 from basestation.reports.formatting import MAX_TEXT, clock_time
+from basestation.reports.page.result_lists import LONGEST_SERIES, is_drawable, origin, result_lists
 from basestation.reports.page.sampling import sample_slots
 from basestation.reports.result_lines import ResultLine
 from basestation.runlog.history import History
@@ -13,10 +13,7 @@ from basestation.runlog.stages import job_of
 
 _MAX_COLUMNS = 200
 # Of all runs on a page.
-_ALL_SERIES = 240
-# A longer list, such as a spectrum, is a curve of its own and no series over time.
-_LONGEST_LIST = 12
-_LARGEST = 1e300
+_ALL_SERIES, _ALL_LIST_BYTES = 240, 3_000_000
 
 # A value, and where and when it was read, if the result says so.
 Point = tuple[float, str]
@@ -37,15 +34,22 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
             jobs.setdefault(job, {})
             if status != "complete":
                 lacking.setdefault(job, set()).add(column)
-        for row, value in _numbers(rows(record, grouped, _LONGEST_LIST)):
-            series = jobs.setdefault(row.job, {}).setdefault((row.group, row.title), {})
-            series.setdefault(column, []).append((value, _origin(row)))
-    if not any(jobs.values()):
+        for row in rows(record, grouped, LONGEST_SERIES):
+            if is_drawable(row.value):
+                series = jobs.setdefault(row.job, {}).setdefault((row.group, row.title), {})
+                series.setdefault(column, []).append((row.value, origin(row)))
+    lists, all_fit = result_lists(read, grouped, _ALL_LIST_BYTES // runs)
+    if not (lists or any(jobs.values())):
         return None
     starts, most = read[::width], max(2, _ALL_SERIES // runs // len(jobs))
+
+    def placed(position: int) -> dict[str, Any]:
+        return {"round": _label(read[position], history), "column": position // width}
+
     return {
         "stride": stride,
         "width": width,
+        "allListed": all_fit and stride == 1,
         "columns": [
             {
                 "first": _label(line, history),
@@ -56,6 +60,7 @@ def job_results(history: History, runs: int) -> dict[str, Any] | None:
         "jobs": [
             {"name": _title(job)[:MAX_TEXT], "lacking": sorted(lacking.get(job, ()))}
             | _drawn(series, len(starts), most)
+            | {"listed": [each | placed(at) for at, each in sorted(lists.get(job, {}).items())]}
             for job, series in jobs.items()
         ],
     }
@@ -72,24 +77,11 @@ def _label(line: ResultLine, history: History) -> str:
     return f"slot {line.slot}" if only_late else str(line.round)[:MAX_TEXT]
 
 
-def _numbers(values: Iterator[TidyRow]) -> Iterator[tuple[TidyRow, float]]:
-    for row in values:
-        if isinstance(row.value, int | float) and abs(row.value) < _LARGEST:
-            yield row, row.value
-
-
-def _origin(row: TidyRow) -> str:
-    if not row.nodes:
-        return ""
-    nodes = f"{'nodes' if row.nodes[1:] else 'node'} {row.node_text}"[:MAX_TEXT]
-    return f"{nodes} at {row.at[:MAX_TEXT]}" if row.at else nodes
-
-
 def _drawn(series: Series, columns: int, most: int) -> dict[str, Any]:
     drawn = []
     for (group, field), points in list(series.items())[:most]:
         shown = [_extremes(points.get(column, [])) for column in range(columns)]
-        origins = [[origin for _, origin in column] for column in shown]
+        origins = [[where for _, where in column] for column in shown]
         drawn.append(
             {
                 "name": ": ".join(filter(None, (group[-MAX_TEXT:], field[-MAX_TEXT:]))),

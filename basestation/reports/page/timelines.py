@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from basestation.common.text import listed
+from basestation.reports.explain.busiest_link import busiest_link
 from basestation.reports.explain.circumstances import circumstances
 from basestation.reports.explain.critical_path import CriticalPath, Piece, critical_path
 from basestation.reports.explain.diagnosis import diagnose
 from basestation.reports.explain.disturbances import held_packets, retry_time, timed_faults
+from basestation.reports.explain.link_times import with_link_times
 from basestation.reports.formatting import MAX_TEXT, amount, percent
 from basestation.reports.page.trees import Places, places_of, traced_tree
 from basestation.runlog.history import History
@@ -23,6 +25,8 @@ _RESOLUTION = 100_000
 _MAX_BARS, _MAX_TRACES, _MAX_FAULTS = 60_000, 100, 8
 # The place of time on the path that is no node's.
 _NO_NODE = -1
+# Time on the path that no node's bars show.
+_DELAYS = ("overhead", "retries", "untraced")
 # Bounds the time spent on decoding: bytes of traces read for each byte that the page may hold.
 _READ_PER_BYTE = 1.5
 
@@ -78,10 +82,11 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
     places = places_of(trace.tree, path.nodes)
     diagnosis, blamed = diagnose(history, trace, path)
     predicted = _predicted(history, trace)
-    span = max(path.length, predicted or 0, *(shift + trace.finish(n) for n in places)) or 1.0
+    drawn, busiest = with_link_times(trace), busiest_link(history, trace, None)
+    span = max(path.length, predicted or 0, *(shift + drawn.finish(n) for n in places)) or 1.0
     part = span / _RESOLUTION
-    actions = _drawable({node: trace.nodes[node].actions for node in places}, path, span)
-    crowded = any(each != trace.nodes[node].actions for node, each in actions.items())
+    actions = _drawable({node: drawn.nodes[node].actions for node in places}, path, span)
+    crowded = any(each != drawn.nodes[node].actions for node, each in actions.items())
 
     def placed(pieces: list[Piece]) -> list[list[Any]]:
         return [
@@ -93,21 +98,23 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
         "round": str(trace.record.round)[:MAX_TEXT],
         "latency": amount(path.length * trace.scale, trace.unit),
         "status": trace.record.status,
+        "late": trace.record.on_time is False,
         "unit": trace.unit,
         "part": part * trace.scale,
         "parts": _RESOLUTION,
         "start": round(shift / part),
         "predicted": predicted and predicted * trace.scale,
         "tree": traced_tree(trace, places, history.plan),
+        "busiest": busiest and {"node": busiest.node[-MAX_TEXT:], "text": busiest.text},
         "extraTraffic": extra_traffic(history, position),
         "bars": [each and _bars(each, part) for each in actions.values()],
         "jobs": list(trace.nodes[0].roles or ()),
         "barJobs": trace.nodes[0].roles
         and [[a.job for a in each or ()] for each in actions.values()],
-        "finish": [round((shift + trace.finish(node)) / part) for node in places],
+        "finish": [round((shift + drawn.finish(node)) / part) for node in places],
         "route": [places[node] for node in path.nodes],
         "path": placed(_joined(path.pieces)),
-        "delays": placed([each for each in path.pieces if _is_delay(each, trace)]),
+        "delays": placed([each for each in path.pieces if each.kind in _DELAYS]),
         "held": [
             [places[node], *_parts(part, start, min(end, span))]
             for node, start, end in held_packets(trace)
@@ -140,12 +147,6 @@ def _retries_first(pieces: list[Piece], trace: Trace, shift: float) -> list[Piec
     moves = ((piece, back if piece.kind == "retries" else shift) for piece in pieces)
     moved = (piece._replace(start=piece.start + by, end=piece.end + by) for piece, by in moves)
     return sorted(moved, key=lambda piece: piece.start)
-
-
-def _is_delay(piece: Piece, trace: Trace) -> bool:
-    """Time on the path that no node's bars show."""
-    on_a_link = piece.kind == "sending" and trace.timing == "real"
-    return on_a_link or piece.kind in ("overhead", "retries", "untraced")
 
 
 def _faults(history: History, trace: Trace, places: Places) -> list[dict[str, Any]]:

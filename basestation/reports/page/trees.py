@@ -5,6 +5,7 @@ from typing import Any
 
 from basestation.network.tree import Network
 from basestation.reports.explain.busiest_link import units_sent
+from basestation.reports.explain.link_times import busy_times
 from basestation.reports.formatting import MAX_TEXT
 from basestation.runlog.traces import Trace
 
@@ -34,14 +35,16 @@ def tree_data(network: Network, places: Places, plan: Network | None) -> dict[st
 
 
 def traced_tree(trace: Trace, places: Places, plan: Network | None) -> dict[str, Any]:
-    """With each link's traffic, and the roles of nodes that have several."""
+    """With each link's traffic and busy time, and the roles of nodes that have several."""
     nodes = [trace.nodes[node] for node in places]
     counted = any(node.link_bytes is not None for node in nodes)
     sent = zip(trace.nodes, units_sent(trace), strict=True)
     units = [None if node.actions is None else n for node, n in sent]
+    busy = busy_times(trace)
     return tree_data(trace.tree, places, plan) | {
         "traffic": [trace.nodes[node].link_bytes if counted else units[node] for node in places],
         "trafficUnit": "byte" if counted else "unit",
+        "busy": busy and [busy.get(trace.tree.ids[node]) for node in places],
         "jobRoles": {
             place: node.role_text for place, node in enumerate(nodes) if node.role_text != node.role
         },

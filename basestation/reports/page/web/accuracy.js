@@ -24,8 +24,9 @@ function accuracyCard(run, choice) {
       lines: () => [
         `round ${point.round}`, `measured ${amount(point.measured, "s")}`,
         `predicted ${amount(point.predicted, "s")}`, `error ${signed(error(point))}`,
+        choice.offer(choice.within(point.at, point.at)),
       ],
-      pick: () => choice.set(choice.within(point.at, point.at)),
+      pick: () => choice.open(choice.within(point.at, point.at)),
     }));
     const legend = [
       ["dot", "complete", "round"],

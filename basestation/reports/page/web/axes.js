@@ -18,10 +18,26 @@ function scale(low, high, from, to, logarithmic = false) {
   const place = (value) => from + ((f(value) - f(low)) / (f(high) - f(low))) * (to - from);
   Object.assign(place, { from, to });
   place.invert = (at) => back(f(low) + ((at - from) / (to - from)) * (f(high) - f(low)));
-  place.ticks = (spacing) =>
-    (logarithmic ? powers : multiples)(low, high, Math.max(2, Math.abs(to - from) / spacing));
+  place.ticks = (spacing) => {
+    const ticks = (logarithmic ? powers : multiples)(low, high, Math.max(2, Math.abs(to - from) / spacing));
+    if (ticks.length > 1) return ticks;
+    // One label gives no scale. The ends of a finer division lie far enough apart.
+    const finer = multiples(low, high, 6);
+    return [finer[0], finer.at(-1)];
+  };
   return place;
 }
+
+// For values that need not be near 0.
+function valueScale(least, most) {
+  const margin = Math.max(0.08 * (most - least), 1e-7 * Math.abs(most)) * (most > least ? 1 : 1e6) || 1;
+  return scale(least - margin, most + margin, CHART.bottom, CHART.top);
+}
+
+const valueAxisWidth = (y) => Math.max(40, ...y.ticks(28).map((tick) => textWidth(figures(tick, 9)))) + 10;
+
+const shows = (x, value) => Math.min(x.from, x.to) - 0.5 <= x(value) && x(value) <= Math.max(x.from, x.to) + 0.5;
+const rule = (x, time, top, bottom, kind) => shows(x, time) && segment(x(time), top, x(time), bottom, { class: kind });
 
 function multiples(low, high, most) {
   const power = 10 ** Math.floor(Math.log10((high - low) / most));
@@ -35,7 +51,8 @@ function powers(low, high, most) {
   for (let power = 10 ** Math.floor(Math.log10(low)); power <= high; power *= 10) {
     for (const each of Math.log10(high / low) * 2 > most ? [1] : [1, 3]) ticks.push(each * power);
   }
-  return ticks.filter((tick) => low <= tick && tick <= high);
+  const within = ticks.filter((tick) => low <= tick && tick <= high);
+  return within.filter((_, i) => i % Math.ceil(within.length / (most + 1)) === 0);
 }
 
 function verticalAxis(y, left, right, text) {
@@ -47,9 +64,11 @@ function verticalAxis(y, left, right, text) {
 
 const timeTicks = (x, unit) => x.ticks(unit === "s" ? 80 : 110);
 
-function timeAxis(x, unit, top, bottom, baseline, width) {
-  return timeTicks(x, unit).map((tick) => {
-    const text = amount(tick, unit, 8), half = textWidth(text) / 2;
+const timeAxis = (x, unit, ...frame) => horizontalAxis(x, timeTicks(x, unit), (tick) => amount(tick, unit, 8), ...frame);
+
+function horizontalAxis(x, ticks, textOf, top, bottom, baseline, width) {
+  return ticks.map((tick) => {
+    const text = textOf(tick), half = textWidth(text) / 2;
     return [
       segment(x(tick), top, x(tick), bottom, { class: "grid" }),
       label(clamp(x(tick), half, width - half), baseline, text, "middle"),
@@ -66,9 +85,22 @@ function roundAxis(columns, middle, width, long) {
   const least = (columns.length * room) / (width - 100);
   const step = [1, 2, 5, 10, 20, 25, 50, 75, 100, 125, 250].find((each) => each >= least) ?? 400;
   const fits = (at) => at - room / 2 > 26 && at + room / 2 < width + 12;
-  return [
-    label(0, CHART.height - 6, timed ? "UTC" : "round"),
-    columns.map((column, i) =>
-      i % step === 0 && fits(middle(column, i)) && label(middle(column, i), CHART.height - 6, name(column), "middle")),
-  ];
+  const y = CHART.height - 6, even = columns.flatMap((column, i) =>
+    (i % step === 0 && fits(middle(column, i)) ? [label(middle(column, i), y, name(column), "middle")] : []));
+  // On a narrow screen, only the two ends may have room.
+  const end = (column) => brief(name(column), Math.floor((width - 56) / 2 / textWidth("0")));
+  const ends = [label(44, y, end(columns[0])), label(width, y, end(columns.at(-1)), "end")];
+  return [label(0, y, timed ? "UTC" : "round"), even.length < Math.min(2, columns.length) ? ends : even];
+}
+
+// A run has several deadlines if its scenario changed.
+const deadlinesOf = (run) => [...new Set(run.columns.map((column) => column.deadline))].filter(Boolean);
+
+// An axis reaches to the deadlines, unless that would leave the latencies no room.
+const reachOf = (most, deadlines) => Math.max(most, ...deadlines.filter((deadline) => deadline < 10 * most));
+
+function deadlineEntry(deadlines, axis) {
+  const text = `deadline ${deadlines.map((deadline) => amount(deadline, "s")).join(", ")}`;
+  if (!deadlines.length) return null;
+  return deadlines.some((deadline) => shows(axis, deadline)) ? ["long", "deadline", text] : ["", "", `${text}, outside the chart`];
 }

@@ -42,7 +42,7 @@ function showTip(event, lines) {
 
 // The spot that the reader has chosen: outlined in the picture, and described in the `readout`.
 function cursorOf(holder, readout, spots, { keys = {}, step, onmove }) {
-  const outline = svg("rect", { class: "cursor", rx: 3 });
+  const outline = svg("rect", { class: "cursor unsaved", rx: 3 });
   const linesOf = (at) => spots()[at]?.lines().filter(Boolean);
   const cursor = {
     at: -1,
@@ -58,6 +58,7 @@ function cursorOf(holder, readout, spots, { keys = {}, step, onmove }) {
       onmove?.(to);
       cursor.show();
     },
+    reveal: () => outline.scrollIntoView({ block: "nearest" }),
   };
   let pressed = [0, 0];
   const travelled = (event) => Math.hypot(event.clientX - pressed[0], event.clientY - pressed[1]);
@@ -79,7 +80,7 @@ function cursorOf(holder, readout, spots, { keys = {}, step, onmove }) {
       event.preventDefault();
       if (to === undefined) return actions[event.key]();
       cursor.move(to);
-      outline.scrollIntoView({ block: "nearest" });
+      cursor.reveal();
     },
   }, []);
   return cursor;

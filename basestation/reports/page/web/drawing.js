@@ -56,5 +56,6 @@ const SHAPES = {
 
 const searchBox = (title, search) => html("input", {
   type: "search", "aria-label": title, placeholder: title.toLowerCase(), size: 12, autocomplete: "off",
-  oninput: (event) => search(event.target.value),
+  oninput: (event) => search(event.target.value, false),
+  onkeydown: (event) => event.key === "Enter" && search(event.target.value, true),
 });

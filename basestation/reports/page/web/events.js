@@ -6,8 +6,8 @@ function eventsCard(run, choice) {
   const rows = list.map((event) => {
     const trace = choice.within(event.at, event.last), rounds = event.rounds.map((round) => brief(round, 24));
     const show = () => {
-      choice.set(trace);
-      element.parentNode.querySelector(".timeline .plot").focus();
+      choice.open(trace);
+      panelOf(run, "timeline").querySelector(".plot").focus({ preventScroll: true });
     };
     return html("li", {},
       html("span", { class: "soft" }, rounds[1] ? `rounds ${rounds.join(" to ")}` : `round ${rounds[0]}`),
@@ -25,7 +25,6 @@ function eventsCard(run, choice) {
     ].filter(Boolean).join(" ");
   };
   filter("");
-  const element = card("events",
+  return card("events",
     heading(title, searchBox("Find a fault", filter)), html("ul", { class: "scroll", tabindex: 0 }, rows), status);
-  return element;
 }

@@ -1,10 +1,12 @@
 // A legend's entries are [symbol, colour, text]. A symbol is a shape, a kind of line, or nothing.
+// A fourth part, "unsaved", keeps an entry out of files, as that class does with a shape.
 
 const LINES = {
   line: { "stroke-width": 2 },
   thin: { "stroke-width": 1.5 },
   wide: { "stroke-width": 5 },
   dashes: { "stroke-width": 1.5, "stroke-dasharray": "4 3" },
+  long: { "stroke-width": 1.5, "stroke-dasharray": "9 3" },
   dots: { "stroke-width": 2, "stroke-dasharray": "2 2" },
 };
 

@@ -1,20 +1,5 @@
 // Puts the page together.
 
-// The round that a run's charts show. In the address it goes by its place in the run, from 1.
-function choiceOf(run) {
-  const key = (trace) => String(trace.at + 1);
-  const chosen = setting(`${run.key}.round`, run.traces.map(key), String(run.chosen + 1));
-  return {
-    setting: chosen,
-    listen: chosen.listen,
-    get trace() {
-      return run.traces.find((trace) => key(trace) === chosen.value);
-    },
-    set: (trace) => trace && chosen.set(key(trace)),
-    within: (first, last) => run.traces.find(({ at }) => first <= at && at <= last),
-  };
-}
-
 function summaryCard(run) {
   const pair = (term, text) => [html("dt", {}, term), html("dd", {}, text)];
   return card("summary",
@@ -26,10 +11,11 @@ function summaryCard(run) {
 }
 
 // Runs side by side have the same panels, so that these line up.
-function runColumns(runs) {
+function runColumns(runs, timelineFirst) {
   const any = (has) => runs.some(has);
+  const allRounds = [historyCard, spreadCard, any((run) => run.events.list.length) && eventsCard], oneRound = [timelineCard, treeCard];
   const panels = [
-    summaryCard, historyCard, spreadCard, any((run) => run.events.list.length) && eventsCard, timelineCard, treeCard,
+    summaryCard, ...(timelineFirst ? [...oneRound, ...allRounds] : [...allRounds, ...oneRound]),
     any((run) => run.results) && resultsCard, any((run) => run.accuracy) && accuracyCard,
   ].filter(Boolean);
   return html("div", { class: "runs", style: `--panels:${panels.length}` }, runs.map((run, i) => {
@@ -40,10 +26,14 @@ function runColumns(runs) {
 }
 
 const report = JSON.parse(document.getElementById("data").textContent);
+// One or two rounds make no curve, so such a page leads with what happened in a round.
+const short = report.runs.every((run) => run.rounds <= 2 && run.traces.length);
+const curves = ["s", "steps"].map((unit) => overlay(report.runs, unit)).filter(Boolean);
 document.title = `Rootward: ${report.runs.map((run) => run.name).join(", ")}`;
 filled(document.querySelector("main"), {}, [
   html("header", {}, html("h1", {}, "Rootward report"),
     html("p", { class: "notes" }, "To read a chart's figures, point at it, tap it, or tab to it and use the arrow keys.")),
-  report.runs.length > 1 && comparisonCard(report.runs, report.comparison),
-  runColumns(report.runs),
+  report.runs.length > 1 && comparisonCard(report.comparison, !short && curves),
+  runColumns(report.runs, short),
+  short && curves.length && card("comparison", curves),
 ]);

@@ -3,12 +3,16 @@
 // A count says least of what was sensed, so a chart opens on one of these if it can.
 const TELLING_FIELDS = ["mean", "peak_hz", "p50", "value", "highest/0"];
 
-function resultsCard(run) {
+function resultsCard(run, choice) {
   if (!run.results) return emptyCard("results", "Results over time", "No result has a number to draw.");
-  return card("results", run.results.jobs.map((job, i) => jobFigure(run, job, `${run.key}.field${i}`)));
+  return card("results", run.results.jobs.map((job, i) => {
+    const lists = job.listed.length ? listFigure(run, job, choice, `${run.key}.list${i}`) : {};
+    return [(job.series.length || !lists.element) && jobFigure(run, job, `${run.key}.field${i}`, lists.opener), lists.element];
+  }));
 }
 
-function jobFigure(run, job, key) {
+// `opener(column)` gives a function that shows that column's lists, if the page has them.
+function jobFigure(run, job, key, opener) {
   const title = job.name ? `Results of ${job.name}` : "Results over time", { series } = job;
   if (!series.length) return [heading(title), html("p", { class: "soft" }, "No result has a number to draw.")];
   const names = series.map(({ name }) => name);
@@ -18,18 +22,16 @@ function jobFigure(run, job, key) {
     title,
     subject: () => `${run.name}, ${chosen.value}`,
     controls: menu(`Field of ${title}`, chosen, names.map((name) => brief(name, 40))),
-    draw: (width) => resultsChart(run.results, job, current(), width),
+    draw: (width) => resultsChart(run.results, job, current(), width, opener),
     table: () => resultsTable(run.results, job, current()),
   });
   chosen.listen(chart.redraw);
   return chart.element;
 }
 
-function resultsChart({ columns, width: size, stride }, job, { name, field, values, origins }, width) {
+function resultsChart({ columns, width: size, stride }, job, { name, field, values, origins }, width, opener) {
   const least = Math.min(...values.flat()), most = Math.max(...values.flat());
-  const margin = Math.max(0.08 * (most - least), 1e-7 * Math.abs(most)) * (most > least ? 1 : 1e6) || 1;
-  const y = scale(least - margin, most + margin, CHART.bottom, CHART.top);
-  const left = Math.max(40, ...y.ticks(28).map((tick) => textWidth(figures(tick, 9)))) + 10;
+  const y = valueScale(least, most), left = valueAxisWidth(y);
   const x = scale(-0.5, columns.length - 0.5, left, width - 6), lacking = new Set(job.lacking);
   const points = values.map(([median], i) => median !== undefined && [x(i), y(median)]);
   const marks = (shape, wanted) => points.map((point, i) => (point && wanted(i) ? SHAPES[shape](...point, 3) : ""));
@@ -46,6 +48,7 @@ function resultsChart({ columns, width: size, stride }, job, { name, field, valu
     paint("failed", gaps.map((i) => SHAPES.cross(x(i), CHART.bottom, 4))));
   const spots = columns.map((column, i) => ({
     area: [x(i - 0.5), CHART.top, x(1) - x(0), CHART.bottom - CHART.top],
+    pick: opener?.(i),
     lines() {
       const [median, low, high] = values[i].map((value) => figures(value, 7));
       const [ofMedian, ofLow, ofHigh] = origins?.[i] ?? [];
@@ -53,6 +56,7 @@ function resultsChart({ columns, width: size, stride }, job, { name, field, valu
         `${size > 1 ? "from round" : "round"} ${column.first}`, column.started && `${column.started} UTC`,
         median ? `${name} ${median}` : "no value", ofMedian, low && `from ${low} to ${high}`,
         ofLow && `least: ${ofLow}`, ofHigh && `greatest: ${ofHigh}`, lacking.has(i) && "readings are missing",
+        opener?.(i) && "Click or press Enter for its lists",
       ];
     },
   }));

@@ -5,29 +5,31 @@ const NO_NODE = -1;
 const ownerless = (trace) => trace.delays.find(([, node]) => node === NO_NODE);
 
 // Depth first, and the path's child before its siblings, so that the path is one staircase.
-function timelineRows(trace, mode) {
+// The `found` node always has a row with its name.
+function timelineRows(trace, mode, found) {
   const { children } = shapeOf(trace.tree), critical = new Set(trace.route), order = [];
   for (const stack = [0]; stack.length;) {
     order.push(stack.pop());
     const below = children[order.at(-1)].toReversed();
     stack.push(...below.filter((n) => mode !== "path" && !critical.has(n)), ...below.filter((n) => critical.has(n)));
   }
+  if (found >= 0 && !order.includes(found)) order.push(found);
   const even = mode === "tall" ? 16 : Math.min(26, 400 / order.length);
-  if (even >= 12) return stacked(trace, order, critical, () => even);
+  if (even >= 12) return stacked(trace, order, critical, found, () => even);
   // In a crowd, the path and the nodes that finish next to last keep rows that can be read.
   const rest = order.slice(critical.size);
   const late = rest.toSorted((a, b) => trace.finish[b] - trace.finish[a]).slice(0, clamp(18 - critical.size, 0, 12));
-  const ahead = new Set([...order.slice(0, critical.size), ...late]);
+  const ahead = new Set([...order.slice(0, critical.size), ...late, ...rest.filter((node) => node === found)]);
   const crowd = rest.filter((node) => !ahead.has(node));
   const tall = Math.min(17, (crowd.length ? Math.max(300, even * ahead.size) : 480) / ahead.size);
   const thin = Math.min(13, (500 - tall * ahead.size) / crowd.length);
-  return stacked(trace, [...ahead, ...crowd], critical, (node) => (ahead.has(node) ? tall : thin));
+  return stacked(trace, [...ahead, ...crowd], critical, found, (node) => (ahead.has(node) ? tall : thin));
 }
 
-function stacked(trace, order, critical, heightOf) {
+function stacked(trace, order, critical, found, heightOf) {
   let y = 2, namedAt = -Infinity;
   return [...(ownerless(trace) ? [NO_NODE] : []), ...order].map((node) => {
-    const height = node === NO_NODE ? 18 : heightOf(node), top = y;
+    const height = node === NO_NODE ? 18 : Math.max(heightOf(node), node === found ? 24 : 0), top = y;
     const named = top + height / 2 - namedAt >= (height >= 11.5 ? 11 : 26) && (height >= 4 || critical.has(node));
     if (named) namedAt = top + height / 2;
     y += height;

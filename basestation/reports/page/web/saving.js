@@ -3,6 +3,7 @@
 const STYLES = [
   "fill", "stroke", "stroke-width", "stroke-dasharray", "stroke-linecap", "stroke-linejoin", "opacity",
 ];
+const TEXT_STYLES = ["fill", "font-size", "font-weight"], HALO_STYLES = ["stroke", "stroke-width", "stroke-linejoin"];
 const MARGIN = 12, LINE = 17;
 // Browsers refuse a much larger canvas.
 const LONGEST_SIDE = 16000;
@@ -41,7 +42,7 @@ function sheet({ title, caption, pictures, legend }) {
     y += each.height.baseVal.value;
   }
   y += 4;
-  for (const [symbol, name, text] of legend.filter(([symbol]) => symbol)) {
+  for (const [symbol, name, text] of legend.filter(([symbol, , , unsaved]) => symbol && !unsaved)) {
     const room = 0.85 * textWidth(text) + 36;
     if (!x || x + room > width) [x, y] = [0, y + LINE];
     parts.push(swatch(symbol, name, x + 8, y - 4), label(x + 22, y, brief(text, Math.floor((width - 22) / 6.4))));
@@ -57,12 +58,13 @@ function sheet({ title, caption, pictures, legend }) {
 // The page's styles do not travel with a file, so each element gets its own, in the light theme.
 function standalone(chart) {
   const image = sheet(chart), stage = html("div", { class: "stage" }, image);
-  image.querySelectorAll(".cursor").forEach((cursor) => cursor.remove());
+  image.querySelectorAll(".unsaved").forEach((mark) => mark.remove());
+  // Some editors paint a name's halo over the name, so a copy of the name bears it from behind.
+  image.querySelectorAll(".halo").forEach((name) => name.before(filled(name.cloneNode(true), { "aria-hidden": true }, [])));
   document.body.append(stage);
   const styled = [...image.querySelectorAll("path, line, rect, text")].map((element) => {
     const style = getComputedStyle(element);
-    // Some editors paint a name's halo over the name.
-    const names = element.tagName === "text" ? ["fill", "font-size", "font-weight"] : STYLES;
+    const names = element.tagName === "text" ? [...TEXT_STYLES, ...(element.ariaHidden ? HALO_STYLES : [])] : STYLES;
     return [element, Object.fromEntries(names.map((name) => [name, style.getPropertyValue(name)]))];
   });
   stage.remove();

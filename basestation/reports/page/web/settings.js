@@ -17,6 +17,7 @@ function setting(key, options, fallback = options[0]) {
     listen: (listener) => listeners.push(listener),
     set(value) {
       if (value === chosen.value) return;
+      saveViews();
       const all = address();
       all.set(key, value);
       location.hash = all;
@@ -25,6 +26,38 @@ function setting(key, options, fallback = options[0]) {
   };
   addEventListener("hashchange", follow);
   return chosen;
+}
+
+// A drag changes a view more often than browsers let the address change, so views wait here a moment.
+const unsavedViews = new Map();
+let viewTimer;
+
+function saveViews() {
+  if (!unsavedViews.size) return;
+  const all = address();
+  unsavedViews.forEach((text, key) => all.set(key, text));
+  unsavedViews.clear();
+  history.replaceState(null, "", `#${all}`);
+}
+
+// The numbers that say how a chart is zoomed, under the present `key()`. Changing them is no step for Back.
+function viewSetting(key, whole, redraw) {
+  const read = () => unsavedViews.get(key()) ?? address().get(key()) ?? "";
+  let drawn;
+  addEventListener("hashchange", () => drawn !== read() && redraw());
+  return {
+    get value() {
+      drawn = read();
+      const numbers = drawn.split("_").map(Number);
+      return numbers.length === whole.length && numbers.every(Number.isFinite) ? numbers : whole;
+    },
+    set(...numbers) {
+      unsavedViews.set(key(), numbers.map((number) => Number(number.toFixed(7))).join("_"));
+      clearTimeout(viewTimer);
+      viewTimer = setTimeout(saveViews, 100);
+      redraw();
+    },
+  };
 }
 
 // A browser would restore a menu's old choice by itself, behind the charts' back.

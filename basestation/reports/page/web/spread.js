@@ -24,8 +24,13 @@ function spreadCard(run) {
       timeAxis(x, run.unit, bottom, bottom + 4, height - 6, width),
       label(0, top - 12, "rounds"),
       paint("range", bars),
+      deadlinesOf(run).map((deadline) => rule(x, deadline, top, bottom, "deadline")),
       percentileFlags(percentiles, x));
-    return { pictures: [histogram], spots, legend: percentiles.map(([name, , text]) => ["dashes", "ink", `${name} ${text}`]) };
+    const legend = [
+      ...percentiles.map(([name, , text]) => ["dashes", "ink", `${name} ${text}`]), deadlineEntry(deadlinesOf(run), x),
+      run.failed && ["", "", `without ${count(run.failed, "failed round")}`],
+    ];
+    return { pictures: [histogram], spots, legend };
   };
   const table = () => [[`from_${run.unit}`, `to_${run.unit}`, "rounds"], ...counts.map((n, i) => [edges[i], edges[i + 1], n])];
   return card("spread", figure({ title, subject: () => run.name, draw, table }).element);

@@ -3,9 +3,6 @@
 const AXIS = 20, LANE = 24;
 const BAR_KINDS = ["untraced", "retries", "overhead", "sending", "computing"];
 
-const shows = (x, time) => x.from - 0.5 <= x(time) && x(time) <= x.to + 0.5;
-const rule = (x, time, top, bottom, kind) => shows(x, time) && segment(x(time), top, x(time), bottom, { class: kind });
-
 // A text beside a point of the axis, on the side that has room for it.
 function remark(x, at, y, text, kind) {
   const room = 0.85 * textWidth(text) + 8;
@@ -32,7 +29,7 @@ function timelineHead(trace, x, width) {
     lanes), { class: "head" }, []);
 }
 
-function timelineBody(trace, rows, bars, x, width) {
+function timelineBody(trace, deadline, rows, bars, x, width) {
   const bottom = Math.ceil(rows.at(-1).top + rows.at(-1).height) + 2, rowOf = new Map(rows.map((row) => [row.node, row]));
   const shapes = Object.fromEntries(["waiting", "held up", ...BAR_KINDS].map((kind) => [kind, []]));
   for (const { node, top, height } of rows) {
@@ -62,6 +59,7 @@ function timelineBody(trace, rows, bars, x, width) {
     svg("path", { d: shapes["held up"].join(""), class: "held" }),
     trace.faults.map(({ start }) => start !== null && rule(x, start, 0, bottom, "strike")),
     trace.predicted && rule(x, trace.predicted, 0, bottom, "dashed predicted"),
+    deadline && rule(x, deadline, 0, bottom, "deadline"),
     frames.length && svg("path", { d: frames.join(""), class: "bottleneck" }),
     rows.filter((row) => row.named).map((row) => rowName(trace, row, x.from)),
     thinRowsName(rows, x.from));

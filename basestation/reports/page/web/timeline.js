@@ -6,31 +6,31 @@ function timelineCard(run, choice) {
   if (!choice.trace) return emptyCard("timeline", "Timeline", `No timeline: ${run.untraced}.`);
   const mode = setting(`${run.key}.rows`, Object.keys(ROW_MODES));
   const [header, footer] = [html("div", {}), html("p", { class: "notes" })];
-  // The span is in shares of the round.
-  let span = [0, 1], x, spots;
+  // The middle and the length of what is shown, in shares of the round. Each round has its own.
+  const view = viewSetting(() => `${run.key}.span${choice.setting.value}`, [0.5, 1], () => {
+    chart.cursor.at = -1;
+    chart.render();
+  });
+  let x, spots, foundId;
   const whole = () => choice.trace.parts * choice.trace.part;
+  const length = () => clamp(view.value[1], 1e-4, 1), middle = () => clamp(view.value[0], length() / 2, 1 - length() / 2);
+  const found = () => (choice.trace.tree.ids.includes(foundId) ? choice.trace.tree.ids.indexOf(foundId) : undefined);
   const draw = (width, printing) => {
-    const trace = choice.trace, [from, to] = printing ? [0, 1] : span, bars = barsByNode(trace);
-    const rows = timelineRows(trace, printing && mode.value === "tall" ? "fit" : mode.value);
+    const trace = choice.trace, bars = barsByNode(trace), { deadline } = run.columns.findLast(({ at }) => at <= trace.at);
+    const [from, to] = printing ? [0, 1] : [middle() - length() / 2, middle() + length() / 2];
+    const rows = timelineRows(trace, printing && mode.value === "tall" ? "fit" : mode.value, found());
     const names = rows.filter((row) => row.named).map(({ node }) => (node === NO_NODE ? 40 : textWidth(brief(trace.tree.ids[node]))));
     x = scale(from * whole(), to * whole(), Math.max(24, ...names) + 24, width - 8);
     spots = timelineSpots(trace, rows, bars, x);
-    const pictures = [timelineHead(trace, x, width), timelineBody(trace, rows, bars, x, width)];
-    return { pictures, spots, legend: timelineLegend(trace), caption: trace.diagnosis };
+    const pictures = [timelineHead(trace, x, width), timelineBody(trace, deadline, rows, bars, x, width)];
+    return { pictures, spots, legend: [...timelineLegend(trace), deadlineEntry(deadline ? [deadline] : [], x)], caption: trace.diagnosis };
   };
-  const look = (middle, length) => {
-    const half = clamp(length, 1e-4, 1) / 2, centre = clamp(middle, half, 1 - half);
-    span = [centre - half, centre + half];
-    chart.cursor.at = -1;
-    chart.render();
-  };
-  const middle = () => (span[0] + span[1]) / 2, length = () => span[1] - span[0];
-  const zoom = (factor) => look(spots[chart.cursor.at]?.time / whole() || middle(), length() / factor);
-  const pan = (by) => look(middle() + by * length(), length());
+  const zoom = (factor) => view.set(spots[chart.cursor.at]?.time / whole() || middle(), length() / factor);
+  const pan = (by) => view.set(middle() + by * length(), length());
   const actions = [
     ["+", "+", "Zoom in on the timeline", () => zoom(2)], ["-", "−", "Zoom out of the timeline", () => zoom(0.5)],
     ["<", "‹", "Earlier", () => pan(-0.5)], [">", "›", "Later", () => pan(0.5)],
-    ["0", "all", "Show the whole round", () => look(0.5, 1)],
+    ["0", "all", "Show the whole round", () => view.set(0.5, 1)],
   ];
   const chart = figure({
     title: "Timeline",
@@ -50,23 +50,36 @@ function timelineCard(run, choice) {
     header.replaceChildren(...verdict(choice.trace));
     footer.textContent = [...choice.trace.notes, fewer].filter(Boolean).join(" ");
     chart.holder.classList.toggle("scroll", mode.value === "tall");
-    [span, chart.cursor.at] = [[0, 1], -1];
     chart.redraw();
+    pointAtFound();
+  };
+  const pointAtFound = () => {
+    chart.cursor.move(found() === undefined || !spots ? -1 : spots.findIndex((spot) => spot.node === found()));
+    const row = spots?.[chart.cursor.at];
+    if (row) chart.holder.scrollTop = row.area[1] - chart.holder.clientHeight / 2;
   };
   choice.listen(show);
   mode.listen(show);
+  choice.onseek((id, reveal) => {
+    foundId = id;
+    chart.render();
+    pointAtFound();
+    if (reveal) chart.cursor.reveal();
+  });
   show();
   dragToZoom(chart.holder, (...ends) => {
     const [from, to] = ends.map((at) => clamp(x.invert(at) / whole(), 0, 1));
-    look((from + to) / 2, to - from);
+    view.set((from + to) / 2, to - from);
   });
   return card("timeline", chart.element, footer);
 }
 
-function roundText({ round, latency, status, why, faults }) {
+function roundText({ round, latency, status, late, why, faults }) {
   const kinds = new Set(faults.map(({ name }) => name.split(" ")[0]));
-  const remarks = [why !== "fault" && why, status !== "complete" && status, ...kinds].filter(Boolean);
-  return `round ${brief(round, 24)}: ${latency}${remarks.length ? ` (${remarks.join(", ")})` : ""}`;
+  const remarks = [why !== "fault" && why, late && "late", status !== "complete" && status, ...kinds].filter(Boolean);
+  const texts = [...remarks.keys()].map((i) => `round ${brief(round, 24)}: ${latency} (${remarks.slice(i).join(", ")})`);
+  // A menu cuts off what does not fit, so a narrow screen does without the first remarks.
+  return texts.find((text) => 0.87 * textWidth(text) < innerWidth - 70) ?? `round ${brief(round, 24)}: ${latency}`;
 }
 
 function dragToZoom(holder, zoom) {
@@ -87,14 +100,15 @@ function dragToZoom(holder, zoom) {
   });
 }
 
-function verdict({ round, shares, diagnosis, latency, predicted, unit }) {
+function verdict({ round, shares, diagnosis, latency, late, predicted, unit, busiest }) {
   const parts = shares.map(([kind, share]) => html("div", { style: `flex:${share};background:${colour(kind)}` }));
   const words = shares.filter(([, share]) => share).map(([kind, , text]) => `${kind} ${text}`).join(", ");
   return [
     html("p", { class: "diagnosis" }, diagnosis),
     html("div", { class: "shares" }, parts),
     html("p", { class: "notes" },
-      `Round ${round} took ${latency}${predicted ? `, predicted ${amount(predicted, unit)}` : ""}. Critical path: ${words || "empty"}.`),
+      `Round ${round} took ${latency}${predicted ? `, predicted ${amount(predicted, unit)}` : ""}${late ? ", and missed the deadline" : ""}. `,
+      `Critical path: ${words || "empty"}. `, busiest && `${busiest.text}.`),
   ];
 }
 
@@ -125,7 +139,7 @@ function timelineSpots(trace, rows, bars, x) {
         lines: () => [name(), `${kind}${units ? ` ${count(units, "unit")}` : ""}${job ? ` of ${job}` : ""} for ${text(end - start)}, from ${text(start)}`],
       };
     });
-    return [{ row, area: [1, top, x.to, height], lines: () => [name(), ...totals(), node !== NO_NODE && ending()] }, ...own];
+    return [{ row, node, area: [1, top, x.to, height], lines: () => [name(), ...totals(), node !== NO_NODE && ending()] }, ...own];
   });
 }
 

@@ -11,7 +11,7 @@ const mostTraffic = (tree) => Math.max(0, ...(tree.traffic ?? []).slice(1));
 
 function treePicture(tree, trace, { points, link, gap }, size, found) {
   const nodes = points.map((_, node) => node), r = clamp(0.28 * gap, 1.2, 6.5);
-  const route = trace?.route ?? [], bottleneck = trace?.bottleneck ?? -1;
+  const route = trace?.route ?? [], bottleneck = trace?.bottleneck ?? -1, busiest = tree.ids.indexOf(trace?.busiest?.node);
   const links = (list) => list.filter(Boolean).map((node) => through(link(node))).join("");
   const widths = linkWidths(tree, r);
   const byWidth = (list, draw) => [...Map.groupBy(list, widths)].map(([width, alike]) => draw(links(alike), width));
@@ -20,7 +20,7 @@ function treePicture(tree, trace, { points, link, gap }, size, found) {
   const struck = (trace?.faults ?? []).filter(({ node }) => node !== null).map(({ node }) => points[node]);
   // Names of a crowded tree would hide it: there, only the path has them until one zooms in.
   const roomy = gap >= (nodes.length <= 80 ? 12 : 24);
-  const wanted = new Set([found, bottleneck, 0, ...route, ...(roomy ? nodes : [])].filter((node) => node >= 0));
+  const wanted = new Set([found, bottleneck, 0, busiest, ...route, ...(roomy ? nodes : [])].filter((node) => node >= 0));
   return picture(...size,
     byWidth(nodes, (d, width) => svg("path", { d, class: "edges", "stroke-width": width })),
     byWidth(route, (d, width) => svg("path", { d, class: "marker", "stroke-width": width + 2.5 })),

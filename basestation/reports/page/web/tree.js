@@ -4,11 +4,18 @@ function treeCard(run, choice) {
   const current = () => choice.trace?.tree ?? run.plan;
   if (!current()) return emptyCard("tree", "Routing tree", "The run has no plan.csv to draw.");
   const layout = setting(`${run.key}.layout`, ["map", "tree"]);
-  const view = { zoom: 1, x: 0, y: 0 }, missed = html("p", { class: "missed", role: "status" });
+  // The zoom, and how far the tree is moved, in shares of the picture's sides.
+  const view = viewSetting(() => `${run.key}.${layout.value}`, [1, 0, 0], () => chart.render());
+  const missed = html("p", { class: "missed", role: "status" }), hint = html("p", { class: "notes" });
   let size, points, foundId;
+  const seen = () => {
+    const [given, ...moves] = view.value, zoom = clamp(given, 1, 200);
+    return [zoom, ...moves.map((by, axis) => (zoom < 1.001 ? 0 : size[axis] * clamp(by, 0.5 - zoom, 0.5)))];
+  };
   const draw = (width, printing) => {
-    const tree = current(), { zoom, x, y } = printing ? { zoom: 1, x: 0, y: 0 } : view;
+    const tree = current();
     size = [width, tree.ids.length > 60 ? clamp(width, 380, 560) : 440];
+    const [zoom, x, y] = printing ? [1, 0, 0] : seen();
     const laid = layOut(tree, ...size, tree.positions && layout.value === "map");
     const move = ([a, b]) => [a * zoom + x, b * zoom + y];
     points = laid.points.map(move);
@@ -20,18 +27,15 @@ function treeCard(run, choice) {
       legend: treeLegend(tree, choice.trace),
     };
   };
-  const pan = (x, y) => {
-    view.x = clamp(view.x + x, size[0] * (0.5 - view.zoom), size[0] / 2);
-    view.y = clamp(view.y + y, size[1] * (0.5 - view.zoom), size[1] / 2);
-    if (view.zoom < 1.001) Object.assign(view, { zoom: 1, x: 0, y: 0 });
-    chart.render();
+  const pan = (across, down) => {
+    const [zoom, x, y] = seen();
+    view.set(zoom, (x + across) / size[0], (y + down) / size[1]);
   };
   // What is `from` on the screen ends up at `to`. By default the chosen node ends up in the middle.
   const zoom = (factor, at) => {
     const middle = size.map((side) => side / 2), from = at ?? points[chart.cursor.at] ?? middle, to = at ?? middle;
-    const by = clamp(view.zoom * factor, 1, 200) / view.zoom;
-    view.zoom *= by;
-    pan(to[0] - (from[0] - view.x) * by - view.x, to[1] - (from[1] - view.y) * by - view.y);
+    const [before, ...moves] = seen(), after = clamp(before * factor, 1, 200);
+    view.set(after, ...moves.map((by, axis) => (to[axis] - ((from[axis] - by) * after) / before) / size[axis]));
   };
   const onmove = (node) => {
     foundId = current().ids[node];
@@ -39,10 +43,14 @@ function treeCard(run, choice) {
     const hidden = points[node]?.some((at, axis) => at < 12 || at > size[axis] - 12);
     hidden ? zoom(1) : chart.render();
   };
-  const find = (id) => {
+  // Typing must not scroll the box away, so a timeline that is not beside the tree waits for Enter.
+  const find = (id, entered) => {
     const { ids } = current();
     chart.cursor.move(ids.indexOf(ids.includes(id) ? id : id.trim()));
     if (id && chart.cursor.at < 0) missed.textContent = noSuchNode(current(), choice.trace, id.trim());
+    const beside = panelOf(run, "timeline").offsetTop === panelOf(run, "tree").offsetTop;
+    hint.textContent = choice.trace && chart.cursor.at >= 0 && !beside ? "Enter shows its row in the timeline." : "";
+    choice.seek(foundId, entered || beside);
   };
   const chart = figure({
     title: "Routing tree",
@@ -51,14 +59,14 @@ function treeCard(run, choice) {
       searchBox("Find a node", find), current().positions && menu("Layout", layout, layout.options),
       button("+", "Zoom in on the tree", () => zoom(2)), button("−", "Zoom out of the tree", () => zoom(0.5)),
     ],
-    above: missed,
+    above: [missed, hint],
     draw, onmove,
     table: () => treeTable(current(), choice.trace),
     keys: { "+": () => zoom(2), "=": () => zoom(2), "-": () => zoom(0.5), 0: () => zoom(0) },
     step: (node, key) => relative(current(), node, key),
   });
   steer(chart.holder, pan, zoom);
-  layout.listen(() => zoom(0));
+  layout.listen(chart.render);
   choice.listen(() => {
     chart.cursor.at = current().ids.indexOf(foundId);
     missed.textContent = foundId !== undefined && chart.cursor.at < 0 ? noSuchNode(current(), choice.trace, foundId) : "";
@@ -108,6 +116,8 @@ function nodeLines(tree, trace, node) {
     node && `parent ${tree.ids[tree.parent[node]]}`,
     children === 1 ? "1 child" : `${figures(children)} children`,
     node && traffic !== null && `${count(traffic, tree.trafficUnit)} on its link`,
+    tree.busy?.[node] && `link busy for ${amount(tree.busy[node], "s")}`,
+    trace?.busiest?.node === tree.ids[node] && "the busiest link",
     trace?.bottleneck === node ? "the bottleneck" : trace?.route.includes(node) && "on the critical path",
     ...(trace?.faults ?? []).map((fault) => fault.node === node && `fault: ${fault.name}`),
   ];
@@ -122,6 +132,7 @@ function treeLegend(tree, trace) {
     trace && trace.bottleneck !== null && ["ring", "bottleneck", "bottleneck"],
     trace?.faults.some(({ node }) => node !== null) && ["down", "fault", "fault"],
     most && ["wide", "edge", `link traffic: the widest carried ${count(most, tree.trafficUnit)}`],
+    trace?.busiest && ["", "", `The busiest is from node ${brief(trace.busiest.node, 24)}.`],
     trace?.extraTraffic && ["", "", `The bytes include ${trace.extraTraffic}.`],
     tree.omitted && ["", "", `${count(tree.omitted, "deeper node")} not drawn`],
   ];
@@ -130,8 +141,10 @@ function treeLegend(tree, trace) {
 function treeTable(tree, trace) {
   const route = new Set(trace?.route);
   const traced = (node) => (trace ? [node ? tree.traffic[node] : null, route.has(node), trace.bottleneck === node] : []);
+  const busy = (node) => (tree.busy ? [tree.busy[node]] : []);
   return [
-    ["node", "parent", "role", ...(trace ? [`link_${tree.trafficUnit}s`, "on_path", "bottleneck"] : []), ...(tree.positions ? ["x", "y"] : [])],
-    ...tree.ids.map((id, node) => [id, tree.ids[tree.parent[node]], roleText(tree, node), ...traced(node), ...(tree.positions?.[node] ?? [])]),
+    ["node", "parent", "role", ...(trace ? [`link_${tree.trafficUnit}s`, "on_path", "bottleneck"] : []),
+      ...(tree.busy ? ["link_busy_s"] : []), ...(tree.positions ? ["x", "y"] : [])],
+    ...tree.ids.map((id, node) => [id, tree.ids[tree.parent[node]], roleText(tree, node), ...traced(node), ...busy(node), ...(tree.positions?.[node] ?? [])]),
   ];
 }
