@@ -30,20 +30,22 @@ def _times(
 ) -> Iterable[tuple[int, int]]:
     """The ticks that a node took and those that its parameters give, for each kind of action.
 
-    `arrivals` are for real timing, which has no jitter, and where a send ends on arrival.
+    `arrivals` are for real timing, which has no jitter, and where a send ends on arrival. A
+    packet's wait for the one before it is no time of its own.
     """
-    taken, given = [0, 0], [0, 0]
+    taken, given, link_free = [0, 0], [0, 0], 0
     key, ends = rule.jitter_key(jobs[0], number), iter(arrivals or ())
     if arrivals is not None:
         jobs = [params._replace(jitter=0) for params in jobs]
     for n, action in enumerate(actions):
-        params, end = jobs[action.job], action.end
+        params, start, end = jobs[action.job], action.start, action.end
         if arrivals is not None and action.kind == rule.SEND:
-            end = next(ends, action.start)
+            start, end = max(start, link_free), next(ends, action.start)
+            link_free = max(link_free, end)
             # A small packet's time is all overhead, and says nothing of speed.
             if end <= action.start or 2 * action.units < params.job.packet:
                 continue
-        taken[action.kind] += end - action.start
+        taken[action.kind] += max(0, end - start)
         given[action.kind] += rule.duration(params, action.kind, action.units, key, n)
     return zip(taken, given, strict=True)
 

@@ -49,5 +49,5 @@ def _route(path: list[str]) -> str:
 def _busy(times: dict[str, float], latency: float) -> str:
     shares = [f"{shown(node)} {percent(min(1, time / latency))}" for node, time in times.items()]
     if rest := shares[_MOST_LINKS:]:
-        shares[_MOST_LINKS:] = [f"and {counted(len(rest), 'other')} less"]
+        shares[_MOST_LINKS:] = [f"less for {counted(len(rest), 'other')}"]
     return f"Share of the round in which a node's link was busy: {', '.join(shares)}"

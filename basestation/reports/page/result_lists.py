@@ -19,9 +19,7 @@ Chart = dict[str, Any]
 ByJob = dict[str, dict[int, dict[str, Any]]]
 
 
-def result_lists(
-    lines: list[ResultLine], grouped: Grouped, room: int
-) -> tuple[ByJob, bool]:
+def result_lists(lines: list[ResultLine], grouped: Grouped, room: int) -> tuple[ByJob, bool]:
     """In about `room` bytes, of which the first and the last line may each take a half. Also
     whether every line had room."""
     jobs: ByJob = {}

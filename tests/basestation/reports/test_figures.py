@@ -9,6 +9,7 @@ from basestation.reports.figures.timeline import timeline_figure
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import load_trace
 from node_agent.errors import BadInput
+from tests.basestation.reports.runs import record, write_log
 from tests.support import svg_texts
 
 
@@ -53,6 +54,20 @@ def test_a_failed_round_has_no_latency_and_never_ends(tmp_path):
     assert (list(partial.get_xdata()), list(failed.get_xdata())) == ([3], [2])
     assert lines["distribution"][0].get_xydata().tolist() == [[1, 0], [1, 25], [2, 50], [3, 75]]
     assert lines["prediction"][0].get_xydata().tolist() == [[1.5, 2], [1.5, 1], [1.5, 3]]
+
+
+def test_a_run_that_only_failed_is_drawn_and_late_rounds_are_marked(tmp_path):
+    runs = {
+        "late": [record(1, 2, on_time=True), record(2, 3, on_time=False)],
+        "half": [record(1), record(2, status="failed", on_time=False)],
+        "none": [record(1, status="failed")],
+    }
+    histories = [load_history(write_log(tmp_path / name, runs[name])) for name in runs]
+    lines = {name: draw().axes[0].lines for name, draw in latency_figures(histories)}
+    ends = [line.get_xydata()[-1].tolist() for line in lines["distribution"]]
+    assert ends == [[3, 100], [3, 50], [3, 0]]
+    (late,) = (line for line in lines["latency"] if line.get_markersize() == 9)
+    assert late.get_xydata().tolist() == [[2, 3]]
 
 
 def test_the_timeline_has_each_action_in_its_nodes_row(run):

@@ -70,7 +70,7 @@ function listChart(list, round, width) {
   const chart = picture(width, CHART.height,
     verticalAxis(y, left, width - 6, (tick) => figures(tick, 9)),
     horizontalAxis(x, ticks, (tick) => figures(tick, 9), CHART.bottom, CHART.bottom + 4, CHART.height - 6, width),
-    label(0, CHART.height - 6, axis.title), caption, drawn);
+    label(0, CHART.height - 6, axis.title), caption, drawn, labels && entryNames(labels, points, x(1) - x(0)));
   const spots = spans.map(([from, to], i) => ({
     area: [from, CHART.top, to - from, CHART.bottom - CHART.top],
     lines: () => [axis.text(i), values[i] === null ? "no number" : `${name} ${figures(values[i], 7)}`, labels?.[i]],
@@ -78,12 +78,19 @@ function listChart(list, round, width) {
   return { pictures: [chart], spots };
 }
 
+// An entry's node or text stands over its mark, if every entry has room for that.
+function entryNames(labels, points, room) {
+  const names = labels.map((text) => text.replace(/^node (.*?)( at .*)?$/, "$1"));
+  const fit = names.every((name) => 0.85 * textWidth(name) + 4 < room);
+  return fit && points.map((point, i) => point && label(point[0], point[1] - 7, names[i], "middle", "halo"));
+}
+
 function listLegend({ allListed }, { listed }, { complete, omitted }, { values, length, labels }) {
   const numbers = values.some((value) => value !== null);
   return [
     !length && "This list is not among those of this round.",
     length && !numbers && "This list has no number to draw; the table has its entries.",
-    numbers && labels?.[0] && `The first entry is of ${labels[0]}; the table has the others.`,
+    numbers && labels?.[0] && `Entry 0: ${labels[0]}. The table has the others.`,
     !complete && "Readings are missing.",
     values.length < length && `The first ${figures(values.length)} of ${count(length, "value")} are drawn; --results-csv has them all.`,
     omitted && `--results-csv has ${count(omitted, "more list")}.`,

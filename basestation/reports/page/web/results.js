@@ -7,7 +7,7 @@ function resultsCard(run, choice) {
   if (!run.results) return emptyCard("results", "Results over time", "No result has a number to draw.");
   return card("results", run.results.jobs.map((job, i) => {
     const lists = job.listed.length ? listFigure(run, job, choice, `${run.key}.list${i}`) : {};
-    return [(job.series.length || !lists.element) && jobFigure(run, job, `${run.key}.field${i}`, lists.opener), lists.element];
+    return [lists.element, (job.series.length || !lists.element) && jobFigure(run, job, `${run.key}.field${i}`, lists.opener)];
   }));
 }
 

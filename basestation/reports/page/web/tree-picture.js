@@ -63,7 +63,7 @@ function names(tree, wanted, strong, ringed, points, r, [width, height]) {
     const place = free.find((each) => !neighbours.some((other) => crosses(points[node], points[other], each))) ?? free[0];
     if (!place) return null;
     taken.push(place);
-    return label(place[0] + w / 2, place[1] + 9, text, "middle", strong.has(node) ? "halo strong" : "halo");
+    return label(place[0] + w / 2, place[1] + 9, text, "middle", strong.has(node) ? "halo strong" : "halo node");
   });
 }
 

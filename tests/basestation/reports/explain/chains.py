@@ -31,5 +31,28 @@ def chain(folder, way=0, work=3, tail=0, late=0, timing="free", before=(), **fie
     return folder
 
 
+def queue(folder, handed, arrived, round_trip_s=0):
+    """On shaped links, the leaf's packets reach mid at the times `handed`. Mid relays each at
+    once, and the root has them at the times `arrived`."""
+
+    def node(parent, sends, child=None, arrivals=()):
+        return {
+            **{"parent": parent, "role": "relay", "c_n": 1, "t_n": 1, "units": 1},
+            "actions": [["send", at, at, 1] for at in sends],
+            "arrivals": [[child, seq, at, at] for seq, at in enumerate(arrivals)],
+            "tcp": [round_trip_s, 9, 0],
+        }
+
+    nodes = {
+        "root": node(None, [], "mid", arrived),
+        "mid": node("root", handed, "leaf", handed),
+        "leaf": node("mid", [0] * len(handed)),
+    }
+    write_log(folder / "latency.jsonl", [record(1, arrived[-1], link_bytes=1000)])
+    trace = {"number": 1, "timing": "real", "step_ms": 1000, "nodes": nodes}
+    write_log(folder / "traces.jsonl", [trace])
+    return folder
+
+
 def fault(kind, at=0.5, **keys):
     return {"faults": [{"kind": kind, "round": 1, "at": at, **keys}]}

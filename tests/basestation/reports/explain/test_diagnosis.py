@@ -1,10 +1,14 @@
+import json
+
 import pytest
 
 from basestation.reports.api import explain
 from basestation.reports.explain.disturbances import held_packets, timed_faults
+from basestation.reports.explain.replay import replay
 from basestation.runlog.history import load_history
 from basestation.runlog.traces import load_trace
-from tests.basestation.reports.explain.chains import SHAPED, chain, fault
+from node_agent.model.rule import SEND
+from tests.basestation.reports.explain.chains import SHAPED, chain, fault, queue
 from tests.basestation.reports.runs import record, simulated, write_log
 from tests.support import records
 
@@ -57,6 +61,36 @@ def test_a_lesser_delay_and_the_worst_hop_are_named(tmp_path):
     assert text.startswith("Bottleneck: node 'mid' (hold), 50% of the round: computing 3.000 s")
     assert "Another 16.7% went to the fault 'cut round=1 at=0.5 node=mid duration=1'." in text
     assert "from node 'leaf' to node 'mid'" in explain(chain(tmp_path, way=9)).diagnosis.text
+
+
+@pytest.mark.parametrize(
+    "arrived, round_trip_s, node, seconds, busy",
+    [
+        # Mid's link is full from its first packet on.
+        ([4, 7, 10], 0, "mid", 9, {"mid": 9, "leaf": 3}),
+        ([1.5, 2.5, 3.5], 0, "leaf", 3, {"leaf": 3, "mid": 1.5}),
+        # Mid's link is only long, so the packets are as far apart as the leaf's link made them.
+        ([2.5, 3.5, 4.5], 2.8, "leaf", 3, {"mid": 3.5, "leaf": 3}),
+    ],
+)
+def test_a_real_link_is_busy_until_its_packets_arrive(
+    tmp_path, arrived, round_trip_s, node, seconds, busy
+):
+    run = queue(tmp_path / "run", [1, 2, 3], arrived, round_trip_s)
+    told = explain(run, trace=tmp_path / "trace.json")
+    assert (told.bottleneck.node, told.bottleneck.times["sending"]) == (node, seconds)
+    assert told.bottleneck.idle == (1 if node == "mid" else 0)
+    assert list(told.links_busy.items()) == list(busy.items())
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert sum(e["dur"] for e in events if e["name"] == "busy") == 1e6 * sum(busy.values())
+
+
+def test_the_simulator_takes_no_queue_for_a_slow_link(tmp_path):
+    run = queue(tmp_path, [1, 2, 3], [4, 7, 10])
+    (run / "scenario.toml").write_text("[job]\npacket = 1\n")
+    history = load_history(run)
+    _, seen = replay(load_trace(history, 0), history.scenario, None)
+    assert seen == {(1, SEND): 3, (2, SEND): 1}
 
 
 def test_a_wait_is_told_once(tmp_path):

@@ -120,6 +120,10 @@ class Tab:
         self.run(_DRAWN)
         return self
 
+    def reload(self):
+        self._in_tab("browsingContext.reload", wait="complete")
+        self.run(_DRAWN)
+
     def go(self, steps):
         """Back or forward."""
         self._in_tab("browsingContext.traverseHistory", delta=steps)

@@ -4,6 +4,7 @@ import itertools
 import re
 import shutil
 import subprocess
+from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -31,11 +32,31 @@ def eventful_log(path):
     return write_log(path, rounds)
 
 
+def listing_run(folder):
+    """Two jobs, of which one has groups, in rounds that have long labels."""
+
+    def line(n):
+        bins = {"edges": list(range(0, 42, 2)), "counts": [n] * 19 + [50]}
+        power = [1e-6] * 10 + [n] + [0] * 10
+        hum = {"count": n, "frequencies": list(range(0, 105, 5)), "power": power}
+        jobs = {name: {"status": "complete"} for name in ("hum", "bins")}
+        result = {"hum": hum, "bins": {"north": bins, "=south": bins}}
+        return record(n, round=f"2025-03-01T08:00:0{n}.000Z", jobs=jobs, result=result)
+
+    write_log(folder / "latency.jsonl", map(line, (1, 2, 3)))
+    jobs = '[[jobs]]\nname = "hum"\n[[jobs]]\nname = "bins"\ngroup = "zone"\n'
+    (folder / "scenario.toml").write_text(jobs)
+    return folder
+
+
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     """Each page is `NAME.html`, beside its runs."""
     at = tmp_path_factory.mktemp("pages")
     small = simulated(at / "small", nodes=25, scheduler="hold-all")
+    late = chain(at / "late", before=[record(1, 2, on_time=True), record(2, 3, on_time=False)])
+    (late / "scenario.toml").write_text('[schedule]\ndeadline = "4s"\n')
+    halved = [record(n, status="failed" if n > 2 else "complete") for n in range(1, 5)]
     restart = fault("restart-broker", duration=4)
     struck = chain(at / "struck", late=9, tail=9, timing="paced", recovered=1, **restart)
     leaves = ((node, AWKWARD[0], n, n * n) for n, node in enumerate(AWKWARD[1:], 1))
@@ -51,6 +72,8 @@ def pages(tmp_path_factory):
         "struck": [struck],
         "awkward": [awkward],
         "large": [shaped[1]],
+        "lists": [listing_run(at / "lists")],
+        "late": [late, write_log(at / "halved.jsonl", halved), failed],
         "shapes": shaped,
         "events": [eventful_log(at / "log.jsonl"), struck],
         "several": [small, untraced, failed, write_log(at / "empty.jsonl", [])],
@@ -91,8 +114,13 @@ def overlaps(tab, selector):
     ]
 
 
+def in_view(tab, selector):
+    box = tab.boxes(selector)[0]
+    return box["top"] > -1 and box["bottom"] < tab.run("innerHeight") + 1
+
+
 def test_the_path_and_the_bottleneck_are_those_of_explain_also_after_back(show, pages):
-    tab = show("small")
+    tab = show("small", 1400, 800)
 
     def shows(number):
         told = explain(pages / "small", round=number)
@@ -108,6 +136,7 @@ def test_the_path_and_the_bottleneck_are_those_of_explain_also_after_back(show, 
     shows(2)
     tab.point(".history .mark")
     shows(1)
+    assert in_view(tab, ".timeline")
     tab.press(ROUND, "End")
     shows(3)
     for steps, number in ((-1, 1), (-1, 2), (2, 3)):
@@ -180,6 +209,10 @@ def test_a_found_node_is_described_and_stays_in_view(show):
     before = len(tab.texts(".tree text"))
     tab.press(FIND, *"399")
     assert re.match(r"node 399 · role hold · parent \d+ · 0 children", tab.text(".tree .readout"))
+    assert "399" in tab.texts(".timeline text") and in_view(tab, ".timeline .cursor")
+    tab.press("[aria-label=Rows]", "End")
+    rows, row = tab.boxes(".timeline .plot, .timeline .cursor")
+    assert rows["top"] < row["top"] < rows["bottom"] and "399" in tab.text(".timeline .readout")
     tab.press("[title='Zoom in on the tree']", "Enter", "Enter")
     plot, cursor = map(middle, tab.boxes(".tree .plot, .tree .cursor"))
     assert cursor == pytest.approx(plot, abs=2) and len(tab.texts(".tree text")) > before
@@ -210,6 +243,74 @@ def test_the_timeline_zooms_and_its_axis_stays(show):
     assert head["top"] == pytest.approx(plot["top"], abs=1) and rows["top"] < -5000
 
 
+def test_the_zoom_outlasts_a_change_of_rows_back_and_reload(show):
+    tab = show("small")
+
+    def view():
+        return tab.texts(".head text"), tab.each(".nodes.root", "e.getAttribute('d')")
+
+    whole = view()
+    for card in (".tree", ".timeline"):
+        tab.press(f"{card} .plot", "+", "+")
+    zoomed = view()
+    assert zoomed[0] != whole[0] and zoomed[1] != whole[1]
+    tab.press("[aria-label=Rows]", "End")
+    assert view() == zoomed
+    tab.press(ROUND, "End")
+    assert "0 steps" in view()[0]
+    tab.go(-1)
+    wait_for(lambda: view() == zoomed, 20)
+    tab.reload()
+    assert view() == zoomed
+
+
+def test_failed_rounds_are_never_done_and_late_ones_are_marked(show):
+    tab = show("late")
+    heights = tab.each(".steps", "e.getBBox().height")
+    assert [height / heights[0] for height in heights] == pytest.approx([1, 0.5, 0])
+    tab.press(".comparison .plot", "Home")
+    assert "late: 5 s" in tab.text(".readout") and "halved.jsonl: never" in tab.text(".readout")
+    # Round 2 began late, so it missed a deadline that is longer than it took.
+    marks = ".history :is(.deadline, .mark, .slowest)"
+    deadline, first, last, late, slowest = map(middle, tab.boxes(f".run:first-child {marks}"))
+    assert first[0] < late[0] < last[0] and slowest == pytest.approx(last, abs=1)
+    assert (first[1] - deadline[1]) / (first[1] - last[1]) == pytest.approx(2 / 3, abs=0.02)
+    assert "Busiest link: from node 'mid'" in tab.text(".timeline")
+    tab.point(".history .mark")
+    assert "No trace" in tab.text(".history .readout")
+    saved = Path(tab.download(".history [title$=SVG]")).read_text()
+    assert "deadline 4 s" in saved and "timeline's round" not in saved
+    assert tab.boxes(".history line.unsaved") and "unsaved" not in saved
+
+
+def test_a_spectrum_and_a_histogram_are_drawn_for_any_round_also_on_a_phone(show):
+    tab = show("lists", 360, 700)
+    hum, bins = ".results figure:first-child", ".results figure:last-child"
+    tab.press(f"{hum} .plot", *["Right"] * 11)
+    assert tab.text(f"{hum} .readout") == "50 Hz · power 3"
+    tab.press(".results figure:nth-child(2) .plot", "Home", "Enter")
+    assert tab.text(f"{hum} .readout") == "50 Hz · power 1"
+    tab.press("[aria-label^=Which]", "End")
+    assert tab.each(".bins", "e.getAttribute('d').split('M').length - 1") == [20]
+    *_, last = read_csv(Path(tab.download(f"{bins} [title$=CSV]")))
+    assert list(last.values())[1:] == ["bins", "'=south: counts", "38", "40", "50"]
+    assert not overlaps(tab, ".plot text")
+
+
+def test_every_axis_and_the_menu_of_rounds_can_be_read_on_a_phone(show):
+    for name in ("lists", "struck", "late"):
+        tab = show(name, 360, 700)
+        labels = "[...e.querySelectorAll('text')].map(t => [t.y.baseVal[0].value, t.textContent])"
+        for texts in tab.each(".head, :is(.spread, .accuracy, .comparison) .plot > svg", labels):
+            rows = Counter(y for y, text in texts if re.search(r"\d", text))
+            assert max(rows.values()) >= 2, texts
+        assert tab.run("document.documentElement.scrollWidth") <= 360
+        for menu in tab.each(ROUND, "[e.offsetWidth, (e.style.maxWidth = 'none', e.offsetWidth)]"):
+            assert menu[0] == menu[1]
+        if name == "lists":
+            assert len([text for text in tab.texts(".history text") if "000Z" in text]) == 2
+
+
 def test_every_node_is_drawn_and_no_names_overlap(show):
     tab = show("shapes")
     drawn = tab.each(".nodes.hold", "e.getAttribute('d').split('M').length")
@@ -237,6 +338,8 @@ def test_charts_download_whole_in_light_colours_and_text_stays_text(show):
     text = Path(tab.download(".tree [title$=SVG]")).read_text()
     image = ElementTree.fromstring(text)
     assert "var(" not in text and "=1+1" in image.itertext()
+    halo, name = [each for each in image.iter() if each.text == "=1+1"]
+    assert (halo.get("stroke"), name.get("stroke")) == ("rgb(255, 255, 255)", None)
     assert image[0].get("fill") == "rgb(255, 255, 255)"
     assert image.find(".//*[@class='nodes reduce']").get("fill") == "rgb(213, 94, 0)"
     pixels = (255 * imread(tab.download(".timeline [title$=PNG]"))).round()

@@ -6,9 +6,17 @@ import re
 import pytest
 
 from basestation.reports.api import explain, report
-from basestation.reports.page import events, html, sampling, timelines, trees
+from basestation.reports.page import (
+    events,
+    html,
+    job_results,
+    result_lists,
+    sampling,
+    timelines,
+    trees,
+)
 from basestation.reports.summary_text import facts
-from tests.basestation.reports.explain.chains import SHAPED, chain, fault
+from tests.basestation.reports.explain.chains import SHAPED, chain, fault, queue
 from tests.basestation.reports.runs import record, simulated, write_log
 from tests.support import rootward
 
@@ -50,6 +58,49 @@ def test_traffic_is_in_bytes_where_links_count_them(data, tmp_path):
     write_log(run / "traces.jsonl", [line])
     tree = data(run)["runs"][0]["traces"][0]["tree"]
     assert (tree["trafficUnit"], tree["traffic"]) == ("byte", [None, 300, 700])
+
+
+def test_a_real_links_bars_last_until_the_packets_arrive(data, tmp_path):
+    (trace,) = data(queue(tmp_path / "run", [1, 2, 3], [4, 7, 10]))["runs"][0]["traces"]
+    tenth = trace["parts"] // 10
+    assert trace["bars"][1] == [tenth, 3 * tenth, -1, *[0, 3 * tenth, -1] * 2]
+    assert trace["tree"]["busy"] == [None, 9, 3] and not trace["delays"]
+
+
+def test_any_list_of_a_result_is_drawn_with_its_labels(data, tmp_path):
+    result = {
+        "curve": [True, None, *range(20)],
+        "pairs": [[f"n{n}", n] for n in range(13)],
+        "axes": [{"rms": [1, 2, 3]}, {"rms": [4, 5]}],
+        "highest": [{"value": 7, "node": "a", "at": "10:20"}, {"value": 6, "node": "b"}],
+        "names": list("abcdefghijklm"),
+    }
+    (run,) = data(write_log(tmp_path / "log.jsonl", [record(1, result=result)]))["runs"]
+    (listed,) = run["results"]["jobs"][0]["listed"]
+    lists = {each["name"]: (each["values"], each.get("labels")) for each in listed["lists"]}
+    assert lists == {
+        "curve": ([1, None, *range(20)], None),
+        "pairs/*/1": (list(range(13)), [f"n{n}" for n in range(13)]),
+        "axes/0/rms": ([1, 2, 3], None),
+        "axes/1/rms": ([4, 5], None),
+        "highest": ([7, 6], ["node a at 10:20", "node b"]),
+        "names": ([None] * 13, result["names"]),
+    }
+
+
+def test_lists_are_cut_to_fit_and_say_so(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(job_results, "_ALL_LIST_BYTES", 2000)
+    monkeypatch.setattr(result_lists, "_MAX_VALUES", 50)
+    monkeypatch.setattr(result_lists, "_MAX_LISTS", 1)
+    rounds = [record(n, result={"a": [0.5] * 99, "b": [1] * 13}) for n in range(1, 35)]
+    log = write_log(tmp_path / "log.jsonl", rounds)
+    results = data(log)["runs"][0]["results"]
+    listed = results["jobs"][0]["listed"]
+    assert [int(each["round"]) for each in listed] == [1, 5, 9, 17, 25, 33, 34]
+    (first,) = listed[0]["lists"]
+    assert (len(first["values"]), first["length"], listed[0]["omitted"]) == (50, 99, 1)
+    assert not results["allListed"]
+    assert data(log, since="6")["runs"][0]["results"]["jobs"][0]["listed"][0]["round"] == "6"
 
 
 def test_a_comparison_has_ratios_at_every_percentile_but_not_across_units(data, tmp_path):
