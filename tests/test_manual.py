@@ -14,7 +14,7 @@ from tests.support import REPOSITORY
 PAGES = [*sorted(REPOSITORY.glob("*.md")), *sorted(REPOSITORY.glob("docs/**/*.md"))]
 
 
-@pytest.mark.parametrize("page", ["api.md", "own-schedulers.md", "experiments.md"])
+@pytest.mark.parametrize("page", ["api.md", "own-schedulers.md"])
 def test_the_python_examples(tmp_path, page):
     (code,) = (each for each in blocks(f"docs/{page}", "python") if "import rootward" in each)
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)

@@ -4,6 +4,8 @@ Going up, a node tries its choices on what its children offer, and offers its pa
 in turn: for each, when its data would arrive. The root takes the combination that it would finish
 first. Going down, each node learns which of its options was taken, which fixes its choice and the
 option of each child. A node knows only its own parameters and its neighbours' messages.
+
+A node offers eight options, as well as `hold-all` and `all` for its subtree, in at most about 2 kB.
 """
 
 import math

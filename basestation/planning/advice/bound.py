@@ -12,6 +12,9 @@ That test is made for several ways of counting, each of which holds for every pl
   reduce of generation g or later lowers that count, and it cannot begin before such units exist.
   This is what shows that partials come late, and all at once.
 - Jobs. They are counted each alone, and together, weighted by their work and by their size.
+
+A node's first reduce still takes at least its trigger and its own units, and must wait until the
+node can have them.
 """
 
 import math

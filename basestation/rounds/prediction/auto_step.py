@@ -1,4 +1,10 @@
-"""Picks a step that the hosts and the broker can keep up with."""
+"""Picks a step that the hosts and the broker can keep up with.
+
+It times one hop through the broker, and a roll call of all agents. It picks the shortest step at
+which the deepest path's hops cost at most 1% of the round, and the host can serve the round's
+busiest stretch in time. That stretch is one packet's time, and at least 4% of a paced round or 0.2%
+of a free one.
+"""
 
 import bisect
 import math
