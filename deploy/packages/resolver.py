@@ -3,6 +3,9 @@
 pip fetches each wheel, but the dependencies are followed here. pip's own resolver would evaluate
 their markers for the workstation, know nothing of the host's packages, and go back through a
 library's releases, by years if need be, until it met one whose dependencies all have wheels.
+
+Each host gets the newest compatible release that has a wheel for it, and `up` says so if a newer
+release has none.
 """
 
 import contextlib

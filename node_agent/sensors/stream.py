@@ -3,6 +3,10 @@
 A hung driver and a slow stream are both silent, so a pause counts as a stall unless the stream has
 shown that such pauses are its habit. The wait for its first sample shows nothing, and nor does a
 pause in which it was restarted. So neither a slow start nor an early hang can excuse a later one.
+
+A slow stream may pause for three times as long as it usually does, once two such pauses take nine
+tenths of its time, or five take two thirds. If a steady stream falls silent just before a period
+ends, its node waits to see whether that is a stall.
 """
 
 import bisect

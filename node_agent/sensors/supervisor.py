@@ -3,6 +3,10 @@
 A worker is started, imports the code, and then answers calls or runs the stream. A call or a stream
 that raises is tried again in the same worker. A worker that ends, overflows, or is silent for
 longer than its allowance is stopped and replaced. Only a first import that fails is not repeated.
+
+A restart waits a fifth of `patience`, and up to twice `patience` if failures follow one another.
+Each restart for silence doubles the time allowed, up to a day, and the time shrinks again while it
+is not needed.
 """
 
 import asyncio

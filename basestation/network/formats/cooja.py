@@ -1,4 +1,12 @@
-"""A Cooja simulation (`.csc`): its motes' positions, and the links that its radio medium gives."""
+"""A Cooja simulation (`.csc`): its motes' positions, and the links that its radio medium gives.
+
+Cooja does not record the root. It is taken to be the only mote whose program is called a root,
+sink, border router or UDP server. Failing that, it is mote 1, if that is the only mote with a
+program of its own, or if there are only two motes.
+
+At distance d, UDGM delivers `success_ratio_tx` * (1 - (d / range)^2 * (1 - `success_ratio_rx`)) of
+the frames, or with constant loss `success_ratio_tx` * `success_ratio_rx`.
+"""
 
 import logging
 import math

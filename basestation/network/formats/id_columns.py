@@ -1,4 +1,9 @@
-"""Which columns of a network table hold the nodes' ids, where their names leave a doubt."""
+"""Which columns of a network table hold the nodes' ids, where their names leave a doubt.
+
+The standard name wins over an alias. In a node table, the ids come from the column that the parents
+refer to. If two columns merely label the same nodes, `id` wins over `mac` and `name`, and those win
+over `sensor_id` and `device_id`.
+"""
 
 from collections.abc import Sequence
 from itertools import combinations

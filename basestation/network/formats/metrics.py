@@ -2,6 +2,14 @@
 
 One grows with a link's quality and the other falls, so a wrong choice routes over the worst links.
 The name of a column or attribute is believed only where its values bear it out.
+
+The key `metric` is asked for if:
+
+- a cost is under 1, all costs are 8 or more, or the median `cost` or `weight` is 16 or more;
+- a `pdr` is over 1, or a `pdr %` column has no value over 1;
+- the name has no fixed scale: `lqi`, `lq`, `quality`, `link_quality` or `metric`;
+- two columns, such as `prr` and `etx`, disagree, and the first is not named `pdr` or `cost`;
+- the values of batman-adv's `tq` do not show whether they run to 255, run to 1, or are 255 / TQ.
 """
 
 import math
