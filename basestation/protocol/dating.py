@@ -8,6 +8,9 @@ clocks or a witness of an earlier era can show.
 It follows no clock against most agents, unless its own dates are a guess. It follows one backwards
 only if that was set while it ran, or a witness bears it out. Dates then stand all but still until
 the clock has caught up with them.
+
+Most agents' clocks means at least two that agree. After a guess, the log follows a first jump
+forward even against them. While dates stand all but still, they advance by 2 ms a slot.
 """
 
 import bisect

@@ -4,6 +4,11 @@ Log time comes from the host's own clock if that still runs, and otherwise from 
 agents that have run since they last heard a basestation. The wall clock comes last, since a Pi has
 none after a power cut. Log time by the wall clock is a guess, which may disagree with an agent
 that is cut off. So it begins a new era, after every slot that is known to have been used.
+
+A new period begins a new *epoch* of slots. What an agent knew of one era says nothing of the next.
+
+While nodes are absent, the basestation waits up to 120 times `patience` for the first witness's
+answer, and 3 times for each further one. The root's readings wait in its spool meanwhile.
 """
 
 import statistics

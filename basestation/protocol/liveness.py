@@ -16,6 +16,14 @@ on after `patience` and five to seven such delays.
 
 A last will is different. The broker has seen the connection end, so the node has `patience` to
 come back, however busy the links are.
+
+A node also sits out a round, with a hint, in these cases:
+
+- Its packets do not arrive: it answers probes for twice `patience` while its parent awaits one
+  segment.
+- Its agent keeps dying: two boots ended without a finished round.
+- Two agents use its id: two boots were alive at once. It returns when one has been silent for 5 s.
+- It never gets ready: loading takes over 30 s, or six times `patience` if that is more.
 """
 
 import math

@@ -1,4 +1,8 @@
-"""Numbers for attempts and assignments: ever larger, and no two basestations' alike."""
+"""Numbers for attempts and assignments: ever larger, and no two basestations' alike.
+
+A new basestation continues from the largest number that an agent has seen. The low 30 bits come
+from its boot id.
+"""
 
 from node_agent.protocol.booking import NUMBER_STEP
 

@@ -4,6 +4,9 @@ A booking is for the tree and the plan of the last round, and for one round in e
 given up at the first sign that a node may not follow it, and whenever a larger number goes out.
 The next round is then announced, unless there is time to book again. For the nodes' side, see
 node_agent/protocol/booking.py.
+
+A `Start` is sent ahead of its instant by 10 ms plus 0.4 ms per node. With `real` timing, the
+slowest node's answering delay is added.
 """
 
 from collections.abc import Callable

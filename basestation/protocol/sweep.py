@@ -12,6 +12,14 @@ page of debts at a time, and compares it with the node's last spool report:
 So a slot that fails holds up no later one, and a node that is away or slow holds up no other.
 Nodes whose late round hung together are tried one by one, and one that hangs alone comes last for a
 while.
+
+A slot whose round or merge fails is logged as lost after three tries. If the job then lacks that
+node in the live round too, the node's next 100 slots are put aside. They are tried once the job
+counts the node in any round, or are lost with the next slot that is given up.
+
+A late round *hangs* if it is abandoned while no data moves, though it had half of the idle time and
+three times as long as rounds have been taking. That counts as a try, or as a part of one if it
+lasted less than `patience`. A node's last try is for one job at a time.
 """
 
 from collections.abc import Collection, Sequence

@@ -8,6 +8,9 @@ message places a whole boot, also the readings from before it. The invariants:
 - Once readings have been handed out, up to the instant `fixed`, no earlier time is placed anew.
   A later correction therefore cannot move a counted reading into a slot that is still owed.
 - A time that cannot be known has no log time. Its readings are reported, and never guessed at.
+
+An agent keeps about 25 ms ahead of the log time that it hears. When a cut-off agent is back, its
+clock's drift is spread over the outage.
 """
 
 import bisect

@@ -2,6 +2,11 @@
 
 Attempts and assignments are numbered from one counter that only grows, so the larger number is
 always the newer one. Nodes are named by their tokens.
+
+A message's kind is its place in `Message`, from 0. Besides its data, an announced round costs each
+node one `Start`, `TraceRequest` and `NodeTrace`. An `Assignment` goes out only when a node's
+position changes, and is repeated only when a later `Status` shows that it was lost. No message
+lists the whole tree.
 """
 
 from collections.abc import Sequence

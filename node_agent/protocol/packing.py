@@ -7,6 +7,9 @@ Neighbouring windows of a spectrum share half their samples. The two ends of a l
 the second halves of the last windows, across packets, so a shared half is sent as a reference.
 
 Readings that keep their node and time name each node once, and give times as steps in milliseconds.
+
+A float takes 8 bytes, or 4 if it fits 32 bits. Integers and floats with up to four decimals take 1
+to 5 bytes. Group names go once per packet.
 """
 
 import contextlib

@@ -13,6 +13,9 @@ direct  The child has heard its parent through the hop broker, and sends everyth
 
 The child decides, and the parent answers on whichever way the child's last message came. What a
 change of way loses or reorders, the transport makes up for.
+
+Idle connections are checked only every 120 s or four rounds, whichever is longer. For the
+basestation's broker, that interval is multiplied by the node's depth.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Where messages go. A topic ends with its sender, so a broker's ACL can vouch for that."""
+"""Where messages go. A topic ends with its sender, so a broker's ACL can vouch for that.
+
+In a `hop/` topic, each address is cut to the first 8 letters of its SHA-256 in base64url.
+"""
 
 import base64
 import functools

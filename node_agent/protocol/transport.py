@@ -16,6 +16,10 @@ very end leaves nothing to overtake it, and a `Poll` serves for that.
 Flow control. At most a `Window` of bytes is unacknowledged. That bounds every queue on the way,
 and with it the time that a control message can wait behind data. The sender asks for an `Ack`
 twice a window, so a small round needs none.
+
+A child sends a `Poll` when it is probed or reconnects. It sends a `Progress` ahead of each
+segment's worth of bytes, or each quarter second's on a fast link. In an overdue round, a parent
+that is still receiving sends one every 1 to 4 s.
 """
 
 import itertools

@@ -1,4 +1,17 @@
-"""One record of a spool, as a value and as bytes. See docs/service.md for the layout."""
+"""One record of a spool, as a value and as bytes.
+
+A file begins with the line `Rootward spool, format 2`. A record has these parts, little-endian:
+
+- 4 bytes and 2 uint32: `C1 52 57 32`; the CRC of the rest, begun from the record's offset; the
+  rest's length.
+- 5 uint64: its number, the boot, the log, its slot if there is no period, and the last number
+  accounted for.
+- 4 float64: its start and end in seconds since the boot, the wall clock at its end, and when the
+  agent last answered a round.
+- A uint32 and that many float32: for a stream, each sample's seconds since the start.
+- msgpack: by job, the readings (nil if skipped) or a reason; by job, each reading's sample; the
+  stream's gaps.
+"""
 
 import hashlib
 import struct

@@ -1,4 +1,9 @@
-"""What an agent must remember beside its readings. It is written twice, so one copy is whole."""
+"""What an agent must remember beside its readings. It is written twice, so one copy is whole.
+
+`FILE.notes-1` and `FILE.notes-2` each hold the timetable, the jobs and the losses. They are written
+at a start, at a stop, and when the clock has drifted by 25 ms. That soon becomes rare, since the
+agent learns its clock's rate.
+"""
 
 import contextlib
 import os

@@ -1,4 +1,9 @@
-"""The model of a traced round, with the speeds that its nodes showed rather than were given."""
+"""The model of a traced round, with the speeds that its nodes showed rather than were given.
+
+A relay shows no compute time, so it is taken to have slowed as much as its sending has, unless an
+injected fault says otherwise. A calibrated run keeps its calibrated speeds unless one is clearly
+off.
+"""
 
 import math
 from dataclasses import replace

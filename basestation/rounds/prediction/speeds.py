@@ -1,4 +1,12 @@
-"""Follows the nodes' speeds through their reports."""
+"""Follows the nodes' speeds through their reports.
+
+- Rounds with a retry, a resend, a broker detour or an overloaded emulator are ignored.
+- A relay that sends at its usual speed again is assumed to compute at its usual speed too.
+- With `real` timing in timesteps, a send is timed to its arrival, and counts only if the packet is
+  at least half full. A difference of under 20 ms does not count.
+- In a physical scenario, a difference counts only if all nodes reported, and it exceeds 20 ms and a
+  tenth of the round. Links that share a channel or broker get one common factor.
+"""
 
 from basestation.planning.model import CLEAR, NOISE_S, Factors, Model, Reports, Schedule
 from node_agent.model import rule
