@@ -30,6 +30,7 @@ bench: $(VENV)/installed-dev
 soak: $(VENV)/installed-dev
 	$(BIN)/pytest -q -n 2 -m soak
 	$(BIN)/python -m benchmarks.soak_ledger
+	$(BIN)/python -m benchmarks.soak_deadline
 	$(BIN)/python -m benchmarks.soak
 
 test-deploy: $(VENV)/installed-dev

@@ -65,7 +65,6 @@ from node_agent.model.names import token
 from node_agent.model.slots import Timetable, lead_s
 from node_agent.protocol import messages as m
 from node_agent.protocol.attempt import RootResult
-from node_agent.protocol.interim import OVERDUE
 from node_agent.protocol.topics import Topics
 
 # A connection that ends this often in one round will not carry it.
@@ -408,7 +407,9 @@ class Coordinator:
         stalled = False
         if self.state is State.RUNNING and start:
             stalled = not self.detector.is_moving(now) and self._judge_stalls(start.attempt, now)
-            idle = self.detector.is_idle(start.at, now)
+            # Near a cut-off, there is no time to wait out a parent's broker that has frozen.
+            is_pressed = now >= self._round.interims_at and not self.detector.is_moving(now)
+            idle = is_pressed or self.detector.is_idle(start.at, now)
             self.starts.cancel()
             self.messenger.send(None, start._replace(clock=self._clock(now), probe=True, idle=idle))
         elif self.state is State.NEGOTIATING:
@@ -483,11 +484,11 @@ class Coordinator:
     # With a cut-off.
 
     def _in_time(self, now: float) -> float:
-        """Until when the nodes may take to get ready: a quarter of the time that is left."""
+        """Until when the nodes may take to get ready."""
         cutoff, cut_at = self._round.request.cutoff, self._round.cut_at
         if cutoff is None or cut_at == math.inf:
             return math.inf
-        return now + max(cut_at - now, cutoff.within_s / 2) / 4
+        return now + cutoff.readying_s(cut_at - now)
 
     def _keep_deadline(self, now: float) -> None:
         current = self._round
@@ -529,9 +530,6 @@ class Coordinator:
         failed = [node for node in awaited if has_failed(self.roster, node, current.start.at)]
         self._end(now, interim)
         self._suspect(failed, now)
-        assert current.result is not None
-        is_slow = OVERDUE in lacking.values() and not failed and current.attempts == 1
-        current.result = current.result._replace(merely_slow=is_slow)
 
     def _suspect(self, nodes: Collection[str], now: float) -> None:
         self.detector.give_up(nodes)

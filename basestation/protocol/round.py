@@ -54,8 +54,6 @@ class RoundResult(NamedTuple):
 
     `left_out` and `incomplete` say why nodes gave no readings, or those of a part of the period.
     `failures` has the error of each job that failed, by its index. If all did, so did the round.
-    A round that `is_cut_off` has an interim result. It was `merely_slow` if it waited for nodes
-    that all answered.
     """
 
     root_result: RootResult | None
@@ -68,7 +66,6 @@ class RoundResult(NamedTuple):
     slot: int = 0
     incomplete: Mapping[str, str] = MappingProxyType({})
     failures: Mapping[int, str] = MappingProxyType({})
-    merely_slow: bool = False
 
     @classmethod
     def of(

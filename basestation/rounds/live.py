@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from basestation.common.text import counted
 from basestation.planning.prepared import PreparedRun
-from basestation.protocol.deadline import DeadlinePolicy
+from basestation.protocol.deadline import Cutoff
+from basestation.protocol.deadline_policy import DeadlinePolicy
 from basestation.protocol.round import RoundRequest, RoundResult
 from basestation.rounds.basestation import Basestation
 from basestation.rounds.observer import Observer
@@ -131,8 +132,7 @@ class LiveRounds:
                 observer.started(number, at, predicted_s)
 
         request = predictor.request(number, predicted, step_ms or 1.0)
-        request = request._replace(slot=occasion.slot, at=occasion.at)
-        request = request._replace(cutoff=self._policy.cutoff if self._policy else None)
+        request = request._replace(slot=occasion.slot, at=occasion.at, cutoff=self._cutoff())
         read_at = None
         if occasion.read_s is not None:
             request = request._replace(replay=frozenset(self._prepared.model.network.ids))
@@ -146,8 +146,8 @@ class LiveRounds:
         record = self._record(occasion, result, predicted, read_at)
         record.predicted_range_s = predictor.predicted_range_s(number, absent)
         if self._policy:
-            record.hints += self._judge_speed(self._policy, occasion, result)
-            request = request._replace(cutoff=self._policy.cutoff)
+            record.hints += self._policy.note(result, host.uptime() - occasion.at)
+            request = request._replace(cutoff=self._cutoff())
         return Outcome(request, result, record)
 
     async def review(self, outcome: Outcome, next_at: float) -> None:
@@ -168,15 +168,10 @@ class LiveRounds:
         self._warn_of_strangers()
         self._check_units(record, result)
 
-    def _judge_speed(
-        self, policy: DeadlinePolicy, occasion: Occasion, result: RoundResult
-    ) -> tuple[str, ...]:
-        if result.merely_slow:
-            policy.note_slow()
-        if result.root_result is None or result.is_cut_off:
-            return ()
-        hint = policy.note_whole(result.latency_s, host.uptime() - occasion.at)
-        return (hint,) if hint and result.attempts == 1 else ()
+    def _cutoff(self) -> Cutoff | None:
+        if self._policy is None:
+            return None
+        return self._policy.cutoff(self._basestation.coordinator.roster.absent())
 
     def _record(
         self, occasion: Occasion, result: RoundResult, predicted: float, read_at: str | None

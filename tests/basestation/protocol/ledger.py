@@ -149,6 +149,11 @@ class LedgerWorld(World):
         scenario = replace(scenario, run=replace(scenario.run, **keys))
         self.prepared = replace(self.prepared, scenario=scenario)
 
+    def set_deadline(self, seconds):
+        scenario = self.prepared.scenario
+        keys = replace(scenario.schedule, deadline=seconds and f"{seconds}s")
+        self.prepared = replace(self.prepared, scenario=replace(scenario, schedule=keys))
+
     def strike(self, at, kind, node, seconds, *more):
         self.at(at, self.fault, kind, node, seconds, *more)
         self.faults_end = max(self.faults_end, at + seconds, STORM_S)

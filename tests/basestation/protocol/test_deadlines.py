@@ -3,11 +3,10 @@
 import itertools
 import math
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
-from basestation.protocol.deadline import DeadlinePolicy
+from basestation.protocol.deadline_policy import DeadlinePolicy
 from node_agent.protocol import interim
 from tests.basestation.protocol.ledger import LedgerWorld, Log, check_ledger, date, final_records
 from tests.basestation.protocol.test_several_jobs import joint_run
@@ -17,7 +16,7 @@ PERIOD, DEADLINE = 2.0, 1.0
 READY_S = 5.0
 # A node that is back may take this long to reconnect, or its sensor to answer again.
 RETURN_S = 2.5
-KINDS = "kill", "pause", "cut", "hang"
+KINDS = "kill", "pause", "cut", "hang", "freeze-hop", "restart-hop"
 
 
 class TimedLog(Log):
@@ -32,9 +31,7 @@ class DeadlineWorld(LedgerWorld):
     def __init__(self, seed, path, faults=0, deadline=DEADLINE, period=PERIOD, **settings):
         settings = {"timing": "real", "size": 30, "rate": 1e6, "queue_bytes": 10**6} | settings
         super().__init__(seed, path, False, period, **settings)
-        scenario = self.prepared.scenario
-        keys = replace(scenario.schedule, deadline=deadline and f"{deadline}s")
-        self.prepared = replace(self.prepared, scenario=replace(scenario, schedule=keys))
+        self.set_deadline(deadline)
         self.set_keys(patience=5)
         self.log, self.logged_at = TimedLog(self), {}
         self.at(READY_S, self.plan_faults, faults)
@@ -46,7 +43,9 @@ class DeadlineWorld(LedgerWorld):
             last = self.log[-1]
             into_s = rng.choice([rng.uniform(0, last["latency_s"]), rng.uniform(0, PERIOD)])
             at = date(last) + rng.randint(2, 7) * PERIOD + into_s
-            self.strike(at, rng.choice(KINDS), rng.choice(self.others), rng.choice([0.1, 1, 3, 9]))
+            kind = rng.choice(KINDS)
+            node = rng.choice([*self.others, self.root] if kind == "hang" else self.others)
+            self.strike(at, kind, node, rng.choice([0.1, 1, 3, 9]))
 
     def is_excused(self, node, began):
         """A fault above a node excuses it only until its new parent can have been found."""
@@ -54,8 +53,10 @@ class DeadlineWorld(LedgerWorld):
             until = at + seconds + RETURN_S + 5 * (kind == "hang")
             if at > began + DEADLINE + 0.01 or until < began:
                 continue
+            # A frozen broker shows only in several probes.
+            found_s = PERIOD * (2 if kind == "freeze-hop" else 1) + 0.01
             is_above = struck in self.links.way_up[node] and kind != "hang"
-            if struck == node or (is_above and at > began - PERIOD - 0.01):
+            if (struck == node and not kind.endswith("hop")) or (is_above and at > began - found_s):
                 return True
         return False
 
@@ -169,7 +170,7 @@ def test_the_check_fails_if_a_part_of_a_child_is_counted(tmp_path, monkeypatch):
 
 
 def test_the_check_fails_if_rounds_wait(tmp_path, monkeypatch):
-    monkeypatch.setattr(DeadlinePolicy, "cutoff", None)
+    monkeypatch.setattr(DeadlinePolicy, "cutoff", lambda *_: None)
     with pytest.raises(AssertionError, match=r"late|skipped"):
         check_deadlines(with_a_relay_cut_off_midway(tmp_path))
 
@@ -215,3 +216,13 @@ def test_a_network_that_becomes_too_slow_says_so_and_gets_whole_results(tmp_path
     assert len(slow) == 5 and all(record["status"] == "complete" for record in slow)
     assert all("too slow for the deadline" in str(record["hints"]) for record in slow)
     assert all(record["status"] == "complete" for record in final_records(world).values())
+
+
+def test_links_that_become_too_slow_for_any_answer_to_probes_are_no_failure(tmp_path):
+    world = DeadlineWorld(3, tmp_path, period=8.0, nodes=4, hops=0, scheduler="root-only", size=600)
+    world.at(20, setattr, world.links, "bytes_a_second", 15_000)
+    world.is_over = lambda: world.now > 80
+    world.run()
+    assert sum(record["status"] == "partial" for record in world.log) == 3
+    for record in world.log[-3:]:
+        assert record["status"] == "complete" and "too slow" in str(record["hints"])

@@ -27,6 +27,7 @@ def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):
     for seed in seeds:
         path, streams = tmp_path / str(seed), seed % 4 in (1, 2)
         world = LedgerWorld(seed, path, nodes=2 + seed % 3, streams=streams)
+        world.set_deadline(0.6 if seed % 5 > 2 else None)
         try:
             world.run()
             check_ledger(world)
@@ -34,6 +35,7 @@ def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):
             error.add_note(f"seed {seed}: {world.struck}")
             raise
         seen.update(
+            cut_off=any("by the deadline" in str(record.get("hints")) for record in world.log),
             merged=any(record["number"] for record in world.late_log),
             filled=any(not record["number"] for record in world.late_log),
             dropped=any(line["slots"] for line in world.dropped),
