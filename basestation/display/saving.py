@@ -2,6 +2,9 @@
 
 A figure is drawn at the size at which a two-column paper prints it, so its type needs no scaling.
 The user's Matplotlib settings are neither used nor changed, and no window opens.
+
+Its type is 7 or 8 points at that size. A scheduler has the same colour in every figure, and users'
+own schedulers share five more. A layer of over 5,000 marks is stored as an image.
 """
 
 import io

@@ -2,6 +2,9 @@
 
 That is for three periods from the start of its slot. No wall clock is asked, since it may be wrong
 or be set: a record's age follows from its latency, and from its slot and the one before.
+
+Where most rounds overrun, or with `period = 0`, the median spacing of the last five rounds stands
+for the period. The limit is at least 1 s.
 """
 
 import math

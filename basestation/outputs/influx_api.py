@@ -2,6 +2,9 @@
 
 An OSError means that the same points are worth another try. Points are given up only if the
 database objects to their content, and never for its address, its token or its health.
+
+Version 3 is recognised by its answer to `/ping`, or by the host names of InfluxData's Cloud
+Serverless and Dedicated.
 """
 
 import base64

@@ -29,11 +29,11 @@ def cut_windows(path: Path, samples: ByNode, segment: int, grouped: bool) -> ByN
                     by_node.setdefault(node, {}).setdefault(number, []).append(unit)
     if not by_node:
         raise BadInput(
-            f"{path}: the longest unbroken run has {counted(longest, 'sample')}, and a window "
+            f"{path}: the longest unbroken run has {counted(longest, 'sample')}, and a segment "
             f"needs {segment}; lower [job] segment, or make rounds longer"
         )
     if unused:
-        log.info(f"{path}: left out {counted(unused, 'sample')} that fill no window of {segment}")
+        log.info(f"{path}: left out {counted(unused, 'sample')} that fill no segment of {segment}")
     return by_node
 
 

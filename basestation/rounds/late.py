@@ -8,6 +8,10 @@ new is added, so a slot's record never holds less than the one before.
 
 A slot from before a change of the scenario is completed with the nodes and jobs of its own stage,
 over the present tree.
+
+A `SpoolRequest` goes to each node that owes a slot or has a new assignment. A node will no longer
+read for a slot that it has reported as never read. If a report shows that a node's spool was
+replaced, the owed slots from before that are logged as lost.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""Runs commands on hosts through the user's own `ssh`, so that all of its configuration applies."""
+"""Runs commands on hosts through the user's own `ssh`, so that all of its configuration applies.
+
+At most eight logins start at once, because jump hosts drop them from ten.
+"""
 
 import contextlib
 import hashlib

@@ -1,4 +1,7 @@
-"""Copies live sensors' spools from the hosts, byte for byte."""
+"""Copies live sensors' spools from the hosts, byte for byte.
+
+A file from an earlier fetch stays, with a number added if the host has reused its name.
+"""
 
 import itertools
 import logging

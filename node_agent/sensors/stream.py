@@ -7,6 +7,9 @@ pause in which it was restarted. So neither a slow start nor an early hang can e
 A slow stream may pause for three times as long as it usually does, once two such pauses take nine
 tenths of its time, or five take two thirds. If a steady stream falls silent just before a period
 ends, its node waits to see whether that is a stall.
+
+Of several channels, one can stall by itself once it has come three times since the agent started.
+Its pause must also be three times as long as any before, stalls aside.
 """
 
 import bisect

@@ -2,6 +2,11 @@
 
 Changes are screened on a few jitter draws. The best of each kind are then judged on many others,
 so that one lucky order of packets is not mistaken for a gain.
+
+A gain must exceed 1% and three standard errors. It must also hold with a jitter of at least 5%,
+because exact ties are fragile. In a large network, `explain` tries only the nodes near the critical
+path and those that carry most. With `real` timing, it leaves out an upgrade that would save more
+than the path spent on such work.
 """
 
 import itertools

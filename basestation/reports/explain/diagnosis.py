@@ -1,4 +1,8 @@
-"""What held a round up. `explain` and the page both take their answer from `diagnose`."""
+"""What held a round up. `explain` and the page both take their answer from `diagnose`.
+
+Nothing stands out if the largest cause has under 5%, or is `overhead`, `untraced` or `links` with
+under 25%.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

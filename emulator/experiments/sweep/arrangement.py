@@ -1,4 +1,8 @@
-"""Which of a sweep's keys goes along the x axis, which makes the curves, and which the panels."""
+"""Which of a sweep's keys goes along the x axis, which makes the curves, and which the panels.
+
+Latency is in seconds for a calibrated scenario, measured `real` timing or a varied `step_ms`, and
+otherwise in timesteps.
+"""
 
 import itertools
 import math

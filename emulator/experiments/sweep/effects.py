@@ -2,6 +2,8 @@
 
 No key is known here to be idle. Scenarios are loaded, and what their measurements would be given
 is compared: if that is the same for all of a key's values, the key cannot move the result.
+
+An effect in one part of the grid is enough. The other numeric keys are tried at their two ends.
 """
 
 import itertools

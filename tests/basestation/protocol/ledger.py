@@ -2,6 +2,8 @@
 
 The spools, the slots and the backlog are the product's own too, on real files. Hosts have clocks
 that drift, stand still and wake wrong, and disks that fill up and tear.
+
+The schedules add reboots, suspends, changed periods and hung drivers to those of world.py.
 """
 
 import asyncio

@@ -3,6 +3,11 @@
 All from the round loop down to the MQTT session is the product's own code. The stand-ins are the
 connections and brokers, the clocks, the disks and the reducer. The reducer collects every reading,
 and each reading is unique, so a result shows exactly which readings went into it.
+
+The schedules mix kills, pauses, partitions, broker failures, a rival basestation, and lost,
+repeated and delayed messages. Half use links with a limited rate and queue. On links of 20 kbit/s
+to 2 Mbit/s, test_slow_links.py lets a round resend nothing, and take at most 1.3 times the busiest
+link's transfer time.
 """
 
 import asyncio

@@ -137,7 +137,7 @@ def test_decimal_marks(load, text, flags, value):
         ("value\n1\n", {"window": "5 parsecs"}, "a time such as"),
         ("value\n1\n", {"sensor": "s.py:read"}, "both a file and a sensor"),
         ("value\n1\n", {"reducer": "spectrum"}, "set sample_rate"),
-        ("value\n1\n", {"reducer": "spectrum", "sample_rate": 1}, "a window needs 256"),
+        ("value\n1\n", {"reducer": "spectrum", "sample_rate": 1}, "a segment needs 256"),
     ],
 )
 def test_what_cannot_be_read_names_its_cause(load, text, flags, message):
