@@ -27,6 +27,19 @@ _SYMBOL = (
     r"(?:\^?[-\u2212][123]|(?<=[mst])\^?[23])?"
 )
 _UNIT = re.compile(rf"[(\[]?{_SYMBOL}(?:[/ .\u00b7*]{_SYMBOL})*[)\]]?")
+# Such as a direction, a country, a server's role or a gateway. Only other units show them units.
+_ALSO_WORDS = frozenset({"in", "us", "cs", "db", "DB", "GW", "ph", "PH", "cal"})
+_CYRILLIC_UNIT = re.compile(r"[кМ]?Вт[ .\u00b7*]?ч?|м3|Гкал|[кг]Па")
+# Units whose letter case says nothing, unlike that of mW and MW.
+_ANY_CASE = re.compile(r"k(wh?|vah?|varh?|g|pa)|wh|hpa|pp[mb]|lux|rpm|m3|\u00b0[cf]")
+# How the names of the commonest quantities begin, in several languages.
+_NAMES = {
+    "temperature": "temp$|temp[e\u00e9]ratur",
+    "humidity": "hum$|h?umidit|humedad|(?:luft)?feucht(?:e|ig)",
+    "pressure": "pressure|pression|presi[o\u00f3]n|(?:luft)?druck",
+    "voltage": "voltage|spannung",
+    "co2": "co2$",
+}
 # Single letters more often stand for phases, grades or directions. These sets do not.
 _LETTER_UNITS = ({"C", "F", "K"}, {"V", "A", "W", "%"})
 _ENTITY = re.compile(r"(sensor|binary_sensor|number|input_number|counter)\.\w+")
@@ -61,18 +74,39 @@ def check_one_quantity(
         return
     is_export = column.name in _OF_EXPORTS and folded(value.name) in ("value", "state")
     are_entities = not has_nodes and all(map(_ENTITY.fullmatch, words))
-    if not (is_export or (are_numbers and (are_entities or _are_units(words)))):
+    if is_export or are_entities or _are_units(words):
+        meanings = {word: _plain_unit(word) for word in words}
+    else:
+        meanings = {word: name for word in words if (name := _quantity_named(word))}
+    if not (meanings and (is_export or are_numbers)):
         return
     first: dict[str | None, str] = {}
     for group, cell in dict.fromkeys(zip(groups or repeat(""), column.cells, strict=False)):
         word = cell.strip()
-        if word in words and first.setdefault(group, word) != word:
+        if word in meanings and meanings[first.setdefault(group, word)] != meanings[word]:
             raise _mixed(column, [first[group], word], or_node=are_entities)
 
 
+def _plain_unit(word: str) -> str:
+    """One spelling for `KWH` and `kWh`, or for `m3` and `m³`."""
+    plain = unicodedata.normalize("NFKC", word).replace("^", "")
+    return plain.lower() if _ANY_CASE.fullmatch(plain.lower()) else plain
+
+
+def _quantity_named(word: str) -> str | None:
+    parts = re.split(r"[\W_]+", word.lower())
+    named = (name for name, start in _NAMES.items() for part in parts if re.match(start, part))
+    return next(named, None)
+
+
+def _is_unit(word: str) -> bool:
+    plain = unicodedata.normalize("NFKC", word)
+    return bool(_UNIT.fullmatch(plain) or _CYRILLIC_UNIT.fullmatch(plain))
+
+
 def _are_units(words: Collection[str]) -> bool:
-    units = {word for word in words if _UNIT.fullmatch(unicodedata.normalize("NFKC", word))}
-    if any(len(unit) > 1 for unit in units):
+    units = set(filter(_is_unit, words))
+    if any(len(unit) > 1 for unit in units - _ALSO_WORDS):
         return 2 * len(units) >= len(words)
     return any(letters.issuperset(words) for letters in _LETTER_UNITS)
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from datetime import timedelta
 from itertools import pairwise
+from statistics import median_low
 
 from basestation.common.text import shown
 from basestation.tables.columns import Column
@@ -18,8 +19,9 @@ _ORIGIN_YEARS = (1, 1601, 1900, 1904, 1970, 1980, 2000, 2001)
 _ORIGINS_S = [(EPOCH.replace(year=year) - EPOCH).total_seconds() for year in _ORIGIN_YEARS]
 # A zone, a spreadsheet's origin or GPS's moves the start by days.
 _NEAR_S = timedelta(days=7).total_seconds()
-# Rows of an unset clock lie this many times further from the rest than either part lasts.
-_APART = 3
+# Rows of an unset clock lie this many times further from the rest than they last. The gap is also
+# so many of the rest's steps long, which one in a yearly record is not.
+_APART, _STEPS_APART = 3, 100
 
 
 class Series:
@@ -83,17 +85,20 @@ def check_dated(column: Column, seconds: Sequence[float], series: Series) -> Non
 def check_counted(column: Column, numbers: Sequence[float | None]) -> None:
     """The same for Unix times that are read as plain numbers, in any unit."""
     filled = [number for number in numbers if number is not None]
-    if min(filled) < max(filled) / 1000 and max(filled) > 1e9 and _lie_apart(filled, 1e8):
+    last = max(filled)
+    if min(filled) < last / 1000 and last > 1e9 and _lie_apart(filled, last / 10):
         raise _refuse_unset(column, numbers.index(min(filled)))
 
 
 def _lie_apart(times: Iterable[float], least_gap: float) -> bool:
+    """Whether the first long gap is far longer than the rows before it, and the steps after it."""
     in_order = sorted(set(times))
-    if len(in_order) < 2:
+    steps = [after - before for before, after in pairwise(in_order)]
+    at = next((at for at, step in enumerate(steps) if step > least_gap), None)
+    if at is None:
         return False
-    before, after = max(pairwise(in_order), key=lambda pair: pair[1] - pair[0])
-    longer_part = max(before - in_order[0], in_order[-1] - after)
-    return after - before > max(least_gap, _APART * longer_part)
+    early_part, usual_step = in_order[at] - in_order[0], median_low(steps[at + 1 :] or [0])
+    return steps[at] > _APART * early_part and steps[at] > _STEPS_APART * usual_step
 
 
 def _refuse_unset(column: Column, row: int) -> BadInput:

@@ -12,6 +12,7 @@ from basestation.readings import dates, numbers, quantities, sample_times
 from basestation.readings.partition import Columns
 from basestation.scenario.keys import ReadingsKeys
 from basestation.scenario.network_file import NODE
+from basestation.tables.cells import is_missing
 from basestation.tables.columns import Column
 from basestation.tables.reader import Table, open_table
 from basestation.tables.summaries import Roles
@@ -111,9 +112,22 @@ def _below_units(table: Table, kind: Kind, keys: ReadingsKeys) -> Table:
         if not any(map(_UNIT_SIGN.search, words)) and (len(words) < 2 or kind not in NUMERIC):
             break
         line = table.dialect.sample[0].start + 1
+        if kind not in NUMERIC and _has_text_reading(table, keys, words):
+            raise BadInput(
+                f"{table.path}, line {line}: it may be a reading or a row of units; delete it if "
+                f"it is units, or else empty its cells with {listed(words, 4)}"
+            )
         log.warning(f"{table.path}: taking line {line} for a row of units: {listed(words, 4)}")
         table = replace(table, dialect=table.dialect.without_first_row())
     return table
+
+
+def _has_text_reading(table: Table, keys: ReadingsKeys, units: list[str]) -> bool:
+    """Whether the first row's value is a word, in a column of words."""
+    at, first = table.find(keys.value or "value", exact=True), table.dialect.sample[0].cells
+    if at is None or at >= len(first) or first[at] in units or is_missing(first[at]):
+        return False
+    return not first[at].lstrip().startswith(("(", "["))
 
 
 def _locate(table: Table, role: str, keys: ReadingsKeys) -> int | None:

@@ -6,17 +6,20 @@ then find it as they find any other file.
 
 import hashlib
 import json
-import math
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterable
+from datetime import timedelta
+from decimal import Decimal
 from numbers import Number
 from pathlib import Path
 from typing import Any
 
+from basestation.common.text import shown
 from basestation.common.writing import write_text
-from basestation.tables.formats import Lines
+from basestation.tables.formats import as_text
 from node_agent.errors import BadInput
 
 _SAVED = re.compile(r"graph-[0-9a-f]{16}\.json")
@@ -55,12 +58,22 @@ def _save_pandas(frame: Any) -> Path:
     return _save_rows(frame.columns, cells.itertuples(index=False, name=None))
 
 
-def _save_rows(names: Iterable[Any], rows: Iterable[Iterable[Any]]) -> Path:
-    lines = Lines(Path("the frame"), math.inf, quote_all=True)
-    lines.add(map(str, names))
-    for row in rows:
-        lines.add(row)
-    return _save("frame", "".join(lines.padded()), ".csv")
+def _save_rows(columns: Iterable[Any], rows: Iterable[Iterable[Any]]) -> Path:
+    """As JSON lines, so that nothing has to be guessed about the header or the decimal mark."""
+    names = list(map(str, columns))
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise BadInput(f"the frame has two columns named {shown(twice[0])}; rename one")
+    encode = json.JSONEncoder(default=_as_cell, skipkeys=True).encode
+    lines = (encode(dict(zip(names, row, strict=True))) + "\n" for row in rows)
+    return _save("frame", "".join(lines), ".jsonl")
+
+
+def _as_cell(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    return value.tolist() if hasattr(value, "tolist") else as_text(value)
 
 
 def _save_graph(graph: Any) -> Path:

@@ -17,7 +17,10 @@ def _as_labels(*words: str) -> frozenset[str]:
     return frozenset(form.format(case(word)) for word in words for case in cases for form in forms)
 
 
-TOTALS = _as_labels("total", "totals", "subtotal", "grand total", "sum", "mean", "average")
+TOTALS = _as_labels(
+    *("total", "totals", "subtotal", "grand total", "sum", "mean", "average"),
+    *("summe", "gesamt", "mittelwert", "somme", "moyenne", "totale", "totaal", "promedio", "итого"),
+)
 # The others could be ids, so they mark a summary only beside one of TOTALS.
 SUMMARIES = TOTALS | _as_labels(
     *("min", "max", "minimum", "maximum", "median", "count", "avg", "std", "stdev", "variance")

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from basestation.common.text import listed
@@ -15,6 +16,7 @@ MAX_TITLE_ROWS = 100
 # The rows that InfluxDB writes above each table of its annotated CSV.
 _ANNOTATIONS = frozenset({"#group", "#datatype", "#default"})
 _ROW_NUMBER = re.compile(r'"\d+"')
+_ROW_NAME = re.compile(r'"[^\W\d][^"]*"[ \t]')
 _FIGURE = re.compile(r"\s*[-+\u2212]?[.,]?\d")
 
 
@@ -104,21 +106,56 @@ def with_header(lines: Sequence[str], known: Collection[str], separators: Sequen
         score, dialect = max(lower, key=lambda each: each[0], default=(score, dialect))
     if not score[0] and _lacks_header(lines, dialect):
         raise ValueError('it has no header; name its columns in order, as columns = ["a", "b"]')
+    if row_of_data := _data_among_titles(lines, dialect):
+        raise ValueError(
+            f"line {row_of_data.start + 1} looks like data, but stands above the header on line "
+            f"{dialect.skip}; put one header above all the data, or delete the rows above it"
+        )
     return dialect
 
 
+def _data_among_titles(lines: Sequence[str], dialect: Dialect) -> Row | None:
+    """Files are joined, and loggers add a column or write their header only after a restart."""
+    width, names = len(dialect.names), set(map(folded, dialect.names))
+    above = _rows(lines[: dialect.skip], dialect.separator)[:-1]
+    titles = [row for row in above if not row.cells[0].startswith("#")]
+    if not (titles and dialect.sample):
+        return None
+    for row, below in pairwise(titles):
+        own = {folded(cell) for cell in row.cells if cell.strip()}
+        is_header = len(own & names) > max(1, len(own) / 2)
+        if is_header and any(map(is_number, below.cells)):
+            return below
+    last = titles[-1]
+    shapes = [_figures(row.cells) for row in dialect.sample]
+    if width == 1:
+        could_be_data = is_number(last.cells[0]) or not any(map(any, shapes))
+    else:
+        # A title such as `Latitude,52.1` begins with a word.
+        could_be_data = bool(_FIGURE.match(last.cells[0])) and any(map(is_number, last.cells))
+    is_full = len(_trimmed(last.cells)) == width
+    return last if could_be_data and is_full and _figures(last.cells) in shapes else None
+
+
+def _figures(cells: list[str]) -> list[bool]:
+    return [bool(_FIGURE.match(cell)) for cell in _trimmed(cells)]
+
+
 def _with_row_names(lines: Sequence[str], rows: list[Row], separator: str) -> Dialect | None:
-    """R writes each row's number in quotes before its cells, and gives that column no name."""
+    """R writes each row's number or name in quotes before its cells, in a column with no name."""
     if len(rows) < 2:
         return None
     header, *body = rows
     quoted = separator.join(f'"{name}"' for name in header.cells)
-    numbers = {row.cells[0] for row in body}
-    is_numbered = len(numbers) == len(body) and all(
-        len(row.cells) == len(header.cells) + 1 and _ROW_NUMBER.match(lines[row.start])
+    are_unique = len({row.cells[0] for row in body}) == len(body)
+    are_named = all(
+        len(row.cells) == len(header.cells) + 1
+        and (_ROW_NUMBER.match(lines[row.start]) or _ROW_NAME.match(lines[row.start]))
         for row in body
     )
-    if lines[header.start].strip() != quoted or not is_numbered:
+    # Other programs get one cell more by ending each row with a separator.
+    are_full = any(row.cells[-1].strip() for row in body)
+    if lines[header.start].strip() != quoted or not (are_unique and are_named and are_full):
         return None
     return Dialect(separator, ("", *header.cells), header.end, header.cells, body)
 

@@ -1,4 +1,4 @@
-"""Workbooks, Parquet, JSON lines and data frames, as the lines of a CSV file.
+"""Workbooks, Parquet and JSON lines, as the lines of a CSV file.
 
 Their cells then pass the same checks as those of any other table.
 """
@@ -57,20 +57,14 @@ def convert(
 class Lines:
     """Collects rows of any values as text, within the limits of a table."""
 
-    def __init__(
-        self, path: Path, max_rows: float, decimal: str | None = None, quote_all: bool = False
-    ) -> None:
+    def __init__(self, path: Path, max_rows: int, decimal: str | None) -> None:
         self.path = path
         self._max_rows = max_rows
         self._mark = "," if decimal == "comma" else "."
         self._lines: list[str] = []
         self._widths: list[int] = []
         self._size = 0
-        self._writer = csv.writer(
-            SimpleNamespace(write=self._lines.append),
-            lineterminator="",
-            quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL,
-        )
+        self._writer = csv.writer(SimpleNamespace(write=self._lines.append), lineterminator="")
 
     def add(self, row: Iterable[Any]) -> None:
         cells = list(map(self._cell, row)) or [""]
@@ -105,10 +99,14 @@ class Lines:
             value = value.total_seconds()
         if isinstance(value, float | Decimal):
             return "" if math.isnan(value) else str(value).replace(".", self._mark)
-        if isinstance(value, datetime):
-            # A workbook has no dates but those at midnight.
-            return value.isoformat(" ").removesuffix(f" {time()}")
-        return str(value)
+        return as_text(value)
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, datetime):
+        # Workbooks and pandas have no dates but those at midnight.
+        return value.isoformat(" ").removesuffix(f" {time()}")
+    return str(value)
 
 
 def too_wide(path: Path) -> BadInput:
@@ -152,7 +150,14 @@ def _sheet_rows(sheet: Any) -> Iterator[list[Any]]:
     for row in map(list, sheet.iter_rows(values_only=True)):
         while row and row[-1] in (None, ""):
             row.pop()
-        yield row
+        yield [_as_clock(cell) if isinstance(cell, timedelta) else cell for cell in row]
+
+
+def _as_clock(duration: timedelta) -> str:
+    """As the workbook shows it. Meters give times of day this type, so as to reach 24:00."""
+    hours, rest = divmod(abs(duration), timedelta(hours=1))
+    sign = "-" if duration < timedelta(0) else ""
+    return f"{sign}{hours:02}{str(rest).removeprefix('0')}"
 
 
 def _read_parquet(file: IO[bytes], lines: Lines) -> list[str]:

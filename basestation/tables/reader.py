@@ -180,7 +180,7 @@ class Table:
                     if spaced and "" in row:
                         row = self._unspaced(row)
                     text = "".join(row).strip()
-                    comment = text[:1] == "#" and is_comment(row, width, spaced)
+                    comment = text[:1] == "#" and self._is_comment(row)
                     again = len(row) > named and row[named] in titles and self._is_header(row, line)
                     if text and row not in above and not (comment or again):
                         if len(row) >= width:
@@ -209,6 +209,12 @@ class Table:
                 f"{self.path}: passed over NUL bytes, as a power cut leaves them, on "
                 f"{counted(len(damaged), 'line')} from line {damaged[0]}; rows may be lost there"
             )
+
+    def _is_comment(self, row: list[str]) -> bool:
+        """Only in text can a row of data be commented out."""
+        if self.converted and (len(row) == 1 or any(row[1:])):
+            return False
+        return is_comment(row, len(self.names), self.dialect.separator == " ")
 
     def _is_header(self, row: list[str], line: int) -> bool:
         """Joined exports repeat their header, and may have changed their columns' order."""

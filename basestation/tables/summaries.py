@@ -2,7 +2,7 @@
 
 A label only raises the question. A row is left out if the table proves it a summary: its label
 stands where a time must be, or its figures are those of the rows above. It is kept if it has a node
-or a time of its own. Any other row that looks like a summary is refused.
+of its own, or a time and other figures. Any other row that looks like a summary is refused.
 """
 
 import math
@@ -84,7 +84,8 @@ class Summaries:
     def _at_end(self, columns: Sequence[Column]) -> set[int]:
         """In a table of nodes or links, only the last rows can be summaries."""
         labels = _last(self._labels.get(0, {}), len(columns[0].cells))
-        if not labels:
+        # A label that another row names, as its parent or its link's end, is a node.
+        if not labels or any(not set(labels.values()).isdisjoint(c.cells) for c in columns[1:]):
             return set()
         figures = [column for column in columns if column.cells[min(labels)] not in SUMMARIES]
         if not all(_adds_up(labels, column.cells) for column in figures):
@@ -109,8 +110,18 @@ class Summaries:
         )
         if has_node and not unlike_others:
             return set()
+        last = _last(labels, end)
         if all(_adds_up(labels, each.cells, strictly=not unlike_others) for each in values):
-            return set(labels)
+            if unlike_others:
+                return set(labels)
+            # One row among the others, or a row with a time of its own, may add up by chance.
+            is_alone = len(labels) == 1 and not last
+            is_later = roles.round is not None and _are_apart(labels, columns[roles.round])
+            if not (is_alone or is_later):
+                return set(labels)
+            if _are_ratings(labels):
+                return set()
+            raise _unproven(values[0], labels)
         has_time = roles.round is not None and all(
             not is_missing(columns[roles.round].cells[row]) for row in labels
         )
@@ -118,9 +129,7 @@ class Summaries:
             return set()
         if unlike_others:
             raise _unproven(values[0], labels)
-        last = _last(labels, end)
-        if all(_word(label) == "average" for label in last.values()):
-            # It is a rating too.
+        if _are_ratings(last):
             return set()
         raise _unproven(values[0], last)
 
@@ -133,6 +142,10 @@ def _word(label: str) -> str:
     return label.strip(" :").lower()
 
 
+def _are_ratings(labels: Labels) -> bool:
+    return all(_word(label) == "average" for label in labels.values())
+
+
 def _last(labels: Labels, end: int) -> Labels:
     """The labelled rows just before `end`, unless an earlier row is a total too."""
     last = set(takewhile(labels.__contains__, count(end - 1, -1)))
@@ -141,10 +154,10 @@ def _last(labels: Labels, end: int) -> Labels:
     return {row: labels[row] for row in last} if is_footer else {}
 
 
-def _are_apart(labels: Labels, nodes: Column) -> bool:
-    """Whether a labelled row is of a node that has no other kind of row."""
-    plain = {cell for row, cell in enumerate(nodes.cells) if row not in labels}
-    own = {nodes.cells[row] for row in labels} - plain
+def _are_apart(labels: Labels, column: Column) -> bool:
+    """Whether a labelled row is of a node, or a time, that has no other kind of row."""
+    plain = {cell for row, cell in enumerate(column.cells) if row not in labels}
+    own = {column.cells[row] for row in labels} - plain
     return any(not is_missing(cell) and cell not in SUMMARIES for cell in own)
 
 
@@ -152,8 +165,8 @@ def _unproven(column: Column, labels: Labels) -> BadInput:
     row = min(row for row, label in labels.items() if label in TOTALS)
     label = labels[row].strip()
     return BadInput(
-        f"{column.place(row)}: {label!r} looks like a summary, but the rows above do not give its "
-        f"figures; delete the summary rows, or write '{label} with that apostrophe if it is data"
+        f"{column.place(row)}: {label!r} looks like a summary, but the table does not prove it "
+        f"one; delete the summary rows, or write '{label} with that apostrophe if it is data"
     )
 
 

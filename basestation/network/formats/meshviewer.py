@@ -22,8 +22,9 @@ def directions(path: Path, edges: Sequence[Edge]) -> list[Edge]:
     best: dict[tuple[str, str], Edge] = {}
     tunnels = 0
     for source, target, link in edges:
-        there = link.get(_FROM_SOURCE, link.get(_FROM_TARGET))
-        back = link.get(_FROM_TARGET, there)
+        there, back = link.get(_FROM_SOURCE), link.get(_FROM_TARGET)
+        there = back if there is None else there
+        back = there if back is None else back
         if there is None and back is None and link.get("type") == "vpn":
             tunnels += 1
             there = back = 1

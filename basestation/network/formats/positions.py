@@ -53,7 +53,11 @@ def read_position_table(
 def repeat_degrees(table: Table, flat_at: list[int], globe_at: list[int]) -> bool:
     """Whether x and y only repeat the latitude and longitude, as in the export of a GIS."""
     both = table.read([*flat_at[:2], *globe_at])
-    x, y, lat, lon = (np.array(column.numbers(), dtype=float) for column in both)
+    try:
+        x, y, lat, lon = (np.array(column.numbers(), dtype=float) for column in both)
+    except BadInput:
+        # Such as 52°30'N. A fault in x or y gets its message when they are read.
+        return False
     # Comparisons with an empty cell are false.
     return any(
         not (abs(east - lon) > _ROUNDED_DEGREES).any()

@@ -24,6 +24,7 @@ Grid = dict[str, list[Any]]
 _PARAMETER = "parameters."
 _NUMBER = r"(-?\d{1,18}(?:\.\d{1,18})?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?:\.\.{_NUMBER})?")
+_WITH_PASSWORD = re.compile(r"\w+://[^:]*:.*@")
 _NAMES = {
     name: key
     for key in KEYS
@@ -115,6 +116,8 @@ def _add(grid: Grid, given: str, values: list[Any]) -> None:
         )
     if name in grid:
         raise BadInput(f"{given} is varied twice; list all its values in one place")
+    if name == "broker" and any(_WITH_PASSWORD.match(str(value)) for value in values):
+        raise BadInput("the results would show the broker's password; put it in password_file")
     grid[name] = values
 
 

@@ -25,6 +25,11 @@ def test_each_end_of_a_meshviewer_link_gives_its_own_direction(load, field, flag
     assert uplinks(network) == {"a": ("gw", 2), "b": ("a", 1), "c": ("gw", 1)}
 
 
+def test_one_end_of_a_link_may_have_no_quality(load):
+    links = [link("gw", "a", 0.5, None)]
+    assert uplinks(load({"nodes": ["gw", "a"], "links": links}, "m.json", root="gw"))["a"][1] == 2
+
+
 def test_a_radio_link_with_no_quality_is_not_taken_as_perfect(load):
     links = [link("a", "gw", 1, 1), {"source": "b", "target": "gw", "type": "wifi"}]
     with pytest.raises(BadInput, match="has no tq"):
@@ -37,6 +42,11 @@ ROWS = [("a", 8.54, 47.370), ("b", 8.54, 47.374), ("c", 8.54, 47.378)]
 def test_x_and_y_that_repeat_the_degrees_are_not_metres(load):
     text = "X,Y,node,latitude,longitude\n" + "".join(f"{x},{y},{n},{y},{x}\n" for n, x, y in ROWS)
     assert list(load(text, range=600, root="a").depth) == [0, 1, 2]
+
+
+def test_degrees_in_words_leave_x_and_y_alone(load):
+    text = "node,x,y,lat,lon\na,0,0,52°30'N,13°E\nb,5,0,52°30'N,13°E\n"
+    assert list(load(text, range=6, root="a").depth) == [0, 1]
 
 
 @pytest.mark.parametrize("reach", [600, 0.005])

@@ -30,6 +30,8 @@ def everything(by_round):
         ("1,1,now,20|2,1,now,22|3,2,mean,21", {"round": "t"}, [20, 21, 22]),
         ("1,1,now,20|2,1,now,22|3,2,mean,21", {}, [20, 21, 22]),
         ("1,1,now,20|2,1,now,21|3,1,mean,30", {"round": "t"}, [20, 21, 30]),
+        ("1,1,good,20|2,1,bad,22|3,1,average,21", {"round": "t"}, [20, 21, 22]),
+        ("1,1,good,20|1,1,bad,22|1,1,average,21|1,1,good,30", {}, [20, 21, 22, 30]),
         ("1,1,now,0|2,1,now,0|3,1,total,0", {"round": "t"}, [0, 0, 0]),
         ("1,1,now,20|2,1,now,21|3,1,'Total,30", {}, [20, 21, 30]),
     ],
@@ -42,6 +44,45 @@ def test_a_labelled_row_with_its_own_node_or_time_is_a_reading(rounds, rows, fla
 def test_a_summary_that_does_not_add_up_is_refused(rounds, last):
     with pytest.raises(BadInput, match="'Total' looks like a summary"):
         rounds("day,value|mon,20|tue,22|" + last)
+
+
+def test_a_total_with_a_time_of_its_own_may_add_up_by_chance(rounds):
+    with pytest.raises(BadInput, match="'total' looks like a summary"):
+        rounds("round,kind,value|1,day,20|2,night,22|3,total,42")
+
+
+def test_a_total_in_another_language_is_not_added_again(rounds):
+    assert rounds("Tag;kWh|Mo;1,5|Di;2,5|Summe;4,0", value="kWh") == {1: [1.5, 2.5]}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "round,value|1,20|2,21|round,value,hum|3,22,50|4,23,51",
+        "1,20|2,21|round,value|3,22|4,23",
+        "word|the|value|of|it",
+    ],
+)
+def test_rows_of_data_are_not_taken_for_titles(rounds, text):
+    with pytest.raises(BadInput, match="line 2 looks like data, but stands above the header"):
+        rounds(text, value="value", reducer="distinct")
+
+
+@pytest.mark.parametrize("title", ["Latitude,52.1", "lat,lon,height|52.1,13.4,38", "2025"])
+def test_titles_may_have_figures(rounds, title):
+    assert rounds(f"{title}|round,value|1,20|2,21") == {1: [20], 2: [21]}
+
+
+def test_a_reading_of_text_is_not_taken_for_a_row_of_units(rounds):
+    with pytest.raises(BadInput, match="line 2: it may be a reading or a row of units"):
+        rounds("path,ms|/index,n/v|/a,5|/b,6", value="path", reducer="distinct")
+
+
+@pytest.mark.parametrize(
+    "text", ['"value" "cyl"|"Mazda RX4" 21 6|"Datsun" 22 4', '"t","value"|"100",21,|"200",22,']
+)
+def test_only_rs_row_names_shift_the_header(rounds, text):
+    assert rounds(text) == {1: [21, 22]}
 
 
 @pytest.mark.parametrize("footer", ["Exported by the app;", "Exported by the app", "a;|b;|c;"])
@@ -83,7 +124,18 @@ def test_equal_readings_that_are_no_copies(rounds, text, flags):
 
 @pytest.mark.parametrize(
     "units",
-    [("kWh", "m3"), ("kWh", "m³"), ("°C", "%"), ("C", "F"), ("µg/m³", "ppm"), ("kWh", "Stück")],
+    [
+        ("mW", "MW"),
+        ("кВт·ч", "м³"),
+        ("Temperatur", "Luftfeuchte"),
+        ("in", "mm"),
+        ("kWh", "m3"),
+        ("kWh", "m³"),
+        ("°C", "%"),
+        ("C", "F"),
+        ("µg/m³", "ppm"),
+        ("kWh", "Stück"),
+    ],
 )
 def test_a_column_of_units_is_known_by_its_cells(rounds, units):
     text = "Menge,Einheit|" + "|".join([f"11,{units[0]}"] * 300 + [f"12,{units[1]}"])
@@ -93,9 +145,26 @@ def test_a_column_of_units_is_known_by_its_cells(rounds, units):
     assert len(rounds(text, readings_columns=["value", ""])[1]) == 301
 
 
-@pytest.mark.parametrize("words", [("A", "C"), ("N", "S"), ("L1", "L2"), ("ok", "low"), ("m", "f")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("A", "C"),
+        ("N", "S"),
+        ("L1", "L2"),
+        ("ok", "low"),
+        ("m", "f"),
+        ("in", "out"),
+        ("web", "db"),
+        ("humid", "temperate"),
+    ],
+)
 def test_other_words_are_no_units(rounds, words):
     assert rounds(f"value,kind|11,{words[0]}|12,{words[1]}") == {1: [11, 12]}
+
+
+@pytest.mark.parametrize("spellings", [("kWh", "KWH"), ("m3", "m³")])
+def test_one_unit_may_be_spelt_in_two_ways(rounds, spellings):
+    assert rounds("value,unit|11,{}|12,{}".format(*spellings)) == {1: [11, 12]}
 
 
 def test_home_assistants_entities_are_not_mixed(rounds):
@@ -159,6 +228,22 @@ def test_a_clock_that_is_never_set_restarts_from_its_origin(rounds):
     times = ("00:00:10", "00:10:00", "00:20:00", "00:00:11")
     with pytest.raises(BadInput, match="line 5: time starts again"):
         rounds("time,value|" + "|".join(f"2000-01-01 {at},5" for at in times), round="time")
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["1970-01-01", "2000-01-01", "2025-03-01", "2025-03-02"],
+        [12 * 10**9, 72 * 10**9, 1700000000 * 10**9, 1700000060 * 10**9],
+    ],
+)
+def test_several_rows_of_unset_clocks_are_refused(rounds, times):
+    with pytest.raises(BadInput, match="a clock that was not set"):
+        rounds("time,value|" + "|".join(f"{at},5" for at in times), round="time")
+
+
+def test_a_yearly_record_may_have_a_gap_after_2000(rounds):
+    assert len(rounds("round,value|2000-01-01,5|2010-01-01,6|2011-01-01,7")) == 3
 
 
 def test_a_long_record_may_begin_in_1970(rounds):

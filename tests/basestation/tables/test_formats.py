@@ -5,7 +5,7 @@ import gzip
 import json
 import sys
 import zipfile
-from datetime import datetime, time
+from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
@@ -105,6 +105,24 @@ def test_a_network_comes_from_any_format(tmp_path, name):
     source = SOURCES[name](tmp_path / name, ["node", "parent", "t_n"], rows)
     network = load_network(load_scenario(network=source))
     assert (list(network.ids), list(network.t_n[1:])) == (["gw", "a", "b"], [2.5, 1])
+
+
+@pytest.mark.parametrize("name", SOURCES)
+def test_true_numbers_and_ids_pass_unchanged(tmp_path, name):
+    source = SOURCES[name](tmp_path / name, ["meter", "value"], [["# 1", 1.234], ["x", 2.345]])
+    assert flat(source) == flat(source, decimal="comma") == [1.234, 2.345]
+
+
+def test_a_meters_times_of_day_may_be_durations(tmp_path):
+    rows = [[date(2025, 3, day), timedelta(hours=hour), 5] for day in (1, 2) for hour in (12, 24)]
+    book = as_workbook(tmp_path / "t.xlsx", ["date", "time", "value"], rows)
+    labels = [label[8:13] for label in readings(book, round="time").labels]
+    assert labels == ["01T12", "02T00", "02T12", "03T00"]
+
+
+def test_a_node_that_others_name_is_no_summary(tmp_path):
+    path = as_csv(tmp_path / "t.csv", ["node", "parent"], [["a", "sum"], ["b", "a"], ["sum", ""]])
+    assert list(load_network(load_scenario(network=path)).ids) == ["sum", "a", "b"]
 
 
 @pytest.mark.parametrize(("name", "line"), [("t.xlsx", 4), ("t.parquet", 3), ("t.jsonl", 3)])

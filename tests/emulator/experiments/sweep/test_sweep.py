@@ -207,3 +207,9 @@ def test_a_bad_grid_is_refused_before_any_work(tmp_path, axes, message):
     with pytest.raises(BadInput, match=message):
         sweep(BASE, parse_grid(axes), tmp_path / "out.csv")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_password_does_not_get_into_the_results():
+    with pytest.raises(BadInput, match="put it in password_file"):
+        parse_grid(["broker=mqtt://me:secret@127.0.0.1:1883"])
+    assert parse_grid(["broker=mqtt://me@127.0.0.1:1883"])
