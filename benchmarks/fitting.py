@@ -21,8 +21,10 @@ _IDLE_S, _DRAWS = 0.05, 100
 
 
 def predicted_s(scenario: Scenario) -> float:
+    """Of rounds that begin by the timetable, as those of `paced` do."""
     prepared = prepare(scenario)
-    _, rounds = prepared.model.scorer().predict(prepared.plan, range(1, _DRAWS + 1))
+    scorer = prepared.model.with_booking(True).scorer()
+    _, rounds = scorer.predict(prepared.plan, range(1, _DRAWS + 1))
     return median(each.latency_s for each in rounds)
 
 

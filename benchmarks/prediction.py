@@ -96,11 +96,12 @@ def without_fading(scenario, positions) -> Ns3Links:
 
 
 def trial(scenario, setting: settings.Setting) -> Trial:
-    predicted = prediction(scenario)
-    rounds = min(MOST_ROUNDS, max(FEWEST_ROUNDS, round(MEASURING_S / predicted.latency_s)))
+    roughly_s = prediction(scenario).latency_s
+    rounds = min(MOST_ROUNDS, max(FEWEST_ROUNDS, round(MEASURING_S / roughly_s)))
     links = without_fading(scenario, setting.positions) if setting.positions else None
-    keys = {"rounds": WARM_UP + rounds, "period": 1.2 * predicted.latency_s + IDLE_S}
-    records = run_rootward(rootward.override(scenario, **keys), links)
+    # The period decides whether rounds are booked, so the prediction must know it.
+    paced = rootward.override(scenario, rounds=WARM_UP + rounds, period=1.2 * roughly_s + IDLE_S)
+    predicted, records = prediction(paced), run_rootward(paced, links)
     done = Trial(predicted, typical(figures(records)))
     held_up = sum(map(host_was_the_limit, records[WARM_UP:]))
     print(

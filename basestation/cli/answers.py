@@ -8,6 +8,7 @@ import click
 from basestation.cli.advice_text import advice_lines
 from basestation.cli.formatting import number, print_table
 from basestation.common.text import byte_size, short_name, shown
+from basestation.planning.model import at_worst
 from basestation.planning.outlook import Outlook
 from basestation.planning.sizing.capacity import Capacity, Limits
 from basestation.planning.sizing.forecast import ON_TIME, TOO_CLOSE, Forecast
@@ -146,7 +147,7 @@ def _print_verdict(made: Outlook, expected: Forecast, deadline_s: float) -> None
         return
     needs = f"needs {_time(expected.p99_s)}"
     if made.verdict == TOO_CLOSE:
-        safe = _time(expected.p99_s * (1 + expected.model_error))
+        safe = _time(at_worst(expected.p99_s, expected.model_error))
         click.echo(
             f"It is too close to call whether this plan meets {deadline}.\nIt {needs}, and the "
             f"model may be {percent(expected.model_error)} off; a deadline of {safe} would be safe."
@@ -165,7 +166,7 @@ def overruns(made: Outlook, period: float | None) -> Iterator[str]:
         return
     overhead_s = made.model.overhead_s(made.roles)
     usual_s, long_s = made.forecast.p50_s + overhead_s, made.forecast.p99_s + overhead_s
-    safe_s = long_s + made.forecast.p99_s * made.forecast.model_error
+    safe_s = at_worst(made.forecast.p99_s, made.forecast.model_error) + overhead_s
     if long_s <= period < safe_s:
         yield (
             f"It is too close to call whether rounds fit the period of {_time(period)}; "

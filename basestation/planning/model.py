@@ -175,12 +175,12 @@ class Model(ABC):
 
     @property
     def error(self) -> float:
-        """The share by which real latencies may differ from the model's."""
+        """By how much the model's latencies may be off, as a share of the real ones."""
         return 0.0
 
     def surely_within(self, seconds: float) -> float:
         """The longest that the model may give for a round that really takes at most so long."""
-        return seconds / (1 + self.error)
+        return seconds * (1 - self.error)
 
     @property
     def loses_frames(self) -> bool:
@@ -275,6 +275,15 @@ class Model(ABC):
     def essentials(self, scenario: Scenario) -> tuple[Self, list[object]]:
         """The model in a normal form, and all else of the scenario that its rounds depend on."""
         return self, []
+
+
+def at_worst(seconds: float, error: float) -> float:
+    """The longest that a round may really take, if a model with that `error` gives `seconds`."""
+    return seconds / (1 - error)
+
+
+def at_best(seconds: float, error: float) -> float:
+    return seconds / (1 + error)
 
 
 @tabular

@@ -56,9 +56,7 @@ class Draft(NamedTuple):
         return [simulation.column(done.world, "latency_s")[0] for done in rounds]
 
     def _model_of(self, load: Load) -> Model:
-        """The model takes any rounds with a period to be booked."""
-        run = replace(self.scenario.run, period=float(load.booked))
-        return build_model(replace(self.scenario, run=run), self.network, load.units)
+        return self.model(load.units).with_booking(load.booked)
 
     def job(self, at: int) -> JobKeys:
         return alone(self.scenario, each_job(self.scenario)[at]).job

@@ -210,7 +210,7 @@ class PhysicalModel(Model):
         return whole * max(costs.slowness(network, i) for i in range(len(network)))
 
     def with_booking(self, is_booked: bool) -> Self:
-        return self if is_booked == self.hardware.booked else self._with_hardware(booked=is_booked)
+        return self._with_hardware(booked_within_s=math.inf if is_booked else 0.0)
 
     def with_one_broker(self) -> Self:
         return self._with_hardware(hop_brokers=False)

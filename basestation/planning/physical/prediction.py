@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from basestation.network.plan import Plan
 from basestation.planning import simulator
-from basestation.planning.model import Model
+from basestation.planning.model import Model, at_best, at_worst
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.physical.state import ARRIVAL, Entry, Tables
 from basestation.planning.simulator import Simulated
@@ -33,7 +33,17 @@ class Expected(NamedTuple):
 
 def expected(model: Model, plan: Plan) -> Expected:
     """A service asks the same before every round. Equal networks may differ in their links."""
-    return _expected(model, plan, (model.network.mesh, model.network.delivery))
+    links = model.network.mesh, model.network.delivery
+    found = _expected(model, plan, links)
+    if is_too_long_to_book(model, found.typical_s):
+        return _expected(model.with_booking(False), plan, links)
+    return found
+
+
+def is_too_long_to_book(model: Model, latency_s: float) -> bool:
+    """Whether a round that was simulated as a booked one would really be announced."""
+    hardware = model.hardware
+    return hardware is not None and hardware.booked and latency_s >= hardware.booked_within_s
 
 
 @functools.lru_cache(maxsize=2)
@@ -49,8 +59,8 @@ def _expected(model: Model, plan: Plan, links: object) -> Expected:
             break
     # A few timeouts would put the mean above most rounds.
     typical = statistics.median if model.loses_frames else statistics.fmean
-    margin = 1 + model.error
-    return Expected(typical(latencies), min(latencies) / margin, max(latencies) * margin)
+    least_s, most_s = at_best(min(latencies), model.error), at_worst(max(latencies), model.error)
+    return Expected(typical(latencies), least_s, most_s)
 
 
 def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
@@ -71,6 +81,8 @@ def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
 def trace_round(model: Model, plan: Plan, number: int) -> Simulated:
     simulation = Simulation(model, tracing=True)
     (done,) = simulation.rounds(plan, [number])
+    if is_too_long_to_book(model, done.world[0].latency_s):
+        return trace_round(model.with_booking(False), plan, number)
     return read_trace(simulation, done)
 
 

@@ -1,7 +1,8 @@
 """Scores plans on the compiled engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,13 +13,17 @@ from basestation.planning.model import Model
 from basestation.planning.negotiation import negotiate
 from basestation.planning.objective import Objective
 from basestation.planning.physical.compiled import CompiledSimulation
-from basestation.planning.physical.prediction import read_prediction
+from basestation.planning.physical.prediction import is_too_long_to_book, read_prediction
+from basestation.planning.physical.simulation import Simulation
 from basestation.planning.physical.standards import LOW_POWER, MSS
+from basestation.planning.physical.state import Tables
 from basestation.planning.scoring import Effort, RoleArray, Scorer, Scores
 from basestation.planning.usage import Prediction
 from node_agent.model import rule
 from node_agent.model.partials import partial_of
 from node_agent.scheduler import local
+
+T = TypeVar("T")
 
 # What simulating costs, in packets of the paper's model: a round, and a frame.
 _ROUND_EFFORT, _FRAME_EFFORT = 2000, 25
@@ -53,19 +58,35 @@ class PhysicalScorer(Scorer):
     def _simulation(self) -> CompiledSimulation:
         return CompiledSimulation(self._model)
 
+    @cached_property
+    def _announced(self) -> CompiledSimulation:
+        return CompiledSimulation(self._model.with_booking(False))
+
+    def _read_rounds(
+        self, plan: Plan, rounds: Iterable[int], read: Callable[[Simulation, Tables], T]
+    ) -> list[T]:
+        """Rounds that turn out too long to be booked are simulated again, as announced ones."""
+        numbers, readings, too_long = list(rounds), {}, []
+        for number, done in zip(numbers, self._simulation.rounds(plan, numbers), strict=True):
+            readings[number] = read(self._simulation, done)
+            if is_too_long_to_book(self._model, _latency_s(self._simulation, done)):
+                too_long.append(number)
+        if too_long:
+            for number, done in zip(too_long, self._announced.rounds(plan, too_long), strict=True):
+                readings[number] = read(self._announced, done)
+        return [readings[number] for number in numbers]
+
     def predict(self, plan: Plan, rounds: Iterable[int]) -> tuple[list[float], list[Prediction]]:
-        simulation = self._simulation
-        done = [read_prediction(simulation, each) for each in simulation.rounds(plan, rounds)]
+        done = self._read_rounds(plan, rounds, read_prediction)
         return [each.latency_s / self._model.scale for each in done], done
 
     def score_roles(self, roles: RoleArray, rounds: Sequence[int], tuned_as: Plan) -> Scores:
-        simulation = self._simulation
         latencies, costs = np.empty((2, len(roles), len(rounds)))
         for row, by_job in enumerate(roles.tolist()):
             jobs = zip(tuned_as.jobs, by_job, strict=True)
             plan = Plan(tuple(job._replace(roles=own) for job, own in jobs))
             if self.objective.name == "latency":
-                seconds = [done.world["latency_s"][0] for done in simulation.rounds(plan, rounds)]
+                seconds = self._read_rounds(plan, rounds, _latency_s)
                 latencies[row] = np.array(seconds) / self._model.scale
                 costs[row] = np.maximum(latencies[row], list(map(self.objective.lateness, seconds)))
             else:
@@ -147,3 +168,7 @@ class PhysicalScorer(Scorer):
 
     def twice_as_fast(self, node: int, kind: int) -> Scorer:
         return PhysicalScorer(self._model.slowed({(node, kind): 0.5}), self.objective)
+
+
+def _latency_s(simulation: Simulation, done: Tables) -> float:
+    return float(simulation.column(done.world, "latency_s")[0])

@@ -11,7 +11,7 @@ from basestation.planning.baselines import everywhere
 from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.inputs import Inputs, load_inputs
-from basestation.planning.model import Model, Schedule
+from basestation.planning.model import Model, Schedule, at_best, at_worst
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.sizing.forecast import MEETS, Forecast, simulate_plans, verdict
 from basestation.readings.table import ReadingsTable
@@ -28,6 +28,9 @@ _MOST_READINGS = 1_000_000
 _PLANNING_EFFORT = 500_000
 # These can send everything raw, which puts no partial on a link.
 _AS_GOOD_AS_RAW = ("optimized", "exact", "root-only")
+
+# From the model's seconds and its error.
+_RealTime = Callable[[float, float], float]
 
 
 class Limits(NamedTuple):
@@ -125,18 +128,15 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
     units, period = model.network.units, scenario.run.period
     most = min(_MOST_READINGS, (MAX_UNITS - len(units)) * max(units) // sum(units))
 
-    margin = 1 + model.error
-
-    def limit(made: Schedule, start: int, factor: float = margin) -> int:
-        """If real rounds take `factor` times as long as the model's."""
-
+    def limit(made: Schedule, start: int, real_s: _RealTime = at_worst) -> int:
         def seconds(readings: int) -> float:
             """At most `within_s` if rounds meet the deadline, and fit the period with overhead."""
             sized = _scaled(model, readings).on(made.model.network)
-            p99_s = factor * _p99_s(Schedule(sized, made.plan), ())
+            p99_s = real_s(_p99_s(Schedule(sized, made.plan), ()), model.error)
             if not period or p99_s > within_s:
                 return p99_s
-            return max(p99_s, (p99_s + sized.overhead_s(made.plan)) * within_s / period)
+            needed_s = _period_s(Schedule(sized, made.plan), (), real_s)
+            return max(p99_s, needed_s * within_s / period)
 
         return _most_in_time(seconds, within_s, start, most)
 
@@ -150,19 +150,26 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
             more = limit(other, max(1, readings))
             if more > readings:
                 best, readings = other, more
-    at_best = limit(best, max(1, readings), 1 / margin)
+    with_luck = limit(best, max(1, readings), at_best)
     own_s = _p99_s(first, inputs.tables)
     deadline_s = scenario.schedule.deadline_s
     judged = verdict(own_s, deadline_s, model.error) if deadline_s else None
-    period_s = margin * own_s + first.model.overhead_s(first.plan)
+    period_s = _period_s(first, inputs.tables, at_worst)
     return Limits(
         scheduler_name(keys, model),
         readings,
         capped=readings == most,
         period_s=period_s if judged in (MEETS, None) else None,
-        too_close_up_to=at_best if at_best > readings else None,
+        too_close_up_to=with_luck if with_luck > readings else None,
         verdict=judged,
     )
+
+
+def _period_s(made: Schedule, tables: Sequence[ReadingsTable], real_s: _RealTime) -> float:
+    """The shortest. Rounds that fill their period are announced, whatever the scenario's are."""
+    model = made.model.with_booking(False)
+    p99_s = real_s(_p99_s(Schedule(model, made.plan), tables), model.error)
+    return p99_s + model.overhead_s(made.plan)
 
 
 def _p99_s(made: Schedule, tables: Sequence[ReadingsTable]) -> float:

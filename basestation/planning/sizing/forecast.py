@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from basestation.display.notebook import tabular
 from basestation.network.plan import Plan
-from basestation.planning.model import Model
+from basestation.planning.model import Model, at_best, at_worst
 from basestation.planning.scoring import Scorer
 from basestation.planning.usage import Prediction, Usage, usage_of
 from basestation.readings.table import ReadingsTable
@@ -21,10 +21,9 @@ MEETS, TOO_CLOSE, MISSES = "meets", "too close to call", "misses"
 
 
 def verdict(p99_s: float, deadline_s: float, error: float) -> str:
-    """The real p99 may be higher or lower by the model's `error`, which is a share."""
-    if p99_s * (1 + error) <= deadline_s:
+    if at_worst(p99_s, error) <= deadline_s:
         return MEETS
-    return TOO_CLOSE if p99_s / (1 + error) <= deadline_s else MISSES
+    return TOO_CLOSE if at_best(p99_s, error) <= deadline_s else MISSES
 
 
 @tabular
