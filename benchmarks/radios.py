@@ -209,8 +209,8 @@ def judge_verdicts(targets: Targets, trials: list[Trial]) -> None:
             hopeful += said == MEETS and late > 1
             fearful += said == MISSES and late == 0
             undecided += said == TOO_CLOSE
+    targets.at_most("  deadlines said to be met, but two or more rounds were late", hopeful, 0)
     for what, count in (
-        ("said to be met, but two or more rounds were late", hopeful),
         ("said to be missed, but no round was late", fearful),
         ("too close to call", undecided),
     ):

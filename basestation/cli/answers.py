@@ -145,9 +145,11 @@ def _print_verdict(made: Outlook, expected: Forecast, deadline_s: float) -> None
     if made.meets_deadline:
         click.echo(f"This plan meets {deadline}.")
         return
-    needs = f"needs {_time(expected.p99_s)}"
+    needs = f"needs {_time(expected.needed_s)}"
+    if expected.wait_s:
+        needs += f" ({_time(expected.wait_s)} of that to announce the round)"
     if made.verdict == TOO_CLOSE:
-        safe = _time(at_worst(expected.p99_s, expected.model_error))
+        safe = _time(at_worst(expected.needed_s, expected.model_error))
         click.echo(
             f"It is too close to call whether this plan meets {deadline}.\nIt {needs}, and the "
             f"model may be {percent(expected.model_error)} off; a deadline of {safe} would be safe."

@@ -253,6 +253,10 @@ class Model(ABC):
         """What a round takes of its period beside its latency."""
         return 0.0
 
+    def wait_s(self, latency_s: float) -> float:
+        """How long after its slot a round of that length begins. A deadline counts this too."""
+        return 0.0
+
     def usage(self, scenario: Scenario, plan: Plan, number: int) -> Usage | None:
         """What that round takes of the links and the batteries."""
         return None

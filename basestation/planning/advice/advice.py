@@ -73,7 +73,7 @@ def advise(
     """`planned` and `direct` are the forecasts of the plan and of that rival."""
     model, keys = made.model, scenario.schedule
     deadline_s = keys.deadline_s and model.surely_within(keys.deadline_s)
-    is_late = bool(planned and deadline_s and planned.p99_s > deadline_s)
+    is_late = bool(planned and deadline_s and planned.needed_s > deadline_s)
     objective = LATENCY if is_late else objective_of(model, keys)
     deaths = try_deaths(_in_a_large_round(made, tables), None if is_late else deadline_s)
     trial = try_changes(made, objective, _suspects(model, planned), UPGRADES)

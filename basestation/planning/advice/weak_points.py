@@ -97,5 +97,6 @@ def _after_adoption(made: Schedule, nodes: list[int]) -> dict[int, float]:
         draws = min((_EFFORT // len(tried) - set_up) // a_round, scorer.forecast_rounds)
         model, plan = made.without([network.ids[node]])
         steps = model.scorer().latencies([plan], range(1, draws + 1))[0]
-        p99_s[node] = Forecast.of((steps * made.model.step_ms / 1000).tolist(), None, None).p99_s
+        seconds = (steps * made.model.step_ms / 1000).tolist()
+        p99_s[node] = Forecast.of(seconds, None, None, model).needed_s
     return p99_s

@@ -199,6 +199,11 @@ class PhysicalModel(Model):
     def overhead_s(self, plan: Plan) -> float:
         return period.overhead_s(self, plan)
 
+    def wait_s(self, latency_s: float) -> float:
+        if self.hardware.bare or not prediction.is_too_long_to_book(self, latency_s):
+            return 0.0
+        return period.announcing_s(self, latency_s)
+
     def usage(self, scenario: Scenario, plan: Plan, number: int) -> Usage | None:
         return usage_of(scenario, self.network, self.scorer().predict(plan, [number])[1])
 

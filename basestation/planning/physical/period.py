@@ -32,9 +32,15 @@ def overhead_s(model: Model, plan: Plan) -> float:
         size.trace(len(report.actions), len(report.arrivals)) + size.trace_request
         for size, report in zip(sizes, reports, strict=True)
     ]
-    longest_s = _LONGEST_LEAD * ticks / TICKS * model.scale
-    answering_s = min(_exchange_s(model, [_SET_UP_BYTES] * len(network)), longest_s)
-    return lead_s(len(network)) + answering_s + _LOGGING_S + _exchange_s(model, traces)
+    latency_s = ticks / TICKS * model.scale
+    return announcing_s(model, latency_s) + _LOGGING_S + _exchange_s(model, traces)
+
+
+def announcing_s(model: Model, latency_s: float) -> float:
+    """From the start of its slot until an announced round of that length begins."""
+    nodes = len(model.network)
+    answering_s = _exchange_s(model, [_SET_UP_BYTES] * nodes)
+    return lead_s(nodes) + min(answering_s, _LONGEST_LEAD * latency_s)
 
 
 def _exchange_s(model: Model, sizes: Sequence[int]) -> float:

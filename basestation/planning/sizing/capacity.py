@@ -132,11 +132,13 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
         def seconds(readings: int) -> float:
             """At most `within_s` if rounds meet the deadline, and fit the period with overhead."""
             sized = _scaled(model, readings).on(made.model.network)
-            p99_s = real_s(_p99_s(Schedule(sized, made.plan), ()), model.error)
-            if not period or p99_s > within_s:
-                return p99_s
-            needed_s = _period_s(Schedule(sized, made.plan), (), real_s)
-            return max(p99_s, needed_s * within_s / period)
+            deadline_s = real_s(_needed_s(Schedule(sized, made.plan), ()), model.error)
+            if not period:
+                return deadline_s
+            period_s = _period_s(Schedule(sized, made.plan), (), real_s)
+            if not scenario.schedule.deadline_s:
+                return period_s
+            return within_s * max(deadline_s / scenario.schedule.deadline_s, period_s / period)
 
         return _most_in_time(seconds, within_s, start, most)
 
@@ -151,7 +153,7 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
             if more > readings:
                 best, readings = other, more
     with_luck = limit(best, max(1, readings), at_best)
-    own_s = _p99_s(first, inputs.tables)
+    own_s = _needed_s(first, inputs.tables)
     deadline_s = scenario.schedule.deadline_s
     judged = verdict(own_s, deadline_s, model.error) if deadline_s else None
     period_s = _period_s(first, inputs.tables, at_worst)
@@ -168,13 +170,13 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
 def _period_s(made: Schedule, tables: Sequence[ReadingsTable], real_s: _RealTime) -> float:
     """The shortest. Rounds that fill their period are announced, whatever the scenario's are."""
     model = made.model.with_booking(False)
-    p99_s = real_s(_p99_s(Schedule(model, made.plan), tables), model.error)
-    return p99_s + model.overhead_s(made.plan)
+    latency_s = real_s(_needed_s(Schedule(model, made.plan), tables), model.error)
+    return latency_s + model.overhead_s(made.plan)
 
 
-def _p99_s(made: Schedule, tables: Sequence[ReadingsTable]) -> float:
+def _needed_s(made: Schedule, tables: Sequence[ReadingsTable]) -> float:
     _, rounds = simulate_plans(made.model.scorer(), tables, [made.plan])
-    return Forecast.of([each.latency_s for each in rounds], None, None).p99_s
+    return Forecast.of([each.latency_s for each in rounds], None, None, made.model).needed_s
 
 
 def _most_in_time(seconds: Callable[[int], float], within_s: float, tried: int, most: int) -> int:

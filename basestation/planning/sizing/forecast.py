@@ -30,7 +30,8 @@ def verdict(p99_s: float, deadline_s: float, error: float) -> str:
 class Forecast(NamedTuple):
     """`on_time` is the share of the `rounds` that meet the deadline, if there is one.
 
-    `usage` is None in the paper's model. The `verdict` on the deadline allows for `model_error`.
+    `usage` is None in the paper's model. The `verdict` on the deadline allows for `model_error`,
+    and for `wait_s`, by which announced rounds begin after their slot.
     """
 
     p50_s: float
@@ -40,6 +41,12 @@ class Forecast(NamedTuple):
     usage: Usage | None
     verdict: str | None = None
     model_error: float = 0.0
+    wait_s: float = 0.0
+
+    @property
+    def needed_s(self) -> float:
+        """The shortest deadline that the rounds meet, if the model is exact."""
+        return self.wait_s + self.p99_s
 
     @classmethod
     def of(
@@ -47,14 +54,15 @@ class Forecast(NamedTuple):
         seconds: Sequence[float],
         deadline: float | None,
         usage: Usage | None,
-        error: float = 0.0,
+        model: Model | None = None,
     ) -> "Forecast":
         """Percentiles are by rank, so p99 is in time exactly if ON_TIME of the rounds are."""
         ranked = sorted(seconds)
         p50, p99 = (ranked[math.ceil(share * len(ranked)) - 1] for share in (0.5, ON_TIME))
-        on_time = deadline and sum(each <= deadline for each in ranked) / len(ranked)
-        judged = verdict(p99, deadline, error) if deadline else None
-        return cls(p50, p99, on_time, len(ranked), usage, judged, error)
+        error, wait_s = (model.error, model.wait_s(p99)) if model else (0.0, 0.0)
+        on_time = deadline and sum(wait_s + each <= deadline for each in ranked) / len(ranked)
+        judged = verdict(wait_s + p99, deadline, error) if deadline else None
+        return cls(p50, p99, on_time, len(ranked), usage, judged, error, wait_s)
 
     def as_json(self) -> dict[str, Any]:
         fields = self._asdict()
@@ -92,7 +100,7 @@ def forecast(
         return None
     seconds = [each * model.step_ms / 1000 for each in steps]
     usage = usage_of(scenario, model.network, rounds)
-    return Forecast.of(seconds, scenario.schedule.deadline_s, usage, model.error)
+    return Forecast.of(seconds, scenario.schedule.deadline_s, usage, model)
 
 
 def representative_rounds(tables: Sequence[ReadingsTable], count: int) -> list[int]:

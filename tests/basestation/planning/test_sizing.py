@@ -92,7 +92,7 @@ def test_timesteps_need_a_length_for_a_deadline():
 
 def test_a_deadline_within_the_models_error_is_too_close_to_call(tmp_path, capsys):
     p99_s = api.plan(star()).forecast.p99_s
-    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.86, 0.88, 1.14, 1.16)]
+    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.86, 0.88, 1.17, 1.18)]
     plans = [api.plan(star(), deadline=deadline) for deadline in deadlines]
     verdicts = ["misses", "too close to call", "too close to call", "meets"]
     assert [made.as_json()["verdict"] for made in plans] == verdicts
@@ -219,6 +219,19 @@ def test_capacity_claims_no_more_than_the_measured_partials_support():
     planned = api.capacity(star(**keys), "2s").planned
     assert (planned.readings, planned.capped) == (4 * 1000 // 3, True)
     assert planned.extrapolated > 10_000
+
+
+def test_rounds_over_half_their_period_are_announced_and_the_deadline_counts_that():
+    def expected(period, deadline=None):
+        scenario = star(scheduler="root-only", link_delay="200ms", period=period)
+        return api.plan(scenario, deadline=deadline).forecast
+
+    announced, booked = expected(None), expected(60)
+    assert booked.p50_s < announced.p50_s - 0.2 and booked.wait_s == announced.wait_s == 0
+    assert expected(2.1 * booked.p99_s)[:2] == booked[:2]
+    busy = expected(1.9 * booked.p50_s, f"{1.2 * announced.p99_s:.3f}s")
+    assert busy[:2] == announced[:2] and busy.wait_s > 0.4
+    assert busy.on_time == 0 and busy.verdict != "meets"
 
 
 def test_a_period_holds_the_announcement_and_the_traces_too():
