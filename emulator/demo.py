@@ -4,7 +4,7 @@ import logging
 import statistics
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from basestation.common.notices import notices_once
 from basestation.reports.api import report
@@ -18,7 +18,7 @@ NODES, READINGS, KBIT_S = 200, 50, 50
 _READING_BITS = 64
 # A timestep is the time to send one reading, and reducing it takes a tenth of that. A node may
 # summarise whatever it has, and the model counts 50 readings' summary as one reading.
-SITE = {
+SITE: dict[str, Any] = {
     **{"nodes": NODES, "units": READINGS, "arity": 3, "rounds": 2},
     **{"step_ms": _READING_BITS / KBIT_S, "t_n": 1, "c_n": 0.1},
     **{"input": READINGS, "output": 1, "min_input": 2},
@@ -60,7 +60,7 @@ def demo(out: Path | None = None) -> Demo:
         raw = emulate(override(site, scheduler="root-only"), folder / "raw")
         planned = emulate(override(site, scheduler="optimized"), folder / "planned")
         _check_same_answers(raw, planned)
-        report(raw, planned, html=folder / "report.html")
+        report(raw.folder, planned.folder, html=folder / "report.html")
     return Demo(_outcome(raw), _outcome(planned), folder / "report.html")
 
 
