@@ -16,12 +16,12 @@ log = logging.getLogger("rootward")
 
 NODES, READINGS, KBIT_S = 200, 50, 50
 _READING_BITS = 64
-# A timestep is the time to send one reading, and reducing it takes a tenth of that. A node may
-# summarise whatever it has, and the model counts 50 readings' summary as one reading.
+# A timestep is the time to send one reading, and reducing it takes a tenth of that. A summary
+# takes about as many bytes as 8 readings, and a node makes one if it has at least twice that.
 SITE: dict[str, Any] = {
     **{"nodes": NODES, "units": READINGS, "arity": 3, "rounds": 2},
     **{"step_ms": _READING_BITS / KBIT_S, "t_n": 1, "c_n": 0.1},
-    **{"input": READINGS, "output": 1, "min_input": 2},
+    **{"input": READINGS, "output": 8, "min_input": 16},
 }
 
 

@@ -17,7 +17,7 @@ from basestation.reports.explain.link_times import with_link_times
 from basestation.reports.formatting import MAX_TEXT, amount, percent
 from basestation.reports.page.trees import Places, places_of, traced_tree
 from basestation.runlog.history import History
-from basestation.runlog.schema import TracedAction
+from basestation.runlog.schema import Round, TracedAction
 from basestation.runlog.traces import Trace, extra_traffic, load_trace
 
 # A round is drawn in this many parts, or in fewer where a trace would be too large.
@@ -99,6 +99,7 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
         "latency": amount(path.length * trace.scale, trace.unit),
         "status": trace.record.status,
         "late": trace.record.on_time is False,
+        "intoSlot": _into_slot(trace.record),
         "unit": trace.unit,
         "part": part * trace.scale,
         "parts": _RESOLUTION,
@@ -139,6 +140,11 @@ def _predicted(history: History, trace: Trace) -> float | None:
     if history.measured:
         return record.predicted_s and record.predicted_s / trace.scale
     return record.predicted_steps if record.faults else None
+
+
+def _into_slot(record: Round) -> float:
+    """Seconds from the start of its slot, where a deadline begins, to the start of the round."""
+    return record.after_s - record.latency_s if record.after_s and record.latency_s else 0.0
 
 
 def _retries_first(pieces: list[Piece], trace: Trace, shift: float) -> list[Piece]:

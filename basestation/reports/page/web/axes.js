@@ -99,8 +99,9 @@ const deadlinesOf = (run) => [...new Set(run.columns.map((column) => column.dead
 // An axis reaches to the deadlines, unless that would leave the latencies no room.
 const reachOf = (most, deadlines) => Math.max(most, ...deadlines.filter((deadline) => deadline < 10 * most));
 
-function deadlineEntry(deadlines, axis) {
-  const text = `deadline ${deadlines.map((deadline) => amount(deadline, "s")).join(", ")}`;
+// A deadline counts from the slot's start, and the axis from `origin` after that.
+function deadlineEntry(deadlines, axis, origin = 0) {
   if (!deadlines.length) return null;
-  return deadlines.some((deadline) => shows(axis, deadline)) ? ["long", "deadline", text] : ["", "", `${text}, outside the chart`];
+  const text = `deadline ${deadlines.map((deadline) => amount(deadline, "s")).join(", ")}`;
+  return deadlines.some((deadline) => shows(axis, deadline - origin)) ? ["long", "deadline", text] : ["", "", `${text}, outside the chart`];
 }

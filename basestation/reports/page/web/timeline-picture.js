@@ -59,7 +59,7 @@ function timelineBody(trace, deadline, rows, bars, x, width) {
     svg("path", { d: shapes["held up"].join(""), class: "held" }),
     trace.faults.map(({ start }) => start !== null && rule(x, start, 0, bottom, "strike")),
     trace.predicted && rule(x, trace.predicted, 0, bottom, "dashed predicted"),
-    deadline && rule(x, deadline, 0, bottom, "deadline"),
+    deadline && rule(x, deadline - trace.intoSlot, 0, bottom, "deadline"),
     frames.length && svg("path", { d: frames.join(""), class: "bottleneck" }),
     rows.filter((row) => row.named).map((row) => rowName(trace, row, x.from)),
     thinRowsName(rows, x.from));

@@ -23,7 +23,8 @@ function timelineCard(run, choice) {
     x = scale(from * whole(), to * whole(), Math.max(24, ...names) + 24, width - 8);
     spots = timelineSpots(trace, rows, bars, x);
     const pictures = [timelineHead(trace, x, width), timelineBody(trace, deadline, rows, bars, x, width)];
-    return { pictures, spots, legend: [...timelineLegend(trace), deadlineEntry(deadline ? [deadline] : [], x)], caption: trace.diagnosis };
+    const due = deadline && deadlineEntry([deadline], x, trace.intoSlot);
+    return { pictures, spots, legend: [...timelineLegend(trace), due], caption: trace.diagnosis };
   };
   const zoom = (factor) => view.set(spots[chart.cursor.at]?.time / whole() || middle(), length() / factor);
   const pan = (by) => view.set(middle() + by * length(), length());
@@ -100,14 +101,15 @@ function dragToZoom(holder, zoom) {
   });
 }
 
-function verdict({ round, shares, diagnosis, latency, late, predicted, unit, busiest }) {
+function verdict({ round, shares, diagnosis, latency, late, intoSlot, predicted, unit, busiest }) {
   const parts = shares.map(([kind, share]) => html("div", { style: `flex:${share};background:${colour(kind)}` }));
   const words = shares.filter(([, share]) => share).map(([kind, , text]) => `${kind} ${text}`).join(", ");
   return [
     html("p", { class: "diagnosis" }, diagnosis),
     html("div", { class: "shares" }, parts),
     html("p", { class: "notes" },
-      `Round ${round} took ${latency}${predicted ? `, predicted ${amount(predicted, unit)}` : ""}${late ? ", and missed the deadline" : ""}. `,
+      `Round ${round} took ${latency}${predicted ? `, predicted ${amount(predicted, unit)}` : ""}. `,
+      late && `It ${intoSlot >= 0.001 ? `began ${amount(intoSlot, "s")} into its slot, and ` : ""}missed the deadline. `,
       `Critical path: ${words || "empty"}. `, busiest && `${busiest.text}.`),
   ];
 }

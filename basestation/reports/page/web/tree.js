@@ -132,7 +132,7 @@ function treeLegend(tree, trace) {
     trace && trace.bottleneck !== null && ["ring", "bottleneck", "bottleneck"],
     trace?.faults.some(({ node }) => node !== null) && ["down", "fault", "fault"],
     most && ["wide", "edge", `link traffic: the widest carried ${count(most, tree.trafficUnit)}`],
-    trace?.busiest && ["", "", `The busiest is from node ${brief(trace.busiest.node, 24)}.`],
+    trace?.busiest && ["", "", `busiest link: from node ${brief(trace.busiest.node, 24)}`],
     trace?.extraTraffic && ["", "", `The bytes include ${trace.extraTraffic}.`],
     tree.omitted && ["", "", `${count(tree.omitted, "deeper node")} not drawn`],
   ];

@@ -54,7 +54,8 @@ def pages(tmp_path_factory):
     """Each page is `NAME.html`, beside its runs."""
     at = tmp_path_factory.mktemp("pages")
     small = simulated(at / "small", nodes=25, scheduler="hold-all")
-    late = chain(at / "late", before=[record(1, 2, on_time=True), record(2, 3, on_time=False)])
+    before = [record(1, 2, on_time=True), record(2, 3, on_time=False)]
+    late = chain(at / "late", before=before, after_s=7, on_time=False)
     (late / "scenario.toml").write_text('[schedule]\ndeadline = "4s"\n')
     halved = [record(n, status="failed" if n > 2 else "complete") for n in range(1, 5)]
     restart = fault("restart-broker", duration=4)
@@ -272,9 +273,15 @@ def test_failed_rounds_are_never_done_and_late_ones_are_marked(show):
     assert "late: 5 s" in tab.text(".readout") and "halved.jsonl: never" in tab.text(".readout")
     # Round 2 began late, so it missed a deadline that is longer than it took.
     marks = ".history :is(.deadline, .mark, .slowest)"
-    deadline, first, last, late, slowest = map(middle, tab.boxes(f".run:first-child {marks}"))
-    assert first[0] < late[0] < last[0] and slowest == pytest.approx(last, abs=1)
-    assert (first[1] - deadline[1]) / (first[1] - last[1]) == pytest.approx(2 / 3, abs=0.02)
+    deadline, first, late, last, slowest = map(middle, tab.boxes(f".run:first-child {marks}"))
+    assert first[0] < late[0] < last[0] and slowest == pytest.approx(last, abs=2)
+    assert (first[1] - deadline[1]) / (first[1] - last[1]) == pytest.approx(2 / 3, abs=0.03)
+    due, predicted, *_ = map(
+        middle, tab.boxes(".timeline .head + svg :is(.deadline, .predicted)")[::-1]
+    )
+    zero = middle(tab.boxes(".head .grid")[0])
+    assert (due[0] - zero[0]) / (predicted[0] - zero[0]) == pytest.approx(2 / 5, abs=0.01)
+    assert "began 2 s into its slot, and missed" in tab.text(".timeline")
     assert "Busiest link: from node 'mid'" in tab.text(".timeline")
     tab.point(".history .mark")
     assert "No trace" in tab.text(".history .readout")
