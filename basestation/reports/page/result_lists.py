@@ -97,7 +97,8 @@ def _charts(tree: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
                 yield from _charts(branch, (*path, key))
     elif isinstance(tree, list):
         nested = any(isinstance(each, list | dict) and not is_reading(each) for each in tree)
-        if nested and len(tree) <= LONGEST_SERIES:
+        has_long_rows = any(isinstance(row, list) and len(row) > LONGEST_SERIES for row in tree)
+        if has_long_rows or (nested and len(tree) <= LONGEST_SERIES):
             for index, branch in enumerate(tree):
                 yield from _charts(branch, (*path, str(index)))
         elif len(tree) > 1:

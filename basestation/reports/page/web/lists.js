@@ -14,8 +14,8 @@ function listFigure(run, job, choice, key) {
   const follows = run.traces.length > 0 && run.traces.every(ofTimeline);
   const places = listed.map((_, i) => String(i + 1));
   const round = setting(`${key}.round`, follows ? ["timeline", ...places] : places, follows ? "timeline" : places.at(-1));
-  const name = setting(`${key}.name`, names);
   const entry = () => (round.value === "timeline" ? ofTimeline(choice.trace) : listed[round.value - 1]);
+  const name = setting(`${key}.name`, names, entry().lists[0]?.name);
   const list = () => entry().lists.find((each) => each.name === name.value) ?? { name: name.value, values: [], length: 0 };
   const chart = figure({
     title,
