@@ -240,6 +240,24 @@ class Network:
                 rows.append(self.row(i)._replace(parent=parent))
         return self._of(rows)
 
+    def with_leaves(self, nodes: Sequence[str]) -> "Network":
+        """Those nodes hang from the root. They come last, so that no other node's index changes."""
+        count = len(nodes)
+        no_cells = (None,) * count
+        return replace(
+            self,
+            ids=(*self.ids, *nodes),
+            parent=self.parent + (0,) * count,
+            c_n=self.c_n + self.c_n[-1:] * count,
+            t_n=self.t_n + self.t_n[-1:] * count,
+            units=self.units + (1,) * count,
+            given=(),
+            brokers=self.brokers and self.brokers + no_cells,
+            rate=self.rate and self.rate + no_cells,
+            delay=self.delay and self.delay + no_cells,
+            battery_wh=self.battery_wh and self.battery_wh + no_cells,
+        )
+
     def _of(self, rows: list[NodeRow]) -> "Network":
         kept = "groups", "mesh", "delivery", "trace", "positions", "labels", "pruned", "lossy"
         tree = build_network(rows, self.unreachable)

@@ -53,21 +53,9 @@ class Leavers:
         return unassigned, gone
 
     def added_to(self, schedule: Schedule) -> Schedule:
-        """They come last, so that no other node's row changes, and only the root is told."""
+        """No other node's row changes, so only the root is told."""
         (model, plan), count = schedule, len(self.nodes)
-        network = model.network
-        wider = replace(
-            network,
-            ids=(*network.ids, *self.nodes),
-            parent=network.parent + (0,) * count,
-            c_n=network.c_n + network.c_n[-1:] * count,
-            t_n=network.t_n + network.t_n[-1:] * count,
-            units=network.units + (1,) * count,
-            given=(),
-            brokers=network.brokers and network.brokers + (None,) * count,
-            rate=network.rate and network.rate + (None,) * count,
-            delay=network.delay and network.delay + (None,) * count,
-        )
+        wider = model.network.with_leaves(self.nodes)
         jobs = tuple(job._replace(units=(*job.units, *(1,) * count)) for job in model.jobs)
         plans = (
             JobPlan(
