@@ -45,18 +45,28 @@ def batch_for(node: str, jobs: Sequence[JobSpec], log: Followed, entry: Entry) -
 def _source_of(job: JobSpec, dealt: Sequence[JobSpec]) -> int | None:
     """Another job's error codes must not have taken readings that this one would keep."""
     for at, each in enumerate(dealt):
-        if each.name == job.name and _form(each) == _form(job):
+        if each.name == job.name and _suits(each, job):
             return at
     for at, each in enumerate(dealt):
-        if _form(each) == _form(job) and _codes(each) in (_codes(job), (None, None)):
+        if _suits(each, job) and _codes(each) in (_codes(job), (None, None)):
             return at
     return None
 
 
-def _form(job: JobSpec) -> list[Any]:
+def _suits(source: JobSpec, job: JobSpec) -> bool:
+    """A job that groups by node takes plain values and a sensor's own pairs alike."""
+    if _signal(source) != _signal(job):
+        return False
+    return job.node_groups is not None or _has_pairs(source) == _has_pairs(job)
+
+
+def _signal(job: JobSpec) -> list[Any]:
     options = options_of(job.reducer)
-    has_pairs = options["grouped"] and job.node_groups is None
-    return [job.channel, has_pairs, options.get("segment"), options.get("sample_rate")]
+    return [job.channel, options.get("segment"), options.get("sample_rate")]
+
+
+def _has_pairs(job: JobSpec) -> bool:
+    return options_of(job.reducer)["grouped"] and job.node_groups is None
 
 
 def _codes(job: JobSpec) -> tuple[Any, Any]:

@@ -26,3 +26,8 @@ def test_a_new_job_takes_no_readings_that_another_has_cut_or_shaped():
     assert taken([JobSpec("old", STATS, "t")], [[1, 9]], new) == [1, None]
     assert taken([JobSpec("old", STATS, "t", valid_range=(0, 2))], [[1, None]], new) is None
     assert taken([JobSpec("old", GROUPED, "t")], [[["x", 1]]], new) is None
+
+
+def test_a_job_that_has_come_to_group_by_node_takes_the_sensors_own_pairs():
+    by_node = JobSpec("t", GROUPED, "t", node_groups={"a": "a"})
+    assert taken([JobSpec("t", GROUPED, "t")], [[["x", 1]]], by_node) == [["x", 1]]
