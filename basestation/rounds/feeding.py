@@ -9,7 +9,6 @@ from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
 from basestation.runlog.folder import RunFolder
 from basestation.runlog.logfile import Record
-from basestation.scenario.keys import SERVICE_PERIOD_S
 from node_agent.runtime import host
 
 
@@ -18,8 +17,7 @@ class Feeder(Observer):
 
     def __init__(self, prepared: PreparedRun) -> None:
         self._outputs, self._started = outputs_of(prepared), list[Output]()
-        period = prepared.scenario.run.period
-        self._freshness = Freshness(SERVICE_PERIOD_S if period is None else period)
+        self._freshness = Freshness(prepared.scenario.run.service_period)
         self._has_run_a_round = False
 
     def __enter__(self) -> Self:

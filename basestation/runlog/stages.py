@@ -13,6 +13,7 @@ from basestation.common.text import listed, shown
 from basestation.planning.prepared import PreparedRun, digest_of
 from basestation.runlog.logfile import Record
 from basestation.scenario.job_list import alone, each_job
+from basestation.scenario.keys import ReadingsKeys
 from node_agent.model.config import JobSpec
 from node_agent.model.spans import Span
 from node_agent.reducers.catalog import options_of
@@ -30,11 +31,18 @@ class StageNode(NamedTuple):
 
 
 class StageJob(NamedTuple):
-    """Results of one name are comparable while `version` stays. `columns` are a table's."""
+    """Results of one name are comparable while `version` stays.
+
+    `columns` say which values it takes, and by what it groups them.
+    """
 
     spec: JobSpec
-    columns: str = ""
+    columns: str
     version: int = 1
+
+    @classmethod
+    def of(cls, spec: JobSpec, keys: ReadingsKeys) -> "StageJob":
+        return cls(spec, repr((keys.value, keys.group)))
 
     @property
     def meaning(self) -> list[Any]:
@@ -58,6 +66,7 @@ class Stage:
     source: str
     dataset: str
     timing: str
+    period: float
     outside: Sequence[str] = ()
     number: int = 1
     slot: int = 1
@@ -68,10 +77,8 @@ class Stage:
     def of(cls, prepared: PreparedRun) -> "Stage":
         scenario, config, table = prepared.scenario, prepared.config, prepared.table
         jobs = []
-        for spec, job in zip(config.jobs, each_job(scenario), strict=False):
-            keys = alone(scenario, job).readings
-            jobs.append(StageJob(spec, repr((keys.value, keys.group)) if table else ""))
-        jobs += map(StageJob, config.jobs[len(jobs) :])
+        for spec, job in zip(config.jobs, each_job(scenario), strict=True):
+            jobs.append(StageJob.of(spec, alone(scenario, job).readings))
         return cls(
             prepared.fingerprint,
             dict(_nodes_of(prepared)),
@@ -79,6 +86,7 @@ class Stage:
             config.source,
             digest_of(table.labels) if table else config.dataset,
             config.timing,
+            scenario.run.service_period,
             prepared.model.network.outside,
         )
 
@@ -92,7 +100,8 @@ class Stage:
         return cls(**known)
 
     def as_json(self) -> Record:
-        names = "number", "slot", "round", "changes", "fingerprint", "source", "dataset", "timing"
+        names = ["number", "slot", "round", "changes", "fingerprint"]
+        names += ["source", "dataset", "timing", "period"]
         return {
             "format": _FORMAT,
             **{name: getattr(self, name) for name in names},
@@ -175,6 +184,8 @@ class Stages(list[Stage]):
             changes.append(f"{new.timing} timing, in place of {last.timing}")
         if not changes and new.fingerprint != last.fingerprint:
             changes.append("other settings of the model or the plan")
+        if new.period != last.period:
+            changes.append(f"a period of {new.period:g} s, in place of {last.period:g} s")
         return replace(new, changes=changes) if changes else None
 
     def _versioned(self, job: StageJob) -> StageJob:
@@ -237,8 +248,9 @@ def _node_changes(old: Stage, new: Stage) -> Iterator[str]:
 
 def _job_changes(old: Stage, new: Stage) -> Iterator[str]:
     earlier = dict(zip(old.job_names, old.jobs, strict=True))
-    for name in earlier.keys() - new.job_names:
-        yield f"removed {_title(name)}"
+    for name in old.job_names:
+        if name not in new.job_names:
+            yield f"removed {_title(name)}"
     for name, job in zip(new.job_names, new.jobs, strict=True):
         before, label = earlier.get(name), shown(job_label(name, job.version))
         if before is None:
@@ -264,7 +276,7 @@ def _difference(old: StageJob, new: StageJob) -> str:
         return "other code in its reducer"
     options = options_of(before)
     other = [f"{key} = {x}" for key, x in options_of(now).items() if options.get(key) != x]
-    return ", ".join(other)[:200] or "other readings"
+    return ", ".join(other)[:200] or "another channel, column or grouping"
 
 
 def _title(job: str) -> str:

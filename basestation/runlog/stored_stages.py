@@ -78,12 +78,13 @@ def _only_stage(path: Path, fingerprint: str, prepared: PreparedRun | None) -> S
     for job in each_job(scenario):
         own = alone(scenario, job)
         spec = JobSpec(job.name, _reducer(own, prepared, last_run_at), job.channel)
-        jobs.append(StageJob(screening(spec, own.readings)))
+        jobs.append(StageJob.of(screening(spec, own.readings), own.readings))
     keys, dataset = scenario.readings, ""
     if prepared and keys.sensor and _is_same(keys.sensor, prepared.scenario.readings.sensor):
         dataset = prepared.sensor_digest
     source = "table" if keys.file else "sensor" if keys.sensor else "synthetic"
-    return Stage(fingerprint, nodes, jobs, source, dataset, scenario.run.timing)
+    run = scenario.run
+    return Stage(fingerprint, nodes, jobs, source, dataset, run.timing, run.service_period)
 
 
 def _reducer(scenario: Scenario, prepared: PreparedRun | None, last_run_at: float) -> ReducerSpec:

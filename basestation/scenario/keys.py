@@ -391,9 +391,13 @@ class RunKeys:
         return self.links != "sleeps"
 
     @property
+    def service_period(self) -> float:
+        return SERVICE_PERIOD_S if self.period is None else self.period
+
+    @property
     def stream_period_s(self) -> float:
         """How long a stream reads for a service's round, taken as 1 s if rounds do not wait."""
-        return SERVICE_PERIOD_S if self.period is None else self.period or 1.0
+        return self.service_period or 1.0
 
     @property
     def names_broker(self) -> bool:

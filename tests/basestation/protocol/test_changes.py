@@ -12,6 +12,7 @@ from basestation.network.tree import NodeRow, build_network
 from basestation.planning.inputs import JobInputs
 from basestation.planning.model import Workload
 from basestation.rounds import leavers
+from basestation.rounds.slots import stored_slots
 from basestation.runlog.folder import BACKLOG
 from basestation.runlog.stages import Stage, Stages
 from basestation.scenario.keys import NamedJob
@@ -60,7 +61,7 @@ class ChangingWorld(LedgerWorld):
             NodeRow(node, rng.choice(nodes[:i]) if i else None, 1, 1, 4, broker=self.broker(node))
             for i, node in enumerate(nodes)
         ]
-        network = build_network(rows)
+        network = build_network(row._replace(rate=1e6, delay=1e-3, battery_wh=5.0) for row in rows)
         workloads = tuple(Workload(Job(4, 1, 4, 2), network.units, name) for name in jobs)
         plan = Plan.of(*((ROOT, *(rng.randrange(3) for _ in nodes[1:])) for _ in jobs))
         specs = (ReducerSpec("distinct", {"accuracy": each}) for each in jobs.values())
@@ -118,14 +119,20 @@ def check_stages(changing):
             assert givers == stage.nodes.keys() - statuses[name]["missing"], record
             counted.update((text.split(" ")[0], name) for text in texts)
     assert max(counted.values()) == 1, "a reading is counted twice"
-    origin = date(changing.log[0]) - changing.log[0]["slot"] - changing.streams
     for reading, at in changing.ledger.items():
         node = reading.partition("/")[0]
         if changing.followed_at.get(node, math.inf) + 1 < at < changing.settled_at:
-            slots = {math.floor(at - origin + error) for error in (-0.15, 0.15)}
+            slots = {slot_at(changing, at + error) for error in (-0.15, 0.15)}
             fates = (is_accounted(changing, stages.at(s), s, reading, counted) for s in slots)
             assert any(fates), f"{reading} of slot {slots} is lost silently"
     return stages
+
+
+def slot_at(changing, at):
+    """By the timetable that the log ended with, and the date of its first round."""
+    timetable, first = stored_slots(changing.state).timetable, changing.log[0]
+    instant = timetable.instant(first["slot"]) + at - date(first)
+    return timetable.slot(instant) + changing.streams
 
 
 def is_accounted(changing, stage, slot, reading, counted):
@@ -181,6 +188,13 @@ def test_a_removed_node_that_never_returns_is_reported(tmp_path):
     assert line["slots"][-1][1] == stages[1].slot - 1
 
 
+def test_a_removed_node_gives_what_it_owes_while_another_is_away(tmp_path):
+    change = "change", "n1", 4, ("n0", "n2", "n3"), {"a": 0.01, "b": 0.01}
+    changing, stages = run(tmp_path, (3, "stop", "n2", 12), (5, *change))
+    earlier = [record for record in changing.late_log if record["slot"] < stages[1].slot]
+    assert earlier and not any("n1" in record["missing"] for record in earlier)
+
+
 def test_a_node_that_hears_late_of_a_change_loses_only_a_channel_that_it_did_not_read(tmp_path):
     change = "change", "n1", 1, NODES[:3], {"c": 0.01, "a": 0.02}
     changing, _ = run(tmp_path, (3, "cut", "n1", 8), (4, *change))
@@ -212,12 +226,13 @@ def test_changes_among_faults_lose_nothing_silently(tmp_path, seeds):
             tmp_path / str(seed),
             streams=seed % 3 == 1,
             scheduler=("given", "local")[seed % 2],
+            timing="real" if seed % 4 == 2 else None,
         )
         rng, at = changing.rng, 3
         for _ in range(rng.randint(1, 4)):
             # Some come before the last has begun, or before it has had a round.
             at += rng.choice([0.7, 1.3, 2, 6])
-            kind = rng.choice(["change"] * 4 + ["base", "lose-backlog"])
+            kind = rng.choice(["change"] * 4 + ["base", "lose-backlog", "new-period"])
             changing.strike(at, kind, "n1", rng.choice([0.1, 0.5, 3]))
         changing.faults_end += 15
         try:

@@ -46,6 +46,7 @@ def served(prepared, out=None):
         ({"scheduler": "root-only"}, "another plan for node '1', '2', '3'"),
         ({"c_n": 9}, "other settings of the model or the plan"),
         ({"valid_range": [0, 9]}, "the job has other error codes, limits or groups"),
+        ({"period": 60}, "a period of 60 s, in place of 10 s"),
     ],
 )
 def test_a_change_goes_on_with_the_log_and_is_told(keys, told):
@@ -53,6 +54,14 @@ def test_a_change_goes_on_with_the_log_and_is_told(keys, told):
     again, stages = served(run(**keys))
     assert (again, stages[1].changes, stages[1].jobs[0].version) == (path, [told], 1)
     assert len(served(run(**keys))[1]) == 2
+
+
+def test_groups_of_another_kind_are_another_version():
+    Path("tree.csv").write_text("node,parent,zone,floor\n0,,1,2\n1,0,1,2\n2,0,2,1\n")
+    tree = {"network": "tree.csv", "nodes": None, "shape": None}
+    for group in "node", "zone", "floor", "zone":
+        _, stages = served(run(**tree, group=group))
+    assert [stage.jobs[0].version for stage in stages] == [1, 2, 3, 2]
 
 
 def test_a_job_that_returns_to_its_options_returns_to_its_version():
@@ -101,7 +110,7 @@ def test_the_stages_outlast_both_copies_of_the_state():
 
 def test_a_log_of_format_1_is_found_by_its_name_and_changed():
     path = shutil.copytree(STORED / "owing/plain/run", Path("runs/default-d5d74d27"))
-    prepared = run(nodes=5, reducer="top-k", k=100)
+    prepared = run(nodes=5, reducer="top-k", k=100, period=1)
     found, (first, second) = served(prepared)
     assert (found, second.changes) == (path, ["added node '4'"])
     assert first.jobs == Stage.of(prepared).jobs
