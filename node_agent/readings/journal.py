@@ -107,19 +107,20 @@ class Journal:
         notes = self.spool.notes
         log = notes.logs.get(series)
         if log and (log.config, notes.streaming) != (config, is_stream):
-            if log.config and log.config.jobs != config.jobs:
-                log.earlier = [*log.earlier, (notes.number, log.config.jobs)]
+            before = log.config.jobs if log.config else config.jobs
+            if before != config.jobs:
+                log.earlier = [*log.earlier, (notes.number, before)]
             log.config, notes.streaming = config, is_stream
-            await self.save()
+            await self.save(leads=before != config.jobs)
 
-    async def save(self) -> None:
+    async def save(self, leads: bool = False) -> None:
         notes = self.spool.notes
         notes.highest = self.highest
         notes.fixed, notes.fixed_boot = self._checked_at, self.boot
         if self._fixed is not None:
             notes.fixed = self._fixed
         packed = packed_notes(notes)
-        await asyncio.to_thread(self.spool.save, notes.serial, packed)
+        await asyncio.to_thread(self.spool.save, notes.serial, packed, leads)
 
     async def keep(self, batch: Batch, series: int, slot: int = 0) -> None:
         """Only a round without a period names its `slot`."""

@@ -38,7 +38,7 @@ class Spool:
         self._failing = FailingMark(path)
         self._claim: int | None = None
         self._waiting: list[Entry] = []
-        self._saved, self._waiting_notes = 0, b""
+        self._saved, self._waiting_notes, self._notes_lead = 0, b"", False
 
     def open(self, boot: int) -> bool:
         """False while another agent has the spool."""
@@ -85,9 +85,13 @@ class Spool:
             self._note_gone(self.notes.number, self.notes.number, reason)
             self.notes.number += 1
 
-    def save(self, serial: int, packed_notes: bytes) -> None:
-        """Of two threads that come in the wrong order, the one with the later notes wins."""
+    def save(self, serial: int, packed_notes: bytes, leads: bool = False) -> None:
+        """Of two threads that come in the wrong order, the one with the later notes wins.
+
+        With `leads`, later entries would be misread without these notes, and so wait for them.
+        """
         with self.lock:
+            self._notes_lead |= leads
             if serial > self._saved:
                 self._saved, self._waiting_notes = serial, packed_notes
             self._write()
@@ -143,6 +147,9 @@ class Spool:
             return
         try:
             self._files.create()
+            if self._notes_lead and self._waiting_notes:
+                write_notes(self._files.path, self._waiting_notes)
+            self._notes_lead = False
             while self._waiting:
                 self._files.append(self._waiting[0])
                 del self._waiting[0]

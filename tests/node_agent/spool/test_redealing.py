@@ -1,8 +1,15 @@
+import errno
+from unittest import mock
+
 from node_agent.model.config import JobSpec, ReducerSpec, RunConfig
+from node_agent.model.slots import Epoch, Timetable
+from node_agent.readings.journal import Journal
 from node_agent.sensors.batch import Batch
+from node_agent.spool import spool
 from node_agent.spool.entries import entry_of
 from node_agent.spool.notes import Followed
 from node_agent.spool.redealing import batch_for
+from node_agent.spool.spool import Spool
 
 STATS, GROUPED = ReducerSpec("stats", {}), ReducerSpec("stats", {"grouped": True})
 
@@ -31,3 +38,23 @@ def test_a_new_job_takes_no_readings_that_another_has_cut_or_shaped():
 def test_a_job_that_has_come_to_group_by_node_takes_the_sensors_own_pairs():
     by_node = JobSpec("t", GROUPED, "t", node_groups={"a": "a"})
     assert taken([JobSpec("t", GROUPED, "t")], [[["x", 1]]], by_node) == [["x", 1]]
+
+
+async def test_no_entry_of_other_jobs_reaches_the_disk_before_the_note_of_that(tmp_path):
+    old, new = (RunConfig("real", [JobSpec(name, STATS, name)], "sensor", "", 1) for name in "ab")
+    journal = Journal(Spool(tmp_path / "spool", 10**6, 4))
+    await journal.open()
+    await journal.follow(Timetable(1, [Epoch(1, 1.0, 0.0)]), hands_out=False)
+    await journal.note_sensor(old, 1, is_stream=False)
+    await journal.keep(Batch(1.0, 1.0, [["a"]]), 1)
+    # The notes have grown, and the disk has no room for that.
+    with mock.patch.object(spool, "write_notes", side_effect=OSError(errno.ENOSPC, "full")):
+        await journal.note_sensor(new, 1, is_stream=False)
+        await journal.keep(Batch(2.0, 2.0, [["b"]]), 1)
+    journal.spool.close()
+
+    found = Spool(tmp_path / "spool", 10**6, 4)
+    found.open(journal.boot)
+    found.close()
+    batches = (batch_for("n", old.jobs, found.notes.logs[1], each) for each in found.after(0))
+    assert [batch.readings for batch in batches] == [[["a"]]]
