@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from datetime import datetime
 
 import pytest
 
@@ -73,3 +74,28 @@ def test_owed_slots_get_the_reducer_of_their_time_after_its_file_is_edited(
     with (tmp_path / "results.csv").open() as file:
         rows = {(row["job"], int(row["slot"]) >= change["slot"]) for row in csv.DictReader(file)}
     assert rows == {("", False), ("#2", True)}
+
+
+@pytest.mark.soak
+def test_an_earlier_job_keeps_the_node_and_time_of_what_it_was_owed(cluster, tmp_path):
+    sensor = "import time\ndef read(node):\n    print(file=open(f'{node}.read', 'a'))\n"
+    (tmp_path / "live.py").write_text(f"{sensor}    return time.time()\n")
+    code, calls = ("--sensor", "live.py:read"), tmp_path / "2.read"
+    flags = *code, "--period", 0.5, "--patience", 2
+    cluster.agent(1, *code), cluster.agent(2, *code)
+    base = cluster.base(*flags, "--reducer", "extremes", "--group", "node")
+    cluster.next_record(lambda record: record["status"] == "complete")
+    base.terminate(), base.wait()
+    run, count = tmp_path / "run", len(calls.read_text())
+    wait_for(lambda: len(calls.read_text()) > count + 2)
+    cluster.base(*flags, "--nodes", 2, "--rounds", len(logged(run)) + 4).wait(120)
+
+    _, change = read_log(run / "changes.jsonl")
+    owed = [each for each in read_log(run / "late.jsonl") if each["slot"] < change["slot"]]
+    assert sum("2" in record["result"] for record in owed) >= 3
+    for record in owed:
+        for group, result in record["result"].items():
+            (reading,) = result["highest"]
+            at = datetime.fromisoformat(reading["at"]).timestamp()
+            assert (reading["node"], at) == (group, pytest.approx(reading["value"], abs=0.4))
+    assert not list(read_log(run / "dropped.jsonl"))
