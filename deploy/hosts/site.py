@@ -60,7 +60,10 @@ class Site:
         return host.address or self.shell(host).hostname()
 
     def memory(self) -> dict[str, Any]:
-        """Of the last `up`: its `hosts`, the `broker`'s fields, and whether that is `ours`."""
+        """Of the last `up`: its `hosts`, the `broker`'s fields, and whether that is `ours`.
+
+        `requires` has what the jobs of any `up` have required.
+        """
         path = self.home / "deployed.json"
         return json.loads(path.read_bytes()) if path.exists() else {}
 

@@ -28,7 +28,7 @@ from deploy.install.preflight import hop_host_problem
 from deploy.install.smoke_test import wait_for_round
 from deploy.packages.resolver import NoWheel
 from deploy.services.access import Route
-from deploy.services.blueprint import Blueprint
+from deploy.services.blueprint import Blueprint, required_by
 from deploy.services.hops import Hops, plan_hops
 from deploy.services.outputs import check_outputs, note_local_outputs
 from node_agent.mqtt.broker import Broker
@@ -144,7 +144,10 @@ class _Rollout:
         with _scratch_copy(site) if dry_run else contextlib.nullcontext(site) as own:
             former = site.former_hosts()
             broker, ours = asdict(route.broker), route.host is not None
-            own.remember([*site.cluster.hosts, *former], broker=broker, ours=ours)
+            required = required_by(prepared.config.jobs)
+            deployed = sorted({*site.memory().get("requires", ()), *required})
+            hosts = [*site.cluster.hosts, *former]
+            own.remember(hosts, broker=broker, ours=ours, requires=deployed)
             hop_brokers = _provide_hop_brokers(site, self.hops, checkup, result, dry_run, on_change)
             blueprint = Blueprint(
                 site.cluster,
@@ -155,6 +158,7 @@ class _Rollout:
                 lambda: own.authority,
                 hop_brokers,
                 self.choice.folder,
+                self.choice.earlier_requirements(deployed),
             )
             work = _work(blueprint, checkup, self.choice, result)
             leaving, bare = _leaving(site, former, checkup, lingering)

@@ -53,10 +53,21 @@ class Bundler:
             self._bundles[target] = Bundle((self._agent, *sorted(chosen.values())))
         return self._bundles[target]
 
-    def for_basestation(self, target: Target, libraries: Iterable[str] = ()) -> Bundle:
-        """`libraries` are pure Python, and are copied from the workstation."""
+    def for_basestation(
+        self, target: Target, libraries: Iterable[str] = (), earlier: Iterable[str] = ()
+    ) -> Bundle:
+        """`libraries` are pure Python, and are copied from the workstation.
+
+        `earlier` are the requirements of jobs that are gone, but may still be owed slots.
+        """
         own = "tomli-w", *libraries
-        others = [wheel for wheel in self.for_agent(target).wheels if wheel.project not in own]
+        present = list(self.for_agent(target).wheels)
+        for requirement in earlier:
+            try:
+                present += _resolve(target, (_checked(requirement),), present)
+            except NoWheel as error:
+                log.warning("an earlier job loses any slots that it is still owed: %s", error)
+        others = [wheel for wheel in present if wheel.project not in own]
         return Bundle((self._basestation, *map(_installed, own), *others))
 
 

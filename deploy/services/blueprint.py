@@ -1,7 +1,7 @@
 """The services that each host is to run."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,6 +25,7 @@ from deploy.services import mosquitto, outputs
 from deploy.services.access import Access, Route, access, broker_identity
 from deploy.services.units import Environment, Service
 from node_agent.errors import BadInput
+from node_agent.model.config import JobSpec
 from node_agent.model.names import token
 from node_agent.mqtt.broker import Broker
 from node_agent.protocol.topics import Topics
@@ -39,6 +40,10 @@ ACCESS_KEYS: dict[str, Any] = dict.fromkeys(
 )
 
 
+def required_by(jobs: Iterable[JobSpec]) -> list[str]:
+    return list(dict.fromkeys(each for job in jobs for each in requirements(job.reducer)))
+
+
 @dataclass(frozen=True)
 class Blueprint:
     cluster: Cluster
@@ -50,6 +55,8 @@ class Blueprint:
     hop_brokers: Mapping[str, Broker] = field(default_factory=dict)
     # The folder of the log, if that is not named after the run's fingerprint.
     log: str = ""
+    # What the earlier jobs of that log require. They run only at the basestation.
+    earlier_requirements: Sequence[str] = ()
 
     def services(self, host: Host, facts: Facts) -> Iterator[Service]:
         """A host has at most one broker: the basestation's, or one for all of its parents."""
@@ -93,7 +100,7 @@ class Blueprint:
         bundler = self._bundler
         libraries = outputs.libraries(self.prepared.scenario.outputs)
         bundle = (
-            bundler.for_basestation(target, libraries)
+            bundler.for_basestation(target, libraries, self.earlier_requirements)
             if kind == BASE
             else bundler.for_agent(target)
         )
@@ -134,9 +141,7 @@ class Blueprint:
 
     @cached_property
     def _bundler(self) -> Bundler:
-        specs = [job.reducer for job in self.prepared.config.jobs]
-        needed = dict.fromkeys(each for spec in specs for each in requirements(spec))
-        return Bundler([*needed, *self.cluster.requires])
+        return Bundler([*required_by(self.prepared.config.jobs), *self.cluster.requires])
 
     def _hardware(self, facts: Facts) -> tuple[str, ...] | None:
         present = tuple(group for group in _HARDWARE_GROUPS if group in facts.groups)

@@ -17,7 +17,8 @@ def workstation(lab, installed, tmp_path):
     workstation.rootward("deploy", "down", "--purge")
 
 
-def test_the_log_goes_on_through_a_change_and_other_agents_run_on(workstation, lab):
+@pytest.fixture
+def up(workstation):
     def up(places, **job):
         rows = "".join(f"{node},{0 if node else ''}\n" for own in places.values() for node in own)
         (workstation.folder / "tree.csv").write_text(f"node,parent\n{rows}")
@@ -28,6 +29,26 @@ def test_the_log_goes_on_through_a_change_and_other_agents_run_on(workstation, l
         return workstation.deploy("up", "s.toml")
 
     (workstation.folder / "sensor.py").write_text("def read(node): return int(node)")
+    return up
+
+
+def test_a_job_is_completed_after_its_library_is_no_longer_required(workstation, lab, up):
+    places = {"pi1": [0], "pi2": [1]}
+    up(places, reducer="quantiles")
+    with lab.hosts[1].partitioned():
+        owed = workstation.next_round("partial")["slot"]
+        lab.hosts[0].sh(f"systemctl stop {unit('base')}")
+    up(places, reducer="stats")
+    for _ in range(3):
+        workstation.next_round("complete")
+    folder = workstation.fetch()
+    assert not list(read_log(folder / "dropped.jsonl"))
+    final = {record["slot"]: record for record in read_log(folder / "late.jsonl")}
+    assert final[owed]["status"] == "complete" and "quantiles" in final[owed]["result"]
+    assert up(places, reducer="stats")["changes"] == {}
+
+
+def test_the_log_goes_on_through_a_change_and_other_agents_run_on(workstation, lab, up):
     up({"pi1": [0], "pi2": [1], "pi3": [2]}, k=5)
     folder, before = workstation.fetch(), invocations(lab)
     with lab.hosts[2].partitioned():

@@ -92,6 +92,16 @@ def test_a_compiled_library_comes_from_the_host_where_it_has_no_wheel(index):
     assert Bundler(["outer"]).for_agent(provided) == bundler.for_agent(provided)
 
 
+def test_only_the_basestation_gets_the_libraries_of_earlier_jobs(index, caplog):
+    for name, version in ("gone", "1"), ("kept", "1"), ("kept", "2"):
+        publish(index, name, version)
+    target, bundler = Target("armv7l"), Bundler(["kept>=2"])
+    bundle = bundler.for_basestation(target, earlier=["kept<2", "gone"])
+    assert projects(bundle) - projects(bundler.for_basestation(target)) == {"gone"}
+    assert projects(bundler.for_agent(target)) == AGENT | {"kept"}
+    assert "an earlier job loses" in caplog.text and "kept<2" in caplog.text
+
+
 def publish(index, name, version, *needs, platform=None):
     lines = "".join(f"Requires-Dist: {need}\n" for need in needs)
     metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{lines}"
