@@ -12,9 +12,8 @@ from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
 from basestation.rounds.prediction.auto_step import packet_steps
 from basestation.runlog.folder import RunFolder
-from basestation.runlog.schema import Round
+from basestation.runlog.schema import HOST_LIMIT, Round
 from emulator.lag import Percentiles, packet_lags
-from emulator.shaped.holdups import HOST_LIMIT
 from node_agent.protocol.messages import NodeTrace
 
 # Past this share of a round, and past a packet's time, lateness is more than noise.

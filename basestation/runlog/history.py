@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -14,7 +15,7 @@ from basestation.network.tree import Network
 from basestation.runlog.folder import BACKLOG, DROPPED, LATE, LATENCY, TRACES
 from basestation.runlog.logfile import parts
 from basestation.runlog.reader import Line, RoundLine, TraceLine, read_lines
-from basestation.runlog.schema import SECONDS, STEPS, Dropped, Round
+from basestation.runlog.schema import SECONDS, STEPS, Dropped, Label, Round
 from basestation.runlog.since import narrow
 from basestation.runlog.stages import Stage, Stages
 from basestation.runlog.state import STATE, STATE_COPY, stored_state
@@ -33,6 +34,11 @@ class RunState(Line):
     username: str | None = None
     password_file: str | None = None
     links: str = ""
+
+
+class _Hints(Line):
+    round: Label
+    hints: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -110,6 +116,15 @@ class History:
         by_number = {line.number: line for line in lines}
         numbers = map(attrgetter("number"), self.rounds)
         return {at: by_number[n] for at, n in enumerate(numbers) if n in by_number}
+
+    @cached_property
+    def hints(self) -> dict[Label, list[str]]:
+        """Of the rounds that have any. `rounds` lacks them, to stay small."""
+        hints: dict[Label, list[str]] = {}
+        for line in read_lines(self.log, cast(Any, _Hints)):
+            if line.hints:
+                hints.setdefault(line.round, []).extend(line.hints)
+        return hints
 
     @cached_property
     def late(self) -> list[Round]:

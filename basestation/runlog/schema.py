@@ -28,6 +28,8 @@ RoundStatus = Literal["complete", "partial", "failed"]
 RoleName = Literal["relay", "reduce", "hold"]
 Timing = Literal["paced", "free", "real"]
 SECONDS, STEPS = "s", "steps"
+# How the hint begins in the record of a round that the emulator's host held up.
+HOST_LIMIT = "the host was the limit"
 
 # Marks a field that is left out of the line while it has its default.
 _OPTIONAL = {"optional": True}

@@ -9,8 +9,6 @@ import os
 import time
 from pathlib import Path
 
-# How the hint begins in the record of a round that was held up.
-HOST_LIMIT = "the host was the limit"
 _NOTABLE_S = 0.002
 _TICK_S = 0.005
 

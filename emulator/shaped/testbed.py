@@ -11,11 +11,11 @@ from basestation.network.replay import Moment
 from basestation.network.tree import Network
 from basestation.planning.prepared import PreparedRun
 from basestation.rounds.observer import Observer
-from basestation.runlog.schema import Round, RoundTrace
+from basestation.runlog.schema import HOST_LIMIT, Round, RoundTrace
 from basestation.scenario.faults import Fault, slowdown
 from basestation.scenario.keys import Scenario
 from emulator.children import Children, how_it_ended
-from emulator.shaped.holdups import HOST_LIMIT, Holdups
+from emulator.shaped.holdups import Holdups
 from emulator.shaped.links import Links
 from emulator.shaped.medium import Disturbance, Pair, link_between
 from emulator.shaped.namespaces import Namespaces, check_host

@@ -74,6 +74,18 @@ def test_agents_share_the_channel_and_a_cut_silences_a_link(tmp_path, radios):
     assert last["missing"] == ["2"]
 
 
+@pytest.mark.soak
+def test_a_mesh_routes_around_a_host_without_power_until_it_is_back(tmp_path, radios):
+    table = tmp_path / "mesh.csv"
+    table.write_text("src,dst,etx\na,r,1\nb,r,1\nx,a,1\nx,b,1.1\n")
+    keys = {"network": table, "root": "r", "both_ways": True, "patience": 1, "reroute_after": 0}
+    faults = ["power-off node=a round=2 duration=6"]
+    scenario = load_scenario(**NS3, **keys, rounds=16, period=1, faults=faults)
+    records = emulate(scenario, tmp_path / "run").records
+    assert [records[n]["missing"] for n in (0, 2, -1)] == [[], ["a"], []]
+    assert [records[n]["result"]["count"] for n in (2, -1)] == [300, 400]
+
+
 @pytest.mark.parametrize(
     ("keys", "said"),
     [

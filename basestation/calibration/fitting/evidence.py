@@ -16,7 +16,7 @@ from basestation.network.tree import Network
 from basestation.planning.inputs import load_inputs
 from basestation.reports.explain.replay import tells_jobs_apart, traced_plan, traced_units
 from basestation.runlog.history import History, load_history
-from basestation.runlog.schema import Round
+from basestation.runlog.schema import HOST_LIMIT, Round
 from basestation.runlog.stored_stages import PLAN, SCENARIO
 from basestation.runlog.traces import Trace, load_trace
 from basestation.scenario.job_list import alone, each_job
@@ -146,19 +146,32 @@ def _is_sound(record: Round, network: Network) -> bool:
     return not (lacks_readings or record.faults or record.recovered)
 
 
+def _held_up(history: History) -> set[int]:
+    """The numbers of the rounds after the set-up in which the emulator's host was the limit."""
+    return {
+        record.number
+        for record in history.rounds
+        if record.number > SET_UP_ROUNDS
+        and any(hint.startswith(HOST_LIMIT) for hint in history.hints.get(record.round, ()))
+    }
+
+
 def _stretches(history: History, start: Draft, sound: list[bool]) -> Iterator[Stretch]:
-    rounds = history.rounds
+    rounds, held_up = history.rounds, _held_up(history)
     begins = [at for at, record in enumerate(rounds) if at == 0 or record.replanned]
     for first, end in zip(begins, [*begins[1:], len(rounds)], strict=False):
         usable = [at for at in range(first, end) if sound[at]][-_LATEST_ROUNDS:]
         steady = [at for at in usable if rounds[at].number > SET_UP_ROUNDS]
+        steady = [at for at in steady if rounds[at].number not in held_up]
         held = _held_back(steady, history)
         traced = [at for at in usable if at in history.traces and at not in held]
         loaded = (load_trace(history, at) for at in traced[-_LATEST_TRACES:])
         traces = [trace for trace in loaded if _is_whole(trace, start)]
         if not (traces and steady):
             continue
+        # Traces can be so rare that the fit must do with those of other rounds.
         later = [trace for trace in traces if trace.record.number > SET_UP_ROUNDS] or traces
+        later = [trace for trace in later if trace.record.number not in held_up] or later
         booked = statistics.mode(trace.booked for trace in reversed(later))
         usual = [trace for trace in later if trace.booked == booked]
         yield Stretch(
@@ -196,6 +209,12 @@ def _check_enough(histories: list[History], stretches: list[Stretch], faulty: in
     usable = sum(len(each.fitted_s) + len(each.held_back_s) for each in stretches)
     if usable >= FEWEST_ROUNDS:
         return
+    held_up = sum(len(_held_up(history)) for history in histories)
+    if held_up:
+        raise BadInput(
+            f"{names}: too few rounds, since {HOST_LIMIT} in {held_up:,} of {logged:,}; "
+            "run it for longer, or on a machine that has less to do"
+        )
     if not stretches and logged - faulty >= FEWEST_ROUNDS + SET_UP_ROUNDS * len(histories):
         raise BadInput(
             f"{names}: no round without a fault has a trace of the whole tree; "

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, cast
 
 import numpy as np
 
@@ -20,7 +19,6 @@ from basestation.reports.explain.link_times import busy_times, with_link_times
 from basestation.reports.explain.replay import replay, tells_jobs_apart
 from basestation.reports.formatting import amount
 from basestation.runlog.history import History
-from basestation.runlog.reader import Line, read_lines
 from basestation.runlog.schema import Label
 from basestation.runlog.stored_stages import SCENARIO
 from basestation.runlog.traces import Trace, extra_traffic
@@ -71,16 +69,9 @@ class Explanation:
         return vars(self) | {"gains": Rows(self.gains or ()), "notes": Rows(self.notes)}
 
 
-class _Hints(Line):
-    """A history leaves the hints out, to stay small."""
-
-    round: Label
-    hints: tuple[str, ...] = ()
-
-
 def explain_round(history: History, trace: Trace) -> Explanation:
     path, record, ids = critical_path(trace), trace.record, trace.tree.ids
-    hints = _hints(history, record.round)
+    hints = history.hints.get(record.round, [])
     diagnosis, pieces = diagnose(history, trace, path)
     notes = [*circumstances(trace, path), *(f"Hint: {hint}" for hint in hints)]
     if extra := extra_traffic(history, history.rounds.index(record)):
@@ -122,11 +113,6 @@ def explain_round(history: History, trace: Trace) -> Explanation:
         draws=draws,
         notes=[*notes, *change_notes(history, record), *_slower_round(history, trace)],
     )
-
-
-def _hints(history: History, label: Label) -> list[str]:
-    lines = read_lines(history.log, cast(Any, _Hints))
-    return [hint for line in lines if line.round == label for hint in line.hints]
 
 
 def _bottleneck(trace: Trace, diagnosis: Diagnosis, pieces: list[Piece]) -> Bottleneck | None:

@@ -157,6 +157,19 @@ def test_faults_are_left_out_and_the_spread_reaches_the_forecast(tmp_path):
     assert statistics.stdev(map(math.log, steps)) == pytest.approx(0.2, abs=0.05)
 
 
+def test_rounds_that_the_host_held_up_are_left_out(tmp_path):
+    def held_up(line):
+        return {"latency_s": 30, "hints": ["the host was the limit: it held up a frame for 9 ms"]}
+
+    true = site(tmp_path, "true")
+    run = run_of(true, true, tmp_path / "some", 16, lambda x: held_up(x) if x["number"] % 2 else {})
+    fit = fitted(run)
+    assert fit.fitted_rounds + fit.held_back_rounds == 7
+    assert fit.error < 0.02 and fit.scenario.network.round_spread < 0.02
+    with pytest.raises(BadInput, match="host was the limit in 6 of 8"):
+        fitted(run_of(true, true, tmp_path / "all", record=held_up))
+
+
 def test_what_cannot_be_fitted_is_refused(tmp_path):
     true = site(tmp_path, "true")
     with pytest.raises(BadInput, match=r"too few rounds.* 5 rounds in all"):
