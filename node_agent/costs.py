@@ -1,4 +1,9 @@
-"""Measures what an agent spends on readings, partials and messages, for `rootward calibrate`."""
+"""Measures what an agent spends on readings, partials and messages, for `rootward calibrate`.
+
+`message_s` is the processor's time for one typical message, through the agent's transport and MQTT
+client and a local socket. `wake_s` is how much longer a message's trip through that socket takes
+after a pause. `reading_bytes` is the size of a batch as it is sent, for each reading.
+"""
 
 import asyncio
 import contextlib

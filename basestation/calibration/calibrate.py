@@ -1,4 +1,15 @@
-"""Measures each job's costs for the physical model, and derives the paper's timesteps from them."""
+"""Measures each job's costs for the physical model, and derives the paper's timesteps from them.
+
+The keys in timesteps are these:
+
+- `step_ms` is the time to send one reading. It is longer if reducing one takes over 1000 times
+  that.
+- `t_n` is the time to send one reading, and so normally 1. `c_n` and `c_r` are the times to reduce
+  one on a node and at the root, and `c_d` is 1.
+- `input` and `min_input` are the batch, doubled until a reduce at least halves its size. If no
+  reduce does, `min_input` is larger than any round, and only the root reduces.
+- `output` is the size of that reduce's partial in readings, rounded up.
+"""
 
 import math
 import statistics

@@ -1,4 +1,8 @@
-"""Finds the dates that a column of rounds lacks or hides, so that days do not merge."""
+"""Finds the dates that a column of rounds lacks or hides, so that days do not merge.
+
+Numbers in a `year`, `month`, `week` or `day` column, or under 100 in `round` or `epoch`, are never
+times of day.
+"""
 
 import re
 from dataclasses import replace

@@ -1,6 +1,14 @@
 """Finds the numbers that a logger may have written where it had no reading.
 
 Any of them could also be true, so none is dropped here: the table is refused until a key decides.
+
+Without `valid_range`, a table is refused if one of its groups has:
+
+- a well-known code, such as -9999, 999.9, 99.0, 85 or -127, that is over twice as far from zero as
+  the other values of that sign, or that repeats alone in a group while no other group is close to
+  it;
+- another number such as -200, 888.8 or 4095 that is as far out, comes three times or more, and is
+  clearly apart from at least ten other values.
 """
 
 from collections import defaultdict

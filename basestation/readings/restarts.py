@@ -1,4 +1,9 @@
-"""Clocks that start again from their origin, so that rows of different times look like one time."""
+"""Clocks that start again from their origin, so that rows of different times look like one time.
+
+`time_order` is required if times with no date go back by over a minute, or if a count loses over
+half its value. Only numbers with a `window`, or a name such as `uptime`, are taken for a count of
+time.
+"""
 
 import functools
 from collections import defaultdict

@@ -2,6 +2,13 @@
 
 No column needs to be declared for this, so a column that cannot be read as a clock shows nothing,
 and is no error.
+
+The times are those of the round column, and of columns with names such as `t`, `time`, `timestamp`
+or `time_ms`. Numbers may be in any unit from nanoseconds to days, unless the name gives one.
+Without a unit, numbers that rise by 1 with each row are taken for a count, and show no rate.
+
+A segment's worth of rows with one time may be a burst, if the next time is over a second later or
+begins another round. Such rows cannot show a lower rate, so they only get a notice.
 """
 
 import contextlib

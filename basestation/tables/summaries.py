@@ -3,6 +3,10 @@
 A label only raises the question. A row is left out if the table proves it a summary: its label
 stands where a time must be, or its figures are those of the rows above. It is kept if it has a node
 of its own, or a time and other figures. Any other row that looks like a summary is refused.
+
+A label is `Total`, `Subtotal`, `Sum`, `Mean`, `Average` or a translation, or beside such a row
+`Min`, `Max` or `Count`. A row that is rated `average` is a reading. In a network table, and among
+ids or groups, only the first cells of the last rows count as labels.
 """
 
 import math

@@ -3,6 +3,21 @@
 A node waits between reduces, and each then finds the processor's caches cold. A small merge then
 takes several times longer than in a loop. Loops therefore only show how a merge grows with its
 partials, and the least that a reading takes. The other times are taken after a pause.
+
+The pause is 8 ms, and a time is the median of up to 15. The keys are found as follows:
+
+- `partial_bytes`: partials are made from 1 reading, and then from about twice as many each time.
+  Each size is a mean over up to eight partials. Larger ones are left out after 10 seconds.
+- `merge_s`: a third of the time to merge two partials of each size, in a loop.
+- `reduce_s`: how much longer a merge takes after a pause.
+- `fan_in_s`: how much longer a merge of eight partials takes than `merge_s` accounts for, for each
+  of the last six.
+- `reading_s`: the extra time for each reading in a reduce of up to 16 batches, against a reduce of
+  one. If that is under half of a reading's time in a loop, noise has hidden it, and the loop's time
+  counts.
+- `lift_s`: the part of a batch's time that `reading_s`, `reduce_s` and `merge_s` do not account
+  for.
+- `finish_s`: the time to finish a whole round's partial, less `reduce_s` and one `merge_s`.
 """
 
 import asyncio

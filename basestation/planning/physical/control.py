@@ -3,6 +3,10 @@
 Rounds that are booked have no Start. Their bookings and checks of the clocks are too rare to count.
 
 They do not meet the round's data, so they are added up rather than simulated.
+
+A node's clock is behind by the time that the Start takes to reach it, so the node begins that much
+late. Starts queue behind one another when they leave one broker or one radio. A timer adds half a
+millisecond.
 """
 
 import math

@@ -8,6 +8,9 @@ Each transmission reaches each hearer with a strength of its own, which is drawn
 receive unless it is sending or receiving already. It gets the frame if no other, noticed or not,
 comes close to it in strength. So nodes are hidden from each other to the degree that their link is
 weak, and acknowledgements are lost as other frames are.
+
+The margin by which a frame must outdo others depends on the rate, and varies by 2 dB between
+rounds.
 """
 
 from typing import Any

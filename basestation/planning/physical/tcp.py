@@ -1,4 +1,10 @@
-"""Carries messages over TCP, as Linux does. `recovery.py` has what it does about losses."""
+"""Carries messages over TCP, as Linux does. `recovery.py` has what it does about losses.
+
+Everything that an agent publishes in one turn of its event loop is one write. Each round begins in
+slow start. The first segments and all short ones are acknowledged at once, and the others in pairs
+or after a delay. On Wi-Fi, a whole congestion window may wait at the radio. `standards.py` has the
+numbers.
+"""
 
 from basestation.planning.physical import recovery
 from basestation.planning.physical.events import ANSWER_DUE, free_frame, new_frame, schedule
