@@ -14,7 +14,8 @@ function choiceOf(run) {
     open(trace) {
       if (!trace) return;
       chosen.set(key(trace));
-      panelOf(run, "timeline").scrollIntoView({ block: "nearest" });
+      const panel = panelOf(run, "timeline");
+      panel.scrollIntoView({ block: panel.offsetHeight > innerHeight ? "start" : "nearest" });
     },
     // What choosing a round will do, given its `trace` if the page has one.
     offer(trace) {
