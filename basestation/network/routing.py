@@ -33,7 +33,8 @@ class Mesh:
     `one_way` links were not measured in the other direction. `unplaced` nodes have no position, and
     so no links. `root` is the one that the file itself names. `own` has the `c_n`, `t_n`, `units`
     and `role` of the nodes that the file gives any. `round_trip` costs also count the frames that
-    are repeated because their acknowledgement was lost, as ETX does.
+    are repeated because their acknowledgement was lost, as ETX does. The other direction of
+    an `unanswered` link was measured, and delivers nothing.
     """
 
     path: Path | str
@@ -49,6 +50,7 @@ class Mesh:
     own: dict[str, dict[str, Any]] = field(default_factory=dict)
     round_trip: bool = False
     trace: LinkTrace | None = None
+    unanswered: frozenset[Link] = frozenset()
 
     def delivery(self, tree: Network) -> ByLink:
         """The share of frames that each link delivers. If none loses any, the tree's say so."""
@@ -76,6 +78,8 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     """The order of the file's rows has no effect on the tree."""
     if not 0 < len(mesh.nodes) <= MAX_NODES:
         raise BadInput(f"{mesh.path}: {len(mesh.nodes):,} nodes; give 1 to {MAX_NODES:,}")
+    if keys.medium != "separate":
+        mesh = _for_radios(mesh)
     down = mesh.downward()
     nodes = list(down)
     if alike := lookalikes(nodes):
@@ -114,6 +118,15 @@ def route(mesh: Mesh, keys: NetworkKeys) -> Network:
     return replace(
         tree, mesh=heard, delivery=mesh.delivery(tree), trace=mesh.trace, positions=mesh.positions
     )
+
+
+def _for_radios(mesh: Mesh) -> Mesh:
+    """A radio needs its frames acknowledged."""
+    if mesh.unanswered:
+        links = counted(len(mesh.unanswered), "link")
+        log.warning(f"{mesh.path}: not using {links} on which no acknowledgement would get back")
+    cost = {link: cost for link, cost in mesh.cost.items() if link not in mesh.unanswered}
+    return replace(mesh, cost=cost)
 
 
 def _note_cut_off(mesh: Mesh, cut_off: list[str]) -> None:

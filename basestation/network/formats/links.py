@@ -90,7 +90,10 @@ def build_mesh(
     senders = {owner(sender, sender) for sender, _ in samples}
     silent = sorted({to for _, to in cost} - senders)
     one_way = [] if both_ways else [link for link in cost if link[::-1] not in samples]
-    return Mesh(path, nodes, cost, silent, one_way=one_way, round_trip=not measured.is_pdr)
+    dead = {(owner(sender, sender), owner(to, to)) for sender, to in samples} - cost.keys()
+    unanswered = frozenset(link for link in cost if link[::-1] in dead)
+    mesh = Mesh(path, nodes, cost, silent, one_way=one_way, round_trip=not measured.is_pdr)
+    return replace(mesh, unanswered=unanswered)
 
 
 def _quality(column: Column, stated: str | None) -> metrics.Quality:

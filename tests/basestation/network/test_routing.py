@@ -138,3 +138,15 @@ def test_tree_writes_a_table_and_a_picture_and_spares_other_files(tmp_path):
     assert "--force" in rootward(*args, "t.csv", cwd=tmp_path, status=2).stderr
     assert "is an input" in rootward(*args, "n.csv", "--force", cwd=tmp_path, status=2).stderr
     assert (tmp_path / "n.csv").read_text() == text
+
+
+def test_radios_do_not_use_a_link_whose_way_back_delivers_nothing(tmp_path):
+    table = tmp_path / "links.csv"
+    table.write_text("src,dst,pdr\na,r,0.9\nr,a,0\na,b,0.8\nb,r,0.6\nr,b,0.9\n")
+    radios, paper = (
+        load_network(load_scenario(network=table, root="r", medium=medium))
+        for medium in ("wifi", "separate")
+    )
+    assert radios.row(radios.index["a"]).parent == "b"
+    assert radios.link_pdr[0] == {radios.index["b"]: 0.9}
+    assert paper.row(paper.index["a"]).parent == "r"
