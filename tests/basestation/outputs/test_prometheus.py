@@ -125,3 +125,11 @@ def test_a_port_alone_is_on_loopback_and_a_busy_one_is_refused(endpoint, tmp_pat
     assert endpoint._server.server_address[0] == "127.0.0.1"
     with pytest.raises(BadInput, match="cannot listen"):
         PrometheusEndpoint(str(endpoint.port), "roof", bool, 3).start(tmp_path)
+
+
+def test_slots_are_counted_by_the_result_that_they_had_at_the_deadline(endpoint):
+    endpoint.logged(record(1, by_name()) | {"slot": 1, "on_time": True}, lasting())
+    endpoint.logged(record(2, by_name(), "partial") | {"slot": 4, "on_time": True}, lasting())
+    text = endpoint.scrape()
+    for result, slots in {"complete": 1, "partial": 1, "none": 2}.items():
+        assert f'rootward_deadline_slots_total{{network="roof",result="{result}"}} {slots}' in text

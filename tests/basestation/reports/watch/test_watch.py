@@ -193,3 +193,10 @@ def test_a_basestation_that_waits_for_agents_is_seen_and_so_is_its_death(start, 
     base.kill()
     assert watcher.wait(60) == 0 and "1 of 5 nodes up; down: '1'" in watcher.said()
     assert watcher.said().endswith("the run has ended early, after 0 of 7 rounds\n")
+
+
+def test_the_deadline_is_shown_with_complete_and_partial_results_apart():
+    state, counts = WatchState(0), {"slots": 4, "complete": 2, "partial": 1}
+    news = hear(state, on_time=counts, recent=[record(1, 1.5, on_time=False)])
+    assert "missed the deadline" in news[0]
+    assert "met in 3 of 4 slots (75%): 2 complete, 1 partial" in picture(state)
