@@ -9,6 +9,9 @@ The keys in timesteps are these:
 - `input` and `min_input` are the batch, doubled until a reduce at least halves its size. If no
   reduce does, `min_input` is larger than any round, and only the root reduces.
 - `output` is the size of that reduce's partial in readings, rounded up.
+
+A batch is the number of readings that a node can be expected to reduce at once: nine in ten of the
+nodes with readings hold at least that many in a round.
 """
 
 import math

@@ -3,6 +3,9 @@
 Jupyter and its kin call `_repr_html_`, so nothing of theirs is imported. A result is shown by its
 parts, which are its fields unless it has a method `_parts_`. A part that is a list of records gets
 a table of its own, and the others share one of names and values.
+
+A table omits empty columns, and shows only the main fields of records, summaries and claims. At a
+prompt, a long list shows its first three items.
 """
 
 import dataclasses

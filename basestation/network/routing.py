@@ -1,4 +1,7 @@
-"""The tree that a collection protocol builds: least expected transmissions toward the root."""
+"""The tree that a collection protocol builds: least expected transmissions toward the root.
+
+Ties between paths go to the better first link, the nearer parent, and then the lower id.
+"""
 
 import logging
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,7 @@
-"""Freifunk's Meshviewer maps: node-link JSON whose links have a quality from each end."""
+"""Freifunk's Meshviewer maps: node-link JSON whose links have a quality from each end.
+
+Of several links between two nodes, the best counts. A `vpn` link with no quality is perfect.
+"""
 
 import logging
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Node-link JSON, as NetworkX, D3 and Meshviewer write it, and NetJSON's NetworkGraph."""
+"""Node-link JSON, as NetworkX, D3 and Meshviewer write it, and NetJSON's NetworkGraph.
+
+A NetJSON link may name a node's `local_addresses`, and the best link between two nodes counts.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,7 @@
-"""Nodes' positions and a radio range, as a mesh of perfect links."""
+"""Nodes' positions and a radio range, as a mesh of perfect links.
+
+`lat` and `lon` become metres east and north of the network's middle.
+"""
 
 from dataclasses import replace
 from itertools import compress

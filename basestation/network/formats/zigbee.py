@@ -2,6 +2,9 @@
 
 The coordinator and each router are asked for their table of neighbours. An entry becomes a link
 whose `source` is the neighbour, whose `target` was asked, and whose LQI the target measured.
+
+End devices send only to their parent router, and forward nothing. A router that missed the scan is
+assumed to hear the devices that hear it.
 """
 
 import logging

@@ -1,4 +1,7 @@
-"""The `threshold` scheduler: a node reduces if enough raw units would pass it."""
+"""The `threshold` scheduler: a node reduces if enough raw units would pass it.
+
+It tries thresholds about 15% apart, or a factor of 2 apart beyond 5000 nodes.
+"""
 
 from basestation.network.plan import Plan
 from basestation.planning import baselines

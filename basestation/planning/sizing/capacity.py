@@ -1,4 +1,7 @@
-"""How many readings a network can take within a deadline, and how often."""
+"""How many readings a network can take within a deadline, and how often.
+
+One plan is made for the scenario's own size, and another for a size toward the limit.
+"""
 
 import math
 from collections.abc import Callable, Sequence
