@@ -12,6 +12,10 @@ over the present tree.
 A `SpoolRequest` goes to each node that owes a slot or has a new assignment. A node will no longer
 read for a slot that it has reported as never read. If a report shows that a node's spool was
 replaced, the owed slots from before that are logged as lost.
+
+A node owes a slot to each job whose record lacks it, also where that job failed, and to all jobs if
+the slot had no round. The nodes that owe a slot contribute to its late round, and the others only
+forward. Its record is logged after the transaction, or at the next restart.
 """
 
 import asyncio

@@ -2,6 +2,8 @@
 
 Latency is in seconds for a calibrated scenario, measured `real` timing or a varied `step_ms`, and
 otherwise in timesteps.
+
+The schedulers, or else the key after the x axis's, make the curves.
 """
 
 import itertools
