@@ -164,6 +164,14 @@ def test_a_second_basestation_of_one_name_is_refused(cluster, start):
     assert second.wait(90) == 2 and "another --name" in second.said()
 
 
+def files_of_at_most(size):
+    """Options for a process. Python would cut off its bytecode too, and spoil later imports."""
+    return {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)),
+        "env": os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    }
+
+
 def test_a_full_disk_is_one_line_and_earlier_records_stay_whole(tmp_path):
     # A limit on file size fails a write part-way, as a full disk does.
     done = subprocess.run(
@@ -182,7 +190,7 @@ def test_a_full_disk_is_one_line_and_earlier_records_stay_whole(tmp_path):
         cwd=tmp_path,
         capture_output=True,
         text=True,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)),
+        **files_of_at_most(3000),
     )
     (line,) = done.stderr.splitlines()
     lines = (tmp_path / "run/latency.jsonl").read_text().splitlines()
@@ -194,7 +202,7 @@ def test_a_full_disk_leaves_an_earlier_plan_whole(tmp_path, start):
     (tmp_path / "plan.csv").write_text("the old plan")
     command = start(
         *(*ROOTWARD, "tree", "--out", "plan.csv", "--force"),
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        **files_of_at_most(1000),
     )
     assert command.wait(90) == 1 and "plan.csv: File too large" in command.said()
     assert [path.read_text() for path in tmp_path.glob("*plan*")] == ["the old plan"]
