@@ -1,4 +1,9 @@
-"""Which rounds' traces are worth their bytes on the links, and their room on a disk."""
+"""Which rounds' traces are worth their bytes on the links, and their room on a disk.
+
+Sparse traces are those of the first and last rounds, and of one in N, where N is 50 times the
+tree's mean depth. A round that is retried, or takes 1.5 times as long as any of the last N, is
+traced too, and so is the next.
+"""
 
 from collections import deque
 
