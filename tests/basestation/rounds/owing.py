@@ -101,7 +101,8 @@ class Service:
         return record.as_json(), result
 
     def idle(self, seconds=PERIOD - ROUND_S):
-        like, deadline = SimpleNamespace(_replace=SimpleNamespace), self.loop.now + seconds
+        like = SimpleNamespace(cutoff=None, _replace=SimpleNamespace)
+        deadline = self.loop.now + seconds
         with self.loop.running(), mock.patch.object(host, "uptime", self.loop.time):
             task = self.loop.create_task(self.late.catch_up(like, ROUND_S, deadline))
             while not task.done():
