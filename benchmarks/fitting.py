@@ -12,7 +12,13 @@ from basestation.planning.prepared import prepare
 from basestation.scenario.keys import Scenario
 from benchmarks.targets import Targets
 from benchmarks.testbed.hiding import draw_site, hide_truth
-from benchmarks.testbed.measuring import WARM_UP, run_rootward, skip_without_namespaces, why_no_ns3
+from benchmarks.testbed.measuring import (
+    BOOKING_PERIOD,
+    BOOKING_WARM_UP,
+    run_rootward,
+    skip_without_namespaces,
+    why_no_ns3,
+)
 
 FITTED_ROUNDS = 20
 # By the kind of links: the sites, the steady rounds of each later run, and the limit in percent.
@@ -20,17 +26,17 @@ JUDGES = {"shaped": (8, 3, 5), "ns3": (4, 11, 15)}
 _IDLE_S, _DRAWS = 0.05, 100
 
 
-def predicted_s(scenario: Scenario) -> float:
-    """Of rounds that begin by the timetable, as those of `paced` do."""
+def predicted_s(scenario: Scenario, is_booked: bool = True) -> float:
     prepared = prepare(scenario)
-    scorer = prepared.model.with_booking(True).scorer()
+    scorer = prepared.model.with_booking(is_booked).scorer()
     _, rounds = scorer.predict(prepared.plan, range(1, _DRAWS + 1))
     return median(each.latency_s for each in rounds)
 
 
 def paced(scenario: Scenario, rounds: int) -> Scenario:
-    """As in a deployment, rounds take under half of their period, so nodes begin them unasked."""
-    return rootward.override(scenario, rounds=rounds, period=2.2 * predicted_s(scenario) + _IDLE_S)
+    """As in a deployment, rounds leave so much of their period that they are booked."""
+    period = BOOKING_PERIOD * predicted_s(scenario, is_booked=False) + _IDLE_S
+    return rootward.override(scenario, rounds=rounds, period=period)
 
 
 def gather(links: str, number: int, seed: int, folder: Path) -> None:
@@ -42,8 +48,10 @@ def gather(links: str, number: int, seed: int, folder: Path) -> None:
     hide_truth(folder / "run", rootward.override(site.told, scheduler=site.fitted_plan))
     trials = []
     for keys in {"scheduler": site.other_plan}, {"units": 2 * true.network.units}:
-        later = paced(rootward.override(true, **keys), WARM_UP + JUDGES[links][1])
-        trials.append((keys, [record["latency_s"] for record in run_rootward(later)[WARM_UP:]]))
+        later = paced(rootward.override(true, **keys), BOOKING_WARM_UP + JUDGES[links][1])
+        trials.append(
+            (keys, [record["latency_s"] for record in run_rootward(later)[BOOKING_WARM_UP:]])
+        )
     truth = {"about": site.about, "slow": site.slow, "trials": trials}
     (folder / "truth.json").write_text(json.dumps(truth))
 

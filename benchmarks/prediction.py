@@ -17,6 +17,8 @@ from basestation.planning.prepared import prepare
 from benchmarks.targets import Targets
 from benchmarks.testbed import settings
 from benchmarks.testbed.measuring import (
+    BOOKING_PERIOD,
+    BOOKING_WARM_UP,
     WARM_UP,
     Figures,
     figures,
@@ -79,9 +81,10 @@ def calibrated(setting: settings.Setting, folder: Path):
     return rootward.calibrate(rootward.load_scenario(**keys)).scenario
 
 
-def prediction(scenario) -> Figures:
+def prediction(scenario, is_booked: bool = False) -> Figures:
     prepared = prepare(scenario)
-    _, rounds = prepared.model.scorer().predict(prepared.plan, range(1, MOST_ROUNDS + 1))
+    scorer = prepared.model.with_booking(is_booked).scorer()
+    _, rounds = scorer.predict(prepared.plan, range(1, MOST_ROUNDS + 1))
     return Figures(
         median(each.latency_s for each in rounds),
         median(sum(each.up_bytes) + sum(each.down_bytes) for each in rounds),
@@ -99,9 +102,13 @@ def trial(scenario, setting: settings.Setting) -> Trial:
     roughly_s = prediction(scenario).latency_s
     rounds = min(MOST_ROUNDS, max(FEWEST_ROUNDS, round(MEASURING_S / roughly_s)))
     links = without_fading(scenario, setting.positions) if setting.positions else None
-    # The period decides whether rounds are booked, so the prediction must know it.
-    paced = rootward.override(scenario, rounds=WARM_UP + rounds, period=1.2 * roughly_s + IDLE_S)
-    predicted, records = prediction(paced), run_rootward(paced, links)
+    # The period leaves no doubt: slow rounds are announced, and quick ones are booked.
+    period, settling = 1.2 * roughly_s + IDLE_S, 0
+    is_booked = roughly_s < period / 2
+    if is_booked:
+        period, settling = BOOKING_PERIOD * roughly_s + IDLE_S, BOOKING_WARM_UP - WARM_UP
+    paced = rootward.override(scenario, rounds=settling + WARM_UP + rounds, period=period)
+    predicted, records = prediction(paced, is_booked), run_rootward(paced, links)[settling:]
     done = Trial(predicted, typical(figures(records)))
     held_up = sum(map(host_was_the_limit, records[WARM_UP:]))
     print(

@@ -10,7 +10,6 @@ from basestation.planning.energy import Power, power_of
 from basestation.scenario.keys import MEASURED_KEYS, REQUIRED_COSTS, JobKeys, Scenario
 from node_agent.errors import BadInput
 from node_agent.model.config import MeasuredPartial
-from node_agent.protocol.booking import BUSY_SHARE
 from node_agent.reducers.aggregator import LIGHT
 
 # Records and traces count timesteps, so a physical scenario has them too.
@@ -25,7 +24,7 @@ class Hardware:
     and a perfect link: a node with twice that `c_n` computes half as fast, and a link with twice
     that `t_n` takes two transmissions a frame. With `hop_brokers`, every parent has a broker,
     whatever the network says. `name_bytes` is the length of the run's name in a topic. Rounds
-    that take less than `booked_within_s` begin from the timetable, and the others are announced.
+    that leave enough of `booking_period_s` begin from the timetable, and the others are announced.
     """
 
     reading_s: float
@@ -56,7 +55,7 @@ class Hardware:
     hop_brokers: bool = False
     tls: bool = False
     name_bytes: int = len("default")
-    booked_within_s: float = 0.0
+    booking_period_s: float = 0.0
     round_spread: float = 0.0
     link_burst: int = 0
     max_message: int = 128_000
@@ -82,7 +81,7 @@ class Hardware:
     @property
     def booked(self) -> bool:
         """Whether any round can be."""
-        return self.booked_within_s > 0
+        return self.booking_period_s > 0
 
     @cached_property
     def partials(self) -> list[MeasuredPartial]:
@@ -182,7 +181,7 @@ def hardware_of(scenario: Scenario, network: Network, job_name: str = "") -> Har
         hop_brokers=has_hop_brokers(scenario, network),
         tls=(run.broker or "").startswith("mqtts:"),
         name_bytes=len(run.name),
-        booked_within_s=BUSY_SHARE * (run.period or 0),
+        booking_period_s=run.period or 0.0,
         round_spread=keys.round_spread,
         # The emulator's links have none.
         link_burst=keys.link_burst if keys.medium == "separate" and not run.real_links else 0,

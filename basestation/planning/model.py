@@ -253,6 +253,10 @@ class Model(ABC):
         """What a round takes of its period beside its latency."""
         return 0.0
 
+    def is_too_long_to_book(self, latency_s: float) -> bool:
+        """Whether a round that was simulated as a booked one may really be announced."""
+        return False
+
     def wait_s(self, latency_s: float) -> float:
         """How long after its slot a round of that length begins. A deadline counts this too."""
         return 0.0

@@ -13,6 +13,8 @@ from emulator.shaped.namespaces import check_host
 
 # The first round has TCP's slow start, and the second has the bytes of the first one's traces.
 WARM_UP = 2
+# A period of so many announced rounds surely gets them booked. Clocks are then right after so many.
+BOOKING_PERIOD, BOOKING_WARM_UP = 3.7, 4
 
 
 class Figures(NamedTuple):

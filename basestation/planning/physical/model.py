@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from basestation.network.plan import Plan
@@ -199,10 +200,18 @@ class PhysicalModel(Model):
     def overhead_s(self, plan: Plan) -> float:
         return period.overhead_s(self, plan)
 
+    @cached_property
+    def _answering_s(self) -> float:
+        return period.answering_s(self)
+
+    def is_too_long_to_book(self, latency_s: float) -> bool:
+        period_s = self.hardware.booking_period_s
+        return period_s > 0 and period.booking_s(self, self._answering_s, latency_s) >= period_s
+
     def wait_s(self, latency_s: float) -> float:
-        if self.hardware.bare or not prediction.is_too_long_to_book(self, latency_s):
+        if self.hardware.bare or not self.is_too_long_to_book(latency_s):
             return 0.0
-        return period.announcing_s(self, latency_s)
+        return period.announcing_s(self, self._answering_s, latency_s)
 
     def usage(self, scenario: Scenario, plan: Plan, number: int) -> Usage | None:
         return usage_of(scenario, self.network, self.scorer().predict(plan, [number])[1])
@@ -215,7 +224,7 @@ class PhysicalModel(Model):
         return whole * max(costs.slowness(network, i) for i in range(len(network)))
 
     def with_booking(self, is_booked: bool) -> Self:
-        return self._with_hardware(booked_within_s=math.inf if is_booked else 0.0)
+        return self._with_hardware(booking_period_s=math.inf if is_booked else 0.0)
 
     def with_one_broker(self) -> Self:
         return self._with_hardware(hop_brokers=False)

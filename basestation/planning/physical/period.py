@@ -10,6 +10,7 @@ from basestation.planning.physical.prediction import trace_round
 from basestation.planning.physical.sizes import LinkSizes
 from node_agent.model.rule import TICKS
 from node_agent.model.slots import lead_s
+from node_agent.protocol.booking import BUSY_SHARE
 
 # An allowance for the basestation to write a record and a trace to its disk.
 _LOGGING_S = 0.01
@@ -33,14 +34,28 @@ def overhead_s(model: Model, plan: Plan) -> float:
         for size, report in zip(sizes, reports, strict=True)
     ]
     latency_s = ticks / TICKS * model.scale
-    return announcing_s(model, latency_s) + _LOGGING_S + _exchange_s(model, traces)
+    return (
+        announcing_s(model, answering_s(model), latency_s) + _LOGGING_S + _exchange_s(model, traces)
+    )
 
 
-def announcing_s(model: Model, latency_s: float) -> float:
+def answering_s(model: Model) -> float:
+    return _exchange_s(model, [_SET_UP_BYTES] * len(model.network))
+
+
+def announcing_s(model: Model, answering: float, latency_s: float) -> float:
     """From the start of its slot until an announced round of that length begins."""
-    nodes = len(model.network)
-    answering_s = _exchange_s(model, [_SET_UP_BYTES] * nodes)
-    return lead_s(nodes) + min(answering_s, _LONGEST_LEAD * latency_s)
+    return lead_s(len(model.network)) + min(answering, _LONGEST_LEAD * latency_s)
+
+
+def booking_s(model: Model, answering: float, latency_s: float) -> float:
+    """The period in which rounds of that length, once booked, are sure to get booked.
+
+    That happens after an announced round, which is longer by the Start's way, and only if as much
+    time again is left of the period.
+    """
+    announced_s = latency_s + min(answering / 2, latency_s)
+    return announcing_s(model, answering, announced_s) + announced_s / BUSY_SHARE
 
 
 def _exchange_s(model: Model, sizes: Sequence[int]) -> float:

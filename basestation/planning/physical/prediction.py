@@ -35,15 +35,9 @@ def expected(model: Model, plan: Plan) -> Expected:
     """A service asks the same before every round. Equal networks may differ in their links."""
     links = model.network.mesh, model.network.delivery
     found = _expected(model, plan, links)
-    if is_too_long_to_book(model, found.typical_s):
+    if model.is_too_long_to_book(found.typical_s):
         return _expected(model.with_booking(False), plan, links)
     return found
-
-
-def is_too_long_to_book(model: Model, latency_s: float) -> bool:
-    """Whether a round that was simulated as a booked one would really be announced."""
-    hardware = model.hardware
-    return hardware is not None and hardware.booked and latency_s >= hardware.booked_within_s
 
 
 @functools.lru_cache(maxsize=2)
@@ -81,7 +75,7 @@ def read_prediction(simulation: Simulation, done: Tables) -> Prediction:
 def trace_round(model: Model, plan: Plan, number: int) -> Simulated:
     simulation = Simulation(model, tracing=True)
     (done,) = simulation.rounds(plan, [number])
-    if is_too_long_to_book(model, done.world[0].latency_s):
+    if model.is_too_long_to_book(done.world[0].latency_s):
         return trace_round(model.with_booking(False), plan, number)
     return read_trace(simulation, done)
 

@@ -13,7 +13,7 @@ from basestation.planning.model import Model
 from basestation.planning.negotiation import negotiate
 from basestation.planning.objective import Objective
 from basestation.planning.physical.compiled import CompiledSimulation
-from basestation.planning.physical.prediction import is_too_long_to_book, read_prediction
+from basestation.planning.physical.prediction import read_prediction
 from basestation.planning.physical.simulation import Simulation
 from basestation.planning.physical.standards import LOW_POWER, MSS
 from basestation.planning.physical.state import Tables
@@ -69,7 +69,7 @@ class PhysicalScorer(Scorer):
         numbers, readings, too_long = list(rounds), {}, []
         for number, done in zip(numbers, self._simulation.rounds(plan, numbers), strict=True):
             readings[number] = read(self._simulation, done)
-            if is_too_long_to_book(self._model, _latency_s(self._simulation, done)):
+            if self._model.is_too_long_to_book(_latency_s(self._simulation, done)):
                 too_long.append(number)
         if too_long:
             for number, done in zip(too_long, self._announced.rounds(plan, too_long), strict=True):

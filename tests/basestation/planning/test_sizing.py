@@ -228,7 +228,8 @@ def test_rounds_over_half_their_period_are_announced_and_the_deadline_counts_tha
 
     announced, booked = expected(None), expected(60)
     assert booked.p50_s < announced.p50_s - 0.2 and booked.wait_s == announced.wait_s == 0
-    assert expected(2.1 * booked.p99_s)[:2] == booked[:2]
+    assert expected(2.1 * announced.p99_s)[:2] == announced[:2]
+    assert expected(4 * announced.p99_s)[:2] == booked[:2]
     busy = expected(1.9 * booked.p50_s, f"{1.2 * announced.p99_s:.3f}s")
     assert busy[:2] == announced[:2] and busy.wait_s > 0.4
     assert busy.on_time == 0 and busy.verdict != "meets"
