@@ -121,6 +121,19 @@ class _Walk:
         elif before and not self._is_placed and reason != POWER_CUT:
             self._lost[reason] += number - missing
             self._reported.append(name)
+        elif unsettled > 0 and self._may_lack_slots(last, reason):
+            self._lost[reason] += 1
+            self._reported.append(name)
+
+    def _may_lack_slots(self, last: int, reason: str) -> bool:
+        """Whether log time was guessed within a gap that ends in that slot, and had readings.
+
+        A guess leaves slots only for the readings that are known of, so the span may be empty.
+        """
+        if reason == POWER_CUT and not (self._before and self._before.is_stream):
+            return False
+        began = self._timetable.epoch(max(self._reached, self._log.began))
+        return began.era != self._timetable.epoch(last).era
 
     def _is_within(self, entry: Entry, uptime: float) -> bool:
         """Whether the entry is a stream's, and no slot is known to begin at that time of it."""

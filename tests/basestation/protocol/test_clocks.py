@@ -255,6 +255,18 @@ def test_what_a_disk_refused_from_its_agents_start_until_a_reboot_is_reported(
 
 
 @BOTH
+@pytest.mark.parametrize(
+    "faults",
+    [[(4.3, "full", "n1", 4), (7.9, "reboot", "n1", 8)], [(5.9, "torn", "n1", 10)]],
+    ids=["full", "torn"],
+)
+def test_a_loss_is_reported_even_if_a_guess_leaves_it_no_slot(tmp_path, streams, faults):
+    world = world_with(tmp_path, (4.2, "reboot", "n0", 12), *faults, streams=streams, nodes=2)
+    world.at(8, world.wakes_wrong.update, dict.fromkeys(world.readings, -3600))
+    assert hints(checked(world), "no node had kept") and losses(world, "n1")
+
+
+@BOTH
 def test_a_lost_run_state_is_rebuilt_from_the_agents(tmp_path, streams):
     world = world_with(tmp_path, (4.2, "base", "n0", 10), streams=streams)
     world.at(5, lambda: [world.state.pop(key) for key in ("series", "clock")])

@@ -26,7 +26,9 @@ def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):
     seen = Counter()
     for seed in seeds:
         path, streams = tmp_path / str(seed), seed % 4 in (1, 2)
-        world = LedgerWorld(seed, path, nodes=2 + seed % 3, streams=streams)
+        # Only with real timing are rounds booked. The other seeds draw their timing.
+        timing = "real" if seed % 7 < 4 else None
+        world = LedgerWorld(seed, path, nodes=2 + seed % 3, streams=streams, timing=timing)
         world.set_deadline(0.6 if seed % 5 > 2 else None)
         try:
             world.run()
