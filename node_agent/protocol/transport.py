@@ -106,7 +106,7 @@ class Sender:
         self._queue: deque[Packet] = deque()
         # What is still to go of a packet that has been encoded, and whether that is all of it.
         self._rest, self._is_whole = memoryview(b""), True
-        self._codec = ReadingsCodec()
+        self._codec, self._has_failed = ReadingsCodec(), False
         self._in_flight: dict[int, _InFlight] = {}
         self._serials = itertools.count(1)
         self._asked = self._answered = 0
@@ -121,7 +121,12 @@ class Sender:
         return bool(self._rest or self._queue)
 
     def add(self, packets: list[Packet], now: float) -> None:
-        """May raise `wire.TooLarge`, as may `acknowledge`."""
+        """May raise `wire.TooLarge`, as may `acknowledge`.
+
+        No later packet goes out then, since the parent could not tell that one is missing.
+        """
+        if self._has_failed:
+            return
         self._queue += packets
         while self.is_backed_up and self._unacked_bytes < self._window.size:
             self._send_new(self._next_body(), now)
@@ -172,6 +177,8 @@ class Sender:
     def _encode_next(self) -> memoryview:
         encoded = wire.encode_packet(self._queue.popleft(), self._codec)
         if len(encoded) > MAX_BYTES:
+            self._has_failed = True
+            self._queue.clear()
             raise wire.TooLarge(len(encoded))
         return memoryview(encoded)
 
