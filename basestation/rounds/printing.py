@@ -11,6 +11,7 @@ from basestation.runlog.punctuality import SlotCounter
 from basestation.scenario.faults import fault_text
 
 _MAX_RESULT = 150
+_MAX_ALARMS = 8
 
 
 class Printer(Observer):
@@ -50,15 +51,43 @@ def describe(record: Record) -> str:
         timing += ", missed the deadline"
         if "after_s" in record:
             timing += f" ({record['after_s']:.3f} s into its slot)"
-    line = printable(f"round {record['round']}: {record['status']}, {timing}")
+    name = f"round {record['round']}"
+    if "slot" in record and record["slot"] != record["number"]:
+        name += f" (slot {record['slot']})"
+    line = printable(f"{name}: {record['status']}, {timing}")
     if record["status"] == "failed":
         return line
     if "jobs" not in record:
-        return f"{line}\n  {_cut(record['result'])}"
+        return "\n  ".join([line, *_result_lines(record["result"])])
     for name, job in record["jobs"].items():
         label = name if job["status"] == "complete" else f"{name} ({job['status']})"
-        line += f"\n  {printable(label)}: {_cut(record['result'][name])}"
+        for text in _result_lines(record["result"][name]):
+            line += f"\n  {printable(label)}: {text}"
     return line
+
+
+def _result_lines(result: Any) -> list[str]:
+    """Groups with readings outside the limits of `extremes` come first, so no cut hides them."""
+    groups = result if isinstance(result, dict) else {}
+    alarms = {group: texts for group, own in groups.items() if (texts := _outside_limits(own))}
+    first, others = list(alarms)[:_MAX_ALARMS], list(alarms)[_MAX_ALARMS:]
+    lines = [_cut(f"{group}: {text}") for group in first for text in alarms[group]]
+    if others:
+        lines.append(printable(f"also outside the limits: {listed(map(str, others))}"))
+    return [*lines, _cut(result)]
+
+
+def _outside_limits(result: Any) -> list[str]:
+    if not isinstance(result, dict):
+        return []
+    texts = []
+    for side, end in ("above", "highest"), ("below", "lowest"):
+        match result.get(side), result.get(f"nodes_{side}"), result.get(end):
+            case int(count), [_, *more], [furthest, *_]:
+                nodes = f" on {len(more) + 1:,} nodes" if more else ""
+                readings = f"{counted(count, 'reading')} {side} the limit{nodes}"
+                texts.append(f"{readings}, {end} {_brief(furthest)}")
+    return texts
 
 
 def _cut(result: Any) -> str:

@@ -13,7 +13,7 @@ from basestation.common.text import shown
 from basestation.display import notebook
 from basestation.readings.roles import MAX_ROWS
 from basestation.samples.agents import Agents, Way, agents_by
-from basestation.samples.order import Order, Share
+from basestation.samples.order import Order, Share, SlotDate
 from basestation.samples.rows import Rows, Sample
 from basestation.samples.spools import LocalSpools, fuller
 from node_agent.runtime.event_loop import run
@@ -52,8 +52,13 @@ class Lack(NamedTuple):
 @notebook.tabular
 @dataclass
 class Samples:
-    """`count` samples were got. They are in `rows`, unless they went to a file."""
+    """`count` samples were got. They are in `rows`, unless they went to a file.
 
+    They are of the slots from `first` to `last`.
+    """
+
+    first: SlotDate
+    last: SlotDate
     count: int = 0
     rows: list[Sample] = field(default_factory=notebook.Rows)
     lacking: list[Lack] = field(default_factory=notebook.Rows)
@@ -65,7 +70,7 @@ class Fetcher:
     def __init__(
         self, order: Order, keep: Callable[[Iterable[Sample]], None], progress: Progress
     ) -> None:
-        self.got = Samples()
+        self.got = Samples(order.first, order.last)
         self._order, self._keep, self._progress = order, keep, progress
         self._rows, self._done = Rows(), 0
         self._uncounted: list[Lack] = []

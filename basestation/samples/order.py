@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,6 +43,19 @@ class Request(NamedTuple):
     until: Moment | None = None
     nodes: Sequence[str] = ()
     jobs: Sequence[str] = ()
+    rounds: Slots | None = None
+
+
+class SlotDate(NamedTuple):
+    """`round` is None for a slot that had no live round."""
+
+    slot: int
+    round: int | None
+    at: datetime
+
+    def __str__(self) -> str:
+        named = "no live round" if self.round is None else f"round {self.round}"
+        return f"slot {self.slot} ({named}, {self.at:%Y-%m-%d %H:%M:%S} UTC)"
 
 
 class Share(NamedTuple):
@@ -65,6 +78,8 @@ class Order:
     timetable: Timetable | None
     round_s: float
     unlogged: range
+    first: SlotDate
+    last: SlotDate
 
 
 class _JobLine(Line):
@@ -113,6 +128,17 @@ class _Log:
         is_same = self._has_period(slot) and abs(reckoned - logged) < _SAME_DATE_S
         return reckoned if is_same else logged
 
+    def slot_date(self, slot: int) -> SlotDate:
+        number = self.records[slot].number if slot in self.records else 0
+        return SlotDate(slot, number or None, datetime.fromtimestamp(self.date(slot), UTC))
+
+    def slot_of_round(self, number: int) -> int:
+        for line in self.live:
+            if line.number == number:
+                return line.slot or number
+        held = f"rounds {self.live[0].number}-{self.live[-1].number}"
+        raise NotLoggedYet(f"{self.folder} has no round {number}; it holds {held}")
+
     def _has_period(self, slot: int) -> bool:
         return self.saved is not None and bool(self.saved.timetable.epoch(slot).period)
 
@@ -155,15 +181,20 @@ def order_for(folder: Path, request: Request) -> Order:
                 shares.append(Share(node, wanted, jobs, log.lacking(slot, node, names)))
     round_s = max(line.latency_s or 0.0 for line in log.live[-_RECENT_ROUNDS:])
     timetable = log.saved.timetable if log.saved else None
-    return Order(shares, timetable, round_s, range(log.last + 1, last + 1))
+    ends = log.slot_date(first), log.slot_date(min(last, log.last))
+    return Order(shares, timetable, round_s, range(log.last + 1, last + 1), *ends)
 
 
 def _span(log: _Log, request: Request) -> tuple[int, int]:
     slots, since, until = request[:3]
-    if (slots is None) == (since is None) or (until is not None and since is None):
-        raise BadInput("give either --slot, or --since with or without --until")
+    ways = [each for each in (request.rounds, slots, since) if each is not None]
+    if len(ways) != 1 or (until is not None and since is None):
+        raise BadInput("give one of --round, --slot, or --since with or without --until")
+    if request.rounds is not None:
+        first, last = _numbers(request.rounds, "round")
+        return log.slot_of_round(first), log.slot_of_round(last)
     if slots is not None:
-        return _slot_span(slots)
+        return _numbers(slots, "slot")
     assert since is not None
     start = _unix(since, "--since")
     end = None if until is None else _unix(until, "--until")
@@ -184,14 +215,16 @@ def _span(log: _Log, request: Request) -> tuple[int, int]:
     return first, max(first, last)
 
 
-def _slot_span(slots: Slots) -> tuple[int, int]:
+def _numbers(slots: Slots, kind: str) -> tuple[int, int]:
     text = str(slots)
     if isinstance(slots, range) and slots.step == 1:
         text = f"{slots.start}-{slots.stop - 1}"
     ends = text.split("-")
     are_whole = len(ends) <= 2 and all(end.strip().isdecimal() and len(end) < 16 for end in ends)
     if not (are_whole and 1 <= int(ends[0]) <= int(ends[-1])):
-        raise BadInput(f"--slot cannot be {shown(text)}; give a slot as 120, or a range as 120-130")
+        raise BadInput(
+            f"--{kind} cannot be {shown(text)}; give a {kind} as 120, or a range as 120-130"
+        )
     return int(ends[0]), int(ends[-1])
 
 

@@ -36,6 +36,7 @@ def samples(
     run: Path | str,
     slot: Slots | None = None,
     *,
+    round: Slots | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
     node: str | Iterable[str] = (),
@@ -49,12 +50,13 @@ def samples(
     progress: Progress = lambda done, total: None,
     **access: Any,
 ) -> Samples:
-    """The raw samples of a slot, of a range of slots, or of the slots between two times.
+    """The raw samples of a slot or a round, of a range of them, or of the slots between two times.
 
     They go to the file `csv`, or else to the result's `rows`. Its `lacking` says what could not be
     got. `access` has the credentials for `broker`, or others than those of a running service.
     """
-    folder, request = Path(run), Request(slot, since, until, _several(node), _several(job))
+    folder = Path(run)
+    request = Request(slot, since, until, _several(node), _several(job), round)
     if hosts and broker:
         raise BadInput("a deployment has its own broker; give --hosts or --broker")
     if spool and not Path(spool).is_dir():

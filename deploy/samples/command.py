@@ -17,10 +17,11 @@ from deploy.calibrate.command import sudo_password
 _LINE_S = 5.0
 
 
-@click.command(epilog="Example: rootward samples runs/bridge --slot 120 --node pi3 --csv alarm.csv")
+@click.command(epilog="Example: rootward samples runs/bridge --round 12 --node pi3 --csv alarm.csv")
 @click.argument("run", type=PATH)
-@click.option("--slot", metavar="N[-M]", help="A slot, or a range of them.")
-@click.option("--since", metavar="WHEN", help="In place of --slot: a duration (5min) or a time.")
+@click.option("--round", metavar="N[-M]", help="A round, or a range of them.")
+@click.option("--slot", metavar="N[-M]", help="Or slots, which also count periods without a round.")
+@click.option("--since", metavar="WHEN", help="Or since a duration (5min) or a time.")
 @click.option("--until", metavar="WHEN", help="The end for --since.  [default: the last slot]")
 @click.option("--node", multiple=True, metavar="ID", help="Only this node; may be repeated.")
 @click.option("--job", multiple=True, metavar="NAME", help="Only this job; may be repeated.")
@@ -45,7 +46,9 @@ def samples(run: Path, password: str | None, **options: Any) -> int:
         got = api.samples(run, sudo_password=password, progress=progress, **options)
     for lack in got.lacking:
         click.echo(printable(f"not got: {lack}"), err=True)
-    click.echo(printable(f"wrote {counted(got.count, 'sample')} to {options['csv']}"), err=True)
+    span = f"of {got.first}" if got.first == got.last else f"from {got.first} to {got.last}"
+    wrote = f"wrote {counted(got.count, 'sample')} to {options['csv']}, {span}"
+    click.echo(printable(wrote), err=True)
     return int(bool(got.lacking))
 
 

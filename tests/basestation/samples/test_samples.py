@@ -139,7 +139,8 @@ def test_what_is_lacking_is_named_and_the_rest_is_kept(site, tmp_path):
     [
         ({"slot": "3-2"}, "give a slot as 120"),
         ({"slot": 10**6}, "ends with slot"),
-        ({}, "either --slot, or --since"),
+        ({}, "one of --round, --slot, or --since"),
+        ({"round": 99}, "no round 99; it holds rounds 1-4"),
         ({"since": "soon"}, "--since cannot be"),
         ({"since": "2001-01-01", "until": "2001-01-02"}, "begins after that time"),
         ({"slot": 1, "node": "7"}, "no node '7'; it has"),
@@ -152,6 +153,18 @@ def test_refusals(site, monkeypatch, asked, why):
     monkeypatch.chdir(site)
     with pytest.raises(rootward.BadInput, match=why):
         rootward.samples("run", **asked)
+
+
+def test_a_round_is_found_in_its_slot(site, tmp_path):
+    shutil.copytree(site / "run", tmp_path / "run")
+    last = logged(site / "run")[-1]
+    later = {"round": 5, "number": 5, "slot": 900, "slot_at": "2031-01-02T03:04:05.000Z"}
+    with (tmp_path / "run/latency.jsonl").open("a") as log:
+        log.write(json.dumps(last | later) + "\n")
+    got = rootward.samples(tmp_path / "run", round=5)
+    assert str(got.first) == str(got.last) == "slot 900 (round 5, 2031-01-02 03:04:05 UTC)"
+    assert rootward.samples(tmp_path / "run", 899).first.round is None
+    assert {row.slot for row in rootward.samples(site / "run", round=4).rows} == {last["slot"]}
 
 
 def test_a_request_past_the_limit_is_refused_before_any_spool_is_read(site, tmp_path):
