@@ -61,6 +61,7 @@ def judge(folder: Path) -> tuple[list[tuple[float, float]], list[bool], int]:
     truth = json.loads((folder / "truth.json").read_text())
     fit = rootward.calibrate(from_runs=folder / "run", out=folder / "fitted.toml")
     told = rootward.load_scenario(folder / "run/scenario.toml", network=folder / "told.csv")
+    fitted = rootward.override(fit.scenario, scheduler=told.schedule.scheduler)
     slow = set(map(tuple, truth["slow"]))
     named = {(each.part, each.node) for each in fit.changes if each.stands_out}
     print(f"{truth['about']}\n  slow {sorted(slow)}, named {sorted(named)}")
@@ -69,7 +70,7 @@ def judge(folder: Path) -> tuple[list[tuple[float, float]], list[bool], int]:
         measured = median(latencies)
         before, after = (
             100 * (predicted_s(rootward.override(scenario, **keys)) / measured - 1)
-            for scenario in (told, fit.scenario)
+            for scenario in (told, fitted)
         )
         print(f"  {keys!s:<28}{measured * 1e3:7.1f} ms{before:+7.0f}% before{after:+7.1f}% after")
         errors.append((abs(before), abs(after)))

@@ -36,7 +36,7 @@ def calibrate(
     if from_runs is not None:
         runs = [from_runs] if isinstance(from_runs, str | os.PathLike) else from_runs
         given = override(scenario or Scenario(), **keys)
-        return fit_runs(list(map(Path, runs)), given, Path(out or FITTED))
+        return fit_runs(list(map(Path, runs)), given, Path(out or FITTED), is_whole=bool(scenario))
     if scenario is None or out is not None:
         raise BadInput("give a scenario to measure; or from_runs to fit, which alone takes `out`")
     return measuring.calibrate(scenario, link_rate, slowdown, root_slowdown)
@@ -44,17 +44,26 @@ def calibrate(
 
 @notices_once()
 def fit_runs(
-    runs: list[Path], given: Scenario, out: Path, source: Path | None = None, force: bool = False
+    runs: list[Path],
+    given: Scenario,
+    out: Path,
+    source: Path | None = None,
+    force: bool = False,
+    *,
+    is_whole: bool,
 ) -> "Fit":
-    """Writes the scenario to `out`, and its node table beside it. `given` came from `source`."""
-    from basestation.calibration.fitting.fit import fit, starting_point
+    """Writes the scenario to `out`, and its node table beside it. `given` came from `source`.
+
+    Unless it `is_whole`, it holds only some keys, and says nothing of the schedule.
+    """
+    from basestation.calibration.fitting.fit import fit, starting_point, with_schedule
 
     if not runs:
         raise BadInput("give at least one run to fit")
     evidence = starting_point(runs, given)
     inputs = [source, *(file for history in evidence.histories for file in history.files())]
     file, table = saving.targets(out, given, inputs, force)
-    done = fit(evidence)
+    done = with_schedule(fit(evidence), given if is_whole else None)
     # Without a column, `--units` can change them.
     units_in_key = {*done.network.units} == {done.scenario.network.units}
     saving.save_with_table(file, table, done.scenario, done.network, {}, units_in_key)

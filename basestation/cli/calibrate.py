@@ -150,7 +150,7 @@ def _fit(
     from basestation.calibration.fitting.fit import describe
 
     out = out or Path(FITTED)
-    done = fit_runs(runs, given, out, source, force)
+    done = fit_runs(runs, given, out, source, force, is_whole=source is not None)
     if as_json:
         click.echo(json.dumps(done.as_json()))
         return

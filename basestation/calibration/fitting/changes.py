@@ -48,6 +48,7 @@ def link_changes(
     ids = fitted.network.ids
     links = range(1, len(ids))
     before, after = _rates(start), _rates(fitted)
+    carried_before, carried = _carried(start), _carried(fitted)
     usual = _middle([i for i in links if i not in own], before, after)
     if usual:
         verb = "radios carry as if at" if fitted.hardware.shared else "links carry"
@@ -58,7 +59,8 @@ def link_changes(
         text = f"the link from {shown(ids[i])} carries {_rate(new)}, not {_rate(old)}"
         expected = old * (after[usual] / before[usual] if usual else 1.0)
         if not 1 / _LEAST < new / expected < _LEAST:
-            is_slow = new < expected / _SLOW
+            # What a link has newly been found to lose counts against it too.
+            is_slow = new * carried[i] < expected * carried_before[i] / _SLOW
             if is_slow and usual and new > old / _SLOW:
                 text = f"the link from {shown(ids[i])} carries only {_rate(new)}"
                 old = expected
@@ -123,13 +125,20 @@ def _mean_units(draft: Draft, at: int) -> float:
 
 
 def _rates(draft: Draft) -> list[float]:
-    """Each link's rate, less what its t_n takes, and on separate links its further tries."""
+    """Each link's rate as the files give it. Radios are fitted by their t_n, so there it counts."""
     network, hardware, rates = draft.network, draft.hardware, [0.0]
-    for i, parent in enumerate(network.parent[1:], 1):
-        rate = hardware.bits_s(network, i) * hardware.t_n / network.lossless_t_n[i]
-        delivered = network.link_pdr[i].get(parent, 1.0) * network.link_pdr[parent].get(i, 1.0)
-        rates.append(rate if hardware.shared else rate * delivered)
+    for i in range(1, len(network)):
+        share = hardware.t_n / network.lossless_t_n[i] if hardware.shared else 1.0
+        rates.append(hardware.bits_s(network, i) * share)
     return rates
+
+
+def _carried(draft: Draft) -> list[float]:
+    """The share of each separate link's rate that its further tries leave."""
+    pdr, shares = draft.network.link_pdr, [1.0]
+    for i, parent in enumerate(draft.network.parent[1:], 1):
+        shares.append(pdr[i].get(parent, 1.0) * pdr[parent].get(i, 1.0))
+    return [1.0] * len(shares) if draft.hardware.shared else shares
 
 
 def _middle(links: list[int], before: list[float], after: list[float]) -> int | None:

@@ -164,8 +164,7 @@ def _for_planning(draft: Draft, evidence: Evidence) -> Draft:
     scenario, network = draft
     history = evidence.histories[-1]
     assert history.scenario is not None
-    if scenario.schedule.scheduler != "given":
-        network = replace(network, given=())
+    network = replace(network, given=())
     if history.kind != "basestation" or scenario.run.names_broker:
         return Draft(scenario, network)
     with notices_once(logging.CRITICAL), contextlib.suppress(BadInput):
@@ -174,6 +173,35 @@ def _for_planning(draft: Draft, evidence: Evidence) -> Draft:
     if network.brokers or max(network.depth) < 2:
         scenario = replace(scenario, run=replace(scenario.run, hop_brokers=None))
     return Draft(scenario, replace(network, brokers=None))
+
+
+def with_schedule(done: Fit, given: Scenario | None) -> Fit:
+    """A run's scheduler may have been chosen only to show the rates, so it is never handed on.
+
+    The schedule is the `given` scenario's, with any roles in its node table, or else the run's.
+    """
+    scenario, network = done.scenario, done.network
+    schedule = replace(scenario.schedule, scheduler=None, parameters=None, coverage=None)
+    if given is not None:
+        schedule = given.schedule
+        if schedule.named_scheduler in (None, "given"):
+            network = replace(network, given=_roles_in(given, network).given)
+    names = {key.flags[0] for key in KEYS if key.table == "schedule"}
+    scenario = replace(scenario, schedule=schedule, explicit=scenario.explicit - names)
+    return done._replace(scenario=scenario, network=network)
+
+
+def _roles_in(given: Scenario, fitted: Network) -> Network:
+    """The user's network if it has roles for the fitted tree, and else the fitted one."""
+    if not given.network.file:
+        return fitted
+    with notices_once(logging.CRITICAL), contextlib.suppress(BadInput):
+        own = load_network(given)
+        if (own.ids, own.parent) == (fitted.ids, fitted.parent):
+            return own
+    if given.schedule.scheduler == "given":
+        raise BadInput(f"{given.network.file} has no roles for the run's tree; fit a run of it")
+    return fitted
 
 
 def describe(done: Fit) -> Iterator[str]:

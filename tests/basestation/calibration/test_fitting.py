@@ -10,6 +10,9 @@ import pytest
 import tomli_w
 
 import rootward as api
+from basestation.calibration.fitting.changes import link_changes, ranked
+from basestation.calibration.fitting.draft import Draft
+from basestation.network.loader import load_network
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario, override, to_tables
 from node_agent.errors import BadInput
@@ -50,7 +53,9 @@ def run_of(true, told, folder, rounds=8, record=None, node=None):
 
 
 def fitted(*runs):
-    return api.calibrate(from_runs=runs, out=runs[0].parent / "fitted.toml")
+    """With the scheduler that most runs here have."""
+    fit = api.calibrate(from_runs=runs, out=runs[0].parent / "fitted.toml")
+    return fit._replace(scenario=override(fit.scenario, scheduler=TOLD["scheduler"]))
 
 
 def predicted(scenario, **keys):
@@ -71,6 +76,28 @@ def test_a_fit_names_what_is_slow_and_predicts_other_runs(tmp_path, hop_brokers)
     assert fit.error < 0.03 < 0.5 < fit.error_before
     for other in {"scheduler": "root-only"}, {"units": 600}:
         assert predicted(fit.scenario, **other) == pytest.approx(predicted(true, **other), rel=0.06)
+
+
+def test_a_fit_keeps_the_users_schedule_and_not_the_runs(tmp_path):
+    tried = site(tmp_path, "tried", scheduler="root-only", deadline="9s", units=30)
+    run, out = run_of(tried, tried, tmp_path / "run"), tmp_path / "fitted.toml"
+    alone = api.calibrate(from_runs=run, out=out).scenario.schedule
+    assert (alone.scheduler, alone.deadline) == (None, "9s")
+    own = site(tmp_path, "own", scheduler=None, budget=2)
+    assert api.calibrate(own, from_runs=run, out=out).scenario.schedule == own.schedule
+    roles = api.plan(override(own, scheduler="random"), tmp_path / "roles.csv").by_node
+    planned = override(own, network=tmp_path / "roles.csv")
+    assert api.plan(api.calibrate(planned, from_runs=run, out=out).scenario).by_node == roles
+
+
+def test_a_lossy_links_rate_is_told_as_the_files_give_it(tmp_path):
+    (tmp_path / "links.csv").write_text("src,dst,pdr\na,r,0.8\nb,r,0.8\nc,r,0.8\n")
+    told = load_scenario(network=tmp_path / "links.csv", root="r", **COSTS | TOLD)
+    start = Draft(told, load_network(told))
+    slower = start.slower_links(1, {1: 4})
+    change = ranked(list(link_changes(start, slower, [1], {})))[0]
+    assert change.text == "the link from 'a' carries 500 kbit/s, not 2 Mbit/s"
+    assert change.after == slower.network.rate[1] and change.stands_out
 
 
 def test_a_lost_trace_hides_only_its_own_way_to_the_root(tmp_path):
