@@ -50,7 +50,7 @@ def test_init_prints_commands_that_run_and_overwrites_nothing(tmp_path):
     ]
     assert [words[0] for words in commands] == ["calibrate", "plan", "emulate"]
     *_, emulated = (rootward(*words, cwd=tmp_path / "my site") for words in commands)
-    assert emulated.stdout.count("count 8000") == 3
+    assert emulated.stdout.count("count 12000") == 3
     assert "exists" in rootward("init", cwd=tmp_path / "my site", status=2).stderr
 
 
@@ -58,4 +58,25 @@ def test_what_init_writes_runs_as_it_is(tmp_path):
     CliRunner().invoke(api.main.commands["init"], [str(tmp_path)], catch_exceptions=False)
     scenario = api.load_scenario(tmp_path / "scenario.toml", scheduler="hold-all", step_ms=0.01)
     (record,) = api.emulate(api.override(scenario, rounds=1), tmp_path / "run").records
-    assert record["result"]["count"] == 8000
+    assert record["result"]["count"] == 12000
+
+
+def test_planning_gains_on_what_init_writes(tmp_path):
+    CliRunner().invoke(api.main.commands["init"], [str(tmp_path)], catch_exceptions=False)
+    costs = {
+        "reading_s": 5e-7,
+        "merge_s": 4e-5,
+        "message_s": 5e-5,
+        "reading_bytes": 8,
+        "units": 1000,
+    }
+    costs |= {"partial_readings": [1, 1000, 12000], "partial_bytes": [24, 620, 890]}
+    made = api.plan(api.load_scenario(tmp_path / "scenario.toml", scheduler="hold-all", **costs))
+    assert 1.5 * made.forecast.p50_s < made.direct.p50_s
+    assert (made.verdict, made.raw.verdict) == ("meets", "misses")
+
+
+def test_a_run_folder_in_place_of_a_scenario_points_to_the_one_inside(tmp_path):
+    (tmp_path / "scenario.toml").touch()
+    with pytest.raises(api.BadInput, match=r"is a folder; give its scenario, .*scenario\.toml"):
+        api.load_scenario(tmp_path)

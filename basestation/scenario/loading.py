@@ -35,9 +35,19 @@ def load_scenario(path: Path | str | None = None, **flags: Any) -> Scenario:
             "give keys by name, as in load_scenario(network=graph, root=0)"
         )
     if path is not None:
+        _refuse_folder(Path(path))
         scenario = from_tables(read_toml(Path(path)), str(path), Path(path).parent)
         note_changed_inputs(Path(path).parent)
     return override(scenario, **flags)
+
+
+def _refuse_folder(path: Path) -> None:
+    inside = path / "scenario.toml"
+    # Other trouble with the path is reported when it is read.
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            fix = f"its scenario, {inside}" if inside.is_file() else "a scenario's file"
+            raise BadInput(f"{path} is a folder; give {fix}")
 
 
 def override(scenario: Scenario, **flags: Any) -> Scenario:

@@ -106,7 +106,11 @@ def _of_the_scheduler(scenario: Scenario, chosen: str | None, no_objective: bool
     was_followed = name == "given" and "objective" in scenario.inherited
     is_followed = name in FOLLOW_OBJECTIVE or was_followed
     if keys.objective != "latency" and not (is_followed or no_objective):
-        yield f"[schedule] only `optimized` and `exact` follow the objective, and not {name}"
+        plan = "the roles in the node table do" if name == "given" else f"`{name}` does"
+        yield (
+            f"[schedule] {plan} not follow the objective; "
+            f"to plan for {keys.objective}, add --scheduler optimized"
+        )
     if keys.restructure and name != "optimized":
         yield f"[schedule] only `optimized` restructures; the scheduler is {name}"
 

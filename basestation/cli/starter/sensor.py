@@ -5,4 +5,4 @@ import random
 
 def read(node: str) -> list[float]:
     """Called on each node, once a round. Returns one reading, or a list of them."""
-    return [random.gauss(20, 2) for _ in range(1000)]
+    return [random.lognormvariate(3, 1) for _ in range(1000)]

@@ -16,8 +16,10 @@ _UPGRADES = {
 def marks_of(advice: Advice, usage: Usage | None) -> list[Mark]:
     marks = []
     if weak := [point for point in advice.weak_points[:_MOST] if point.cut_off]:
-        counts = ", ".join(f"{point.cut_off:,} by {shown(point.node)}" for point in weak)
-        marks.append(Mark("weak", [point.node for point in weak], f"cut off by a death: {counts}"))
+        counts = ", ".join(f"{shown(point.node)} ({point.cut_off:,})" for point in weak)
+        marks.append(
+            Mark("weak", [point.node for point in weak], f"its death cuts off others: {counts}")
+        )
     late_s = {point.node: point.late_p99_s for point in advice.weak_points if point.late_p99_s}
     if late := sorted(late_s, key=lambda node: -late_s[node]):
         marks.append(Mark("late", late, f"deadline at risk without {listed(late, 2)}"))

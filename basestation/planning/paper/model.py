@@ -128,8 +128,8 @@ class PaperModel(Model):
             return
         if scenario.is_measured:
             log.warning(
-                f"[run] {scenario.run.timing} timing follows the paper's model, in the timesteps "
-                f"that `calibrate` wrote; it leaves out headers, and any later change to "
+                f"[run] {scenario.run.timing} timing follows the paper's model, which is simpler "
+                f"than `plan`'s: it leaves out headers, and any change since `calibrate` to "
                 f"{given[0]}. For the calibrated model on real links, use `emulate --links shaped`"
             )
             return

@@ -33,7 +33,7 @@ log = logging.getLogger("rootward")
 
 # Partials whose last two measured sizes differ by this factor are trusted this far beyond them.
 _STILL_GROWING, _FAR_BEYOND = 1.1, 4
-_SLOWEST_WIFI_BITS_S = 1e6
+_SLOWEST_WIFI_BITS_S, _FASTEST_LOW_POWER_BITS_S = 1e6, 250e3
 
 
 class PhysicalModel(Model):
@@ -159,11 +159,16 @@ class PhysicalModel(Model):
 
     def _check_medium(self) -> None:
         hardware, network = self.hardware, self.network
-        rates = (hardware.bits_s(network, i) for i in range(1, len(network)))
+        rates = [hardware.bits_s(network, i) for i in range(1, len(network))]
         if hardware.medium == WIFI and min(rates, default=math.inf) < _SLOWEST_WIFI_BITS_S:
             log.warning(
                 "[network] no Wi-Fi is slower than 1Mbit/s; for Zigbee, Thread or 6LoWPAN radios, "
                 f'set medium = "{LOW_POWER}"'
+            )
+        if hardware.medium == LOW_POWER and max(rates, default=0) > _FASTEST_LOW_POWER_BITS_S:
+            log.warning(
+                "[network] Zigbee, Thread and 6LoWPAN radios send at most 250kbit/s, so this "
+                f'prediction is too quick for them; lower the rate, or set medium = "{WIFI}"'
             )
         if hardware.shared and network.lossy:
             log.warning(

@@ -30,7 +30,7 @@ def test_each_command_says_once_which_keys_it_passes_over(name, tmp_path, caplog
     keys = {"scheduler": "local", "objective": "traffic", "workers": 3, "prometheus": 9100}
     with caplog.at_level(logging.INFO):
         COMMANDS[name](rootward.load_scenario(**PHYSICAL | keys | {"units": 9}), tmp_path / "out")
-    assert caplog.text.count("follow the objective, and not local") == 1
+    assert caplog.text.count("`local` does not follow the objective; to plan for traffic, add") == 1
     assert caplog.text.count("does not use [run] workers\n") == 1
 
 

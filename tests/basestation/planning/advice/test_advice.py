@@ -193,4 +193,4 @@ def test_the_command_gives_it_as_json_and_as_a_picture(tmp_path):
     assert advice["weak_points"] == [{"node": n, "cut_off": 1, "late_p99_s": None} for n in "ax"]
     assert 0 < advice["lower_bound"]["any_plan"] < advice["lower_bound"]["with_min_input"]
     assert advice["gains"][0]["after"] < made["mean"] and made["direct"] is None
-    assert "cut off by a death: 1 by 'a', 1 by 'x'" in (tmp_path / "plan.svg").read_text()
+    assert "its death cuts off others: 'a' (1), 'x' (1)" in (tmp_path / "plan.svg").read_text()
