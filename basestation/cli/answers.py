@@ -11,7 +11,7 @@ from basestation.common.text import byte_size, short_name, shown
 from basestation.planning.model import at_worst
 from basestation.planning.outlook import Outlook
 from basestation.planning.sizing.capacity import Capacity, Limits
-from basestation.planning.sizing.forecast import ON_TIME, TOO_CLOSE, Forecast
+from basestation.planning.sizing.forecast import ON_TIME, TOO_CLOSE, Forecast, rounded_up
 from basestation.reports.formatting import amount, percent
 from basestation.runlog.schema import SECONDS
 from basestation.scenario.keys import Scenario
@@ -149,15 +149,16 @@ def _print_verdict(made: Outlook, expected: Forecast, deadline_s: float) -> None
     if expected.wait_s:
         needs += f" ({_time(expected.wait_s)} of that to announce the round)"
     if made.verdict == TOO_CLOSE:
-        safe = _time(at_worst(expected.needed_s, expected.model_error))
         click.echo(
             f"It is too close to call whether this plan meets {deadline}.\nIt {needs}, and the "
-            f"model may be {percent(expected.model_error)} off; a deadline of {safe} would be safe."
+            f"model may be {percent(expected.model_error)} off."
         )
     elif made.expected.scheduler == "optimized":
         click.echo(f"No plan was found that meets {deadline}. This is the fastest, and {needs}.")
     else:
         click.echo(f"This plan does not meet {deadline}: it {needs}. `optimized` may do better.")
+    if safe_s := made.safe_deadline_s:
+        click.echo(f"The shortest deadline that this scheduler meets is {_time(safe_s)}.")
     if expected.usage:
         click.echo("`rootward capacity` finds how many readings would fit.")
 
@@ -172,7 +173,7 @@ def overruns(made: Outlook, period: float | None) -> Iterator[str]:
     if long_s <= period < safe_s:
         yield (
             f"It is too close to call whether rounds fit the period of {_time(period)}; "
-            f"a period of {_time(safe_s)} would be safe."
+            f"a period of {_time(rounded_up(safe_s))} would be safe."
         )
     elif long_s > period:
         which = "Most" if usual_s > period else "Some"
@@ -180,14 +181,24 @@ def overruns(made: Outlook, period: float | None) -> Iterator[str]:
             which = "All or nearly all"
         yield (
             f"{which} rounds overrun the period of {_time(period)}, and the slots that they run "
-            f"into are skipped. This plan needs a period of {_time(safe_s)} or more."
+            f"into are skipped. This plan needs a period of {_time(rounded_up(safe_s))} or more."
         )
+
+
+def _print_why_none(limits: Limits) -> None:
+    needed = {"deadline": limits.needed_deadline_s, "period": limits.needed_period_s}
+    needs = [f"a {name} of {_time(rounded_up(s))}" for name, s in needed.items() if s]
+    click.echo(
+        f"With that allowance, even one reading per node needs {' and '.join(needs)}, so fewer "
+        "readings would not help.\nAllow that much time, or try faster links or nodes, or fewer "
+        "hops; `rootward plan` names the best upgrade."
+    )
 
 
 def print_capacity(found: Capacity) -> None:
     def readings(limits: Limits) -> str:
         if not limits.readings:
-            return "none"
+            return "none for certain" if limits.too_close_up_to else "none"
         return f"{'at least ' * limits.capped}{in_words(limits.readings, limits.by_job)}"
 
     def in_words(total: int, by_job: dict[str, int] | None) -> str:
@@ -210,6 +221,8 @@ def print_capacity(found: Capacity) -> None:
     click.echo(
         f"Each limit holds for {percent(ON_TIME)} of rounds, allowing for the model's error."
     )
+    if not found.planned.readings:
+        _print_why_none(found.planned)
     if estimate := found.planned.extrapolated:
         click.echo(
             "Partial results were still growing at the largest size that `calibrate` measured.\n"

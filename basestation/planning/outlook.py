@@ -1,5 +1,6 @@
 """A plan with the latency to expect of it, beside the baselines'."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -21,16 +22,22 @@ from basestation.planning.baselines import COVERAGES, UNIFORM, at_random, everyw
 from basestation.planning.costs.calibrated import check_calibrated
 from basestation.planning.costs.samples import with_sensed_units
 from basestation.planning.inputs import Inputs, input_files, load_inputs
-from basestation.planning.model import Model, Schedule
+from basestation.planning.model import Model, Schedule, at_worst
 from basestation.planning.prepared import write_plan
 from basestation.planning.schedulers.registry import schedule, scheduler_name
 from basestation.planning.search.threshold import threshold
-from basestation.planning.sizing.forecast import MEETS, Forecast, forecast, simulate_plans
+from basestation.planning.sizing.forecast import (
+    MEETS,
+    Forecast,
+    forecast,
+    rounded_up,
+    simulate_plans,
+)
 from basestation.readings.table import ReadingsTable
 from basestation.scenario import planned
 from basestation.scenario.keys import BEST_ROOT, Scenario
 from basestation.scenario.loading import as_service, override
-from basestation.scenario.unused import note_unused
+from basestation.scenario.unused import FOLLOW_OBJECTIVE, note_unused
 from node_agent.errors import BadInput
 from node_agent.model.rule import HOLD, ROLE_NAMES
 
@@ -39,6 +46,7 @@ if TYPE_CHECKING:
 
 # The most packets in one round of a baseline.
 _MOST_PACKETS = 100_000_000
+_MOST_DEADLINES = 5
 
 
 @tabular
@@ -146,6 +154,31 @@ class Outlook:
     def meets_deadline(self) -> bool | None:
         return self.verdict == MEETS if self.verdict else None
 
+    @cached_property
+    def safe_deadline_s(self) -> float | None:
+        """The shortest deadline that this plan meets, or more if the plan for that one does not.
+
+        None without a deadline, or if none was found.
+        """
+        expected = self.forecast
+        if not (expected and expected.verdict):
+            return None
+        for _ in range(_MOST_DEADLINES):
+            deadline_s = rounded_up(at_worst(expected.needed_s, expected.model_error))
+            if not self._depends_on_deadline():
+                return deadline_s
+            expected = _forecast_for(override(self.scenario, deadline=f"{deadline_s:f}s"))
+            if expected.verdict == MEETS:
+                return deadline_s
+        return None
+
+    def _depends_on_deadline(self) -> bool:
+        hardware = self.model.hardware
+        if not (hardware and self.expected.scheduler in FOLLOW_OBJECTIVE):
+            return False
+        may_lose_frames = hardware.shared or not self.model.network.is_lossless
+        return may_lose_frames or self.scenario.schedule.objective != "latency"
+
     def as_json(self) -> dict[str, Any]:
         return {
             **self.expected._asdict(),
@@ -238,6 +271,15 @@ def plan(
     if picture:
         outlook.draw(Path(picture))
     return outlook
+
+
+def _forecast_for(scenario: Scenario) -> Forecast:
+    with notices_once(logging.CRITICAL):
+        inputs = load_inputs(scenario)
+        made = schedule(inputs.model, scenario.schedule)
+    _, expected = _Estimator(scenario, made.model, inputs.tables).of("", [made.plan])
+    assert expected
+    return expected
 
 
 def latencies(model: Model, roles: Plan, rounds: Iterable[int] = (1,)) -> list[float]:

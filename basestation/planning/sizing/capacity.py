@@ -47,6 +47,8 @@ class Limits(NamedTuple):
     `period_s` is the shortest for the scenario's own readings, and None unless their `verdict` is
     that they meet the deadline.
     `by_job` divides `readings` among named jobs, as that of `Capacity` does its `units`.
+
+    Where `readings` is 0, one would take a `needed_deadline_s`, a `needed_period_s` or both.
     """
 
     scheduler: str
@@ -57,6 +59,8 @@ class Limits(NamedTuple):
     by_job: dict[str, int] | None = None
     too_close_up_to: int | None = None
     verdict: str | None = None
+    needed_deadline_s: float | None = None
+    needed_period_s: float | None = None
 
 
 @tabular
@@ -160,7 +164,7 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
     deadline_s = scenario.schedule.deadline_s
     judged = verdict(own_s, deadline_s, model.error) if deadline_s else None
     period_s = _period_s(first, inputs.tables, at_worst)
-    return Limits(
+    limits = Limits(
         scheduler_name(keys, model),
         readings,
         capped=readings == most,
@@ -168,6 +172,20 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
         too_close_up_to=with_luck if with_luck > readings else None,
         verdict=judged,
     )
+    if readings:
+        return limits
+    least = Schedule(_scaled(model, 1).on(best.model.network), best.plan)
+    return _with_needs(limits, least, scenario)
+
+
+def _with_needs(limits: Limits, least: Schedule, scenario: Scenario) -> Limits:
+    deadline_s = at_worst(_needed_s(least, ()), least.model.error)
+    if deadline_s > (scenario.schedule.deadline_s or math.inf):
+        limits = limits._replace(needed_deadline_s=deadline_s)
+    period_s = _period_s(least, (), at_worst)
+    if period_s > (scenario.run.period or math.inf):
+        limits = limits._replace(needed_period_s=period_s)
+    return limits
 
 
 def _period_s(made: Schedule, tables: Sequence[ReadingsTable], real_s: _RealTime) -> float:

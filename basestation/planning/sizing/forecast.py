@@ -26,6 +26,12 @@ def verdict(p99_s: float, deadline_s: float, error: float) -> str:
     return TOO_CLOSE if at_best(p99_s, error) <= deadline_s else MISSES
 
 
+def rounded_up(seconds: float) -> float:
+    """To the four digits that are printed, so that a limit still holds when it is typed in."""
+    scale = 10.0 ** (3 - math.floor(math.log10(max(seconds, 0.001))))
+    return (math.floor(seconds * scale) + 1) / scale
+
+
 @tabular
 class Forecast(NamedTuple):
     """`on_time` is the share of the `rounds` that meet the deadline, if there is one.

@@ -1,9 +1,10 @@
 import json
+import re
 
 import pytest
 
 import rootward as api
-from basestation.cli.answers import overruns, print_outlook
+from basestation.cli.answers import overruns, print_capacity, print_outlook
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import prepare
 from basestation.planning.sizing.forecast import Forecast
@@ -101,6 +102,27 @@ def test_a_deadline_within_the_models_error_is_too_close_to_call(tmp_path, capsy
     assert [row["verdict"] for row in rows] == verdicts
     print_outlook(plans[2], star(deadline=deadlines[2]))
     assert "too close to call whether this plan meets" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("keys", [{}, {"objective": "traffic"}])
+def test_the_deadline_that_plan_names_is_met_as_printed(keys, capsys):
+    scenario = star(deadline="1ms", **keys)
+    print_outlook(api.plan(scenario), scenario)
+    named = float(re.search(r"scheduler meets is (\S+) ms", capsys.readouterr().out)[1])
+    plans = (api.plan(scenario, deadline=f"{ms}ms") for ms in (named, 0.99 * named))
+    assert [made.verdict for made in plans] == ["meets", "too close to call"]
+
+
+def test_capacity_names_the_deadline_that_one_reading_needs(capsys):
+    print_capacity(api.capacity(star(), "1ms"))
+    named = re.search(r"one reading per node needs a deadline of (\S+) ms", capsys.readouterr().out)
+    assert api.capacity(star(), f"{named[1]}ms").planned.readings
+
+
+@pytest.mark.parametrize(("rate", "warns"), [("250kbit/s", False), ("1Mbit/s", True)])
+def test_a_rate_beyond_802_15_4_gets_a_warning(rate, warns, caplog):
+    api.plan(star(medium="802.15.4", link_rate=rate, units=1, scheduler="all"))
+    assert ("at most 250kbit/s" in caplog.text) == warns
 
 
 def test_capacity_is_where_plans_begin_to_miss():
