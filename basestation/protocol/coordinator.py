@@ -404,11 +404,13 @@ class Coordinator:
     def _probe(self, now: float) -> None:
         """Ask the nodes that the round waits for how they are. That also makes up for losses."""
         start, asked = self._round.start, list(self._tree.ids)
-        stalled = False
+        stalled = is_pressed = False
         if self.state is State.RUNNING and start:
             stalled = not self.detector.is_moving(now) and self._judge_stalls(start.attempt, now)
             # Near a cut-off, there is no time to wait out a parent's broker that has frozen.
-            is_pressed = now >= self._round.interims_at and not self.detector.is_moving(now)
+            # It takes two probes to get around one, so those follow each other closely.
+            is_near = now + 2 * self.detector.answer_s >= self._round.interims_at
+            is_pressed = is_near and not self.detector.is_moving(now)
             idle = is_pressed or self.detector.is_idle(start.at, now)
             self.starts.cancel()
             self.messenger.send(None, start._replace(clock=self._clock(now), probe=True, idle=idle))
@@ -419,7 +421,7 @@ class Coordinator:
             for node in asked:
                 self._remind(self.roster[node], now)
         self._give_up(self.detector.probe(asked, now), now)
-        if stalled:
+        if stalled or is_pressed:
             self.detector.hurry()
 
     def _judge_stalls(self, attempt: int, now: float) -> bool:
@@ -553,6 +555,7 @@ class Coordinator:
             member.position,
             self._config_of(member.id),
             self._timetable,
+            is_urgent=self._round.request.cutoff is not None,
         )
         self.messenger.send(self.roster.tokens[member.id], assignment)
 

@@ -125,6 +125,7 @@ class Assignment(NamedTuple):
     """Puts one boot of a node on the roster of all attempts after `since`.
 
     With a live sensor, it has the `timetable` by which the node reads when no Start comes.
+    If it `is_urgent`, the node accepts without waiting to get through to its parent's broker.
     """
 
     clock: Clock
@@ -132,6 +133,7 @@ class Assignment(NamedTuple):
     position: TreePosition
     config: RunConfig
     timetable: Timetable | None = None
+    is_urgent: bool = False
 
 
 class StatusRequest(NamedTuple):

@@ -9,7 +9,8 @@ sets a timer for `wake_at`. One boot of a node goes through these states:
                        +--> refusing
 
 preparing      It has an Assignment, and checks that it has a reducer and the readings for it.
-               If its parent's broker is new to it, it also waits a little to get through there.
+               If its parent's broker is new to it, it also waits a little to get through there,
+               unless a deadline leaves no time for that.
 refusing       It lacks one of them. It says why in each Status, and joins no attempt.
                It prepares again if its sensor can be loaded after all.
 negotiating    Only if the assignment gave it no roles: it settles them with its neighbours.
@@ -248,7 +249,9 @@ class Peer:
                 return
             self._booked.forget(before=message.attempt)
             if self.attempt and self.attempt.number == message.attempt:
-                if message.idle and self.attempt.awaits_ack:
+                if message.idle and message.interim:
+                    self.router.check_parent()
+                elif message.idle and self.attempt.awaits_ack:
                     self.router.polling_in_vain()
                 self.attempt.poll()
         elif isinstance(message, m.StatusRequest):
@@ -259,7 +262,10 @@ class Peer:
             self._assignment, self._seen = message, message.since
             neighbours = filter(None, (message.position.parent, *message.position.children))
             self.hop_senders = {self.topics.hop(self.token, each): each for each in neighbours}
-            if self.router.assign(message.position):
+            is_untried = self.router.assign(message.position)
+            if message.is_urgent:
+                self._connecting_until = now
+            elif is_untried:
                 self._connecting_until = now + min(_CONNECT_S, message.config.patience)
             # No poll would show that a hop broker has frozen, so repeats go the other way.
             self.negotiation = Negotiation(message, self._send, partial(self._send_via, None))

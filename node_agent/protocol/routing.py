@@ -9,7 +9,8 @@ detour  Messages go through the basestation's broker. Every link begins like thi
         the parent does so when it is assigned or connects.
 direct  The child has heard its parent through the hop broker, and sends everything that way. It
         goes back to the detour when that session ends, or when its polls go unanswered while no
-        data moves anywhere, which is how a frozen or unreachable broker shows.
+        data moves anywhere, which is how a frozen or unreachable broker shows. Near a deadline,
+        one unanswered Hello is enough, so a child that has sent nothing yet finds out too.
 
 The child decides, and the parent answers on whichever way the child's last message came. What a
 change of way loses or reorders, the transport makes up for.
@@ -91,6 +92,16 @@ class Router:
         self._unanswered_polls += 1
         if self._parent and self._unanswered_polls > _POLLS_ALLOWED:
             self._take_detour(self._parent)
+
+    def check_parent(self) -> None:
+        """A deadline is near, and no data moves. The parent has until the next check to answer."""
+        if self._parent is None or self._parent not in self._direct:
+            return
+        if self._unanswered_polls:
+            self._take_detour(self._parent)
+        else:
+            self._unanswered_polls = 1
+            self._send(self._brokers[self._parent], self._parent, Hello(is_answer=False))
 
     def _at(self, url: str) -> list[str]:
         return [neighbour for neighbour, each in self._brokers.items() if each == url]

@@ -107,9 +107,7 @@ def test_results_are_on_time_and_each_reading_counts_once_in_the_end(tmp_path, s
         world = stormy(seed, tmp_path)
         try:
             world.run()
-            # Bypassing a frozen broker can take so many rounds that one waits, as the manual says.
-            if all(kind != "freeze-hop" for _, kind, *_ in world.struck):
-                check_deadlines(world)
+            check_deadlines(world)
             check_live_records(world)
             for name in "ab" if "jobs" in world.log[0] else [""]:
                 check_ledger(one_job(world, name))
@@ -174,6 +172,21 @@ def test_the_check_fails_if_rounds_wait(tmp_path, monkeypatch):
     monkeypatch.setattr(DeadlinePolicy, "cutoff", lambda *_: None)
     with pytest.raises(AssertionError, match=r"late|skipped"):
         check_deadlines(with_a_relay_cut_off_midway(tmp_path))
+
+
+@pytest.mark.parametrize("also", [None, "pause", "kill"])
+def test_a_frozen_broker_is_bypassed_within_a_round(tmp_path, also):
+    """Alone, with its whole host, or while its agent restarts and gets its children back."""
+    world = DeadlineWorld(3, tmp_path, nodes=5, hops=1, size=2)
+    relay = world.links.way_up[max(world.others, key=lambda n: len(world.links.way_up[n]))][-1]
+    world.at(7, world.fault, "freeze-hop", relay, 9)
+    if also:
+        world.at(7, world.fault, also, relay, 9 if also == "pause" else 3)
+    world.is_over = lambda: world.now > 20
+    world.run()
+    assert all(record["on_time"] for record in world.log[1:])
+    assert not any(record.get("skipped") for record in world.log)
+    assert sum(bool(set(record["missing"]) - {relay}) for record in world.log) == (also == "pause")
 
 
 def test_a_deadline_adds_no_bytes_to_steady_rounds(tmp_path):
