@@ -383,7 +383,8 @@ class Coordinator:
             at += min(self.detector.delay_s, request.expected_s / 2)
         slot = current.start.slot if current.start else request.slot
         is_first = request.replay is None and not current.start
-        if is_first and self._timetable and self._timetable.period:
+        is_in_time = now < current.cut_at < math.inf
+        if is_first and not is_in_time and self._timetable and self._timetable.period:
             # If the tree took long to settle, the slots that have passed are left to late rounds.
             slot = max(slot, self._timetable.slot(now))
         start = self.starts.begin(current, slot, max(at, request.at), now)

@@ -19,14 +19,15 @@ _LOGGING_SHARE, _LONGEST_LOGGING_S = 0.1, 0.2
 # So many misses in a row are no longer taken for chance.
 _MISSES = 3
 _REMEMBERED = 5
+# Announcing a round, and gathering the first traces, can each take longer than the round itself.
+_FIRST_ROUND_MARGIN = 4
 
 
 class DeadlinePolicy:
-    """Rounds never overlap, so a result is also due before the next slot begins."""
+    """Rounds never overlap, so a result is also due before the next slot is over."""
 
     def __init__(self, deadline_s: float, period: float) -> None:
-        limit_s = min(deadline_s, period)
-        self._limit = "deadline" if deadline_s <= period else "period"
+        limit_s, self._period = min(deadline_s, 2 * period), period
         self._within_s = limit_s - min(_LOGGING_SHARE * limit_s, _LONGEST_LOGGING_S)
         self._latencies: deque[float] = deque(maxlen=_REMEMBERED)
         self._late_rounds = _MISSES
@@ -38,8 +39,11 @@ class DeadlinePolicy:
             return None
         return Cutoff(self._within_s, median(self._latencies))
 
-    def note(self, result: RoundResult, after_s: float) -> tuple[str, ...]:
-        """A live round has ended `after_s` into its slot. Returns hints for its record."""
+    def note(self, result: RoundResult, after_s: float, busy_s: float) -> tuple[str, ...]:
+        """A live round has ended `after_s` into its slot, and `busy_s` after it could begin.
+
+        Returns hints for its record.
+        """
         if result.root_result is None:
             return ()
         had_slow_node = any(node in result.network.index for node in self._slow_nodes())
@@ -50,17 +54,20 @@ class DeadlinePolicy:
         if result.is_cut_off:
             return ()
         # A basestation's first round begins anywhere in its slot.
-        took_s = after_s if self._latencies else result.latency_s
+        if not self._latencies:
+            after_s = min(after_s, _FIRST_ROUND_MARGIN * result.latency_s)
+            busy_s = min(busy_s, after_s)
         self._latencies.append(result.latency_s)
-        if took_s <= self._within_s:
+        if after_s <= self._within_s and busy_s <= self._period:
             self._late_rounds = 0
         else:
             self._late_rounds += _MISSES if had_slow_node else 1
-        if self._late_rounds < _MISSES or result.attempts > 1 or result.latency_s <= self._within_s:
+        allowed_s, limit = min((self._within_s, "deadline"), (self._period, "period"))
+        if self._late_rounds < _MISSES or result.attempts > 1 or result.latency_s <= allowed_s:
             return ()
         return (
-            f"the network is too slow for the {self._limit}, which leaves a round "
-            f"{self._within_s:.3g} s, so rounds wait for whole results",
+            f"the network is too slow for the {limit}, which leaves a round "
+            f"{allowed_s:.3g} s, so rounds wait for whole results",
         )
 
     def _slow_nodes(self) -> set[str]:

@@ -9,7 +9,7 @@ from basestation.protocol.roster import Roster
 _PACKET_LIMIT = "if the broker limits the size of packets, give that limit as [run] max_message_kb"
 RESTARTS = "its agent keeps dying; see that agent's log"
 TWINS = "two agents use this id; stop one of them"
-UNREADY = "it had not taken its place in time for the deadline"
+UNREADY = "it had not confirmed its part in the round in time for the deadline"
 CUT_OFF = f"its packets do not reach its parent; {_PACKET_LIMIT}"
 DISCONNECTS = f"the broker keeps ending its connection; {_PACKET_LIMIT}"
 

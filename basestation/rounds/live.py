@@ -146,7 +146,9 @@ class LiveRounds:
         record = self._record(occasion, result, predicted, read_at)
         record.predicted_range_s = predictor.predicted_range_s(number, absent)
         if self._policy:
-            record.hints += self._policy.note(result, host.uptime() - occasion.at)
+            now = host.uptime()
+            busy_s = now - max(began, occasion.at)
+            record.hints += self._policy.note(result, now - occasion.at, busy_s)
             request = request._replace(cutoff=self._cutoff())
         return Outcome(request, result, record)
 

@@ -223,6 +223,25 @@ def test_a_round_in_a_long_tail_is_not_cut_short_if_it_ends_in_time(tmp_path):
     assert all(record["status"] == "complete" and record["on_time"] for record in world.log)
 
 
+@pytest.mark.parametrize(("rate", "hops"), [(3e4, 1), (5e4, 1), (8e4, 0)])
+def test_slow_links_are_not_cut_short_at_a_period_below_the_deadline(tmp_path, rate, hops):
+    settings = {"nodes": 8, "scheduler": "root-only", "size": 1}
+    world = DeadlineWorld(3, tmp_path, period=DEADLINE / 2, rate=rate, hops=hops, **settings)
+    world.is_over = lambda: world.now > 12
+    world.run()
+    assert any(DEADLINE / 2 < record["after_s"] < DEADLINE for record in world.log[1:])
+    assert all(record["status"] == "complete" for record in world.log)
+
+
+def test_a_failure_costs_no_slot_under_a_deadline_of_many_periods(tmp_path):
+    world = DeadlineWorld(3, tmp_path, deadline=10, period=0.5, nodes=5, hops=1, size=1)
+    world.at(READY_S + 1, world.fault, "pause", world.others[0], 9)
+    world.is_over = lambda: world.now > READY_S + 5
+    world.run()
+    assert cut_off(world) and date(world.log[-1]) > READY_S + 4
+    check_deadlines(world)
+
+
 def test_a_network_that_becomes_too_slow_says_so_and_gets_whole_results(tmp_path):
     world = held_up(tmp_path, lambda slot: 1.3 * (3 <= slot < 11))
     assert len(cut_off(world)) == 3
