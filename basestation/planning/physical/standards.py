@@ -36,8 +36,9 @@ _MOST_CONTENDERS = 200
 SEPARATE, WIFI, LOW_POWER = "separate", "wifi", "802.15.4"
 
 # By how many decibels a frame must outdo another to be received, for the rates up to each Mbit/s.
-_CAPTURE_B_DB = {1: -2.0, 2: 2.0, 5.5: 3.5, 11: 6.0}
-_CAPTURE_G_DB = {6: 2.0, 12: 5.0, 18: 8.0, 24: 11.0, 36: 14.0, 48: 18.0, math.inf: 20.0}
+# There, 750 bytes have an even chance by the error rates of ns-3 3.37.
+_CAPTURE_B_DB = {1: -4.1, 2: 0.4, 5.5: 3.0, 11: 6.0}
+_CAPTURE_G_DB = {6: 0.1, 9: 2.0, 12: 3.1, 18: 5.6, 24: 8.7, 36: 11.8, 48: 15.9, math.inf: 17.2}
 # A signal's decibels vary from frame to frame as a logistic distribution of this scale. That is a
 # standard deviation of 2.7 dB, as in Nakagami fading with m = 3, where a direct path dominates.
 _FADING_DB = 1.5
