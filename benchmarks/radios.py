@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import rootward
 from basestation.calibration.saving import save
+from basestation.planning.physical import period
 from basestation.planning.physical.accuracy import RADIO_ERROR
 from basestation.planning.prepared import prepare
 from basestation.planning.sizing.forecast import (
@@ -29,6 +30,7 @@ from basestation.planning.sizing.forecast import (
 )
 from benchmarks.targets import Targets
 from benchmarks.testbed.measuring import (
+    BOOKING_WARM_UP,
     WARM_UP,
     host_was_the_limit,
     skip_without_namespaces,
@@ -41,6 +43,8 @@ PLAN, BASELINES = "optimized", ("hold-all", "root-only")
 # A baseline that is predicted, and then found, to be plainly slower gets only its first rounds.
 ROUNDS, FEW_ROUNDS = 20, 0
 PLAINLY_SLOWER = 1.5
+# One timeout makes a round of small partials three times as long, so their median needs more.
+SMALL_ROUNDS = 30
 # As in a deployment, most rounds take under half their period, and so begin by the timetable.
 PERIOD_IN_MEDIANS, IDLE_S = 2.2, 0.15
 # The deadlines on which verdicts are judged, as multiples of the measured median.
@@ -124,12 +128,22 @@ def judged_scheduler(site_name: str) -> str:
 def steady_records(run: Path) -> list[dict]:
     """A run that has none gives its first rounds."""
     records = list(map(json.loads, (run / "latency.jsonl").read_text().splitlines()))
-    return records[WARM_UP:] or records
+    return records[BOOKING_WARM_UP:] or records
+
+
+def booking_period_s(folder: Path, scheduler: str, latency_s: float) -> float:
+    """In a shorter period, rounds might be announced, and the forecast is for booked ones."""
+    model = prepare(scheduled(folder, scheduler)).model
+    needed_s = period.booking_s(model, period.answering_s(model), latency_s)
+    return max(needed_s, PERIOD_IN_MEDIANS * latency_s + IDLE_S)
 
 
 def run_trial(site: Site, folder: Path, scheduler: str, expected: Forecast, rounds: int) -> Trial:
-    period = PERIOD_IN_MEDIANS * expected.p50_s + IDLE_S if rounds == ROUNDS else 0
-    scenario = scheduled(folder, scheduler, rounds=WARM_UP + rounds, period=period)
+    keys = {"rounds": WARM_UP, "period": 0}
+    if rounds != FEW_ROUNDS:
+        period_s = booking_period_s(folder, scheduler, expected.p50_s)
+        keys = {"rounds": BOOKING_WARM_UP + rounds, "period": period_s}
+    scenario = scheduled(folder, scheduler, **keys)
     out = folder / f"{scheduler}-{rounds}"
     rootward.emulate(scenario, out, links=Ns3Links(scenario, site.air))
     return Trial(expected, steady_records(out))
@@ -144,12 +158,13 @@ def measure(site: Site, folder: Path) -> dict[str, Trial]:
     for name in BASELINES:
         if name == judged or prepare(scheduled(folder, name)).plan != plan.roles:
             forecasts[name] = predict(folder, name)
+    rounds = SMALL_ROUNDS if site.load == "small" else ROUNDS
     for name, expected in forecasts.items():
         trial = None
         if name != judged and expected.p50_s > PLAINLY_SLOWER * plan.forecast.p50_s:
             trial = run_trial(site, folder, name, expected, FEW_ROUNDS)
         if not trial or min(trial.latencies) < PLAINLY_SLOWER * trials[PLAN].median_s:
-            trial = run_trial(site, folder, name, expected, ROUNDS)
+            trial = run_trial(site, folder, name, expected, rounds)
         trials[name] = trial
         print_trial(site.name, name, trial)
     return trials
@@ -230,7 +245,7 @@ def is_chosen(name: str, wanted: list[str] | None) -> bool:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=23, help="of the sites")
+    parser.add_argument("--seed", type=int, default=29, help="of the sites")
     choice = f"such as grid-b-raw, line, g-large or {FIFTY}; default: all"
     parser.add_argument("--site", action="append", help=choice)
     parser.add_argument("--save", type=Path, help="a folder for the sites' measurements")
@@ -242,7 +257,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         saved = options.score or options.save or Path(scratch)
         if options.score:
-            folders = sorted(each.parent for each in saved.glob(f"*/{PLAN}-{ROUNDS}"))
+            folders = sorted(each.parent for each in saved.glob(f"*/{PLAN}-*"))
             sites = {f.name: score(f) for f in folders if is_chosen(f.name, options.site)}
         else:
             skip_without_namespaces()

@@ -17,6 +17,7 @@ class Stream(Enum):
     ROOTS = range(-6001, -6201, -1)
     SCREENING = range(-7001, -7009, -1)
     WHAT_IF = range(-8001, -8201, -1)
+    KEEPING = range(-9001, -9401, -1)
     SPELL_JUDGING = range(-900_000, -899_952)
     SPELLS = range(-1_000_001, -2_000_000, -1)
 

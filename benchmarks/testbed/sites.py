@@ -15,9 +15,11 @@ SHAPES, STANDARDS, LOADS = ("line", "grid", "field"), ("b", "g"), ("raw", "small
 _NODES = {"line": (8, 12), "grid": (9, 30), "field": (12, 30)}
 _MBIT = {"b": (1, 2, 5.5, 11), "g": (6, 9, 12)}
 # Beyond these, a round of small partials would be over before this host has woken its agents.
-_MBIT_OF_SMALL, _NODES_OF_SMALL = {"b": (1, 2), "g": (6,)}, (20, 30)
+_MBIT_OF_SMALL, _FEWEST_OF_SMALL = {"b": (1, 2), "g": (6,)}, 18
 # More nodes than this would leave each too few readings for a round of the wanted length.
-_NODES_A_MBIT = 10
+_NODES_A_MBIT = 15
+# ns-3 works out each frame for each radio. Two cores keep up with this many nodes x Mbit/s.
+_MOST_NODE_MBIT = 132
 # Between neighbours. ns-3's radios deliver 98% of frames at 30 m, 84% at 40 m and 2% at 70 m.
 _METRES, _USABLE_METRES = (30, 38), 42
 _PROBES = 300
@@ -76,16 +78,32 @@ def draw_sites(seed: int) -> list[Site]:
 
 
 def draw_site(seed: int, shape: str, standard: str, load: str, nodes: int = 0) -> Site:
+    """A site of given `nodes` is only planned, so it need not be one that can be emulated."""
     rng = random.Random(f"{seed} {shape} {standard} {load} {nodes}")
-    sizes = _NODES_OF_SMALL if load == "small" else _NODES[shape]
-    nodes, metres = nodes or rng.randint(*sizes), rng.uniform(*_METRES)
-    quick_enough = [mbit for mbit in _MBIT[standard] if nodes <= mbit * _NODES_A_MBIT]
-    mbit = rng.choice(_MBIT_OF_SMALL[standard] if load == "small" else quick_enough)
+    fewest, most = _NODES[shape]
+    rates = _MBIT[standard]
+    if load == "small":
+        fewest, rates = _FEWEST_OF_SMALL, _MBIT_OF_SMALL[standard]
+    elif nodes:
+        rates = rates[-1:]
+    else:
+        rates = [mbit for mbit in rates if fewest <= _most_nodes(mbit)]
+    mbit, metres = rng.choice(rates), rng.uniform(*_METRES)
+    # Small partials are as long with few readings as with many.
+    most = min(most, _MOST_NODE_MBIT // mbit if load == "small" else _most_nodes(mbit))
+    if shape != "line":
+        # Rates keep many sites small, so each is in the larger half of what its rate allows.
+        fewest = int(fewest + most) // 2
+    nodes = nodes or rng.randint(fewest, int(most))
     if shape == "field":
         points = _field(rng, nodes, metres)
     else:
         points = _rows(rng, nodes, metres, nodes if shape == "line" else round(nodes**0.5))
     return Site(shape, standard, load, mbit, points, rng.uniform(*_AIR_S), rng.randrange(10**6))
+
+
+def _most_nodes(mbit: float) -> float:
+    return min(mbit * _NODES_A_MBIT, _MOST_NODE_MBIT // mbit)
 
 
 def _rows(rng, nodes, metres, width) -> list[tuple[float, float]]:

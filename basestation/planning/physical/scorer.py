@@ -29,6 +29,8 @@ T = TypeVar("T")
 _ROUND_EFFORT, _FRAME_EFFORT = 2000, 25
 # The same for a frame that can be lost, and for each of its hearers; 802.15.4's frames for one.
 _LOSSY_FRAME_EFFORT, _HEARER_EFFORT, _FRAGMENTS = 100, 12, 10
+# Where frames are lost, predicted latencies are typically off by up to this share.
+_LEAST_LOSSY_GAIN = 0.1
 
 
 class PhysicalScorer(Scorer):
@@ -53,6 +55,8 @@ class PhysicalScorer(Scorer):
         if model.loses_frames:
             # The 99th percentile is then made of rare timeouts.
             self.forecast_rounds = 1000
+            if objective.name == "latency":
+                self.effort = self.effort._replace(least_gain=_LEAST_LOSSY_GAIN)
 
     @cached_property
     def _simulation(self) -> CompiledSimulation:

@@ -5,12 +5,13 @@ every link and processor to itself, and the climb fits those to one another.
 """
 
 from collections.abc import Iterator
+from statistics import median
 
 from basestation.network.plan import Plan
 from basestation.planning.baselines import everywhere, only
 from basestation.planning.draws import Stream
 from basestation.planning.model import Model
-from basestation.planning.objective import LATENCY, Objective
+from basestation.planning.objective import LATE, LATENCY, Objective
 from basestation.planning.schedulers.exact import best_of_all
 from basestation.planning.scoring import Scorer
 from basestation.planning.search import comparison
@@ -21,6 +22,8 @@ from node_agent.model.rule import HOLD, REDUCE, RELAY
 
 # Packets to simulate in a long climb, most changes to try, and changes tried in one step.
 _CLIMB_EFFORT, _MOST_CHANGES, _STEP = 40_000_000, 4000, 8
+# The last choice has this many times the draws of a ranking.
+_KEEPING_FACTOR = 2
 
 
 def optimize(model: Model, budget: int | None = None, objective: Objective = LATENCY) -> Plan:
@@ -71,10 +74,16 @@ def _combined(model: Model, scorer: Scorer, budget: int | None) -> Iterator[Plan
 
 
 def _unless_no_gain(model: Model, scorer: Scorer, found: Plan, budget: int | None) -> Plan:
-    """A uniform plan is kept if the gain over it is within the model's error."""
+    """A uniform plan is kept if the gain over it is within the model's error.
+
+    A few timeouts can decide a mean, so unless rounds are late, the typical round must gain too.
+    """
     simple = best(scorer, [everywhere(model, HOLD), everywhere(model, RELAY)], budget)
     if found == simple or scorer.packets(simple) > comparison.EFFORT:
         return found
-    rounds = comparison.final_rounds(scorer, scorer.packets(found) + scorer.packets(simple))
-    ours, usual = scorer.costs([found, simple], rounds)
-    return found if comparison.beats(ours, usual, scorer.effort.least_gain) else simple
+    packets, least_gain = scorer.packets(found) + scorer.packets(simple), scorer.effort.least_gain
+    draws = len(comparison.final_rounds(scorer, packets))
+    ours, usual = scorer.costs([found, simple], Stream.KEEPING.first(_KEEPING_FACTOR * draws))
+    if usual.max() <= LATE and median(ours) > (1 - least_gain) * median(usual):
+        return simple
+    return found if comparison.beats(ours, usual, least_gain) else simple
