@@ -24,7 +24,7 @@ def flags_in(command, option):
     return {flag for row in rows for flag in re.findall(r"(?<!\w)-[\w-]+", row)}
 
 
-@pytest.mark.parametrize("command", leaves(api.main), ids=lambda command: command.name)
+@pytest.mark.parametrize("command", [*leaves(api.main)], ids=lambda command: command.name)
 def test_help_is_short_and_help_all_has_every_flag(command):
     assert len(flags_in(command, "--help")) <= 30
     if isinstance(command, ScenarioCommand):

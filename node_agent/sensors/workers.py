@@ -26,6 +26,8 @@ _REST_S, _PLENTY = 0.05, 1 << 12
 # How long a sensor has to clean up when it is stopped. A thread is then left, and a process killed.
 _THREAD_GRACE_S, _PROCESS_GRACE_S = 0.5, 3.0
 _POLL_S = 0.01
+# A process's pipes close a moment before its status can be had. The agent waits this long for it.
+_STATUS_S = 0.05
 
 OnReply = Callable[[int, float, Any], None]
 
@@ -171,9 +173,8 @@ class ProcessWorker(Worker):
             self._loop.remove_reader(self._pipe)
 
     def _cause_of_end(self) -> str:
-        # Its pipes close a moment before its status can be had.
         with contextlib.suppress(subprocess.TimeoutExpired):
-            status = self._child.wait(_REST_S)
+            status = self._child.wait(_STATUS_S)
             if status < 0:
                 return f"its sensor's process was ended by a signal: {signal.strsignal(-status)}"
             return f"its sensor's process ended with status {status}"

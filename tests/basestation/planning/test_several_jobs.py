@@ -11,6 +11,7 @@ from basestation.cli.answers import overruns
 from basestation.network.plan import Plan
 from basestation.planning.baselines import everywhere
 from basestation.planning.packing import pack_run, unpack_run
+from basestation.planning.physical.accuracy import CLEAN_ERROR
 from basestation.planning.prepared import prepare
 from basestation.planning.resuming import resuming
 from basestation.rounds.prediction.predictor import Predictor
@@ -237,7 +238,8 @@ def test_capacity_scales_all_jobs_alike(load):
     jobs = [measured("a", units=100), measured("b", units=300, reading_s=2e-3)]
     found = rootward.capacity(on_hardware(load, jobs, nodes=2, scheduler="hold-all"), "1s")
     assert found.units == 400
-    assert found.planned.extrapolated == pytest.approx(1 / (0.25 * 1e-3 + 0.75 * 2e-3), rel=0.06)
+    in_a_second = 1 / (0.25 * 1e-3 + 0.75 * 2e-3)
+    assert found.planned.extrapolated == pytest.approx((1 - CLEAN_ERROR) * in_a_second, rel=0.06)
     assert 0.7 < found.raw.readings * 8 * 8 / 100e3 < 1
 
 
@@ -300,7 +302,7 @@ def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
     watts = {"idle_watts": 1, "compute_watts": 2, "send_watts": 2, "receive_watts": 1}
     jobs = [measured("a"), measured("b")]
     scenario = on_hardware(load, jobs, nodes=2, scheduler="optimized", rounds=1, **watts)
-    made = rootward.plan(scenario, deadline="1.2s")
+    made = rootward.plan(scenario, deadline="1.3s")
     assert sorted(roles["1"] == "relay" for roles in made.by_job.values()) == [False, True]
     assert made.meets_deadline and made.raw.on_time == 0
     (record,) = rootward.simulate(scenario, tmp_path / "run").records

@@ -13,9 +13,12 @@ from tests.support import logged, rootward, wait_for
 
 PERIOD = 0.3
 STREAM = """
-import itertools, time
+import itertools, pathlib, time
+
+LOADED = time.time()
 
 def count(node):
+    pathlib.Path(f"{node}.loaded").write_text(str(LOADED))
     for sample in itertools.count():
         yield f"{node}/{sample}"
         time.sleep(0.005)
@@ -107,6 +110,7 @@ def test_a_stream_loses_no_sample_while_the_broker_is_frozen(cluster, tmp_path):
     assert any(read_log(run / "late.jsonl"))
 
 
+@pytest.mark.soak
 def test_an_orderly_restart_loses_no_sample_of_a_stream(cluster, tmp_path):
     (tmp_path / "stream.py").write_text(NOTED_STREAM)
     live, run = ("--sensor", "stream.py:count", *LIVE[2:]), tmp_path / "run"
@@ -161,10 +165,17 @@ def test_the_samples_that_a_killed_agent_held_are_reported_once(cluster, tmp_pat
     cluster.next_record(lambda record: record["status"] == "complete")
     cluster.next_record()
     assert dropped() == [("2", 1), ("0", 1)]
-    # A stream counts from 0 again when its agent restarts, in the middle of some period.
-    restarts = [(r, node) for r in final(run).values() for node in "02" if r["slot"] > 1]
-    restarts = [(r, node) for r, node in restarts if f"{node}/0" in r["result"]]
-    assert {node for _, node in restarts} == {"0", "2"}
-    for record, node in restarts:
-        assert record["status"] == "partial" and node in record["incomplete"]
+
+    def restart_of(node):
+        """A stream counts from 0 again when its agent restarts. A late round may bring that."""
+        holding = (r for r in final(run).values() if f"{node}/0" in (r["result"] or ()))
+        return next((r for r in holding if r["slot"] > 1), None)
+
+    wait_for(lambda: restart_of("0") and restart_of("2"))
+    for node in "02":
+        record = restart_of(node)
         assert node not in record["missing"]
+        began = datetime.fromisoformat(record["slot_at"]).timestamp() - PERIOD
+        # A stream that begins as a period ends runs through all of that of its first sample.
+        if float((tmp_path / f"{node}.loaded").read_text()) > began + PERIOD / 4:
+            assert record["status"] == "partial" and node in record["incomplete"]

@@ -42,6 +42,7 @@ FAULTS = [
 def limits(monkeypatch):
     """Tests have little patience, which a busy host must not exhaust with an import."""
     monkeypatch.setattr("node_agent.sensors.sensor._IMPORT_PATIENCES", 1000)
+    monkeypatch.setattr(workers, "_STATUS_S", 30)
     monkeypatch.setattr(workers, "_PROCESS_GRACE_S", 0.1)
     monkeypatch.setattr(workers, "_THREAD_GRACE_S", 0.01)
 
@@ -58,9 +59,14 @@ async def failures_until_it_answers(sensor):
 
 
 @pytest.mark.parametrize(("own_process", "fault", "said"), FAULTS)
-async def test_a_call_that_hangs_or_crashes_is_started_again(tmp_path, own_process, fault, said):
+async def test_a_call_that_hangs_or_crashes_is_started_again(
+    tmp_path, monkeypatch, own_process, fault, said
+):
+    # On a busy host, a crash must not be taken for a hang.
+    patience = 0.2 if "sleep" in fault else 30
+    monkeypatch.setattr("node_agent.sensors.supervisor._FIRST_DELAY", 0.04 / patience)
     code = f"def read(node):\n    if note('call') == 1: {fault}\n    return 1"
-    async with loaded(tmp_path, code, own_process=own_process, patience=0.2) as sensor:
+    async with loaded(tmp_path, code, own_process=own_process, patience=patience) as sensor:
         # A restart runs the code that was loaded.
         write(tmp_path, "def read(node): return 2")
         failures, batch = await failures_until_it_answers(sensor)

@@ -92,8 +92,11 @@ def test_a_radio_has_the_timings_of_the_standard_that_has_its_rate(rate, slot_us
 
 
 def test_a_lossy_link_is_slower_by_its_transmissions():
-    perfect, lossy = (predicted(RELAY, nodes=3, lossy=x).latency_s for x in (0, 1))
-    assert lossy / perfect == pytest.approx(2, rel=0.02)
+    perfect, lossy = (predicted(RELAY, nodes=3, lossy=x) for x in (0, 1))
+    # A slower link gets smaller bundles, and so a few more headers.
+    more_bytes = lossy.up_bytes[1] / perfect.up_bytes[1]
+    assert 1 <= more_bytes < 1.1
+    assert lossy.latency_s / perfect.latency_s == pytest.approx(2 * more_bytes, rel=0.02)
 
 
 def test_through_one_broker_data_comes_back_down():

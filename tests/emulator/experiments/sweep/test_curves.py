@@ -7,8 +7,10 @@ import pytest
 from scipy import stats
 
 from basestation.scenario.loading import load_scenario, override
+from basestation.scenario.storing import SCENARIO
 from emulator.experiments.latency import LatencyUnit
 from emulator.experiments.points import COLUMNS
+from emulator.experiments.repeating import EXPERIMENT
 from emulator.experiments.sweep import files
 from emulator.experiments.sweep.arrangement import arrange
 from emulator.experiments.sweep.curves import means
@@ -53,10 +55,11 @@ def test_the_band_is_students_interval_over_the_seeds_means(tmp_path):
     )
 
     sweep(BASE, grid, out, jobs=1, figure_format="pdf")
-    assert {path.name for path in folder.iterdir()} == {"curves.csv", "latency.svg", "latency.pdf"}
+    to_repeat, drawn = {EXPERIMENT, SCENARIO}, {"curves.csv", "latency.svg", "latency.pdf"}
+    assert {path.name for path in folder.iterdir()} == to_repeat | drawn
     (folder / "mine.png").write_text("mine")
     sweep(BASE, grid | {"seed": range(6)}, out, jobs=1, figure_format=())
-    assert [path.name for path in folder.iterdir()] == ["mine.png"]
+    assert {path.name for path in folder.iterdir()} == to_repeat | {"mine.png"}
 
 
 def test_the_figure_shows_those_numbers_and_marks_what_failed(drawn):
