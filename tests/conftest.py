@@ -1,6 +1,7 @@
 """Real processes for tests. Each is ended by its id when its test does."""
 
 import contextlib
+import gc
 import shutil
 import socket
 import subprocess
@@ -10,6 +11,17 @@ import pytest
 from emulator.broker import free_port
 from emulator.children import find_program
 from tests.support import needs, needs_mosquitto, wait_for
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported now lives to the end, so searching it for garbage would waste seconds."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -28,6 +28,11 @@ needs_data = pytest.mark.skipif(
 )
 
 
+def soak(*values):
+    """A case of a parametrised test that only `make soak` runs."""
+    return pytest.param(*values, marks=pytest.mark.soak)
+
+
 def rootward(*args, cwd=None, status=0, env=None):
     """Run the installed command as a user would, and check its exit status."""
     done = subprocess.run(

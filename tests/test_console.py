@@ -9,7 +9,7 @@ import pytest
 from basestation.planning.packing import pack_run
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario
-from tests.support import ROOTWARD, logged, needs, rootward, wait_for
+from tests.support import ROOTWARD, logged, needs, rootward, soak, wait_for
 
 ASCII = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
 SMALL = ["--nodes=3", "--scheduler=all"]
@@ -39,7 +39,7 @@ def test_a_command_stops_when_its_output_fails(tmp_path, words, redirection):
     assert (done.returncode, complaints) == (1, [full] if redirection else [])
 
 
-@pytest.mark.parametrize("redirection", [">&-", "<&- >&- 2>&-", ">/dev/null 2>/dev/full"])
+@pytest.mark.parametrize("redirection", [soak(">&-"), "<&- >&- 2>&-", ">/dev/null 2>/dev/full"])
 def test_a_run_needs_no_streams(tmp_path, redirection):
     words = ["emulate", *SMALL, "--timing=real", "--out=run"]
     assert redirected(redirection, *ROOTWARD, *words, cwd=tmp_path).returncode == 0
@@ -66,7 +66,7 @@ class Count:
     [
         ["emulate", "--timing=real", "--rounds=1", "--reducer=own.py:Count"],
         ["emulate", "--timing=real", "--rounds=1", "--sensor=own.py:read"],
-        ["sweep", "--vary=c_d=1,2", "--jobs=2", "--scheduler=own.py:plan"],
+        soak(["sweep", "--vary=c_d=1,2", "--jobs=2", "--scheduler=own.py:plan"]),
     ],
 )
 def test_users_code_may_print_to_a_broken_stream(tmp_path, words):

@@ -9,9 +9,10 @@ import sys
 
 import pytest
 
+import rootward as api
 from emulator import demo
 from tests.pages import blocks, files
-from tests.support import DATA, REPOSITORY, needs_data, records, rootward
+from tests.support import DATA, REPOSITORY, needs_data, records, rootward, soak
 
 EXAMPLES = REPOSITORY / "examples"
 
@@ -52,10 +53,9 @@ def test_the_demo_prints_the_readmes_lines_and_writes_its_page(tmp_path, monkeyp
 
 
 def test_the_paper_guide(tmp_path):
-    few = "--trees", 2
-    claims, plan, compared, _, emulated, _ = follow(
-        "guides/paper.md", tmp_path, reproduce=few, compare=few, emulate=("--rounds", 1)
-    )
+    few, small = ("--trees", 2), ("--nodes", 20)
+    quicker = {"reproduce": few, "compare": few + small, "sweep": small, "emulate": ("--rounds", 1)}
+    claims, plan, compared, _, emulated, _ = follow("guides/paper.md", tmp_path, **quicker)
     page = shown("docs/guides/paper.md")
     assert all(line.split(None, 3)[3] in claims for line in page[:3])
     assert {line.rstrip() for line in plan.splitlines()[:7]} <= set(page)
@@ -65,7 +65,9 @@ def test_the_paper_guide(tmp_path):
 
 
 def test_the_sizing_guide(tmp_path, namespaces):
-    tree, costs, plan, capacity, emulated, explained = follow("guides/sizing.md", tmp_path)
+    tree, costs, plan, capacity, emulated, explained = follow(
+        "guides/sizing.md", tmp_path, capacity=("--scheduler", "all"), emulate=("--rounds", 3)
+    )
     page = shown("docs/guides/sizing.md")
     assert tree.startswith(page[0])
     assert re.search(r"takes \d+ bytes for 1 reading, \d+ bytes for 2,000 readings", costs)
@@ -89,6 +91,7 @@ def test_reference_pages(tmp_path, page, last_says):
     assert last_says in follow(page, tmp_path)[-1]
 
 
+@pytest.mark.soak
 @needs_data
 def test_the_intel_lab_guide_on_the_published_files(tmp_path):
     for name in ("connectivity.txt", "mote_locs.txt"):
@@ -128,13 +131,13 @@ def check_intel_lab_guide(folder, trace, headline):
     ids=lambda path: path.stem,
 )
 def test_examples_run(tmp_path, scenario):
-    args = "simulate", scenario, "--scheduler", "all", "--rounds", 1, "--json"
-    (record,) = records(rootward(*args, cwd=tmp_path).stdout)
+    loaded = api.load_scenario(scenario, scheduler="all", rounds=1)
+    (record,) = api.simulate(loaded, tmp_path / "run").records
     result = record["result"].get("slope", record["result"])
     assert record["status"] == "complete" and result["count"] > 20
 
 
-@pytest.mark.parametrize("name", ["spectrum", "own-reducer"])
+@pytest.mark.parametrize("name", [soak("spectrum"), "own-reducer"])
 def test_agents_give_the_simulators_result(tmp_path, name):
     args = EXAMPLES / f"readings/{name}.toml", "--scheduler", "all", "--rounds", 1, "--json"
     (simulated,), (emulated,) = (

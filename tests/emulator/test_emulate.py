@@ -17,7 +17,7 @@ from basestation.scenario.loading import load_scenario
 from emulator.emulation import emulate
 from node_agent.model.config import MAX_BYTES
 from node_agent.model.names import token
-from tests.support import ROOTWARD, logged, needs_mosquitto, records, rootward, wait_for
+from tests.support import ROOTWARD, logged, needs_mosquitto, records, rootward, soak, wait_for
 
 SMALL = ("--nodes", 20, "--scheduler", "random", "--step-ms", 0.02)
 ENDLESS = (*SMALL, "--rounds", 100_000, "--out", "run")
@@ -28,9 +28,18 @@ def essence(text):
     return [{name: record[name] for name in SAME} for record in records(text)]
 
 
-@pytest.mark.parametrize("broker", ["mosquitto", "amqtt"])
 @pytest.mark.parametrize(
-    ("scheduler", "jitter"), [("all", 0), ("random", 0.2), ("local", 0.05), ("heuristic", 0.05)]
+    ("broker", "scheduler", "jitter"),
+    [
+        ("mosquitto", "random", 0.2),
+        ("mosquitto", "heuristic", 0.05),
+        ("amqtt", "local", 0.05),
+        soak("mosquitto", "all", 0),
+        soak("mosquitto", "local", 0.05),
+        soak("amqtt", "all", 0),
+        soak("amqtt", "random", 0.2),
+        soak("amqtt", "heuristic", 0.05),
+    ],
 )
 def test_paced_runs_equal_the_simulator(tmp_path, broker, scheduler, jitter):
     if broker != "amqtt":
@@ -43,7 +52,7 @@ def test_paced_runs_equal_the_simulator(tmp_path, broker, scheduler, jitter):
         assert record["latency_s"] >= record["predicted_s"]
 
 
-@pytest.mark.parametrize("timing", ["free", "real"])
+@pytest.mark.parametrize("timing", ["free", soak("real")])
 def test_unpaced_runs_give_the_same_aggregate(tmp_path, timing):
     real = records(rootward("emulate", *SMALL, "--timing", timing, "--json", cwd=tmp_path).stdout)
     simulated = records(rootward("simulate", *SMALL, "--json", cwd=tmp_path).stdout)
@@ -141,7 +150,7 @@ def family(tmp_path, command):
     return psutil.Process(command.pid).children(recursive=True)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, soak(signal.SIGTERM), signal.SIGKILL])
 def test_a_signal_leaves_nothing_behind_but_the_log(tmp_path, start, number):
     (tmp_path / "scratch").mkdir()
     environment = os.environ | {"TMPDIR": str(tmp_path / "scratch")}

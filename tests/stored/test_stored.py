@@ -8,7 +8,7 @@ import pytest
 
 import rootward as api
 from node_agent.model.names import token
-from tests.support import ROOTWARD, logged, records, rootward
+from tests.support import ROOTWARD, logged, records, rootward, soak
 
 RUNS = ["simulated", "emulated", "runs/table-bba2db20", "runs/live-888fe97f", "runs/real-769ff6d1"]
 
@@ -76,13 +76,15 @@ def test_a_plan_and_a_calibration_predict_what_they_did(flags, steps, seconds):
     assert (record["predicted_steps"], record["predicted_s"]) == (steps, seconds)
 
 
-@pytest.mark.parametrize("with_out", [False, True])
 @pytest.mark.parametrize(
-    ("run", "field", "value", "notice"),
+    ("run", "field", "value", "notice", "with_out"),
     [
-        (RUNS[2], "sum", 600, None),
-        (RUNS[3], "sum", 4.5, "with paced timing"),
-        (RUNS[4], "count", 30, "with the plan in its plan.csv"),
+        (RUNS[2], "sum", 600, None, False),
+        (RUNS[3], "sum", 4.5, "with paced timing", True),
+        (RUNS[4], "count", 30, "with the plan in its plan.csv", False),
+        soak(RUNS[2], "sum", 600, None, True),
+        soak(RUNS[3], "sum", 4.5, "with paced timing", False),
+        soak(RUNS[4], "count", 30, "with the plan in its plan.csv", True),
     ],
 )
 def test_the_same_command_resumes_a_log(resume, run, field, value, notice, with_out):

@@ -16,7 +16,7 @@ from basestation.network.loader import load_network
 from basestation.planning.prepared import prepare
 from basestation.scenario.loading import load_scenario, override, to_tables
 from node_agent.errors import BadInput
-from tests.support import rootward
+from tests.support import rootward, soak
 
 COSTS = {"reading_s": 1e-6, "merge_s": 2e-5, "message_s": 1e-5, "reading_bytes": 8}
 COSTS |= {"partial_readings": [1, 1000], "partial_bytes": [1500, 1500]}
@@ -67,7 +67,7 @@ def named(fit):
     return {(change.part, change.node) for change in fit.changes if change.stands_out}
 
 
-@pytest.mark.parametrize("hop_brokers", [True, False])
+@pytest.mark.parametrize("hop_brokers", [True, soak(False)])
 def test_a_fit_names_what_is_slow_and_predicts_other_runs(tmp_path, hop_brokers):
     keys = {"link_rate": "500kbit/s", "slowdown": 60, "hop_brokers": hop_brokers}
     true = site(tmp_path, "true", {"a1": "120kbit/s"}, {"b1": 16}, **keys)

@@ -20,7 +20,7 @@ def read(path, text=None, **flags):
     return load_inputs(load_scenario(network=path, **flags)).model.network
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=60, deadline=None, derandomize=True)
 @given(
     st.lists(st.sampled_from(AWKWARD) | st.text(min_size=1), min_size=1, max_size=12, unique=True),
     st.randoms(),

@@ -17,7 +17,7 @@ from basestation.planning.physical.scorer import PhysicalScorer
 from basestation.planning.schedulers import exact
 from basestation.planning.schedulers.restructuring import annealing, restructure
 from basestation.planning.sizing import roots
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, soak
 
 EXAMPLES = REPOSITORY / "examples"
 # `b` is routed through `a`, and could also reach the root itself.
@@ -141,9 +141,19 @@ def check(pair, model, jobs, folder):
         assert sum(name.startswith("trigger") for name in header) == jobs
 
 
-@pytest.mark.parametrize("jobs", [1, 2])
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("pair", PAIRS, ids=" + ".join)
+def cases():
+    """`make test` tries each pair on one model with one job, and on the other with two."""
+    for at, pair in enumerate(PAIRS):
+        for (side, model), jobs in itertools.product(enumerate(MODELS), (1, 2)):
+            case = pytest.param if (at + side + jobs) % 2 else soak
+            yield case(pair, model, jobs)
+
+
+@pytest.mark.parametrize(
+    ("pair", "model", "jobs"),
+    [*cases()],
+    ids=lambda value: " + ".join(value) if isinstance(value, tuple) else None,
+)
 def test_a_pair_works_or_says_why_not(pair, model, jobs, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     pair = set(pair)

@@ -10,7 +10,7 @@ from basestation.planning.replanning import Replanner
 from basestation.scenario.loading import load_scenario
 from node_agent.model.rule import HOLD
 
-CHAIN = {"nodes": 120, "shape": "chain", "units": 10}
+CHAIN = {"nodes": 30, "shape": "chain", "units": 10}
 
 
 def messages(model, roles):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import rootward as api
-from tests.support import REPOSITORY, records, rootward
+from tests.support import REPOSITORY, records, rootward, soak
 
 EXAMPLES = REPOSITORY / "examples/schedulers"
 BY_SIZE = f"{EXAMPLES}/parameters.py:by_size"
@@ -32,7 +32,7 @@ def simulated(folder, **keys):
 @pytest.mark.parametrize(
     "scheduler",
     [
-        f"{BY_SIZE}:threshold=2:role=reduce",
+        soak(f"{BY_SIZE}:threshold=2:role=reduce"),
         f"{EXAMPLES}/tree.py:spread:flush=900",
         f"{EXAMPLES}/distributed.py:ByShare:share=0.2",
     ],

@@ -18,6 +18,7 @@ from node_agent.errors import BadInput
 from node_agent.model.rule import RELAY, ROOT
 from tests.basestation.planning.test_several_jobs import measured
 from tests.models import mean_latency
+from tests.support import soak
 
 JOBS = [{"name": "a"}, {"name": "b", "units": 250, "c_d": 2, "t_d": 3}]
 MEASURED = [measured("a", units=200), measured("b", units=50, reading_s=4e-3)]
@@ -61,7 +62,9 @@ def test_exact_tries_the_roles_of_all_jobs_together(load, budget):
     assert plan.within(budget) and mean_latency(model, plan) <= 1.01 * means.min()
 
 
-@pytest.mark.parametrize("model", [{}, ON_HARDWARE | {"jobs": LARGE}], ids=["paper", "physical"])
+@pytest.mark.parametrize(
+    "model", [{}, soak(ON_HARDWARE | {"jobs": LARGE})], ids=["paper", "physical"]
+)
 def test_restructuring_gains_and_its_table_runs_as_planned(load, model, tmp_path, monkeypatch):
     monkeypatch.setattr(annealing, "_NODE_EFFORT", 100_000)
     mesh = {"shape": "mesh", "nodes": 12, "degree": 6, "c_n": 1 / 3} | model
@@ -137,7 +140,7 @@ def test_a_jobs_trigger_needs_its_roles(load, tmp_path):
 
 
 @BOTH_MODELS
-@pytest.mark.parametrize("keys", [{}, {"replan": False}, {"scheduler": "hold-all"}], ids=str)
+@pytest.mark.parametrize("keys", [{}, soak({"replan": False}), {"scheduler": "hold-all"}], ids=str)
 def test_the_prediction_follows_a_slow_node_and_only_replanning_spares_it(
     load, tmp_path, model, keys
 ):

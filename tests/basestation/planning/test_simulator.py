@@ -9,7 +9,7 @@ from basestation.planning.simulator import Content
 from node_agent.model.config import Job, ReducerSpec
 from node_agent.reducers.process import perform
 from tests.models import as_given, paper_model
-from tests.support import MODEL_CASES, case_model
+from tests.support import MODEL_CASES, case_model, soak
 
 
 @pytest.mark.parametrize("case", MODEL_CASES, ids=lambda case: case["name"])
@@ -17,7 +17,7 @@ def test_gives_the_exact_latency(case):
     assert case_model(case).trace().steps == case["latency"]
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", [*range(60), *map(soak, range(60, 300))])
 def test_the_aggregate_is_that_of_all_readings(seed):
     rng = random.Random(seed)
     rows = [

@@ -15,6 +15,7 @@ from tests.basestation.protocol.ledger import (
     final_records,
 )
 from tests.basestation.protocol.virtual_time import WALL
+from tests.support import soak
 
 BOTH = pytest.mark.parametrize("streams", [False, True], ids=["calls", "stream"])
 
@@ -56,8 +57,10 @@ def errors(world):
 
 
 @BOTH
-@pytest.mark.parametrize("wall_error", [0, -3600, -WALL])
-@pytest.mark.parametrize("network_s", [0, 50])
+@pytest.mark.parametrize(
+    ("wall_error", "network_s"),
+    [(0, 0), (-3600, 50), (-WALL, 0), soak(0, 50), soak(-3600, 0), soak(-WALL, 50)],
+)
 def test_a_basestation_that_wakes_in_the_past_takes_the_time_from_its_agents(
     tmp_path, streams, wall_error, network_s
 ):
@@ -158,8 +161,10 @@ def test_a_clock_that_stands_still_shifts_no_reading(tmp_path, streams, node):
     assert not losses(world, "n2") and world.log[-1]["status"] == "complete"
 
 
-@BOTH
-@pytest.mark.parametrize("rate", [1 - 1.5e-4, 1 + 1.5e-4])
+@pytest.mark.parametrize(
+    ("streams", "rate"),
+    [(False, 1.00015), (True, 0.99985), soak(False, 0.99985), soak(True, 1.00015)],
+)
 def test_a_cut_off_agents_drift_is_taken_out_when_it_is_back(tmp_path, streams, rate, monkeypatch):
     """Its clock is 1.5 s off by then."""
     monkeypatch.setattr("tests.basestation.protocol.ledger.SAMPLE_S", 2.0)
@@ -171,7 +176,7 @@ def test_a_cut_off_agents_drift_is_taken_out_when_it_is_back(tmp_path, streams, 
     assert losses(world, "n1") == [(SURPLUS, 1)] * (rate > 1 and not streams)
 
 
-@pytest.mark.parametrize("rate", [1 - 1e-4, 1 + 1e-4])
+@pytest.mark.parametrize("rate", [soak(1 - 1e-4), 1 + 1e-4])
 def test_a_stream_whose_clock_drifts_stays_complete_and_learns_the_rate(
     tmp_path, monkeypatch, rate
 ):
@@ -227,13 +232,13 @@ def test_a_stream_keeps_its_slots_through_a_reboot_while_it_is_cut_off(tmp_path)
     assert not world.dropped
 
 
-def test_a_kill_costs_a_stream_at_most_10_s_however_long_the_period(tmp_path):
-    for at in range(100, 110, 2):
-        world = world_with(tmp_path / str(at), (at, "kill", "n1", 1), period=60.0, streams=True)
-        world.is_over, world.settled_at = lambda world=world: world.now > 200, 170
-        counted = {x for r in final_records(checked(world)).values() for x in r["result"]}
-        lost = [x for x, taken in world.ledger.items() if x not in counted and 1 < taken < 170]
-        assert 0 < len(lost) * SAMPLE_S < 10 and losses(world, "n1") == [(KILLED, 1)]
+@pytest.mark.parametrize("at", [100, soak(102), soak(104), soak(106), 108])
+def test_a_kill_costs_a_stream_at_most_10_s_however_long_the_period(tmp_path, at):
+    world = world_with(tmp_path, (at, "kill", "n1", 1), period=60.0, streams=True)
+    world.is_over, world.settled_at = lambda: world.now > 200, 170
+    counted = {x for r in final_records(checked(world)).values() for x in r["result"]}
+    lost = [x for x, taken in world.ledger.items() if x not in counted and 1 < taken < 170]
+    assert 0 < len(lost) * SAMPLE_S < 10 and losses(world, "n1") == [(KILLED, 1)]
 
 
 @BOTH

@@ -98,7 +98,7 @@ def stormy(seed, path):
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(5), pytest.param(range(5, 300), marks=pytest.mark.soak)],
+    [range(3), pytest.param(range(3, 300), marks=pytest.mark.soak)],
     ids=lambda seeds: str(seeds.start),
 )
 def test_results_are_on_time_and_each_reading_counts_once_in_the_end(tmp_path, seeds):

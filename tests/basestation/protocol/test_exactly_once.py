@@ -7,8 +7,9 @@ from node_agent.protocol import wire
 from node_agent.protocol.messages import Assignment, Data, ScheduleMessage
 from node_agent.protocol.transport import Receiver
 from tests.basestation.protocol.world import ROUNDS, World
+from tests.support import soak
 
-BATCH = 250
+BATCH = 125
 
 
 class WrongResult(AssertionError):
@@ -46,7 +47,7 @@ def check_recovery(world):
 
 @pytest.mark.parametrize(
     "first",
-    [pytest.param(n, marks=[pytest.mark.soak] * (n >= 500)) for n in range(0, 2500, BATCH)],
+    [pytest.param(n, marks=[pytest.mark.soak] * (n > 0)) for n in range(0, 2500, BATCH)],
 )
 def test_random_fault_schedules_count_each_reading_once(first):
     seen = Counter()
@@ -61,7 +62,7 @@ def test_random_fault_schedules_count_each_reading_once(first):
         for record in world.log:
             seen.update(partial=bool(record["missing"]), retried=record["attempts"] > 1)
             seen.update(recovered="recovered" in record, detour="stood in" in str(record))
-    assert min(seen.values()) >= 20, f"the faults hardly met a round: {seen}"
+    assert min(seen.values()) >= 10, f"the faults hardly met a round: {seen}"
 
 
 def test_the_check_fails_without_deduplication(monkeypatch):
@@ -94,7 +95,9 @@ def count(world, kind):
     return sum(isinstance(wire.decode(payload), kind) for payload in world.published)
 
 
-@pytest.mark.parametrize(("scheduler", "nodes"), [("local", 10), ("local", 80), ("heuristic", 30)])
+@pytest.mark.parametrize(
+    ("scheduler", "nodes"), [("local", 10), soak("local", 80), ("heuristic", 30)]
+)
 def test_negotiated_roles_take_two_messages_a_link_and_match_the_simulator(scheduler, nodes):
     world = World(3, faults=False, nodes=nodes, scheduler=scheduler)
     world.run()

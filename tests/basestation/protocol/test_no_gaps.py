@@ -15,11 +15,12 @@ from node_agent.readings.recorder import Recorder
 from node_agent.spool.losses import POWER_CUT
 from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
 from tests.basestation.protocol.world import random_run
+from tests.support import soak
 
 
 @pytest.mark.parametrize(
     "seeds",
-    [range(24), pytest.param(range(24, 600), marks=pytest.mark.soak)],
+    [range(12), pytest.param(range(12, 600), marks=pytest.mark.soak)],
     ids=lambda seeds: str(seeds.start),
 )
 def test_every_reading_is_counted_once_in_its_slot_or_reported(tmp_path, seeds):
@@ -101,7 +102,7 @@ def test_the_check_fails_if_readings_are_forgotten(tmp_path, monkeypatch):
         calm(tmp_path, (3, "cut", "n2", 10))
 
 
-@pytest.mark.parametrize("outage", [("cut", "n2"), ("restart", "n0")])
+@pytest.mark.parametrize("outage", [soak(("cut", "n2")), ("restart", "n0")])
 def test_an_outage_of_100_periods_leaves_no_gap(tmp_path, outage):
     world = calm(tmp_path, (3.2, *outage, 100))
     assert complete_slots(world) >= set(range(1, 110)) and not world.dropped
@@ -151,7 +152,7 @@ def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path, monkeypatch):
     assert complete_slots(world) >= set(range(1, 22))
 
 
-@pytest.mark.parametrize("share", [0.5, 0.6])
+@pytest.mark.parametrize("share", [soak(0.5), 0.6])
 def test_an_outage_is_made_up_even_if_no_late_round_fits_the_idle_time(
     tmp_path, share, monkeypatch
 ):

@@ -19,6 +19,7 @@ from node_agent.model.rule import ROOT
 from node_agent.model.work import WorkFailed
 from tests.basestation.protocol.ledger import LedgerWorld, check_ledger
 from tests.basestation.protocol.world import ROUNDS, Collector, World, random_run
+from tests.support import soak
 
 
 def joint_run(seed, names, sensed=False, **settings):
@@ -150,9 +151,10 @@ class Channels(LedgerWorld):
         return SimpleNamespace(**vars(self) | logs)
 
 
-def test_outages_leave_no_gaps_in_any_job_though_others_fail(tmp_path):
+@pytest.mark.parametrize("seeds", [range(1, 4), soak(range(1, 8))], ids=str)
+def test_outages_leave_no_gaps_in_any_job_though_others_fail(tmp_path, seeds):
     seen = Counter()
-    for seed in range(1, 8):
+    for seed in seeds:
         given = joint_run(seed, ("a", "broken", "flaky", "b"), sensed=True, nodes=3)
         world = Channels(seed, tmp_path / str(seed), spool_bytes=10**6, given=given)
         world.run()

@@ -16,6 +16,7 @@ from node_agent.model.config import ReducerSpec
 from node_agent.protocol import wire
 from node_agent.protocol.messages import Assignment, Data, ScheduleMessage
 from tests.basestation.protocol.world import World
+from tests.support import soak
 
 
 def slow_world(kbit, units, queue_bytes=1e9, rounds=2, hops=False, **keys):
@@ -69,10 +70,10 @@ def needed_s(world, units):
         (20, 1000, {"scheduler": "hold-all"}),
         (20, 30_000, {"nodes": 3, "shape": "chain", "packet": 10**6}),
         (20, 100, {"nodes": 60}),
-        (20, 500, {"nodes": 10, "shape": "chain"}),
-        (250, 1000, {}),
+        soak(20, 500, {"nodes": 10, "shape": "chain"}),
+        soak(250, 1000, {}),
         (250, 1000, {"timing": "free", "c_n": 0, "t_n": 1e-3}),
-        pytest.param(2000, 10_000, {}, marks=pytest.mark.soak),
+        soak(2000, 10_000, {}),
     ],
 )
 def test_rounds_complete_at_once_at_the_pace_of_the_links(kbit, units, keys):

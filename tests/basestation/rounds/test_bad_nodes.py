@@ -10,7 +10,7 @@ import pytest
 
 from node_agent.model.names import token
 from tests.basestation.rounds.cluster import LIVE, SENSOR, Cluster, listener, spooled
-from tests.support import logged, records, rootward, wait_for
+from tests.support import logged, records, rootward, soak, wait_for
 
 PATIENT = "--patience", 60
 
@@ -34,7 +34,7 @@ def test_an_agent_that_keeps_dying_sits_out_until_it_is_mended(cluster, tmp_path
     assert len(cluster.next_record(lambda record: not record["missing"])["result"]) == 3
 
 
-@pytest.mark.parametrize("one_at_a_time", [False, True])
+@pytest.mark.parametrize("one_at_a_time", [False, soak(True)])
 def test_two_agents_with_one_id_are_named_and_neither_counts(
     tmp_path, start, mosquitto, one_at_a_time
 ):
@@ -138,7 +138,7 @@ def test_the_status_is_sent_only_when_it_is_asked_for(cluster):
     assert json.loads(wait_for(lambda: heard("status"))[0].payload)["up"] == 1
 
 
-@pytest.mark.parametrize("limit", ["max_packet_size", "message_size_limit"])
+@pytest.mark.parametrize("limit", ["max_packet_size", soak("message_size_limit")])
 def test_a_lower_limit_than_was_given_is_named(tmp_path, start, mosquitto, limit):
     cluster = Cluster(tmp_path, start, mosquitto(f"{limit} 1000"))
     cluster.agent(1)

@@ -4,10 +4,10 @@ import pytest
 
 from basestation.runlog.logfile import read_log
 from tests.basestation.rounds.cluster import LIVE
-from tests.support import logged, wait_for
+from tests.support import logged, soak, wait_for
 
 
-@pytest.mark.parametrize("change", [("--nodes", 2, "--out", "next"), ("--period", 0)])
+@pytest.mark.parametrize("change", [("--nodes", 2, "--out", "next"), soak(("--period", 0))])
 def test_what_a_log_is_owed_is_collected_first(cluster, tmp_path, change):
     old = tmp_path / "run"
     flags = *LIVE, "--period", 0.5, "--patience", 2

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import paho.mqtt.client as mqtt
+import pytest
 from paho.mqtt import publish
 
 from node_agent.model.names import token
@@ -55,6 +56,7 @@ def test_kills_lose_no_reading_and_repeat_no_round(cluster, tmp_path):
     assert sorted(reading for record in log for reading in record["result"]) == sorted(read)
 
 
+@pytest.mark.soak
 def test_a_node_is_left_out_and_rejoins_and_the_broker_may_restart(cluster, mosquitto):
     middle, _ = cluster.agent(1), cluster.agent(2)
     cluster.base("--patience", 1)

@@ -7,7 +7,7 @@ import pytest
 import node_agent
 from deploy.packages import wheels
 from deploy.packages.bundle import Bundler
-from deploy.packages.resolver import NoWheel, Target
+from deploy.packages.resolver import NoWheel, Resolver, Target
 from deploy.packages.wheels import Wheel
 from node_agent.errors import BadInput
 from node_agent.model.config import ReducerSpec
@@ -28,6 +28,12 @@ def index(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     return folder
+
+
+@pytest.fixture
+def no_notice_of_newer(monkeypatch):
+    """The search for a newer release starts pip once more for each library."""
+    monkeypatch.setattr(Resolver, "_note_newer", lambda *_: None)
 
 
 def projects(bundle):
@@ -74,6 +80,7 @@ def test_wheels_are_reproducible(tmp_path):
         assert {entry.date_time[0] for entry in archive.infolist()} == {1980}
 
 
+@pytest.mark.usefixtures("no_notice_of_newer")
 def test_a_compiled_library_comes_from_the_host_where_it_has_no_wheel(index):
     metadata = b"Metadata-Version: 2.1\nName: outer\nVersion: 1\nRequires-Dist: inner>=2\n"
     outer = wheels.build("outer", "1", {"outer-1.dist-info/METADATA": metadata})
@@ -92,6 +99,7 @@ def test_a_compiled_library_comes_from_the_host_where_it_has_no_wheel(index):
     assert Bundler(["outer"]).for_agent(provided) == bundler.for_agent(provided)
 
 
+@pytest.mark.usefixtures("no_notice_of_newer")
 def test_only_the_basestation_gets_the_libraries_of_earlier_jobs(index, caplog):
     for name, version in ("gone", "1"), ("kept", "1"), ("kept", "2"):
         publish(index, name, version)
@@ -115,6 +123,7 @@ def libraries(requires, architecture="armv7l", **target):
     return {w.project: str(w.version) for w in bundle.wheels if w.project not in AGENT}
 
 
+@pytest.mark.usefixtures("no_notice_of_newer")
 def test_markers_are_those_of_the_host(index):
     publish(
         index,
@@ -131,6 +140,7 @@ def test_markers_are_those_of_the_host(index):
     assert libraries(requires, python=(3, 99, 2)).keys() == {"outer", "shim", "plot"}
 
 
+@pytest.mark.usefixtures("no_notice_of_newer")
 def test_a_dependency_without_a_wheel_does_not_bring_an_old_release(index):
     publish(index, "board", "1")
     publish(index, "board", "2", "ipc")
@@ -147,6 +157,7 @@ def test_a_newer_release_without_a_wheel_is_named(index, caplog):
     assert "get board 1, since pip gives no wheel of 2" in caplog.text
 
 
+@pytest.mark.usefixtures("no_notice_of_newer")
 def test_a_later_bound_changes_an_earlier_choice(index):
     publish(index, "first", "1")
     publish(index, "first", "2")
@@ -154,6 +165,7 @@ def test_a_later_bound_changes_an_earlier_choice(index):
     assert libraries(["first", "second"]) == {"first": "1", "second": "1"}
 
 
+@pytest.mark.usefixtures("no_notice_of_newer")
 def test_the_hosts_own_compiled_library_is_not_hidden(index):
     publish(index, "arrays", "2", platform="aarch64")
     publish(index, "sketch", "1", "arrays")

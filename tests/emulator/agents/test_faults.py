@@ -3,7 +3,7 @@ import pytest
 from basestation.rounds.simulation import simulate
 from basestation.scenario.loading import load_scenario, override
 from emulator.emulation import emulate
-from tests.support import logged, records, rootward
+from tests.support import logged, records, rootward, soak
 
 # Node 1 has the children 3 and 4; node 3 has 7 and 8.
 TREE = {"nodes": 10, "shape": "balanced", "scheduler": "all", "step_ms": 0.05}
@@ -21,7 +21,7 @@ class Collect:
 """
 
 
-@pytest.mark.parametrize("timing", ["paced", "free", "real"])
+@pytest.mark.parametrize("timing", ["paced", soak("free"), "real"])
 def test_passing_faults_leave_every_round_complete(tmp_path, timing):
     faults = [
         "kill node=1 round=1 duration=0.2",
@@ -78,6 +78,7 @@ def test_lost_packets_are_sent_again_with_a_hint(tmp_path):
     assert record["recovered"] > 0 and "max_queued_messages" in record["hints"][0]
 
 
+@pytest.mark.soak
 def test_a_broker_with_a_short_queue_gives_right_answers(tmp_path, mosquitto):
     url = mosquitto("max_queued_messages 10").url
     # Mosquitto drops once a socket is full, which takes megabytes.
@@ -95,7 +96,7 @@ def test_a_broker_that_never_returns_fails_the_round(tmp_path):
         assert "the broker does not answer" in record["error"]
 
 
-@pytest.mark.parametrize("only", ["compute", "send"])
+@pytest.mark.parametrize("only", ["compute", soak("send")])
 def test_slow_nodes_lead_to_a_new_plan_that_stays(tmp_path, only):
     faults = [f"slow node={node} factor=10 only={only}" for node in (1, 2, 3, 4)]
     scenario = load_scenario(nodes=15, shape="balanced", c_r=0.8, step_ms=0.01, rounds=10)

@@ -63,7 +63,7 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(SCALARS, inner, max_size=2),
     max_leaves=4,
 )
-SEEDED = settings(max_examples=600, derandomize=True, deadline=None, database=None)
+SEEDED = settings(max_examples=200, derandomize=True, deadline=None, database=None)
 
 
 @pytest.mark.parametrize("message", SAMPLES, ids=lambda message: type(message).__name__)

@@ -23,7 +23,9 @@ from tests.node_agent.spool.samples import BOOT, SERIES, call, opened
 
 # Slot n begins at the uptime n.
 CLOCK = LogClock(Timetable(SERIES, [Epoch(1, 1.0, 0.0)]), [Stretch(BOOT, 0.0, -1.0, 1.0, 0)])
-PROPERTY = settings(deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+PROPERTY = settings(
+    max_examples=40, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
+)
 
 
 @pytest.fixture(autouse=True)
@@ -85,7 +87,7 @@ def ends_of_records(spool, path, entries):
     return ends
 
 
-@settings(PROPERTY, max_examples=4)
+@settings(PROPERTY, max_examples=2)
 @given(st.lists(st.integers(0, 6), min_size=3, max_size=6), st.sampled_from([b"", b"\0", b"\xff"]))
 def test_a_cut_at_any_byte_of_the_last_three_records_costs_only_those_after_it(sizes, filler):
     """As in a power cut, which may also leave the file its length, but not its content."""

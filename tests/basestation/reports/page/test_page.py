@@ -13,9 +13,9 @@ from matplotlib.image import imread
 
 from basestation.reports.api import explain, report
 from tests.basestation.reports.explain.chains import chain, fault
-from tests.basestation.reports.page.browsers import BROWSERS, browser
+from tests.basestation.reports.page.browsers import browser
 from tests.basestation.reports.runs import AWKWARD, read_csv, record, simulated, write_log
-from tests.support import needs, wait_for
+from tests.support import needs, soak, wait_for
 
 STORED = Path(__file__).parents[3] / "stored/format-1"
 ROUND, FIND = "[aria-label=Round]", "[aria-label='Find a node']"
@@ -84,7 +84,7 @@ def pages(tmp_path_factory):
     return at
 
 
-@pytest.fixture(scope="module", params=BROWSERS)
+@pytest.fixture(scope="module", params=["chromium", soak("firefox")])
 def tab(request, tmp_path_factory):
     with browser(request.param, tmp_path_factory.mktemp(request.param)) as tab:
         yield tab

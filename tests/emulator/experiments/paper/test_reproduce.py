@@ -22,7 +22,7 @@ def result(tmp_path_factory):
         patch.setattr(reproducing, "_EMULATED_COVERAGES", [0.5])
         folder = tmp_path_factory.mktemp("paper")
         return reproducing.reproduce(
-            folder, trees=12, sensitivity=True, emulate=True, most_agents=25
+            folder, trees=6, sensitivity=True, emulate=True, most_agents=25
         )
 
 

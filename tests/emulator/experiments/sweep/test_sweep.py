@@ -13,7 +13,7 @@ from basestation.scenario.loading import load_scenario, override
 from emulator.experiments.sweep import sweep as sweeping
 from emulator.experiments.sweep.grid import parse_grid
 from node_agent.errors import BadInput, RootwardError
-from tests.support import ROOTWARD, needs, rootward
+from tests.support import ROOTWARD, needs, rootward, soak
 
 # Figures have tests of their own.
 sweep = partial(sweeping.sweep, figure_format=())
@@ -98,7 +98,7 @@ def test_a_cluster_that_is_not_there_is_one_line(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("stop", [soak(signal.SIGINT), signal.SIGKILL])
 def test_an_interrupted_sweep_resumes(tmp_path, stop):
     (tmp_path / "own.py").write_text(SCHEDULER)
     (tmp_path / "block").touch()
