@@ -53,8 +53,13 @@ def test_the_demo_prints_the_readmes_lines_and_writes_its_page(tmp_path, monkeyp
 
 
 def test_the_paper_guide(tmp_path):
-    few, small = ("--trees", 2), ("--nodes", 20)
-    quicker = {"reproduce": few, "compare": few + small, "sweep": small, "emulate": ("--rounds", 1)}
+    small = "--nodes", 20, "--jobs", 1
+    quicker = {
+        "reproduce": ("--trees", 2, "--figure-format", "svg"),
+        "compare": ("--trees", 2, *small),
+        "sweep": small,
+        "emulate": ("--rounds", 1),
+    }
     claims, plan, compared, _, emulated, _ = follow("guides/paper.md", tmp_path, **quicker)
     page = shown("docs/guides/paper.md")
     assert all(line.split(None, 3)[3] in claims for line in page[:3])
