@@ -47,6 +47,8 @@ PLAINLY_SLOWER = 1.5
 SMALL_ROUNDS = 30
 # As in a deployment, most rounds take under half their period, and so begin by the timetable.
 PERIOD_IN_MEDIANS, IDLE_S = 2.2, 0.15
+# Short rounds need more idle time to get booked. Long ones hardly differ if they are announced.
+MOST_IDLE_S = 0.45
 # The deadlines on which verdicts are judged, as multiples of the measured median.
 DEADLINES = (0.8, 1, 1.15, 1.3, 1.5, 2, 3, 5)
 FIFTY = "fifty"
@@ -135,7 +137,8 @@ def booking_period_s(folder: Path, scheduler: str, latency_s: float) -> float:
     """In a shorter period, rounds might be announced, and the forecast is for booked ones."""
     model = prepare(scheduled(folder, scheduler)).model
     needed_s = period.booking_s(model, period.answering_s(model), latency_s)
-    return max(needed_s, PERIOD_IN_MEDIANS * latency_s + IDLE_S)
+    busy_s = PERIOD_IN_MEDIANS * latency_s
+    return min(max(needed_s, busy_s + IDLE_S), busy_s + MOST_IDLE_S)
 
 
 def run_trial(site: Site, folder: Path, scheduler: str, expected: Forecast, rounds: int) -> Trial:
@@ -163,7 +166,10 @@ def measure(site: Site, folder: Path) -> dict[str, Trial]:
         trial = None
         if name != judged and expected.p50_s > PLAINLY_SLOWER * plan.forecast.p50_s:
             trial = run_trial(site, folder, name, expected, FEW_ROUNDS)
-        if not trial or min(trial.latencies) < PLAINLY_SLOWER * trials[PLAN].median_s:
+        if name == PLAN != judged and "hold-all" not in forecasts:
+            # The plan is `hold-all`, and its only rival sends every reading.
+            trial = run_trial(site, folder, name, expected, FEW_ROUNDS)
+        elif not trial or min(trial.latencies) < PLAINLY_SLOWER * trials[PLAN].median_s:
             trial = run_trial(site, folder, name, expected, rounds)
         trials[name] = trial
         print_trial(site.name, name, trial)

@@ -15,7 +15,7 @@ SHAPES, STANDARDS, LOADS = ("line", "grid", "field"), ("b", "g"), ("raw", "small
 _NODES = {"line": (8, 12), "grid": (9, 30), "field": (12, 30)}
 _MBIT = {"b": (1, 2, 5.5, 11), "g": (6, 9, 12)}
 # Beyond these, a round of small partials would be over before this host has woken its agents.
-_MBIT_OF_SMALL, _FEWEST_OF_SMALL = {"b": (1, 2), "g": (6,)}, 18
+_MBIT_OF_SMALL, _FEWEST_OF_SMALL = {"b": 2, "g": 6}, 18
 # More nodes than this would leave each too few readings for a round of the wanted length.
 _NODES_A_MBIT = 15
 # ns-3 works out each frame for each radio. Two cores keep up with this many nodes x Mbit/s.
@@ -24,7 +24,7 @@ _MOST_NODE_MBIT = 132
 _METRES, _USABLE_METRES = (30, 38), 42
 _PROBES = 300
 # How long a round's readings are on the air. Rounds take two to three times as long.
-_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.12, 0.2), 14_000, 80
+_AIR_S, _MOST_READING_HOPS, _READING_BITS = (0.1, 0.17), 14_000, 80
 
 
 class Site(NamedTuple):
@@ -81,16 +81,15 @@ def draw_site(seed: int, shape: str, standard: str, load: str, nodes: int = 0) -
     """A site of given `nodes` is only planned, so it need not be one that can be emulated."""
     rng = random.Random(f"{seed} {shape} {standard} {load} {nodes}")
     fewest, most = _NODES[shape]
-    rates = _MBIT[standard]
+    rates = list(_MBIT[standard])
     if load == "small":
-        fewest, rates = _FEWEST_OF_SMALL, _MBIT_OF_SMALL[standard]
+        fewest, rates = _FEWEST_OF_SMALL, [_MBIT_OF_SMALL[standard]]
     elif nodes:
         rates = rates[-1:]
     else:
         rates = [mbit for mbit in rates if fewest <= _most_nodes(mbit)]
     mbit, metres = rng.choice(rates), rng.uniform(*_METRES)
-    # Small partials are as long with few readings as with many.
-    most = min(most, _MOST_NODE_MBIT // mbit if load == "small" else _most_nodes(mbit))
+    most = min(most, _most_nodes(mbit))
     if shape != "line":
         # Rates keep many sites small, so each is in the larger half of what its rate allows.
         fewest = int(fewest + most) // 2
