@@ -1,6 +1,7 @@
 """Waits for the round that shows a deployment to work."""
 
 import logging
+import shlex
 import time
 from typing import NamedTuple
 
@@ -59,7 +60,8 @@ def _glance(site: Site, host: Host, folder: str) -> _Glance:
     """Far lighter than the probe, since the host is timing a round."""
     script = (
         f"systemctl show -p NRestarts --value {site.paths.unit(BASE)}\n"
-        f"cd {site.paths.logs}/{folder} 2>/dev/null || exit 0\n{probe.LOG_TAIL} || :"
+        f"cd {site.paths.logs}/{shlex.quote(folder)} 2>/dev/null || exit 0\n"
+        f"{probe.LOG_TAIL} || :"
     )
     restarts, _, tail = site.shell(host).output(script).partition("\n")
     return _Glance(int(restarts), probe.last_record(tail.encode()))
