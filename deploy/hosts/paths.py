@@ -3,6 +3,8 @@
 UNITS = "/etc/systemd/system"
 BROKER, BASE = "broker", "base"
 SETTINGS_ROOT = "/etc/rootward"
+# The link to the log that the basestation writes.
+CURRENT = "current"
 
 
 class HostPaths:

@@ -17,11 +17,11 @@ from basestation.runlog.state import stored_state
 from basestation.runlog.stored_stages import stored_stages
 from deploy.hosts.download import download
 from deploy.hosts.facts import Facts
+from deploy.hosts.paths import CURRENT
 from deploy.hosts.ssh import Shell
 from deploy.services.blueprint import required_by
 from node_agent.model.config import JobSpec
 
-_CURRENT = "current"
 _DESCRIBING = r"run(-copy)?\.json|scenario\.toml|plan\.csv|changes\.jsonl"
 
 
@@ -55,7 +55,7 @@ def new_log(prepared: PreparedRun) -> LogChoice:
 
 def choose_log(shell: Shell, logs: str, facts: Facts, prepared: PreparedRun) -> LogChoice:
     """The current log if it can go on, or else one that began with this very scenario."""
-    current = shell.output(f"readlink {shlex.quote(logs)}/{_CURRENT} || :").strip()
+    current = shell.output(f"readlink {shlex.quote(logs)}/{CURRENT} || :").strip()
     for folder in dict.fromkeys((current, prepared.fingerprint)):
         last = facts.last_rounds.get(folder)
         if last is None:

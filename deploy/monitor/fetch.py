@@ -15,7 +15,7 @@ from basestation.runlog.folder import Run
 from basestation.runlog.state import STATE
 from deploy.hosts.download import download
 from deploy.hosts.facts import Facts
-from deploy.hosts.paths import BASE
+from deploy.hosts.paths import BASE, CURRENT
 from deploy.hosts.site import FORMER, Site, reached, unreached
 from deploy.hosts.ssh import Shell
 from deploy.monitor import spools
@@ -25,7 +25,6 @@ from node_agent.model.names import token
 
 log = logging.getLogger("rootward")
 
-_CURRENT = "current"
 _WANTED = (
     r"run\.json|origin\.toml|scenario(\.\d+)?\.toml|plan(\.\d+)?\.csv|changes\.jsonl"
     r"|(latency|late|dropped|traces)(\.\d{6})?\.jsonl"
@@ -60,7 +59,7 @@ def fetch_runs(
     holders = {name: facts for name, facts in found.items() if _logs_of(facts)}
     runs = []
     for name in holders if every else [_current_holder(holders)]:
-        for folder in _logs_of(holders[name]) if every else [_CURRENT]:
+        for folder in _logs_of(holders[name]) if every else [CURRENT]:
             with tempfile.TemporaryDirectory() as scratch:
                 copy = Path(scratch)
                 roots = _download(
@@ -83,7 +82,7 @@ def fetch_runs(
 def _current_holder(holders: dict[str, Facts]) -> str:
     """A host that was the basestation before has logs too."""
     names = [name for name, facts in holders.items() if BASE in facts.services] or list(holders)
-    if len(names) != 1 or not holders[names[0]].last_rounds.get(_CURRENT):
+    if len(names) != 1 or not holders[names[0]].last_rounds.get(CURRENT):
         raise RootwardError(
             "there are only earlier logs or spools, and no current log; fetch them with --all"
         )
@@ -91,7 +90,7 @@ def _current_holder(holders: dict[str, Facts]) -> str:
 
 
 def _logs_of(facts: Facts) -> list[str]:
-    return sorted(name for name, last in facts.last_rounds.items() if last and name != _CURRENT)
+    return sorted(name for name, last in facts.last_rounds.items() if last and name != CURRENT)
 
 
 def _download(shell: Shell, folder: str, copy: Path, with_spool: bool) -> list[Path]:

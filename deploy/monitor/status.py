@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from basestation.runlog.logfile import Record
-from deploy.hosts.paths import BASE
+from deploy.hosts.paths import BASE, CURRENT
 from deploy.hosts.site import Site, reached, unreached
 
 
@@ -29,7 +29,7 @@ def read_status(site: Site) -> ClusterStatus:
     for host, facts in reached(surveys).items():
         services[host] = {facts.title_of(name): facts.state_of(name) for name in facts.services}
         if BASE in facts.services:
-            record = facts.last_rounds.get("current")
+            record = facts.last_rounds.get(CURRENT)
     return ClusterStatus(services, unreached(surveys), record)
 
 
