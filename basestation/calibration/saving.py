@@ -16,7 +16,7 @@ from basestation.network.node_table import write_node_table
 from basestation.network.tree import Network
 from basestation.planning.inputs import input_files
 from basestation.scenario.keys import KEYS, Scenario
-from basestation.scenario.loading import override, to_tables
+from basestation.scenario.loading import has_password, override, to_tables
 from node_agent.errors import BadInput
 from node_agent.runtime import usercode
 
@@ -83,7 +83,7 @@ def save(path: Path, calibration: Calibration, remark: str) -> None:
             job["reducer"] = _relative(job["reducer"], path)
     text = tomli_w.dumps({name: value for name, value in tables.items() if value != {}})
     body = f"# {' '.join(remark.split())}\n{text}".encode()
-    secret = _has_password(scenario.run.broker or "")
+    secret = has_password(scenario.run.broker or "")
     write_text(path, (_stamp(body) + b"\n" + body).decode(), private=secret)
     if secret:
         log.warning(
@@ -94,11 +94,6 @@ def save(path: Path, calibration: Calibration, remark: str) -> None:
 
 def _relative(named: str, path: Path) -> str:
     return os.path.relpath(Path(named).parent.resolve() / Path(named).name, path.parent.resolve())
-
-
-def _has_password(url: str) -> bool:
-    """Also of a URL that is malformed, since calibration does not use it."""
-    return ":" in url.split("://", 1)[-1].rpartition("@")[0]
 
 
 def _stamp(body: bytes) -> bytes:

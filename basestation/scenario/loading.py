@@ -201,6 +201,11 @@ def to_tables(scenario: Scenario) -> dict[str, Any]:
     return tables
 
 
+def has_password(url: str) -> bool:
+    """Of a broker's URL, even one that is malformed."""
+    return ":" in url.split("://", 1)[-1].rpartition("@")[0]
+
+
 def shareable_tables(scenario: Scenario) -> dict[str, Any]:
     """Without the user and password that the broker's URL may hold."""
     tables = to_tables(scenario)

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from basestation.scenario.keys import KEYS, Scenario
-from basestation.scenario.loading import override
+from basestation.scenario.loading import has_password, override
 from basestation.scenario.objects import is_frame, is_graph
 from basestation.scenario.scheduler_spec import BEST_RANDOM, FunctionName, from_text, split_settings
 from basestation.scenario.values import nearest
@@ -24,7 +24,6 @@ Grid = dict[str, list[Any]]
 _PARAMETER = "parameters."
 _NUMBER = r"(-?\d{1,18}(?:\.\d{1,18})?)"
 _RANGE = re.compile(rf"{_NUMBER}\.\.{_NUMBER}(?:\.\.{_NUMBER})?")
-_WITH_PASSWORD = re.compile(r"\w+://[^:]*:.*@")
 _NAMES = {
     name: key
     for key in KEYS
@@ -116,7 +115,7 @@ def _add(grid: Grid, given: str, values: list[Any]) -> None:
         )
     if name in grid:
         raise BadInput(f"{given} is varied twice; list all its values in one place")
-    if name == "broker" and any(_WITH_PASSWORD.match(str(value)) for value in values):
+    if name == "broker" and any(has_password(str(value)) for value in values):
         raise BadInput("the results would show the broker's password; put it in password_file")
     grid[name] = values
 
