@@ -20,6 +20,12 @@ def has_both_qualities(edges: Sequence[Edge]) -> bool:
     return any(_FROM_SOURCE in link or _FROM_TARGET in link for _, _, link in edges)
 
 
+def with_location(node: dict[str, Any]) -> dict[str, Any]:
+    """A `location` that holds no coordinates, such as the name of a place, is passed over."""
+    location = node.get("location")
+    return node | location if isinstance(location, dict) else node
+
+
 def directions(path: Path, edges: Sequence[Edge]) -> list[Edge]:
     """Each direction with its `tq`. Of two routers' several links, as of two radios, the best."""
     best: dict[tuple[str, str], Edge] = {}

@@ -44,7 +44,7 @@ def read_node_link(path: Path, data: Any, link_ends: str | None) -> Graph:
         owners = _owners(path, ids, attributes, edges)
         return Graph(nodes, attributes, edges, True, mirrored=True, metric=metric, owners=owners)
     if meshviewer.has_both_qualities(edges):
-        located = [each | (each.get("location") or {}) for each in attributes]
+        located = list(map(meshviewer.with_location, attributes))
         return Graph(nodes, located, meshviewer.directions(path, edges), True)
     directed = data.get("directed") or False
     if directed not in (True, False):
