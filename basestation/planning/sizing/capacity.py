@@ -138,14 +138,14 @@ def _limits(scenario: Scenario, inputs: Inputs, keys: ScheduleKeys, within_s: fl
     def limit(made: Schedule, start: int, real_s: _RealTime = at_worst) -> int:
         def seconds(readings: int) -> float:
             """At most `within_s` if rounds meet the deadline, and fit the period with overhead."""
-            sized = _scaled(model, readings).on(made.model.network)
-            deadline_s = real_s(_needed_s(Schedule(sized, made.plan), ()), model.error)
-            if not period:
-                return deadline_s
-            period_s = _period_s(Schedule(sized, made.plan), (), real_s)
-            if not scenario.schedule.deadline_s:
-                return period_s
-            return within_s * max(deadline_s / scenario.schedule.deadline_s, period_s / period)
+            sized = Schedule(_scaled(model, readings).on(made.model.network), made.plan)
+            if period and not scenario.schedule.deadline_s:
+                return _period_s(sized, (), real_s)
+            needed_s = real_s(_needed_s(sized, ()), model.error)
+            if not (period and scenario.schedule.deadline_s):
+                return needed_s
+            period_s = _period_s(sized, (), real_s)
+            return within_s * max(needed_s / scenario.schedule.deadline_s, period_s / period)
 
         return _most_in_time(seconds, within_s, start, most)
 
