@@ -63,14 +63,12 @@ class Fit(NamedTuple):
         return self.as_json() | {"changes": Rows(self.changes, columns=("text",))}
 
 
-def starting_point(runs: Sequence[Path | str], given: Scenario | None) -> Evidence:
+def starting_point(runs: Sequence[Path | str], given: Scenario) -> Evidence:
     """The runs' own scenario, with what the user has `given` of devices, schedule and outputs."""
     evidence = load_evidence(runs)
     start = evidence.start
     if not 2 <= len(start.network) <= MAX_NODES:
         raise BadInput(f"a fit takes from 2 to {MAX_NODES:,} nodes, not {len(start.network):,}")
-    if given is None:
-        return evidence
     if given.is_measured and job_marks(given) != job_marks(start.scenario):
         raise BadInput("the scenario has other jobs than the run; leave it out, to use the run's")
     keys, passed_over = {}, []
