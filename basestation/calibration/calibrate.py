@@ -42,8 +42,8 @@ NEVER = 10**9
 # Model time has a limit, so the timestep grows where computing dwarfs sending.
 _MOST_STEPS_A_UNIT = 1000
 _MIN_STEP_S, _MAX_STEP_S = 1e-9, 1e3
-# A message costs an agent the same for any job.
 _MEASURED = (*MEASURED_KEYS, "group_counts")
+# A message costs an agent the same for any job.
 _OF_ALL_JOBS = "message_s", "wake_s"
 
 
