@@ -20,10 +20,10 @@ try:
     from node_agent.reducers.executor import ReduceExecutor
     from node_agent.runtime import usercode
     from node_agent.runtime.event_loop import as_service, run
+    from node_agent.spool.files import usual_folders
 except KeyboardInterrupt:
     # On a Pi, these imports take seconds.
     raise SystemExit from None
-from node_agent.spool.files import usual_folders
 
 
 def _content(path: str) -> str:
