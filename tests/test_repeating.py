@@ -106,3 +106,12 @@ def test_code_that_finds_files_beside_itself_stays_there(site):
         file.write("import pathlib\npathlib.Path(__file__).with_name('password').stat()\n")
     folder = api.simulate(api.load_scenario(site / "s.toml"), site / "run").folder
     assert api.simulate(api.load_scenario(folder / "scenario.toml"), site / "again").records
+
+
+def test_an_experiment_spares_the_scenario_of_a_run(site):
+    scenario = api.load_scenario(site / "s.toml")
+    stored = api.simulate(scenario, site / "run").folder / "scenario.toml"
+    text, quick = stored.read_text(), {"trees": 2, "jobs": 1, "figure_format": [], "force": True}
+    for _ in range(2):
+        api.compare(scenario, ["all", "root-only"], stored.parent, **quick)
+    assert stored.read_text() == text

@@ -38,7 +38,11 @@ def kept_reducers(stages: Stages) -> tuple[str, ...]:
 
 
 def is_kept(reducer: ReducerSpec) -> bool:
-    return reducer.digest.isalnum() and os.access(_copy_of(reducer.digest), os.R_OK)
+    try:
+        return reducer.digest.isalnum() and os.access(_copy_of(reducer.digest), os.R_OK)
+    except RuntimeError:
+        # The user has no home folder.
+        return False
 
 
 def _copy_of(digest: str) -> Path:

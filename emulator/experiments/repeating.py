@@ -15,6 +15,7 @@ from basestation.scenario.loading import shareable_tables
 from basestation.scenario.objects import as_file
 from basestation.scenario.scheduler_spec import FunctionName
 from basestation.scenario.storing import SCENARIO, is_stored, store_scenario, store_value
+from node_agent.errors import BadInput
 
 EXPERIMENT = "experiment.json"
 
@@ -24,12 +25,23 @@ _NAME_OF = {flag: key.name for key in KEYS for flag in (*key.flags, f"{key.table
 def store_experiment(folder: Path, words: Sequence[str], scenario: Scenario | None = None) -> None:
     """`words` follow `rootward` in the command that runs it again, from within the folder."""
     if scenario is not None:
-        is_users = (folder / SCENARIO).exists() and not is_stored(folder / SCENARIO)
-        name = "experiment.toml" if is_users else SCENARIO
+        name = _scenario_name(folder)
         store_scenario(_stated(scenario), folder, name)
         words = [words[0], name, *words[1:]]
     about = {"version": VERSION, "command": shlex.join(["rootward", *words])}
     write_text(folder / EXPERIMENT, json.dumps(about, indent=2, ensure_ascii=False) + "\n")
+
+
+def _scenario_name(folder: Path) -> str:
+    """A scenario that a user wrote, or that a run stored, is not replaced."""
+    names = (SCENARIO, "experiment.toml")
+    about = folder / EXPERIMENT
+    earlier = about.read_text(encoding="utf-8", errors="replace") if about.is_file() else ""
+    for name in names:
+        path = folder / name
+        if not path.exists() or (f" {name} " in earlier and is_stored(path)):
+            return name
+    raise BadInput(f"{folder} already holds {' and '.join(names)}; choose another --out")
 
 
 def _stated(scenario: Scenario) -> dict[str, Any]:

@@ -33,12 +33,12 @@ def read_link_table(table: Table, src_at: int, dst_at: int, keys: NetworkKeys) -
     ends, quality_at = [src_at, dst_at], quality_columns(table, keys.metric)
     others = [i for i, name in enumerate(table.names) if name and i not in ends]
     time_at = [i for i in time_columns(table) if i in others]
-    others = [i for i in others if i not in time_at] or others
-    if not quality_at and keys.metric != "hops" and (others or keys.metric):
+    others = [i for i in others if i not in time_at]
+    if not quality_at and keys.metric != "hops" and (others or time_at or keys.metric):
         if not keys.metric or len(others) != 1:
+            names = listed(table.names[i] for i in others or time_at or ends)
             raise BadInput(
-                f"{table.path}: no pdr or cost column among "
-                f"{listed(table.names[i] for i in others or ends)}; rename one, or name the "
+                f"{table.path}: no pdr or cost column among {names}; rename one, or name the "
                 'columns with `columns`, or set metric = "hops" for perfect links'
             )
         quality_at = others

@@ -15,7 +15,7 @@ from node_agent.reducers.catalog import options_of
 log = logging.getLogger("rootward")
 
 # These change a result, but neither a partial's size nor the time to make one.
-_FREE_OPTIONS = ("quantiles", "sample_rate", "low", "high", "requires")
+_FREE_OPTIONS = ("quantiles", "sample_rate", "low", "high", "times", "requires")
 
 
 def reducer_mark(spec: ReducerSpec) -> str:

@@ -80,9 +80,10 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
     trace = load_trace(history, position)
     path, shift = critical_path(trace), retry_time(trace)
     places = places_of(trace.tree, path.nodes)
-    diagnosis, blamed = diagnose(history, trace, path)
+    then = history.as_of(trace.record)
+    diagnosis, blamed = diagnose(then, trace, path)
     predicted = _predicted(history, trace)
-    drawn, busiest = with_link_times(trace), busiest_link(history, trace, None)
+    drawn, busiest = with_link_times(trace), busiest_link(then, trace, None)
     span = max(path.length, predicted or 0, *(shift + drawn.finish(n) for n in places)) or 1.0
     part = span / _RESOLUTION
     actions = _drawable({node: drawn.nodes[node].actions for node in places}, path, span)
@@ -105,7 +106,7 @@ def _timeline(history: History, position: int) -> dict[str, Any]:
         "parts": _RESOLUTION,
         "start": round(shift / part),
         "predicted": predicted and predicted * trace.scale,
-        "tree": traced_tree(trace, places, history.plan),
+        "tree": traced_tree(trace, places, then.plan),
         "busiest": busiest and {"node": busiest.node[-MAX_TEXT:], "text": busiest.text},
         "extraTraffic": extra_traffic(history, position),
         "bars": [each and _bars(each, part) for each in actions.values()],

@@ -44,7 +44,8 @@ class Drift:
         )
         if not self._is_calibrated:
             fix = "calibrate it, run that, and fit the run with `rootward calibrate --from`"
+        ratio = float(f"{statistics.median(self._ratios):.2g}")
         return (
-            f"the last {_RUNNING} rounds took {statistics.median(self._ratios):.2g} times as long "
+            f"the last {_RUNNING} rounds took {ratio:g} times as long "
             f"as the scenario predicts; {fix}"
         )
