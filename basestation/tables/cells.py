@@ -102,7 +102,7 @@ def protect_id(node: str) -> str:
 def _is_fragile(node: str) -> bool:
     if "," in node and is_number(node):
         return True
-    return node.startswith((*FORMULA_STARTS, "# ")) or node != _tidy(node) or node in _MARKERS
+    return node.startswith((*FORMULA_STARTS, "# ", "\0")) or node != _tidy(node) or node in _MARKERS
 
 
 def lookalikes(names: Iterable[str]) -> list[str]:

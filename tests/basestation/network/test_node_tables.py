@@ -12,6 +12,9 @@ from node_agent.model.rule import HOLD, REDUCE, RELAY, ROOT
 AWKWARD = ["007", "7", "7.0", "7,0", "NA", "nan", " a", "a ", " ", "a b", '"q"', "'", "''x", "'7.0"]
 AWKWARD += ["1,5", "# c", "#", "Total", "e\u0301", "a\0"]
 AWKWARD += ["=1+1", "-1", "a\nb", "a\r\nb", "\r", "#c", "node", "parent", "a;b", "a\tb", "é", "1e3"]
+AWKWARD += ["\0a"]
+# Four NUL bytes in a row are what a power cut leaves.
+ANY_ID = st.text(min_size=1).filter(lambda node: "\0" * 4 not in node)
 
 
 def read(path, text=None, **flags):
@@ -22,7 +25,7 @@ def read(path, text=None, **flags):
 
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(
-    st.lists(st.sampled_from(AWKWARD) | st.text(min_size=1), min_size=1, max_size=12, unique=True),
+    st.lists(st.sampled_from(AWKWARD) | ANY_ID, min_size=1, max_size=12, unique=True),
     st.randoms(),
 )
 def test_a_written_table_reads_back_the_same(tmp_path_factory, ids, rng):

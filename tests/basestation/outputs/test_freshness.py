@@ -5,6 +5,7 @@ import pytest
 from basestation.outputs.freshness import Freshness
 from basestation.outputs.output import Output
 from basestation.rounds import feeding
+from basestation.scenario.keys import RunKeys
 from tests.basestation.outputs.samples import record
 
 
@@ -45,7 +46,7 @@ def test_what_a_restart_replays_is_not_the_present(monkeypatch):
     fresh, output = [], Output()
     output.logged = lambda _, expiry: fresh.append(expiry.left_s > 0)
     monkeypatch.setattr(feeding, "outputs_of", lambda _: [output])
-    prepared = SimpleNamespace(scenario=SimpleNamespace(run=SimpleNamespace(period=600)))
+    prepared = SimpleNamespace(scenario=SimpleNamespace(run=RunKeys(period=600)))
     feeder = feeding.Feeder(prepared)
     feeder.began(prepared, SimpleNamespace(path=None))
     feeder.logged(record(1, 1))
