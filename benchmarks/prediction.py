@@ -12,7 +12,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 import rootward
-from basestation.planning.physical.accuracy import CLEAN_ERROR, RADIO_ERROR
+from basestation.planning.physical.accuracy import RADIO_ERROR
 from basestation.planning.prepared import prepare
 from benchmarks.targets import Targets
 from benchmarks.testbed import settings
@@ -47,8 +47,8 @@ class Judge(NamedTuple):
 
 
 JUDGES = {
-    "shaped": Judge("Shaped links", "#0072B2", "o", 5, 100 * CLEAN_ERROR),
-    "wifi": Judge("ns-3's 802.11b, all in range", "#E69F00", "s", 15, 100 * CLEAN_ERROR),
+    "shaped": Judge("Shaped links", "#0072B2", "o", 5, 15),
+    "wifi": Judge("ns-3's 802.11b, all in range", "#E69F00", "s", 15, 15),
     "hidden": Judge("ns-3's 802.11b, hidden nodes", "#CC79A7", "^", None, 100 * RADIO_ERROR),
 }
 
