@@ -93,7 +93,7 @@ def test_timesteps_need_a_length_for_a_deadline():
 
 def test_a_deadline_within_the_models_error_is_too_close_to_call(tmp_path, capsys):
     p99_s = api.plan(star()).forecast.p99_s
-    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.86, 0.88, 1.17, 1.18)]
+    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.82, 0.83, 1.26, 1.27)]
     plans = [api.plan(star(), deadline=deadline) for deadline in deadlines]
     verdicts = ["misses", "too close to call", "too close to call", "meets"]
     assert [made.as_json()["verdict"] for made in plans] == verdicts
