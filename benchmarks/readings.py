@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -71,7 +72,10 @@ def main() -> None:
         path = Path(folder, "readings.csv")
         write_table(path, MILLION)
         costs = {name: load(path, MILLION, flags) for name, flags in CASES.items()}
-        for name, other in write_other_formats(path).items():
+        # A child inherits this process's peak memory, so pandas must not run here.
+        with ProcessPoolExecutor(1) as apart:
+            others = apart.submit(write_other_formats, path).result()
+        for name, other in others.items():
             seconds, megabytes = load(other, MILLION, {})
             targets.note(f"1 million rows, {name}: time", seconds, "s")
             targets.at_most(f"1 million rows, {name}: peak memory", megabytes, 1000, "MB")
