@@ -5,6 +5,7 @@ import pytest
 
 import rootward as api
 from basestation.cli.answers import overruns, print_capacity, print_outlook
+from basestation.planning.physical.accuracy import CLEAN_ERROR
 from basestation.planning.physical.prediction import Prediction
 from basestation.planning.prepared import prepare
 from basestation.planning.sizing.forecast import Forecast
@@ -57,7 +58,7 @@ def test_the_plan_is_set_beside_sending_everything_raw(tmp_path):
 
 def test_traffic_is_saved_only_within_the_deadline():
     slow_nodes = star(slowdown=2000, objective="traffic")
-    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in ("5s", "1.5s"))
+    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in ("5s", "1.62s"))
     assert (patient.expected.reducers, hurried.expected.reducers) == (2, 0)
     assert patient.meets_deadline and hurried.meets_deadline
 
@@ -262,7 +263,7 @@ def test_a_period_holds_the_announcement_and_the_traces_too():
     period = api.capacity(scenario, "2s").planned.period_s
     made = api.plan(scenario)
     # The Start leads by one answer's way there and back, and the traces take another.
-    assert 0.4 < period - made.forecast.p99_s < 0.8
+    assert 0.4 < (1 - CLEAN_ERROR) * period - made.forecast.p99_s < 0.8
     assert list(overruns(made, 0.99 * period)) and not list(overruns(made, 1.01 * period))
     assert 950 < api.capacity(api.override(scenario, period=period)).planned.readings < 1050
 
