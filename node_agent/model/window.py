@@ -12,17 +12,21 @@ SEGMENT_OVERHEAD = 100
 FIRST_SIZE, MIN_SIZE, MAX_SIZE = 5600, 11_200, 1 << 20
 # A window holds what its link carries in this time.
 SPAN_S = 4.0
-# Packets that are ready together share a message, in which the first waits for the last. So it
-# holds what the link carries in this time, or what fits one frame.
-BUNDLE_S, FRAME_BYTES = 0.07, 1300
+# About what fits one frame, beside a message's topic and headers.
+FRAME_BYTES = 1300
 
 
 def segment_bytes(size: int) -> int:
     return min(size // 4, MAX_SEGMENT)
 
 
-def bundle_bytes(rate: float) -> int:
-    return max(FRAME_BYTES, int(rate * BUNDLE_S))
+def bundle_bytes(sent: int) -> int:
+    """The room for packets that are ready together, after so many bytes of a round.
+
+    In one message, the first packet waits for the last at every hop. That leaves no link idle if
+    enough has gone ahead.
+    """
+    return max(FRAME_BYTES, sent // 2)
 
 
 def bytes_between_reports(size: int) -> int:

@@ -69,10 +69,6 @@ class Window:
         return segment_bytes(self.size)
 
     @property
-    def bundle(self) -> int:
-        return bundle_bytes(self._rate)
-
-    @property
     def between_reports_s(self) -> float:
         return bytes_between_reports(self.size) / min(self._rate, self.size / SPAN_S)
 
@@ -110,7 +106,7 @@ class Sender:
         self._in_flight: dict[int, _InFlight] = {}
         self._serials = itertools.count(1)
         self._asked = self._answered = 0
-        self._unacked_bytes = self._unasked_bytes = self._unreported_bytes = 0
+        self._sent_bytes = self._unacked_bytes = self._unasked_bytes = self._unreported_bytes = 0
 
     @property
     def awaits_ack(self) -> bool:
@@ -164,7 +160,7 @@ class Sender:
         if self._rest or not self._is_whole:
             self._is_whole = not self._rest
             return bytes(rest[:cut])
-        bodies, room = [rest], min(cut, self._window.bundle) - len(rest)
+        bodies, room = [rest], min(cut, bundle_bytes(self._sent_bytes)) - len(rest)
         while self._queue:
             following = self._encode_next()
             room -= len(following)
@@ -184,6 +180,7 @@ class Sender:
 
     def _send_new(self, body: bytes, now: float) -> None:
         size = len(body) + SEGMENT_OVERHEAD
+        self._sent_bytes += size
         self._unacked_bytes += size
         self._unasked_bytes += size
         self._unreported_bytes += size

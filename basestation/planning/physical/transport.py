@@ -78,7 +78,7 @@ def _send_segment(t: Tables, i: int) -> None:
     body = min(packet.size, segment, t.world[0].max_body)
     others = 0
     if body == packet.size:
-        bundle = 0 if packet.is_cut else bundle_bytes(node.window_rate)
+        bundle = 0 if packet.is_cut else bundle_bytes(node.charged)
         most = min(segment, t.world[0].max_body, bundle)
         node.first_out = packet.next
         while node.first_out != NONE and body + t.messages[node.first_out].size <= most:

@@ -137,7 +137,7 @@ def test_a_full_backlog_gives_up_its_oldest_slots(tmp_path, monkeypatch):
 def test_late_rounds_fit_between_live_ones_on_slow_links(tmp_path, monkeypatch):
     """A live round takes more than half of the period, so a whole late one would never fit."""
     # With a message for each packet, a few readings are enough for that.
-    monkeypatch.setattr("node_agent.protocol.transport.bundle_bytes", lambda rate: 0)
+    monkeypatch.setattr("node_agent.protocol.transport.bundle_bytes", lambda sent: 0)
     world = LedgerWorld(
         1, tmp_path, False, period=28.0, size=230, nodes=6, hops=0, rate=20_000, timing="real"
     )

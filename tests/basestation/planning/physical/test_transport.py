@@ -61,7 +61,7 @@ def test_the_model_sends_the_messages_that_agents_do(size, bits_s, monkeypatch):
     assert modelled == pytest.approx(real, rel=0.03, abs=1)
 
 
-# A bundle fills a frame, and follows the rate. A full window makes the measured rate waver.
+# A bundle grows up to a segment, whose size wavers with the rate that a full window measures.
 @pytest.mark.parametrize(("readings", "bits_s"), [(10, 10**4), (100, 10**6)])
 def test_the_model_bundles_packets_as_agents_do(readings, bits_s, monkeypatch):
     real = sent_by_agents([Packet(0, [Chunk.raw([1 / 3] * readings)])] * 2000, bits_s)
