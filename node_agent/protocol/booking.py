@@ -160,7 +160,7 @@ class BookedRounds:
         return start
 
     def _is_check_due(self, period: float, now: float) -> bool:
-        if not (self._is_checked and self._clock.are_settled):
+        if not (self._is_checked and self._clock.are_final):
             return True
         return now + period > self._checked_at + min(self._clock.holds_s, ROUNDS_A_CHECK * period)
 
@@ -173,10 +173,11 @@ class BookedRounds:
     def _answer(self, now: float) -> None:
         questions, self._questions, self._answer_at = self._questions, {}, math.inf
         for child, (question, came_at) in questions.items():
-            latest, earliest = came_at, now
+            latest, earliest, is_final = came_at, now, True
             if self._position.parent:
                 latest, earliest = self._clock.bounds(came_at)[1], self._clock.bounds(now)[0]
-            self._send(child, ClockCheck(question.asked_at, latest, earliest))
+                is_final = self._clock.are_final
+            self._send(child, ClockCheck(question.asked_at, latest, earliest, is_final))
 
     def _drop(self) -> None:
         self._booking, self._is_checked, self._questions = None, False, {}

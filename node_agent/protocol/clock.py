@@ -55,14 +55,15 @@ class RoundTripClock:
     them shows that one of the clocks has jumped, and replaces all that was known.
 
     A first answer may have queued in one direction only. So until the bounds `are_settled`, and
-    answers no longer narrow them, the clock goes by the bound that cannot be early.
+    answers no longer narrow them, the clock goes by the bound that cannot be early. They may also
+    have stood still only because the parent's did, so they `are_final` only once the parent's are.
 
-    The clock learns its rate, and should be checked again after `holds_s`. That time doubles
-    whenever it is found right.
+    From then on, the clock learns its rate, and should be checked again after `holds_s`. That time
+    doubles whenever it is found right.
     """
 
     def __init__(self) -> None:
-        self.are_settled = False
+        self.are_settled = self.are_final = False
         self._answers = 0
         self.holds_s = _SHORTEST_HOLD_S
         self._at = self._offset = self._error_s = self._rate = 0.0
@@ -90,11 +91,11 @@ class RoundTripClock:
         if self._answers and narrowed[0] <= narrowed[1]:
             low, high = narrowed
         else:
-            self._answers, self.are_settled = 0, False
+            self._answers, self.are_settled, self.are_final = 0, False, False
             self.holds_s, self._rate = _SHORTEST_HOLD_S, 0.0
         offset, error_s = (low + high) / 2, abs(high - low) / 2
         tolerance_s = max(_TOLERANCE_S, 2 * _TOLERANCE_SHARE * error_s)
-        if not self.are_settled:
+        if not self.are_final:
             self._mark = now, offset
         elif now - self._mark[0] >= _SHORTEST_HOLD_S:
             self._learn(offset, tolerance_s, now)
@@ -102,6 +103,7 @@ class RoundTripClock:
         self._answers += 1
         if self._answers >= _FEWEST_ANSWERS and self._error_s - error_s <= tolerance_s / 2:
             self.are_settled = True
+            self.are_final |= answer.is_final
         self._at, self._offset, self._error_s = now, offset, error_s
 
     def _learn(self, offset: float, tolerance_s: float, now: float) -> None:

@@ -71,12 +71,14 @@ class ClockCheck(NamedTuple):
     """A child asks for the time at `asked_at` on its own clock, and its parent answers.
 
     The basestation's clock showed at most `latest` when the question came, and at least `earliest`
-    when the answer left. A question has the same fields, so that both take equally long.
+    when the answer left. Unless it `is_final`, the parent may yet learn closer bounds. A question
+    has the same fields, so that both take equally long.
     """
 
     asked_at: float
     latest: float = 0.0
     earliest: float = 0.0
+    is_final: bool = False
 
 
 class Cancel(NamedTuple):

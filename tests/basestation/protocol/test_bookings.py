@@ -144,11 +144,11 @@ def errors_s(world, number):
 
 @pytest.mark.parametrize("tree", [{"nodes": 15}, {"nodes": 12, "shape": "chain"}])
 def test_a_steady_round_is_one_message_on_each_link_and_all_begin_together(tree, monkeypatch):
-    world = steady_world(monkeypatch, 12, **tree)
+    world = steady_world(monkeypatch, 22, period=0.5, **tree)
     publish, sent = world.publish, Counter()
 
     def count(node, broker, topic, payload):
-        if 5 <= len(world.log) < 11 and "/results" not in topic:
+        if 15 <= len(world.log) < 21 and "/results" not in topic:
             kind = type(wire.decode(payload)).__name__
             sent.update((kind, *link) for link in world.links.way(node, broker.node))
         publish(node, broker, topic, payload)
@@ -158,7 +158,7 @@ def test_a_steady_round_is_one_message_on_each_link_and_all_begin_together(tree,
     assert_right(world)
     assert sent == {("Data", node, True): 6 for node in world.others}
     assert max(errors_s(world, 1)) > 0.015
-    assert max(map(abs, errors_s(world, 10))) < 0.002
+    assert max(map(abs, errors_s(world, 6))) < 0.002
 
 
 @pytest.mark.parametrize("hops", [True, False])
@@ -197,6 +197,25 @@ def test_nodes_stop_when_the_basestation_has_gone(monkeypatch):
     world.is_over = lambda: world.now > 100
     world.run()
     assert 6 < max(world.began) < 25
+
+
+def test_a_node_asks_for_the_time_until_its_parent_knows_it(monkeypatch):
+    world = steady_world(monkeypatch, 11, nodes=4, shape="chain")
+    observe, answers = RoundTripClock.observe, Counter()
+
+    def learn_late(clock, answer, now):
+        """Node 1 has only one lopsided answer until the nodes below it have settled."""
+        node = PROCESS.get().node
+        answers[node] += 1
+        if node != "1" or answers[node] > 4:
+            observe(clock, answer, now)
+        elif answers[node] == 1:
+            observe(clock, answer._replace(asked_at=answer.asked_at - 0.01), now)
+
+    monkeypatch.setattr(RoundTripClock, "observe", learn_late)
+    world.run()
+    assert min(error for n in range(1, 8) for error in errors_s(world, n)) < -0.004
+    assert max(map(abs, errors_s(world, 11))) < 0.002
 
 
 def test_a_slow_answer_does_not_move_the_clock_but_a_jump_does():
