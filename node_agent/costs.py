@@ -2,7 +2,8 @@
 
 `message_s` is the processor's time for one typical message, through the agent's transport and MQTT
 client and a local socket. `wake_s` is how much longer a message's trip through that socket takes
-after a pause. `reading_bytes` is the size of a batch as it is sent, for each reading.
+after a pause like that between rounds, in which caches and cores go cold. It stands for the broker's
+waking too. `reading_bytes` is the size of a batch as it is sent, for each reading.
 """
 
 import asyncio
@@ -23,9 +24,10 @@ from node_agent.protocol.messages import Ack, Data, Message, Poll
 from node_agent.protocol.packing import pack_readings
 from node_agent.protocol.topics import Topics
 from node_agent.protocol.transport import Receiver, Sender, Window
-from node_agent.reducers.measuring import PAUSE_S, measure_reducer
+from node_agent.reducers.measuring import measure_reducer
 
-_MESSAGES_S, _TRIPS, _PATIENCE_S = 0.15, 15, 30
+_MESSAGES_S, _PATIENCE_S = 0.15, 30
+_TRIPS, _IDLE_S = 7, 0.1
 _NODES_SIZED = 50
 _CONNACK = b"\x20\x02\x00\x00"
 
@@ -77,7 +79,7 @@ async def _measure_messages(sample: list[Any], units: int) -> dict[str, float]:
         await arrived.wait()
 
     async def trip_s() -> float:
-        await asyncio.sleep(PAUSE_S)
+        await asyncio.sleep(_IDLE_S)
         start = time.perf_counter()
         await carry(sample[:1])
         return time.perf_counter() - start

@@ -36,7 +36,7 @@ from node_agent.reducers.executor import ReduceExecutor
 # For readings that a round holds, and for those beyond, which only a larger round would need.
 _GROWTH_S, _SPARE_S = 10.0, 1.0
 _LOOP_S, _PASSES = 0.004, 5
-PAUSE_S = 0.008
+_PAUSE_S = 0.008
 _AFTER_PAUSES_S, _FEWEST_TURNS, _MOST_TURNS = 3.0, 3, 15
 _PLACES = _FAN_IN = 8
 _LARGE_BATCHES = 16
@@ -71,7 +71,7 @@ class _Timer:
         return statistics.median_low(times)
 
     async def after_pause(self, work: _Work) -> float:
-        await asyncio.sleep(PAUSE_S)
+        await asyncio.sleep(_PAUSE_S)
         if self._spec.digest:
             return await self._apart(work)
         # On an agent too, the code that hands the work over has run just before it.
