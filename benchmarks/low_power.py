@@ -9,7 +9,7 @@ import rootward
 from basestation.planning.baselines import everywhere
 from basestation.planning.inputs import load_inputs
 from benchmarks.targets import Targets
-from benchmarks.testbed.measuring import why_no_ns3
+from benchmarks.testbed.measuring import WARM_UP, why_no_ns3
 from node_agent.model.rule import RELAY
 
 SOURCE = Path(__file__).with_name("testbed") / "sixlowpan.cc"
@@ -23,9 +23,9 @@ MODULES = [
     "lr-wpan",
     "sixlowpan",
 ]
-RUNS, READING_BYTES = 51, 8
+RUNS, ROUNDS, READING_BYTES = 7, 10, 8
 # The nodes of a chain, and the bytes of each but the root.
-CHAINS = ((2, 1000), (2, 100_000), (3, 10_000), (3, 50_000), (4, 10_000))
+CHAINS = ((2, 1000), (2, 100_000), (3, 5000), (3, 10_000), (3, 50_000), (4, 10_000), (5, 5000))
 # Nodes take no time and begin by the timetable, so that only the radios count.
 KEYS = {
     "shape": "chain",
@@ -43,8 +43,12 @@ KEYS = {
 
 
 def measured_s(program, nodes, size):
-    commands = ([program, str(nodes), str(size), "relayed", str(run + 1)] for run in range(RUNS))
-    return median(float(subprocess.check_output(command)) for command in commands)
+    """Of steady rounds. In the first ones, TCP does not know the round trip, and times out often."""
+    steady = []
+    for run in range(1, RUNS + 1):
+        command = [program, *map(str, (nodes, size, run, ROUNDS))]
+        steady += map(float, subprocess.check_output(command).split()[WARM_UP:])
+    return median(steady)
 
 
 def predicted_s(nodes, size):

@@ -1,9 +1,9 @@
-// Prints the seconds until the first of a chain of 802.15.4 radios has the bytes of all the others.
+// Prints, for each round, the seconds until the first of a chain of 802.15.4 radios has the bytes of
+// all the others. The rounds share their connections.
 //
-// usage: sixlowpan NODES BYTES relayed|routed RUN
+// usage: sixlowpan NODES BYTES RUN ROUNDS
 // All radios hear each other, and packets still go from each to the next, over IPv6 and 6LoWPAN.
-// Relayed bytes take a TCP connection for each hop, and routed ones go straight to the first node.
-// TCP's sizes and timers are Linux's. RUN chooses the random numbers.
+// Each hop has a TCP connection, with Linux's sizes and timers. RUN chooses the random numbers.
 #include <ns3/applications-module.h>
 #include <ns3/core-module.h>
 #include <ns3/internet-module.h>
@@ -12,14 +12,23 @@
 #include <ns3/sixlowpan-module.h>
 using namespace ns3;
 
-static uint64_t awaited;
-static const Time start = Seconds(20);
+static const Time idle = Seconds(60);
+static std::vector<Ptr<Socket>> senders;
+static uint64_t bytes, awaited, rounds;
+static Time start;
+
+static void BeginRound() {
+  start = Simulator::Now();
+  awaited = bytes * senders.size();
+  for (auto socket : senders) socket->Send(Create<Packet>(bytes));
+}
 
 static void Received(Ptr<const Packet> packet, const Address&) {
   awaited -= packet->GetSize();
   if (awaited == 0) {
     printf("%f\n", (Simulator::Now() - start).GetSeconds());
-    Simulator::Stop();
+    if (--rounds == 0) Simulator::Stop();
+    Simulator::Schedule(idle, &BeginRound);
   }
 }
 
@@ -28,18 +37,16 @@ static void Relay(Ptr<Socket> socket, Ptr<const Packet> packet, const Address&) 
 }
 
 int main(int, char** argv) {
-  int count = atoi(argv[1]), bytes = atoi(argv[2]);
-  bool relayed = std::string(argv[3]) == "relayed";
-  awaited = bytes * (count - 1);
-  RngSeedManager::SetRun(atoi(argv[4]));
+  int count = atoi(argv[1]);
+  bytes = atoi(argv[2]);
+  rounds = atoi(argv[4]);
+  RngSeedManager::SetRun(atoi(argv[3]));
   Config::SetDefault("ns3::TcpSocket::SegmentSize", UintegerValue(1280 - 40 - 32));
-  Config::SetDefault("ns3::TcpSocket::SndBufSize", UintegerValue(awaited));
+  Config::SetDefault("ns3::TcpSocket::SndBufSize", UintegerValue(bytes * count));
   Config::SetDefault("ns3::TcpSocket::DelAckTimeout", TimeValue(MilliSeconds(40)));
   Config::SetDefault("ns3::TcpSocket::DataRetries", UintegerValue(15));
   Config::SetDefault("ns3::TcpSocketBase::MinRto", TimeValue(MilliSeconds(200)));
   Config::SetDefault("ns3::Icmpv6L4Protocol::DAD", BooleanValue(false));
-  Config::SetDefault("ns3::Ipv6::IpForward", BooleanValue(true));
-  Config::SetDefault("ns3::Ipv6L3Protocol::SendIcmpv6Redirect", BooleanValue(false));
 
   NodeContainer nodes;
   nodes.Create(count);
@@ -71,12 +78,13 @@ int main(int, char** argv) {
   sinks.Get(0)->TraceConnectWithoutContext("Rx", MakeCallback(&Received));
   for (int from = 1; from < count; from++) {
     auto socket = Socket::CreateSocket(nodes.Get(from), TcpSocketFactory::GetTypeId());
-    Inet6SocketAddress to(hosts.GetAddress(relayed ? from - 1 : 0, 1), 1883);
+    Inet6SocketAddress to(hosts.GetAddress(from - 1, 1), 1883);
     sinks.Get(from)->TraceConnectWithoutContext("Rx", MakeBoundCallback(&Relay, socket));
     Simulator::Schedule(Seconds(from), [=] { socket->Bind6(), socket->Connect(to); });
-    Simulator::Schedule(start, [=] { socket->Send(Create<Packet>(bytes)); });
+    senders.push_back(socket);
   }
-  Simulator::Stop(Seconds(3600));
+  Simulator::Schedule(idle, &BeginRound);
+  Simulator::Stop(Hours(rounds));
   Simulator::Run();
-  return awaited != 0;
+  return rounds != 0;
 }
