@@ -30,9 +30,9 @@ class Objective(NamedTuple):
             return 0.0
         return LATE * latency_s / self.deadline_s
 
-    def cost(self, round_: Prediction, network: Network) -> float:
-        """Of one round, for an objective other than latency."""
-        if lateness := self.lateness(round_.latency_s):
+    def cost(self, round_: Prediction, network: Network, wait_s: float = 0.0) -> float:
+        """For an objective other than latency, of a round that begins `wait_s` after its slot."""
+        if lateness := self.lateness(wait_s + round_.latency_s):
             return lateness
         if self.name == "traffic":
             return sum(round_.up_bytes) + sum(round_.down_bytes)

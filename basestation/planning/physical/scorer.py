@@ -86,16 +86,21 @@ class PhysicalScorer(Scorer):
 
     def score_roles(self, roles: RoleArray, rounds: Sequence[int], tuned_as: Plan) -> Scores:
         latencies, costs = np.empty((2, len(roles), len(rounds)))
+        objective, wait_s = self.objective, self._model.wait_s
         for row, by_job in enumerate(roles.tolist()):
             jobs = zip(tuned_as.jobs, by_job, strict=True)
             plan = Plan(tuple(job._replace(roles=own) for job, own in jobs))
-            if self.objective.name == "latency":
+            if objective.name == "latency":
                 seconds = self._read_rounds(plan, rounds, _latency_s)
                 latencies[row] = np.array(seconds) / self._model.scale
-                costs[row] = np.maximum(latencies[row], list(map(self.objective.lateness, seconds)))
+                lateness = [objective.lateness(wait_s(each) + each) for each in seconds]
+                costs[row] = np.maximum(latencies[row], lateness)
             else:
                 latencies[row], predictions = self.predict(plan, rounds)
-                costs[row] = [self.objective.cost(each, self.network) for each in predictions]
+                costs[row] = [
+                    objective.cost(each, self.network, wait_s(each.latency_s))
+                    for each in predictions
+                ]
         return Scores(latencies, costs)
 
     def packets(self, plan: Plan) -> int:
