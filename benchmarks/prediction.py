@@ -12,7 +12,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 import rootward
-from basestation.planning.physical.accuracy import RADIO_ERROR
+from basestation.planning.physical.accuracy import CLEAN_ERROR, RADIO_ERROR
 from basestation.planning.prepared import prepare
 from benchmarks.targets import Targets
 from benchmarks.testbed import settings
@@ -31,11 +31,13 @@ from benchmarks.testbed.measuring import (
 from emulator.ns3.air import Air
 from emulator.ns3.links import Ns3Links
 
-BASELINES = ("root-only", "hold-all")
+BASELINES = ("hold-all", "root-only")
 # Quick rounds vary more, so a setting has as many steady rounds as fit in this time.
 MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS = 1.5, 3, 9
 # As in a deployment, links fall idle between rounds, so no acknowledgement rides on the next.
 IDLE_S = 0.25
+# A setting is calibrated and run up to this often, if the host holds up over a third of a run.
+TRIES = 3
 
 
 class Judge(NamedTuple):
@@ -47,8 +49,8 @@ class Judge(NamedTuple):
 
 
 JUDGES = {
-    "shaped": Judge("Shaped links", "#0072B2", "o", 5, 15),
-    "wifi": Judge("ns-3's 802.11b, all in range", "#E69F00", "s", 15, 15),
+    "shaped": Judge("Shaped links", "#0072B2", "o", 5, 100 * CLEAN_ERROR),
+    "wifi": Judge("ns-3's 802.11b, all in range", "#E69F00", "s", 15, 100 * CLEAN_ERROR),
     "hidden": Judge("ns-3's 802.11b, hidden nodes", "#CC79A7", "^", None, 100 * RADIO_ERROR),
 }
 
@@ -56,6 +58,7 @@ JUDGES = {
 class Trial(NamedTuple):
     predicted: Figures
     measured: Figures
+    was_held_up: bool
 
     def error(self, figure: str) -> float:
         """In percent of the measurement."""
@@ -106,11 +109,13 @@ def trial(scenario, setting: settings.Setting) -> Trial:
     period, settling = 1.2 * roughly_s + IDLE_S, 0
     is_booked = roughly_s < period / 2
     if is_booked:
-        period, settling = BOOKING_PERIOD * roughly_s + IDLE_S, BOOKING_WARM_UP - WARM_UP
+        # Clocks are checked in each round until their parents' are right, level after level.
+        depth = max(prepare(scenario).model.network.depth)
+        period, settling = BOOKING_PERIOD * roughly_s + IDLE_S, BOOKING_WARM_UP - WARM_UP + depth
     paced = rootward.override(scenario, rounds=settling + WARM_UP + rounds, period=period)
     predicted, records = prediction(paced, is_booked), run_rootward(paced, links)[settling:]
-    done = Trial(predicted, typical(figures(records)))
     held_up = sum(map(host_was_the_limit, records[WARM_UP:]))
+    done = Trial(predicted, typical(figures(records)), 3 * held_up > rounds)
     print(
         f"  {scenario.schedule.scheduler:<10}"
         f"{predicted.latency_s * 1e3:8.1f} for {done.measured.latency_s * 1e3:7.1f} ms"
@@ -125,13 +130,18 @@ def trial(scenario, setting: settings.Setting) -> Trial:
 
 
 def try_schedulers(setting: settings.Setting) -> dict[str, Trial]:
-    print(setting, flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        scenario = calibrated(setting, Path(folder))
-        return {
-            name: trial(rootward.override(scenario, scheduler=name), setting)
-            for name in (*BASELINES, "optimized")
-        }
+    for tried in range(1, TRIES + 1):
+        print(setting, flush=True)
+        trials = {}
+        with tempfile.TemporaryDirectory() as folder:
+            scenario = calibrated(setting, Path(folder))
+            for name in ("optimized", *BASELINES):
+                trials[name] = trial(rootward.override(scenario, scheduler=name), setting)
+                if trials[name].was_held_up and tried < TRIES:
+                    break
+            else:
+                break
+    return trials
 
 
 def pass_judgement(targets: Targets, judge: Judge, results: list[dict[str, Trial]]) -> None:

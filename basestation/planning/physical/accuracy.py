@@ -1,8 +1,8 @@
 """How far real latencies have been from the physical model's, at worst, as a share.
 
-The benchmarks `prediction` and `radios` measure them. A verdict allows for this much.
+The benchmarks `prediction` and `radios` fail if they measure more. A verdict allows for this much.
 """
 
-CLEAN_ERROR = 0.21
+CLEAN_ERROR = 0.15
 # Where frames are lost, or nodes are hidden from each other.
 RADIO_ERROR = 0.30

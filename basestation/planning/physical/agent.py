@@ -27,32 +27,38 @@ from node_agent.model.partials import partial_of
 def deliver(t: Tables, row: int) -> None:
     message = t.messages[row]
     node = t.nodes[message.recipient]
-    message.next = NONE
+    message.next, message.due = NONE, t.world[0].now + node.wake_s
     if node.first_in == NONE:
         node.first_in = row
     else:
         t.messages[node.last_in].next = row
     node.last_in = row
-    if not node.waking and node.clock < t.world[0].now:
-        node.clock = t.world[0].now + node.wake_s
-    wake(t, message.recipient)
+    wake(t, message.recipient, message.due)
 
 
-def wake(t: Tables, i: int) -> None:
+def wake(t: Tables, i: int, at: float) -> None:
     node = t.nodes[i]
     if not node.waking:
         node.waking = True
-        schedule(t, max(t.world[0].now, node.clock), WAKE, i)
+        schedule(t, max(at, node.clock), WAKE, i)
 
 
 def take_turn(t: Tables, i: int) -> None:
+    """The agent takes in all the messages that are there before it acts on any."""
+    node = t.nodes[i]
+    node.clock, node.waking = t.world[0].now, False
+    _read_messages(t, i)
+    _advance(t, i)
+    transport.fill_window(t, i)
+    if node.first_in != NONE:
+        wake(t, i, t.messages[node.first_in].due)
+
+
+def _read_messages(t: Tables, i: int) -> None:
     world, node = t.world[0], t.nodes[i]
-    node.clock, node.waking = world.now, False
-    while not world.out_of_room:
-        _advance(t, i)
+    while node.first_in != NONE and not world.out_of_room:
         row = node.first_in
-        if row == NONE:
-            transport.fill_window(t, i)
+        if t.messages[row].due > node.clock:
             return
         node.first_in = t.messages[row].next
         node.clock += node.message_s
@@ -73,7 +79,7 @@ def reduced(t: Tables, i: int) -> None:
     job.partial_bytes += size
     job.merge_s += merge_s
     node.reducing = 0
-    wake(t, i)
+    wake(t, i, t.world[0].now)
 
 
 def _partial(t: Tables, job: Any, readings: int) -> tuple[float, float]:

@@ -6,7 +6,7 @@ This file and those that it calls are plain Python that Numba also compiles.
 import math
 
 from basestation.planning.physical import agent, events, links, radios, recovery, tcp
-from basestation.planning.physical.standards import MOST_TIMEOUTS
+from basestation.planning.physical.standards import MOST_TIMEOUTS, TIMER_S
 from basestation.planning.physical.state import FROM_BASE, NONE, STREAMS, Tables
 
 
@@ -14,13 +14,7 @@ def run_events(t: Tables, quota: int) -> bool:
     """Handle at most `quota` events. False if some are left, so that it is to be called again."""
     world = t.world[0]
     if world.events == 0:
-        if world.loses and world.wifi:
-            radios.draw_conditions(t)
-        for i in range(len(t.nodes)):
-            agent.wake(t, i)
-        for row in range(len(t.shares)):
-            if t.shares[row].flush_s < math.inf:
-                events.schedule(t, t.shares[row].flush_s, events.FLUSH_TIME, row % len(t.nodes))
+        _begin(t)
     for _ in range(quota):
         kind, subject = events.next_event(t)
         _handle(t, kind, subject)
@@ -31,6 +25,22 @@ def run_events(t: Tables, quota: int) -> bool:
                 world.latency_s = world.now
             return True
     return False
+
+
+def _begin(t: Tables) -> None:
+    world = t.world[0]
+    can_collide = world.loses and world.wifi
+    if can_collide:
+        radios.draw_conditions(t)
+    for i in range(len(t.nodes)):
+        # If timers went off at one instant, first frames would all collide, and the packets of
+        # equal subtrees would always be in time to share a message.
+        if can_collide or world.jitter:
+            t.nodes[i].clock += (events.uniform(t) - 0.5) * TIMER_S
+        agent.wake(t, i, world.now)
+    for row in range(len(t.shares)):
+        if t.shares[row].flush_s < math.inf:
+            events.schedule(t, t.shares[row].flush_s, events.FLUSH_TIME, row % len(t.nodes))
 
 
 def _is_hopeless(t: Tables, kind: int, subject: int) -> bool:
@@ -57,7 +67,7 @@ def _handle(t: Tables, kind: int, subject: int) -> None:
     elif kind == events.WAKE:
         agent.take_turn(t, subject)
     elif kind == events.FLUSH_TIME:
-        agent.wake(t, subject)
+        agent.wake(t, subject, now)
     elif kind == events.REDUCED:
         agent.reduced(t, subject)
     elif kind == events.LEFT_HOST:

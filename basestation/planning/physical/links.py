@@ -15,7 +15,7 @@ from basestation.planning.physical.events import (
     schedule,
     uniform,
 )
-from basestation.planning.physical.standards import FRAME_HEADERS, WIFI_HEADERS
+from basestation.planning.physical.standards import DEVICE_BYTES, FRAME_HEADERS, WIFI_HEADERS
 from basestation.planning.physical.state import NONE, Tables
 
 
@@ -148,7 +148,8 @@ def _transmit(t: Tables, row: int, end: float, took: float, arrives: bool) -> No
     t.links[frame.at].sending_s += took
     t.links[frame.to].receiving_s += took
     if frame.payload and frame.at == t.streams[frame.stream].source:
-        schedule(t, end, LEFT_HOST, frame.stream)
+        ahead_s = 0.0 if t.world[0].wifi else DEVICE_BYTES * link.byte_s * link.transmissions
+        schedule(t, max(t.world[0].now, end - ahead_s), LEFT_HOST, frame.stream)
     if arrives:
         schedule(t, end + link.delay_s, FRAME_ARRIVES, row)
     else:

@@ -25,7 +25,7 @@ from basestation.planning.physical.events import (
     schedule,
     uniform,
 )
-from basestation.planning.physical.standards import FRAME_HEADERS, TIMER_S
+from basestation.planning.physical.standards import FRAME_HEADERS
 from basestation.planning.physical.state import NONE, Tables
 
 # A survey does not tell how much a frame can bear, so that varies between rounds, by this share of
@@ -36,9 +36,6 @@ _DOUBT = 0.75
 def draw_conditions(t: Tables) -> None:
     drawn = uniform(t)
     t.world[0].capture *= (drawn / (1 - drawn)) ** _DOUBT
-    # If timers went off at one instant, all first frames would collide.
-    for i in range(len(t.nodes)):
-        t.nodes[i].clock += (uniform(t) - 0.5) * TIMER_S
 
 
 def wake(t: Tables, i: int) -> None:

@@ -19,6 +19,8 @@ FIRST_CONGESTION_WINDOW = 10
 # Linux: TCP_MAX_QUICKACKS, TCP_DELACK_MIN, and the segments that TCP Small Queues lets a
 # connection have in its own host's queue. What is written meanwhile fills whole segments.
 QUICK_ACKS, DELAYED_ACK_S, SEGMENTS_IN_HOST = 16, 0.04, 2
+# A separate link's device takes this much from the host's queue ahead of sending it.
+DEVICE_BYTES = 2 * (MSS + FRAME_HEADERS)
 # Linux: TCP_RTO_MIN, the least wait of a tail loss probe, and the share of its window that CUBIC
 # keeps after a loss.
 LEAST_TIMEOUT_S, LEAST_PROBE_S, KEPT_WINDOW = 0.2, 0.002, 0.7

@@ -281,6 +281,7 @@ class Message:
 
     `size` is a message's bytes, or those of a packet that are still to go. The segment that `ends`
     a packet has its content. An Ack repeats `charged`, `since` and `sent_at` of what asked for it.
+    Once it has arrived, it is `due` when it has woken its agent.
     """
 
     next: int = NONE
@@ -289,6 +290,7 @@ class Message:
     recipient: int = 0
     size: int = 0
     end: int = 0
+    due: float = 0.0
     ask: bool = False
     charged: int = 0
     since: float = 0.0

@@ -240,7 +240,7 @@ def test_capacity_scales_all_jobs_alike(load):
     assert found.units == 400
     in_a_second = 1 / (0.25 * 1e-3 + 0.75 * 2e-3)
     assert found.planned.extrapolated == pytest.approx((1 - CLEAN_ERROR) * in_a_second, rel=0.06)
-    assert 0.82 * (1 - CLEAN_ERROR) < found.raw.readings * 8 * 8 / 100e3 < 1
+    assert 0.7 < found.raw.readings * 8 * 8 / 100e3 < 1
 
 
 def test_a_plan_needs_the_period_that_capacity_gives_for_all_jobs(load):
@@ -302,7 +302,7 @@ def test_measured_jobs_are_planned_together_with_their_energy(load, tmp_path):
     watts = {"idle_watts": 1, "compute_watts": 2, "send_watts": 2, "receive_watts": 1}
     jobs = [measured("a"), measured("b")]
     scenario = on_hardware(load, jobs, nodes=2, scheduler="optimized", rounds=1, **watts)
-    made = rootward.plan(scenario, deadline="1.4s")
+    made = rootward.plan(scenario, deadline="1.3s")
     assert sorted(roles["1"] == "relay" for roles in made.by_job.values()) == [False, True]
     assert made.meets_deadline and made.raw.on_time == 0
     (record,) = rootward.simulate(scenario, tmp_path / "run").records

@@ -58,9 +58,17 @@ def test_the_plan_is_set_beside_sending_everything_raw(tmp_path):
 
 def test_traffic_is_saved_only_within_the_deadline():
     slow_nodes = star(slowdown=2000, objective="traffic")
-    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in ("5s", "1.62s"))
+    patient, hurried = (api.plan(slow_nodes, deadline=seconds) for seconds in ("5s", "1.5s"))
     assert (patient.expected.reducers, hurried.expected.reducers) == (2, 0)
     assert patient.meets_deadline and hurried.meets_deadline
+
+
+def test_the_planner_counts_the_announcement_against_the_deadline():
+    keys = {"slowdown": 2000, "objective": "traffic", "link_delay": "200ms", "period": 3}
+    frugal = api.plan(star(**keys), deadline="10s")
+    assert frugal.expected.reducers == 2 and frugal.forecast.wait_s > 0.4
+    hurried = api.plan(star(**keys), deadline=f"{frugal.forecast.p99_s / (1 - CLEAN_ERROR) + 0.1}s")
+    assert hurried.expected.reducers == 0 and hurried.meets_deadline
 
 
 def test_a_tables_large_rounds_set_the_tail(tmp_path):
@@ -94,7 +102,7 @@ def test_timesteps_need_a_length_for_a_deadline():
 
 def test_a_deadline_within_the_models_error_is_too_close_to_call(tmp_path, capsys):
     p99_s = api.plan(star()).forecast.p99_s
-    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.82, 0.83, 1.26, 1.27)]
+    deadlines = [f"{p99_s * factor:.6f}s" for factor in (0.86, 0.88, 1.17, 1.18)]
     plans = [api.plan(star(), deadline=deadline) for deadline in deadlines]
     verdicts = ["misses", "too close to call", "too close to call", "meets"]
     assert [made.as_json()["verdict"] for made in plans] == verdicts

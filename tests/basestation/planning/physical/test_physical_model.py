@@ -50,7 +50,7 @@ def predicted(role, **keys):
 
 def test_a_link_takes_as_long_as_its_bytes_with_all_headers():
     done = predicted(RELAY, nodes=2, units=10_000)
-    assert 1.1 * 80_000 < done.up_bytes[1] < 1.3 * 80_000
+    assert 1.05 * 80_000 < done.up_bytes[1] < 1.15 * 80_000
     assert done.latency_s == pytest.approx(done.up_bytes[1] * 8 / 250e3, rel=0.01)
     assert done.sending_s[1] == pytest.approx(done.up_bytes[1] * 8 / 250e3)
     assert done.receiving_s[0] == pytest.approx(done.sending_s[1])
@@ -93,10 +93,29 @@ def test_a_radio_has_the_timings_of_the_standard_that_has_its_rate(rate, slot_us
 
 def test_a_lossy_link_is_slower_by_its_transmissions():
     perfect, lossy = (predicted(RELAY, nodes=3, lossy=x) for x in (0, 1))
-    # A slower link gets smaller bundles, and so a few more headers.
-    more_bytes = lossy.up_bytes[1] / perfect.up_bytes[1]
-    assert 1 <= more_bytes < 1.1
-    assert lossy.latency_s / perfect.latency_s == pytest.approx(2 * more_bytes, rel=0.02)
+    assert lossy.latency_s / perfect.latency_s == pytest.approx(2, rel=0.02)
+
+
+@pytest.mark.parametrize("units", [250, 1000])
+def test_packets_that_share_messages_leave_no_link_of_a_chain_idle(units):
+    done = predicted(RELAY, nodes=13, shape="chain", units=units, link_delay="6ms", period=60)
+    assert done.latency_s < 1.03 * done.sending_s[1]
+
+
+def test_packets_that_come_together_are_reduced_together():
+    model = model_of(nodes=2, units=30, packet=10, reduce_s=0.001)
+    root, leaf = model.trace(everywhere(model, RELAY)).reports
+    assert len(leaf.actions) == 3
+    assert [action.units for action in root.actions] == [30, 31]
+
+
+def test_equal_children_send_at_the_same_instant_only_without_jitter():
+    def apart_s(jitter):
+        model = model_of(nodes=3, shape="star", units=10, period=60, message_s=0, jitter=jitter)
+        first, second = model.trace(everywhere(model, RELAY)).reports[0].arrivals
+        return (second[-1] - first[-1]) / TICKS * model.scale
+
+    assert apart_s(0) == 0 < apart_s(0.05) < standards.TIMER_S
 
 
 def test_through_one_broker_data_comes_back_down():
