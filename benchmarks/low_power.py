@@ -43,7 +43,7 @@ KEYS = {
 
 
 def measured_s(program, nodes, size):
-    """Of steady rounds. In the first ones, TCP does not know the round trip, and times out often."""
+    """Of steady rounds. At first, TCP does not know the round trip, and times out often."""
     steady = []
     for run in range(1, RUNS + 1):
         command = [program, *map(str, (nodes, size, run, ROUNDS))]

@@ -2,8 +2,8 @@
 
 `message_s` is the processor's time for one typical message, through the agent's transport and MQTT
 client and a local socket. `wake_s` is how much longer a message's trip through that socket takes
-after a pause like that between rounds, in which caches and cores go cold. It stands for the broker's
-waking too. `reading_bytes` is the size of a batch as it is sent, for each reading.
+after a pause like that between rounds, in which caches and cores go cold. It stands for the
+broker's waking too. `reading_bytes` is the size of a batch as it is sent, for each reading.
 """
 
 import asyncio

@@ -6,6 +6,7 @@ Files of passwords and keys are named, and never copied.
 import hashlib
 import logging
 import shutil
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,18 +27,38 @@ _HEADING = "# Written by Rootward"
 _CODE = {key.name for key in KEYS if key.code}
 
 
-def store_scenario(tables: dict[str, Any], folder: Path, name: str = SCENARIO) -> None:
-    """`tables` are those of `to_tables`."""
+def store_scenario(
+    tables: dict[str, Any],
+    folder: Path,
+    name: str = SCENARIO,
+    digests: Mapping[str, str] | None = None,
+) -> None:
+    """`tables` are those of `to_tables`.
 
-    def with_copies(table: Any) -> Any:
-        if isinstance(table, list):
-            return list(map(with_copies, table))
-        if not isinstance(table, dict):
-            return table
-        return {key: store_value(key, value, folder) for key, value in table.items()}
+    `digests` are the `input_digests` of a run that began earlier. Other contents are not copied.
+    """
 
-    text = tomli_w.dumps({title: with_copies(table) for title, table in tables.items()})
+    def store(source: Path) -> str:
+        if digests is None:
+            return _store_file(source, folder)
+        ran_with = digests.get(str(source))
+        return _store_file(source, folder, ran_with) if ran_with else str(source)
+
+    text = tomli_w.dumps(_with_files(tables, store))
     write_text(folder / name, f"{_HEADING} {VERSION}.\n{text}")
+
+
+def input_digests(tables: dict[str, Any]) -> dict[str, str]:
+    """Of the data and code that the scenario names, by their paths."""
+    digests = {}
+
+    def note(source: Path) -> str:
+        if digest := _digest(source):
+            digests[str(source)] = digest
+        return str(source)
+
+    _with_files(tables, note)
+    return digests
 
 
 def is_stored(path: Path) -> bool:
@@ -46,37 +67,57 @@ def is_stored(path: Path) -> bool:
 
 
 def store_value(key: str, value: Any, folder: Path) -> Any:
-    """The value that a key has within the folder. Only data files and code are copied."""
+    """The value that a key has within the folder."""
+    return _with_file(key, value, lambda source: _store_file(source, folder))
+
+
+def _with_files(tables: dict[str, Any], rename: Callable[[Path], str]) -> dict[str, Any]:
+    def renamed(table: Any) -> Any:
+        if isinstance(table, list):
+            return list(map(renamed, table))
+        if not isinstance(table, dict):
+            return table
+        return {key: _with_file(key, value, rename) for key, value in table.items()}
+
+    return {title: renamed(table) for title, table in tables.items()}
+
+
+def _with_file(key: str, value: Any, rename: Callable[[Path], str]) -> Any:
+    """Only data files and code count."""
     if key == "file":
-        return _store_file(Path(value), folder)
+        return rename(Path(value))
     if key in _CODE and isinstance(value, str) and usercode.is_reference(value):
         file, _, name = value.rpartition(":")
-        return f"{_store_file(Path(file), folder)}:{name}"
+        return f"{rename(Path(file))}:{name}"
     return value
 
 
-def _store_file(source: Path, folder: Path) -> str:
-    """A deployed basestation has none of the workstation's files, and can only name them."""
-    if not source.is_file():
+def _store_file(source: Path, folder: Path, ran_with: str | None = None) -> str:
+    """A file that has lost the digest `ran_with` stays outside, unless it was copied before."""
+    present = _digest(source)
+    digest = ran_with or present
+    if digest is None:
+        # A deployed basestation has none of the workstation's files, and can only name them.
         return str(source)
-    if source.resolve().is_relative_to(folder.resolve()):
+    is_unchanged = present == digest
+    if is_unchanged and source.resolve().is_relative_to(folder.resolve()):
         return str(source.resolve().relative_to(folder.resolve()))
+    copy = Path(INPUTS, source.name)
+    if _digest(folder / copy) not in (None, digest):
+        copy = Path(INPUTS, digest[:12], source.name)
+    if _digest(folder / copy) == digest:
+        return str(copy)
     try:
         (folder / INPUTS).mkdir(exist_ok=True)
-        digest = _digest(source)
-        if _stays_outside(source):
+        if not is_unchanged or _stays_outside(source):
             known = _outside(folder) | {str(source.absolute()): digest}
             lines = (f"{each}  {path}\n" for path, each in known.items())
             write_text(folder / OUTSIDE, "".join(lines))
             return str(source.absolute())
-        copy = Path(INPUTS, source.name)
-        if (folder / copy).exists() and _digest(folder / copy) != digest:
-            copy = Path(INPUTS, digest[:12], source.name)
-        if not (folder / copy).exists() or _digest(folder / copy) != digest:
-            (folder / copy).parent.mkdir(exist_ok=True)
-            # A file that is closed to others stays so.
-            (folder / copy).touch(source.stat().st_mode & 0o666 | 0o600)
-            shutil.copyfile(source, folder / copy)
+        (folder / copy).parent.mkdir(exist_ok=True)
+        # A file that is closed to others stays so.
+        (folder / copy).touch(source.stat().st_mode & 0o666 | 0o600)
+        shutil.copyfile(source, folder / copy)
     except OSError as error:
         raise RootwardError(
             f"{source} cannot be copied to {folder} ({error.strerror}); make room, or choose "
@@ -95,7 +136,7 @@ def _stays_outside(source: Path) -> bool:
 def note_changed_inputs(folder: Path) -> None:
     """For the folder of a scenario file, which may be a stored one."""
     for path, digest in _outside(folder).items():
-        if Path(path).is_file() and _digest(Path(path)) != digest:
+        if _digest(Path(path)) not in (None, digest):
             logging.getLogger("rootward").warning(
                 f"{path} has changed since {folder} was written, so the results may differ"
             )
@@ -108,6 +149,8 @@ def _outside(folder: Path) -> dict[str, str]:
     return {path: digest for digest, _, path in (line.partition("  ") for line in lines)}
 
 
-def _digest(path: Path) -> str:
+def _digest(path: Path) -> str | None:
+    if not path.is_file():
+        return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

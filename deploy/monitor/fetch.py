@@ -13,13 +13,14 @@ import tomli_w
 
 from basestation.runlog.folder import Run
 from basestation.runlog.state import STATE
+from basestation.scenario.storing import SCENARIO, store_scenario
 from deploy.hosts.download import download
 from deploy.hosts.facts import Facts
 from deploy.hosts.paths import BASE, CURRENT
 from deploy.hosts.site import FORMER, Site, reached, unreached
 from deploy.hosts.ssh import Shell
 from deploy.monitor import spools
-from deploy.services.blueprint import ACCESS_KEYS, ORIGIN
+from deploy.services.blueprint import ACCESS_KEYS, DIGESTS, ORIGIN
 from node_agent.errors import BadInput, RootwardError
 from node_agent.model.names import token
 
@@ -98,7 +99,7 @@ def _download(shell: Shell, folder: str, copy: Path, with_spool: bool) -> list[P
     (copy / "spool").mkdir()
     for name, data in download(shell, folder, _WANTED + (_ROOTS_SPOOL if with_spool else "")):
         (copy / name).write_bytes(_whole(name, data))
-    _restore_scenario(copy)
+    _strip_earlier_scenarios(copy)
     return list((copy / "spool").iterdir())
 
 
@@ -107,13 +108,16 @@ def _whole(name: str, data: bytes) -> bytes:
     return data[: data.rfind(b"\n") + 1] if name.endswith(".jsonl") else data
 
 
-def _restore_scenario(copy: Path) -> None:
+def _restore_scenario(copy: Path, destination: Path) -> None:
     """The host's scenario names its own paths. All that it adds to ours is the step it chose."""
-    there, here = (tomllib.loads((copy / n).read_text("utf-8")) for n in ("scenario.toml", ORIGIN))
+    there, here = (tomllib.loads((copy / n).read_text("utf-8")) for n in (SCENARIO, ORIGIN))
     if "step_ms" in there["run"]:
         here["run"]["step_ms"] = there["run"]["step_ms"]
-    (copy / "scenario.toml").write_text(tomli_w.dumps(here), "utf-8")
-    (copy / ORIGIN).unlink()
+    digests = here.pop(DIGESTS, {})
+    store_scenario(here, destination, digests=digests)
+
+
+def _strip_earlier_scenarios(copy: Path) -> None:
     for path in copy.glob("scenario.*.toml"):
         earlier = tomllib.loads(path.read_text("utf-8"))
         earlier.pop("outputs", None)
@@ -129,15 +133,16 @@ def _series(folder: Path) -> int | None:
 
 
 def _deliver(copy: Path, destination: Path) -> Run:
-    names = [path.name for path in copy.iterdir() if path.is_file()]
+    names = [path.name for path in copy.iterdir() if path.is_file() and path.name != ORIGIN]
     taken = [name for name in sorted(names) if (destination / name).exists()]
     if destination.is_file() or (taken and _series(destination) != _series(copy)):
         what = f"{destination} already holds {taken[0]}" if taken else f"{destination} is a file"
         raise BadInput(f"{what}, which is not of this log; choose another --out")
     destination.mkdir(parents=True, exist_ok=True)
     # The state goes first, so that a copy that breaks off is still known as this log's.
-    for name in sorted(names, key=lambda name: name != STATE):
+    for name in sorted(set(names) - {SCENARIO}, key=lambda name: name != STATE):
         draft = destination / f"{name}.new"
         shutil.copyfile(copy / name, draft)
         draft.replace(destination / name)
+    _restore_scenario(copy, destination)
     return Run(destination)

@@ -14,6 +14,7 @@ from basestation.planning.prepared import PreparedRun
 from basestation.scenario.job_list import own_reducers
 from basestation.scenario.keys import OutputsKeys, Scenario
 from basestation.scenario.loading import to_tables
+from basestation.scenario.storing import input_digests
 from deploy.hosts.facts import Facts
 from deploy.hosts.hosts_file import Cluster, Host
 from deploy.hosts.paths import BASE, BROKER, HostPaths
@@ -32,8 +33,9 @@ from node_agent.protocol.topics import Topics
 from node_agent.reducers.catalog import requirements
 from node_agent.runtime import usercode
 
-# The scenario as the workstation knows it, which `fetch` puts in the run folder.
-ORIGIN = "origin.toml"
+# The scenario as the workstation knows it, which `fetch` puts in the run folder. A further table
+# has the digests of its inputs.
+ORIGIN, DIGESTS = "origin.toml", "digests"
 _HARDWARE_GROUPS = ("gpio", "i2c", "spi", "dialout", "video", "audio", "input", "plugdev")
 ACCESS_KEYS: dict[str, Any] = dict.fromkeys(
     ("broker", "username", "password_file", "ca_file", "cert_file", "key_file")
@@ -192,7 +194,8 @@ class Blueprint:
             outputs=OutputsKeys(**to_outputs.keys),
         )
         files["setup"] = pack_run(replace(prepared, scenario=there))
-        files[ORIGIN] = tomli_w.dumps(to_tables(origin)).encode()
+        tables = to_tables(origin)
+        files[ORIGIN] = tomli_w.dumps(tables | {DIGESTS: input_digests(tables)}).encode()
         log, environment = self.log or prepared.fingerprint, self.environment(host, facts, BASE)
         # A finished run stays "active", so that it is not taken for a stopped one.
         finite = prepared.rounds(service=True) < float("inf")

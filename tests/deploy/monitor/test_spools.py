@@ -15,7 +15,8 @@ from deploy.install import changes
 from deploy.monitor import fetch, spools
 from node_agent.spool.entries import Entry
 from node_agent.spool.frames import frames
-from tests.deploy.samples import FRESH
+from rootward import load_network, load_scenario
+from tests.deploy.samples import FRESH, services
 from tests.node_agent.spool.samples import call, opened
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="hosts run Linux")
@@ -86,6 +87,41 @@ def test_fetches_copy_each_reading_of_a_long_spool_once(tmp_path):
     assert sorted(slots) == list(range(1, 61))
 
 
+def site_with(log):
+    """Host `a` has that log, and `b` cannot be reached."""
+    host, facts = Host("a", "a"), replace(FRESH, last_rounds={"current": {"n": 1}, "f": {"n": 1}})
+    return SimpleNamespace(
+        cluster=SimpleNamespace(hosts=[host]),
+        paths=SimpleNamespace(name="default", logs=log.parent),
+        former_hosts=list,
+        survey=lambda hosts: {"a": Survey(facts), "b": Survey(None, Problem("SSH", "no", "wait"))},
+        shell=lambda host: SimpleNamespace(run=run, host=host),
+    )
+
+
+def test_a_fetched_run_holds_the_inputs_that_were_deployed(tmp_path, caplog):
+    network, log = tmp_path / "tree.csv", tmp_path / "logs/current"
+    network.write_text("node,parent\n0,\n1,0\n")
+    hosts = services(tmp_path, network=network).values()
+    (base,) = (each for host in hosts for each in host if each.name == "base")
+    log.mkdir(parents=True)
+    (log / "origin.toml").write_bytes(base.files["origin.toml"])
+    (log / "scenario.toml").write_text("[run]")
+    (log / "run.json").write_text('{"series": 7}')
+
+    fetch.fetch_runs(site_with(log), tmp_path / "early")
+    network.write_text("node,parent\n0,\n1,0\n2,1\n")
+    fetch.fetch_runs(site_with(log), tmp_path / "early")
+    moved = (tmp_path / "early").rename(tmp_path / "moved")
+    assert len(load_network(load_scenario(moved / "scenario.toml"))) == 2
+    assert "has changed" not in caplog.text
+
+    fetch.fetch_runs(site_with(log), tmp_path / "late")
+    load_scenario(tmp_path / "late/scenario.toml")
+    assert not (tmp_path / "late/inputs/tree.csv").exists()
+    assert "tree.csv has changed" in caplog.text
+
+
 def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
     log = tmp_path / "logs/current"
     fill = opened(log / "spool/na.spool", 1000, 64)
@@ -94,15 +130,7 @@ def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
     (log / "run.json").write_text('{"series": 7}')
     for name in ("scenario.toml", "origin.toml"):
         (log / name).write_text("[run]")
-    host, facts = Host("a", "a"), replace(FRESH, last_rounds={"current": {"n": 1}, "f": {"n": 1}})
-    site = SimpleNamespace(
-        cluster=SimpleNamespace(hosts=[host]),
-        paths=SimpleNamespace(name="default", logs=log.parent),
-        former_hosts=list,
-        survey=lambda hosts: {"a": Survey(facts), "b": Survey(None, Problem("SSH", "no", "wait"))},
-        shell=lambda host: SimpleNamespace(run=run, host=host),
-    )
-    (fetched,), unreached = fetch.fetch_runs(site, tmp_path / "out")
+    (fetched,), unreached = fetch.fetch_runs(site_with(log), tmp_path / "out")
     assert unreached == ["b"]
     there, here = (
         {path.name: path.read_bytes() for path in (folder / "spool").iterdir()}
