@@ -16,6 +16,8 @@ log = logging.getLogger("rootward")
 
 NODES, READINGS, KBIT_S = 200, 50, 50
 _READING_BITS = 64
+# A run that takes this share longer than predicted was held up by its host.
+_HELD_UP = 0.25
 # A timestep is the time to send one reading, and reducing it takes a tenth of that. A summary
 # takes about as many bytes as 8 readings, and a node makes one if it has at least twice that.
 SITE: dict[str, Any] = {
@@ -61,6 +63,8 @@ def demo(out: Path | None = None) -> Demo:
         planned = emulate(override(site, scheduler="optimized"), folder / "planned")
         _check_same_answers(raw, planned)
         report(raw.folder, planned.folder, html=folder / "report.html")
+    if (planned.summary.error or 0) > _HELD_UP:
+        log.warning("this machine could not keep up with the plan, so the gain below is too small")
     return Demo(_outcome(raw), _outcome(planned), folder / "report.html")
 
 
@@ -74,9 +78,10 @@ def _check_same_answers(*runs: Emulation) -> None:
 
 
 def _outcome(run: Emulation) -> Outcome:
+    """As the page's p50, each figure is that of a round."""
     latencies = (record["latency_s"] for record in run.records)
     sizes = (record["bytes"] for record in run.records)
-    return Outcome(statistics.median(latencies), statistics.median(sizes))
+    return Outcome(statistics.median_low(latencies), statistics.median_low(sizes))
 
 
 def _in_words(outcome: Outcome) -> str:

@@ -22,8 +22,8 @@ function scale(low, high, from, to, logarithmic = false) {
     const ticks = (logarithmic ? powers : multiples)(low, high, Math.max(2, Math.abs(to - from) / spacing));
     if (ticks.length > 1) return ticks;
     // One label gives no scale. The ends of a finer division lie far enough apart.
-    const finer = multiples(low, high, 6);
-    return [finer[0], finer.at(-1)];
+    const lowest = multiples(low, logarithmic ? Math.min(high, 3 * low) : high, 6)[0];
+    return [lowest, multiples(low, high, 6).at(-1)];
   };
   return place;
 }

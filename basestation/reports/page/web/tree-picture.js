@@ -3,6 +3,8 @@
 const ROLES = ["relay", "reduce", "hold", "root"];
 const ROLE_SHAPES = { relay: "dot", reduce: "diamond", hold: "up", root: "square" };
 const LINK_WIDTHS = 8;
+// How far the bottleneck's ring stands off its node.
+const RING = 6;
 
 const roleOf = (tree, node) => (node ? ROLES[tree.roles[node]] : "root");
 const roleText = (tree, node) => (node && tree.jobRoles?.[node]) || roleOf(tree, node);
@@ -29,7 +31,7 @@ function treePicture(tree, trace, { points, link, gap }, size, found) {
     ROLES.toSorted((a, b) => tally(tree, b) - tally(tree, a))
       .map((role) => paint(role, glyphs(role), { class: `nodes ${role}`, "stroke-width": r > 3 ? 1 : 0 })),
     paint("fault", struck.map(([x, y]) => SHAPES.down(x - r - 5, y - r - 5, 4)), { class: "struck" }),
-    bottleneck >= 0 && svg("path", { d: SHAPES.dot(...points[bottleneck], r + 6), class: "bottleneck" }),
+    bottleneck >= 0 && svg("path", { d: SHAPES.dot(...points[bottleneck], r + RING), class: "bottleneck" }),
     names(tree, [...wanted], new Set([found, ...route]), bottleneck, points, r, size));
 }
 
@@ -45,13 +47,14 @@ function linkWidths(tree, r) {
 function names(tree, wanted, strong, ringed, points, r, [width, height]) {
   const inside = ([x, y]) => x >= 0 && x <= width && y >= 0 && y <= height;
   const visible = wanted.filter((node) => inside(points[node]));
-  const taken = visible.map((node) => [points[node][0] - r, points[node][1] - r, 2 * r, 2 * r]);
+  const around = ([x, y], radius) => [x - radius, y - radius, 2 * radius, 2 * radius];
+  const taken = visible.map((node) => around(points[node], node === ringed ? r + RING : r));
   const { children } = shapeOf(tree);
   const isFree = ([x, y, w, h]) => inside([x, y]) && inside([x + w, y + h]) &&
     !taken.some(([a, b, c, d]) => x < a + c && a < x + w && y < b + d && b < y + h);
   return visible.slice(0, 1200).map((node) => {
     const [x, y] = points[node], text = brief(tree.ids[node]), w = textWidth(text);
-    const off = Math.max(r, 3) + (node === ringed ? 9 : 3);
+    const off = Math.max(r, 3) + 3 + (node === ringed ? RING : 0);
     const right = [x + off + 1, y - 5], left = [x - off - w - 1, y - 5];
     const above = [x - w / 2, y - off - 11], below = [x - w / 2, y + off];
     const under = !children[node].length && node && y - points[tree.parent[node]][1] > 30 && w < 30;

@@ -129,7 +129,7 @@ function treeLegend(tree, trace) {
     ["square", "root", "root"],
     ...ROLES.slice(0, 3).map((role) => [ROLE_SHAPES[role], role, `${role} ${figures(tally(tree, role))}`]),
     trace ? ["wide", "critical", `critical path of round ${brief(trace.round, 24)}`] : ["", "", "as first planned"],
-    trace && trace.bottleneck !== null && ["ring", "bottleneck", "bottleneck"],
+    trace && trace.bottleneck !== null && ["ring", "bottleneck", `bottleneck: node ${brief(tree.ids[trace.bottleneck], 24)}`],
     trace?.faults.some(({ node }) => node !== null) && ["down", "fault", "fault"],
     most && ["wide", "edge", `link traffic: the widest carried ${count(most, tree.trafficUnit)}`],
     trace?.busiest && ["", "", `busiest link: from node ${brief(trace.busiest.node, 24)}`],

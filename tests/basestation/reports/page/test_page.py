@@ -146,6 +146,7 @@ def test_the_path_and_the_bottleneck_are_those_of_explain_also_after_back(show, 
     show("struck").go(-1)
     tab.press(FIND, *shows(3).bottleneck.node)
     assert "the bottleneck" in tab.text(".tree .readout")
+    assert f"bottleneck: node {shows(3).bottleneck.node}" in tab.text(".tree")
     ring, cursor = tab.boxes(".tree .bottleneck, .tree .cursor")
     assert middle(ring) == pytest.approx(middle(cursor), abs=1)
 
