@@ -5,6 +5,7 @@ Files of passwords and keys are named, and never copied.
 
 import hashlib
 import logging
+import os
 import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -105,19 +106,17 @@ def _store_file(source: Path, folder: Path, ran_with: str | None = None) -> str:
     copy = Path(INPUTS, source.name)
     if _digest(folder / copy) not in (None, digest):
         copy = Path(INPUTS, digest[:12], source.name)
-    if _digest(folder / copy) == digest:
-        return str(copy)
     try:
         (folder / INPUTS).mkdir(exist_ok=True)
-        if not is_unchanged or _stays_outside(source):
-            known = _outside(folder) | {str(source.absolute()): digest}
-            lines = (f"{each}  {path}\n" for path, each in known.items())
-            write_text(folder / OUTSIDE, "".join(lines))
-            return str(source.absolute())
-        (folder / copy).parent.mkdir(exist_ok=True)
-        # A file that is closed to others stays so.
-        (folder / copy).touch(source.stat().st_mode & 0o666 | 0o600)
-        shutil.copyfile(source, folder / copy)
+        if _digest(folder / copy) != digest:
+            if not is_unchanged or _stays_outside(source):
+                _note_outside(folder, source, digest)
+                return str(source.absolute())
+            (folder / copy).parent.mkdir(exist_ok=True)
+            # A file that is closed to others stays so.
+            (folder / copy).touch(source.stat().st_mode & 0o666 | 0o600)
+            shutil.copyfile(source, folder / copy)
+        _note_outside(folder, source, None)
     except OSError as error:
         raise RootwardError(
             f"{source} cannot be copied to {folder} ({error.strerror}); make room, or choose "
@@ -142,6 +141,14 @@ def note_changed_inputs(folder: Path) -> None:
             )
 
 
+def _note_outside(folder: Path, source: Path, digest: str | None) -> None:
+    """Without a digest, the file is no longer outside."""
+    if digest or (folder / OUTSIDE).exists():
+        known = _outside(folder) | {str(source.absolute()): digest}
+        lines = (f"{each}  {path}\n" for path, each in known.items() if each)
+        write_text(folder / OUTSIDE, "".join(lines))
+
+
 def _outside(folder: Path) -> dict[str, str]:
     if not (folder / OUTSIDE).is_file():
         return {}
@@ -150,7 +157,7 @@ def _outside(folder: Path) -> dict[str, str]:
 
 
 def _digest(path: Path) -> str | None:
-    if not path.is_file():
+    if not (os.access(path, os.R_OK) and path.is_file()):
         return None
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

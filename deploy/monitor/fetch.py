@@ -13,7 +13,7 @@ import tomli_w
 
 from basestation.runlog.folder import Run
 from basestation.runlog.state import STATE
-from basestation.scenario.storing import SCENARIO, store_scenario
+from basestation.scenario.storing import SCENARIO, note_changed_inputs, store_scenario
 from deploy.hosts.download import download
 from deploy.hosts.facts import Facts
 from deploy.hosts.paths import BASE, CURRENT
@@ -115,6 +115,7 @@ def _restore_scenario(copy: Path, destination: Path) -> None:
         here["run"]["step_ms"] = there["run"]["step_ms"]
     digests = here.pop(DIGESTS, {})
     store_scenario(here, destination, digests=digests)
+    note_changed_inputs(destination)
 
 
 def _strip_earlier_scenarios(copy: Path) -> None:

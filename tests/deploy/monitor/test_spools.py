@@ -117,9 +117,12 @@ def test_a_fetched_run_holds_the_inputs_that_were_deployed(tmp_path, caplog):
     assert "has changed" not in caplog.text
 
     fetch.fetch_runs(site_with(log), tmp_path / "late")
-    load_scenario(tmp_path / "late/scenario.toml")
     assert not (tmp_path / "late/inputs/tree.csv").exists()
     assert "tree.csv has changed" in caplog.text
+
+    network.write_bytes((moved / "inputs/tree.csv").read_bytes())
+    fetch.fetch_runs(site_with(log), tmp_path / "late")
+    assert "tree.csv" not in (tmp_path / "late/inputs/outside.sha256").read_text()
 
 
 def test_the_roots_older_spool_files_come_with_its_log(tmp_path):
