@@ -129,7 +129,7 @@ def trial(scenario, setting: settings.Setting) -> Trial:
     return done
 
 
-def try_schedulers(setting: settings.Setting) -> dict[str, Trial]:
+def try_schedulers(setting: settings.Setting, discarded: list[Trial]) -> dict[str, Trial]:
     for tried in range(1, TRIES + 1):
         print(setting, flush=True)
         trials = {}
@@ -141,6 +141,7 @@ def try_schedulers(setting: settings.Setting) -> dict[str, Trial]:
                     break
             else:
                 break
+        discarded += trials.values()
     return trials
 
 
@@ -195,7 +196,7 @@ def draw(results: dict[Judge, list[dict[str, Trial]]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=14, help="of the settings")
+    parser.add_argument("--seed", type=int, default=15, help="of the settings")
     parser.add_argument("--judge", choices=JUDGES, action="append", help="default: all three")
     parser.add_argument("--picture", type=Path, help="draws predicted against measured")
     options, results = parser.parse_args(), {}
@@ -206,8 +207,12 @@ def main() -> None:
         if name != "shaped" and (reason := why_no_ns3()):
             print(f"{judge.title} is skipped: {reason}")
             continue
-        results[judge] = list(map(try_schedulers, draw_settings(name, options.seed)))
+        drawn, discarded = draw_settings(name, options.seed), []
+        results[judge] = [try_schedulers(setting, discarded) for setting in drawn]
         pass_judgement(targets, judge, results[judge])
+        if discarded:
+            worst = max(abs(each.error("latency_s")) for each in discarded)
+            targets.note(f"  worst error of {len(discarded)} runs that were repeated", worst, "%")
     if options.picture and results:
         draw(results, options.picture)
     targets.exit()

@@ -16,6 +16,7 @@ from node_agent.reducers import process
 from node_agent.reducers.executor import ReduceExecutor, ReducerWork
 
 # Reduces in one process take turns this often, so that a short one does not wait for a long one.
+# Each turn costs the waiting threads some time, which a slowdown would multiply.
 _TURN_S = 0.002
 
 
