@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 
+from basestation.common.text import listed
 from basestation.network.tree import Network
 
 # A link that takes more transmissions than this for a frame is down.
@@ -23,12 +24,20 @@ class Moment:
     def cut_off(self, tree: Network, absent: set[str], max_children: int | None) -> set[str]:
         """The absent nodes, and those whose link to their parent or adopter is down."""
         while True:
-            left = tree.without(absent, max_children)
-            uplinks = zip(left.ids[1:], (left.ids[up] for up in left.parent[1:]), strict=True)
-            more = {child for child, parent in uplinks if (child, parent) in self.down}
+            more = self._below_dead_links(tree.without(absent, max_children))
             if not more:
                 return absent
-            absent = absent | more
+            absent = absent.union(more)
+
+    def hints(self, tree: Network) -> tuple[str, ...]:
+        """For the record of a round in which a link of that tree is down."""
+        if nodes := self._below_dead_links(tree):
+            return (f"in the trace, the link to the parent is down for {listed(nodes)}",)
+        return ()
+
+    def _below_dead_links(self, tree: Network) -> list[str]:
+        uplinks = zip(tree.ids[1:], (tree.ids[up] for up in tree.parent[1:]), strict=True)
+        return [child for child, parent in uplinks if (child, parent) in self.down]
 
     def of(self, tree: Network) -> Network:
         """The same tree, with the links as they are now. One that is down keeps its t_n."""

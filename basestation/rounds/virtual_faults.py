@@ -4,7 +4,8 @@ The clock counts seconds. An attempt takes what the simulator says, and messages
 no time. A node that dies is awaited until it is back or `patience` is over, and the round then
 begins again. The `Predictor` of real runs hears the simulated reports, and plans again as it would.
 
-A trace of the links acts between rounds. A node whose link is down is absent, as a dead one is.
+A trace of the links acts between rounds. A node whose link goes down is awaited and then absent,
+as a dead one is.
 """
 
 import logging
@@ -83,8 +84,6 @@ class VirtualRun:
 
     def round(self, number: int) -> SimulatedRound:
         prepared = self._prepared
-        if prepared.model.network.trace:
-            self._links = Moment(prepared.model.network, number, prepared.scenario.run.period)
         if self.is_steady:
             met = SimulatedRound(prepared.in_round(number))
         else:
@@ -96,9 +95,14 @@ class VirtualRun:
         prepared, predictor = self._prepared, self._predictor
         replanned, hints, ended = predictor.replan(), predictor.take_hints(), self._now
         self._now = max(self._now, self._slot)
+        attempts = 1
+        if self._follow_trace(number):
+            self._now, attempts = self._now + prepared.scenario.run.patience, 2
+        if self._links:
+            hints += self._links.hints(prepared.model.network)
         self._await_the_dead()
         predicted = predictor.predict(number, list(self._dead()))
-        attempts, dead, unheard = 1, self._dead(), self._strike(number)
+        dead, unheard = self._dead(), self._strike(number)
         unheard += [span for span in self._outages if span.begin > self._now]
         while True:
             attempt = self._attempt(number, dead)
@@ -123,6 +127,13 @@ class VirtualRun:
         return SimulatedRound(
             attempt, attempts, met, predicted, replanned, done.steps, stranded, hints
         )
+
+    def _follow_trace(self, number: int) -> bool:
+        """True if that cuts off a node that was not absent before."""
+        network, absent = self._prepared.model.network, self._dead()
+        if network.trace:
+            self._links = Moment(network, number, self._prepared.scenario.run.period)
+        return not self._dead() <= absent
 
     def _strike(self, number: int) -> list[_Span]:
         """Time this round's faults from now. Returns the deaths at the very start."""

@@ -25,6 +25,14 @@ def test_rounds_follow_the_trace_and_the_plan_its_average(tmp_path, caplog):
     assert "a trace of 3 times" in caplog.text and "made for its average" in caplog.text
 
 
+def test_a_simulated_round_that_loses_a_link_is_late_and_says_why(tmp_path):
+    rows = ["a,r,1", "b,r,1"], ["a,r,0"], ["a,r,0"]
+    scenario = traced(tmp_path, rows=rows, rounds=4, step_ms=1, deadline="1s")
+    records = simulate(scenario, tmp_path / "run").records
+    assert [record["on_time"] for record in records] == [True, False, True, True]
+    assert ["is down for 'a'" in str(record) for record in records] == [False, True, True, False]
+
+
 @pytest.mark.parametrize(
     ("name", "times"),
     [
@@ -75,6 +83,7 @@ def test_agents_sleep_by_the_trace(tmp_path):
     records = emulate(scenario, tmp_path / "run").records
     assert [record["missing"] for record in records] == [[], [], ["a"]]
     assert records[1]["latency_steps"] >= 500
+    assert "is down for 'a'" in records[2]["hints"][-1]
 
 
 @pytest.mark.soak
