@@ -80,7 +80,7 @@ def _late(advice: Advice) -> Iterator[str]:
         more = f" and {len(late) - _NAMED:,} more" if len(late) > _NAMED else ""
         yield f"After adoption, the deadline is at risk if one of these dies: {named}{more}{tried}."
     elif advice.adoptions_tried:
-        yield f"After any single death and adoption, the deadline still holds{tried}."
+        yield f"After any single death and adoption, later rounds meet the deadline{tried}."
 
 
 def _upgrades(made: Outlook) -> Iterator[str]:

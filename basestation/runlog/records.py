@@ -178,6 +178,7 @@ def is_on_time(prepared: PreparedRun, record: Round) -> bool | None:
     check_timed(prepared)
     step_s = (record.step_ms or 0) / 1000
     seconds = (record.latency_steps or record.predicted_steps or 0) * step_s
+    seconds += prepared.model.wait_s(seconds)
     # A simulated latency is the last attempt's alone, so it cannot show a retried round in time.
     return record.status != "failed" and record.attempts == 1 and seconds <= deadline_s
 

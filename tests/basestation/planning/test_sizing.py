@@ -266,6 +266,13 @@ def test_rounds_over_half_their_period_are_announced_and_the_deadline_counts_tha
     assert busy.on_time == 0 and busy.verdict != "meets"
 
 
+@pytest.mark.parametrize(("period", "on_time"), [(2, False), (60, True)])
+def test_a_simulated_deadline_counts_the_announcement_too(tmp_path, period, on_time):
+    keys = {"scheduler": "root-only", "link_delay": "200ms", "deadline": "1.5s", "rounds": 1}
+    (record,) = api.simulate(star(**keys, period=period), tmp_path / "run").records
+    assert record["predicted_s"] < 1.5 and record["on_time"] == on_time
+
+
 def test_a_period_holds_the_announcement_and_the_traces_too():
     scenario = star(scheduler="hold-all", link_delay="100ms", slowdown=100)
     period = api.capacity(scenario, "2s").planned.period_s
