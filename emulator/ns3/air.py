@@ -28,8 +28,6 @@ _NAKAGAMI_M = 3
 _BEST_DELIVERY = 0.999
 _DELIVERY_AT_RANGE = 0.9
 SILENT_DB = 1000.0
-# The radios of a plain tree stand a metre apart, in rows of this many.
-_ROW = 8
 
 
 @dataclass(frozen=True)
@@ -79,7 +77,8 @@ def mode(bits_s: float | None) -> str:
 def air_of(network: Network, bits_s: float, reach: float | None) -> Air:
     """The air that the user described. `reach` is the `range` of a position table."""
     if not network.mesh and not network.delivery:
-        return Air(bits_s, {node: divmod(i, _ROW) for i, node in enumerate(network.ids)})
+        # At different distances, the nearer of two frames would survive their collision.
+        return Air(bits_s)
     longest = _longest_link_of_disc(network)
     if not longest:
         ids, ratios = network.ids, delivery_ratios(network)
