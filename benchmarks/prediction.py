@@ -4,6 +4,7 @@ import argparse
 import itertools
 import random
 import tempfile
+import time
 from math import dist
 from pathlib import Path
 from statistics import median
@@ -21,6 +22,7 @@ from benchmarks.testbed.measuring import (
     BOOKING_WARM_UP,
     WARM_UP,
     Figures,
+    Steal,
     figures,
     host_was_the_limit,
     run_rootward,
@@ -31,13 +33,14 @@ from benchmarks.testbed.measuring import (
 from emulator.ns3.air import Air
 from emulator.ns3.links import Ns3Links
 
-BASELINES = ("hold-all", "root-only")
+BASELINES = ("root-only", "hold-all")
 # Quick rounds vary more, so a setting has as many steady rounds as fit in this time.
 MEASURING_S, FEWEST_ROUNDS, MOST_ROUNDS = 1.5, 3, 9
 # As in a deployment, links fall idle between rounds, so no acknowledgement rides on the next.
 IDLE_S = 0.25
-# A setting is calibrated and run up to this often, if the host holds up over a third of a run.
-TRIES = 3
+# A run is disturbed if the host holds up most of its rounds, or other machines take this share of
+# the cores. Such spells last a minute or so.
+MOST_STEAL, TRIES, PAUSE_S = 0.01, 4, 15
 
 
 class Judge(NamedTuple):
@@ -58,7 +61,7 @@ JUDGES = {
 class Trial(NamedTuple):
     predicted: Figures
     measured: Figures
-    was_held_up: bool
+    was_disturbed: bool
 
     def error(self, figure: str) -> float:
         """In percent of the measurement."""
@@ -113,35 +116,41 @@ def trial(scenario, setting: settings.Setting) -> Trial:
         depth = max(prepare(scenario).model.network.depth)
         period, settling = BOOKING_PERIOD * roughly_s + IDLE_S, BOOKING_WARM_UP - WARM_UP + depth
     paced = rootward.override(scenario, rounds=settling + WARM_UP + rounds, period=period)
-    predicted, records = prediction(paced, is_booked), run_rootward(paced, links)[settling:]
+    predicted, steal = prediction(paced, is_booked), Steal()
+    records, stolen = run_rootward(paced, links)[settling:], steal.share()
     held_up = sum(map(host_was_the_limit, records[WARM_UP:]))
-    done = Trial(predicted, typical(figures(records)), 3 * held_up > rounds)
+    done = Trial(predicted, typical(figures(records)), 2 * held_up > rounds or stolen > MOST_STEAL)
     print(
         f"  {scenario.schedule.scheduler:<10}"
         f"{predicted.latency_s * 1e3:8.1f} for {done.measured.latency_s * 1e3:7.1f} ms"
         f"{done.error('latency_s'):+7.1f}%"
         f"{predicted.link_bytes / 1e3:9.1f} for {done.measured.link_bytes / 1e3:6.1f} kB"
         f"{done.error('link_bytes'):+7.1f}%"
-        + f"   host was the limit in {held_up} of {rounds}"
-        * bool(held_up),
+        + f"   host was the limit in {held_up} of {rounds}" * bool(held_up)
+        + f"   {stolen:.1%} stolen" * (stolen > MOST_STEAL),
         flush=True,
     )
     return done
 
 
 def try_schedulers(setting: settings.Setting, discarded: list[Trial]) -> dict[str, Trial]:
-    for tried in range(1, TRIES + 1):
-        print(setting, flush=True)
-        trials = {}
-        with tempfile.TemporaryDirectory() as folder:
+    """What the host has disturbed is done again after a pause, whatever its error."""
+    print(setting, flush=True)
+    trials = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for tried in range(1, TRIES + 1):
+            steal = Steal()
             scenario = calibrated(setting, Path(folder))
-            for name in ("optimized", *BASELINES):
-                trials[name] = trial(rootward.override(scenario, scheduler=name), setting)
-                if trials[name].was_held_up and tried < TRIES:
-                    break
-            else:
+            if steal.share() <= MOST_STEAL or tried == TRIES:
                 break
-        discarded += trials.values()
+            time.sleep(PAUSE_S)
+        for name in (*BASELINES, "optimized"):
+            for tried in range(1, TRIES + 1):
+                trials[name] = trial(rootward.override(scenario, scheduler=name), setting)
+                if not trials[name].was_disturbed or tried == TRIES:
+                    break
+                discarded.append(trials[name])
+                time.sleep(PAUSE_S)
     return trials
 
 

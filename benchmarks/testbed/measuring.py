@@ -46,6 +46,23 @@ def host_was_the_limit(record: dict) -> bool:
     return any("host was the limit" in hint for hint in record.get("hints", ()))
 
 
+class Steal:
+    """The share of the cores' time that the hypervisor has given to others since this was made."""
+
+    def __init__(self) -> None:
+        self._before = self._ticks()
+
+    def share(self) -> float:
+        *others, stolen = (
+            now - then for now, then in zip(self._ticks(), self._before, strict=True)
+        )
+        return stolen / (stolen + sum(others))
+
+    @staticmethod
+    def _ticks() -> list[int]:
+        return list(map(int, Path("/proc/stat").read_text().split()[1:9]))
+
+
 def skip_without_namespaces() -> None:
     try:
         check_host()
