@@ -173,6 +173,11 @@ def measure(site: Site, folder: Path) -> dict[str, Trial]:
             trial = run_trial(site, folder, name, expected, rounds)
         trials[name] = trial
         print_trial(site.name, name, trial)
+    is_close = PLAINLY_SLOWER * trials[PLAN].median_s > trials[judged].median_s
+    if is_close and len(trials[PLAN].records) < rounds:
+        # A run's first rounds also carry its set-up, so they cannot show that a plan is slower.
+        trials[PLAN] = run_trial(site, folder, PLAN, plan.forecast, rounds)
+        print_trial(site.name, PLAN, trials[PLAN])
     return trials
 
 
