@@ -14,6 +14,8 @@ from tests.basestation.protocol.test_several_jobs import joint_run
 PERIOD, DEADLINE = 2.0, 1.0
 # By then, two rounds have shown that the network can meet the deadline.
 READY_S = 5.0
+# The bytes of a message's topic and headers on a link.
+ONE_MESSAGE = 160
 # A node that is back may take this long to reconnect, or its sensor to answer again.
 RETURN_S = 2.5
 KINDS = "kill", "pause", "cut", "hang", "freeze-hop", "restart-hop"
@@ -189,16 +191,15 @@ def test_a_frozen_broker_is_bypassed_within_a_round(tmp_path, also):
     assert sum(bool(set(record["missing"]) - {relay}) for record in world.log) == (also == "pause")
 
 
-def test_a_deadline_adds_no_bytes_to_steady_rounds(tmp_path, monkeypatch):
-    # How often the clocks are checked at first depends on the order in which nodes ask.
-    monkeypatch.setattr("node_agent.protocol.booking.BookedRounds._is_check_due", lambda *_: False)
+def test_a_deadline_adds_no_messages_to_steady_rounds(tmp_path):
     carried = {}
     for deadline in (None, DEADLINE):
         world = DeadlineWorld(1, tmp_path / str(deadline), deadline=deadline, nodes=5, hops=1)
         world.at(READY_S + PERIOD, world.links.carried.clear)
         world.run()
         carried[deadline] = world.links.carried.total()
-    assert carried[DEADLINE] == pytest.approx(carried[None], abs=5)
+    # Two packets may or may not share a message. An interim result would add one on every link.
+    assert carried[DEADLINE] == pytest.approx(carried[None], abs=2 * ONE_MESSAGE)
 
 
 def held_up(path, delays_s):
