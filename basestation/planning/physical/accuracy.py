@@ -1,4 +1,4 @@
-"""How far real latencies have been from the physical model's, as a share.
+"""How far real latencies may be from the physical model's, as a share.
 
 The benchmarks `prediction` and `radios` fail if they measure more. A verdict allows for this much.
 """
