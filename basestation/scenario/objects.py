@@ -6,7 +6,6 @@ then find it as they find any other file.
 
 import hashlib
 import json
-import os
 import re
 import sys
 from collections import Counter
@@ -17,6 +16,7 @@ from numbers import Number
 from pathlib import Path
 from typing import Any
 
+from basestation.common.cache import cache_folder
 from basestation.common.text import shown
 from basestation.common.writing import write_text
 from basestation.tables.formats import as_text
@@ -88,7 +88,7 @@ def _save_graph(graph: Any) -> Path:
 
 def _save(kind: str, text: str, suffix: str) -> Path:
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rootward")
+        folder = cache_folder()
         folder.mkdir(parents=True, exist_ok=True)
     except (OSError, RuntimeError) as error:
         raise BadInput(

@@ -4,7 +4,6 @@ import functools
 import hashlib
 import importlib.metadata
 import logging
-import os
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 import basestation
 import node_agent
+from basestation.common.cache import cache_folder
 from deploy.packages import wheels
 from deploy.packages.resolver import NoWheel, Resolver, Target
 from deploy.packages.wheels import Wheel
@@ -102,7 +102,7 @@ def _resolve(
 ) -> list[Wheel]:
     """An answer is kept, so that a later release of a library changes no host."""
     question = repr((target, requirements, [wheel.file for wheel in given]))
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rootward", "wheels")
+    cache = cache_folder() / "wheels"
     kept = cache / hashlib.sha256(question.encode()).hexdigest()[:16]
     if not kept.is_dir():
         cache.mkdir(parents=True, exist_ok=True)

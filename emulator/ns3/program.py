@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from basestation.common.cache import cache_folder
 from node_agent.errors import BadInput, RootwardError
 
 _SOURCE = Path(__file__).with_name("channel.cc")
@@ -27,7 +28,7 @@ def check_host() -> None:
 
 def channel_program() -> Path:
     version = hashlib.sha256(_SOURCE.read_bytes() + bytes(_wifi_library())).hexdigest()[:16]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rootward")
+    cache = cache_folder()
     program = cache / f"ns3-channel-{version}"
     if not program.exists():
         try:
